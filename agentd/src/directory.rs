@@ -1,0 +1,176 @@
+//! `MPITASK_DIR`, through which clients find daemons and agree on node ids.
+//!
+//! ```text
+//! lib/                          the shim, under its content hash
+//! jobs/JOB/HOST@NETNS@SOCKET    one empty file per daemon
+//! nodes/nN -> ../jobs/JOB/...   a node id, claimed by the first client that sees the daemon
+//! ```
+//!
+//! It may be on NFS, so there are no locks and no heartbeats: files are made and removed, never
+//! changed. A daemon that is killed leaves its file behind, and clients prune it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, DirBuilder, File};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
+use std::path::{Path, PathBuf};
+use std::{env, io};
+
+use mpitask_protocol::environment;
+use mpitask_protocol::ids::{JobId, NodeId};
+use mpitask_protocol::wire::DaemonKey;
+
+pub struct StateDirectory(PathBuf);
+
+/// Where an abstract socket can be reached from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Place {
+    pub host: String,
+    network_namespace: u64,
+}
+
+impl Place {
+    pub fn here() -> io::Result<Self> {
+        let is_plain = |character: char| character.is_ascii_alphanumeric() || ".-_".contains(character);
+        Ok(Self {
+            host: nix::unistd::gethostname()?.to_string_lossy().replace(|character| !is_plain(character), "_"),
+            network_namespace: fs::metadata("/proc/self/ns/net").map_or(0, |namespace| namespace.ino()),
+        })
+    }
+}
+
+/// One daemon's file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    pub job: JobId,
+    pub place: Place,
+    pub key: DaemonKey,
+}
+
+impl Entry {
+    pub fn here(job: JobId, key: DaemonKey) -> io::Result<Self> {
+        Ok(Self { job, place: Place::here()?, key })
+    }
+
+    fn parse(job: JobId, name: &str) -> Option<Self> {
+        let [host, namespace, key] = name.split('@').collect::<Vec<_>>()[..] else { return None };
+        let place = Place { host: host.to_owned(), network_namespace: namespace.parse().ok()? };
+        Some(Self { job, place, key: DaemonKey::from_name(key)? })
+    }
+
+    fn path(&self) -> PathBuf {
+        format!("jobs/{}/{}@{}@{}", self.job, self.place.host, self.place.network_namespace, self.key.name()).into()
+    }
+
+    fn link_target(&self) -> PathBuf {
+        Path::new("..").join(self.path())
+    }
+}
+
+/// The entries of `directory` whose names are text. A directory that is not there is empty.
+fn names(directory: &Path) -> io::Result<Vec<String>> {
+    match fs::read_dir(directory) {
+        Ok(entries) => Ok(entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok()).collect()),
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(Vec::new()),
+        Err(error) => Err(error),
+    }
+}
+
+impl StateDirectory {
+    pub fn from_environment() -> io::Result<Self> {
+        let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let state_home = || variable("XDG_STATE_HOME").or_else(|| Some(env::home_dir()?.join(".local/state")));
+        let path = variable(environment::DIR).or_else(|| Some(state_home()?.join("mpitask")));
+        Self::at(&path.ok_or_else(|| io::Error::other("there is no home directory; set MPITASK_DIR"))?)
+    }
+
+    pub fn at(path: &Path) -> io::Result<Self> {
+        Ok(Self(std::path::absolute(path)?.components().collect()))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    /// Makes a directory within, for the user's eyes only.
+    pub fn make(&self, within: impl AsRef<Path>) -> io::Result<PathBuf> {
+        let path = self.0.join(within);
+        DirBuilder::new().recursive(true).mode(0o700).create(&path)?;
+        Ok(path)
+    }
+
+    /// False if the entry was there already.
+    pub fn announce(&self, entry: &Entry) -> io::Result<bool> {
+        let create =
+            || self.make(format!("jobs/{}", entry.job)).and_then(|_| File::create_new(self.0.join(entry.path())));
+        // The job's last daemon elsewhere may remove the directory between the two steps.
+        match create().or_else(|_| create()) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
+            created => created.map(|_| true),
+        }
+    }
+
+    pub fn withdraw(&self, entry: &Entry) {
+        let _ = fs::remove_file(self.0.join(entry.path()));
+        let _ = fs::remove_dir(self.0.join(format!("jobs/{}", entry.job)));
+    }
+
+    pub fn entries(&self) -> io::Result<Vec<Entry>> {
+        let mut entries = Vec::new();
+        for name in names(&self.0.join("jobs"))? {
+            let Ok(job) = name.parse() else { continue };
+            entries.extend(names(&self.0.join("jobs").join(name))?.iter().filter_map(|name| Entry::parse(job, name)));
+        }
+        Ok(entries)
+    }
+
+    /// The node id of each entry. Those without one get the lowest free ids, in the order given. If the
+    /// claim cannot be written, the id holds for this call only.
+    pub fn node_ids(&self, entries: &[&Entry]) -> Vec<NodeId> {
+        let directory = self.0.join("nodes");
+        let wanted: BTreeSet<PathBuf> = entries.iter().map(|entry| entry.link_target()).collect();
+        let mut claims = BTreeMap::new();
+        let mut taken = BTreeSet::new();
+        for name in names(&directory).unwrap_or_default() {
+            let link = directory.join(&name);
+            let id = name.strip_prefix('n').and_then(|number| number.parse().ok()).map(NodeId);
+            let (Some(id), Ok(target)) = (id, fs::read_link(&link)) else { continue };
+            if wanted.contains(&target) || link.exists() || fs::remove_file(&link).is_err() {
+                taken.insert(id);
+                claims.entry(target).and_modify(|lowest: &mut NodeId| *lowest = id.min(*lowest)).or_insert(id);
+            }
+        }
+        let mut free = (0..).map(NodeId).filter(|id| !taken.contains(id));
+        let mut claim = |target: &Path| {
+            let _ = self.make("nodes");
+            free.find(|id| {
+                let link = directory.join(id.to_string());
+                let lost = symlink(target, &link).is_err_and(|error| error.kind() == io::ErrorKind::AlreadyExists);
+                // Another client may just have made the same claim.
+                !lost || fs::read_link(&link).is_ok_and(|winner| winner == target)
+            })
+        };
+        let targets = entries.iter().map(|entry| entry.link_target());
+        targets.filter_map(|target| claims.get(&target).copied().or_else(|| claim(&target))).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_node_keeps_its_id_and_a_gone_one_frees_it() {
+        let scratch = tempfile::tempdir().unwrap();
+        let directory = StateDirectory::at(scratch.path()).unwrap();
+        let [a, b, c] = [1, 2, 3].map(|job| Entry::here(JobId(job), DaemonKey(job.into())).unwrap());
+        assert!(directory.announce(&a).unwrap() && directory.announce(&b).unwrap());
+        assert!(!directory.announce(&a).unwrap());
+        assert_eq!(directory.node_ids(&[&a, &b]), [NodeId(0), NodeId(1)]);
+        assert_eq!(directory.node_ids(&[&b]), [NodeId(1)]);
+
+        directory.withdraw(&a);
+        assert_eq!(directory.entries().unwrap(), std::slice::from_ref(&b));
+        directory.announce(&c).unwrap();
+        assert_eq!(directory.node_ids(&[&b, &c]), [NodeId(1), NodeId(0)]);
+    }
+}

@@ -1,0 +1,38 @@
+//! The daemon that serves one user's job on one host.
+//!
+//! It is disposable: no rank waits for it, a scheduler may kill it unannounced, and a client that
+//! misses it starts another, which finds the ranks again.
+
+mod clock;
+pub mod directory;
+pub mod procfs;
+mod ranks;
+mod server;
+#[allow(unsafe_code)]
+mod system;
+
+use std::io;
+
+use mpitask_protocol::ids::JobId;
+use mpitask_protocol::wire::DaemonKey;
+
+use crate::directory::{Entry, StateDirectory};
+use crate::ranks::Ranks;
+
+/// Serves until the job's last rank on this host has ended. Standard input is the listening socket.
+pub fn run(directory: &StateDirectory, job: JobId, key: DaemonKey) -> io::Result<()> {
+    let listener = system::detach()?;
+    let entry = Entry::here(job, key)?;
+    let mut ranks = Ranks::new(job, entry.place.host.clone());
+    if !directory.announce(&entry)? {
+        // A predecessor was lost, and the ranks that registered with it will not do so again.
+        for (_, pid, region) in procfs::regions(&[key]) {
+            ranks.add(pid, &region);
+        }
+    }
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let served = tokio::task::LocalSet::new().block_on(&runtime, server::serve(listener, ranks));
+    // Withdrawn while the socket is still ours, so that a successor's entry is not.
+    directory.withdraw(&entry);
+    served.map(drop)
+}

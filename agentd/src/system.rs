@@ -1,0 +1,62 @@
+//! Descriptors that arrive from outside: the only unsafe code of this crate.
+
+use std::fs::{self, File};
+use std::io::{self, IoSliceMut};
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, RawFd};
+use std::os::unix::net::UnixListener;
+
+use nix::sched::{CpuSet, sched_setaffinity};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::signal::{SigSet, Signal};
+use nix::sys::socket::{ControlMessageOwned, MsgFlags, getsockopt, recvmsg, sockopt};
+use nix::unistd::{self, Pid};
+
+/// Cuts every tie to the rank that started us, and takes the listening socket from standard input.
+/// A launcher waits for whoever holds one of its pipes, and signals its ranks' process groups.
+pub fn detach() -> io::Result<UnixListener> {
+    if getsockopt(&io::stdin(), sockopt::AcceptConn) != Ok(true) {
+        return Err(io::Error::other("the daemon starts by itself with a job; see `mpitask run`"));
+    }
+    let _ = unistd::setsid();
+    let open: Vec<RawFd> =
+        fs::read_dir("/proc/self/fd")?.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect();
+    for descriptor in open.into_iter().filter(|descriptor| *descriptor > 2) {
+        // SAFETY: nothing in this process has opened a descriptor yet, so none of these has an owner.
+        unsafe { nix::libc::close(descriptor) };
+    }
+    let listener = UnixListener::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let null = File::options().read(true).write(true).open("/dev/null")?;
+    unistd::dup2_stdin(&null)?;
+    unistd::dup2_stdout(&null)?;
+    unistd::dup2_stderr(&null)?;
+    if null.as_raw_fd() <= 2 {
+        // The rank had closed that stream, and `null` has become it.
+        std::mem::forget(null);
+    }
+    unistd::chdir("/")?;
+    SigSet::from(Signal::SIGPIPE).thread_set_mask()?;
+
+    // The rank's core is busy. The kernel narrows this to the cores that the job may use.
+    let mut everywhere = CpuSet::new();
+    (0..CpuSet::count()).try_for_each(|cpu| everywhere.set(cpu))?;
+    let _ = sched_setaffinity(Pid::from_raw(0), &everywhere);
+    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    let _ = setrlimit(Resource::RLIMIT_NOFILE, most, most);
+    Ok(listener)
+}
+
+/// A connection's first byte, and the descriptor sent with it.
+pub fn receive_opening(socket: RawFd) -> io::Result<(u8, Option<File>)> {
+    let mut byte = [0];
+    let mut buffers = [IoSliceMut::new(&mut byte)];
+    let mut control = nix::cmsg_space!(RawFd);
+    let message = recvmsg::<()>(socket, &mut buffers, Some(&mut control), MsgFlags::MSG_CMSG_CLOEXEC)?;
+    let mut files = Vec::new();
+    for part in message.cmsgs()? {
+        if let ControlMessageOwned::ScmRights(descriptors) = part {
+            // SAFETY: the kernel has just made these descriptors for us.
+            files.extend(descriptors.into_iter().map(|descriptor| unsafe { File::from_raw_fd(descriptor) }));
+        }
+    }
+    Ok((byte[0], files.pop()))
+}

@@ -1,0 +1,158 @@
+//! One job, put together from the snapshots of its nodes.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+use mpitask_protocol::communicator::{CommKind, Communicator, Members};
+use mpitask_protocol::datatype::TypeRef;
+use mpitask_protocol::group::Group;
+use mpitask_protocol::ids::{CommId, CommRank, Gps, JobId, NodeId, WorldRank};
+use mpitask_protocol::snapshot::{Books, NodeSnapshot, Process};
+
+use crate::labels::Labels;
+use crate::text::{file_name, printable};
+
+/// A snapshot, and the id of the node that it is of.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Node {
+    pub id: NodeId,
+    pub snapshot: NodeSnapshot,
+}
+
+/// A process, and where it lives.
+#[derive(Clone, Copy)]
+pub struct Located<'a> {
+    pub gps: Gps,
+    pub host: &'a str,
+    pub process: &'a Process,
+}
+
+pub struct Job<'a> {
+    pub id: JobId,
+    /// In order of GPS.
+    pub processes: Vec<Located<'a>>,
+    by_rank: BTreeMap<WorldRank, Gps>,
+    /// The members that were heard from, of each group that is too large for a rank to look up.
+    rebuilt: BTreeMap<(CommId, u64), BTreeMap<CommRank, WorldRank>>,
+    comm_labels: Labels,
+    type_labels: Labels,
+}
+
+impl<'a> Job<'a> {
+    /// The jobs on `nodes`, in order of their lowest node id.
+    pub fn all(nodes: &'a [Node]) -> Vec<Self> {
+        let mut by_job: BTreeMap<JobId, Vec<Located>> = BTreeMap::new();
+        for Node { id, snapshot } in nodes {
+            for process in &snapshot.processes {
+                let gps = Gps { node: *id, index: process.index };
+                by_job.entry(snapshot.job).or_default().push(Located { gps, host: &snapshot.host, process });
+            }
+        }
+        let mut jobs: Vec<Self> = by_job.into_iter().map(|(id, processes)| Self::new(id, processes)).collect();
+        jobs.sort_by_key(|job| job.processes.first().map(|first| first.gps));
+        jobs
+    }
+
+    fn new(id: JobId, mut processes: Vec<Located<'a>>) -> Self {
+        processes.sort_by_key(|located| located.gps);
+        let ranked = || processes.iter().filter_map(|located| Some((located.process.identity.rank?, located)));
+        let mut rebuilt: BTreeMap<_, BTreeMap<_, _>> = BTreeMap::new();
+        for (rank, located) in ranked() {
+            for comm in located.process.books.communicators.values().filter(|comm| comm.needs_rebuilding()) {
+                rebuilt.entry((comm.id, comm.local.signature)).or_default().insert(comm.rank, rank);
+            }
+        }
+        let books = || processes.iter().map(|located| &located.process.books);
+        let is_numbered = |comm: &&Communicator| !matches!(comm.kind, CommKind::World | CommKind::OwnProcess);
+        let comms = books().flat_map(|books| books.communicators.values()).filter(is_numbered);
+        let datatypes = books().flat_map(|books| books.datatypes.values());
+        Self {
+            id,
+            by_rank: ranked().map(|(rank, located)| (rank, located.gps)).collect(),
+            rebuilt,
+            comm_labels: Labels::new(comms.map(|comm| comm.id.0)),
+            type_labels: Labels::new(datatypes.map(|datatype| datatype.fingerprint)),
+            processes,
+        }
+    }
+
+    /// The size of its `MPI_COMM_WORLD`, if any process knows it.
+    pub fn size(&self) -> Option<u32> {
+        self.processes.iter().filter_map(|located| located.process.identity.world_size).max()
+    }
+
+    /// The ranks that no daemon has heard from.
+    pub fn missing_ranks(&self) -> Vec<RangeInclusive<u32>> {
+        let size = self.size().unwrap_or(0);
+        let mut missing = Vec::new();
+        let mut next = 0;
+        for present in self.by_rank.keys().map(|rank| rank.0).filter(|rank| *rank < size).chain([size]) {
+            if next < present {
+                missing.push(next..=present - 1);
+            }
+            next = present.saturating_add(1);
+        }
+        missing
+    }
+
+    pub fn gps(&self, rank: WorldRank) -> Option<Gps> {
+        self.by_rank.get(&rank).copied()
+    }
+
+    /// The world rank of member `rank` of `side`, which is one of `comm`'s groups.
+    pub fn world_rank(&self, comm: &Communicator, side: &Members, rank: CommRank) -> Option<WorldRank> {
+        match &side.group {
+            Some(group) => group.world_rank(rank),
+            None => self.rebuilt.get(&(comm.id, side.signature))?.get(&rank).copied(),
+        }
+    }
+
+    pub fn group<'m>(&self, comm: &Communicator, side: &'m Members) -> Cow<'m, Group> {
+        if let Some(group) = &side.group {
+            return Cow::Borrowed(group);
+        }
+        let mut group = Group::default();
+        let mut next = 0;
+        let heard = self.rebuilt.get(&(comm.id, side.signature)).into_iter().flatten();
+        for (rank, member) in heard.filter(|(rank, _)| rank.0 < side.size) {
+            group.push_unknown(rank.0 - next);
+            group.push(Some(*member));
+            next = rank.0 + 1;
+        }
+        group.push_unknown(side.size - next);
+        Cow::Owned(group)
+    }
+
+    /// `WORLD`, `SELF`, the name that the program gave, or `<n>`; `?` for an unknown one.
+    pub fn comm_label(&self, comm: Option<&Communicator>) -> String {
+        let Some(comm) = comm else { return "?".to_owned() };
+        match (&comm.kind, &comm.name) {
+            (CommKind::World, _) => "WORLD".to_owned(),
+            (CommKind::OwnProcess, _) => "SELF".to_owned(),
+            (_, Some(name)) => printable(name),
+            (CommKind::Parent, None) => "PARENT".to_owned(),
+            (CommKind::File { path }, None) => printable(file_name(path)),
+            (CommKind::Derived | CommKind::Window, None) => self.comm_labels.of(comm.id.0),
+        }
+    }
+
+    /// `MPI_INT`, the name that the program gave, or `<n>`; `?` for an unknown one.
+    pub fn type_label(&self, books: &Books, datatype: TypeRef) -> String {
+        match datatype {
+            TypeRef::Predefined(predefined) => predefined.name().to_owned(),
+            TypeRef::Derived(id) if let Some(derived) = books.datatypes.get(&id) => {
+                derived.name.as_deref().map_or_else(|| self.type_labels.of(derived.fingerprint), printable)
+            }
+            _ => "?".to_owned(),
+        }
+    }
+
+    /// As [`Self::type_label`], but `INT`.
+    pub fn short_type_label(&self, books: &Books, datatype: TypeRef) -> String {
+        match datatype {
+            TypeRef::Predefined(predefined) => predefined.short_name().to_owned(),
+            _ => self.type_label(books, datatype),
+        }
+    }
+}

@@ -1,0 +1,18 @@
+//! From snapshots to what mpitask shows. Nothing here touches a clock, a file or a terminal.
+//!
+//! Snapshots come from memory that the program could have overwritten, so no number in them is trusted
+//! to be small, and no reference to resolve.
+#![forbid(unsafe_code)]
+
+pub mod datatype;
+#[cfg(test)]
+mod fixtures;
+mod job;
+mod labels;
+pub mod ranges;
+pub mod select;
+mod task;
+pub mod text;
+
+pub use job::{Job, Located, Node};
+pub use task::{Party, State, Task};

@@ -1,0 +1,71 @@
+//! Ranks, folded into ranges.
+
+use std::ops::RangeInclusive;
+
+use mpitask_protocol::group::Group;
+
+use crate::text::join;
+
+/// Folds neighbours that count up by one.
+pub fn fold(numbers: impl IntoIterator<Item = u32>) -> Vec<RangeInclusive<u32>> {
+    let mut ranges: Vec<RangeInclusive<u32>> = Vec::new();
+    for number in numbers {
+        match ranges.last_mut() {
+            Some(last) if last.end().checked_add(1) == Some(number) => *last = *last.start()..=number,
+            _ => ranges.push(number..=number),
+        }
+    }
+    ranges
+}
+
+/// Such as `0-16,18-63`.
+pub fn list(ranges: &[RangeInclusive<u32>]) -> String {
+    let text = |range: &RangeInclusive<u32>| match (range.start(), range.end()) {
+        (start, end) if start == end => start.to_string(),
+        (start, end) => format!("{start}-{end}"),
+    };
+    join(ranges.iter().map(text), ",")
+}
+
+/// Such as `rank 3` or `ranks 0-2`.
+pub fn ranks(ranges: &[RangeInclusive<u32>]) -> String {
+    let is_one = matches!(ranges, [only] if only.start() == only.end());
+    format!("rank{} {}", if is_one { "" } else { "s" }, list(ranges))
+}
+
+/// A group's members in its order: `0-63`, `126-0:2` for every second rank downwards, `?x8` for eight
+/// whose world ranks are unknown.
+pub fn of_group(group: &Group) -> Vec<String> {
+    let mut words = Vec::new();
+    for run in group.runs() {
+        match (run.first, run.nth(run.length.saturating_sub(1)), run.step.unsigned_abs()) {
+            (Some(first), _, _) if run.length == 1 => words.push(first.to_string()),
+            (Some(first), Some(last), 1) => words.push(format!("{first}-{last}")),
+            (Some(first), Some(last), _) if run.length == 2 => words.extend([first, last].map(|rank| rank.to_string())),
+            (Some(first), Some(last), step) => words.push(format!("{first}-{last}:{step}")),
+            _ if run.length == 1 => words.push("?".to_owned()),
+            _ => words.push(format!("?x{}", run.length)),
+        }
+    }
+    words
+}
+
+#[cfg(test)]
+mod tests {
+    use mpitask_protocol::ids::WorldRank;
+
+    use super::*;
+
+    #[test]
+    fn ranks_fold() {
+        assert_eq!(ranks(&fold((0..64).filter(|rank| *rank != 17))), "ranks 0-16,18-63");
+        assert_eq!(ranks(&fold([3])), "rank 3");
+    }
+
+    #[test]
+    fn a_group_keeps_its_order() {
+        let known = (0..70).chain((100..110).step_by(3).rev()).chain([200, 300]).map(|rank| Some(WorldRank(rank)));
+        let group = known.chain([None, None]).collect();
+        assert_eq!(of_group(&group), ["0-69", "109-100:3", "200", "300", "?x2"]);
+    }
+}

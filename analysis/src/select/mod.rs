@@ -1,0 +1,226 @@
+//! Selectors: which processes to show, and in which order.
+
+mod list;
+
+use std::collections::BTreeSet;
+use std::str::FromStr;
+
+use mpitask_protocol::ids::{NodeId, WorldRank};
+
+pub use self::list::{List, ListError};
+use crate::job::{Job, Located};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Selector {
+    Nodes(List),
+    /// The nodes of these CPUs. Each process counts as one CPU, in order of GPS.
+    Cpus(List),
+    AllNodes,
+    ThisHost,
+    /// The node of each job's rank 0.
+    Origin,
+    Indices(List),
+    Pids(List),
+    Ranks(List),
+    /// As printed: `n0,i9`.
+    Gps {
+        node: NodeId,
+        indices: List,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum SelectorError {
+    #[error("not a selector or command; selectors look like n0, i9, n0,i9, r0-3,8 or p1234")]
+    Unknown,
+    #[error(transparent)]
+    List(#[from] ListError),
+}
+
+impl FromStr for Selector {
+    type Err = SelectorError;
+
+    fn from_str(text: &str) -> Result<Self, SelectorError> {
+        match text {
+            "N" | "C" => return Ok(Self::AllNodes),
+            "h" => return Ok(Self::ThisHost),
+            "o" => return Ok(Self::Origin),
+            _ => {}
+        }
+        let (letter, list) = text.split_at_checked(1).ok_or(SelectorError::Unknown)?;
+        if !list.starts_with(|first: char| first.is_ascii_digit()) {
+            return Err(SelectorError::Unknown);
+        }
+        Ok(match (letter, list.split_once(",i")) {
+            ("n", Some((node, indices))) => {
+                // The table prints the rank in the communicator after a slash.
+                let indices = indices.split_once('/').map_or(indices, |(indices, _)| indices);
+                Self::Gps { node: NodeId(list::number(node)?), indices: indices.parse()? }
+            }
+            ("n", None) => Self::Nodes(list.parse()?),
+            ("c", _) => Self::Cpus(list.parse()?),
+            ("i" | "%", _) => Self::Indices(list.parse()?),
+            ("p", _) => Self::Pids(list.parse()?),
+            ("r", _) => Self::Ranks(list.parse()?),
+            _ => return Err(SelectorError::Unknown),
+        })
+    }
+}
+
+/// A selector that names what is not there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Missing {
+    #[error("there is no node {0}")]
+    Node(NodeId),
+    #[error("there is no CPU c{0}")]
+    Cpu(u32),
+}
+
+pub struct Selection<'a> {
+    /// In the order asked for, each once.
+    pub processes: Vec<(&'a Job<'a>, Located<'a>)>,
+    pub missing: Vec<Missing>,
+}
+
+/// The position of the first selector that takes a process, and the process's place in its list.
+type Place = (usize, (usize, u32));
+
+/// A process is selected if it is on a selected node and is a selected process, where either half
+/// defaults to all; or if its GPS is given whole. `silent` are nodes that exist but did not answer.
+pub fn select<'a>(jobs: &'a [Job<'a>], selectors: &[Selector], this_host: &str, silent: &[NodeId]) -> Selection<'a> {
+    let mut all: Vec<_> = jobs.iter().flat_map(|job| job.processes.iter().map(move |at| (job, *at))).collect();
+    all.sort_by_key(|(_, at)| at.gps);
+    let cpus: Vec<NodeId> = all.iter().map(|(_, at)| at.gps.node).collect();
+
+    let on_node = |selector: &Selector, job: &Job, at: &Located| {
+        let whole = |taken: bool| Some(taken.then_some((0, at.gps.node.0)));
+        match selector {
+            Selector::Nodes(list) => Some(list.place(at.gps.node.0)),
+            Selector::Cpus(list) => {
+                let own =
+                    cpus.partition_point(|node| *node < at.gps.node)..cpus.partition_point(|node| *node <= at.gps.node);
+                Some(own.filter_map(|cpu| list.place(cpu as u32)).min())
+            }
+            Selector::AllNodes => whole(true),
+            Selector::ThisHost => whole(at.host == this_host),
+            Selector::Origin => whole(job.gps(WorldRank(0)).is_some_and(|first| first.node == at.gps.node)),
+            _ => None,
+        }
+    };
+    let is_process = |selector: &Selector, at: &Located| match selector {
+        Selector::Indices(list) => Some(list.place(at.gps.index)),
+        Selector::Pids(list) => Some(list.place(at.process.pid)),
+        Selector::Ranks(list) => Some(at.process.identity.rank.and_then(|rank| list.place(rank.0))),
+        _ => None,
+    };
+    let has_gps = |selector: &Selector, at: &Located| match selector {
+        Selector::Gps { node, indices } => Some(indices.place(at.gps.index).filter(|_| *node == at.gps.node)),
+        _ => None,
+    };
+    let order = |job: &Job, at: &Located| {
+        let node = first_place(selectors, |selector| on_node(selector, job, at));
+        let process = first_place(selectors, |selector| is_process(selector, at));
+        let by_halves = match (node, process) {
+            (None, None) if selectors.is_empty() => Some(Default::default()),
+            (None, None) => None,
+            (Some(node), process) => node.zip(process.unwrap_or(Some(Place::default()))),
+            (None, Some(process)) => process.map(|process| (process, process)),
+        };
+        let by_gps = first_place(selectors, |selector| has_gps(selector, at)).flatten().map(|place| (place, place));
+        by_halves.into_iter().chain(by_gps).min()
+    };
+
+    let mut chosen: Vec<_> = all.iter().filter_map(|(job, at)| Some((order(job, at)?, (*job, *at)))).collect();
+    chosen.sort_by_key(|(order, _)| *order);
+    let nodes = cpus.iter().chain(silent).copied().collect();
+    Selection {
+        processes: chosen.into_iter().map(|(_, process)| process).collect(),
+        missing: missing(selectors, &nodes, cpus.len()),
+    }
+}
+
+/// `None` if `place` has an opinion on no selector, else the first place that it gives.
+fn first_place(
+    selectors: &[Selector],
+    place: impl Fn(&Selector) -> Option<Option<(usize, u32)>>,
+) -> Option<Option<Place>> {
+    let mut opinions =
+        selectors.iter().enumerate().filter_map(|(position, selector)| Some((position, place(selector)?))).peekable();
+    opinions.peek()?;
+    Some(opinions.find_map(|(position, place)| Some((position, place?))))
+}
+
+fn missing(selectors: &[Selector], nodes: &BTreeSet<NodeId>, cpus: usize) -> Vec<Missing> {
+    // As under LAM, this host is n0 while nothing runs.
+    let has_node = |id| nodes.contains(&NodeId(id)) || nodes.is_empty() && id == 0;
+    let missing = selectors.iter().filter_map(|selector| match selector {
+        Selector::Nodes(list) => list.first_missing(has_node).map(|id| Missing::Node(NodeId(id))),
+        Selector::Gps { node, .. } => (!has_node(node.0)).then_some(Missing::Node(*node)),
+        Selector::Cpus(list) => list.first_missing(|cpu| (cpu as usize) < cpus.max(1)).map(Missing::Cpu),
+        _ => None,
+    });
+    missing.collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures;
+    use crate::text::join;
+
+    /// Job 1 has ranks 0-2 on n0 (host a) and 3-5 on n1 (host b); job 2 has ranks 0-2 on n2 (host a).
+    fn selected(words: &str) -> (String, Vec<Missing>) {
+        let nodes = [fixtures::node(0, 1, "a", 0..3), fixtures::node(1, 1, "b", 3..6), fixtures::node(2, 2, "a", 0..3)];
+        let jobs = Job::all(&nodes);
+        let selectors: Vec<Selector> = words.split_whitespace().map(|word| word.parse().unwrap()).collect();
+        let Selection { processes, missing } = select(&jobs, &selectors, "a", &[NodeId(7)]);
+        (join(processes.iter().map(|(_, at)| format!("{}{}", at.gps.node.0, at.gps.index)), " "), missing)
+    }
+
+    #[test]
+    fn every_selector_picks_its_processes_in_the_order_given() {
+        let everything = "00 01 02 10 11 12 20 21 22";
+        for (words, expected) in [
+            ("", everything),
+            ("N", everything),
+            ("C", everything),
+            ("n1 i2", "12"),
+            ("%2 n1", "12"),
+            ("n1,0 i2,0", "12 10 02 00"),
+            ("n0,0 n0-0, i0x1", "01"),
+            ("n1,i2 n0,i0-1", "12 00 01"),
+            ("n1,i2/5", "12"),
+            ("h i1", "01 21"),
+            ("o i0", "00 20"),
+            ("c4", "10 11 12"),
+            ("r4,0", "11 00 20"),
+            ("n0-1 r2-3", "02 10"),
+            ("p1101", "11"),
+            ("i0-4294967295 n2", "20 21 22"),
+            ("i011", ""),
+            ("n7", ""),
+        ] {
+            assert_eq!(selected(words), (expected.to_owned(), vec![]), "{words}");
+        }
+    }
+
+    #[test]
+    fn an_unknown_node_is_reported_and_the_rest_still_shown() {
+        assert_eq!(selected("n9 n2 i0"), ("20".to_owned(), vec![Missing::Node(NodeId(9))]));
+        assert_eq!(selected("n2-4294967295 i0").1, [Missing::Node(NodeId(3))]);
+        assert_eq!(selected("c9").1, [Missing::Cpu(9)]);
+    }
+
+    #[test]
+    fn numbers_are_read_as_lam_reads_them() {
+        assert_eq!("i013,0xa-12-".parse(), Ok(Selector::Indices(List(vec![11..=11, 10..=12]))));
+    }
+
+    #[test]
+    fn malformed_selectors_are_refused() {
+        for word in ["", "0", "n", "n-1", "local", "n1-0", "n0,,0", "n0x", "n0,i", "i08", "r1,+2", "r4294967296", "é1"]
+        {
+            assert!(word.parse::<Selector>().is_err(), "{word}");
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! The rows of the classic table: one per thread that is inside MPI, or else one per process.
+
+use mpitask_protocol::calls::{Kind, Role};
+use mpitask_protocol::communicator::{CommKind, Communicator};
+use mpitask_protocol::ids::{CommRank, Peer, WorldRank};
+use mpitask_protocol::snapshot::{Activity, Books, Call, Liveness, Loss, Request, RequestState, Thread};
+use serde::Serialize;
+
+use crate::job::{Job, Located};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Blocked,
+    Polling,
+    Running,
+    Stopped,
+    Exited,
+    /// It has the shim, but what it does is not known.
+    Unmonitored,
+}
+
+/// A peer or root, with its communicator's help.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Party {
+    /// `world` is `None` if it is not in this job's world, or no member of the communicator.
+    Rank {
+        world: Option<WorldRank>,
+        local: CommRank,
+    },
+    Any,
+    Null,
+    Invalid(i32),
+}
+
+#[derive(Clone, Copy)]
+pub struct Task<'a> {
+    pub job: &'a Job<'a>,
+    pub at: Located<'a>,
+    pub thread: Option<&'a Thread>,
+}
+
+impl<'a> Task<'a> {
+    pub fn of_process(job: &'a Job<'a>, at: Located<'a>) -> Vec<Self> {
+        let in_mpi = at.process.books.threads.iter().filter(|thread| thread.activity != Activity::Outside);
+        let tasks: Vec<Self> = in_mpi.map(|thread| Self { job, at, thread: Some(thread) }).collect();
+        if tasks.is_empty() { vec![Self { job, at, thread: None }] } else { tasks }
+    }
+
+    pub fn books(&self) -> &'a Books {
+        &self.at.process.books
+    }
+
+    pub fn rank(&self) -> Option<WorldRank> {
+        self.at.process.identity.rank
+    }
+
+    pub fn state(&self) -> State {
+        let is_blind = self.at.process.identity.abi.is_none() || self.books().losses.contains_key(&Loss::Damage);
+        match (self.at.process.liveness, self.thread.map(|thread| &thread.activity)) {
+            (Liveness::Exited, _) => State::Exited,
+            (Liveness::Stopped, _) => State::Stopped,
+            (_, Some(Activity::Inside(_))) => State::Blocked,
+            (_, Some(Activity::Polling { .. })) => State::Polling,
+            _ if is_blind => State::Unmonitored,
+            _ => State::Running,
+        }
+    }
+
+    /// The call that it is in, or the first of those that it keeps making.
+    pub fn call(&self) -> Option<&'a Call> {
+        self.thread?.activity.calls().next()
+    }
+
+    /// The requests that it waits or polls for. MPI ignores persistent ones that are not started.
+    pub fn requests(&self) -> impl Iterator<Item = &'a Request> + use<'a> {
+        let books = self.books();
+        let positions = self.thread.into_iter().flat_map(|thread| &thread.requests);
+        let requests = positions.filter_map(|position| books.requests.get(*position as usize));
+        requests.filter(|request| matches!(request.state, RequestState::Active | RequestState::Cancelling))
+    }
+
+    /// Everything that it waits or polls for: each request stands for the call that made it.
+    pub fn awaited(&self) -> impl Iterator<Item = &'a Call> + use<'a> {
+        let calls = self.thread.into_iter().flat_map(|thread| thread.activity.calls());
+        let direct = calls.filter(|call| !matches!(call.function.spec().kind, Kind::Wait | Kind::Test | Kind::Peek));
+        direct.chain(self.requests().map(|request| &request.call))
+    }
+
+    /// The call whose arguments fill the row. A wait for several things has none.
+    pub fn subject(&self) -> Option<&'a Call> {
+        let spec = self.call()?.function.spec();
+        let mut awaited = self.awaited();
+        awaited.next().filter(|_| awaited.next().is_none() && !(spec.kind == Kind::Wait && spec.has(Role::Length)))
+    }
+
+    pub fn communicator(&self, call: &Call) -> Option<&'a Communicator> {
+        self.books().communicators.get(&call.comm?)
+    }
+
+    /// Its rank in the communicator of its row, or else in the world.
+    pub fn local_rank(&self) -> Option<CommRank> {
+        let comm = self.subject().and_then(|subject| self.communicator(subject));
+        comm.map(|comm| comm.rank).or(self.rank().map(|rank| CommRank(rank.0)))
+    }
+
+    pub fn party(&self, call: &Call, peer: Peer) -> Party {
+        let comm = self.communicator(call);
+        match peer {
+            Peer::Rank(local) => {
+                Party::Rank { world: comm.and_then(|comm| self.job.world_rank(comm, comm.peers(), local)), local }
+            }
+            Peer::Root => Party::Rank { world: self.rank(), local: comm.map_or(CommRank(0), |comm| comm.rank) },
+            Peer::Any => Party::Any,
+            Peer::Null => Party::Null,
+            Peer::Invalid(number) => Party::Invalid(number),
+        }
+    }
+
+    /// Whether the communicator of `call` gets LAM's star.
+    pub fn is_collective(&self, call: &Call) -> bool {
+        let on_window = self.communicator(call).is_some_and(|comm| comm.kind == CommKind::Window);
+        // A leader in `MPI_Intercomm_create` is shown talking to the other leader.
+        let between_leaders = call.function.spec().has(Role::PeerComm) && call.second.is_some();
+        call.function.spec().is_collective() && !on_window && !between_leaders
+    }
+}

@@ -1,0 +1,32 @@
+//! Names that come from a job stay text.
+
+/// `name` with everything that a terminal would act on written as an escape.
+pub fn printable(name: &str) -> String {
+    let reorders = |character| matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let mut shown = String::with_capacity(name.len());
+    for character in name.chars() {
+        if character.is_control() || reorders(character) {
+            shown.extend(character.escape_default());
+        } else {
+            shown.push(character);
+        }
+    }
+    shown
+}
+
+/// The last part of a path.
+pub fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+pub fn join(items: impl IntoIterator<Item = impl ToString>, separator: &str) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn escapes_are_defused_and_letters_kept() {
+        assert_eq!(super::printable("\x1b[2Jhalo\n\u{9b}größe"), r"\u{1b}[2Jhalo\n\u{9b}größe");
+    }
+}

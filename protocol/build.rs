@@ -1,0 +1,77 @@
+//! Turns `calls.txt` into Rust, and fingerprints everything that decides the binary encodings.
+
+use std::error::Error;
+use std::fmt::Write;
+use std::hash::Hasher;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+fn main() -> Result<(), Box<dyn Error>> {
+    println!("cargo::rerun-if-changed=calls.txt");
+    println!("cargo::rerun-if-changed=src");
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    let table = fs::read_to_string("calls.txt")?;
+    fs::write(out.join("calls.rs"), specs(&table)?)?;
+
+    let mut hasher = fnv::FnvHasher::default();
+    hasher.write(table.as_bytes());
+    hash_tree(Path::new("src"), &mut hasher)?;
+    fs::write(out.join("schema.rs"), format!("{:#x}", hasher.finish() | 1))?;
+    Ok(())
+}
+
+fn specs(table: &str) -> Result<String, Box<dyn Error>> {
+    let mut code = String::from("&[\n");
+    for row in table.lines().filter(|row| !row.is_empty() && !row.starts_with('#')) {
+        let mut words = row.split_whitespace();
+        let (Some(name), Some(kind)) = (words.next(), words.next()) else {
+            return Err(format!("calls.txt: a row needs a name and a kind: {row}").into());
+        };
+        let (flags, parameters): (Vec<_>, Vec<_>) = words.partition(|word| word.starts_with('+'));
+        let known = ["+c", "+wide", "+optional", "+persistent"];
+        if let Some(flag) = flags.iter().find(|flag| !known.contains(flag)) {
+            return Err(format!("calls.txt: {name} has the unknown flag {flag}").into());
+        }
+        let kind = kind
+            .replace("NewComm(", "NewComm(Making::")
+            .replace("NewType(", "NewType(Combiner::")
+            .replace("Epoch(", "Epoch(EpochStep::");
+        let roles = roles(&parameters);
+        let has = |flag| flags.contains(&flag);
+        let twin = has("+c").then_some(("_c", true, true));
+        for (suffix, wide, optional) in [("", has("+wide"), has("+optional"))].into_iter().chain(twin) {
+            writeln!(
+                code,
+                "Spec {{ name: \"MPI_{name}{suffix}\", kind: Kind::{kind}, arity: {}, \
+                 positions: positions(&[{roles}]), wide: {wide}, optional: {optional}, persistent: {} }},",
+                parameters.len(),
+                has("+persistent"),
+            )?;
+        }
+    }
+    Ok(code + "]")
+}
+
+fn roles(parameters: &[&str]) -> String {
+    let read = parameters.iter().enumerate().filter(|(_, word)| !word.starts_with('_'));
+    read.flat_map(|(position, word)| word.split(',').map(move |role| (position, role)))
+        .map(|(position, role)| format!("(Role::{}, {position}), ", camel_case(role)))
+        .collect()
+}
+
+fn camel_case(word: &str) -> String {
+    word.split('_').map(|part| part[..1].to_uppercase() + &part[1..]).collect()
+}
+
+fn hash_tree(directory: &Path, hasher: &mut impl Hasher) -> std::io::Result<()> {
+    let mut paths = fs::read_dir(directory)?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
+    paths.sort();
+    for path in paths {
+        if path.is_dir() {
+            hash_tree(&path, hasher)?;
+        } else {
+            hasher.write(&fs::read(path)?);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,272 @@
+//! The table of MPI calls in `calls.txt`, as Rust.
+
+/// What a call does, which decides how the shim records it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Init,
+    Finalize,
+    SessionInit,
+    SessionFinalize,
+    /// Changes nothing that a rank keeps, apart from the request that it may make.
+    Plain,
+    Send,
+    Recv,
+    Sendrecv,
+    Probe,
+    Mrecv,
+    PartitionedSend,
+    PartitionedRecv,
+    Wait,
+    Test,
+    /// Asks about requests without completing them.
+    Peek,
+    Start,
+    Cancel,
+    RequestFree,
+    Collective,
+    NewComm(Making),
+    NewWindow,
+    NewFile,
+    NewType(Combiner),
+    TypeContents,
+    FileView,
+    Rename,
+    Free,
+    Rma,
+    Epoch(EpochStep),
+}
+
+/// How a constructor derives the new communicator.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Making {
+    Dup,
+    /// Called by all members of the parent.
+    Subset,
+    Cartesian,
+    Graph,
+    DistGraph,
+    /// Called only by the members of the result.
+    FromGroup,
+    /// `MPI_Intercomm_create`.
+    Bridge,
+    Spawn,
+    Connect,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Combiner {
+    Dup,
+    Contiguous,
+    Vector,
+    Hvector,
+    Indexed,
+    Hindexed,
+    IndexedBlock,
+    HindexedBlock,
+    Struct,
+    Subarray,
+    Darray,
+    Resized,
+    F90Real,
+    F90Complex,
+    F90Integer,
+}
+
+/// A synchronization call of one-sided communication.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EpochStep {
+    Fence,
+    Post,
+    Start,
+    Complete,
+    Wait,
+    Lock,
+    Unlock,
+    Flush,
+}
+
+/// What a parameter means.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Comm,
+    Win,
+    File,
+    Type,
+    /// The `*At` roles point to the handle that the call frees.
+    CommAt,
+    WinAt,
+    FileAt,
+    TypeAt,
+    SessionAt,
+    /// Where the call stores the handle that it makes.
+    New,
+    Peer,
+    Root,
+    Tag,
+    Count,
+    /// One count per member; the caller's own is shown.
+    Counts,
+    /// The `Root*` roles are the side of a collective that only its root gives.
+    RootCount,
+    RootCounts,
+    RootType,
+    /// The `*2` roles are the send half of a Sendrecv, or the target side of a one-sided call.
+    Peer2,
+    Tag2,
+    Count2,
+    Type2,
+    Op,
+    Partitions,
+    /// Where the call stores the request that it makes.
+    Request,
+    /// An array of `Length` requests, or of one.
+    Requests,
+    /// A request passed by value.
+    Polled,
+    Length,
+    Flag,
+    Index,
+    Outcount,
+    Indices,
+    Status,
+    Statuses,
+    Message,
+    Name,
+    /// The tag that tells concurrent communicator constructors apart.
+    Key,
+    Leader,
+    PeerComm,
+    Group,
+    Lock,
+    Assert,
+}
+
+const ROLES: usize = Role::Assert as usize + 1;
+
+/// One row of the table.
+#[derive(Debug)]
+pub struct Spec {
+    pub name: &'static str,
+    pub kind: Kind,
+    pub arity: usize,
+    positions: [Option<u8>; ROLES],
+    /// Counts are `MPI_Count`, not `int`.
+    pub wide: bool,
+    /// Some supported MPI lacks the function.
+    pub optional: bool,
+    pub persistent: bool,
+}
+
+const fn positions(mut roles: &[(Role, u8)]) -> [Option<u8>; ROLES] {
+    let mut positions = [None; ROLES];
+    while let [(role, position), rest @ ..] = roles {
+        positions[*role as usize] = Some(*position);
+        roles = rest;
+    }
+    positions
+}
+
+pub const CALLS: &[Spec] = include!(concat!(env!("OUT_DIR"), "/calls.rs"));
+
+impl Spec {
+    #[inline(always)]
+    pub const fn position(&self, role: Role) -> Option<u8> {
+        self.positions[role as usize]
+    }
+
+    #[inline(always)]
+    pub const fn has(&self, role: Role) -> bool {
+        self.position(role).is_some()
+    }
+
+    /// Whether the call returns at once and says if what it asked about has happened.
+    #[inline(always)]
+    pub const fn polls(&self) -> bool {
+        self.has(Role::Flag) || matches!(self.kind, Kind::Test | Kind::Peek)
+    }
+
+    /// Whether all members of its communicator, window or file must make the call.
+    #[inline(always)]
+    pub const fn is_collective(&self) -> bool {
+        match self.kind {
+            Kind::NewComm(making) => !matches!(making, Making::FromGroup),
+            Kind::Free => !self.has(Role::TypeAt),
+            Kind::Collective | Kind::NewWindow | Kind::NewFile | Kind::Epoch(EpochStep::Fence) => true,
+            _ => false,
+        }
+    }
+}
+
+/// An MPI function: its row number in binary encodings, its name in JSON.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Function(u16);
+
+impl Function {
+    #[inline(always)]
+    pub const fn from_id(id: u16) -> Option<Self> {
+        if (id as usize) < CALLS.len() { Some(Self(id)) } else { None }
+    }
+
+    pub fn all() -> impl Iterator<Item = Self> {
+        (0..CALLS.len() as u16).map(Self)
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::all().find(|function| function.name() == name)
+    }
+
+    #[inline(always)]
+    pub const fn id(self) -> u16 {
+        self.0
+    }
+
+    #[inline(always)]
+    pub const fn spec(self) -> &'static Spec {
+        &CALLS[self.0 as usize]
+    }
+
+    pub fn name(self) -> &'static str {
+        self.spec().name
+    }
+
+    /// The name without `MPI_`.
+    pub fn short_name(self) -> &'static str {
+        &self.name()["MPI_".len()..]
+    }
+}
+
+impl std::fmt::Debug for Function {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+crate::codec::by_name_or_id!(Function, u16, "MPI function");
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_are_unique() {
+        for (id, spec) in CALLS.iter().enumerate() {
+            assert_eq!(Function::named(spec.name), Function::from_id(id as u16));
+        }
+    }
+
+    #[test]
+    fn a_large_count_twin_is_wide_and_never_exported() {
+        let plain = Function::named("MPI_Send").unwrap().spec();
+        let large = Function::named("MPI_Send_c").unwrap().spec();
+        assert!(!plain.wide && !plain.optional);
+        assert!(large.wide && large.optional);
+        assert_eq!(large.position(Role::Tag), Some(4));
+    }
+
+    #[test]
+    fn json_carries_the_name_so_that_rows_may_move() {
+        let function = Function::named("MPI_Ssend").unwrap();
+        assert_eq!(serde_json::to_string(&function).unwrap(), "\"MPI_Ssend\"");
+        assert_eq!(serde_json::from_str::<Function>("\"MPI_Ssend\"").unwrap(), function);
+    }
+}

@@ -1,0 +1,76 @@
+//! What a rank knows about a communicator. Windows and files are described the same way, since each
+//! has a group and collectives of its own.
+
+use serde::{Deserialize, Serialize};
+
+use crate::group::Group;
+use crate::ids::{CommId, CommRank};
+use crate::snapshot::Origin;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Communicator {
+    pub id: CommId,
+    pub kind: CommKind,
+    /// The name that the program gave it.
+    pub name: Option<String>,
+    /// `None` for those that MPI provides.
+    pub origin: Option<Origin>,
+    /// This process's rank in `local`.
+    pub rank: CommRank,
+    pub local: Members,
+    /// The other side of an intercommunicator.
+    pub remote: Option<Members>,
+    pub topology: Option<Topology>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum CommKind {
+    World,
+    /// `MPI_COMM_SELF`.
+    OwnProcess,
+    /// What `MPI_Comm_get_parent` gives a spawned process.
+    Parent,
+    Derived,
+    Window,
+    File {
+        path: String,
+    },
+}
+
+/// One group of a communicator.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Members {
+    pub size: u32,
+    /// Tells the two sides of an intercommunicator apart; equal on all ranks that see this group.
+    pub signature: u64,
+    /// `None` where looking the members up would have slowed the job. They are then rebuilt from
+    /// what each member says of itself.
+    pub group: Option<Group>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Topology {
+    Cartesian { dimensions: Vec<Dimension> },
+    Graph { nodes: u32, edges: u32, neighbors: Vec<CommRank> },
+    DistGraph { sources: Vec<CommRank>, destinations: Vec<CommRank> },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Dimension {
+    pub size: u32,
+    pub periodic: bool,
+    /// This process's position along it.
+    pub coordinate: u32,
+}
+
+impl Communicator {
+    /// The group that peers and roots are ranks of.
+    pub fn peers(&self) -> &Members {
+        self.remote.as_ref().unwrap_or(&self.local)
+    }
+
+    /// Whether its members can be named only with the help of their own records.
+    pub fn needs_rebuilding(&self) -> bool {
+        self.local.group.is_none() || self.peers().group.is_none()
+    }
+}

@@ -1,0 +1,10 @@
+//! The environment variables through which `mpitask run`, the shim and the daemon find each other.
+
+/// Where state lives.
+pub const DIR: &str = "MPITASK_DIR";
+/// The binary that a rank starts as its daemon. Set by `mpitask run`.
+pub const AGENT: &str = "MPITASK_AGENT";
+/// The largest group whose members a rank looks up itself.
+pub const GROUP_LIMIT: &str = "MPITASK_GROUP_LIMIT";
+/// The hidden subcommand that runs the daemon.
+pub const AGENT_SUBCOMMAND: &str = "agentd";

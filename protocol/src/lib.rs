@@ -1,0 +1,23 @@
+//! What all parts of mpitask agree on: ids, the table of MPI calls, snapshots and their encodings.
+#![forbid(unsafe_code)]
+
+pub mod abi;
+pub mod calls;
+pub mod codec;
+pub mod communicator;
+pub mod datatype;
+pub mod environment;
+pub mod group;
+pub mod ids;
+pub mod predefined;
+pub mod snapshot;
+pub mod wire;
+
+use std::hash::{Hash, Hasher};
+
+/// A hash that is the same in every process, for ids that ranks derive without communicating.
+pub fn fingerprint(value: impl Hash) -> u64 {
+    let mut hasher = fnv::FnvHasher::default();
+    value.hash(&mut hasher);
+    hasher.finish()
+}

@@ -1,0 +1,204 @@
+//! What a daemon says about the processes of one job on its host, at one moment.
+//!
+//! Other releases read these types as JSON: add fields with `#[serde(default)]`, and rename none.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::abi::Abi;
+use crate::calls::Function;
+use crate::communicator::Communicator;
+use crate::datatype::{Datatype, TypeRef};
+use crate::ids::{JobId, ObjectId, Peer, Site, Tag, WorldRank};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NodeSnapshot {
+    pub job: JobId,
+    pub host: String,
+    /// In order of index.
+    pub processes: Vec<Process>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Process {
+    /// The second half of its GPS.
+    pub index: u32,
+    pub pid: u32,
+    pub liveness: Liveness,
+    pub identity: Identity,
+    pub books: Books,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Liveness {
+    Alive,
+    /// By a signal or a debugger.
+    Stopped,
+    Exited,
+}
+
+/// Who a process is. Until `MPI_Init` returns, rank and size are the launcher's word, if any.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Identity {
+    pub name: String,
+    pub rank: Option<WorldRank>,
+    pub world_size: Option<u32>,
+    /// Its position among the job's ranks on this host.
+    pub local_rank: Option<u32>,
+    /// `None` if the library was not recognised; nothing is recorded then.
+    pub abi: Option<Abi>,
+    /// The library's name and version, in its own words.
+    pub library: String,
+    /// Seconds since 1970 at its first MPI call.
+    pub started: f64,
+    pub finalized: bool,
+}
+
+/// What a rank keeps, as far as the query asked for it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Books {
+    pub threads: Vec<Thread>,
+    /// In the order in which each thread made them.
+    pub requests: Vec<Request>,
+    pub communicators: BTreeMap<ObjectId, Communicator>,
+    pub datatypes: BTreeMap<ObjectId, Datatype>,
+    /// The executable and libraries that sites lie in.
+    pub modules: Vec<Module>,
+    pub losses: BTreeMap<Loss, u64>,
+}
+
+/// Something that could not be recorded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Loss {
+    Threads,
+    Requests,
+    Objects,
+    /// Requests that were waited for, but whose making was not seen.
+    UnknownRequests,
+    /// The calls that only some MPIs have could not be intercepted.
+    OptionalCalls,
+    /// The region holds what the shim cannot have written.
+    Damage,
+    /// The shim is of another release than the daemon, which cannot read its region.
+    OtherRelease,
+}
+
+/// A thread that has called MPI.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Thread {
+    pub tid: u32,
+    /// Grows with each call; polls that keep failing count once.
+    pub serial: u64,
+    pub activity: Activity,
+    /// How long the daemon has seen it at this activity: never more than the truth.
+    pub seconds: f64,
+    /// Positions in [`Books::requests`] of those that it waits or polls for.
+    pub requests: Vec<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Activity {
+    Outside,
+    Inside(Call),
+    /// Its latest calls are all polls that fail.
+    Polling {
+        polls: Vec<Poll>,
+        /// The loop asks about more than could be listed.
+        more: bool,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Poll {
+    pub call: Call,
+    pub failures: u64,
+}
+
+/// A call's arguments. What the function does not take is `None`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Call {
+    pub function: Function,
+    pub site: Site,
+    /// Its communicator, window or file. An invalid one is missing from [`Books::communicators`].
+    pub comm: Option<ObjectId>,
+    /// For a Sendrecv, the receive half.
+    pub transfer: Transfer,
+    /// The send half of a Sendrecv, the target side of a one-sided call, or the other leader of a
+    /// leader in `MPI_Intercomm_create`.
+    pub second: Option<Transfer>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Transfer {
+    pub peer: Option<Peer>,
+    pub tag: Option<Tag>,
+    pub count: Option<i64>,
+    pub datatype: Option<TypeRef>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Request {
+    /// The call that made it.
+    pub call: Call,
+    pub state: RequestState,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum RequestState {
+    Active,
+    /// Persistent, and never started.
+    Unstarted,
+    /// Persistent, and completed since it was last started.
+    Inactive,
+    /// `MPI_Cancel` was called on it.
+    Cancelling,
+}
+
+/// The call that made an object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Origin {
+    pub function: Function,
+    pub site: Site,
+}
+
+/// An executable or library, as loaded.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Module {
+    /// Bytes, since a path need not be text.
+    pub path: Vec<u8>,
+    /// Empty if it has none.
+    pub build_id: Vec<u8>,
+    pub start: u64,
+    pub end: u64,
+    /// What to subtract from an address to get the one in the file.
+    pub bias: u64,
+}
+
+impl Call {
+    pub fn datatypes(&self) -> impl Iterator<Item = TypeRef> + use<> {
+        self.transfer.datatype.into_iter().chain(self.second.and_then(|second| second.datatype))
+    }
+}
+
+impl Activity {
+    pub fn calls(&self) -> impl Iterator<Item = &Call> {
+        let (inside, polls) = match self {
+            Self::Outside => (None, &[][..]),
+            Self::Inside(call) => (Some(call), &[][..]),
+            Self::Polling { polls, .. } => (None, &polls[..]),
+        };
+        inside.into_iter().chain(polls.iter().map(|poll| &poll.call))
+    }
+}
+
+impl Books {
+    pub fn calls(&self) -> impl Iterator<Item = &Call> {
+        let current = self.threads.iter().flat_map(|thread| thread.activity.calls());
+        current.chain(self.requests.iter().map(|request| &request.call))
+    }
+
+    pub fn module_of(&self, site: Site) -> Option<&Module> {
+        self.modules.iter().rev().find(|module| (module.start..module.end).contains(&site.0))
+    }
+}

@@ -1,0 +1,88 @@
+//! Decides about a call that is not the usual one: the first of a process, thread or module, one
+//! through a Fortran binding or another tool, or one made while another is in progress.
+//!
+//! What the library calls on its own behalf is passed through. What the program's callbacks call is
+//! the program's, and is recorded.
+
+use std::ffi::c_int;
+
+use mpitask_protocol::calls::{Kind, Role};
+use mpitask_shm::RawCall;
+
+use super::arch::local;
+use super::{Invocation, Recorder, Via, unwind};
+use crate::loader::{self, Owner};
+use crate::rank::Rank;
+use crate::startup;
+
+/// # Safety
+/// `record` must be the recorder of `call`'s function.
+pub unsafe fn admit(call: &Invocation, record: *const ()) -> c_int {
+    let rank = Rank::get().or_else(|| {
+        let starts = matches!(call.spec().kind, Kind::Init | Kind::SessionInit);
+        (loader::bind() && starts).then(startup::start)?
+    });
+    let Some((rank, recorder)) = rank.and_then(|rank| Some((rank, local().ready(rank)?))) else {
+        return call.forward();
+    };
+    let outer = recorder.local.frame.get();
+    if !is_the_programs(rank, recorder, call, outer) {
+        return call.forward();
+    }
+    let site = unwind::program_site(rank, recorder.local, call);
+    // An error handler that leaves by `longjmp` abandons its call without ending the frame.
+    let _resume = (outer != 0 && unwind::is_inside_wrapper(call)).then(|| Interrupted::note(recorder, outer));
+    // SAFETY: the caller vouches for `record`, and `ready` has succeeded.
+    unsafe { call.pass_to(record, site) }
+}
+
+fn is_the_programs(rank: &Rank, recorder: Recorder, call: &Invocation, outer: usize) -> bool {
+    if recorder.local.is_in_program(call.site) || unwind::is_known_intermediary(call.site) && outer == 0 {
+        return true;
+    }
+    match loader::module_at(rank, call.site).owner {
+        Owner::Program | Owner::Binding => true,
+        Owner::Shim => false,
+        // A tool that we forwarded to is carrying out the call that is already recorded.
+        Owner::Tool => outer == 0 || Via::of_frame(outer) == Via::Pmpi,
+        // A callback's last call returns straight into the library, but uses the `MPI_` name.
+        // Of the library's own code, only MPI-IO does that.
+        Owner::Library => {
+            let in_io = |(_, outer): (u64, RawCall)| {
+                let spec = outer.function.spec();
+                spec.has(Role::File) || spec.has(Role::FileAt) || spec.kind == Kind::NewFile
+            };
+            outer != 0 && Via::of_frame(call.frame()) == Via::Mpi && !current_call(recorder).is_some_and(in_io)
+        }
+    }
+}
+
+fn current_call(recorder: Recorder) -> Option<(u64, RawCall)> {
+    let pulse = recorder.slot().pulse();
+    Some((pulse.serial, recorder.slot().call(pulse.serial).filter(|_| pulse.inside)?))
+}
+
+/// A call whose callback is calling MPI. It is shown again afterwards.
+struct Interrupted {
+    recorder: Recorder,
+    frame: usize,
+    call: Option<(u64, RawCall)>,
+}
+
+impl Interrupted {
+    fn note(recorder: Recorder, frame: usize) -> Self {
+        Self { recorder, frame, call: current_call(recorder) }
+    }
+}
+
+impl Drop for Interrupted {
+    fn drop(&mut self) {
+        let slot = self.recorder.slot();
+        self.recorder.local.frame.set(self.frame);
+        match self.call {
+            Some((serial, _)) if slot.call(serial).is_some() => slot.enter(serial),
+            Some((_, call)) => std::mem::forget(self.recorder.enter(&call)),
+            None => {}
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! One call as it arrived: its arguments, by role, and the way on to the real function.
+//!
+//! In a wrapper the function is a constant, so every lookup by role folds away.
+
+use std::ffi::{CStr, c_char, c_int};
+use std::mem::transmute;
+
+use mpitask_protocol::calls::{Function, Role, Spec};
+
+use crate::loader;
+
+const MOST_ARGUMENTS: usize = 13;
+
+/// Which of a function's two names was called.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Via {
+    Mpi = 0,
+    Pmpi = 1,
+}
+
+impl Via {
+    #[inline(always)]
+    pub fn of_frame(frame: usize) -> Self {
+        if frame & 1 == 0 { Self::Mpi } else { Self::Pmpi }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Invocation {
+    pub function: Function,
+    pub site: usize,
+    frame: usize,
+    arguments: [Argument; MOST_ARGUMENTS],
+}
+
+/// One of the program's arguments. A narrow one arrives with garbage in its upper half.
+#[derive(Clone, Copy)]
+pub struct Argument(usize);
+
+/// Calls `$target` with as many of `$call`'s arguments as its function takes, then with `$extra`.
+macro_rules! call_with_arguments {
+    ($call:expr, $target:expr, $extra:tt) => {
+        call_with_arguments!(@arms $call, $target, $extra,
+            0: , 1: 0, 2: 0 1, 3: 0 1 2, 4: 0 1 2 3, 5: 0 1 2 3 4, 6: 0 1 2 3 4 5, 7: 0 1 2 3 4 5 6,
+            8: 0 1 2 3 4 5 6 7, 9: 0 1 2 3 4 5 6 7 8, 10: 0 1 2 3 4 5 6 7 8 9, 11: 0 1 2 3 4 5 6 7 8 9 10,
+            12: 0 1 2 3 4 5 6 7 8 9 10 11, _: 0 1 2 3 4 5 6 7 8 9 10 11 12)
+    };
+    (@arms $call:expr, $target:expr, $extra:tt, $($arity:tt: $($at:literal)*),*) => {
+        match $call.spec().arity {
+            $($arity => call_with_arguments!(@call $target, $extra, $($call.arguments[$at].0),*),)*
+        }
+    };
+    (@call $target:expr, ($($extra:expr),*), $($argument:expr),*) => {
+        transmute::<
+            *const (),
+            unsafe extern "C-unwind" fn(
+                $(call_with_arguments!(@type $argument, usize),)* $(call_with_arguments!(@type $extra, f64),)*
+            ) -> c_int,
+        >($target)($($argument,)* $($extra,)*)
+    };
+    (@type $value:expr, $type:ty) => { $type };
+}
+
+impl Invocation {
+    /// # Safety
+    /// `given` must be what the program passed to `function`, whose pointers MPI requires to be
+    /// valid; `site` and `stack` must come from its thunk; and the value must not outlive the call.
+    #[inline(always)]
+    pub unsafe fn new<const N: usize>(function: Function, given: [usize; N], site: f64, stack: f64) -> Self {
+        const { assert!(N <= MOST_ARGUMENTS) };
+        let arguments = std::array::from_fn(|at| Argument(given.get(at).copied().unwrap_or(0)));
+        Self { function, site: site.to_bits() as usize, frame: stack.to_bits() as usize, arguments }
+    }
+
+    #[inline(always)]
+    pub fn spec(&self) -> &'static Spec {
+        self.function.spec()
+    }
+
+    /// The stack pointer on entry, with [`Via`] in its low bit.
+    #[inline(always)]
+    pub fn frame(&self) -> usize {
+        self.frame
+    }
+
+    #[inline(always)]
+    pub fn get(&self, role: Role) -> Option<Argument> {
+        self.arguments.get(usize::from(self.spec().position(role)?)).copied()
+    }
+
+    pub fn positional(&self) -> [Argument; MOST_ARGUMENTS] {
+        self.arguments
+    }
+
+    /// Calls the next function of the same name, which keeps other PMPI tools working.
+    #[inline(always)]
+    pub fn forward(&self) -> c_int {
+        let next = loader::next(self.function, Via::of_frame(self.frame));
+        // SAFETY: `next` is the function that the program meant to call, or a stand-in that ignores
+        // its arguments. Every MPI parameter is an integer or a pointer, and travels as one word.
+        unsafe { call_with_arguments!(self, next, ()) }
+    }
+
+    /// # Safety
+    /// `record` must be the recorder of this function, and the thread must be ready.
+    pub(super) unsafe fn pass_to(&self, record: *const (), site: usize) -> c_int {
+        // SAFETY: a recorder takes the function's arguments, then the site and the frame.
+        unsafe { call_with_arguments!(self, record, (f64::from_bits(site as u64), f64::from_bits(self.frame as u64))) }
+    }
+}
+
+impl Argument {
+    #[inline(always)]
+    pub fn word(self) -> u64 {
+        self.0 as u64
+    }
+
+    #[inline(always)]
+    pub fn int(self) -> i32 {
+        self.0 as i32
+    }
+
+    /// An `MPI_Count` or `MPI_Aint` if `wide`, else an `int`.
+    #[inline(always)]
+    pub fn number(self, wide: bool) -> i64 {
+        if wide { self.0 as i64 } else { self.int().into() }
+    }
+
+    /// The element `at` of an array that MPI's rules say has one. `None` for a null pointer.
+    #[inline(always)]
+    fn element<T>(self, at: usize) -> Option<T> {
+        // SAFETY: an `Argument` comes only from `Invocation::new`, so this is the program's pointer
+        // during its call; callers read no more of it than the library does.
+        (self.0 != 0).then(|| unsafe { (self.0 as *const T).add(at).read_unaligned() })
+    }
+
+    #[inline(always)]
+    pub fn int_at(self, at: usize) -> Option<i32> {
+        self.element(at)
+    }
+
+    #[inline(always)]
+    pub fn number_at(self, at: usize, wide: bool) -> Option<i64> {
+        if wide { self.element(at) } else { self.int_at(at).map(i64::from) }
+    }
+
+    #[inline(always)]
+    pub fn handle_at(self, at: usize, wide: bool) -> Option<u64> {
+        if wide { self.element(at) } else { self.element::<u32>(at).map(u64::from) }
+    }
+
+    /// A C string that the library has accepted.
+    pub fn text(self) -> Option<String> {
+        // SAFETY: as in `element`.
+        (self.0 != 0).then(|| unsafe { CStr::from_ptr(self.0 as *const c_char) }.to_string_lossy().into_owned())
+    }
+}

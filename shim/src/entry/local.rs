@@ -1,0 +1,152 @@
+//! What each thread keeps to itself. All zeros is a thread that has not called MPI.
+
+use std::cell::Cell;
+use std::ffi::c_void;
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use mpitask_protocol::snapshot::Loss;
+use mpitask_shm::{Region, ThreadSlot};
+
+use super::arch::local;
+use crate::handles::HandleFormat;
+use crate::rank::Rank;
+use crate::record::PollLoop;
+
+#[repr(C)]
+pub struct Local {
+    /// The frame of the call in progress, or 0.
+    pub(super) frame: Cell<usize>,
+    /// The module of the program that called last. Empty unless the thread is ready.
+    direct_start: Cell<usize>,
+    direct_length: Cell<usize>,
+    slot: Cell<Option<&'static ThreadSlot>>,
+    region: Cell<Option<&'static Region>>,
+    /// The highest serial number given to a call.
+    pub serial: Cell<u64>,
+    pub format: Cell<HandleFormat>,
+    pub index: Cell<u8>,
+    /// There was no slot for this thread, or it is ending.
+    unrecorded: Cell<bool>,
+    pub polls: PollLoop,
+}
+
+/// A thread that has a slot in the region.
+#[derive(Clone, Copy)]
+pub struct Recorder {
+    pub local: &'static Local,
+}
+
+impl Recorder {
+    /// # Safety
+    /// [`Local::ready`] must have succeeded on this thread.
+    #[inline(always)]
+    pub(super) unsafe fn of_ready_thread() -> Self {
+        Self { local: local() }
+    }
+
+    #[inline(always)]
+    pub fn slot(self) -> &'static ThreadSlot {
+        // SAFETY: a `Recorder` exists only after `ready` has set this, which lasts until the thread ends.
+        unsafe { self.local.slot.get().unwrap_unchecked() }
+    }
+
+    #[inline(always)]
+    pub fn region(self) -> &'static Region {
+        // SAFETY: as in `slot`.
+        unsafe { self.local.region.get().unwrap_unchecked() }
+    }
+
+    #[inline(always)]
+    pub fn format(self) -> HandleFormat {
+        self.local.format.get()
+    }
+}
+
+/// Ends a frame even if an error handler throws through it.
+pub struct FrameGuard(&'static Local);
+
+impl Drop for FrameGuard {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.0.frame.set(0);
+    }
+}
+
+impl Local {
+    /// Whether a call from `site` needs no closer look.
+    #[inline(always)]
+    pub(super) fn is_direct(&self, site: usize) -> bool {
+        self.frame.get() == 0 && self.is_in_program(site)
+    }
+
+    #[inline(always)]
+    pub(super) fn is_in_program(&self, site: usize) -> bool {
+        site.wrapping_sub(self.direct_start.get()) < self.direct_length.get()
+    }
+
+    pub(super) fn set_direct(&self, module: Range<usize>) {
+        self.direct_start.set(module.start);
+        self.direct_length.set(module.len());
+    }
+
+    #[inline(always)]
+    pub(super) fn enter_frame(&'static self, frame: usize) -> FrameGuard {
+        self.frame.set(frame);
+        FrameGuard(self)
+    }
+
+    pub(super) fn ready(&'static self, rank: &'static Rank) -> Option<Recorder> {
+        if self.slot.get().is_none() && !self.unrecorded.get() {
+            self.claim_slot(rank);
+        }
+        (!self.unrecorded.get()).then_some(Recorder { local: self })
+    }
+
+    #[cold]
+    fn claim_slot(&self, rank: &'static Rank) {
+        let Some((index, slot)) = rank.region.claim_thread(nix::unistd::gettid().as_raw() as u32) else {
+            rank.region.count_loss(Loss::Threads);
+            return self.unrecorded.set(true);
+        };
+        self.serial.set(slot.pulse().serial);
+        self.index.set(index);
+        self.format.set(rank.format);
+        self.region.set(Some(rank.region));
+        self.slot.set(Some(slot));
+        release_at_thread_exit();
+    }
+}
+
+/// Stops recording this thread's calls.
+pub extern "C" fn forget_thread() {
+    local().unrecorded.set(true);
+    local().set_direct(0..0);
+}
+
+/// A pthread key, unlike a `thread_local!` destructor, does not fire in `exit`, whose handlers may
+/// still call `MPI_Finalize`.
+fn release_at_thread_exit() {
+    static KEY: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
+
+    extern "C" fn release(_: *mut c_void) {
+        let local = local();
+        // Should a later destructor call MPI, the thread claims a slot again.
+        if let Some(slot) = local.slot.get().filter(|_| !local.unrecorded.get()) {
+            local.set_direct(0..0);
+            local.polls.end(slot);
+            slot.release(local.serial.get());
+            local.slot.set(None);
+        }
+    }
+
+    let create = || {
+        let mut key = 0;
+        // SAFETY: `key` is writable, and `release` stays loaded for the life of the process.
+        (unsafe { libc::pthread_key_create(&mut key, Some(release)) } == 0).then_some(key)
+    };
+    if let Some(key) = KEY.get_or_init(create) {
+        // SAFETY: the key is valid, and its value only has to be non-null.
+        unsafe { libc::pthread_setspecific(*key, std::ptr::dangling()) };
+    }
+}

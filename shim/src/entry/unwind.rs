@@ -1,0 +1,124 @@
+//! Looks past Fortran bindings and other tools for the program's own call site.
+//!
+//! Unwinding takes microseconds. But an intermediary's frame has the same size whenever it calls from
+//! the same place, so the distance to its return address is found once and remembered.
+
+use std::ffi::{c_int, c_void};
+use std::ops::ControlFlow;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::{Invocation, Local};
+use crate::loader::{self, Owner};
+use crate::rank::Rank;
+
+const MOST_INTERMEDIARIES: usize = 6;
+/// A remembered distance is read blindly. Every thread has more than this mapped above its frames.
+const LARGEST_DISTANCE: usize = 2040;
+const WORD: usize = size_of::<usize>();
+
+/// A return address in an intermediary, shifted left, and the distance to the next; 0 if there is none.
+static DISTANCES: [AtomicU64; 4096] = [const { AtomicU64::new(0) }; 4096];
+
+fn cells(site: usize) -> impl Iterator<Item = &'static AtomicU64> {
+    DISTANCES.iter().skip((site >> 2) % (DISTANCES.len() - 8)).take(8)
+}
+
+fn remembered(site: usize) -> Option<usize> {
+    cells(site).map(|cell| cell.load(Relaxed) as usize).find(|entry| entry >> 16 == site).map(|entry| entry & 0xffff)
+}
+
+pub fn is_known_intermediary(site: usize) -> bool {
+    remembered(site).is_some()
+}
+
+pub fn program_site(rank: &Rank, local: &Local, call: &Invocation) -> usize {
+    let (mut site, mut stack) = (call.site, call.frame() & !1);
+    for _ in 0..MOST_INTERMEDIARIES {
+        if local.is_in_program(site) {
+            break;
+        }
+        let Some(distance) = remembered(site).or_else(|| learn(rank, local, site, stack)).filter(|found| *found > 0)
+        else {
+            break;
+        };
+        stack += distance;
+        // SAFETY: this is an aligned word of this thread's stack; see `LARGEST_DISTANCE`.
+        site = unsafe { (stack as *const usize).read_volatile() };
+    }
+    site
+}
+
+/// `None` if `site` is not in an intermediary.
+fn learn(rank: &Rank, local: &Local, site: usize, stack: usize) -> Option<usize> {
+    let module = loader::module_at(rank, site);
+    match module.owner {
+        Owner::Binding | Owner::Tool => {}
+        Owner::Library | Owner::Shim => return None,
+        Owner::Program => {
+            local.set_direct(module.range);
+            return None;
+        }
+    }
+    let distance = measure(site, stack).filter(|distance| *distance <= LARGEST_DISTANCE).unwrap_or(0);
+    let entry = (site << 16 | distance) as u64;
+    cells(site).any(|cell| cell.compare_exchange(0, entry, Relaxed, Relaxed).is_ok());
+    Some(distance)
+}
+
+/// How far above `stack` the function that `site` lies in keeps its own return address.
+fn measure(site: usize, stack: usize) -> Option<usize> {
+    let mut reached = false;
+    let (caller, top) = walk(|address, pointer| {
+        if reached {
+            return ControlFlow::Break((address, pointer));
+        }
+        reached = address == site && pointer >= stack;
+        ControlFlow::Continue(())
+    })?;
+    // SAFETY: the unwinder says that `stack..top` is that function's frame.
+    let holds_caller = |at: &usize| unsafe { (*at as *const usize).read_volatile() } == caller;
+    (stack..top).step_by(WORD).rev().find(holds_caller).map(|at| at - stack)
+}
+
+/// Whether another wrapper is on the stack, above `call`'s.
+pub fn is_inside_wrapper(call: &Invocation) -> bool {
+    let shim = loader::shim_range();
+    let look = |address, pointer| {
+        if pointer > call.frame() && shim.contains(&address) {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
+    };
+    walk(look).is_some()
+}
+
+/// Shows `look` each frame's instruction and stack pointer, innermost first.
+fn walk<T>(mut look: impl FnMut(usize, usize) -> ControlFlow<T>) -> Option<T> {
+    type Visit<'a> = &'a mut dyn FnMut(usize, usize) -> bool;
+    const CONTINUE: c_int = 0;
+    const STOP: c_int = 4;
+
+    unsafe extern "C" {
+        fn _Unwind_Backtrace(step: unsafe extern "C" fn(*mut c_void, *mut c_void) -> c_int, data: *mut c_void)
+        -> c_int;
+        fn _Unwind_GetIP(context: *mut c_void) -> usize;
+        fn _Unwind_GetCFA(context: *mut c_void) -> usize;
+    }
+
+    unsafe extern "C" fn step(context: *mut c_void, data: *mut c_void) -> c_int {
+        // SAFETY: `data` is the `Visit` passed below, and `context` is the unwinder's.
+        let done = unsafe { (*data.cast::<Visit>())(_Unwind_GetIP(context), _Unwind_GetCFA(context)) };
+        if done { STOP } else { CONTINUE }
+    }
+
+    let mut found = None;
+    let mut visit: Visit = &mut |address, pointer| {
+        found = look(address, pointer).break_value();
+        found.is_some()
+    };
+    // SAFETY: `visit` outlives the call, and only `step` uses it.
+    unsafe { _Unwind_Backtrace(step, (&raw mut visit).cast()) };
+    found
+}

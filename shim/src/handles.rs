@@ -1,0 +1,122 @@
+//! From the library's handles to our objects. Any thread looks up without a lock; changes are made
+//! under the lock of [`crate::rank::Objects`].
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicI64, AtomicU32, AtomicU64};
+
+use mpitask_shm::{RawId, Slot, Store, Table};
+
+/// What the hot path must know of the library's handles. All zeros is valid.
+#[derive(Clone, Copy)]
+pub struct HandleFormat {
+    /// The bits of an argument that are the handle.
+    pub mask: u64,
+    pub request_null: u64,
+    /// A request whose handle matches under this mask was complete when it was made.
+    pub complete_mask: u64,
+    pub complete_value: u64,
+    pub root: i32,
+    pub proc_null: i32,
+}
+
+impl HandleFormat {
+    #[inline(always)]
+    pub fn wide(self) -> bool {
+        self.mask == u64::MAX
+    }
+
+    /// Whether nobody can have to wait for this request.
+    #[inline(always)]
+    pub fn is_inert(self, request: u64) -> bool {
+        request == self.request_null || request & self.complete_mask == self.complete_value
+    }
+}
+
+struct Binding {
+    handle: AtomicU64,
+    id: AtomicU32,
+    /// How many times the program must free the handle.
+    copies: AtomicU32,
+    fact: AtomicI64,
+}
+
+impl Slot for Binding {
+    #[inline(always)]
+    fn key(&self) -> &AtomicU64 {
+        &self.handle
+    }
+}
+
+static BINDINGS: Table<Binding> = Table::new(
+    [const {
+        Binding { handle: AtomicU64::new(0), id: AtomicU32::new(0), copies: AtomicU32::new(0), fact: AtomicI64::new(0) }
+    }; _],
+);
+
+static UNBOUND: Binding = Binding {
+    handle: AtomicU64::new(0),
+    id: AtomicU32::new(RawId::UNKNOWN.0),
+    copies: AtomicU32::new(0),
+    fact: AtomicI64::new(-1),
+};
+
+#[derive(Clone, Copy)]
+pub struct Known(&'static Binding);
+
+impl Known {
+    #[inline(always)]
+    pub fn id(self) -> RawId {
+        RawId(self.0.id.load(Relaxed))
+    }
+
+    /// A datatype's size, or this process's rank in an intracommunicator. Negative if there is none.
+    #[inline(always)]
+    pub fn fact(self) -> i64 {
+        self.0.fact.load(Relaxed)
+    }
+}
+
+#[inline(always)]
+pub fn look_up(handle: u64) -> Known {
+    let home = BINDINGS.home(handle);
+    Known(if home.handle.load(Acquire) == handle { home } else { search(handle) })
+}
+
+#[inline(never)]
+fn search(handle: u64) -> &'static Binding {
+    find(handle).unwrap_or(&UNBOUND)
+}
+
+fn find(handle: u64) -> Option<&'static Binding> {
+    BINDINGS.find(handle, |_| true)
+}
+
+/// Makes `handle` stand for `id`, taking over one hold on it.
+pub fn bind(store: &mut Store, handle: u64, id: RawId, fact: i64) {
+    // The library may reuse a handle before the thread that freed it has told us.
+    let stale = find(handle).inspect(|stale| store.release(RawId(stale.id.load(Relaxed))));
+    let Some(binding) = stale.or_else(|| BINDINGS.place(handle, |slot| slot.handle.load(Relaxed) == 0)) else {
+        return store.release(id);
+    };
+    binding.id.store(id.0, Relaxed);
+    binding.copies.store(1, Relaxed);
+    binding.fact.store(fact, Relaxed);
+    binding.handle.store(handle, Release);
+}
+
+/// Notes that the library has handed out `handle` once more. False if it is new.
+pub fn add_copy(_: &mut Store, handle: u64) -> bool {
+    find(handle).map(|binding| binding.copies.fetch_add(1, Relaxed)).is_some()
+}
+
+/// Notes that the program has freed `handle`, which stood for `id`.
+pub fn unbind(store: &mut Store, handle: u64, id: RawId) {
+    if let Some(binding) = find(handle).filter(|binding| binding.id.load(Relaxed) == id.0)
+        && binding.copies.fetch_sub(1, Relaxed) == 1
+    {
+        binding.handle.store(0, Release);
+        binding.id.store(RawId::ABSENT.0, Relaxed);
+        binding.fact.store(-1, Relaxed);
+        store.release(id);
+    }
+}

@@ -1,0 +1,19 @@
+//! The library that `mpitask run` preloads into each rank.
+//!
+//! Rule one: the program behaves as it does without it. Nothing here communicates, prints, panics or
+//! changes a result, and whatever fails leaves calls passing straight through.
+//!
+//! A call arrives in `entry`, which decides whether it is the program's own, and is published by
+//! `record`. `startup` runs once, inside the first `MPI_Init`; `loader` deals with the dynamic linker.
+#![deny(clippy::expect_used, clippy::indexing_slicing, clippy::panic, clippy::print_stderr, clippy::print_stdout)]
+
+#[allow(unsafe_code)]
+mod entry;
+mod handles;
+#[allow(unsafe_code)]
+mod loader;
+#[allow(unsafe_code)]
+mod queries;
+mod rank;
+mod record;
+mod startup;

@@ -1,0 +1,9 @@
+//! Everything that involves the dynamic linker.
+
+mod elf;
+mod library;
+mod modules;
+mod redirect;
+
+pub use library::{Library, bind, library, next};
+pub use modules::{Owner, module_at, shim_range};

@@ -1,0 +1,108 @@
+//! The modules that have called MPI, and whose code each is.
+
+use std::ops::Range;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::Path;
+use std::sync::OnceLock;
+
+use mpitask_protocol::snapshot::Module;
+
+use super::elf::{Loaded, with_module_at};
+use super::library::library;
+use crate::rank::Rank;
+
+const BINDINGS: [&str; 8] = [
+    "libmpi_mpifh",
+    "libmpi_usempi",
+    "libmpi_cxx",
+    "libmpifort",
+    "libmpichfort",
+    "libmpicxx",
+    "libmpichcxx",
+    "libfmpich",
+];
+const LIBRARY_PLUGINS: [&str; 2] = ["mca_", "libmca_"];
+const PAGE: usize = 4096;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Owner {
+    Program,
+    /// MPI's Fortran or C++ binding.
+    Binding,
+    /// Another PMPI tool.
+    Tool,
+    Library,
+    Shim,
+}
+
+#[derive(Clone)]
+pub struct Caller {
+    pub range: Range<usize>,
+    pub owner: Owner,
+}
+
+/// Filled from the front, and read without a lock.
+static CALLERS: [OnceLock<Caller>; 512] = [const { OnceLock::new() }; 512];
+
+pub fn shim_range() -> Range<usize> {
+    static RANGE: OnceLock<Range<usize>> = OnceLock::new();
+    RANGE.get_or_init(|| with_module_at((&raw const RANGE).addr(), |shim| shim.range()).unwrap_or(0..0)).clone()
+}
+
+/// The first time that a module is met, this asks the linker and publishes the answer.
+pub fn module_at(rank: &Rank, site: usize) -> Caller {
+    let known = CALLERS.iter().map_while(OnceLock::get).find(|caller| caller.range.contains(&site));
+    if let Some(caller) = known {
+        return caller.clone();
+    }
+    // Generated code lies in no module.
+    let page = site & !(PAGE - 1);
+    let mut caller = Caller { range: page..page.saturating_add(PAGE), owner: Owner::Program };
+    if CALLERS.last().is_some_and(|last| last.get().is_some()) {
+        return caller;
+    }
+    let shim = shim_range();
+    if let Some((owner, mut module)) = with_module_at(site, |loaded| (owner(loaded, &shim), describe(loaded))) {
+        caller = Caller { range: module.start as usize..module.end as usize, owner };
+        module.path = absolute(&module.path);
+        rank.objects().store.add_module(&module);
+    }
+    CALLERS.iter().any(|cell| cell.get().is_none() && cell.set(caller.clone()).is_ok());
+    caller
+}
+
+fn owner(module: &Loaded, shim: &Range<usize>) -> Owner {
+    let range = module.range();
+    let name = module.path.to_bytes().rsplit(|byte| *byte == b'/').next().unwrap_or_default();
+    let starts_with = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix.as_bytes()));
+    if range == *shim {
+        Owner::Shim
+    } else if name.is_empty() {
+        Owner::Program
+    } else if starts_with(&LIBRARY_PLUGINS) || library().is_some_and(|library| library.range == range) {
+        Owner::Library
+    } else if starts_with(&BINDINGS) {
+        Owner::Binding
+    } else if library().is_some_and(|library| library.tools.iter().any(|address| range.contains(address))) {
+        Owner::Tool
+    } else {
+        Owner::Program
+    }
+}
+
+fn describe(module: &Loaded) -> Module {
+    Module {
+        path: module.path.to_bytes().to_vec(),
+        build_id: module.build_id().unwrap_or_default().to_vec(),
+        start: module.range().start as u64,
+        end: module.range().end as u64,
+        bias: module.bias as u64,
+    }
+}
+
+/// The linker gives the executable no name, and a library the path that it was opened by.
+fn absolute(path: &[u8]) -> Vec<u8> {
+    let path = Path::new(std::ffi::OsStr::from_bytes(path));
+    let absolute = if path.as_os_str().is_empty() { std::env::current_exe() } else { std::path::absolute(path) };
+    absolute.unwrap_or_default().into_os_string().into_vec()
+}

@@ -1,0 +1,88 @@
+//! Picks from a call's arguments what is published.
+
+use mpitask_protocol::calls::Role;
+use mpitask_shm::{RawCall, RawId, RawTransfer};
+
+use crate::entry::Invocation;
+use crate::handles::{HandleFormat, Known, look_up};
+
+/// The handle of the communicator, window or file that the call acts on.
+#[inline(always)]
+pub fn comm_handle(format: HandleFormat, call: &Invocation) -> Option<u64> {
+    if let Some(given) = call.get(Role::Comm).or(call.get(Role::Win)) {
+        Some(given.word() & format.mask)
+    } else if let Some(pointer) = call.get(Role::CommAt).or(call.get(Role::WinAt)) {
+        pointer.handle_at(0, format.wide())
+    } else if let Some(pointer) = call.get(Role::FileAt) {
+        pointer.handle_at(0, true)
+    } else {
+        call.get(Role::File).map(|file| file.word())
+    }
+}
+
+/// The handle of the object that the call acts on, which may also be a datatype.
+pub fn object_handle(format: HandleFormat, call: &Invocation) -> Option<u64> {
+    let given = || Some(call.get(Role::Type)?.word() & format.mask);
+    comm_handle(format, call).or_else(given).or_else(|| call.get(Role::TypeAt)?.handle_at(0, format.wide()))
+}
+
+#[inline(always)]
+pub fn describe(format: HandleFormat, call: &Invocation) -> RawCall {
+    let mut comm = comm_handle(format, call).map(look_up);
+    let mut second = None;
+    if call.spec().has(Role::Type2) {
+        second = Some(half(format, call, [Role::Peer2, Role::Tag2, Role::Count2, Role::Type2]));
+    }
+    // The leaders of `MPI_Intercomm_create` wait for each other, on the peer communicator.
+    if let (Some(leader), Some(peer_comm)) = (call.get(Role::Leader), call.get(Role::PeerComm))
+        && comm.is_some_and(|local| local.fact() == i64::from(leader.int()))
+    {
+        comm = Some(look_up(peer_comm.word() & format.mask));
+        second = Some(envelope(call, Role::Peer2, Role::Key));
+    }
+    let mut transfer = half(format, call, [Role::Peer, Role::Tag, Role::Count, Role::Type]);
+    if let Some(comm) = comm {
+        choose_side(format, call, comm, &mut transfer);
+    }
+    RawCall { function: call.function, site: call.site, comm: comm.map_or(RawId::ABSENT, Known::id), transfer, second }
+}
+
+#[inline(always)]
+pub fn envelope(call: &Invocation, peer: Role, tag: Role) -> RawTransfer {
+    let absent = RawTransfer::ABSENT;
+    RawTransfer {
+        peer: call.get(peer).map_or(absent.peer, |peer| peer.int()),
+        tag: call.get(tag).map_or(absent.tag, |tag| tag.int()),
+        ..absent
+    }
+}
+
+#[inline(always)]
+fn half(format: HandleFormat, call: &Invocation, [peer, tag, count, datatype]: [Role; 4]) -> RawTransfer {
+    let mut half = envelope(call, peer, tag);
+    if let Some(count) = call.get(count) {
+        half.count = count.number(call.spec().wide);
+    }
+    if let Some(datatype) = call.get(datatype) {
+        half.datatype = look_up(datatype.word() & format.mask).id();
+    }
+    half
+}
+
+/// In a collective, only some arguments mean anything on a given rank, and the rest may be garbage.
+#[inline(always)]
+fn choose_side(format: HandleFormat, call: &Invocation, comm: Known, transfer: &mut RawTransfer) {
+    let own_count = |counts: Role| call.get(counts)?.number_at(usize::try_from(comm.fact()).ok()?, call.spec().wide);
+    if call.spec().has(Role::Counts) {
+        transfer.count = own_count(Role::Counts).unwrap_or(RawTransfer::ABSENT.count);
+    }
+    let Some(root) = call.get(Role::Root).map(|root| root.int()) else { return };
+    let is_root = root == format.root || root >= 0 && i64::from(root) == comm.fact();
+    if root == format.proc_null {
+        *transfer = RawTransfer::ABSENT;
+    } else if is_root && call.spec().has(Role::RootType) {
+        *transfer = half(format, call, [Role::Peer, Role::Tag, Role::RootCount, Role::RootType]);
+        transfer.count = own_count(Role::RootCounts).unwrap_or(transfer.count);
+    }
+    transfer.peer = root;
+}

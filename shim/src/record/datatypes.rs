@@ -1,0 +1,168 @@
+//! Describes each new datatype from its constructor's arguments, once the library has accepted them.
+
+use std::ffi::c_int;
+
+use mpitask_protocol::abi::Constants;
+use mpitask_protocol::calls::{Combiner, Kind, Role};
+use mpitask_protocol::datatype::{
+    Block, Blocks, Constructor, Datatype, Distributed, Distribution, Order, Slice, TypeRef, Unit,
+};
+use mpitask_protocol::fingerprint;
+use mpitask_protocol::snapshot::Loss;
+use mpitask_shm::{Object, RawId};
+
+use super::arguments::object_handle;
+use super::{SUCCESS, objects};
+use crate::entry::{Argument, Invocation};
+use crate::handles::{self, look_up};
+use crate::rank::Rank;
+
+pub fn make(rank: &Rank, call: &Invocation, combiner: Combiner, run: impl FnOnce() -> c_int) -> c_int {
+    let code = run();
+    let made = call.get(Role::New).filter(|_| code == SUCCESS).and_then(|new| new.handle_at(0, rank.format.wide()));
+    let Some(handle) = made.filter(|handle| *handle != rank.datatype_null) else { return code };
+    let is_f90 = matches!(combiner, Combiner::F90Real | Combiner::F90Complex | Combiner::F90Integer);
+    // The same Fortran kind gives the same handle every time.
+    if !(is_f90 && look_up(handle).id() != RawId::UNKNOWN) {
+        let constructor = constructor(rank.abi.constants(), call, combiner).unwrap_or(Constructor::Opaque);
+        let components = if is_f90 { Vec::new() } else { components(rank, call, &constructor) };
+        add(rank, call, handle, constructor, &components);
+    }
+    code
+}
+
+/// For calls that hand out datatypes which already exist. Some libraries give the old handle again,
+/// others a copy, and either way the program frees it.
+pub fn adopt(rank: &Rank, call: &Invocation, run: impl FnOnce() -> c_int) -> c_int {
+    let code = run();
+    if code != SUCCESS {
+        return code;
+    }
+    let wide = rank.format.wide();
+    if call.spec().kind == Kind::FileView {
+        let [_, _, etype, filetype, ..] = call.positional();
+        for handle in [etype, filetype].into_iter().filter_map(|given| given.handle_at(0, wide)) {
+            if !handles::add_copy(&mut rank.objects().store, handle) {
+                add(rank, call, handle, Constructor::Opaque, &[]);
+            }
+        }
+    } else if let Some(whole) = object_handle(rank.format, call).and_then(|handle| stored(rank, look_up(handle).id())) {
+        for (position, component) in whole.components.iter().enumerate() {
+            let handle = call.get(Role::New).and_then(|given| given.handle_at(position, wide));
+            let (Some(handle), TypeRef::Derived(id)) = (handle, component) else { continue };
+            let size = stored(rank, RawId(id.0)).map_or(-1, |component| component.size);
+            let store = &mut rank.objects().store;
+            if !handles::add_copy(store, handle) {
+                store.hold(RawId(id.0));
+                handles::bind(store, handle, RawId(id.0), size);
+            }
+        }
+    }
+    code
+}
+
+fn stored(rank: &Rank, id: RawId) -> Option<Datatype> {
+    match rank.region.object(id)? {
+        Object::Datatype(datatype) => Some(datatype),
+        Object::Communicator(_) => None,
+    }
+}
+
+fn add(rank: &Rank, call: &Invocation, handle: u64, constructor: Constructor, components: &[RawId]) {
+    let Some((size, lower_bound, extent)) = rank.queries.measure(handle) else {
+        return rank.region.count_loss(Loss::Objects);
+    };
+    let store = &mut rank.objects().store;
+    let parts: Vec<u64> = components.iter().map(|id| store.fingerprint(*id).unwrap_or(id.0.into())).collect();
+    let datatype = Datatype {
+        fingerprint: fingerprint((&constructor, parts, size, lower_bound, extent)),
+        name: None,
+        origin: objects::origin(call),
+        size,
+        lower_bound,
+        extent,
+        constructor,
+        components: components.iter().map(|id| id.as_type()).collect(),
+    };
+    let id = store.insert(&Object::Datatype(datatype));
+    handles::bind(store, handle, id, size);
+}
+
+fn components(rank: &Rank, call: &Invocation, constructor: &Constructor) -> Vec<RawId> {
+    let arguments = call.positional();
+    // The old type comes just before the new one, except in `MPI_Type_create_resized`.
+    let position = if *constructor == Constructor::Resized { 0 } else { call.spec().arity.saturating_sub(2) };
+    let Some(old) = arguments.get(position) else { return Vec::new() };
+    let id = |handle: Option<u64>| handle.map_or(RawId::UNKNOWN, |handle| look_up(handle).id());
+    match constructor {
+        Constructor::Struct { blocks } => {
+            (0..blocks.kept.len()).map(|at| id(old.handle_at(at, rank.format.wide()))).collect()
+        }
+        Constructor::Opaque => Vec::new(),
+        _ => vec![id(Some(old.word() & rank.format.mask))],
+    }
+}
+
+fn constructor(constants: Constants, call: &Invocation, combiner: Combiner) -> Option<Constructor> {
+    let wide = call.spec().wide;
+    let arguments = call.positional();
+    let [first, second, third, ..] = arguments;
+    let unit = match combiner {
+        Combiner::Hvector | Combiner::Hindexed | Combiner::HindexedBlock | Combiner::Struct => Unit::Bytes,
+        _ => Unit::Elements,
+    };
+    let wide_offsets = wide || unit == Unit::Bytes;
+    let blocks = |length: &dyn Fn(usize) -> Option<i64>| {
+        let count = u64::try_from(first.number(wide)).ok()?;
+        let block = |at| Some(Block { length: length(at)?, displacement: third.number_at(at, wide_offsets)? });
+        Some(Blocks { count, kept: (0..Blocks::LIMIT.min(count as usize)).map(block).collect::<Option<_>>()? })
+    };
+    let order = |given: Argument| if given.int() == constants.order_c { Order::C } else { Order::Fortran };
+
+    Some(match combiner {
+        Combiner::Dup => Constructor::Dup,
+        Combiner::Resized => Constructor::Resized,
+        Combiner::Contiguous => Constructor::Contiguous { count: first.number(wide) },
+        Combiner::Vector | Combiner::Hvector => {
+            let (count, length, stride) = (first.number(wide), second.number(wide), third.number(wide_offsets));
+            Constructor::Vector { count, length, stride, unit }
+        }
+        Combiner::Indexed | Combiner::Hindexed => {
+            Constructor::Indexed { blocks: blocks(&|at| second.number_at(at, wide))?, unit }
+        }
+        Combiner::IndexedBlock | Combiner::HindexedBlock => {
+            Constructor::Indexed { blocks: blocks(&|_| Some(second.number(wide)))?, unit }
+        }
+        Combiner::Struct => Constructor::Struct { blocks: blocks(&|at| second.number_at(at, wide))? },
+        Combiner::Subarray => {
+            let [count, sizes, subsizes, starts, given_order, ..] = arguments;
+            let slice = |at| {
+                let [size, subsize, start] = [sizes, subsizes, starts].map(|array| array.number_at(at, wide));
+                Some(Slice { size: size?, subsize: subsize?, start: start? })
+            };
+            let dimensions = (0..count.int().try_into().ok()?).map(slice).collect::<Option<_>>()?;
+            Constructor::Subarray { order: order(given_order), dimensions }
+        }
+        Combiner::Darray => {
+            let [processes, rank, count, sizes, distributions, dargs, grid, given_order, ..] = arguments;
+            let dimension = |at| {
+                Some(Distributed {
+                    size: sizes.number_at(at, wide)?,
+                    distribution: match distributions.int_at(at)? {
+                        given if given == constants.distribute_block => Distribution::Block,
+                        given if given == constants.distribute_cyclic => Distribution::Cyclic,
+                        _ => Distribution::None,
+                    },
+                    argument: dargs.int_at(at).filter(|given| *given != constants.default_darg).map(i64::from),
+                    processes: grid.int_at(at)?.into(),
+                })
+            };
+            let dimensions = (0..count.int().try_into().ok()?).map(dimension).collect::<Option<_>>()?;
+            let (processes, rank) = (processes.int().into(), rank.int().into());
+            Constructor::Darray { order: order(given_order), processes, rank, dimensions }
+        }
+        Combiner::F90Real => Constructor::F90Real { precision: first.int(), range: second.int() },
+        Combiner::F90Complex => Constructor::F90Complex { precision: first.int(), range: second.int() },
+        Combiner::F90Integer => Constructor::F90Integer { range: first.int() },
+    })
+}

@@ -1,0 +1,142 @@
+//! Calls that return at once with a yes or a no. A loop of them that keeps failing takes one ring entry
+//! per distinct poll, however long it runs, and repeating a poll only counts.
+
+use std::cell::Cell;
+use std::ffi::c_int;
+
+use mpitask_protocol::calls::Role;
+use mpitask_shm::{RawCall, Streak, ThreadSlot};
+
+use super::{Inside, SUCCESS, arguments};
+use crate::entry::{Invocation, Recorder};
+
+/// What makes two polls the same: origin, communicator handle and envelope.
+#[derive(Clone, Copy)]
+pub struct PollKey([u64; 3]);
+
+impl PollKey {
+    #[inline(always)]
+    pub fn of(recorder: Recorder, call: &Invocation) -> Self {
+        Self([
+            RawCall::origin(call.function, call.site),
+            arguments::comm_handle(recorder.format(), call).unwrap_or(0),
+            arguments::envelope(call, Role::Peer, Role::Tag).envelope(),
+        ])
+    }
+
+    #[inline(always)]
+    fn is(self, Self([origin, comm, envelope]): Self) -> bool {
+        self.0[0] == origin && self.0[1] == comm && self.0[2] == envelope
+    }
+}
+
+#[repr(C)]
+pub struct PollLoop {
+    /// The serial number of the loop's newest entry. Once the thread's is higher, the loop is over.
+    newest: Cell<u64>,
+    latest: Cell<PollKey>,
+    latest_serial: Cell<u64>,
+    streak: Cell<Streak>,
+    keys: [Cell<PollKey>; Streak::LIMIT as usize],
+}
+
+impl PollLoop {
+    #[inline(always)]
+    pub fn end(&self, slot: &ThreadSlot) {
+        self.newest.set(u64::MAX);
+        slot.set_streak(Streak::default());
+    }
+}
+
+impl Recorder {
+    #[inline(always)]
+    fn is_looping(self) -> bool {
+        self.local.polls.newest.get() == self.local.serial.get()
+    }
+
+    /// The entry that already stands for this poll.
+    #[inline(always)]
+    pub(super) fn earlier_poll(self, key: PollKey) -> Option<u64> {
+        let polls = &self.local.polls;
+        if !self.is_looping() {
+            None
+        } else if polls.latest.get().is(key) {
+            Some(polls.latest_serial.get())
+        } else {
+            let PollKey([origin, comm, envelope]) = key;
+            self.other_poll(origin, comm, envelope)
+        }
+    }
+
+    #[inline(never)]
+    fn other_poll(self, origin: u64, comm: u64, envelope: u64) -> Option<u64> {
+        let (polls, key) = (&self.local.polls, PollKey([origin, comm, envelope]));
+        let streak = polls.streak.get();
+        let found = streak.serials().zip(&polls.keys).find(|(_, known)| known.get().is(key));
+        let serial = match found {
+            Some((serial, _)) => serial,
+            None if streak.length < Streak::LIMIT => return None,
+            None => {
+                self.set_streak(Streak { more: true, ..streak });
+                polls.newest.get()
+            }
+        };
+        polls.latest.set(key);
+        polls.latest_serial.set(serial);
+        Some(serial)
+    }
+
+    fn set_streak(self, streak: Streak) {
+        self.local.polls.streak.set(streak);
+        self.slot().set_streak(streak);
+    }
+
+    #[inline(always)]
+    pub(super) fn enter_poll(self, call: &Invocation, key: PollKey, earlier: Option<u64>) -> Inside {
+        let serial = match earlier {
+            Some(serial) => serial,
+            None => self.new_poll(key, &arguments::describe(self.format(), call)),
+        };
+        self.reenter(serial)
+    }
+
+    #[inline(never)]
+    fn new_poll(self, key: PollKey, call: &RawCall) -> u64 {
+        let (polls, serial) = (&self.local.polls, self.next_serial());
+        let going_on = Some(polls.streak.get()).filter(|streak| self.is_looping() && streak.length > 0);
+        let streak = going_on.unwrap_or(Streak { first: serial, length: 0, more: false });
+        if let Some(known) = polls.keys.get(usize::from(streak.length)) {
+            known.set(key);
+        }
+        self.local.serial.set(serial);
+        polls.newest.set(serial);
+        polls.latest.set(key);
+        polls.latest_serial.set(serial);
+        self.slot().write_poll(serial, call);
+        self.set_streak(Streak { length: streak.length + 1, ..streak });
+        serial
+    }
+
+    /// Counts a poll that failed, or ends the loop. Says whether it failed.
+    #[inline(always)]
+    pub(super) fn finish_poll(self, call: &Invocation, inside: &Inside, code: c_int) -> bool {
+        let answer = call.get(Role::Flag).or(call.get(Role::Outcount));
+        let failed = code == SUCCESS && answer.and_then(|answer| answer.int_at(0)) == Some(0);
+        if failed && self.is_looping() {
+            inside.slot.count_failure(inside.serial);
+        } else {
+            self.local.polls.end(inside.slot);
+        }
+        failed
+    }
+}
+
+/// A poll that involves no request.
+#[inline(always)]
+pub fn probe(recorder: Recorder, call: &Invocation) -> c_int {
+    let key = PollKey::of(recorder, call);
+    let inside = recorder.enter_poll(call, key, recorder.earlier_poll(key));
+    let code = call.forward();
+    recorder.finish_poll(call, &inside, code);
+    code
+}

@@ -1,0 +1,122 @@
+//! Enters requests in the table, and finds them again.
+
+use std::ffi::c_int;
+use std::sync::atomic::Ordering::Relaxed;
+
+use mpitask_protocol::calls::{Kind, Role};
+use mpitask_protocol::snapshot::{Loss, RequestState};
+use mpitask_shm::{Mark, RawCall, RequestSlot, Table};
+
+use super::SUCCESS;
+use crate::entry::{Argument, Invocation, Recorder};
+use crate::rank::CONCURRENT;
+
+/// The requests that a call is given.
+#[derive(Clone, Copy)]
+pub struct Handles {
+    array: Option<Argument>,
+    /// The one that is passed by value.
+    single: Option<u64>,
+    pub length: usize,
+    wide: bool,
+}
+
+impl Handles {
+    #[inline(always)]
+    pub fn of(recorder: Recorder, call: &Invocation) -> Self {
+        Self {
+            array: call.get(Role::Requests),
+            single: call.get(Role::Polled).map(|request| request.word() & recorder.format().mask),
+            length: call.get(Role::Length).map_or(1, |length| length.int().max(0) as usize),
+            wide: recorder.format().wide(),
+        }
+    }
+
+    #[inline(always)]
+    pub fn at(&self, position: usize) -> Option<u64> {
+        match self.array {
+            Some(array) => array.handle_at(position, self.wide),
+            None => self.single,
+        }
+    }
+}
+
+/// Enters the request that `call` has made, if it makes one.
+#[inline(always)]
+pub fn remember(recorder: Recorder, call: &Invocation, described: &RawCall, maker: Mark) {
+    let (spec, format) = (call.spec(), recorder.format());
+    let Some(handle) = call.get(Role::Request).and_then(|request| request.handle_at(0, format.wide())) else { return };
+    if format.is_inert(handle) {
+        return;
+    }
+    let home = recorder.region().requests.home(handle);
+    let slot = if Table::try_claim(home, handle, CONCURRENT.load(Relaxed)) {
+        Some(home)
+    } else {
+        let is_own = spec.persistent || spec.kind == Kind::Recv && described.transfer.peer != format.proc_null;
+        claim(recorder, handle, is_own)
+    };
+    if let Some(slot) = slot {
+        slot.fill(maker, described, spec.persistent);
+    }
+}
+
+/// A handle that is already entered is one that the library shares among requests that are complete
+/// at once, unless the new request is of a kind that always has its own.
+#[inline(never)]
+fn claim(recorder: Recorder, handle: u64, is_own: bool) -> Option<&'static RequestSlot> {
+    let region = recorder.region();
+    let entered = region.requests.find(handle, |slot| slot.is_idle_entry_of(handle));
+    if let Some(slot) = entered {
+        if !is_own {
+            slot.make_shared();
+        }
+        return is_own.then_some(slot);
+    }
+    let slot = region.requests.place(handle, |slot| Table::try_claim(slot, handle, CONCURRENT.load(Relaxed)));
+    if slot.is_none() {
+        region.count_loss(Loss::Requests);
+    }
+    slot
+}
+
+/// The entry of a request that the program holds. One that some call is waiting for is not it: the
+/// library has completed that one and reused its handle.
+#[inline(always)]
+pub fn find(recorder: Recorder, handle: u64, asker: Mark) -> Option<&'static RequestSlot> {
+    let home = recorder.region().requests.home(handle);
+    if home.is_idle_entry_of(handle) { Some(home) } else { search(recorder, handle, asker) }
+}
+
+#[inline(never)]
+fn search(recorder: Recorder, handle: u64, asker: Mark) -> Option<&'static RequestSlot> {
+    let region = recorder.region();
+    // A call of this thread's that was left by `longjmp` never let go.
+    let abandoned = |slot: &RequestSlot| slot.holder().is_some_and(|by| by.thread() == asker.thread() && by != asker);
+    let found = (region.requests.find(handle, |slot| slot.is_idle_entry_of(handle)))
+        .or_else(|| region.requests.find(handle, abandoned));
+    if found.is_none() {
+        region.count_loss(Loss::UnknownRequests);
+    }
+    found
+}
+
+/// `MPI_Start`, `MPI_Startall` and `MPI_Cancel`.
+#[inline(always)]
+pub fn change_state(recorder: Recorder, call: &Invocation) -> c_int {
+    let inside = recorder.enter(&super::arguments::describe(recorder.format(), call));
+    let code = call.forward();
+    let handles = Handles::of(recorder, call);
+    for position in 0..if code == SUCCESS { handles.length } else { 0 } {
+        let handle = handles.at(position).filter(|handle| !recorder.format().is_inert(*handle));
+        let Some(slot) = handle.and_then(|handle| find(recorder, handle, recorder.mark(inside.serial))) else {
+            continue;
+        };
+        if call.spec().kind == Kind::Start {
+            slot.set_state(RequestState::Active);
+        } else if slot.state() == RequestState::Active {
+            slot.set_state(RequestState::Cancelling);
+        }
+    }
+    code
+}

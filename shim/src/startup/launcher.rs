@@ -1,0 +1,65 @@
+//! Which job this process belongs to, and as which rank, going by what its launcher left behind.
+
+use std::ffi::OsString;
+use std::{env, fs};
+
+use mpitask_protocol::fingerprint;
+use mpitask_protocol::ids::{JobId, WorldRank};
+
+use super::system;
+
+pub struct Launch {
+    pub job: JobId,
+    pub rank: Option<WorldRank>,
+    pub size: Option<u32>,
+    pub local_rank: Option<u32>,
+}
+
+/// The variables that may hold rank, size and local rank; the first that is set counts.
+type Variables = [&'static [&'static str]; 3];
+
+const HYDRA: Variables = [&["PMI_RANK", "PMI_ID"], &["PMI_SIZE"], &["MPI_LOCALRANKID"]];
+const PMIX: Variables = [
+    &["PMIX_RANK"],
+    &["OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"],
+    &["OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID"],
+];
+const PALS: Variables = [&["PALS_RANKID"], &["PMI_SIZE"], &["PALS_LOCAL_RANKID"]];
+const FLUX: Variables = [&["FLUX_TASK_RANK"], &["FLUX_JOB_SIZE"], &["FLUX_TASK_LOCAL_ID"]];
+const SLURM: Variables = [&["SLURM_PROCID"], &["SLURM_STEP_NUM_TASKS"], &["SLURM_LOCALID"]];
+
+pub fn number(variable: &str) -> Option<u32> {
+    env::var(variable).ok()?.parse().ok()
+}
+
+pub fn identify() -> Launch {
+    let server = number("PMI_FD").and_then(|descriptor| system::peer_pid(descriptor as i32));
+    let host = nix::unistd::gethostname().unwrap_or_default();
+    let named_by = |first: &str, second: &str| Some(fingerprint((env::var_os(first)?, env::var_os(second))));
+    let in_step = number("SLURM_STEP_NUM_TASKS").is_some_and(|tasks| tasks > 1);
+
+    // Slurm comes late: under an mpirun inside Slurm, its variables describe the launcher's daemons.
+    let candidates = [
+        (server.and_then(hydra_launch), HYDRA),
+        // Open MPI 4's namespace is a short number that repeats; its transport key is random.
+        (named_by("PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports"), PMIX),
+        (named_by("PALS_APID", "PBS_JOBID"), PALS),
+        (named_by("FLUX_JOB_ID", "FLUX_KVS_NAMESPACE"), FLUX),
+        (named_by("SLURM_STEP_ID", "SLURM_JOB_ID").filter(|_| in_step), SLURM),
+        (server.map(|pid| fingerprint((&host, pid))).or_else(|| named_by("PMI_PORT", "PMI_JOBID")), HYDRA),
+    ];
+    let launched = candidates.into_iter().find_map(|(id, variables)| Some((id?, variables)));
+    let (id, [rank, size, local_rank]) = match launched {
+        Some((id, variables)) => (id, variables.map(|names| names.iter().copied().find_map(number))),
+        None => (fingerprint((&host, std::process::id())), [None; 3]),
+    };
+    Launch { job: JobId((id ^ id >> 32) as u32), rank: rank.map(WorldRank), size, local_rank }
+}
+
+/// Hydra exports no job id, but its proxy's command line names the launcher and the process group.
+fn hydra_launch(proxy: i32) -> Option<u64> {
+    let command = fs::read(format!("/proc/{proxy}/cmdline")).ok()?;
+    let option = |name: &[u8]| command.split(|byte| *byte == 0).skip_while(|word| *word != name).nth(1);
+    let intel = env::var_os("I_MPI_HYDRA_UUID").map(OsString::into_encoded_bytes);
+    Some(fingerprint((option(b"--control-port").or(intel.as_deref())?, option(b"--pgid"))))
+}

@@ -1,0 +1,116 @@
+//! What happens once, on the way into the first `MPI_Init`: make the region, say who we are, and
+//! hand it to the daemon.
+
+mod agent;
+mod launcher;
+#[allow(unsafe_code)]
+mod system;
+
+use std::collections::BTreeMap;
+use std::env;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::UNIX_EPOCH;
+
+use mpitask_protocol::abi::{self, Abi, PredefinedHandle};
+use mpitask_protocol::environment;
+use mpitask_protocol::predefined::Predefined;
+use mpitask_protocol::snapshot::{Identity, Loss};
+use mpitask_protocol::wire::DaemonKey;
+use mpitask_shm::{RawId, Region, Store, create_region};
+
+use crate::handles::{self, HandleFormat};
+use crate::loader::{self, Library};
+use crate::queries::{self, Queries};
+use crate::rank::{FORKED, Objects, RANK, Rank};
+
+/// `None` if the process runs unmonitored.
+pub fn start() -> Option<&'static Rank> {
+    RANK.get_or_init(register);
+    Rank::get()
+}
+
+fn register() -> Option<Rank> {
+    let library = loader::library()?;
+    let directory = env::var_os(environment::DIR)?;
+    let launch = launcher::identify();
+    let key = DaemonKey::new(nix::unistd::geteuid().as_raw(), directory.as_bytes(), launch.job);
+    let (region, memfd) = create_region(&key.region_name(std::process::id())).ok()?;
+
+    let abi = library.recognise();
+    let program = env::args_os().next().unwrap_or_default();
+    let identity = Identity {
+        name: Path::new(&program).file_name().unwrap_or_default().to_string_lossy().into_owned(),
+        rank: launch.rank,
+        world_size: launch.size,
+        local_rank: launch.local_rank,
+        abi,
+        library: abi.and_then(|_| queries::library_version(library)).unwrap_or_else(|| library.file_name.clone()),
+        started: UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64(),
+        finalized: false,
+    };
+    let mut store = Store::new(region);
+    store.set_identity(&identity);
+    agent::register(key, launch.job, memfd.into());
+    new_rank(library, abi?, region, store, identity)
+}
+
+fn new_rank(
+    library: &Library,
+    abi: Abi,
+    region: &'static Region,
+    mut store: Store,
+    identity: Identity,
+) -> Option<Rank> {
+    extern "C" fn in_forked_child() {
+        FORKED.store(true, Relaxed);
+        crate::entry::forget_thread();
+    }
+    system::after_fork(in_forked_child)?;
+    if !library.redirected {
+        region.count_loss(Loss::OptionalCalls);
+    }
+    for datatype in Predefined::all() {
+        if let Some(handle) = library.handle(abi, datatype.handle()) {
+            handles::bind(&mut store, handle, RawId::predefined(datatype), datatype.size());
+        }
+    }
+    Some(Rank {
+        region,
+        abi,
+        format: handle_format(library, abi)?,
+        queries: Queries::new(library),
+        comm_world: library.handle(abi, abi::COMM_WORLD)?,
+        comm_self: library.handle(abi, abi::COMM_SELF)?,
+        comm_null: library.handle(abi, abi::COMM_NULL)?,
+        datatype_null: library.handle(abi, abi::DATATYPE_NULL)?,
+        group_limit: launcher::number(environment::GROUP_LIMIT),
+        objects: Mutex::new(Objects {
+            store,
+            identity,
+            initialized: false,
+            sessions: Vec::new(),
+            children: BTreeMap::new(),
+            namesakes: BTreeMap::new(),
+        }),
+    })
+}
+
+fn handle_format(library: &Library, abi: Abi) -> Option<HandleFormat> {
+    let constants = abi.constants();
+    let (complete_mask, complete_value) = match abi {
+        // The top two bits of an MPICH handle give its kind, and 01 is built in.
+        Abi::Mpich => (0xc000_0000, 0x4000_0000),
+        _ => (u64::MAX, library.handle(abi, PredefinedHandle("ompi_request_empty", 0, 0)).unwrap_or(0)),
+    };
+    Some(HandleFormat {
+        mask: u64::MAX >> (64 - 8 * constants.handle_size),
+        request_null: library.handle(abi, abi::REQUEST_NULL)?,
+        complete_mask,
+        complete_value,
+        root: constants.root,
+        proc_null: constants.proc_null,
+    })
+}

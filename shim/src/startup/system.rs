@@ -1,0 +1,81 @@
+//! The system calls of start-up that have no safe wrapper.
+
+use std::ffi::{CString, c_char, c_int, c_void};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::ptr;
+
+use nix::fcntl::{FcntlArg, fcntl};
+use nix::sys::signal::{SigSet, SigmaskHow};
+use nix::sys::socket::{getsockopt, sockopt};
+use nix::sys::wait::{WaitPidFlag, waitpid};
+use nix::unistd::Pid;
+
+const STACK_WORDS: usize = 2048;
+
+pub fn after_fork(in_child: extern "C" fn()) -> Option<()> {
+    // SAFETY: the handler stays loaded for the life of the process.
+    (unsafe { libc::pthread_atfork(None, None, Some(in_child as unsafe extern "C" fn())) } == 0).then_some(())
+}
+
+/// The process at the other end of an inherited socket.
+pub fn peer_pid(descriptor: RawFd) -> Option<i32> {
+    // SAFETY: the descriptor is only asked about; if it is not open, the question fails.
+    let socket = (descriptor >= 0).then(|| unsafe { BorrowedFd::borrow_raw(descriptor) })?;
+    getsockopt(&socket, sockopt::PeerCredentials).ok().map(|peer| peer.pid()).filter(|pid| *pid > 0)
+}
+
+/// A program started with a closed stream would otherwise print into our descriptor.
+pub fn above_standard_streams(descriptor: OwnedFd) -> Option<OwnedFd> {
+    if descriptor.as_raw_fd() > 2 {
+        return Some(descriptor);
+    }
+    let copy = fcntl(&descriptor, FcntlArg::F_DUPFD_CLOEXEC(3)).ok()?;
+    // SAFETY: `fcntl` has just made this descriptor, and nothing else owns it.
+    Some(unsafe { OwnedFd::from_raw_fd(copy) })
+}
+
+struct Plan {
+    command: *const *const c_char,
+    variables: *const *const c_char,
+    stdin: RawFd,
+    stack: *mut c_void,
+}
+
+/// Runs `command` as a process that the program cannot notice.
+///
+/// `fork` would run the program's atfork handlers, and any ordinary child would send it SIGCHLD and
+/// turn up in its `wait`. So a helper that shares our memory and has no exit signal starts the
+/// command and ends at once, leaving it an orphan.
+pub fn spawn_orphan(command: &[CString], variables: &[CString], stdin: BorrowedFd) -> Option<()> {
+    const BORROW_MEMORY: c_int = libc::CLONE_VM | libc::CLONE_VFORK;
+
+    extern "C" fn helper(plan: *mut c_void) -> c_int {
+        // SAFETY: `plan` is the `Plan` below, whose owner is suspended until we end.
+        unsafe { libc::clone(execute, (*plan.cast::<Plan>()).stack, BORROW_MEMORY | libc::SIGCHLD, plan) };
+        0
+    }
+
+    extern "C" fn execute(plan: *mut c_void) -> c_int {
+        // SAFETY: as in `helper`. Bare system calls, because the program may have wrapped libc's.
+        unsafe {
+            let plan = &*plan.cast::<Plan>();
+            libc::syscall(libc::SYS_dup3, plan.stdin, 0, 0);
+            libc::syscall(libc::SYS_execve, *plan.command, plan.command, plan.variables);
+        }
+        127
+    }
+
+    let pointers = |strings: &[CString]| strings.iter().map(|text| text.as_ptr()).chain([ptr::null()]).collect();
+    let (command, variables): (Vec<_>, Vec<_>) = (pointers(command), pointers(variables));
+    let mut stacks = [vec![0u128; STACK_WORDS], vec![0u128; STACK_WORDS]];
+    let [helper_stack, stack] = stacks.each_mut().map(|stack| stack.as_mut_ptr_range().end.cast());
+    let mut plan = Plan { command: command.as_ptr(), variables: variables.as_ptr(), stdin: stdin.as_raw_fd(), stack };
+
+    // The program's signal handlers must not run in a process that borrows its memory.
+    let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK).ok()?;
+    // SAFETY: each child has a stack of its own, and this thread is suspended while they use `plan`.
+    let helper = unsafe { libc::clone(helper, helper_stack, BORROW_MEMORY, (&raw mut plan).cast()) };
+    let reaped = (helper > 0).then(|| waitpid(Pid::from_raw(helper), Some(WaitPidFlag::__WALL)));
+    mask.thread_set_mask().ok()?;
+    reaped?.ok().map(drop)
+}

@@ -1,0 +1,102 @@
+//! Records of varying length: encoded values in an arena, each reached through a small cell.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use mpitask_protocol::codec;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::cell::SeqCell;
+
+const ARENA_WORDS: usize = (32 << 20) / 8;
+/// Sizes are powers of two, from 8 words to 1 MiB.
+const SMALLEST_CLASS: u32 = 3;
+const CLASSES: usize = 18;
+
+#[repr(C)]
+pub struct Arena([AtomicU64; ARENA_WORDS]);
+
+/// Where a record lies, how many bytes it has, and a label that says what it is.
+#[repr(C)]
+pub struct RecordCell(SeqCell<2>);
+
+/// The part of the arena that a record occupies.
+#[derive(Clone, Copy, Debug)]
+pub struct Extent {
+    start: u32,
+    class: u8,
+}
+
+impl Extent {
+    pub fn bytes(self) -> usize {
+        8 << self.class
+    }
+}
+
+/// The writer's private knowledge of which parts of the arena are in use.
+#[derive(Default)]
+pub struct Allocator {
+    used: usize,
+    free: [Vec<u32>; CLASSES],
+    stamp: u64,
+}
+
+impl Allocator {
+    /// Points `cell` to a copy of `value`. `None`, with the cell unchanged, if there is no room.
+    pub fn write(&mut self, arena: &Arena, cell: &RecordCell, label: u64, value: &impl Serialize) -> Option<Extent> {
+        let mut bytes = codec::encode(value).ok()?;
+        let length = bytes.len();
+        bytes.resize(length.next_multiple_of(8), 0);
+        let extent = self.allocate(bytes.len() / 8)?;
+        for (word, chunk) in arena.0.get(extent.start as usize..)?.iter().zip(bytes.as_chunks().0) {
+            word.store(u64::from_le_bytes(*chunk), Relaxed);
+        }
+        self.stamp += 1;
+        cell.0.write(self.stamp, |words| {
+            words[0].store((length as u64) << 32 | u64::from(extent.start), Relaxed);
+            words[1].store(label, Relaxed);
+        });
+        Some(extent)
+    }
+
+    fn allocate(&mut self, words: usize) -> Option<Extent> {
+        let class = words.next_power_of_two().ilog2().max(SMALLEST_CLASS) as u8;
+        if let Some(start) = self.free.get_mut(usize::from(class))?.pop() {
+            return Some(Extent { start, class });
+        }
+        let start = self.used as u32;
+        self.used = Some(self.used + (1 << class)).filter(|end| *end <= ARENA_WORDS)?;
+        Some(Extent { start, class })
+    }
+
+    /// The cell that pointed to `extent` must have been cleared or rewritten.
+    pub fn free(&mut self, extent: Extent) {
+        self.free[usize::from(extent.class)].push(extent.start);
+    }
+}
+
+impl RecordCell {
+    pub fn clear(&self) {
+        self.0.clear();
+    }
+
+    pub fn label(&self) -> Option<u64> {
+        self.0.read(|_, [_, label]| label)
+    }
+
+    /// The record, if there is one whose label `accept` takes.
+    pub fn read<T: DeserializeOwned>(&self, arena: &Arena, accept: impl Fn(u64) -> bool) -> Option<T> {
+        let copy = |_, [place, label]: [u64; 2]| {
+            let (start, length) = (place as u32 as usize, (place >> 32) as usize);
+            if !accept(label) || length > 8 << (CLASSES - 1) {
+                return None;
+            }
+            let words = arena.0.get(start..start + length.div_ceil(8))?;
+            Some(words.iter().flat_map(|word| word.load(Relaxed).to_le_bytes()).collect::<Vec<u8>>())
+        };
+        // A rewrite takes nanoseconds, so a reader that meets one tries again.
+        let bytes = (0..4).find_map(|_| self.0.read(copy))??;
+        codec::decode(&bytes).ok()
+    }
+}

@@ -1,0 +1,137 @@
+//! A call's arguments as the hot path stores them: unconverted, and packed into few words.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use mpitask_protocol::abi::Abi;
+use mpitask_protocol::calls::Function;
+use mpitask_protocol::datatype::TypeRef;
+use mpitask_protocol::ids::{ObjectId, Site};
+use mpitask_protocol::predefined::Predefined;
+use mpitask_protocol::snapshot::{Call, Transfer};
+
+pub const CALL_WORDS: usize = 7;
+const HAS_SECOND: u64 = 1 << 15;
+
+/// An object's slot in the low half and that slot's generation in the high half. Generation 0
+/// holds the predefined datatypes and the two constants.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct RawId(pub u32);
+
+impl RawId {
+    pub const ABSENT: Self = Self(0);
+    pub const UNKNOWN: Self = Self(0xffff);
+
+    pub fn predefined(datatype: Predefined) -> Self {
+        Self(u32::from(datatype.id()) + 1)
+    }
+
+    pub(crate) fn new(slot: u16, generation: u16) -> Self {
+        Self(u32::from(generation) << 16 | u32::from(slot))
+    }
+
+    /// `None` unless this names a stored object.
+    #[inline(always)]
+    pub fn slot(self) -> Option<usize> {
+        (self.0 > 0xffff).then_some(self.0 as usize & 0xffff)
+    }
+
+    pub fn as_type(self) -> TypeRef {
+        if self.slot().is_some() {
+            return TypeRef::Derived(ObjectId(self.0));
+        }
+        let id = u8::try_from(self.0.wrapping_sub(1)).ok();
+        id.and_then(Predefined::from_id).map_or(TypeRef::Unknown, TypeRef::Predefined)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RawTransfer {
+    pub peer: i32,
+    pub tag: i32,
+    pub count: i64,
+    pub datatype: RawId,
+}
+
+impl RawTransfer {
+    pub const ABSENT: Self = Self { peer: i32::MIN, tag: i32::MIN, count: i64::MIN, datatype: RawId::ABSENT };
+
+    #[inline(always)]
+    pub fn envelope(&self) -> u64 {
+        pair(self.peer as u32, self.tag as u32)
+    }
+
+    fn unpack(envelope: u64, count: u64, datatype: u32) -> Self {
+        Self { peer: envelope as i32, tag: (envelope >> 32) as i32, count: count as i64, datatype: RawId(datatype) }
+    }
+
+    fn interpret(self, abi: Abi) -> Transfer {
+        Transfer {
+            peer: (self.peer != Self::ABSENT.peer).then(|| abi.peer(self.peer)),
+            tag: (self.tag != Self::ABSENT.tag).then(|| abi.tag(self.tag)),
+            count: (self.count != Self::ABSENT.count).then_some(self.count),
+            datatype: (self.datatype != RawId::ABSENT).then(|| self.datatype.as_type()),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RawCall {
+    pub function: Function,
+    pub site: usize,
+    pub comm: RawId,
+    pub transfer: RawTransfer,
+    pub second: Option<RawTransfer>,
+}
+
+#[inline(always)]
+fn pair(low: u32, high: u32) -> u64 {
+    u64::from(high) << 32 | u64::from(low)
+}
+
+impl RawCall {
+    /// Site and function in one word: code addresses have at most 48 bits.
+    #[inline(always)]
+    pub fn origin(function: Function, site: usize) -> u64 {
+        (site as u64) << 16 | u64::from(function.id())
+    }
+
+    #[inline(always)]
+    pub(crate) fn store(&self, words: &[AtomicU64; CALL_WORDS]) {
+        let has_second = if self.second.is_some() { HAS_SECOND } else { 0 };
+        words[0].store(Self::origin(self.function, self.site) | has_second, Relaxed);
+        words[1].store(pair(self.comm.0, self.transfer.datatype.0), Relaxed);
+        words[2].store(self.transfer.envelope(), Relaxed);
+        words[3].store(self.transfer.count as u64, Relaxed);
+        if let Some(second) = self.second {
+            words[4].store(second.envelope(), Relaxed);
+            words[5].store(second.count as u64, Relaxed);
+            words[6].store(second.datatype.0.into(), Relaxed);
+        }
+    }
+
+    /// `None` if the words name no function.
+    pub(crate) fn unpack(words: [u64; CALL_WORDS]) -> Option<Self> {
+        Some(Self {
+            function: Function::from_id((words[0] & (HAS_SECOND - 1)) as u16)?,
+            site: (words[0] >> 16) as usize,
+            comm: RawId(words[1] as u32),
+            transfer: RawTransfer::unpack(words[2], words[3], (words[1] >> 32) as u32),
+            second: (words[0] & HAS_SECOND != 0).then(|| RawTransfer::unpack(words[4], words[5], words[6] as u32)),
+        })
+    }
+
+    pub(crate) fn objects(&self) -> [RawId; 3] {
+        [self.comm, self.transfer.datatype, self.second.map_or(RawId::ABSENT, |second| second.datatype)]
+    }
+
+    pub(crate) fn interpret(&self, abi: Abi) -> Call {
+        Call {
+            function: self.function,
+            site: Site(self.site as u64),
+            comm: (self.comm != RawId::ABSENT).then_some(ObjectId(self.comm.0)),
+            transfer: self.transfer.interpret(abi),
+            second: self.second.map(|second| second.interpret(abi)),
+        }
+    }
+}

@@ -1,0 +1,25 @@
+//! The memory that a rank shares with its daemon.
+//!
+//! The rank writes and never waits; the daemon reads and trusts nothing, since a faulty program can
+//! scribble anywhere. Every word is atomic, all zeros is the empty state, and pages that are never
+//! touched cost nothing.
+
+mod arena;
+mod call;
+mod cell;
+mod mapping;
+mod objects;
+mod reader;
+mod region;
+mod requests;
+mod table;
+mod threads;
+
+pub use call::{RawCall, RawId, RawTransfer};
+pub use mapping::{Mapping, create_region};
+pub use objects::{Object, Store};
+pub use reader::Timing;
+pub use region::Region;
+pub use requests::{Mark, RequestSlot};
+pub use table::{Slot, Table};
+pub use threads::{Pulse, Streak, ThreadSlot};

@@ -1,0 +1,56 @@
+//! Making a region and mapping it: the only unsafe code of this crate.
+#![allow(unsafe_code)]
+
+use std::fs::File;
+use std::io;
+
+use memmap2::{Advice, MmapOptions, MmapRaw};
+use nix::fcntl::{FcntlArg, SealFlag, fcntl};
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use nix::sys::resource::{Resource, getrlimit};
+
+use crate::region::Region;
+
+const SIZE: u64 = size_of::<Region>() as u64;
+
+/// Makes this process's region, which stays mapped for good, and the memfd behind it.
+pub fn create_region(name: &str) -> io::Result<(&'static Region, File)> {
+    // Growing a memfd past `ulimit -f` raises SIGXFSZ, which would end the job.
+    if getrlimit(Resource::RLIMIT_FSIZE)?.0 < SIZE {
+        return Err(io::ErrorKind::FileTooLarge.into());
+    }
+    let file = File::from(memfd_create(name, MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING)?);
+    file.set_len(SIZE)?;
+    fcntl(&file, FcntlArg::F_ADD_SEALS(SealFlag::F_SEAL_SHRINK | SealFlag::F_SEAL_GROW | SealFlag::F_SEAL_SEAL))?;
+    let mapping = Mapping::new(MmapRaw::map_raw(&file)?);
+    let region = Box::leak(Box::new(mapping)).region();
+    region.initialize();
+    Ok((region, file))
+}
+
+/// A daemon's read-only view of a region.
+pub struct Mapping(MmapRaw);
+
+impl Mapping {
+    /// Fails unless `file` is a memfd of the right size that cannot shrink under the reader.
+    pub fn open(file: &File) -> io::Result<Self> {
+        let seals = SealFlag::from_bits_truncate(fcntl(file, FcntlArg::F_GET_SEALS)?);
+        if !seals.contains(SealFlag::F_SEAL_SHRINK) || file.metadata()?.len() != SIZE {
+            return Err(io::ErrorKind::InvalidData.into());
+        }
+        Ok(Self::new(MmapOptions::new().map_raw_read_only(file)?))
+    }
+
+    fn new(map: MmapRaw) -> Self {
+        // Both only save memory: a core dump or a huge page would fill in what is sparse.
+        let _ = map.advise(Advice::DontDump);
+        let _ = map.advise(Advice::NoHugePage);
+        Self(map)
+    }
+
+    pub fn region(&self) -> &Region {
+        // SAFETY: the mapping is page-aligned, as long as a `Region`, and sealed against shrinking.
+        // A `Region` is all atomics, so any bytes are valid and the rank may write as we read.
+        unsafe { &*self.0.as_ptr().cast::<Region>() }
+    }
+}

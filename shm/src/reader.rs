@@ -1,0 +1,148 @@
+//! Reads a region into [`Books`], while the rank goes on writing.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use mpitask_protocol::abi::Abi;
+use mpitask_protocol::calls::Kind;
+use mpitask_protocol::datatype::{Constructor, TypeRef};
+use mpitask_protocol::ids::ObjectId;
+use mpitask_protocol::snapshot::{Activity, Books, Call, Identity, Loss, Poll, Request, Thread};
+use mpitask_protocol::wire::Query;
+
+use crate::call::RawId;
+use crate::objects::{ALWAYS_SENT, Object};
+use crate::region::{COUNTED_LOSSES, Region, used};
+use crate::requests::SeenRequest;
+use crate::threads::{Pulse, ThreadSlot};
+
+/// How often a read is repeated because the thread moved on meanwhile.
+const ATTEMPTS: usize = 8;
+
+/// What only someone with a clock can say about a thread.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Timing {
+    pub seconds: f64,
+    /// Its polls are still going on.
+    pub polling: bool,
+}
+
+struct SeenThread {
+    slot: usize,
+    /// The serial numbers of the calls in `thread.activity`.
+    serials: std::ops::Range<u64>,
+    thread: Thread,
+}
+
+impl Region {
+    pub fn identity(&self) -> Option<Identity> {
+        self.identity.read(&self.arena, |_| true)
+    }
+
+    /// `timing` is asked about each thread, by the number of its slot.
+    pub fn books(&self, abi: Abi, query: &Query, mut timing: impl FnMut(usize, Pulse) -> Timing) -> Books {
+        let mut books = Books::default();
+        for (loss, count) in COUNTED_LOSSES.into_iter().zip(&self.losses) {
+            books.losses.extend(Some((loss, count.load(Relaxed))).filter(|(_, count)| *count > 0));
+        }
+        let mut threads = Vec::new();
+        for (number, slot) in self.threads().iter().enumerate().filter(|(_, slot)| slot.pulse().tid != 0) {
+            let mut read = |_| read_thread(number, slot, abi, &mut timing);
+            let before = slot.pulse().serial;
+            threads.push((0..ATTEMPTS).find_map(&mut read).unwrap_or_else(|| {
+                // A thread that outruns the reader is busy; one that stands still should be readable.
+                let pulse = slot.pulse();
+                if pulse.serial == before && pulse.streak.is_none() {
+                    books.losses.insert(Loss::Damage, 1);
+                }
+                seen_thread(number, pulse, 0..0, Activity::Outside, 0.0)
+            }));
+        }
+        self.add_requests(&mut books, &mut threads, abi);
+        books.threads = threads.into_iter().map(|seen| seen.thread).collect();
+        self.add_objects(&mut books, query);
+        if query.modules {
+            let cells = used(&self.modules, &self.modules_used);
+            books.modules = cells.iter().filter_map(|cell| cell.read(&self.arena, |_| true)).collect();
+        }
+        books
+    }
+
+    fn add_requests(&self, books: &mut Books, threads: &mut [SeenThread], abi: Abi) {
+        let takes_requests = |call: &Call| matches!(call.function.spec().kind, Kind::Wait | Kind::Test | Kind::Peek);
+        if !threads.iter().flat_map(|seen| seen.thread.activity.calls()).any(takes_requests) {
+            return;
+        }
+        let mut requests: Vec<SeenRequest> = self.requests.occupied().filter_map(|slot| slot.read()).collect();
+        requests.sort_unstable_by_key(|request| (request.maker.thread(), request.maker));
+        for SeenRequest { call, state, waiter, .. } in requests {
+            let waits = |seen: &&mut SeenThread| {
+                seen.slot == usize::from(waiter.thread()) && seen.serials.contains(&waiter.serial())
+            };
+            if let Some(seen) = threads.iter_mut().find(waits) {
+                seen.thread.requests.push(books.requests.len() as u32);
+                books.requests.push(Request { call: call.interpret(abi), state });
+            }
+        }
+    }
+
+    fn add_objects(&self, books: &mut Books, query: &Query) {
+        let derived = |datatype| match datatype {
+            TypeRef::Derived(id) => Some(id),
+            _ => None,
+        };
+        let labels = used(&self.objects, &self.objects_used).iter().filter_map(|cell| cell.label());
+        let mut wanted: Vec<ObjectId> =
+            labels.filter(|label| label & ALWAYS_SENT != 0).map(|label| ObjectId(label as u32)).collect();
+        wanted.extend(books.calls().flat_map(|call| call.datatypes().filter_map(derived).chain(call.comm)));
+
+        while let Some(id) = wanted.pop() {
+            if books.communicators.contains_key(&id) || books.datatypes.contains_key(&id) {
+                continue;
+            }
+            match self.object(RawId(id.0)) {
+                Some(Object::Communicator(communicator)) => _ = books.communicators.insert(id, communicator),
+                Some(Object::Datatype(mut datatype)) => {
+                    if !query.definitions {
+                        (datatype.constructor, datatype.components) = (Constructor::Opaque, Vec::new());
+                    }
+                    wanted.extend(datatype.components.iter().copied().filter_map(derived));
+                    books.datatypes.insert(id, datatype);
+                }
+                None => {}
+            }
+        }
+    }
+}
+
+fn read_thread(
+    number: usize,
+    slot: &ThreadSlot,
+    abi: Abi,
+    timing: &mut impl FnMut(usize, Pulse) -> Timing,
+) -> Option<SeenThread> {
+    let pulse = slot.pulse();
+    // Copied before the clock is asked, while the entry is still fresh.
+    let current = if pulse.inside { Some(slot.call(pulse.serial)?) } else { None };
+    let Timing { seconds, polling } = timing(number, pulse);
+    let (serials, activity) = match (pulse.streak.filter(|_| polling), current) {
+        (Some(streak), _) => {
+            let poll = |serial| slot.poll(serial).map(|(call, failures)| Poll { call: call.interpret(abi), failures });
+            let polls = streak.serials().map(poll).collect::<Option<_>>()?;
+            (streak.serials(), Activity::Polling { polls, more: streak.more })
+        }
+        (None, Some(call)) => (pulse.serial..pulse.serial + 1, Activity::Inside(call.interpret(abi))),
+        (None, None) => (0..0, Activity::Outside),
+    };
+    Some(seen_thread(number, pulse, serials, activity, seconds))
+}
+
+fn seen_thread(
+    slot: usize,
+    pulse: Pulse,
+    serials: std::ops::Range<u64>,
+    activity: Activity,
+    seconds: f64,
+) -> SeenThread {
+    let serial = pulse.streak.map_or(pulse.serial, |streak| streak.first);
+    SeenThread { slot, serials, thread: Thread { tid: pulse.tid, serial, activity, seconds, requests: Vec::new() } }
+}

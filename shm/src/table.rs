@@ -1,0 +1,108 @@
+//! A hash table without locks, resizing or tombstones that touches little memory while it is nearly
+//! empty.
+//!
+//! It is four tables of growing size. A key may live in a short window of each, and goes to the first
+//! window with room, so the large levels stay untouched until the small ones are crowded.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+/// For each level, log2 of its size and the length of a key's window.
+const LEVELS: [(u32, usize); 4] = [(8, 8), (12, 8), (15, 8), (18, 48)];
+const SLOTS: usize = start_of(LEVELS.len());
+
+const fn start_of(level: usize) -> usize {
+    if level == 0 { 0 } else { start_of(level - 1) + (1 << LEVELS[level - 1].0) }
+}
+
+const STARTS: [usize; LEVELS.len() + 1] = [start_of(0), start_of(1), start_of(2), start_of(3), SLOTS];
+
+pub trait Slot: Sized {
+    /// 0 in a free slot.
+    fn key(&self) -> &AtomicU64;
+}
+
+#[repr(C)]
+pub struct Table<S> {
+    /// The deepest level that has ever held a key.
+    depth: AtomicU32,
+    slots: [S; SLOTS],
+}
+
+#[inline(always)]
+fn position(key: u64, bits: u32) -> usize {
+    (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - bits)) as usize
+}
+
+impl<S: Slot> Table<S> {
+    pub const SLOTS: usize = SLOTS;
+
+    /// For a table outside a region.
+    pub const fn new(slots: [S; SLOTS]) -> Self {
+        Self { depth: AtomicU32::new(0), slots }
+    }
+
+    /// Where `key` usually is. Hot paths look here inline, and call [`Self::find`] only on a miss.
+    #[inline(always)]
+    pub fn home(&self, key: u64) -> &S {
+        &self.slots[position(key, LEVELS[0].0)]
+    }
+
+    fn depth(&self) -> usize {
+        (self.depth.load(Relaxed) as usize).min(LEVELS.len() - 1)
+    }
+
+    fn window(&self, key: u64, level: usize) -> impl Iterator<Item = &S> {
+        let (bits, length) = LEVELS[level];
+        let first = position(key, bits);
+        (first..first + length).map(move |at| &self.slots[STARTS[level] + (at & ((1 << bits) - 1))])
+    }
+
+    /// The first slot with `key` that `accept` takes. A key may be present more than once.
+    pub fn find(&self, key: u64, accept: impl Fn(&S) -> bool) -> Option<&S> {
+        if key == 0 {
+            return None;
+        }
+        (0..=self.depth())
+            .find_map(|level| self.window(key, level).find(|slot| slot.key().load(Acquire) == key && accept(slot)))
+    }
+
+    /// Takes `slot` for `key` if it is free. `racing` says that other threads may try the same.
+    #[inline(always)]
+    pub fn try_claim(slot: &S, key: u64, racing: bool) -> bool {
+        if slot.key().load(Acquire) != 0 {
+            return false;
+        }
+        if racing {
+            return slot.key().compare_exchange(0, key, Acquire, Relaxed).is_ok();
+        }
+        slot.key().store(key, Relaxed);
+        true
+    }
+
+    /// Offers `take` each slot where `key` may live, until it takes one. `None` if the table is full.
+    pub fn place(&self, key: u64, take: impl Fn(&S) -> bool) -> Option<&S> {
+        (0..LEVELS.len()).find_map(|level| {
+            if level > self.depth() {
+                self.depth.fetch_max(level as u32, Relaxed);
+            }
+            self.window(key, level).find(|slot| take(slot))
+        })
+    }
+
+    /// The slots that hold a key. Levels never used are not read, since reading would allocate them.
+    pub fn occupied(&self) -> impl Iterator<Item = &S> {
+        self.slots[..STARTS[self.depth() + 1]].iter().filter(|slot| slot.key().load(Acquire) != 0)
+    }
+
+    /// A slot's number, for links between slots.
+    #[inline(always)]
+    pub fn offset_of(&self, slot: &S) -> u32 {
+        ((std::ptr::from_ref(slot).addr() - self.slots.as_ptr().addr()) / size_of::<S>()) as u32
+    }
+
+    #[inline(always)]
+    pub fn at(&self, offset: u32) -> Option<&S> {
+        self.slots.get(offset as usize)
+    }
+}

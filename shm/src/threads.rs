@@ -1,0 +1,132 @@
+//! Each thread's calls: a ring of the latest ones, of which one is current.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+use crate::call::{CALL_WORDS, RawCall};
+use crate::cell::SeqCell;
+
+const RING: usize = 64;
+/// A poll has no second half, so that word counts its failures.
+const FAILURES: usize = 4;
+
+#[repr(C, align(64))]
+pub struct ThreadSlot {
+    /// 0 while the slot is free.
+    tid: AtomicU32,
+    /// The serial number of the latest call, shifted left; the low bit is set while it lasts.
+    current: AtomicU64,
+    streak: AtomicU64,
+    /// Stamped with their serial numbers.
+    ring: [Entry; RING],
+}
+
+#[repr(C, align(64))]
+struct Entry(SeqCell<CALL_WORDS>);
+
+/// Consecutive ring entries that are the distinct polls of one loop.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Streak {
+    pub first: u64,
+    pub length: u8,
+    /// The loop has more polls than [`Self::LIMIT`].
+    pub more: bool,
+}
+
+impl Streak {
+    pub const LIMIT: u8 = 16;
+
+    pub fn serials(self) -> std::ops::Range<u64> {
+        self.first..self.first + u64::from(self.length)
+    }
+}
+
+/// The few words that tell whether a thread has moved.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Pulse {
+    pub tid: u32,
+    pub serial: u64,
+    pub inside: bool,
+    /// The loop of polls that the latest call belongs to.
+    pub streak: Option<Streak>,
+    /// The failures in that loop.
+    pub failures: u64,
+}
+
+impl ThreadSlot {
+    pub(crate) fn try_claim(&self, tid: u32) -> bool {
+        self.tid.compare_exchange(0, tid, Acquire, Relaxed).is_ok()
+    }
+
+    /// Frees the slot when its thread ends. `serial` is the highest that it used.
+    pub fn release(&self, serial: u64) {
+        self.leave(serial);
+        self.set_streak(Streak::default());
+        self.tid.store(0, Release);
+    }
+
+    #[inline(always)]
+    fn entry(&self, serial: u64) -> &SeqCell<CALL_WORDS> {
+        &self.ring[serial as usize % RING].0
+    }
+
+    #[inline(always)]
+    pub fn write(&self, serial: u64, call: &RawCall) {
+        self.entry(serial).write(serial, |words| call.store(words));
+    }
+
+    pub fn write_poll(&self, serial: u64, call: &RawCall) {
+        self.entry(serial).write(serial, |words| {
+            call.store(words);
+            words[FAILURES].store(0, Relaxed);
+        });
+    }
+
+    #[inline(always)]
+    pub fn enter(&self, serial: u64) {
+        self.current.store(serial << 1 | 1, Release);
+    }
+
+    #[inline(always)]
+    pub fn leave(&self, serial: u64) {
+        self.current.store(serial << 1, Release);
+    }
+
+    #[inline(always)]
+    pub fn count_failure(&self, serial: u64) {
+        let failures = &self.entry(serial).words[FAILURES];
+        failures.store(failures.load(Relaxed).wrapping_add(1), Relaxed);
+    }
+
+    #[inline(always)]
+    pub fn set_streak(&self, streak: Streak) {
+        self.streak.store(streak.first << 8 | u64::from(streak.more) << 7 | u64::from(streak.length), Release);
+    }
+
+    pub fn pulse(&self) -> Pulse {
+        let current = self.current.load(Acquire);
+        let (serial, inside) = (current >> 1, current & 1 == 1);
+        let word = self.streak.load(Acquire);
+        let streak =
+            Streak { first: word >> 8, length: (word as u8 & 0x7f).min(Streak::LIMIT), more: word & 0x80 != 0 };
+        let streak = streak.serials().contains(&serial).then_some(streak);
+        let serials = streak.into_iter().flat_map(Streak::serials);
+        let failures = serials.fold(0, |sum: u64, at| sum.wrapping_add(self.entry(at).words[FAILURES].load(Relaxed)));
+        Pulse { tid: self.tid.load(Relaxed), serial, inside, streak, failures }
+    }
+
+    /// Call number `serial`, unless it has been overwritten.
+    pub fn call(&self, serial: u64) -> Option<RawCall> {
+        self.poll(serial).map(|(call, _)| call)
+    }
+
+    /// Like [`Self::call`], with the number of times that it failed.
+    pub(crate) fn poll(&self, serial: u64) -> Option<(RawCall, u64)> {
+        let (stamp, words) = self.entry(serial).read(|stamp, words| (stamp, words))?;
+        (stamp == serial).then_some((RawCall::unpack(words)?, words[FAILURES]))
+    }
+
+    pub(crate) fn remembered(&self) -> impl Iterator<Item = RawCall> {
+        self.ring.iter().filter_map(|entry| entry.0.read(|_, words| RawCall::unpack(words))?)
+    }
+}
