@@ -5,19 +5,36 @@ use std::fmt::Write;
 use std::path::PathBuf;
 use std::{env, fs};
 
-use mpitask_protocol::calls::CALLS;
+use mpitask_protocol::calls::{CALLS, Kind, Role, Spec};
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=build.rs");
     let mut code = String::new();
     let mut thunks = String::new();
     for (id, spec) in CALLS.iter().enumerate() {
-        let name = spec.name;
+        let (name, handler) = (spec.name, handler(spec));
         let export = if spec.optional { "" } else { "#[unsafe(no_mangle)]" };
         let arguments: String = (0..spec.arity).map(|position| format!(" a{position}")).collect();
-        writeln!(code, "wrapper!({id}, {export} {name}, {export} P{name},{arguments});")?;
+        writeln!(code, "wrapper!({id}, {handler}, {export} {name}, {export} P{name},{arguments});")?;
         writeln!(thunks, "[{name}::{name}, {name}::P{name}],")?;
     }
     writeln!(code, "pub static THUNKS: [[unsafe extern \"C\" fn(); 2]; {}] = [\n{thunks}];", CALLS.len())?;
     Ok(fs::write(PathBuf::from(env::var("OUT_DIR")?).join("wrappers.rs"), code)?)
+}
+
+/// The function of `record` that the wrapper calls. All but `any` are compiled anew for each row, which
+/// makes them fast and the build slow, so they are kept for the calls that programs make in inner loops.
+fn handler(spec: &Spec) -> &'static str {
+    let is_common_collective = ["MPI_Allreduce", "MPI_Barrier", "MPI_Bcast", "MPI_Reduce"].contains(&spec.name);
+    match spec.kind {
+        _ if spec.optional || spec.persistent => "any",
+        Kind::Wait => "wait",
+        Kind::Test => "test",
+        Kind::Start => "change_state",
+        Kind::Probe if spec.polls() => "probe",
+        Kind::Send | Kind::Recv | Kind::Sendrecv | Kind::Probe | Kind::Mrecv => "publish",
+        Kind::Rma if !spec.has(Role::Request) => "publish",
+        _ if is_common_collective => "publish",
+        _ => "any",
+    }
 }

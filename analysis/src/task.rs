@@ -72,6 +72,11 @@ impl<'a> Task<'a> {
         self.thread?.activity.calls().next()
     }
 
+    /// How long it has been in its call, at least.
+    pub fn seconds(&self) -> Option<f64> {
+        self.thread.filter(|_| self.state() != State::Exited).map(|thread| thread.seconds)
+    }
+
     /// The requests that it waits or polls for. MPI ignores persistent ones that are not started.
     pub fn requests(&self) -> impl Iterator<Item = &'a Request> + use<'a> {
         let books = self.books();

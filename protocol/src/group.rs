@@ -4,6 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::ids::{CommRank, WorldRank};
 
+/// No job is larger, but a damaged record may claim to be.
+const LARGEST: usize = 1 << 24;
+
 /// The members of a communicator, in its order. A member is `None` if its world rank is unknown,
 /// as when it belongs to another `MPI_COMM_WORLD`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -51,7 +54,7 @@ impl Group {
     }
 
     pub fn members(&self) -> impl Iterator<Item = Option<WorldRank>> + '_ {
-        self.runs.iter().flat_map(|run| (0..run.length).map(|offset| run.nth(offset)))
+        self.runs.iter().flat_map(|run| (0..run.length).map(|offset| run.nth(offset))).take(LARGEST)
     }
 
     pub fn push(&mut self, member: Option<WorldRank>) {

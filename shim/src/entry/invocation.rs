@@ -30,7 +30,7 @@ pub struct Invocation {
     pub function: Function,
     pub site: usize,
     frame: usize,
-    arguments: [Argument; MOST_ARGUMENTS],
+    arguments: [usize; MOST_ARGUMENTS],
 }
 
 /// One of the program's arguments. A narrow one arrives with garbage in its upper half.
@@ -47,7 +47,7 @@ macro_rules! call_with_arguments {
     };
     (@arms $call:expr, $target:expr, $extra:tt, $($arity:tt: $($at:literal)*),*) => {
         match $call.spec().arity {
-            $($arity => call_with_arguments!(@call $target, $extra, $($call.arguments[$at].0),*),)*
+            $($arity => call_with_arguments!(@call $target, $extra, $($call.arguments[$at]),*),)*
         }
     };
     (@call $target:expr, ($($extra:expr),*), $($argument:expr),*) => {
@@ -68,7 +68,10 @@ impl Invocation {
     #[inline(always)]
     pub unsafe fn new<const N: usize>(function: Function, given: [usize; N], site: f64, stack: f64) -> Self {
         const { assert!(N <= MOST_ARGUMENTS) };
-        let arguments = std::array::from_fn(|at| Argument(given.get(at).copied().unwrap_or(0)));
+        let mut arguments = [0; MOST_ARGUMENTS];
+        if let Some(first) = arguments.first_chunk_mut() {
+            *first = given;
+        }
         Self { function, site: site.to_bits() as usize, frame: stack.to_bits() as usize, arguments }
     }
 
@@ -85,11 +88,11 @@ impl Invocation {
 
     #[inline(always)]
     pub fn get(&self, role: Role) -> Option<Argument> {
-        self.arguments.get(usize::from(self.spec().position(role)?)).copied()
+        self.arguments.get(usize::from(self.spec().position(role)?)).copied().map(Argument)
     }
 
     pub fn positional(&self) -> [Argument; MOST_ARGUMENTS] {
-        self.arguments
+        self.arguments.map(Argument)
     }
 
     /// Calls the next function of the same name, which keeps other PMPI tools working.

@@ -4,7 +4,7 @@
 /// Defines both names of a function. They share `check`, which sends the usual call, made by the
 /// program from outside MPI, straight on to `record` and every other to `admit`.
 macro_rules! wrapper {
-    ($id:literal, $(#[$export:meta])? $name:ident, $(#[$profiled_export:meta])? $profiled:ident, $($argument:ident)*) => {
+    ($id:literal, $handler:ident, $(#[$export:meta])? $name:ident, $(#[$profiled_export:meta])? $profiled:ident, $($argument:ident)*) => {
         mod $name {
             use std::ffi::c_int;
 
@@ -52,7 +52,7 @@ macro_rules! wrapper {
                     (Invocation::new(FUNCTION, [$($argument),*], site, stack), Recorder::of_ready_thread())
                 };
                 let _frame = recorder.local.enter_frame(call.frame());
-                crate::record::record(recorder, call)
+                crate::record::$handler(recorder, &call)
             }
         }
     };

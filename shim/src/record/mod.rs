@@ -1,6 +1,6 @@
 //! Publishes a call of the program's, forwards it, and keeps the books on what it did.
 //!
-//! What is `#[inline(always)]` here is the hot path. It is compiled once per function, with the
+//! What is `#[inline(always)]` here is the hot path. It is compiled for each busy function, with the
 //! table's row as a constant, and takes no lock, allocates nothing and makes no system call.
 
 mod arguments;
@@ -14,48 +14,45 @@ mod requests;
 
 use std::ffi::c_int;
 
-use mpitask_protocol::calls::{Kind, Role};
+use mpitask_protocol::calls::Kind;
 use mpitask_shm::{Mark, RawCall, ThreadSlot};
 
-pub use self::polling::PollLoop;
+pub use self::completion::{test, wait};
+pub use self::polling::{PollLoop, probe};
+pub use self::requests::change_state;
 use crate::entry::{Invocation, Recorder};
 use crate::rank::Rank;
 
 const SUCCESS: c_int = 0;
 
-#[inline(always)]
-pub fn record(recorder: Recorder, call: Invocation) -> c_int {
-    let spec = call.spec();
-    match spec.kind {
-        Kind::Wait | Kind::RequestFree => completion::wait(recorder, &call),
-        Kind::Test | Kind::Peek => completion::test(recorder, &call),
-        Kind::Start | Kind::Cancel => requests::change_state(recorder, &call),
-        _ if spec.polls() => polling::probe(recorder, &call),
-        Kind::Send | Kind::Recv | Kind::Sendrecv | Kind::Probe | Kind::Mrecv | Kind::Rma => publish(recorder, &call),
-        Kind::Collective if !spec.persistent && spec.has(Role::Comm) => publish(recorder, &call),
-        _ => rare(recorder, call),
-    }
-}
-
-/// One copy of the code serves all calls whose cost does not matter.
+/// One copy of the code, which reads the table as it runs, serves all calls whose cost matters little.
 #[inline(never)]
-fn rare(recorder: Recorder, call: Invocation) -> c_int {
+pub fn any(recorder: Recorder, call: &Invocation) -> c_int {
     let Some(rank) = Rank::get() else { return call.forward() };
-    let run = || publish(recorder, &call);
+    let run = || publish_any(recorder, call);
     match call.spec().kind {
-        Kind::Init | Kind::Finalize | Kind::SessionInit | Kind::SessionFinalize => lifecycle::record(rank, &call, run),
-        Kind::NewComm(_) | Kind::NewWindow | Kind::NewFile => communicators::make(rank, &call, run),
-        Kind::NewType(combiner) => datatypes::make(rank, &call, combiner, run),
-        Kind::TypeContents | Kind::FileView => datatypes::adopt(rank, &call, run),
-        Kind::Rename => objects::rename(rank, &call, run),
-        Kind::Free => objects::free(rank, &call, run),
+        Kind::Wait | Kind::RequestFree => wait(recorder, call),
+        Kind::Test | Kind::Peek => test(recorder, call),
+        Kind::Start | Kind::Cancel => change_state(recorder, call),
+        Kind::Init | Kind::Finalize | Kind::SessionInit | Kind::SessionFinalize => lifecycle::record(rank, call, run),
+        Kind::NewComm(_) | Kind::NewWindow | Kind::NewFile => communicators::make(rank, call, run),
+        Kind::NewType(combiner) => datatypes::make(rank, call, combiner, run),
+        Kind::TypeContents | Kind::FileView => datatypes::adopt(rank, call, run),
+        Kind::Rename => objects::rename(rank, call, run),
+        Kind::Free => objects::free(rank, call, run),
+        _ if call.spec().polls() => probe(recorder, call),
         _ => run(),
     }
 }
 
+#[inline(never)]
+fn publish_any(recorder: Recorder, call: &Invocation) -> c_int {
+    publish(recorder, call)
+}
+
 /// Shows the call for as long as it lasts, and remembers the request that it makes.
 #[inline(always)]
-fn publish(recorder: Recorder, call: &Invocation) -> c_int {
+pub fn publish(recorder: Recorder, call: &Invocation) -> c_int {
     let described = arguments::describe(recorder.format(), call);
     let inside = recorder.enter(&described);
     let code = call.forward();

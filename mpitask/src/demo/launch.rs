@@ -1,0 +1,134 @@
+//! Compiles, starts and ends a job on whichever MPI is installed.
+
+use std::fs::{self, File};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use mpitask_agentd::directory::StateDirectory;
+use mpitask_analysis::text::printable;
+use mpitask_protocol::environment;
+use mpitask_protocol::wire::Query;
+use nix::sys::signal::{SigSet, Signal, kill};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::unistd::Pid;
+
+use crate::gather::gather;
+
+const PATIENCE: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Copy)]
+pub struct Mpi {
+    pub compiler: &'static str,
+    pub launcher: &'static str,
+}
+
+/// Debian installs each MPI under a suffix too.
+const CANDIDATES: [Mpi; 4] = [
+    Mpi { compiler: "mpicc", launcher: "mpiexec" },
+    Mpi { compiler: "mpicc", launcher: "mpirun" },
+    Mpi { compiler: "mpicc.openmpi", launcher: "mpiexec.openmpi" },
+    Mpi { compiler: "mpicc.mpich", launcher: "mpiexec.mpich" },
+];
+
+/// Lets Open MPI run on few cores, and in a container as root.
+const PERMISSIONS: [(&str, &str); 4] = [
+    ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
+    ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
+    ("OMPI_MCA_rmaps_base_oversubscribe", "1"),
+    ("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe"),
+];
+
+impl Mpi {
+    pub fn find() -> Result<Self> {
+        let is_installed = |mpi: &Self| [mpi.compiler, mpi.launcher].iter().all(|name| which::which(name).is_ok());
+        let advice = "no mpicc and mpiexec on the PATH; load an MPI module, or get one with `pip install mpich`";
+        CANDIDATES.into_iter().find(is_installed).context(advice)
+    }
+
+    pub fn compile(&self, folder: &Path, name: &str, source: &str) -> Result<()> {
+        let file = format!("{name}.c");
+        fs::write(folder.join(&file), source)?;
+        let compiled = Command::new(self.compiler).args(["-g", &file, "-o", name]).current_dir(folder).output()?;
+        ensure!(compiled.status.success(), "{} failed:\n{}", self.compiler, String::from_utf8_lossy(&compiled.stderr));
+        Ok(())
+    }
+}
+
+fn interrupts() -> SigSet {
+    [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP].into_iter().collect()
+}
+
+/// The ranks spin, so an interrupt must not end us before we have ended them.
+pub fn defer_interrupts() -> Result<()> {
+    Ok(interrupts().thread_block()?)
+}
+
+/// False if `condition` does not come true in time.
+pub fn wait_until(mut condition: impl FnMut() -> Result<bool>) -> Result<bool> {
+    let deadline = Instant::now() + PATIENCE;
+    while Instant::now() < deadline {
+        if condition()? {
+            return Ok(true);
+        }
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    Ok(false)
+}
+
+/// Ended when dropped.
+pub struct RunningJob<'a> {
+    launcher: Child,
+    log: PathBuf,
+    directory: &'a StateDirectory,
+}
+
+impl<'a> RunningJob<'a> {
+    pub fn start(mpi: &Mpi, folder: &Path, program: &str, ranks: usize, directory: &'a StateDirectory) -> Result<Self> {
+        let log = folder.join("log");
+        let output = File::create(&log)?;
+        let mut command = Command::new(mpi.launcher);
+        command.args(["-n", &ranks.to_string()]).arg(std::env::current_exe()?).args(["run", program]);
+        command.current_dir(folder).envs(PERMISSIONS).env(environment::DIR, directory.path());
+        command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output).process_group(0);
+        // A child inherits the signal mask.
+        interrupts().thread_unblock()?;
+        let launcher = command.spawn();
+        defer_interrupts()?;
+        Ok(Self { launcher: launcher?, log, directory })
+    }
+
+    pub fn output(&self) -> String {
+        let log = fs::read(&self.log).unwrap_or_default();
+        String::from_utf8_lossy(&log).lines().map(|line| printable(line) + "\n").collect()
+    }
+
+    /// Fails if the job has ended, or the user wants it to.
+    pub fn check(&mut self) -> Result<()> {
+        if SignalFd::with_flags(&interrupts(), SfdFlags::SFD_NONBLOCK)?.read_signal()?.is_some() {
+            bail!("interrupted");
+        }
+        if let Some(status) = self.launcher.try_wait()? {
+            bail!("the job ended early ({status}):\n{}", self.output());
+        }
+        Ok(())
+    }
+}
+
+impl Drop for RunningJob<'_> {
+    fn drop(&mut self) {
+        if matches!(self.launcher.try_wait(), Ok(None)) {
+            let _ = kill(Pid::from_raw(self.launcher.id() as i32), Signal::SIGTERM);
+        }
+        let is_over =
+            || Ok(self.launcher.try_wait()?.is_some() && gather(self.directory, Query::default())?.nodes.is_empty());
+        if !wait_until(is_over).unwrap_or(false) {
+            crate::note(format_args!(
+                "the demo's job may still be running; its launcher has pid {}",
+                self.launcher.id()
+            ));
+        }
+    }
+}

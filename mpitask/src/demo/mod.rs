@@ -1,0 +1,64 @@
+//! `mpitask demo`: a small job that really hangs, in a state directory of its own.
+
+mod launch;
+
+use std::io::Write;
+
+use anyhow::{Result, bail};
+use mpitask_agentd::directory::StateDirectory;
+use mpitask_protocol::snapshot::Activity;
+use mpitask_protocol::wire::Query;
+
+use self::launch::{Mpi, RunningJob, wait_until};
+use crate::DONE;
+use crate::gather::gather;
+use crate::views::{self, View};
+
+/// The call that each rank ends up in.
+const HUNG_IN: [&str; 3] = ["MPI_Barrier", "MPI_Ssend", "MPI_Recv"];
+
+const TOUR: [(&str, &str); 4] = [
+    ("mpitask", "Rank 1 sends tag 123 and rank 2 waits for tag 456, so rank 0 waits in the Barrier for ever."),
+    ("mpitask -l", "-l adds where each process is, and the source line of its call."),
+    ("mpitask -c r2", "-c describes the communicator; r2 selects rank 2."),
+    ("mpitask -d r2", "-d describes the datatype."),
+];
+
+pub fn show(out: &mut impl Write) -> Result<u8> {
+    launch::defer_interrupts()?;
+    let mpi = Mpi::find()?;
+    let scratch = tempfile::Builder::new().prefix("mpitask-demo-").tempdir()?;
+    let directory = StateDirectory::at(&scratch.path().join("state"))?;
+    crate::run::check(&directory).map_err(|_| {
+        anyhow::anyhow!("cannot run programs in {}; set TMPDIR to another directory", scratch.path().display())
+    })?;
+
+    writeln!(out, "$ {} -g ring.c -o ring", mpi.compiler)?;
+    out.flush()?;
+    mpi.compile(scratch.path(), "ring", include_str!("ring.c"))?;
+    writeln!(out, "$ {} -n {} mpitask run ./ring &", mpi.launcher, HUNG_IN.len())?;
+    out.flush()?;
+    let mut job = RunningJob::start(&mpi, scratch.path(), "./ring", HUNG_IN.len(), &directory)?;
+    if !wait_until(|| job.check().and_then(|()| is_hung(&directory)))? {
+        bail!("the job did not reach its hang; {} said:\n{}", mpi.launcher, job.output());
+    }
+
+    for (command, remark) in TOUR {
+        let cli = crate::cli::parse(command.split(' ').map(Into::into));
+        writeln!(out, "\n# {remark}\n$ {command}")?;
+        views::show(&directory, &cli.scope, View::Tasks(cli.layout), out)?;
+    }
+    drop(job);
+    writeln!(out, "The job has been ended. Start your own with: {} -n 4 mpitask run ./your-program", mpi.launcher)?;
+    Ok(DONE)
+}
+
+fn is_hung(directory: &StateDirectory) -> Result<bool> {
+    let nodes = gather(directory, Query::default())?.nodes;
+    let threads = nodes.iter().flat_map(|node| &node.snapshot.processes).flat_map(|process| &process.books.threads);
+    let settled = threads.filter(|thread| thread.seconds >= 0.3).filter_map(|thread| match &thread.activity {
+        Activity::Inside(call) => Some(call.function.name()),
+        _ => None,
+    });
+    Ok(settled.eq(HUNG_IN))
+}

@@ -1,0 +1,65 @@
+//! The `mpitask` command: it gathers snapshots from the daemons and prints them.
+#![forbid(unsafe_code)]
+
+pub mod cli;
+mod demo;
+mod gather;
+mod run;
+mod symbols;
+mod views;
+
+use std::io::{self, BufWriter, Write};
+
+use anyhow::{Context, Result};
+use clap::CommandFactory;
+use mpitask_agentd::directory::StateDirectory;
+use nix::sys::signal::{SigSet, Signal};
+
+use crate::cli::{Cli, Command};
+
+const DONE: u8 = 0;
+const FAILED: u8 = 1;
+
+/// Gives the exit status.
+pub fn main() -> u8 {
+    let cli = cli::parse(std::env::args_os());
+    if let Some(Command::Run { command }) = cli.command {
+        return run::execute(&command);
+    }
+    match dispatch(cli) {
+        Ok(status) => status,
+        Err(error) if error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe) => {
+            DONE
+        }
+        Err(error) => {
+            note(format_args!("{error:#}"));
+            FAILED
+        }
+    }
+}
+
+fn dispatch(cli: Cli) -> Result<u8> {
+    // A closed pipe or socket is then an error that can be handled.
+    SigSet::from(Signal::SIGPIPE).thread_block()?;
+    let directory = || StateDirectory::from_environment().context("cannot find the state directory");
+    let mut out = BufWriter::new(io::stdout().lock());
+    let status = match cli.command {
+        None => views::show(&directory()?, &cli.scope, views::View::Tasks(cli.layout), &mut out)?,
+        Some(Command::Jobs { scope }) => views::show(&directory()?, &scope, views::View::Jobs, &mut out)?,
+        Some(Command::Demo) => demo::show(&mut out)?,
+        Some(Command::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "mpitask", &mut script);
+            out.write_all(&script).map(|()| DONE)?
+        }
+        Some(Command::Agentd { job, key }) => mpitask_agentd::run(&directory()?, job, key).map(|()| DONE)?,
+        Some(Command::Run { .. }) => unreachable!("`run` keeps the signal mask, so `main` handles it"),
+    };
+    out.flush()?;
+    Ok(status)
+}
+
+/// Writes to stderr, which may be closed.
+fn note(text: impl std::fmt::Display) {
+    let _ = writeln!(io::stderr(), "mpitask: {text}");
+}

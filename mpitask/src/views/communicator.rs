@@ -1,0 +1,102 @@
+//! `-c`: LAM's lines for each process's communicator, then ours.
+
+use std::io::{self, Write};
+
+use mpitask_analysis::text::{join, printable};
+use mpitask_analysis::{Task, ranges};
+use mpitask_protocol::communicator::{CommKind, Communicator, Members, Topology};
+use mpitask_protocol::group::Group;
+use mpitask_protocol::ids::{CommRank, Gps};
+use mpitask_protocol::snapshot::Call;
+
+use super::cells::{self, Cells};
+
+/// Larger groups print as ranges.
+const LONGEST_LIST: u32 = 64;
+
+pub fn print(tasks: &[Task], cells: &mut Cells, out: &mut impl Write) -> io::Result<()> {
+    for task in tasks {
+        if let Some(call) = task.subject().filter(|call| call.comm.is_some()) {
+            let lines = describe(task, call, cells);
+            cells.block(task, &lines, out)?;
+        }
+    }
+    Ok(())
+}
+
+fn describe(task: &Task, call: &Call, cells: &mut Cells) -> Vec<String> {
+    let Some(comm) = task.communicator(call) else {
+        return vec!["COMM:\t\t? (invalid, or not recorded)".to_owned()];
+    };
+    let prefix = if matches!(comm.kind, CommKind::World | CommKind::OwnProcess) { "MPI_COMM_" } else { "" };
+    let label = format!("{prefix}{}", cells::blank_if_none(cells::comm(task, call)));
+    let group = |side: &Members| members(task, &task.job.group(comm, side), cells);
+    let mut lines = match &comm.remote {
+        None => vec![
+            format!("INTRACOMM:\t{label}"),
+            format!("SIZE:\t\t{}", comm.local.size),
+            format!("GROUP:\t\t{}", group(&comm.local)),
+        ],
+        Some(remote) => vec![
+            format!("INTERCOMM:\t{label}"),
+            format!("LOCAL SIZE:\t{}", comm.local.size),
+            format!("LOCAL GROUP:\t{}", group(&comm.local)),
+            format!("REMOTE GROUP:\t{}", group(remote)),
+            format!("REMOTE SIZE:\t{}", remote.size),
+        ],
+    };
+    match &comm.kind {
+        CommKind::File { path } => lines.push(format!("FILE:\t\t{}", printable(path))),
+        CommKind::Window => lines.push("KIND:\t\twindow".to_owned()),
+        _ => {}
+    }
+    lines.extend(topology(task, comm, cells));
+    lines.extend(comm.origin.map(|origin| cells.origin(task, origin)));
+    lines
+}
+
+fn members(task: &Task, group: &Group, cells: &Cells) -> String {
+    if group.size() <= LONGEST_LIST {
+        return join(group.members().map(|member| cells.global(task.job, member)), " ");
+    }
+    let located = group.members().map(|member| task.job.gps(member?));
+    match cells.layout.gps.then(|| located.collect::<Option<Vec<Gps>>>()) {
+        Some(Some(all)) => {
+            let node =
+                |on: &[Gps]| format!("{},i{}", on[0].node, ranges::list(&ranges::fold(on.iter().map(|gps| gps.index))));
+            join(all.chunk_by(|a, b| a.node == b.node).map(node), " ")
+        }
+        Some(None) => join(ranges::of_group(group).iter().map(|ranks| format!("r{ranks}").replace("r?", "?")), " "),
+        None => ranges::of_group(group).join(" "),
+    }
+}
+
+fn topology(task: &Task, comm: &Communicator, cells: &Cells) -> Vec<String> {
+    let listed = |ranks: &[CommRank]| {
+        let group = ranks.iter().map(|rank| task.job.world_rank(comm, &comm.local, *rank)).collect();
+        if ranks.is_empty() { "none".to_owned() } else { members(task, &group, cells) }
+    };
+    match &comm.topology {
+        None => Vec::new(),
+        Some(Topology::Cartesian { dimensions }) => {
+            let sizes = join(dimensions.iter().map(|dimension| dimension.size), " x ");
+            let periodic = dimensions.iter().map(|dimension| if dimension.periodic { "yes" } else { "no" });
+            vec![
+                format!("TOPOLOGY:\tcartesian {}", if sizes.is_empty() { "of no dimensions" } else { &sizes }),
+                format!("PERIODIC:\t({})", join(periodic, ", ")),
+                format!("COORDINATES:\t({})", join(dimensions.iter().map(|dimension| dimension.coordinate), ", ")),
+            ]
+        }
+        Some(Topology::Graph { nodes, edges, neighbors }) => {
+            vec![
+                format!("TOPOLOGY:\tgraph of {nodes} nodes and {edges} edges"),
+                format!("NEIGHBORS:\t{}", listed(neighbors)),
+            ]
+        }
+        Some(Topology::DistGraph { sources, destinations }) => vec![
+            "TOPOLOGY:\tdistributed graph".to_owned(),
+            format!("SOURCES:\t{}", listed(sources)),
+            format!("DESTINATIONS:\t{}", listed(destinations)),
+        ],
+    }
+}
