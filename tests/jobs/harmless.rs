@@ -1,0 +1,97 @@
+//! Whatever goes wrong on our side, a job prints and returns what it does without us.
+
+use std::process::Command;
+
+use nix::sys::signal::{Signal, kill};
+
+use crate::support::{Job, MPITASK, Mpi, Reply, Site, TITLE, eventually};
+
+const PROGRAM: &str = "programs/finishes.c";
+
+/// Runs the job, calling `meanwhile` when it has started MPI. Launchers word a failure differently each
+/// time, with pids, so stderr counts only after a success.
+fn outcome(command: &mut Command, meanwhile: impl FnOnce()) -> Reply {
+    let mut job = Job::start(command);
+    job.await_line("started");
+    meanwhile();
+    job.go();
+    let mut reply = job.finish();
+    if reply.status != Some(0) {
+        reply.stderr.clear();
+        reply.stdout = reply.stdout.lines().filter(|line| line.starts_with("sum")).collect();
+    }
+    reply
+}
+
+fn unmonitored(site: &Site, mpi: &Mpi, status: &str) -> Reply {
+    let reply = outcome(site.mpiexec(mpi, 3).arg(mpi.compile(PROGRAM)).arg(status), || ());
+    assert!(reply.status == status.parse().ok() && reply.stdout.contains("sum 3000, 0 children"), "{reply:#?}");
+    reply
+}
+
+#[test]
+fn when_the_daemon_is_killed() {
+    for mpi in Mpi::all() {
+        let site = Site::new();
+        for status in ["0", "5"] {
+            let kill_daemon = || kill(eventually(|| site.daemons(), |all| all.len() == 1)[0], Signal::SIGKILL).unwrap();
+            let monitored = outcome(site.monitored(&mpi, 3, &mpi.compile(PROGRAM)).arg(status), kill_daemon);
+            assert_eq!(monitored, unmonitored(&site, &mpi, status));
+        }
+        assert_eq!(site.view(""), TITLE);
+        assert_eq!(std::fs::read_dir(site.state.join("jobs")).unwrap().count(), 0);
+    }
+}
+
+#[test]
+fn when_the_state_directory_cannot_be_used() {
+    for mpi in Mpi::all() {
+        let mut site = Site::new();
+        let expected = unmonitored(&site, &mpi, "0");
+        std::fs::write(site.scratch.path().join("file"), "").unwrap();
+        for (directory, says) in
+            [("file/state", "cannot be written"), ("/proc/state", "cannot be written"), ("a b", "has a space")]
+        {
+            site.state = site.scratch.path().join(directory);
+            let is_explained = || assert!(site.mpitask("").stderr.contains(says), "{directory}");
+            assert_eq!(outcome(site.monitored(&mpi, 3, &mpi.compile(PROGRAM)).arg("0"), is_explained), expected);
+        }
+    }
+}
+
+#[test]
+fn when_the_daemon_cannot_write_or_cannot_start() {
+    let (site, mpi) = (Site::new(), Mpi::any());
+    let (program, expected) = (mpi.compile(PROGRAM), unmonitored(&site, &mpi, "0"));
+    let mut without_daemon = site.monitored(&mpi, 3, "env".as_ref());
+    assert_eq!(outcome(without_daemon.arg("MPITASK_AGENT=/nowhere").arg(&program).arg("0"), || ()), expected);
+    std::fs::write(site.state.join("jobs"), "").unwrap();
+    assert_eq!(outcome(site.monitored(&mpi, 3, &program).arg("0"), || ()), expected);
+}
+
+#[test]
+fn when_the_file_size_limit_is_below_the_regions_size() {
+    let (site, mpi) = (Site::new(), Mpi::any());
+    let mut limited = site.mpiexec(&mpi, 3);
+    limited
+        .args(["sh", "-c", r#"ulimit -f 100000; exec "$@""#, "sh", MPITASK, "run"])
+        .arg(mpi.compile(PROGRAM))
+        .arg("0");
+    assert_eq!(outcome(&mut limited, || ()), unmonitored(&site, &mpi, "0"));
+}
+
+#[test]
+fn when_only_one_rank_has_the_shim() {
+    for mpi in Mpi::all() {
+        let site = Site::new();
+        let program = mpi.compile(PROGRAM);
+        let mut mixed = site.mpiexec(&mpi, 2);
+        mixed.arg(&program).args(["0", ":", "-n", "1", MPITASK, "run"]).arg(&program).arg("0");
+        let is_listed_alone = || {
+            site.await_rows(&["2/0 finishes Barrier <n>*"]);
+            assert!(site.mpitask("").stderr.contains("nothing is known of ranks 0-1"));
+            assert!(site.view("-c -gps").contains("GROUP:\t\tn0,i2 r1 r0\n"));
+        };
+        assert_eq!(outcome(&mut mixed, is_listed_alone), unmonitored(&site, &mpi, "0"));
+    }
+}

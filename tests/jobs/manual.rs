@@ -1,0 +1,57 @@
+//! The pages in `man/` are what the clap definitions give, followed by `man/sections/`.
+//! `cargo xtask man` writes them again.
+
+use std::fs;
+
+use clap::CommandFactory;
+use clap_mangen::Man;
+
+use crate::support::repository;
+
+fn page(command: &clap::Command, name: &str) -> String {
+    let man = Man::new(command.clone())
+        .title(name.to_uppercase())
+        .source("mpitask")
+        .manual("User Commands")
+        .date("2026-12-25");
+    let mut page = Vec::new();
+    for section in [
+        Man::render_title,
+        Man::render_name_section,
+        Man::render_synopsis_section,
+        Man::render_description_section,
+        Man::render_options_section,
+    ] {
+        section(&man, &mut page).unwrap();
+    }
+    if command.has_subcommands() {
+        man.render_subcommands_section(&mut page).unwrap();
+    }
+    // Each section starts by defining the same string.
+    let text = String::from_utf8(page).unwrap();
+    let preamble = ".ie \\n(.g .ds Aq \\(aq\n.el .ds Aq '\n";
+    let sections = fs::read_to_string(repository(&format!("man/sections/{name}.roff")));
+    format!(
+        "{preamble}{}{}",
+        text.replace(preamble, ""),
+        sections.as_deref().unwrap_or(".SH \"SEE ALSO\"\n.BR mpitask (1)\n")
+    )
+}
+
+#[test]
+fn pages_match_the_command_line() {
+    let mut root = mpitask::cli::Cli::command();
+    root.build();
+    let commands: Vec<_> =
+        [&root].into_iter().chain(root.get_subcommands().filter(|command| !command.is_hide_set())).collect();
+    for command in &commands {
+        let name = command.get_display_name().unwrap_or(command.get_name());
+        let path = repository(&format!("man/{name}.1"));
+        if std::env::var_os("MPITASK_WRITE_MANUAL").is_some() {
+            fs::write(&path, page(command, name)).unwrap();
+        }
+        assert_eq!(fs::read_to_string(&path).unwrap_or_default(), page(command, name), "run `cargo xtask man`");
+    }
+    let pages = fs::read_dir(repository("man")).unwrap().flatten().filter(|entry| entry.path().is_file());
+    assert_eq!(pages.count(), commands.len(), "a page describes no command");
+}

@@ -1,0 +1,48 @@
+//! What the job tests share.
+
+mod job;
+mod mpi;
+mod site;
+
+use std::fmt::Debug;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+pub use self::job::Job;
+pub use self::mpi::Mpi;
+pub use self::site::{Reply, Site};
+
+pub const MPITASK: &str = env!("CARGO_BIN_EXE_mpitask");
+pub const TITLE: &str = "TASK (G/L)           FUNCTION      PEER|ROOT  TAG    COMM   COUNT   DATATYPE\n";
+const PATIENCE: Duration = Duration::from_secs(15);
+
+/// A path within the repository.
+pub fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap().join(path)
+}
+
+/// The line of a program under `tests/` that holds `marker`.
+pub fn line_of(source: &str, marker: &str) -> usize {
+    let text = std::fs::read_to_string(repository("tests").join(source)).unwrap();
+    text.lines().position(|line| line.contains(marker)).unwrap_or_else(|| panic!("no {marker} in {source}")) + 1
+}
+
+/// Looks until `accept` takes what it sees, and fails with the last look if it never does.
+#[track_caller]
+pub fn eventually<T: Debug>(mut look: impl FnMut() -> T, accept: impl Fn(&T) -> bool) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        let seen = look();
+        if accept(&seen) {
+            return seen;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting; last saw {seen:#?}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+/// `text` with single spaces between words, and `<n>` for every label.
+pub fn squeezed(text: &str) -> Vec<String> {
+    let text = regex::Regex::new(r"<\d+>").unwrap().replace_all(text, "<n>");
+    text.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect()
+}

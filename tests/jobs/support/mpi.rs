@@ -1,0 +1,67 @@
+//! The MPI libraries under test.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use super::repository;
+
+/// `NAME,DIRECTORY,SUFFIX` for each, joined by `;`. Its tools are like `DIRECTORY/mpiccSUFFIX`.
+const VARIABLE: &str = "MPITASK_TEST_MPIS";
+const DEBIAN: &str = "openmpi,/usr/bin,.openmpi;mpich,/usr/bin,.mpich";
+
+#[derive(Clone, Debug)]
+pub struct Mpi {
+    pub name: String,
+    pub directory: PathBuf,
+    suffix: String,
+}
+
+impl Mpi {
+    /// Says which one each turn of a loop is about, for when it fails.
+    pub fn all() -> impl Iterator<Item = Self> {
+        let parse = |entry: &str| match entry.split(',').collect::<Vec<_>>()[..] {
+            [name, directory, suffix] => Self { name: name.into(), directory: directory.into(), suffix: suffix.into() },
+            _ => panic!("{VARIABLE} has the malformed entry {entry}"),
+        };
+        let all: Vec<Self> = env::var(VARIABLE).as_deref().unwrap_or(DEBIAN).split(';').map(parse).collect();
+        all.into_iter().inspect(|mpi| println!("on {}", mpi.name))
+    }
+
+    /// For what does not depend on the library. MPICH starts quickest.
+    pub fn any() -> Self {
+        Self::all().find(|mpi| !mpi.is_open_mpi()).or(Self::all().next()).unwrap()
+    }
+
+    pub fn is_open_mpi(&self) -> bool {
+        self.name.starts_with("openmpi")
+    }
+
+    pub fn tool(&self, name: &str) -> PathBuf {
+        let candidates = [format!("{name}{}", self.suffix), name.to_owned()].map(|name| self.directory.join(name));
+        let found = candidates.into_iter().find(|path| path.exists());
+        found.unwrap_or_else(|| panic!("{} has no {name}; `cargo xtask test` installs it", self.name))
+    }
+
+    /// Compiles a program under `tests/`.
+    pub fn compile(&self, source: &str) -> PathBuf {
+        self.compile_with(source, &["-g"])
+    }
+
+    pub fn compile_with(&self, source: impl AsRef<Path>, flags: &[&str]) -> PathBuf {
+        let source = repository("tests").join(source);
+        let variant = format!("{:x}", mpitask_protocol::fingerprint((flags, &source)));
+        let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(&self.name).join(variant);
+        fs::create_dir_all(&folder).unwrap();
+        let program = folder.join(source.file_stem().unwrap());
+        let compiler = match source.extension().unwrap().to_str() {
+            Some("cpp") => "mpicxx",
+            Some("F90") => "mpifort",
+            _ => "mpicc",
+        };
+        let mut command = Command::new(self.tool(compiler));
+        let compiled = command.current_dir(&folder).arg(&source).arg("-o").arg(&program).args(flags).output().unwrap();
+        assert!(compiled.status.success(), "{}", String::from_utf8_lossy(&compiled.stderr));
+        program
+    }
+}

@@ -1,0 +1,35 @@
+//! Benchmarks. Each compares side by side in one run, since absolute times vary severalfold between runs.
+
+mod overhead;
+mod table;
+
+use anyhow::{Result, ensure};
+
+use crate::mpi::Mpi;
+use crate::shell::release_binary;
+
+pub fn run(names: &[String]) -> Result<()> {
+    let known = ["overhead", "table"];
+    ensure!(names.iter().all(|name| known.contains(&name.as_str())), "the benchmarks are: {}", known.join(", "));
+    let is_wanted = |name: &str| names.is_empty() || names.iter().any(|wanted| wanted == name);
+    let (mpitask, mpis) = (release_binary()?, Mpi::usual()?);
+    let scratch = tempfile::tempdir()?;
+    let mut all_met = true;
+    if is_wanted("overhead") {
+        all_met &= overhead::measure(&mpitask, &mpis, scratch.path())?;
+    }
+    if is_wanted("table") {
+        all_met &= table::measure(&mpitask, &mpis, scratch.path())?;
+    }
+    ensure!(all_met, "a target was missed");
+    Ok(())
+}
+
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values.get(values.len() / 2).copied().unwrap_or(f64::NAN)
+}
+
+fn verdict(met: bool) -> &'static str {
+    if met { "met" } else { "MISSED" }
+}
