@@ -13,9 +13,10 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut thunks = String::new();
     for (id, spec) in CALLS.iter().enumerate() {
         let (name, handler) = (spec.name, handler(spec));
+        let first = if name == "MPI_Iprobe" { "crate::entry::iprobe::enter" } else { "record" };
         let export = if spec.optional { "" } else { "#[unsafe(no_mangle)]" };
         let arguments: String = (0..spec.arity).map(|position| format!(" a{position}")).collect();
-        writeln!(code, "wrapper!({id}, {handler}, {export} {name}, {export} P{name},{arguments});")?;
+        writeln!(code, "wrapper!({id}, {first}, {handler}, {export} {name}, {export} P{name},{arguments});")?;
         writeln!(thunks, "[{name}::{name}, {name}::P{name}],")?;
     }
     writeln!(code, "pub static THUNKS: [[unsafe extern \"C\" fn(); 2]; {}] = [\n{thunks}];", CALLS.len())?;

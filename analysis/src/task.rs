@@ -88,7 +88,7 @@ impl<'a> Task<'a> {
     /// Everything that it waits or polls for: each request stands for the call that made it.
     pub fn awaited(&self) -> impl Iterator<Item = &'a Call> + use<'a> {
         let calls = self.thread.into_iter().flat_map(|thread| thread.activity.calls());
-        let direct = calls.filter(|call| !matches!(call.function.spec().kind, Kind::Wait | Kind::Test | Kind::Peek));
+        let direct = calls.filter(|call| !call.function.spec().takes_requests());
         direct.chain(self.requests().map(|request| &request.call))
     }
 

@@ -185,6 +185,12 @@ impl Spec {
         self.has(Role::Flag) || matches!(self.kind, Kind::Test | Kind::Peek)
     }
 
+    /// Whether the call waits or polls for requests.
+    #[inline(always)]
+    pub const fn takes_requests(&self) -> bool {
+        matches!(self.kind, Kind::Wait | Kind::Test | Kind::Peek)
+    }
+
     /// Whether all members of its communicator, window or file must make the call.
     #[inline(always)]
     pub const fn is_collective(&self) -> bool {

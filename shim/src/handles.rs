@@ -82,6 +82,7 @@ pub fn look_up(handle: u64) -> Known {
     Known(if home.handle.load(Acquire) == handle { home } else { search(handle) })
 }
 
+#[cold]
 #[inline(never)]
 fn search(handle: u64) -> &'static Binding {
     find(handle).unwrap_or(&UNBOUND)

@@ -98,6 +98,10 @@ impl RawCall {
 
     #[inline(always)]
     pub(crate) fn store(&self, words: &[AtomicU64; CALL_WORDS]) {
+        // Its requests have the arguments.
+        if self.function.spec().takes_requests() {
+            return words[0].store(Self::origin(self.function, self.site), Relaxed);
+        }
         let has_second = if self.second.is_some() { HAS_SECOND } else { 0 };
         words[0].store(Self::origin(self.function, self.site) | has_second, Relaxed);
         words[1].store(pair(self.comm.0, self.transfer.datatype.0), Relaxed);
@@ -112,9 +116,13 @@ impl RawCall {
 
     /// `None` if the words name no function.
     pub(crate) fn unpack(words: [u64; CALL_WORDS]) -> Option<Self> {
+        let (function, site) = (Function::from_id((words[0] & (HAS_SECOND - 1)) as u16)?, (words[0] >> 16) as usize);
+        if function.spec().takes_requests() {
+            return Some(Self { function, site, comm: RawId::ABSENT, transfer: RawTransfer::ABSENT, second: None });
+        }
         Some(Self {
-            function: Function::from_id((words[0] & (HAS_SECOND - 1)) as u16)?,
-            site: (words[0] >> 16) as usize,
+            function,
+            site,
             comm: RawId(words[1] as u32),
             transfer: RawTransfer::unpack(words[2], words[3], (words[1] >> 32) as u32),
             second: (words[0] & HAS_SECOND != 0).then(|| RawTransfer::unpack(words[4], words[5], words[6] as u32)),

@@ -15,6 +15,12 @@ impl<const N: usize> SeqCell<N> {
     #[inline(always)]
     pub fn write(&self, stamp: u64, fill: impl FnOnce(&[AtomicU64; N])) {
         self.clear();
+        self.write_empty(stamp, fill);
+    }
+
+    /// For a cell that has been cleared, or never written.
+    #[inline(always)]
+    pub fn write_empty(&self, stamp: u64, fill: impl FnOnce(&[AtomicU64; N])) {
         fill(&self.words);
         self.stamp.store(stamp, Release);
     }

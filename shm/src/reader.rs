@@ -3,7 +3,6 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use mpitask_protocol::abi::Abi;
-use mpitask_protocol::calls::Kind;
 use mpitask_protocol::datatype::{Constructor, TypeRef};
 use mpitask_protocol::ids::ObjectId;
 use mpitask_protocol::snapshot::{Activity, Books, Call, Identity, Loss, Poll, Request, Thread};
@@ -68,7 +67,7 @@ impl Region {
     }
 
     fn add_requests(&self, books: &mut Books, threads: &mut [SeenThread], abi: Abi) {
-        let takes_requests = |call: &Call| matches!(call.function.spec().kind, Kind::Wait | Kind::Test | Kind::Peek);
+        let takes_requests = |call: &Call| call.function.spec().takes_requests();
         if !threads.iter().flat_map(|seen| seen.thread.activity.calls()).any(takes_requests) {
             return;
         }
@@ -126,7 +125,9 @@ fn read_thread(
     let Timing { seconds, polling } = timing(number, pulse);
     let (serials, activity) = match (pulse.streak.filter(|_| polling), current) {
         (Some(streak), _) => {
-            let poll = |serial| slot.poll(serial).map(|(call, failures)| Poll { call: call.interpret(abi), failures });
+            let poll = |serial| {
+                Some(Poll { call: slot.call(serial)?.interpret(abi), failures: slot.failures(serial).load(Relaxed) })
+            };
             let polls = streak.serials().map(poll).collect::<Option<_>>()?;
             (streak.serials(), Activity::Polling { polls, more: streak.more })
         }

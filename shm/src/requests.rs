@@ -33,6 +33,8 @@ impl Mark {
 }
 
 const IDLE: u64 = 1;
+/// A state beyond those of a request.
+const SHARED: u8 = 4;
 const STATES: [RequestState; 4] =
     [RequestState::Active, RequestState::Unstarted, RequestState::Inactive, RequestState::Cancelling];
 
@@ -45,7 +47,6 @@ pub struct RequestSlot {
     /// For the holder's own use.
     link: AtomicU64,
     state: AtomicU8,
-    shared: AtomicU8,
     /// Stamped with the mark of the call that made it.
     call: SeqCell<CALL_WORDS>,
 }
@@ -65,12 +66,11 @@ pub(crate) struct SeenRequest {
 }
 
 impl RequestSlot {
+    /// The slot must be newly claimed, or shared.
     #[inline(always)]
     pub fn fill(&self, maker: Mark, call: &RawCall, persistent: bool) {
-        self.call.write(maker.0, |words| {
+        self.call.write_empty(maker.0, |words| {
             call.store(words);
-            self.waiter.store(0, Relaxed);
-            self.shared.store(0, Relaxed);
             self.set_state(if persistent { RequestState::Unstarted } else { RequestState::Active });
         });
         self.waiter.store(IDLE, Release);
@@ -79,7 +79,7 @@ impl RequestSlot {
     /// Keeps the handle but shows no request: the library gives it to every send that is complete at once.
     pub fn make_shared(&self) {
         self.call.clear();
-        self.shared.store(1, Relaxed);
+        self.state.store(SHARED, Relaxed);
     }
 
     #[inline(always)]
@@ -91,12 +91,18 @@ impl RequestSlot {
 
     #[inline(always)]
     pub fn is_shared(&self) -> bool {
-        self.shared.load(Relaxed) != 0
+        self.state.load(Relaxed) == SHARED
     }
 
     #[inline(always)]
     pub fn state(&self) -> RequestState {
         STATES[usize::from(self.state.load(Relaxed)) % STATES.len()]
+    }
+
+    /// Whether it can still complete.
+    #[inline(always)]
+    pub fn is_active(&self) -> bool {
+        [RequestState::Active as u8, RequestState::Cancelling as u8].contains(&self.state.load(Relaxed))
     }
 
     #[inline(always)]

@@ -7,8 +7,6 @@ use crate::call::{CALL_WORDS, RawCall};
 use crate::cell::SeqCell;
 
 const RING: usize = 64;
-/// A poll has no second half, so that word counts its failures.
-const FAILURES: usize = 4;
 
 #[repr(C, align(64))]
 pub struct ThreadSlot {
@@ -17,6 +15,8 @@ pub struct ThreadSlot {
     /// The serial number of the latest call, shifted left; the low bit is set while it lasts.
     current: AtomicU64,
     streak: AtomicU64,
+    /// How often the poll in the same place of the ring has failed.
+    failures: [AtomicU64; RING],
     /// Stamped with their serial numbers.
     ring: [Entry; RING],
 }
@@ -75,13 +75,6 @@ impl ThreadSlot {
         self.entry(serial).write(serial, |words| call.store(words));
     }
 
-    pub fn write_poll(&self, serial: u64, call: &RawCall) {
-        self.entry(serial).write(serial, |words| {
-            call.store(words);
-            words[FAILURES].store(0, Relaxed);
-        });
-    }
-
     #[inline(always)]
     pub fn enter(&self, serial: u64) {
         self.current.store(serial << 1 | 1, Release);
@@ -93,9 +86,19 @@ impl ThreadSlot {
     }
 
     #[inline(always)]
+    pub fn failures(&self, serial: u64) -> &AtomicU64 {
+        &self.failures[serial as usize % RING]
+    }
+
+    #[inline(always)]
     pub fn count_failure(&self, serial: u64) {
-        let failures = &self.entry(serial).words[FAILURES];
-        failures.store(failures.load(Relaxed).wrapping_add(1), Relaxed);
+        self.failures(serial).store(self.failures(serial).load(Relaxed).wrapping_add(1), Relaxed);
+    }
+
+    /// Enters the latest call again, or leaves it.
+    #[inline(always)]
+    pub fn set_inside(&self, inside: bool) {
+        self.current.store(self.current.load(Relaxed) & !1 | u64::from(inside), Release);
     }
 
     #[inline(always)]
@@ -111,19 +114,14 @@ impl ThreadSlot {
             Streak { first: word >> 8, length: (word as u8 & 0x7f).min(Streak::LIMIT), more: word & 0x80 != 0 };
         let streak = streak.serials().contains(&serial).then_some(streak);
         let serials = streak.into_iter().flat_map(Streak::serials);
-        let failures = serials.fold(0, |sum: u64, at| sum.wrapping_add(self.entry(at).words[FAILURES].load(Relaxed)));
+        let failures = serials.fold(0, |sum: u64, at| sum.wrapping_add(self.failures(at).load(Relaxed)));
         Pulse { tid: self.tid.load(Relaxed), serial, inside, streak, failures }
     }
 
     /// Call number `serial`, unless it has been overwritten.
     pub fn call(&self, serial: u64) -> Option<RawCall> {
-        self.poll(serial).map(|(call, _)| call)
-    }
-
-    /// Like [`Self::call`], with the number of times that it failed.
-    pub(crate) fn poll(&self, serial: u64) -> Option<(RawCall, u64)> {
         let (stamp, words) = self.entry(serial).read(|stamp, words| (stamp, words))?;
-        (stamp == serial).then_some((RawCall::unpack(words)?, words[FAILURES]))
+        RawCall::unpack(words).filter(|_| stamp == serial)
     }
 
     pub(crate) fn remembered(&self) -> impl Iterator<Item = RawCall> {

@@ -2,15 +2,13 @@
  *
  * A bare ping-pong varies severalfold between launches, so everything is compared within one process.
  * Short batches go in turn through the shim, through the library's own addresses, and through those
- * again as a control. Each line gives medians over the rounds:
- *
- *     WORKLOAD  bare ns  added ns  shim/bare  control/bare
+ * again as a control. Each line is one round: the workload, and nanoseconds per step bare, with the shim,
+ * and for the control.
  */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <mpi.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <time.h>
 
 enum { ROUNDS = 600, WARM_UP = 30, BATCH = 400 };
@@ -72,16 +70,11 @@ static double nanoseconds(void)
     return now.tv_sec * 1e9 + now.tv_nsec;
 }
 
-static int ascending(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 static void measure(const char *name, void (*workload)(const struct route *), const struct route routes[3])
 {
-    static double columns[4][ROUNDS];
+    static double times[ROUNDS][3];
     for (int round = -WARM_UP; round < ROUNDS; round++) {
-        double time[3];
+        double *time = times[round < 0 ? 0 : round];
         for (int turn = 0; turn < 3; turn++) {
             int which = (round + WARM_UP + turn) % 3;
             MPI_Barrier(MPI_COMM_WORLD);
@@ -89,18 +82,9 @@ static void measure(const char *name, void (*workload)(const struct route *), co
             workload(&routes[which]);
             time[which] = (nanoseconds() - start) / BATCH;
         }
-        double figures[4] = {time[0], time[1] - time[0], time[1] / time[0], time[2] / time[0]};
-        for (int column = 0; column < 4 && round >= 0; column++)
-            columns[column][round] = figures[column];
     }
-    if (rank > 0)
-        return;
-    printf("%s", name);
-    for (int column = 0; column < 4; column++) {
-        qsort(columns[column], ROUNDS, sizeof(double), ascending);
-        printf(" %.4f", columns[column][ROUNDS / 2]);
-    }
-    puts("");
+    for (int round = 0; round < ROUNDS && rank == 0; round++)
+        printf("%s %.2f %.2f %.2f\n", name, times[round][0], times[round][1], times[round][2]);
 }
 
 int main(int argc, char **argv)

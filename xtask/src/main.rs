@@ -7,6 +7,7 @@ mod mpi;
 mod shell;
 
 use std::env;
+use std::process::{Command, ExitCode};
 
 use anyhow::{Result, bail};
 
@@ -21,7 +22,11 @@ usage: cargo xtask COMMAND
   bench [NAME...]   measure: overhead, table
   man               write the manual pages again";
 
-fn main() -> Result<()> {
+fn main() -> ExitCode {
+    dispatch().inspect_err(|error| eprintln!("xtask: {error:#}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+fn dispatch() -> Result<()> {
     let words: Vec<String> = env::args().skip(1).collect();
     env::set_current_dir(root())?;
     match words.split_first().map(|(command, rest)| (command.as_str(), rest)) {
@@ -35,7 +40,7 @@ fn main() -> Result<()> {
 }
 
 fn demo() -> Result<()> {
-    let mut demo = std::process::Command::new(release_binary()?);
+    let mut demo = Command::new(release_binary()?);
     let is_installed = |suffix| ["mpicc", "mpiexec"].iter().all(|tool| which::which(format!("{tool}{suffix}")).is_ok());
     if !["", ".openmpi", ".mpich"].iter().any(is_installed) {
         let others = env::var_os("PATH").unwrap_or_default();
@@ -64,7 +69,7 @@ fn lint() -> Result<()> {
     install::require_packages(&["shellcheck", "mandoc"])?;
     run(cargo().args(["fmt", "--all", "--check"]))?;
     run(cargo().args(["clippy", "--locked", "--workspace", "--all-targets", "--", "--deny=warnings"]))?;
-    run(std::process::Command::new("shellcheck").arg(".ci/run"))?;
+    run(Command::new("shellcheck").arg(".ci/run"))?;
     let pages = std::fs::read_dir("man")?.flatten().map(|entry| entry.path()).filter(|path| path.is_file());
-    run(std::process::Command::new("mandoc").args(["-T", "lint", "-W", "error"]).args(pages))
+    run(Command::new("mandoc").args(["-T", "lint", "-W", "error"]).args(pages))
 }

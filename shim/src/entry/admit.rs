@@ -25,7 +25,7 @@ pub unsafe fn admit(call: &Invocation, record: *const ()) -> c_int {
     let Some((rank, recorder)) = rank.and_then(|rank| Some((rank, local().ready(rank)?))) else {
         return call.forward();
     };
-    let outer = recorder.local.frame.get();
+    let outer = recorder.local.outer_frame();
     if !is_the_programs(rank, recorder, call, outer) {
         return call.forward();
     }

@@ -10,6 +10,8 @@ use mpitask_protocol::calls::{Function, Role, Spec};
 use crate::loader;
 
 const MOST_ARGUMENTS: usize = 13;
+/// Set in the frame of a call that has been through `admit`.
+const ADMITTED: usize = 2;
 
 /// Which of a function's two names was called.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -34,7 +36,7 @@ pub struct Invocation {
 }
 
 /// One of the program's arguments. A narrow one arrives with garbage in its upper half.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Argument(usize);
 
 /// Calls `$target` with as many of `$call`'s arguments as its function takes, then with `$extra`.
@@ -87,6 +89,11 @@ impl Invocation {
     }
 
     #[inline(always)]
+    pub(super) fn is_admitted(&self) -> bool {
+        self.frame & ADMITTED != 0
+    }
+
+    #[inline(always)]
     pub fn get(&self, role: Role) -> Option<Argument> {
         self.arguments.get(usize::from(self.spec().position(role)?)).copied().map(Argument)
     }
@@ -108,7 +115,13 @@ impl Invocation {
     /// `record` must be the recorder of this function, and the thread must be ready.
     pub(super) unsafe fn pass_to(&self, record: *const (), site: usize) -> c_int {
         // SAFETY: a recorder takes the function's arguments, then the site and the frame.
-        unsafe { call_with_arguments!(self, record, (f64::from_bits(site as u64), f64::from_bits(self.frame as u64))) }
+        unsafe {
+            call_with_arguments!(
+                self,
+                record,
+                (f64::from_bits(site as u64), f64::from_bits((self.frame | ADMITTED) as u64))
+            )
+        }
     }
 }
 
@@ -140,6 +153,13 @@ impl Argument {
     #[inline(always)]
     pub fn int_at(self, at: usize) -> Option<i32> {
         self.element(at)
+    }
+
+    /// An output of a call that has succeeded.
+    #[inline(always)]
+    pub fn stored_int(self) -> i32 {
+        // SAFETY: as in `element`, and the library has just written through this pointer.
+        unsafe { (self.0 as *const i32).read_unaligned() }
     }
 
     #[inline(always)]

@@ -8,14 +8,16 @@ use std::sync::OnceLock;
 use mpitask_protocol::snapshot::Loss;
 use mpitask_shm::{Region, ThreadSlot};
 
+use super::Invocation;
 use super::arch::local;
+use super::iprobe::Repeat;
 use crate::handles::HandleFormat;
 use crate::rank::Rank;
 use crate::record::PollLoop;
 
 #[repr(C)]
 pub struct Local {
-    /// The frame of the call in progress, or 0.
+    /// The frame of the call in progress. If there is none, 0 or negative.
     pub(super) frame: Cell<usize>,
     /// The module of the program that called last. Empty unless the thread is ready.
     direct_start: Cell<usize>,
@@ -28,6 +30,7 @@ pub struct Local {
     pub index: Cell<u8>,
     /// There was no slot for this thread, or it is ending.
     unrecorded: Cell<bool>,
+    pub(super) repeat: Repeat,
     pub polls: PollLoop,
 }
 
@@ -77,7 +80,23 @@ impl Local {
     /// Whether a call from `site` needs no closer look.
     #[inline(always)]
     pub(super) fn is_direct(&self, site: usize) -> bool {
-        self.frame.get() == 0 && self.is_in_program(site)
+        self.frame.get() as isize <= 0 && self.is_in_program(site)
+    }
+
+    pub(super) fn outer_frame(&self) -> usize {
+        (self.frame.get() as isize).max(0) as usize
+    }
+
+    /// `None` if `call` must go to `admit` first.
+    #[inline(always)]
+    pub(super) fn recorder_for(&'static self, call: &Invocation) -> Option<Recorder> {
+        if !self.is_direct(call.site) {
+            std::hint::cold_path();
+            if !call.is_admitted() {
+                return None;
+            }
+        }
+        Some(Recorder { local: self })
     }
 
     #[inline(always)]
@@ -121,6 +140,7 @@ impl Local {
 /// Stops recording this thread's calls.
 pub extern "C" fn forget_thread() {
     local().unrecorded.set(true);
+    local().frame.set(0);
     local().set_direct(0..0);
 }
 
@@ -134,6 +154,7 @@ fn release_at_thread_exit() {
         // Should a later destructor call MPI, the thread claims a slot again.
         if let Some(slot) = local.slot.get().filter(|_| !local.unrecorded.get()) {
             local.set_direct(0..0);
+            local.frame.set(0);
             local.polls.end(slot);
             slot.release(local.serial.get());
             local.slot.set(None);

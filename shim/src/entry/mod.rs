@@ -3,10 +3,12 @@
 mod admit;
 mod arch;
 mod invocation;
+mod iprobe;
 mod local;
 mod unwind;
 mod wrappers;
 
 pub use invocation::{Argument, Invocation, Via};
-pub use local::{Local, Recorder, forget_thread};
+use local::Local;
+pub use local::{Recorder, forget_thread};
 pub use wrappers::THUNKS;

@@ -33,7 +33,7 @@ pub fn is_known_intermediary(site: usize) -> bool {
 }
 
 pub fn program_site(rank: &Rank, local: &Local, call: &Invocation) -> usize {
-    let (mut site, mut stack) = (call.site, call.frame() & !1);
+    let (mut site, mut stack) = (call.site, call.frame() & !(WORD - 1));
     for _ in 0..MOST_INTERMEDIARIES {
         if local.is_in_program(site) {
             break;
@@ -85,7 +85,7 @@ fn measure(site: usize, stack: usize) -> Option<usize> {
 pub fn is_inside_wrapper(call: &Invocation) -> bool {
     let shim = loader::shim_range();
     let look = |address, pointer| {
-        if pointer > call.frame() && shim.contains(&address) {
+        if pointer > call.frame() + WORD && shim.contains(&address) {
             ControlFlow::Break(())
         } else {
             ControlFlow::Continue(())

@@ -20,9 +20,9 @@ const END: u32 = u32::MAX;
 
 #[inline(always)]
 pub fn wait(recorder: Recorder, call: &Invocation) -> c_int {
-    let mut held = Held::all(recorder, call, recorder.next_serial());
+    let held = Held::all(recorder, call, recorder.next_serial());
     let inside = recorder.enter(&arguments::describe(recorder.format(), call));
-    let code = call.forward();
+    let code = held.forward(call);
     drop(inside);
     held.settle(Completed::by(call, code));
     code
@@ -30,20 +30,14 @@ pub fn wait(recorder: Recorder, call: &Invocation) -> c_int {
 
 #[inline(always)]
 pub fn test(recorder: Recorder, call: &Invocation) -> c_int {
-    let key = PollKey::of(recorder, call);
+    let key = PollKey::of(recorder.format(), call);
     let earlier = recorder.earlier_poll(key);
-    let mut held = Held::all(recorder, call, earlier.unwrap_or(recorder.next_serial()));
+    let held = Held::all(recorder, call, earlier.unwrap_or(recorder.next_serial()));
     // A loop over an array also tests those that are done. That is not progress, and must not end it.
-    if !held.any_active {
-        let code = call.forward();
-        held.settle(Completed::None);
-        return code;
-    }
-    let inside = recorder.enter_poll(call, key, earlier);
-    let code = call.forward();
-    let failed = recorder.finish_poll(call, &inside, code);
-    drop(inside);
-    held.settle(if failed { Completed::None } else { Completed::by(call, code) });
+    let inside = if held.any_active { Some(recorder.enter_poll(call, key, earlier)) } else { None };
+    let code = held.forward(call);
+    let completes = inside.is_some_and(|inside| !recorder.finish_poll(call, &inside, code));
+    held.settle(if completes { Completed::by(call, code) } else { Completed::None });
     code
 }
 
@@ -97,6 +91,7 @@ impl Completed {
 }
 
 /// The entries of a call's requests.
+#[derive(Clone, Copy)]
 struct Held {
     recorder: Recorder,
     handles: Handles,
@@ -108,10 +103,10 @@ struct Held {
 impl Held {
     #[inline(always)]
     fn all(recorder: Recorder, call: &Invocation, serial: u64) -> Self {
-        let handles = Handles::of(recorder, call);
+        let handles = Handles::of(call);
         let mut held = Self { recorder, handles, mark: recorder.mark(serial), first: END, any_active: false };
         for position in (0..handles.length).rev() {
-            let Some(handle) = handles.at(position) else { break };
+            let Some(handle) = handles.at(position, recorder.format()) else { break };
             if recorder.format().is_inert(handle) {
                 continue;
             }
@@ -120,7 +115,7 @@ impl Held {
                 continue;
             };
             if !slot.is_shared() {
-                held.any_active |= matches!(slot.state(), RequestState::Active | RequestState::Cancelling);
+                held.any_active |= slot.is_active();
                 slot.hold(held.mark, (position as u64) << 32 | u64::from(held.first));
                 held.first = recorder.region().requests.offset_of(slot);
             }
@@ -129,18 +124,26 @@ impl Held {
     }
 
     #[inline(always)]
-    fn settle(&mut self, mut completed: Completed) {
-        let mut next = std::mem::replace(&mut self.first, END);
+    fn forward(self, call: &Invocation) -> c_int {
+        let unwinding = OnUnwind(self);
+        let code = call.forward();
+        std::mem::forget(unwinding);
+        code
+    }
+
+    #[inline(always)]
+    fn settle(self, mut completed: Completed) {
+        let (mut next, format) = (self.first, self.recorder.format());
         // The links lie in shared memory, so neither they nor their number are trusted.
         for _ in 0..self.handles.length {
             let Some(slot) = self.recorder.region().requests.at(next) else { break };
             let position = (slot.link() >> 32) as usize;
             next = slot.link() as u32;
-            if position >= self.handles.length || self.handles.at(position) != Some(slot.key().load(Relaxed)) {
+            if position >= self.handles.length || self.handles.at(position, format) != Some(slot.key().load(Relaxed)) {
                 slot.free();
                 continue;
             }
-            if completed.includes(position) && slot.state() != RequestState::Unstarted {
+            if completed.includes(position) && slot.is_active() {
                 slot.set_state(RequestState::Inactive);
             }
             slot.let_go(self.mark);
@@ -148,12 +151,11 @@ impl Held {
     }
 }
 
-impl Drop for Held {
-    /// Does anything only if an error handler throws.
-    #[inline(always)]
+/// Lets go of the entries if an error handler throws.
+struct OnUnwind(Held);
+
+impl Drop for OnUnwind {
     fn drop(&mut self) {
-        if self.first != END {
-            self.settle(Completed::None);
-        }
+        self.0.settle(Completed::None);
     }
 }

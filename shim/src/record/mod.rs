@@ -56,9 +56,11 @@ pub fn publish(recorder: Recorder, call: &Invocation) -> c_int {
     let described = arguments::describe(recorder.format(), call);
     let inside = recorder.enter(&described);
     let code = call.forward();
-    if code == SUCCESS {
-        requests::remember(recorder, call, &described, recorder.mark(inside.serial));
+    if code != SUCCESS {
+        std::hint::cold_path();
+        return code;
     }
+    requests::remember(recorder, call, &described, recorder.mark(inside.serial));
     code
 }
 

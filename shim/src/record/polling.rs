@@ -3,12 +3,14 @@
 
 use std::cell::Cell;
 use std::ffi::c_int;
+use std::sync::atomic::Ordering::Relaxed;
 
 use mpitask_protocol::calls::Role;
 use mpitask_shm::{RawCall, Streak, ThreadSlot};
 
 use super::{Inside, SUCCESS, arguments};
 use crate::entry::{Invocation, Recorder};
+use crate::handles::HandleFormat;
 
 /// What makes two polls the same: origin, communicator handle and envelope.
 #[derive(Clone, Copy)]
@@ -16,10 +18,10 @@ pub struct PollKey([u64; 3]);
 
 impl PollKey {
     #[inline(always)]
-    pub fn of(recorder: Recorder, call: &Invocation) -> Self {
+    pub fn of(format: HandleFormat, call: &Invocation) -> Self {
         Self([
             RawCall::origin(call.function, call.site),
-            arguments::comm_handle(recorder.format(), call).unwrap_or(0),
+            arguments::comm_handle(format, call).unwrap_or(0),
             arguments::envelope(call, Role::Peer, Role::Tag).envelope(),
         ])
     }
@@ -42,6 +44,16 @@ pub struct PollLoop {
 
 impl PollLoop {
     #[inline(always)]
+    pub fn is_going_on(&self, thread_serial: u64) -> bool {
+        self.newest.get() == thread_serial
+    }
+
+    #[inline(always)]
+    pub fn latest_serial(&self) -> u64 {
+        self.latest_serial.get()
+    }
+
+    #[inline(always)]
     pub fn end(&self, slot: &ThreadSlot) {
         self.newest.set(u64::MAX);
         slot.set_streak(Streak::default());
@@ -51,7 +63,7 @@ impl PollLoop {
 impl Recorder {
     #[inline(always)]
     fn is_looping(self) -> bool {
-        self.local.polls.newest.get() == self.local.serial.get()
+        self.local.polls.is_going_on(self.local.serial.get())
     }
 
     /// The entry that already stands for this poll.
@@ -112,7 +124,8 @@ impl Recorder {
         polls.newest.set(serial);
         polls.latest.set(key);
         polls.latest_serial.set(serial);
-        self.slot().write_poll(serial, call);
+        self.slot().failures(serial).store(0, Relaxed);
+        self.slot().write(serial, call);
         self.set_streak(Streak { length: streak.length + 1, ..streak });
         serial
     }
@@ -121,10 +134,11 @@ impl Recorder {
     #[inline(always)]
     pub(super) fn finish_poll(self, call: &Invocation, inside: &Inside, code: c_int) -> bool {
         let answer = call.get(Role::Flag).or(call.get(Role::Outcount));
-        let failed = code == SUCCESS && answer.and_then(|answer| answer.int_at(0)) == Some(0);
-        if failed && self.is_looping() {
+        let failed = code == SUCCESS && answer.is_some_and(|answer| answer.stored_int() == 0);
+        if failed {
             inside.slot.count_failure(inside.serial);
         } else {
+            std::hint::cold_path();
             self.local.polls.end(inside.slot);
         }
         failed
@@ -134,7 +148,7 @@ impl Recorder {
 /// A poll that involves no request.
 #[inline(always)]
 pub fn probe(recorder: Recorder, call: &Invocation) -> c_int {
-    let key = PollKey::of(recorder, call);
+    let key = PollKey::of(recorder.format(), call);
     let inside = recorder.enter_poll(call, key, recorder.earlier_poll(key));
     let code = call.forward();
     recorder.finish_poll(call, &inside, code);

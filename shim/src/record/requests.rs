@@ -9,34 +9,33 @@ use mpitask_shm::{Mark, RawCall, RequestSlot, Table};
 
 use super::SUCCESS;
 use crate::entry::{Argument, Invocation, Recorder};
+use crate::handles::HandleFormat;
 use crate::rank::CONCURRENT;
 
 /// The requests that a call is given.
 #[derive(Clone, Copy)]
 pub struct Handles {
-    array: Option<Argument>,
-    /// The one that is passed by value.
-    single: Option<u64>,
+    /// An array, or the one handle that is passed by value.
+    given: Argument,
+    by_value: bool,
     pub length: usize,
-    wide: bool,
 }
 
 impl Handles {
     #[inline(always)]
-    pub fn of(recorder: Recorder, call: &Invocation) -> Self {
-        Self {
-            array: call.get(Role::Requests),
-            single: call.get(Role::Polled).map(|request| request.word() & recorder.format().mask),
-            length: call.get(Role::Length).map_or(1, |length| length.int().max(0) as usize),
-            wide: recorder.format().wide(),
-        }
+    pub fn of(call: &Invocation) -> Self {
+        let (array, single) = (call.get(Role::Requests), call.get(Role::Polled));
+        let given = array.or(single).unwrap_or_default();
+        let length = call.get(Role::Length).map_or(1, |length| length.int().max(0) as usize);
+        Self { given, by_value: single.is_some(), length }
     }
 
     #[inline(always)]
-    pub fn at(&self, position: usize) -> Option<u64> {
-        match self.array {
-            Some(array) => array.handle_at(position, self.wide),
-            None => self.single,
+    pub fn at(&self, position: usize, format: HandleFormat) -> Option<u64> {
+        if self.by_value {
+            Some(self.given.word() & format.mask)
+        } else {
+            self.given.handle_at(position, format.wide())
         }
     }
 }
@@ -63,14 +62,13 @@ pub fn remember(recorder: Recorder, call: &Invocation, described: &RawCall, make
 
 /// A handle that is already entered is one that the library shares among requests that are complete
 /// at once, unless the new request is of a kind that always has its own.
+#[cold]
 #[inline(never)]
 fn claim(recorder: Recorder, handle: u64, is_own: bool) -> Option<&'static RequestSlot> {
     let region = recorder.region();
     let entered = region.requests.find(handle, |slot| slot.is_idle_entry_of(handle));
     if let Some(slot) = entered {
-        if !is_own {
-            slot.make_shared();
-        }
+        slot.make_shared();
         return is_own.then_some(slot);
     }
     let slot = region.requests.place(handle, |slot| Table::try_claim(slot, handle, CONCURRENT.load(Relaxed)));
@@ -88,6 +86,7 @@ pub fn find(recorder: Recorder, handle: u64, asker: Mark) -> Option<&'static Req
     if home.is_idle_entry_of(handle) { Some(home) } else { search(recorder, handle, asker) }
 }
 
+#[cold]
 #[inline(never)]
 fn search(recorder: Recorder, handle: u64, asker: Mark) -> Option<&'static RequestSlot> {
     let region = recorder.region();
@@ -106,9 +105,9 @@ fn search(recorder: Recorder, handle: u64, asker: Mark) -> Option<&'static Reque
 pub fn change_state(recorder: Recorder, call: &Invocation) -> c_int {
     let inside = recorder.enter(&super::arguments::describe(recorder.format(), call));
     let code = call.forward();
-    let handles = Handles::of(recorder, call);
+    let handles = Handles::of(call);
     for position in 0..if code == SUCCESS { handles.length } else { 0 } {
-        let handle = handles.at(position).filter(|handle| !recorder.format().is_inert(*handle));
+        let handle = handles.at(position, recorder.format()).filter(|handle| !recorder.format().is_inert(*handle));
         let Some(slot) = handle.and_then(|handle| find(recorder, handle, recorder.mark(inside.serial))) else {
             continue;
         };

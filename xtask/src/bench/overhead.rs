@@ -11,6 +11,23 @@ use crate::shell::{read, root};
 /// Memory layout differs from launch to launch, and shifts all of one launch's figures.
 const LAUNCHES: usize = 7;
 
+/// On a virtual machine, other guests can halve a core's speed for seconds at a time. That leaves ratios
+/// nearly alone but not nanoseconds, which are therefore also given for the rounds with the fastest control.
+const QUIET_ONE_IN: usize = 10;
+
+struct Round {
+    bare: f64,
+    shim: f64,
+    control: f64,
+}
+
+impl Round {
+    fn parse(line: &str) -> Option<Self> {
+        let mut numbers = line.split_whitespace().map(|word| word.parse().ok());
+        Some(Self { bare: numbers.next()??, shim: numbers.next()??, control: numbers.next()?? })
+    }
+}
+
 enum Target {
     AddedNanoseconds(f64),
     Ratio(f64),
@@ -21,7 +38,7 @@ const WORKLOADS: [(&str, Target); 3] =
 
 /// Says whether every target is met.
 pub fn measure(mpitask: &Path, mpis: &[Mpi], scratch: &Path) -> Result<bool> {
-    println!("{:<9} {:<10} {:>8} {:>9} {:>7} {:>7}  TARGET", "MPI", "WORKLOAD", "BARE ns", "ADDED ns", "RATIO", "A/A");
+    println!("MPI       WORKLOAD      BARE ns  ADDED ns  QUIET: BARE  ADDED   RATIO     A/A  TARGET");
     let mut all_met = true;
     for mpi in mpis {
         let program = scratch.join("overhead");
@@ -31,19 +48,21 @@ pub fn measure(mpitask: &Path, mpis: &[Mpi], scratch: &Path) -> Result<bool> {
         let output: String = (0..LAUNCHES).map(|_| read(&mut launch)).collect::<Result<_>>()?;
 
         for (workload, target) in WORKLOADS {
-            let [bare, added, ratio, control] = [0, 1, 2, 3].map(|column| {
-                let lines = output.lines().filter_map(|line| line.strip_prefix(workload));
-                median(lines.filter_map(|line| line.split_whitespace().nth(column)?.parse().ok()).collect())
-            });
+            let mut rounds: Vec<Round> =
+                output.lines().filter_map(|line| Round::parse(line.strip_prefix(workload)?)).collect();
+            rounds.sort_by(|a, b| a.control.total_cmp(&b.control));
+            let quiet = &rounds[..rounds.len() / QUIET_ONE_IN];
+            let middle = |rounds: &[Round], figure: fn(&Round) -> f64| median(rounds.iter().map(figure).collect());
+            let [(bare, added), (quiet_bare, quiet_added)] = [&rounds[..], quiet]
+                .map(|rounds| (middle(rounds, |it| it.bare), middle(rounds, |it| it.shim - it.bare)));
+            let (ratio, control) =
+                (middle(&rounds, |it| it.shim / it.bare), middle(&rounds, |it| it.control / it.bare));
             let (met, target) = match target {
-                Target::AddedNanoseconds(most) => (added <= most, format!("{most} ns")),
+                Target::AddedNanoseconds(most) => (quiet_added <= most, format!("{most} ns when quiet")),
                 Target::Ratio(most) => (ratio <= most, format!("{most:.2}x")),
             };
-            println!(
-                "{:<9} {workload:<10} {bare:>8.1} {added:>9.1} {ratio:>7.3} {control:>7.3}  {target}: {}",
-                mpi.name,
-                verdict(met)
-            );
+            print!("{:<9} {workload:<12} {bare:>8.1} {added:>9.1} {quiet_bare:>12.1} {quiet_added:>6.1} ", mpi.name);
+            println!("{ratio:>7.3} {control:>7.3}  {target}: {}", verdict(met));
             all_met &= met;
         }
     }
