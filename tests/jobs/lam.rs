@@ -53,6 +53,7 @@ fn check(program: &str) {
     let source = format!("lam/programs/{program}.c");
     let text = fs::read_to_string(repository("tests").join(&source)).unwrap();
     let ranks = Regex::new(r"ranks: (\d+)").unwrap().captures(&text).unwrap()[1].parse().unwrap();
+    let label = Regex::new(r"<\d+>").unwrap();
     for mpi in Mpi::all() {
         let site = Site::new();
         let _job = site.start(&mpi, ranks, &source, &[]);
@@ -61,7 +62,7 @@ fn check(program: &str) {
         let has_settled = || site.tasks("").iter().all(|task| task["seconds"].as_f64().is_none_or(|time| time >= 0.1));
         let (ours, _) =
             eventually(|| (site.view(""), has_settled()), |(ours, settled)| *settled && comparable(ours) == table);
-        let labels: BTreeSet<_> = Regex::new(r"<\d+>").unwrap().find_iter(&ours).map(|label| label.as_str()).collect();
+        let labels: BTreeSet<_> = label.find_iter(&ours).map(|label| label.as_str()).collect();
         assert_eq!(labels.len(), distinct_labels(program), "{ours}");
 
         assert_eq!(comparable(&site.view("-gps")), expected(program, "gps").unwrap());

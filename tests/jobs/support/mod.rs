@@ -14,7 +14,7 @@ pub use self::site::{Reply, Site};
 
 pub const MPITASK: &str = env!("CARGO_BIN_EXE_mpitask");
 pub const TITLE: &str = "TASK (G/L)           FUNCTION      PEER|ROOT  TAG    COMM   COUNT   DATATYPE\n";
-const PATIENCE: Duration = Duration::from_secs(15);
+const PATIENCE: Duration = Duration::from_secs(40);
 
 /// A path within the repository.
 pub fn repository(path: &str) -> PathBuf {

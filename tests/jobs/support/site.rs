@@ -46,7 +46,8 @@ impl From<Output> for Reply {
 
 impl Site {
     pub fn new() -> Self {
-        let turn = File::create(Path::new(env!("CARGO_TARGET_TMPDIR")).join("turn")).unwrap();
+        let turn =
+            File::create(std::env::temp_dir().join(format!("mpitask-tests-{}", nix::unistd::geteuid()))).unwrap();
         turn.lock().unwrap();
         let scratch = tempfile::tempdir().unwrap();
         Self { state: scratch.path().join("state"), scratch, _turn: turn }
