@@ -32,9 +32,9 @@ fn handler(spec: &Spec) -> &'static str {
         Kind::Wait => "wait",
         Kind::Test => "test",
         Kind::Start => "change_state",
-        Kind::Probe if spec.polls() => "probe",
-        Kind::Send | Kind::Recv | Kind::Sendrecv | Kind::Probe | Kind::Mrecv => "publish",
-        Kind::Rma if !spec.has(Role::Request) => "publish",
+        Kind::Probe => "probe",
+        Kind::Send | Kind::Recv | Kind::Sendrecv => "transfer",
+        Kind::Rma if !spec.has(Role::Request) => "operation",
         _ if is_common_collective => "publish",
         _ => "any",
     }

@@ -8,9 +8,11 @@ use mpitask_protocol::communicator::{CommKind, Communicator, Members};
 use mpitask_protocol::datatype::TypeRef;
 use mpitask_protocol::group::Group;
 use mpitask_protocol::ids::{CommId, CommRank, Gps, JobId, NodeId, WorldRank};
-use mpitask_protocol::snapshot::{Books, NodeSnapshot, Process};
+use mpitask_protocol::snapshot::{Books, Epoch, NodeSnapshot, Process};
 
 use crate::labels::Labels;
+use crate::matching::Matching;
+use crate::task::Task;
 use crate::text::{file_name, printable};
 
 /// A snapshot, and the id of the node that it is of.
@@ -32,6 +34,10 @@ pub struct Job<'a> {
     pub id: JobId,
     /// In order of GPS.
     pub processes: Vec<Located<'a>>,
+    /// Empty unless the snapshots have message counts.
+    pub matching: Matching<'a>,
+    /// If it was spawned, the job that its launcher started.
+    pub ancestor: Option<JobId>,
     by_rank: BTreeMap<WorldRank, Gps>,
     /// The members that were heard from, of each group that is too large for a rank to look up.
     rebuilt: BTreeMap<(CommId, u64), BTreeMap<CommRank, WorldRank>>,
@@ -51,6 +57,15 @@ impl<'a> Job<'a> {
         }
         let mut jobs: Vec<Self> = by_job.into_iter().map(|(id, processes)| Self::new(id, processes)).collect();
         jobs.sort_by_key(|job| job.processes.first().map(|first| first.gps));
+        let family = |job: &Self, spawned: bool| {
+            let identity = &job.processes.first()?.process.identity;
+            identity.family.filter(|_| identity.spawned == spawned)
+        };
+        let founders: BTreeMap<u64, JobId> =
+            jobs.iter().filter_map(|job| Some((family(job, false)?, job.id))).collect();
+        for job in &mut jobs {
+            job.ancestor = family(job, true).and_then(|family| founders.get(&family).copied());
+        }
         jobs
     }
 
@@ -70,6 +85,8 @@ impl<'a> Job<'a> {
         Self {
             id,
             by_rank: ranked().map(|(rank, located)| (rank, located.gps)).collect(),
+            matching: Matching::of(&processes),
+            ancestor: None,
             rebuilt,
             comm_labels: Labels::new(comms.map(|comm| comm.id.0)),
             type_labels: Labels::new(datatypes.map(|datatype| datatype.fingerprint)),
@@ -94,6 +111,16 @@ impl<'a> Job<'a> {
             next = present.saturating_add(1);
         }
         missing
+    }
+
+    /// The epochs that any member has open on `window`.
+    pub fn epochs_on(&'a self, window: &Communicator) -> impl Iterator<Item = (Task<'a>, &'a Epoch)> {
+        let all = self.processes.iter().flat_map(|at| {
+            at.process.books.epochs.iter().map(|epoch| (Task { job: self, at: *at, thread: None }, epoch))
+        });
+        all.filter(|(holder, epoch)| {
+            holder.books().communicators.get(&epoch.window).is_some_and(|its| its.id == window.id)
+        })
     }
 
     pub fn gps(&self, rank: WorldRank) -> Option<Gps> {

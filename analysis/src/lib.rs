@@ -9,10 +9,12 @@ pub mod datatype;
 mod fixtures;
 mod job;
 mod labels;
+mod matching;
 pub mod ranges;
 pub mod select;
 mod task;
 pub mod text;
 
 pub use job::{Job, Located, Node};
+pub use matching::{End, Matching, Unreceived};
 pub use task::{Party, State, Task};

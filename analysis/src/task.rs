@@ -1,9 +1,11 @@
 //! The rows of the classic table: one per thread that is inside MPI, or else one per process.
 
+use std::collections::BTreeSet;
+
 use mpitask_protocol::calls::{Kind, Role};
 use mpitask_protocol::communicator::{CommKind, Communicator};
 use mpitask_protocol::ids::{CommRank, Peer, WorldRank};
-use mpitask_protocol::snapshot::{Activity, Books, Call, Liveness, Loss, Request, RequestState, Thread};
+use mpitask_protocol::snapshot::{Activity, Books, Call, Liveness, Loss, Request, Thread};
 use serde::Serialize;
 
 use crate::job::{Job, Located};
@@ -77,25 +79,50 @@ impl<'a> Task<'a> {
         self.thread.filter(|_| self.state() != State::Exited).map(|thread| thread.seconds)
     }
 
-    /// The requests that it waits or polls for. MPI ignores persistent ones that are not started.
-    pub fn requests(&self) -> impl Iterator<Item = &'a Request> + use<'a> {
+    /// The positions in the books of the requests that it waits or polls for. MPI ignores persistent ones
+    /// that are not started.
+    fn requests(&self) -> impl Iterator<Item = (usize, &'a Request)> + use<'a> {
         let books = self.books();
-        let positions = self.thread.into_iter().flat_map(|thread| &thread.requests);
-        let requests = positions.filter_map(|position| books.requests.get(*position as usize));
-        requests.filter(|request| matches!(request.state, RequestState::Active | RequestState::Cancelling))
+        let positions = self.thread.into_iter().flat_map(|thread| &thread.requests).map(|position| *position as usize);
+        let requests = positions.filter_map(|position| Some((position, books.requests.get(position)?)));
+        requests.filter(|(_, request)| request.state.is_active())
     }
 
-    /// Everything that it waits or polls for: each request stands for the call that made it.
-    pub fn awaited(&self) -> impl Iterator<Item = &'a Call> + use<'a> {
+    pub fn is_matched(&self, position: usize) -> bool {
+        self.job.matching.is_matched(self.at.gps, position)
+    }
+
+    /// Its requests that have no partner yet. If all have one, their data is what has not arrived.
+    fn unmatched_requests(&self) -> Vec<(usize, &'a Request)> {
+        let unmatched: Vec<_> = self.requests().filter(|(position, _)| !self.is_matched(*position)).collect();
+        if unmatched.is_empty() { self.requests().collect() } else { unmatched }
+    }
+
+    /// The calls that it makes other than to wait for requests.
+    fn direct_calls(&self) -> impl Iterator<Item = &'a Call> + use<'a> {
         let calls = self.thread.into_iter().flat_map(|thread| thread.activity.calls());
-        let direct = calls.filter(|call| !call.function.spec().takes_requests());
-        direct.chain(self.requests().map(|request| &request.call))
+        calls.filter(|call| !call.function.spec().takes_requests())
+    }
+
+    /// The probes that it repeats, and the calls that made the requests that it still waits or polls for.
+    pub fn still_awaited(&self) -> Vec<&'a Call> {
+        let probes = self.direct_calls().filter(|call| call.function.spec().polls());
+        probes.chain(self.unmatched_requests().into_iter().map(|(_, request)| &request.call)).collect()
+    }
+
+    /// Its process's requests that no thread still waits for, and whether each is matched.
+    pub fn other_requests(&self) -> Vec<(&'a Request, bool)> {
+        let tasks = Self::of_process(self.job, self.at);
+        let awaited: BTreeSet<usize> =
+            tasks.iter().flat_map(Self::unmatched_requests).map(|(position, _)| position).collect();
+        let others = self.books().requests.iter().enumerate().filter(|(position, _)| !awaited.contains(position));
+        others.map(|(position, request)| (request, self.is_matched(position))).collect()
     }
 
     /// The call whose arguments fill the row. A wait for several things has none.
     pub fn subject(&self) -> Option<&'a Call> {
         let spec = self.call()?.function.spec();
-        let mut awaited = self.awaited();
+        let mut awaited = self.direct_calls().chain(self.requests().map(|(_, request)| &request.call));
         awaited.next().filter(|_| awaited.next().is_none() && !(spec.kind == Kind::Wait && spec.has(Role::Length)))
     }
 
@@ -110,7 +137,10 @@ impl<'a> Task<'a> {
     }
 
     pub fn party(&self, call: &Call, peer: Peer) -> Party {
-        let comm = self.communicator(call);
+        self.party_in(self.communicator(call), peer)
+    }
+
+    pub fn party_in(&self, comm: Option<&Communicator>, peer: Peer) -> Party {
         match peer {
             Peer::Rank(local) => {
                 Party::Rank { world: comm.and_then(|comm| self.job.world_rank(comm, comm.peers(), local)), local }

@@ -50,9 +50,12 @@ pub struct Layout {
     /// Name processes by node and index, not by world rank; also written -gps
     #[arg(long)]
     pub gps: bool,
-    /// Add host, pid, time in the call, source line, and all that the call waits for
+    /// Add host, pid, time in the call, source line, and each process's requests and epochs
     #[arg(short = 'l')]
     pub long: bool,
+    /// List the latest calls of each thread
+    #[arg(long, conflicts_with_all = ["communicators", "datatypes"])]
+    pub history: bool,
 }
 
 /// What every view takes.
@@ -80,6 +83,20 @@ pub enum Command {
         /// The command and its arguments
         #[arg(required = true, trailing_var_arg = true, value_name = "CMD", value_hint = ValueHint::CommandWithArguments)]
         command: Vec<OsString>,
+    },
+    /// List the messages that were sent and not received
+    ///
+    /// A message that a posted receive has matched counts as received. Selectors pick the destination.
+    /// The list is exact for ranks that stand still; for others it may include messages in flight.
+    Msg {
+        /// Name processes by node and index, not by world rank; also written -gps
+        #[arg(long)]
+        gps: bool,
+        /// Add the call that sent each message, and its source line
+        #[arg(short = 'l')]
+        long: bool,
+        #[command(flatten)]
+        scope: Scope,
     },
     /// List the running jobs
     Jobs {

@@ -6,6 +6,7 @@ mod demo;
 mod gather;
 mod run;
 mod symbols;
+mod unseen;
 mod views;
 
 use std::io::{self, BufWriter, Write};
@@ -46,6 +47,10 @@ fn dispatch(cli: Cli) -> Result<u8> {
     let status = match cli.command {
         None => views::show(&directory()?, &cli.scope, views::View::Tasks(cli.layout), &mut out)?,
         Some(Command::Jobs { scope }) => views::show(&directory()?, &scope, views::View::Jobs, &mut out)?,
+        Some(Command::Msg { gps, long, scope }) => {
+            let layout = cli::Layout { gps, long, ..cli::Layout::default() };
+            views::show(&directory()?, &scope, views::View::Messages(layout), &mut out)?
+        }
         Some(Command::Demo) => demo::show(&mut out)?,
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();

@@ -47,6 +47,14 @@ pub struct Constants {
     pub distribute_block: i32,
     pub distribute_cyclic: i32,
     pub default_darg: i32,
+    pub status_size: usize,
+    /// The position of `MPI_SOURCE` among a status's ints. `MPI_TAG` follows it.
+    pub status_source: usize,
+    /// Also `MPI_STATUSES_IGNORE`.
+    pub status_ignore: usize,
+    pub err_truncate: i32,
+    pub lock_exclusive: i32,
+    pub mode_nosucceed: i32,
 }
 
 impl Abi {
@@ -63,6 +71,12 @@ impl Abi {
                 distribute_block: 0,
                 distribute_cyclic: 1,
                 default_darg: -1,
+                status_size: 24,
+                status_source: 0,
+                status_ignore: 0,
+                err_truncate: 15,
+                lock_exclusive: 1,
+                mode_nosucceed: 16,
             },
             Self::Mpich => Constants {
                 handle_size: 4,
@@ -75,6 +89,12 @@ impl Abi {
                 distribute_block: 121,
                 distribute_cyclic: 122,
                 default_darg: -49767,
+                status_size: 20,
+                status_source: 2,
+                status_ignore: 1,
+                err_truncate: 14,
+                lock_exclusive: 234,
+                mode_nosucceed: 16384,
             },
             Self::Standard => Constants {
                 handle_size: 8,
@@ -87,6 +107,12 @@ impl Abi {
                 distribute_block: 17,
                 distribute_cyclic: 18,
                 default_darg: 19,
+                status_size: 32,
+                status_source: 0,
+                status_ignore: 0,
+                err_truncate: 15,
+                lock_exclusive: 301,
+                mode_nosucceed: 16384,
             },
         }
     }

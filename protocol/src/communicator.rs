@@ -21,6 +21,10 @@ pub struct Communicator {
     /// The other side of an intercommunicator.
     pub remote: Option<Members>,
     pub topology: Option<Topology>,
+    /// The group of a window's latest `MPI_Win_post`, if it was looked up.
+    pub exposed_to: Option<Group>,
+    /// Likewise for `MPI_Win_start`.
+    pub accessing: Option<Group>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

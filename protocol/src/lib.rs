@@ -3,6 +3,7 @@
 
 pub mod abi;
 pub mod calls;
+pub mod channel;
 pub mod codec;
 pub mod communicator;
 pub mod datatype;

@@ -8,9 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::abi::Abi;
 use crate::calls::Function;
+use crate::channel::Channel;
 use crate::communicator::Communicator;
 use crate::datatype::{Datatype, TypeRef};
-use crate::ids::{JobId, ObjectId, Peer, Site, Tag, WorldRank};
+use crate::ids::{CommRank, JobId, ObjectId, Peer, Site, Tag, WorldRank};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct NodeSnapshot {
@@ -53,6 +54,9 @@ pub struct Identity {
     /// Seconds since 1970 at its first MPI call.
     pub started: f64,
     pub finalized: bool,
+    /// Equal for a world and the worlds that it spawns, if the launcher shows that.
+    pub family: Option<u64>,
+    pub spawned: bool,
 }
 
 /// What a rank keeps, as far as the query asked for it.
@@ -61,6 +65,10 @@ pub struct Books {
     pub threads: Vec<Thread>,
     /// In the order in which each thread made them.
     pub requests: Vec<Request>,
+    pub channels: Vec<Channel>,
+    pub collectives: BTreeMap<ObjectId, Collectives>,
+    pub epochs: Vec<Epoch>,
+    pub unflushed: Vec<Unflushed>,
     pub communicators: BTreeMap<ObjectId, Communicator>,
     pub datatypes: BTreeMap<ObjectId, Datatype>,
     /// The executable and libraries that sites lie in.
@@ -78,6 +86,8 @@ pub enum Loss {
     UnknownRequests,
     /// The calls that only some MPIs have could not be intercepted.
     OptionalCalls,
+    Messages,
+    Epochs,
     /// The region holds what the shim cannot have written.
     Damage,
     /// The shim is of another release than the daemon, which cannot read its region.
@@ -95,6 +105,45 @@ pub struct Thread {
     pub seconds: f64,
     /// Positions in [`Books::requests`] of those that it waits or polls for.
     pub requests: Vec<u32>,
+    /// Its latest calls, oldest first.
+    pub history: Vec<PastCall>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PastCall {
+    pub serial: u64,
+    pub call: Call,
+    /// For a poll, how often it failed.
+    pub failures: u64,
+    /// It has not returned yet.
+    pub inside: bool,
+}
+
+/// The collectives of one communicator, window or file. A persistent one counts when it is made, since
+/// members may start those in any order.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Collectives {
+    /// How many this process has entered.
+    pub count: u64,
+    /// The last of them, oldest first.
+    pub recent: Vec<Call>,
+}
+
+/// An epoch of one-sided communication that is open.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Epoch {
+    pub window: ObjectId,
+    pub origin: Origin,
+    /// The rank that `MPI_Win_lock` was called on.
+    pub target: Option<CommRank>,
+    pub exclusive: bool,
+}
+
+/// The one-sided operations to one target since it was last flushed.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Unflushed {
+    pub operations: u64,
+    pub latest: Call,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -153,6 +202,17 @@ pub enum RequestState {
     Inactive,
     /// `MPI_Cancel` was called on it.
     Cancelling,
+    /// Not a request, but a message that a matched probe has taken and nobody has received.
+    Matched,
+    /// Freed while it was active. Only each thread's last few are kept.
+    Freed,
+}
+
+impl RequestState {
+    /// Whether it can still complete.
+    pub fn is_active(self) -> bool {
+        matches!(self, Self::Active | Self::Cancelling)
+    }
 }
 
 /// The call that made an object.
@@ -195,7 +255,12 @@ impl Activity {
 impl Books {
     pub fn calls(&self) -> impl Iterator<Item = &Call> {
         let current = self.threads.iter().flat_map(|thread| thread.activity.calls());
-        current.chain(self.requests.iter().map(|request| &request.call))
+        let past = self.threads.iter().flat_map(|thread| &thread.history).map(|past| &past.call);
+        let sends = self.channels.iter().flat_map(|channel| &channel.runs).map(|run| &run.call);
+        let collectives = self.collectives.values().flat_map(|collectives| &collectives.recent);
+        let operations = self.unflushed.iter().map(|unflushed| &unflushed.latest);
+        let requests = self.requests.iter().map(|request| &request.call);
+        current.chain(requests).chain(past).chain(sends).chain(collectives).chain(operations)
     }
 
     pub fn module_of(&self, site: Site) -> Option<&Module> {

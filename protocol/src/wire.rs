@@ -29,6 +29,12 @@ pub struct Query {
     pub modules: bool,
     /// The constructors and components of datatypes.
     pub definitions: bool,
+    /// All requests, and the message counts that say which of them are matched.
+    pub messages: bool,
+    /// Open epochs and unflushed operations.
+    pub windows: bool,
+    pub collectives: bool,
+    pub history: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -17,6 +17,9 @@ pub struct HandleFormat {
     pub complete_value: u64,
     pub root: i32,
     pub proc_null: i32,
+    pub status_size: u8,
+    pub status_source: u8,
+    pub status_ignore: u8,
 }
 
 impl HandleFormat {

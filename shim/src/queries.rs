@@ -2,7 +2,7 @@
 //! library has just returned or accepted: an invalid one would invoke the program's error handler.
 
 use std::ffi::{CStr, c_int};
-use std::mem::transmute;
+use std::mem::{ManuallyDrop, transmute};
 
 use mpitask_protocol::abi::UNDEFINED;
 use mpitask_protocol::communicator::{Dimension, Topology};
@@ -69,6 +69,8 @@ macro_rules! queries {
 
 queries! {
     query_thread: "PMPI_Query_thread",
+    error_class: "PMPI_Error_class",
+    test_cancelled: "PMPI_Test_cancelled",
     comm_get_parent: "PMPI_Comm_get_parent",
     comm_test_inter: "PMPI_Comm_test_inter",
     comm_group: "PMPI_Comm_group",
@@ -149,6 +151,19 @@ impl Queries {
 
     pub fn thread_level(&self) -> Option<i32> {
         answer!(i32, self.query_thread)
+    }
+
+    pub fn error_class(&self, code: c_int) -> Option<i32> {
+        answer!(i32, self.error_class, code)
+    }
+
+    pub fn test_cancelled(&self, status: u64) -> Option<bool> {
+        answer!(i32, self.test_cancelled, status).map(|flag| flag != 0)
+    }
+
+    /// A group of the program's, which is not freed.
+    pub fn borrow_group(&self, handle: u64) -> ManuallyDrop<OwnedGroup<'_>> {
+        ManuallyDrop::new(OwnedGroup { queries: self, handle })
     }
 
     pub fn parent(&self) -> Option<u64> {

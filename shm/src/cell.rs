@@ -18,6 +18,10 @@ impl<const N: usize> SeqCell<N> {
         self.write_empty(stamp, fill);
     }
 
+    pub fn write_words(&self, stamp: u64, values: [u64; N]) {
+        self.write(stamp, |words| words.iter().zip(values).for_each(|(word, value)| word.store(value, Relaxed)));
+    }
+
     /// For a cell that has been cleared, or never written.
     #[inline(always)]
     pub fn write_empty(&self, stamp: u64, fill: impl FnOnce(&[AtomicU64; N])) {

@@ -7,6 +7,8 @@
 mod arena;
 mod call;
 mod cell;
+mod channels;
+mod collectives;
 mod mapping;
 mod objects;
 mod reader;
@@ -14,12 +16,15 @@ mod region;
 mod requests;
 mod table;
 mod threads;
+mod windows;
 
 pub use call::{RawCall, RawId, RawTransfer};
+pub use channels::ChannelId;
 pub use mapping::{Mapping, create_region};
 pub use objects::{Object, Store};
 pub use reader::Timing;
 pub use region::Region;
-pub use requests::{Mark, RequestSlot};
+pub use requests::{Mark, RequestSlot, SlotState};
 pub use table::{Slot, Table};
 pub use threads::{Pulse, Streak, ThreadSlot};
+pub use windows::Target;

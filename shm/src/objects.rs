@@ -20,6 +20,7 @@ use crate::region::{OBJECTS, Region};
 const SWEEP_BYTES: usize = 32 << 10;
 /// Set in the label of a communicator that every snapshot includes.
 pub(crate) const ALWAYS_SENT: u64 = 1 << 32;
+pub(crate) const IS_COMMUNICATOR: u64 = 1 << 33;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Object {
@@ -38,8 +39,12 @@ impl Object {
     }
 
     fn label(&self, id: RawId) -> u64 {
-        let always = matches!(self, Self::Communicator(communicator) if communicator.needs_rebuilding());
-        u64::from(id.0) | if always { ALWAYS_SENT } else { 0 }
+        let flags = match self {
+            Self::Communicator(communicator) if communicator.needs_rebuilding() => IS_COMMUNICATOR | ALWAYS_SENT,
+            Self::Communicator(_) => IS_COMMUNICATOR,
+            Self::Datatype(_) => 0,
+        };
+        u64::from(id.0) | flags
     }
 }
 
@@ -117,6 +122,9 @@ impl Store {
         let slot = *self.vacant.last()?;
         let generation = self.entries[usize::from(slot)].generation.wrapping_add(1).max(1);
         let id = RawId::new(slot, generation);
+        if matches!(object, Object::Communicator(_)) {
+            self.region.collectives[usize::from(slot)].reset();
+        }
         let extent = self.write(id, object)?;
         self.vacant.pop();
         let components = object.components();
@@ -130,9 +138,13 @@ impl Store {
         self.allocator.write(&self.region.arena, &self.region.objects[id.slot()?], object.label(id), object)
     }
 
+    fn entry_is_gone(&self, id: RawId) -> bool {
+        let entry = id.slot().and_then(|slot| self.entries.get(slot));
+        entry.is_none_or(|entry| entry.extent.is_none() || u32::from(entry.generation) != id.0 >> 16)
+    }
+
     fn entry(&mut self, id: RawId) -> Option<&mut Entry> {
-        let entry = self.entries.get_mut(id.slot()?)?;
-        (entry.extent.is_some() && u32::from(entry.generation) == id.0 >> 16).then_some(entry)
+        if self.entry_is_gone(id) { None } else { self.entries.get_mut(id.slot()?) }
     }
 
     /// Replaces an object by one with the same components.
@@ -169,8 +181,13 @@ impl Store {
         // Rings come first: a call is in its ring before it becomes a request.
         let remembered = self.region.threads().iter().flat_map(|thread| thread.remembered());
         let requested = self.region.requests.occupied().filter_map(|slot| Some(slot.read()?.call));
-        let referred: HashSet<RawId, BuildHasherDefault<DefaultHasher>> =
-            remembered.chain(requested).flat_map(|call| call.objects()).filter(|id| id.slot().is_some()).collect();
+        let referred: HashSet<RawId, BuildHasherDefault<DefaultHasher>> = remembered
+            .chain(requested)
+            .chain(self.region.latest_operations())
+            .flat_map(|call| call.objects())
+            .chain(self.region.sent_datatypes())
+            .filter(|id| id.slot().is_some())
+            .collect();
 
         let mut kept = Vec::new();
         while let Some(id) = self.retired.pop() {
@@ -181,6 +198,7 @@ impl Store {
             }
         }
         self.retired = kept;
+        self.region.forget_channels(|comm| self.entry_is_gone(comm));
         self.retired_bytes = 0;
     }
 

@@ -1,15 +1,18 @@
 //! Reads a region into [`Books`], while the rank goes on writing.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::Relaxed;
 
 use mpitask_protocol::abi::Abi;
 use mpitask_protocol::datatype::{Constructor, TypeRef};
 use mpitask_protocol::ids::ObjectId;
-use mpitask_protocol::snapshot::{Activity, Books, Call, Identity, Loss, Poll, Request, Thread};
+use mpitask_protocol::snapshot::{
+    Activity, Books, Call, Identity, Loss, PastCall, Poll, Request, RequestState, Thread,
+};
 use mpitask_protocol::wire::Query;
 
-use crate::call::RawId;
-use crate::objects::{ALWAYS_SENT, Object};
+use crate::call::{RawCall, RawId};
+use crate::objects::{ALWAYS_SENT, IS_COMMUNICATOR, Object};
 use crate::region::{COUNTED_LOSSES, Region, used};
 use crate::requests::SeenRequest;
 use crate::threads::{Pulse, ThreadSlot};
@@ -56,9 +59,18 @@ impl Region {
                 seen_thread(number, pulse, 0..0, Activity::Outside, 0.0)
             }));
         }
-        self.add_requests(&mut books, &mut threads, abi);
+        self.add_requests(&mut books, &mut threads, abi, query);
+        if query.history {
+            threads.iter_mut().for_each(|seen| seen.thread.history = history(&self.threads()[seen.slot], abi));
+        }
+        if query.messages {
+            books.channels = self.read_channels(abi);
+        }
+        if query.windows {
+            (books.epochs, books.unflushed) = self.read_windows(abi);
+        }
         books.threads = threads.into_iter().map(|seen| seen.thread).collect();
-        self.add_objects(&mut books, query);
+        self.add_objects(&mut books, abi, query);
         if query.modules {
             let cells = used(&self.modules, &self.modules_used);
             books.modules = cells.iter().filter_map(|cell| cell.read(&self.arena, |_| true)).collect();
@@ -66,32 +78,53 @@ impl Region {
         books
     }
 
-    fn add_requests(&self, books: &mut Books, threads: &mut [SeenThread], abi: Abi) {
+    fn add_requests(&self, books: &mut Books, threads: &mut [SeenThread], abi: Abi, query: &Query) {
         let takes_requests = |call: &Call| call.function.spec().takes_requests();
-        if !threads.iter().flat_map(|seen| seen.thread.activity.calls()).any(takes_requests) {
+        if !query.messages && !threads.iter().flat_map(|seen| seen.thread.activity.calls()).any(takes_requests) {
             return;
         }
         let mut requests: Vec<SeenRequest> = self.requests.occupied().filter_map(|slot| slot.read()).collect();
+        // For its row, it matters only whether a call waits for one request or for several.
+        let most = if query.messages { usize::MAX } else { 2 };
+        requests.retain(|request| query.messages || request.state.is_active());
         requests.sort_unstable_by_key(|request| (request.maker.thread(), request.maker));
         for SeenRequest { call, state, waiter, .. } in requests {
             let waits = |seen: &&mut SeenThread| {
-                seen.slot == usize::from(waiter.thread()) && seen.serials.contains(&waiter.serial())
+                seen.slot == usize::from(waiter.thread())
+                    && seen.serials.contains(&waiter.serial())
+                    && seen.thread.requests.len() < most
             };
-            if let Some(seen) = threads.iter_mut().find(waits) {
-                seen.thread.requests.push(books.requests.len() as u32);
+            let waiting =
+                threads.iter_mut().find(waits).map(|seen| seen.thread.requests.push(books.requests.len() as u32));
+            if waiting.is_some() || query.messages {
                 books.requests.push(Request { call: call.interpret(abi), state });
             }
         }
+        let freed = self.threads().iter().filter(|_| query.messages).flat_map(ThreadSlot::freed);
+        books.requests.extend(freed.map(|call| Request { call: call.interpret(abi), state: RequestState::Freed }));
     }
 
-    fn add_objects(&self, books: &mut Books, query: &Query) {
+    fn add_objects(&self, books: &mut Books, abi: Abi, query: &Query) {
+        // A rank that lacks a communicator has forgotten its messages too, so matching needs them all.
+        let sent = if query.messages { IS_COMMUNICATOR } else { ALWAYS_SENT };
         let derived = |datatype| match datatype {
             TypeRef::Derived(id) => Some(id),
             _ => None,
         };
         let labels = used(&self.objects, &self.objects_used).iter().filter_map(|cell| cell.label());
         let mut wanted: Vec<ObjectId> =
-            labels.filter(|label| label & ALWAYS_SENT != 0).map(|label| ObjectId(label as u32)).collect();
+            labels.filter(|label| label & sent != 0).map(|label| ObjectId(label as u32)).collect();
+        wanted.extend(books.epochs.iter().map(|epoch| epoch.window));
+        if query.collectives {
+            let log = |id: ObjectId| Some((id, self.collectives[RawId(id.0).slot()?].read(abi)));
+            books.collectives = books
+                .calls()
+                .filter_map(|call| call.comm)
+                .collect::<BTreeSet<_>>()
+                .into_iter()
+                .filter_map(log)
+                .collect();
+        }
         wanted.extend(books.calls().flat_map(|call| call.datatypes().filter_map(derived).chain(call.comm)));
 
         while let Some(id) = wanted.pop() {
@@ -137,6 +170,17 @@ fn read_thread(
     Some(seen_thread(number, pulse, serials, activity, seconds))
 }
 
+fn history(slot: &ThreadSlot, abi: Abi) -> Vec<PastCall> {
+    let pulse = slot.pulse();
+    let past = |(serial, call): (u64, RawCall)| PastCall {
+        serial,
+        call: call.interpret(abi),
+        failures: if call.function.spec().polls() { slot.failures(serial).load(Relaxed) } else { 0 },
+        inside: pulse.inside && pulse.serial == serial,
+    };
+    slot.history().into_iter().map(past).collect()
+}
+
 fn seen_thread(
     slot: usize,
     pulse: Pulse,
@@ -145,5 +189,9 @@ fn seen_thread(
     seconds: f64,
 ) -> SeenThread {
     let serial = pulse.streak.map_or(pulse.serial, |streak| streak.first);
-    SeenThread { slot, serials, thread: Thread { tid: pulse.tid, serial, activity, seconds, requests: Vec::new() } }
+    SeenThread {
+        slot,
+        serials,
+        thread: Thread { tid: pulse.tid, serial, activity, seconds, requests: Vec::new(), history: Vec::new() },
+    }
 }

@@ -7,16 +7,26 @@ use mpitask_protocol::snapshot::Loss;
 use mpitask_protocol::wire::SCHEMA;
 
 use crate::arena::{Arena, RecordCell};
+use crate::channels::{Channels, SendLog};
+use crate::collectives::CollectiveLog;
 use crate::requests::RequestSlot;
-use crate::table::Table;
+use crate::table::{Table, slots_in};
 use crate::threads::ThreadSlot;
+use crate::windows::TargetSlot;
 
 const THREADS: usize = 256;
 const MODULES: usize = 512;
 pub(crate) const OBJECTS: usize = 1 << 16;
 /// The losses that a rank counts, in the order of their discriminants.
-pub(crate) const COUNTED_LOSSES: [Loss; 5] =
-    [Loss::Threads, Loss::Requests, Loss::Objects, Loss::UnknownRequests, Loss::OptionalCalls];
+pub(crate) const COUNTED_LOSSES: [Loss; 7] = [
+    Loss::Threads,
+    Loss::Requests,
+    Loss::Objects,
+    Loss::UnknownRequests,
+    Loss::OptionalCalls,
+    Loss::Messages,
+    Loss::Epochs,
+];
 
 /// Raise this when the meaning of a word changes.
 const REVISION: u64 = 1;
@@ -33,7 +43,12 @@ pub struct Region {
     pub(crate) modules: [RecordCell; MODULES],
     threads: [ThreadSlot; THREADS],
     pub requests: Table<RequestSlot>,
+    pub(crate) channels: Channels,
+    pub(crate) send_logs: [SendLog; THREADS],
+    pub(crate) targets: Table<TargetSlot, { slots_in(3) }>,
     pub(crate) objects: [RecordCell; OBJECTS],
+    /// In the same slots as `objects`.
+    pub(crate) collectives: [CollectiveLog; OBJECTS],
     pub(crate) arena: Arena,
 }
 

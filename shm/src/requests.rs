@@ -33,10 +33,52 @@ impl Mark {
 }
 
 const IDLE: u64 = 1;
-/// A state beyond those of a request.
-const SHARED: u8 = 4;
-const STATES: [RequestState; 4] =
-    [RequestState::Active, RequestState::Unstarted, RequestState::Inactive, RequestState::Cancelling];
+
+/// One bit, so that the states of many requests can be combined.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct SlotState(u8);
+
+const STATES: [RequestState; 5] = [
+    RequestState::Active,
+    RequestState::Unstarted,
+    RequestState::Inactive,
+    RequestState::Cancelling,
+    RequestState::Matched,
+];
+
+impl From<RequestState> for SlotState {
+    #[inline(always)]
+    fn from(state: RequestState) -> Self {
+        Self(1 << state as u8)
+    }
+}
+
+impl SlotState {
+    /// Active, and a receive whose status must be read.
+    pub const WILDCARD: Self = Self(1 << 6);
+    /// No request: the library gives this handle to all that are complete at once.
+    pub const SHARED: Self = Self(1 << 7);
+
+    #[inline(always)]
+    pub fn or(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+
+    #[inline(always)]
+    pub fn needs_status(self) -> bool {
+        self.0 & Self::WILDCARD.or(RequestState::Cancelling.into()).0 != 0
+    }
+
+    /// Whether it can still complete.
+    #[inline(always)]
+    pub fn is_active(self) -> bool {
+        self.needs_status() || self.0 & Self::from(RequestState::Active).0 != 0
+    }
+
+    fn interpret(self) -> RequestState {
+        STATES.into_iter().find(|state| self == (*state).into()).unwrap_or(RequestState::Active)
+    }
+}
 
 #[repr(C, align(32))]
 pub struct RequestSlot {
@@ -68,18 +110,17 @@ pub(crate) struct SeenRequest {
 impl RequestSlot {
     /// The slot must be newly claimed, or shared.
     #[inline(always)]
-    pub fn fill(&self, maker: Mark, call: &RawCall, persistent: bool) {
+    pub fn fill(&self, maker: Mark, call: &RawCall, state: SlotState) {
         self.call.write_empty(maker.0, |words| {
             call.store(words);
-            self.set_state(if persistent { RequestState::Unstarted } else { RequestState::Active });
+            self.set_state(state);
         });
         self.waiter.store(IDLE, Release);
     }
 
-    /// Keeps the handle but shows no request: the library gives it to every send that is complete at once.
     pub fn make_shared(&self) {
         self.call.clear();
-        self.state.store(SHARED, Relaxed);
+        self.set_state(SlotState::SHARED);
     }
 
     #[inline(always)]
@@ -90,24 +131,18 @@ impl RequestSlot {
     }
 
     #[inline(always)]
-    pub fn is_shared(&self) -> bool {
-        self.state.load(Relaxed) == SHARED
+    pub fn state(&self) -> SlotState {
+        SlotState(self.state.load(Relaxed))
     }
 
     #[inline(always)]
-    pub fn state(&self) -> RequestState {
-        STATES[usize::from(self.state.load(Relaxed)) % STATES.len()]
+    pub fn set_state(&self, state: SlotState) {
+        self.state.store(state.0, Relaxed);
     }
 
-    /// Whether it can still complete.
-    #[inline(always)]
-    pub fn is_active(&self) -> bool {
-        [RequestState::Active as u8, RequestState::Cancelling as u8].contains(&self.state.load(Relaxed))
-    }
-
-    #[inline(always)]
-    pub fn set_state(&self, state: RequestState) {
-        self.state.store(state as u8, Relaxed);
+    /// The call that made it.
+    pub fn call(&self) -> Option<RawCall> {
+        self.call.read(|_, words| RawCall::unpack(words))?
     }
 
     /// The call that is waiting for it now. The library may already have given its handle to another.
@@ -144,7 +179,12 @@ impl RequestSlot {
     pub(crate) fn read(&self) -> Option<SeenRequest> {
         self.call.read(|stamp, words| {
             let waiter = Mark(self.waiter.load(Relaxed) & !IDLE);
-            Some(SeenRequest { call: RawCall::unpack(words)?, state: self.state(), maker: Mark(stamp), waiter })
+            Some(SeenRequest {
+                call: RawCall::unpack(words)?,
+                state: self.state().interpret(),
+                maker: Mark(stamp),
+                waiter,
+            })
         })?
     }
 }

@@ -1,7 +1,7 @@
 //! A hash table without locks, resizing or tombstones that touches little memory while it is nearly
 //! empty.
 //!
-//! It is four tables of growing size. A key may live in a short window of each, and goes to the first
+//! It is up to four tables of growing size. A key may live in a short window of each, and goes to the first
 //! window with room, so the large levels stay untouched until the small ones are crowded.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
@@ -9,21 +9,44 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 
 /// For each level, log2 of its size and the length of a key's window.
 const LEVELS: [(u32, usize); 4] = [(8, 8), (12, 8), (15, 8), (18, 48)];
-const SLOTS: usize = start_of(LEVELS.len());
+const STARTS: [usize; LEVELS.len() + 1] = [0, slots_in(1), slots_in(2), slots_in(3), slots_in(4)];
 
-const fn start_of(level: usize) -> usize {
-    if level == 0 { 0 } else { start_of(level - 1) + (1 << LEVELS[level - 1].0) }
+/// The size of a table with so many levels.
+pub const fn slots_in(levels: usize) -> usize {
+    if levels == 0 { 0 } else { slots_in(levels - 1) + (1 << LEVELS[levels - 1].0) }
 }
 
-const STARTS: [usize; LEVELS.len() + 1] = [start_of(0), start_of(1), start_of(2), start_of(3), SLOTS];
+/// Adds to a counter and gives the sum. `racing` says that other threads may do the same.
+#[inline(always)]
+pub fn add(counter: &AtomicU64, amount: u64, racing: bool) -> u64 {
+    if racing {
+        return counter.fetch_add(amount, Relaxed).wrapping_add(amount);
+    }
+    let sum = counter.load(Relaxed).wrapping_add(amount);
+    counter.store(sum, Relaxed);
+    sum
+}
 
 pub trait Slot: Sized {
     /// 0 in a free slot.
     fn key(&self) -> &AtomicU64;
+
+    /// Takes the slot for `key` if it is free. `racing` says that other threads may try the same.
+    #[inline(always)]
+    fn try_claim(&self, key: u64, racing: bool) -> bool {
+        if self.key().load(Acquire) != 0 {
+            return false;
+        }
+        if racing {
+            return self.key().compare_exchange(0, key, Acquire, Relaxed).is_ok();
+        }
+        self.key().store(key, Relaxed);
+        true
+    }
 }
 
 #[repr(C)]
-pub struct Table<S> {
+pub struct Table<S, const SLOTS: usize = { slots_in(4) }> {
     /// The deepest level that has ever held a key.
     depth: AtomicU32,
     slots: [S; SLOTS],
@@ -34,8 +57,14 @@ fn position(key: u64, bits: u32) -> usize {
     (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - bits)) as usize
 }
 
-impl<S: Slot> Table<S> {
-    pub const SLOTS: usize = SLOTS;
+impl<S: Slot, const SLOTS: usize> Table<S, SLOTS> {
+    const LEVELS: usize = {
+        let mut levels = 1;
+        while slots_in(levels) < SLOTS {
+            levels += 1;
+        }
+        levels
+    };
 
     /// For a table outside a region.
     pub const fn new(slots: [S; SLOTS]) -> Self {
@@ -49,7 +78,7 @@ impl<S: Slot> Table<S> {
     }
 
     fn depth(&self) -> usize {
-        (self.depth.load(Relaxed) as usize).min(LEVELS.len() - 1)
+        (self.depth.load(Relaxed) as usize).min(Self::LEVELS - 1)
     }
 
     fn window(&self, key: u64, level: usize) -> impl Iterator<Item = &S> {
@@ -67,22 +96,9 @@ impl<S: Slot> Table<S> {
             .find_map(|level| self.window(key, level).find(|slot| slot.key().load(Acquire) == key && accept(slot)))
     }
 
-    /// Takes `slot` for `key` if it is free. `racing` says that other threads may try the same.
-    #[inline(always)]
-    pub fn try_claim(slot: &S, key: u64, racing: bool) -> bool {
-        if slot.key().load(Acquire) != 0 {
-            return false;
-        }
-        if racing {
-            return slot.key().compare_exchange(0, key, Acquire, Relaxed).is_ok();
-        }
-        slot.key().store(key, Relaxed);
-        true
-    }
-
     /// Offers `take` each slot where `key` may live, until it takes one. `None` if the table is full.
     pub fn place(&self, key: u64, take: impl Fn(&S) -> bool) -> Option<&S> {
-        (0..LEVELS.len()).find_map(|level| {
+        (0..Self::LEVELS).find_map(|level| {
             if level > self.depth() {
                 self.depth.fetch_max(level as u32, Relaxed);
             }

@@ -7,6 +7,7 @@ use crate::call::{CALL_WORDS, RawCall};
 use crate::cell::SeqCell;
 
 const RING: usize = 64;
+const FREED: usize = 4;
 
 #[repr(C, align(64))]
 pub struct ThreadSlot {
@@ -19,6 +20,11 @@ pub struct ThreadSlot {
     failures: [AtomicU64; RING],
     /// Stamped with their serial numbers.
     ring: [Entry; RING],
+    /// The serial numbers up to this one were those of the slot's earlier threads.
+    inherited: AtomicU64,
+    /// The calls that made the latest requests that it freed while they were active.
+    freed: [SeqCell<CALL_WORDS>; FREED],
+    freed_count: AtomicU64,
 }
 
 #[repr(C, align(64))]
@@ -61,6 +67,7 @@ impl ThreadSlot {
     /// Frees the slot when its thread ends. `serial` is the highest that it used.
     pub fn release(&self, serial: u64) {
         self.leave(serial);
+        self.inherited.store(serial, Relaxed);
         self.set_streak(Streak::default());
         self.tid.store(0, Release);
     }
@@ -124,7 +131,27 @@ impl ThreadSlot {
         RawCall::unpack(words).filter(|_| stamp == serial)
     }
 
+    /// This thread's calls that are still in the ring, oldest first.
+    pub(crate) fn history(&self) -> Vec<(u64, RawCall)> {
+        let read = |entry: &Entry| entry.0.read(|serial, words| Some((serial, RawCall::unpack(words)?)))?;
+        let inherited = self.inherited.load(Relaxed);
+        let mut calls: Vec<_> = self.ring.iter().filter_map(read).filter(|(serial, _)| *serial > inherited).collect();
+        calls.sort_by_key(|(serial, _)| *serial);
+        calls
+    }
+
+    pub fn note_freed(&self, made_by: &RawCall) {
+        let number = crate::table::add(&self.freed_count, 1, false);
+        self.freed[number as usize % FREED].write(number, |words| made_by.store(words));
+    }
+
+    pub(crate) fn freed(&self) -> impl Iterator<Item = RawCall> {
+        let newest = self.freed_count.load(Acquire) as usize % FREED;
+        (1..=FREED).filter_map(move |age| self.freed[(newest + age) % FREED].read(|_, words| RawCall::unpack(words))?)
+    }
+
+    /// Every call that the slot refers to.
     pub(crate) fn remembered(&self) -> impl Iterator<Item = RawCall> {
-        self.ring.iter().filter_map(|entry| entry.0.read(|_, words| RawCall::unpack(words))?)
+        self.ring.iter().filter_map(|entry| entry.0.read(|_, words| RawCall::unpack(words))?).chain(self.freed())
     }
 }

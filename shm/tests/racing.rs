@@ -9,9 +9,9 @@ use mpitask_protocol::abi::Abi;
 use mpitask_protocol::calls::Function;
 use mpitask_protocol::datatype::{Constructor, Datatype, TypeRef};
 use mpitask_protocol::ids::{CommRank, ObjectId, Peer, Site, Tag};
-use mpitask_protocol::snapshot::{Books, Call, Origin};
+use mpitask_protocol::snapshot::{Books, Call, Origin, RequestState};
 use mpitask_protocol::wire::Query;
-use mpitask_shm::{Mapping, Mark, Object, RawCall, RawId, RawTransfer, Region, Store, Table, Timing, create_region};
+use mpitask_shm::{Mapping, Mark, Object, RawCall, RawId, RawTransfer, Region, Slot, Store, Timing, create_region};
 
 /// Every field is a function of `number`, so a mixture of two calls shows.
 fn numbered_call(name: Function, number: u64, datatype: RawId) -> RawCall {
@@ -81,8 +81,12 @@ fn calls_and_requests_are_never_torn() {
             for number in serial * 64..serial * 64 + serial % 64 {
                 let slot = region.requests.home(7);
                 slot.free();
-                assert!(Table::try_claim(slot, 7, false));
-                slot.fill(Mark::new(index, number), &numbered_call(send, number, RawId::UNKNOWN), false);
+                assert!(slot.try_claim(7, false));
+                slot.fill(
+                    Mark::new(index, number),
+                    &numbered_call(send, number, RawId::UNKNOWN),
+                    RequestState::Active.into(),
+                );
                 slot.hold(Mark::new(index, serial), 0);
             }
             thread.leave(serial);
@@ -126,8 +130,8 @@ fn a_freed_datatype_lasts_as_long_as_a_request_needs_it() {
     let inner = store.insert(&numbered_type(1, Vec::new()));
     let outer = store.insert(&numbered_type(2, vec![TypeRef::Derived(ObjectId(inner.0))]));
     let slot = region.requests.home(7);
-    assert!(Table::try_claim(slot, 7, false));
-    slot.fill(Mark::new(0, 1), &numbered_call(function("MPI_Irecv"), 1, outer), false);
+    assert!(slot.try_claim(7, false));
+    slot.fill(Mark::new(0, 1), &numbered_call(function("MPI_Irecv"), 1, outer), RequestState::Active.into());
     store.release(inner);
     store.release(outer);
 

@@ -1,6 +1,7 @@
 //! Real MPI jobs, watched through the real binary. `cargo xtask test` provides the MPIs.
 #![cfg(test)]
 
+mod books;
 mod command_line;
 mod communicators;
 mod constants;
@@ -8,6 +9,8 @@ mod daemon;
 mod datatypes;
 mod harmless;
 mod lam;
+mod limits;
 mod manual;
+mod messages;
 mod support;
 mod table;

@@ -60,8 +60,8 @@ fn long_lists_both_halves_and_every_request() {
     for mpi in Mpi::all() {
         let site = Site::new();
         let job = site.start(&mpi, 3, "lam/programs/sendrecv.c", &[]);
-        let both = "Sendrecv to 2/2 tag 10, 3 x INT and from 1/1 tag 11, 5 x DOUBLE, on WORLD";
-        eventually(|| squeezed(&site.view("-l r0")), |lines| lines.get(2).is_some_and(|line| line == both));
+        let both = "in Sendrecv to 2/2 tag 10, 3 x INT and from 1/1 tag 11, 5 x DOUBLE, on WORLD sendrecv.c:";
+        eventually(|| squeezed(&site.view("-l r0")), |lines| lines.get(2).is_some_and(|line| line.starts_with(both)));
         drop(job);
 
         let source = "lam/programs/wait.c";

@@ -9,7 +9,7 @@ use super::pieces::{OMITTED, Piece, append, fold, repeat, shift, weight};
 use super::{DEEPEST, derived, extent, fastest_first, leaf_name, old_type};
 
 /// How many pieces may be copied in all.
-const BUDGET: usize = 500_000;
+const BUDGET: usize = 60_000;
 
 pub fn type_map(books: &Books, datatype: TypeRef) -> Vec<Piece> {
     Mapper { books, done: BTreeMap::new(), budget: BUDGET }.map(datatype, 0)
@@ -116,7 +116,7 @@ fn darray(
     placed.reverse();
 
     for (dimension, processes, coordinate) in fastest_first(order, &placed) {
-        if weight(&pieces) > BUDGET / 8 {
+        if weight(&pieces) > BUDGET {
             return vec![OMITTED];
         }
         // Every distribution is cyclic, with some length of block.

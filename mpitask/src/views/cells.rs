@@ -55,12 +55,16 @@ impl Cells {
     }
 
     pub fn peer(&self, task: &Task, call: &Call, transfer: &Transfer) -> Option<String> {
-        Some(match task.party(call, transfer.peer?) {
+        Some(self.party(task, task.party(call, transfer.peer?)))
+    }
+
+    pub fn party(&self, task: &Task, party: Party) -> String {
+        match party {
             Party::Rank { world, local } => format!("{}/{local}", self.global(task.job, world)),
             Party::Any => "ANY".to_owned(),
             Party::Null => "NULL".to_owned(),
             Party::Invalid(number) => format!("?/{number}"),
-        })
+        }
     }
 
     /// Host, pid, time in the call and source line.

@@ -4,10 +4,11 @@ use std::io::{self, Write};
 
 use mpitask_analysis::text::{join, printable};
 use mpitask_analysis::{Task, ranges};
+use mpitask_protocol::calls::{EpochStep, Kind};
 use mpitask_protocol::communicator::{CommKind, Communicator, Members, Topology};
 use mpitask_protocol::group::Group;
 use mpitask_protocol::ids::{CommRank, Gps};
-use mpitask_protocol::snapshot::Call;
+use mpitask_protocol::snapshot::{Call, Epoch};
 
 use super::cells::{self, Cells};
 
@@ -52,7 +53,25 @@ fn describe(task: &Task, call: &Call, cells: &mut Cells) -> Vec<String> {
     }
     lines.extend(topology(task, comm, cells));
     lines.extend(comm.origin.map(|origin| cells.origin(task, origin)));
+    for (holder, epoch) in
+        task.job.epochs_on(comm).filter(|(holder, epoch)| holder.at.gps == task.at.gps || is_lock(epoch))
+    {
+        lines.push(format!("EPOCH:\t\t{}: {}", cells.global(task.job, holder.rank()), cells.epoch(&holder, epoch)));
+    }
+    if let Some(collectives) = call.comm.and_then(|id| task.books().collectives.get(&id)).filter(|it| it.count > 0) {
+        lines.push(format!("COLLECTIVES:\t{}", collectives.count));
+        let numbers = collectives.count.saturating_sub(collectives.recent.len() as u64).saturating_add(1)..;
+        lines.extend(
+            numbers
+                .zip(&collectives.recent)
+                .map(|(number, call)| format!("  {number}: {}", cells.sentence(task, call))),
+        );
+    }
     lines
+}
+
+fn is_lock(epoch: &Epoch) -> bool {
+    epoch.origin.function.spec().kind == Kind::Epoch(EpochStep::Lock)
 }
 
 fn members(task: &Task, group: &Group, cells: &Cells) -> String {

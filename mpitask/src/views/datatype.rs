@@ -25,6 +25,15 @@ pub fn print(tasks: &[Task], cells: &mut Cells, out: &mut impl Write) -> io::Res
                 lines.extend(describe(task, "SEND TYPE", second, cells));
             }
         }
+        // A Put returns at once, so it is in the call that completes it that its datatypes matter.
+        for operation in
+            task.books().unflushed.iter().map(|it| &it.latest).filter(|it| it.comm == call.comm && *it != call)
+        {
+            lines.push(format!("UNFLUSHED:\t{}", cells.sentence(task, operation)));
+            for (title, datatype) in ["ORIGIN TYPE", "TARGET TYPE"].into_iter().zip(operation.datatypes()) {
+                lines.extend(describe(task, title, datatype, cells));
+            }
+        }
         cells.block(task, &lines, out)?;
     }
     Ok(())

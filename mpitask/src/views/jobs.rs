@@ -23,12 +23,15 @@ pub struct Summary {
     /// Seconds since 1970.
     started: f64,
     library: String,
+    /// The job that it descends from, if it was spawned.
+    spawned_by: Option<String>,
 }
 
 pub fn summary(job: &Job) -> Summary {
     let identities = || job.processes.iter().map(|at| &at.process.identity);
     Summary {
         id: job.id.to_string(),
+        spawned_by: job.ancestor.map(|ancestor| ancestor.to_string()),
         name: join(identities().map(|identity| &identity.name).collect::<BTreeSet<_>>(), ","),
         size: job.size(),
         monitored: job.processes.len(),
@@ -42,7 +45,8 @@ pub fn summary(job: &Job) -> Summary {
 pub fn print(jobs: &[&Job], out: &mut impl Write) -> io::Result<()> {
     let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
     let row = |job: &&Job| {
-        let Summary { id, name, size, monitored, nodes, hosts, started, library } = summary(job);
+        let Summary { id, name, size, monitored, nodes, hosts, started, library, spawned_by } = summary(job);
+        let name = spawned_by.map_or(name.clone(), |ancestor| format!("{name} (spawned by {ancestor})"));
         let ranks = match size {
             Some(size) if size as usize > monitored => format!("{monitored} of {size}"),
             _ => monitored.to_string(),

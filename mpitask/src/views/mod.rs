@@ -4,9 +4,12 @@ mod cells;
 mod columns;
 mod communicator;
 mod datatype;
+mod history;
 mod jobs;
 mod json;
+mod messages;
 mod notes;
+mod sentence;
 mod table;
 
 use std::io::Write;
@@ -28,13 +31,33 @@ use crate::{DONE, FAILED, note};
 #[derive(Clone, Copy)]
 pub enum View {
     Tasks(Layout),
+    Messages(Layout),
     Jobs,
 }
 
+impl View {
+    fn layout(self) -> Layout {
+        if let Self::Tasks(layout) | Self::Messages(layout) = self { layout } else { Layout::default() }
+    }
+
+    /// No more than the view shows, since the table must be quick.
+    fn query(self, json: bool) -> Query {
+        let Layout { communicators, datatypes, long, history, .. } = self.layout();
+        let shows_waits = matches!(self, Self::Tasks(_)) && (long || json);
+        Query {
+            modules: json || long || communicators || datatypes || history,
+            definitions: datatypes,
+            messages: shows_waits || matches!(self, Self::Messages(_)),
+            windows: long || communicators || datatypes,
+            collectives: communicators,
+            history,
+        }
+    }
+}
+
 pub fn show(directory: &StateDirectory, scope: &Scope, view: View, out: &mut impl Write) -> Result<u8> {
-    let layout = if let View::Tasks(layout) = view { layout } else { Layout::default() };
-    let modules = scope.json || layout.long || layout.communicators || layout.datatypes;
-    let mut gathered = gather(directory, Query { modules, definitions: layout.datatypes })?;
+    let layout = view.layout();
+    let mut gathered = gather(directory, view.query(scope.json))?;
     if let Some(wanted) = &scope.job {
         keep_job(&mut gathered, wanted)?;
     }
@@ -45,20 +68,31 @@ pub fn show(directory: &StateDirectory, scope: &Scope, view: View, out: &mut imp
     let mut shown: Vec<&Job> = jobs.iter().collect();
     shown.retain(|job| processes.iter().any(|(of, _)| of.id == job.id));
 
+    let messages = if matches!(view, View::Messages(_)) { messages::to(&processes) } else { Vec::new() };
     let mut cells = Cells { layout, symbols: Symbols::default() };
     match view {
         View::Jobs if scope.json => json::print(&gathered.silent, shown.iter().map(|job| jobs::summary(job)), out)?,
         View::Jobs => jobs::print(&shown, out)?,
+        View::Messages(_) if scope.json => json::print(
+            &gathered.silent,
+            shown.iter().map(|job| json::job_with_messages(job, &messages, &mut cells)),
+            out,
+        )?,
+        View::Messages(_) => messages::print(&messages, &mut cells, out)?,
         _ if scope.json => {
             json::print(&gathered.silent, shown.iter().map(|job| json::job(job, &tasks, &mut cells)), out)?
         }
+        _ if layout.history => history::print(&tasks, &mut cells, out)?,
         _ if layout.communicators => communicator::print(&tasks, &mut cells, out)?,
         _ if layout.datatypes => datatype::print(&tasks, &mut cells, out)?,
         _ => table::print(&tasks, &mut cells, out)?,
     }
     out.flush()?;
 
-    if layout.long {
+    if matches!(view, View::Messages(_)) {
+        messages::notes(&shown, &messages).iter().for_each(note);
+    }
+    if layout.long || layout.history {
         cells.symbols.notes.iter().for_each(note);
     }
     notes::about(directory, &gathered, &shown).iter().for_each(note);

@@ -1,6 +1,7 @@
 //! What a view lacks, and why.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 
 use mpitask_agentd::directory::StateDirectory;
 use mpitask_analysis::text::{join, printable};
@@ -22,6 +23,15 @@ pub fn about(directory: &StateDirectory, gathered: &Gathered, shown: &[&Job]) ->
         && let Err(problem) = crate::run::check(directory)
     {
         notes.push(format!("jobs run unmonitored: {problem}"));
+    }
+    if gathered.nodes.is_empty() {
+        let unseen = |path: &PathBuf| {
+            format!(
+                "{} runs unmonitored: MPI is linked into it statically; link it dynamically",
+                printable(&path.to_string_lossy())
+            )
+        };
+        notes.extend(crate::unseen::statically_linked(directory).iter().map(unseen));
     }
     notes
 }
@@ -51,11 +61,13 @@ fn about_job(job: &Job) -> Vec<String> {
 
 fn explain(loss: Loss) -> &'static str {
     match loss {
-        Loss::Threads => "too many threads called MPI, and some are not shown",
+        Loss::Threads => "too many threads called MPI, and some are not shown, nor any of their ranks' messages",
         Loss::Requests => "too many requests were outstanding, and some were not recorded",
         Loss::Objects => "some communicators or datatypes could not be recorded, and show as ?",
         Loss::UnknownRequests => "some requests were made unseen, so a Wait may wait for more than is shown",
         Loss::OptionalCalls => "large-count and other MPI-4 calls cannot be seen, as /proc/self/mem is not writable",
+        Loss::Messages => "too many peers to count all messages, so `mpitask msg` leaves these ranks out",
+        Loss::Epochs => "too many windows and targets, so some epochs and operations are not shown",
         Loss::Damage => "the program has overwritten mpitask's record of it",
         Loss::OtherRelease => "started by another release of mpitask, whose record this one cannot read",
     }

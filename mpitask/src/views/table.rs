@@ -2,10 +2,8 @@
 
 use std::io::{self, Write};
 
-use mpitask_analysis::text::join;
 use mpitask_analysis::{State, Task};
-use mpitask_protocol::calls::{Kind, Role};
-use mpitask_protocol::snapshot::{Activity, Call, Transfer};
+use mpitask_protocol::snapshot::Activity;
 
 use super::cells::{self, Cells, blank_if_none};
 use super::columns::{self, Row};
@@ -13,18 +11,21 @@ use super::columns::{self, Row};
 const CLASSIC: [(&str, usize); 6] =
     [("FUNCTION", 13), ("PEER|ROOT", 10), ("TAG", 6), ("COMM", 6), ("COUNT", 7), ("DATATYPE", 0)];
 const LONG: [(&str, usize); 4] = [("HOST", 0), ("PID", 0), ("TIME", 6), ("SOURCE", 0)];
-/// How many of a call's requests `-l` lists.
-const MOST_DETAILS: usize = 64;
+/// How many lines of one kind `-l` puts under a row.
+const MOST_DETAILS: usize = 32;
 
 pub fn print(tasks: &[Task], cells: &mut Cells, out: &mut impl Write) -> io::Result<()> {
     let mut titles = vec![(cells.task_title(), 20)];
     titles.extend(CLASSIC);
     titles.extend(LONG.iter().filter(|_| cells.layout.long));
-    let rows: Vec<Row> = tasks.iter().map(|task| row(task, cells)).collect();
+    let mut rows = Vec::new();
+    for threads in tasks.chunk_by(|a, b| a.at.gps == b.at.gps) {
+        rows.extend((1..).zip(threads).map(|(number, task)| row(task, number == threads.len(), cells)));
+    }
     columns::print(&titles, &rows, out)
 }
 
-fn row(task: &Task, cells: &mut Cells) -> Row {
+fn row(task: &Task, is_last: bool, cells: &mut Cells) -> Row {
     let function = match task.state() {
         State::Blocked => task.call().map_or("?", |call| call.function.short_name()),
         State::Polling => "<polling>",
@@ -48,61 +49,42 @@ fn row(task: &Task, cells: &mut Cells) -> Row {
     row.cells.extend(arguments.unwrap_or_default());
     if cells.layout.long {
         row.cells.extend(cells.whereabouts(task));
-        row.details = details(task, cells);
+        row.details = details(task, is_last, cells);
     }
     row
 }
 
-/// What the columns have no room for.
-fn details(task: &Task, cells: &mut Cells) -> Vec<String> {
-    let (Some(thread), Some(call)) = (task.thread, task.call()) else { return Vec::new() };
+/// What the columns have no room for. `is_last` says that this is its process's last row.
+fn details(task: &Task, is_last: bool, cells: &mut Cells) -> Vec<String> {
     let mut lines = Vec::new();
-    if task.books().threads.len() > 1 {
-        lines.push(format!("thread {}", thread.tid));
+    if let (Some(thread), Some(call)) = (task.thread, task.call()) {
+        if task.books().threads.len() > 1 {
+            lines.push(format!("thread {}", thread.tid));
+        }
+        let is_polling = matches!(thread.activity, Activity::Polling { .. });
+        if !is_polling && (task.state() != State::Blocked || call.second.is_some()) {
+            lines.push(format!("in {}", cells.sentence(task, call)));
+        }
+        let verb = if is_polling { "polls" } else { "waits" };
+        lines.extend(at_most(task.still_awaited(), |call| format!("{verb} for {}", cells.sentence(task, call))));
+        if matches!(thread.activity, Activity::Polling { more: true, .. }) {
+            lines.push("polls for more than these".to_owned());
+        }
     }
-    let is_polling = matches!(thread.activity, Activity::Polling { .. });
-    if let (Activity::Inside(_), State::Stopped | State::Exited) = (&thread.activity, task.state()) {
-        lines.push(format!("in {}", sentence(task, call, cells)));
-    } else if !is_polling && call.second.is_some() {
-        lines.push(sentence(task, call, cells));
-    }
-    let awaited: Vec<&Call> =
-        if is_polling { task.awaited().collect() } else { task.requests().map(|it| &it.call).collect() };
-    for call in awaited.iter().take(MOST_DETAILS) {
-        let source = cells.symbols.source(task.books(), call.site);
-        lines.push(format!(
-            "{} for {}  {source}",
-            if is_polling { "polls" } else { "waits" },
-            sentence(task, call, cells)
-        ));
-    }
-    if awaited.len() > MOST_DETAILS {
-        lines.push(format!("and {} more; --json lists them", awaited.len() - MOST_DETAILS));
-    } else if matches!(thread.activity, Activity::Polling { more: true, .. }) {
-        lines.push("and more".to_owned());
+    if is_last {
+        lines.extend(at_most(task.other_requests(), |(request, is_matched)| cells.held(task, request, is_matched)));
+        lines.extend(at_most(task.books().epochs.iter().collect(), |epoch| cells.epoch(task, epoch)));
+        lines.extend(at_most(task.books().unflushed.iter().collect(), |unflushed| cells.unflushed(task, unflushed)));
     }
     lines
 }
 
-/// A call with all its arguments, such as `Irecv from 1/1 tag 7, 4 x INT, on WORLD`.
-pub fn sentence(task: &Task, call: &Call, cells: &Cells) -> String {
-    let spec = call.function.spec();
-    let half = |direction: &str, transfer: &Transfer| {
-        let peer = cells.peer(task, call, transfer).map(|peer| format!("{direction} {peer}"));
-        let envelope = join(peer.into_iter().chain(transfer.tag.map(|tag| format!("tag {}", cells::tag(tag)))), " ");
-        let datatype = transfer.datatype.map(|datatype| task.job.short_type_label(task.books(), datatype));
-        let data = join(transfer.count.map(|count| count.to_string()).into_iter().chain(datatype), " x ");
-        join([envelope, data].iter().filter(|part| !part.is_empty()), ", ")
-    };
-    let arguments = match (spec.kind, &call.second) {
-        (Kind::Sendrecv, Some(send)) => format!("{} and {}", half("to", send), half("from", &call.transfer)),
-        (Kind::Rma, Some(target)) => format!("{} as {}", half("at", &call.transfer), half("", target)),
-        (_, Some(leader)) => half("with leader", leader),
-        (Kind::Send | Kind::PartitionedSend, _) => half("to", &call.transfer),
-        (Kind::Recv | Kind::Probe | Kind::Mrecv | Kind::PartitionedRecv, _) => half("from", &call.transfer),
-        _ => half(if spec.has(Role::Root) { "root" } else { "at" }, &call.transfer),
-    };
-    let comm = cells::comm(task, call).map(|comm| format!("on {comm}"));
-    let rest = join(Some(arguments).filter(|arguments| !arguments.is_empty()).into_iter().chain(comm), ", ");
-    format!("{} {rest}", call.function.short_name()).trim_end().to_owned()
+fn at_most<T>(items: Vec<T>, line: impl FnMut(T) -> String) -> Vec<String> {
+    let more = items.len().checked_sub(MOST_DETAILS).filter(|more| *more > 0);
+    items
+        .into_iter()
+        .take(MOST_DETAILS)
+        .map(line)
+        .chain(more.map(|more| format!("and {more} more; --json lists them")))
+        .collect()
 }

@@ -4,6 +4,7 @@
 
 use std::ffi::{CStr, c_char, c_int};
 use std::mem::transmute;
+use std::sync::atomic::AtomicU64;
 
 use mpitask_protocol::calls::{Function, Role, Spec};
 
@@ -98,6 +99,15 @@ impl Invocation {
         self.arguments.get(usize::from(self.spec().position(role)?)).copied().map(Argument)
     }
 
+    /// The same call, with another argument in `role`.
+    #[inline(always)]
+    pub fn with(mut self, role: Role, argument: Argument) -> Self {
+        if let Some(word) = self.spec().position(role).and_then(|at| self.arguments.get_mut(usize::from(at))) {
+            *word = argument.0;
+        }
+        self
+    }
+
     pub fn positional(&self) -> [Argument; MOST_ARGUMENTS] {
         self.arguments.map(Argument)
     }
@@ -126,6 +136,17 @@ impl Invocation {
 }
 
 impl Argument {
+    /// Space of ours that the library may write to.
+    #[inline(always)]
+    pub(super) fn pointing_to(space: &'static [AtomicU64]) -> Self {
+        Self(space.as_ptr() as usize)
+    }
+
+    /// A pointer to a later element of the same array.
+    pub fn advanced(self, bytes: usize) -> Self {
+        Self(self.0 + bytes)
+    }
+
     #[inline(always)]
     pub fn word(self) -> u64 {
         self.0 as u64
@@ -145,8 +166,8 @@ impl Argument {
     /// The element `at` of an array that MPI's rules say has one. `None` for a null pointer.
     #[inline(always)]
     fn element<T>(self, at: usize) -> Option<T> {
-        // SAFETY: an `Argument` comes only from `Invocation::new`, so this is the program's pointer
-        // during its call; callers read no more of it than the library does.
+        // SAFETY: an `Argument` is the program's pointer during its call, or points to space of ours;
+        // callers read no more of it than the library does.
         (self.0 != 0).then(|| unsafe { (self.0 as *const T).add(at).read_unaligned() })
     }
 

@@ -3,14 +3,15 @@
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::atomic::AtomicU64;
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use mpitask_protocol::snapshot::Loss;
 use mpitask_shm::{Region, ThreadSlot};
 
-use super::Invocation;
 use super::arch::local;
 use super::iprobe::Repeat;
+use super::{Argument, Invocation};
 use crate::handles::HandleFormat;
 use crate::rank::Rank;
 use crate::record::PollLoop;
@@ -32,7 +33,11 @@ pub struct Local {
     unrecorded: Cell<bool>,
     pub(super) repeat: Repeat,
     pub polls: PollLoop,
+    statuses: [AtomicU64; 16 * STATUS_WORDS],
 }
+
+/// The size of the largest `MPI_Status`.
+const STATUS_WORDS: usize = 4;
 
 /// A thread that has a slot in the region.
 #[derive(Clone, Copy)]
@@ -113,6 +118,27 @@ impl Local {
     pub(super) fn enter_frame(&'static self, frame: usize) -> FrameGuard {
         self.frame.set(frame);
         FrameGuard(self)
+    }
+
+    /// Room for `count` statuses, until this thread's next call.
+    #[inline(always)]
+    pub fn status_space(&'static self, count: usize) -> Argument {
+        Argument::pointing_to(
+            self.statuses.get(..count * STATUS_WORDS).unwrap_or_else(|| self.large_status_space(count)),
+        )
+    }
+
+    /// Space that is outgrown is never freed, since an outer call may be using it. It at least doubles.
+    #[cold]
+    fn large_status_space(&self, count: usize) -> &'static [AtomicU64] {
+        // One per slot, so that none is ever contended and threads that come and go share it.
+        static SPACES: [Mutex<&[AtomicU64]>; 256] = [const { Mutex::new(&[]) }; 256];
+        #[allow(clippy::indexing_slicing, reason = "the index is a u8")]
+        let mut space = SPACES[usize::from(self.index.get())].lock().unwrap_or_else(PoisonError::into_inner);
+        if space.len() < count * STATUS_WORDS {
+            *space = Vec::leak((0..(count * STATUS_WORDS).next_power_of_two()).map(|_| AtomicU64::new(0)).collect());
+        }
+        *space
     }
 
     pub(super) fn ready(&'static self, rank: &'static Rank) -> Option<Recorder> {

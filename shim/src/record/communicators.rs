@@ -99,6 +99,7 @@ fn namesake(rank: &Rank, call: &Invocation, groups: CommId) -> u64 {
 
 pub fn add_predefined(rank: &Rank) {
     let parent = rank.queries.parent().filter(|parent| *parent != rank.comm_null);
+    rank.objects().change_identity(|identity| identity.spawned = parent.is_some());
     let predefined = [(rank.comm_world, CommKind::World), (rank.comm_self, CommKind::OwnProcess)];
     for (number, (handle, kind)) in
         predefined.into_iter().chain(parent.map(|parent| (parent, CommKind::Parent))).enumerate()
@@ -132,10 +133,21 @@ fn inspect(rank: &Rank, handle: u64, kind: CommKind) -> Option<Communicator> {
     let mut sides = [Some(local.signature), remote.as_ref().map(|remote| remote.signature)];
     sides.sort_unstable();
     let (id, own) = (CommId(fingerprint(sides)), CommRank(group.own_rank()?));
-    Some(Communicator { id, kind, name: None, origin: None, rank: own, local, remote, topology: None })
+    Some(Communicator {
+        id,
+        kind,
+        name: None,
+        origin: None,
+        rank: own,
+        local,
+        remote,
+        topology: None,
+        exposed_to: None,
+        accessing: None,
+    })
 }
 
-fn members(rank: &Rank, group: &OwnedGroup, world: &OwnedGroup) -> Option<Members> {
+pub fn members(rank: &Rank, group: &OwnedGroup, world: &OwnedGroup) -> Option<Members> {
     let size = group.size()?;
     let limit = rank.group_limit.unwrap_or((TRANSLATION_STEPS / world.size()?.max(1)).max(SAMPLES));
     let spacing = size.div_ceil(SAMPLES).max(1) as usize;

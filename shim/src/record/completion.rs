@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use mpitask_protocol::calls::{Kind, Role};
 use mpitask_protocol::snapshot::RequestState;
-use mpitask_shm::{Mark, Slot};
+use mpitask_shm::{Mark, RequestSlot, Slot, SlotState};
 
 use super::polling::PollKey;
 use super::requests::{self, Handles};
@@ -21,10 +21,11 @@ const END: u32 = u32::MAX;
 #[inline(always)]
 pub fn wait(recorder: Recorder, call: &Invocation) -> c_int {
     let held = Held::all(recorder, call, recorder.next_serial());
+    let call = &held.with_statuses(call);
     let inside = recorder.enter(&arguments::describe(recorder.format(), call));
     let code = held.forward(call);
     drop(inside);
-    held.settle(Completed::by(call, code));
+    held.complete(call, code);
     code
 }
 
@@ -33,11 +34,15 @@ pub fn test(recorder: Recorder, call: &Invocation) -> c_int {
     let key = PollKey::of(recorder.format(), call);
     let earlier = recorder.earlier_poll(key);
     let held = Held::all(recorder, call, earlier.unwrap_or(recorder.next_serial()));
+    let call = &held.with_statuses(call);
     // A loop over an array also tests those that are done. That is not progress, and must not end it.
-    let inside = if held.any_active { Some(recorder.enter_poll(call, key, earlier)) } else { None };
+    let inside = if held.states.is_active() { Some(recorder.enter_poll(call, key, earlier)) } else { None };
     let code = held.forward(call);
-    let completes = inside.is_some_and(|inside| !recorder.finish_poll(call, &inside, code));
-    held.settle(if completes { Completed::by(call, code) } else { Completed::None });
+    if inside.is_some_and(|inside| !recorder.finish_poll(call, &inside, code)) {
+        held.complete(call, code);
+    } else {
+        held.settle(Completed::None);
+    }
     code
 }
 
@@ -72,19 +77,20 @@ impl Completed {
         }
     }
 
-    /// Positions must be asked about in ascending order.
+    /// Which status is that of the request at `position`, if it is complete. Positions must be asked
+    /// about in ascending order.
     #[inline(always)]
-    fn includes(&mut self, position: usize) -> bool {
+    fn status_of(&mut self, position: usize) -> Option<usize> {
         match self {
-            Self::None => false,
-            Self::All => true,
-            Self::One(index) => *index == position,
+            Self::None => None,
+            Self::All => Some(position),
+            Self::One(index) => (*index == position).then_some(0),
             Self::Listed { indices, count, sorted: false, .. } => {
-                (0..*count).any(|at| indices.int_at(at) == Some(position as i32))
+                (0..*count).find(|at| indices.int_at(*at) == Some(position as i32))
             }
             Self::Listed { indices, count, skip, .. } => {
                 *skip = (*skip..*count).find(|at| indices.int_at(*at) >= Some(position as i32)).unwrap_or(*count);
-                *skip < *count && indices.int_at(*skip) == Some(position as i32)
+                Some(*skip).filter(|at| at < count && indices.int_at(*at) == Some(position as i32))
             }
         }
     }
@@ -97,25 +103,28 @@ struct Held {
     handles: Handles,
     mark: Mark,
     first: u32,
-    any_active: bool,
+    /// Those of all its requests, combined.
+    states: SlotState,
 }
 
 impl Held {
     #[inline(always)]
     fn all(recorder: Recorder, call: &Invocation, serial: u64) -> Self {
         let handles = Handles::of(call);
-        let mut held = Self { recorder, handles, mark: recorder.mark(serial), first: END, any_active: false };
+        let mut held =
+            Self { recorder, handles, mark: recorder.mark(serial), first: END, states: SlotState::default() };
         for position in (0..handles.length).rev() {
             let Some(handle) = handles.at(position, recorder.format()) else { break };
             if recorder.format().is_inert(handle) {
                 continue;
             }
             let Some(slot) = requests::find(recorder, handle, held.mark) else {
-                held.any_active = true;
+                held.states = held.states.or(RequestState::Active.into());
                 continue;
             };
-            if !slot.is_shared() {
-                held.any_active |= slot.is_active();
+            let state = slot.state();
+            if state != SlotState::SHARED {
+                held.states = held.states.or(state);
                 slot.hold(held.mark, (position as u64) << 32 | u64::from(held.first));
                 held.first = recorder.region().requests.offset_of(slot);
             }
@@ -132,22 +141,65 @@ impl Held {
     }
 
     #[inline(always)]
-    fn settle(self, mut completed: Completed) {
+    fn with_statuses(self, call: &Invocation) -> Invocation {
+        let count = if call.spec().has(Role::Statuses) { self.handles.length } else { 1 };
+        self.recorder.with_statuses(call, self.states.needs_status(), count)
+    }
+
+    /// Shows `visit` each entry, its position, and whether the library has freed its request.
+    #[inline(always)]
+    fn each(self, mut visit: impl FnMut(&RequestSlot, usize, bool)) {
         let (mut next, format) = (self.first, self.recorder.format());
         // The links lie in shared memory, so neither they nor their number are trusted.
         for _ in 0..self.handles.length {
             let Some(slot) = self.recorder.region().requests.at(next) else { break };
             let position = (slot.link() >> 32) as usize;
             next = slot.link() as u32;
-            if position >= self.handles.length || self.handles.at(position, format) != Some(slot.key().load(Relaxed)) {
-                slot.free();
-                continue;
-            }
-            if completed.includes(position) && slot.is_active() {
-                slot.set_state(RequestState::Inactive);
-            }
-            slot.let_go(self.mark);
+            let is_live =
+                position < self.handles.length && self.handles.at(position, format) == Some(slot.key().load(Relaxed));
+            visit(slot, position, !is_live);
         }
+    }
+
+    #[inline(always)]
+    fn complete(self, call: &Invocation, code: c_int) {
+        let completed = Completed::by(call, code);
+        if self.states.needs_status() {
+            std::hint::cold_path();
+            Self { ..self }.count_outcomes(completed, call.get(Role::Status).or(call.get(Role::Statuses)));
+        }
+        if call.spec().kind == Kind::RequestFree && self.states.is_active() && code == SUCCESS {
+            self.each(|slot, _, _| slot.call().iter().for_each(|made_by| self.recorder.slot().note_freed(made_by)));
+        }
+        self.settle(completed);
+    }
+
+    #[inline(never)]
+    fn count_outcomes(self, mut completed: Completed, statuses: Option<Argument>) {
+        let size = usize::from(self.recorder.format().status_size);
+        self.each(|slot, position, is_freed| {
+            let status = completed.status_of(position).zip(statuses).map(|(at, first)| first.advanced(at * size));
+            if let Some(made_by) = slot.call().filter(|_| slot.state().needs_status() && (is_freed || status.is_some()))
+            {
+                self.recorder.count_outcome(&made_by, slot.state() == RequestState::Cancelling.into(), status);
+            }
+        });
+    }
+
+    #[inline(always)]
+    fn settle(self, mut completed: Completed) {
+        self.each(
+            #[inline(always)]
+            |slot, position, is_freed| {
+                if is_freed {
+                    return slot.free();
+                }
+                if completed.status_of(position).is_some() && slot.state().is_active() {
+                    slot.set_state(RequestState::Inactive.into());
+                }
+                slot.let_go(self.mark);
+            },
+        );
     }
 }
 
@@ -156,6 +208,7 @@ struct OnUnwind(Held);
 
 impl Drop for OnUnwind {
     fn drop(&mut self) {
+        self.0.count_outcomes(Completed::None, None);
         self.0.settle(Completed::None);
     }
 }

@@ -7,21 +7,27 @@ mod arguments;
 mod communicators;
 mod completion;
 mod datatypes;
+mod epochs;
 mod lifecycle;
+mod messages;
 mod objects;
 mod polling;
 mod requests;
 
 use std::ffi::c_int;
+use std::sync::atomic::Ordering::Relaxed;
 
-use mpitask_protocol::calls::Kind;
+use mpitask_protocol::calls::{Kind, Role};
 use mpitask_shm::{Mark, RawCall, ThreadSlot};
 
 pub use self::completion::{test, wait};
-pub use self::polling::{PollLoop, probe};
+pub use self::epochs::operation;
+pub use self::messages::transfer;
+pub use self::polling::PollLoop;
 pub use self::requests::change_state;
 use crate::entry::{Invocation, Recorder};
-use crate::rank::Rank;
+use crate::handles::look_up;
+use crate::rank::{CONCURRENT, Rank};
 
 const SUCCESS: c_int = 0;
 
@@ -40,7 +46,14 @@ pub fn any(recorder: Recorder, call: &Invocation) -> c_int {
         Kind::TypeContents | Kind::FileView => datatypes::adopt(rank, call, run),
         Kind::Rename => objects::rename(rank, call, run),
         Kind::Free => objects::free(rank, call, run),
-        _ if call.spec().polls() => probe(recorder, call),
+        Kind::Send | Kind::Recv | Kind::Sendrecv if !call.spec().persistent => transfer(recorder, call),
+        Kind::Probe => probe(recorder, call),
+        Kind::Mrecv => messages::matched_receive(recorder, call),
+        Kind::Rma => operation(recorder, call),
+        Kind::Epoch(step) if call.spec().polls() => {
+            epochs::synchronize(rank, call, step, polling::poll(recorder, call))
+        }
+        Kind::Epoch(step) => epochs::synchronize(rank, call, step, run()),
         _ => run(),
     }
 }
@@ -50,17 +63,43 @@ fn publish_any(recorder: Recorder, call: &Invocation) -> c_int {
     publish(recorder, call)
 }
 
+#[inline(always)]
+pub fn probe(recorder: Recorder, call: &Invocation) -> c_int {
+    if call.spec().has(Role::Message) {
+        let run = |call: &Invocation| {
+            if call.spec().polls() { polling::poll(recorder, call) } else { publish(recorder, call) }
+        };
+        messages::matched_probe(recorder, call, run)
+    } else if call.spec().polls() {
+        polling::poll(recorder, call)
+    } else {
+        publish(recorder, call)
+    }
+}
+
 /// Shows the call for as long as it lasts, and remembers the request that it makes.
 #[inline(always)]
 pub fn publish(recorder: Recorder, call: &Invocation) -> c_int {
     let described = arguments::describe(recorder.format(), call);
-    let inside = recorder.enter(&described);
+    if call.spec().is_collective()
+        && let Some(handle) = arguments::comm_handle(recorder.format(), call)
+    {
+        // A leader of `MPI_Intercomm_create` is described on the peer communicator.
+        let comm = if call.spec().has(Role::PeerComm) { look_up(handle).id() } else { described.comm };
+        recorder.region().count_collective(comm, &described, CONCURRENT.load(Relaxed));
+    }
+    publish_as(recorder, call, &described)
+}
+
+#[inline(always)]
+fn publish_as(recorder: Recorder, call: &Invocation, described: &RawCall) -> c_int {
+    let inside = recorder.enter(described);
     let code = call.forward();
     if code != SUCCESS {
         std::hint::cold_path();
         return code;
     }
-    requests::remember(recorder, call, &described, recorder.mark(inside.serial));
+    requests::remember(recorder, call, described, recorder.mark(inside.serial));
     code
 }
 

@@ -42,6 +42,9 @@ pub fn free(rank: &Rank, call: &Invocation, run: impl FnOnce() -> c_int) -> c_in
     let freed = object_handle(rank.format, call).map(|handle| (handle, look_up(handle).id()));
     let code = run();
     if let Some((handle, id)) = freed.filter(|_| code == SUCCESS) {
+        if call.spec().has(Role::WinAt) {
+            rank.region.forget_window(id);
+        }
         let mut objects = rank.objects();
         objects.children.remove(&id.0);
         handles::unbind(&mut objects.store, handle, id);

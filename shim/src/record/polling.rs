@@ -147,7 +147,7 @@ impl Recorder {
 
 /// A poll that involves no request.
 #[inline(always)]
-pub fn probe(recorder: Recorder, call: &Invocation) -> c_int {
+pub fn poll(recorder: Recorder, call: &Invocation) -> c_int {
     let key = PollKey::of(recorder.format(), call);
     let inside = recorder.enter_poll(call, key, recorder.earlier_poll(key));
     let code = call.forward();

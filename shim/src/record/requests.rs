@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use mpitask_protocol::calls::{Kind, Role};
 use mpitask_protocol::snapshot::{Loss, RequestState};
-use mpitask_shm::{Mark, RawCall, RequestSlot, Table};
+use mpitask_shm::{Mark, RawCall, RequestSlot, Slot, SlotState};
 
 use super::SUCCESS;
 use crate::entry::{Argument, Invocation, Recorder};
@@ -49,29 +49,38 @@ pub fn remember(recorder: Recorder, call: &Invocation, described: &RawCall, make
         return;
     }
     let home = recorder.region().requests.home(handle);
-    let slot = if Table::try_claim(home, handle, CONCURRENT.load(Relaxed)) {
+    let slot = if home.try_claim(handle, CONCURRENT.load(Relaxed)) {
         Some(home)
     } else {
         let is_own = spec.persistent || spec.kind == Kind::Recv && described.transfer.peer != format.proc_null;
         claim(recorder, handle, is_own)
     };
     if let Some(slot) = slot {
-        slot.fill(maker, described, spec.persistent);
+        slot.fill(
+            maker,
+            described,
+            if spec.persistent { RequestState::Unstarted.into() } else { started(recorder, described) },
+        );
     }
+}
+
+#[inline(always)]
+fn started(recorder: Recorder, made_by: &RawCall) -> SlotState {
+    if recorder.is_wildcard(made_by) { SlotState::WILDCARD } else { RequestState::Active.into() }
 }
 
 /// A handle that is already entered is one that the library shares among requests that are complete
 /// at once, unless the new request is of a kind that always has its own.
 #[cold]
 #[inline(never)]
-fn claim(recorder: Recorder, handle: u64, is_own: bool) -> Option<&'static RequestSlot> {
+pub fn claim(recorder: Recorder, handle: u64, is_own: bool) -> Option<&'static RequestSlot> {
     let region = recorder.region();
     let entered = region.requests.find(handle, |slot| slot.is_idle_entry_of(handle));
     if let Some(slot) = entered {
         slot.make_shared();
         return is_own.then_some(slot);
     }
-    let slot = region.requests.place(handle, |slot| Table::try_claim(slot, handle, CONCURRENT.load(Relaxed)));
+    let slot = region.requests.place(handle, |slot| slot.try_claim(handle, CONCURRENT.load(Relaxed)));
     if slot.is_none() {
         region.count_loss(Loss::Requests);
     }
@@ -112,9 +121,12 @@ pub fn change_state(recorder: Recorder, call: &Invocation) -> c_int {
             continue;
         };
         if call.spec().kind == Kind::Start {
-            slot.set_state(RequestState::Active);
-        } else if slot.state() == RequestState::Active {
-            slot.set_state(RequestState::Cancelling);
+            let Some(made_by) = slot.call() else { continue };
+            recorder.count_posted(&made_by, 1);
+            slot.set_state(started(recorder, &made_by));
+            recorder.count_sent(&made_by, inside.serial);
+        } else if slot.state().is_active() {
+            slot.set_state(RequestState::Cancelling.into());
         }
     }
     code

@@ -10,6 +10,7 @@ use super::system;
 
 pub struct Launch {
     pub job: JobId,
+    pub family: Option<u64>,
     pub rank: Option<WorldRank>,
     pub size: Option<u32>,
     pub local_rank: Option<u32>,
@@ -34,13 +35,14 @@ pub fn number(variable: &str) -> Option<u32> {
 
 pub fn identify() -> Launch {
     let server = number("PMI_FD").and_then(|descriptor| system::peer_pid(descriptor as i32));
+    let hydra = server.and_then(hydra_launch);
     let host = nix::unistd::gethostname().unwrap_or_default();
     let named_by = |first: &str, second: &str| Some(fingerprint((env::var_os(first)?, env::var_os(second))));
     let in_step = number("SLURM_STEP_NUM_TASKS").is_some_and(|tasks| tasks > 1);
 
     // Slurm comes late: under an mpirun inside Slurm, its variables describe the launcher's daemons.
     let candidates = [
-        (server.and_then(hydra_launch), HYDRA),
+        (hydra.map(fingerprint), HYDRA),
         // Open MPI 4's namespace is a short number that repeats; its transport key is random.
         (named_by("PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports"), PMIX),
         (named_by("PALS_APID", "PBS_JOBID"), PALS),
@@ -53,13 +55,26 @@ pub fn identify() -> Launch {
         Some((id, variables)) => (id, variables.map(|names| names.iter().copied().find_map(number))),
         None => (fingerprint((&host, std::process::id())), [None; 3]),
     };
-    Launch { job: JobId((id ^ id >> 32) as u32), rank: rank.map(WorldRank), size, local_rank }
+    Launch {
+        job: JobId((id ^ id >> 32) as u32),
+        family: hydra.map(|(family, _)| family).or_else(pmix_family),
+        rank: rank.map(WorldRank),
+        size,
+        local_rank,
+    }
 }
 
 /// Hydra exports no job id, but its proxy's command line names the launcher and the process group.
-fn hydra_launch(proxy: i32) -> Option<u64> {
+fn hydra_launch(proxy: i32) -> Option<(u64, u64)> {
     let command = fs::read(format!("/proc/{proxy}/cmdline")).ok()?;
     let option = |name: &[u8]| command.split(|byte| *byte == 0).skip_while(|word| *word != name).nth(1);
     let intel = env::var_os("I_MPI_HYDRA_UUID").map(OsString::into_encoded_bytes);
-    Some(fingerprint((option(b"--control-port").or(intel.as_deref())?, option(b"--pgid"))))
+    Some((fingerprint(option(b"--control-port").or(intel.as_deref())?), fingerprint(option(b"--pgid"))))
+}
+
+/// Open MPI 5 numbers a launcher's worlds after an `@`, and Open MPI 4 in the low 16 bits.
+fn pmix_family() -> Option<u64> {
+    let namespace = env::var("PMIX_NAMESPACE").ok()?;
+    let by_name = namespace.rsplit_once('@').map(|(launcher, _)| fingerprint(launcher));
+    by_name.or(namespace.parse::<u64>().ok().map(|number| number >> 16))
 }

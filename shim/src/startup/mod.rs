@@ -50,6 +50,8 @@ fn register() -> Option<Rank> {
         library: abi.and_then(|_| queries::library_version(library)).unwrap_or_else(|| library.file_name.clone()),
         started: UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64(),
         finalized: false,
+        family: launch.family,
+        spawned: false,
     };
     let mut store = Store::new(region);
     store.set_identity(&identity);
@@ -112,5 +114,8 @@ fn handle_format(library: &Library, abi: Abi) -> Option<HandleFormat> {
         complete_value,
         root: constants.root,
         proc_null: constants.proc_null,
+        status_size: constants.status_size as u8,
+        status_source: constants.status_source as u8,
+        status_ignore: constants.status_ignore as u8,
     })
 }

@@ -1,15 +1,19 @@
 //! `--json`. Scripts rely on these names: add to them, and change none.
 
+mod held;
+mod messages;
+mod objects;
+
 use std::io::{self, Write};
 
-use mpitask_analysis::datatype::{Piece, derived, measures, tree, type_map};
 use mpitask_analysis::{Job, Party, State, Task};
-use mpitask_protocol::communicator::{CommKind, Dimension, Members, Topology};
-use mpitask_protocol::datatype::TypeRef;
-use mpitask_protocol::ids::{CommRank, Site, Tag, WorldRank};
-use mpitask_protocol::snapshot::{Call, Origin, Transfer};
+use mpitask_protocol::ids::{Site, Tag, WorldRank};
+use mpitask_protocol::snapshot::{Call, Transfer};
 use serde::Serialize;
 
+use self::held::{Held, PastRecord};
+pub use self::messages::job_with_messages;
+use self::objects::{CommunicatorRecord, DatatypeRecord, communicator, datatype};
 use super::cells::Cells;
 use super::jobs::{Summary, summary};
 use crate::gather::Silent;
@@ -67,6 +71,10 @@ struct TaskRecord<'a> {
     seconds: Option<f64>,
     /// The requests or probes that it waits for.
     waits_for: Vec<CallRecord>,
+    #[serde(flatten)]
+    held: Option<Held>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    history: Option<Vec<PastRecord>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     communicator: Option<Option<CommunicatorRecord<'a>>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -110,44 +118,6 @@ enum NumberOrAny {
 
 const ANY: NumberOrAny = NumberOrAny::Any("any");
 
-#[derive(Serialize)]
-struct CommunicatorRecord<'a> {
-    id: String,
-    kind: &'static str,
-    path: Option<&'a str>,
-    rank: CommRank,
-    size: u32,
-    group: Vec<Option<WorldRank>>,
-    remote_group: Option<Vec<Option<WorldRank>>>,
-    topology: Option<TopologyRecord<'a>>,
-    origin: Option<OriginRecord>,
-}
-
-#[derive(Serialize)]
-#[serde(tag = "kind", rename_all = "kebab-case")]
-enum TopologyRecord<'a> {
-    Cartesian { dimensions: &'a [Dimension] },
-    Graph { neighbors: Vec<Option<WorldRank>> },
-    DistGraph { sources: Vec<Option<WorldRank>>, destinations: Vec<Option<WorldRank>> },
-}
-
-#[derive(Serialize)]
-struct DatatypeRecord {
-    size: i64,
-    lower_bound: i64,
-    extent: i64,
-    tree: Vec<String>,
-    map: Vec<Piece>,
-    origin: Option<OriginRecord>,
-}
-
-#[derive(Serialize)]
-struct OriginRecord {
-    function: &'static str,
-    #[serde(flatten)]
-    source: SourceRecord,
-}
-
 pub fn job<'a>(job: &Job, tasks: &[Task<'a>], cells: &mut Cells) -> JobWithTasks<'a> {
     let tasks = tasks.iter().filter(|task| task.job.id == job.id);
     JobWithTasks { summary: summary(job), tasks: tasks.map(|task| task_record(task, cells)).collect() }
@@ -155,7 +125,6 @@ pub fn job<'a>(job: &Job, tasks: &[Task<'a>], cells: &mut Cells) -> JobWithTasks
 
 fn task_record<'a>(task: &Task<'a>, cells: &mut Cells) -> TaskRecord<'a> {
     let subject = task.subject();
-    let is_awaited = |awaited: &&Call| task.state() == State::Polling || Some(*awaited) != task.call();
     TaskRecord {
         rank: task.rank(),
         node: task.at.gps.node.0,
@@ -167,7 +136,9 @@ fn task_record<'a>(task: &Task<'a>, cells: &mut Cells) -> TaskRecord<'a> {
         state: task.state(),
         call: task.call().map(|call| call_record(task, call, subject, cells)).unwrap_or_default(),
         seconds: task.seconds().map(|seconds| (seconds * 10.0).floor() / 10.0),
-        waits_for: task.awaited().filter(is_awaited).map(|call| call_record(task, call, Some(call), cells)).collect(),
+        waits_for: task.still_awaited().into_iter().map(|call| call_record(task, call, Some(call), cells)).collect(),
+        held: cells.layout.long.then(|| held::held(task, cells)),
+        history: cells.layout.history.then(|| held::history(task, cells)),
         communicator: cells.layout.communicators.then(|| communicator(task, subject?, cells)),
         definition: cells.layout.datatypes.then(|| datatype(task, subject?.transfer.datatype?, cells)),
     }
@@ -204,50 +175,4 @@ fn transfer(task: &Task, call: &Call, transfer: &Transfer) -> TransferRecord {
 fn source(task: &Task, site: Site, cells: &mut Cells) -> SourceRecord {
     let source = cells.symbols.source(task.books(), site);
     SourceRecord { file: source.file, line: source.line, caller: source.function }
-}
-
-fn origin(task: &Task, origin: Origin, cells: &mut Cells) -> OriginRecord {
-    OriginRecord { function: origin.function.name(), source: source(task, origin.site, cells) }
-}
-
-fn communicator<'a>(task: &Task<'a>, call: &Call, cells: &mut Cells) -> Option<CommunicatorRecord<'a>> {
-    let comm = task.communicator(call)?;
-    let members = |side: &Members| task.job.group(comm, side).members().collect();
-    let in_world =
-        |ranks: &[CommRank]| ranks.iter().map(|rank| task.job.world_rank(comm, &comm.local, *rank)).collect();
-    let (kind, path) = match &comm.kind {
-        CommKind::File { path } => ("file", Some(path.as_str())),
-        CommKind::Window => ("window", None),
-        _ => (if comm.remote.is_some() { "intercomm" } else { "intracomm" }, None),
-    };
-    Some(CommunicatorRecord {
-        id: comm.id.to_string(),
-        kind,
-        path,
-        rank: comm.rank,
-        size: comm.local.size,
-        group: members(&comm.local),
-        remote_group: comm.remote.as_ref().map(members),
-        topology: comm.topology.as_ref().map(|topology| match topology {
-            Topology::Cartesian { dimensions } => TopologyRecord::Cartesian { dimensions },
-            Topology::Graph { neighbors, .. } => TopologyRecord::Graph { neighbors: in_world(neighbors) },
-            Topology::DistGraph { sources, destinations } => {
-                TopologyRecord::DistGraph { sources: in_world(sources), destinations: in_world(destinations) }
-            }
-        }),
-        origin: comm.origin.map(|made| origin(task, made, cells)),
-    })
-}
-
-fn datatype(task: &Task, datatype: TypeRef, cells: &mut Cells) -> Option<DatatypeRecord> {
-    let books = task.books();
-    let measures = measures(books, datatype)?;
-    Some(DatatypeRecord {
-        size: measures.size,
-        lower_bound: measures.lower_bound,
-        extent: measures.extent,
-        tree: tree(books, datatype),
-        map: type_map(books, datatype),
-        origin: derived(books, datatype).map(|built| origin(task, built.origin, cells)),
-    })
 }

@@ -1,0 +1,104 @@
+//! The messages to one member of a communicator, and which of them its posted receives take.
+
+use std::collections::BTreeMap;
+
+use mpitask_protocol::ids::CommRank;
+
+use super::ledger::Queue;
+
+/// What a receive accepts; `None` is a wildcard.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Pattern {
+    pub source: Option<CommRank>,
+    pub tag: Option<i32>,
+}
+
+/// A source, and a tag if it is known.
+type Envelope = (CommRank, Option<i32>);
+
+impl Pattern {
+    fn may_accept(self, (source, tag): Envelope) -> bool {
+        self.source.is_none_or(|wanted| wanted == source) && self.tag.zip(tag).is_none_or(|(wanted, tag)| wanted == tag)
+    }
+}
+
+pub struct Inbox<'a> {
+    pub queues: BTreeMap<CommRank, Queue<'a>>,
+    /// How many receives of each pattern have taken one of several messages.
+    undecided: BTreeMap<Pattern, i64>,
+    doubts: Vec<Pattern>,
+}
+
+impl<'a> Inbox<'a> {
+    pub fn new(queues: BTreeMap<CommRank, Queue<'a>>, doubts: Vec<Pattern>) -> Self {
+        Self { queues, undecided: BTreeMap::new(), doubts }
+    }
+
+    fn candidates(&self, pattern: Pattern) -> Vec<(Envelope, i64)> {
+        let sources = pattern.source.map_or(CommRank(0)..=CommRank(u32::MAX), |source| source..=source);
+        let mut found = Vec::new();
+        for (source, queue) in self.queues.range(sources) {
+            let tags = pattern.tag.map_or(Some(i32::MIN)..=Some(i32::MAX), |tag| Some(tag)..=Some(tag));
+            let waiting = queue.waiting.range(tags).chain(queue.waiting.get_key_value(&None));
+            found.extend(waiting.map(|(tag, messages)| ((*source, *tag), *messages)));
+        }
+        found
+    }
+
+    /// Receives are posted in their order. Says whether this one is certain to have taken a message.
+    pub fn post(&mut self, pattern: Pattern) -> bool {
+        if let Some(receives) = self.undecided.get_mut(&pattern) {
+            *receives += 1;
+            return false;
+        }
+        let candidates = self.candidates(pattern);
+        if candidates.is_empty() {
+            return false;
+        }
+        let Some(envelope) = self.first_to_match(pattern, &candidates) else {
+            self.undecided.insert(pattern, 1);
+            return false;
+        };
+        self.queues.get_mut(&envelope.0).is_some_and(|queue| queue.take(envelope.1))
+            && self.is_certain(envelope.0, envelope.1)
+    }
+
+    /// MPI orders the messages of one sender, and no others.
+    fn first_to_match(&self, pattern: Pattern, candidates: &[(Envelope, i64)]) -> Option<Envelope> {
+        let [((source, _), _), ..] = candidates else { return None };
+        if let [(only @ (_, tag), _)] = candidates {
+            return Some(*only).filter(|_| tag.is_some() || pattern.tag.is_none());
+        }
+        let queue = self.queues.get(source).filter(|_| candidates.iter().all(|((other, _), _)| other == source))?;
+        let heads =
+            candidates.iter().filter_map(|(envelope, _)| Some((*queue.batches(envelope.1).first()?, *envelope)));
+        let (earliest, envelope) = heads.min_by_key(|(batch, _)| (batch.serial, batch.is_whole_run))?;
+        (earliest.is_whole_run && queue.has_one_sender()).then_some(envelope)
+    }
+
+    /// After the last receive: those that could take any of some messages, and are enough, take them all.
+    pub fn close(&mut self) {
+        let mut undecided: Vec<_> = std::mem::take(&mut self.undecided).into_iter().collect();
+        undecided.sort_by_key(|(pattern, _)| (pattern.source.is_none(), pattern.tag.is_none()));
+        for (pattern, receives) in undecided {
+            let candidates = self.candidates(pattern);
+            let messages = candidates.iter().fold(0i64, |sum, (_, messages)| sum.saturating_add(*messages));
+            if messages > receives || pattern.tag.is_some() && candidates.iter().any(|((_, tag), _)| tag.is_none()) {
+                self.doubts.push(pattern);
+                continue;
+            }
+            for ((source, tag), _) in candidates {
+                self.queues.get_mut(&source).map(|queue| queue.waiting.remove(&tag));
+            }
+        }
+    }
+
+    pub fn is_certain(&self, source: CommRank, tag: Option<i32>) -> bool {
+        !self.doubts.iter().chain(self.undecided.keys()).any(|pattern| pattern.may_accept((source, tag)))
+    }
+
+    pub fn most_waiting(&self, source: CommRank, tag: i32) -> i64 {
+        let candidates = self.candidates(Pattern { source: Some(source), tag: Some(tag) });
+        candidates.iter().fold(0, |sum, (_, messages)| sum.saturating_add(*messages))
+    }
+}

@@ -1,0 +1,286 @@
+//! Message counts, by thread, communicator, peer and tag.
+//!
+//! A tag is counted singly while the small table has room. After that it goes to a bucket, whose sums
+//! still tell the tags of a few unreceived messages. Once a bucket exists, none of its tags gets a count
+//! of its own any more, so a count of its own is always complete.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use mpitask_protocol::abi::Abi;
+use mpitask_protocol::channel::{Channel, Direction, SendRun, TagSums, Tags, bucket_of};
+use mpitask_protocol::ids::ObjectId;
+use mpitask_protocol::snapshot::Loss;
+
+use crate::call::{RawCall, RawId, RawTransfer};
+use crate::cell::SeqCell;
+use crate::region::Region;
+use crate::table::{Slot, Table, slots_in};
+
+const LOG: usize = 1024;
+const DIRECTIONS: [Direction; 3] = [Direction::Sent, Direction::Received, Direction::Doubtful];
+/// Set in every key, so that none is 0. In an envelope it only repeats the sign of the peer.
+const OCCUPIED: u64 = 1 << 31;
+const PRESENT: u64 = 1 << 16;
+
+#[repr(C)]
+pub struct Channels {
+    single: Table<ChannelSlot, { slots_in(2) }>,
+    buckets: Table<ChannelSlot>,
+}
+
+#[repr(C, align(64))]
+struct ChannelSlot {
+    key: AtomicU64,
+    owner: AtomicU64,
+    /// In a bucket, how often it was written.
+    messages: AtomicU64,
+    /// The current run's origin, count, datatype and first message; or a bucket's sums.
+    details: SeqCell<4>,
+}
+
+impl Slot for ChannelSlot {
+    #[inline(always)]
+    fn key(&self) -> &AtomicU64 {
+        &self.key
+    }
+}
+
+/// A thread's latest runs of sends that have ended.
+#[repr(C)]
+pub struct SendLog {
+    written: AtomicU64,
+    /// A call's four words, then the run's first message, its length (0 for one send in a bucket) and serial.
+    runs: [SeqCell<7>; LOG],
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ChannelId {
+    owner: u64,
+    envelope: u64,
+}
+
+impl ChannelId {
+    #[inline(always)]
+    pub fn new(thread: u8, direction: Direction, comm: RawId, transfer: &RawTransfer) -> Self {
+        let owner = u64::from(comm.0) << 32 | PRESENT | (direction as u64) << 8 | u64::from(thread);
+        Self { owner, envelope: transfer.envelope() }
+    }
+
+    #[inline(always)]
+    fn key(self) -> u64 {
+        (self.envelope ^ self.owner) | OCCUPIED
+    }
+
+    fn of_slot(slot: &ChannelSlot) -> Option<Self> {
+        let owner = slot.owner.load(Acquire);
+        let envelope = slot.key.load(Relaxed) ^ owner;
+        (owner != 0).then_some(Self { owner, envelope: envelope & !OCCUPIED | (envelope << 1 & OCCUPIED) })
+    }
+
+    fn comm(self) -> RawId {
+        RawId((self.owner >> 32) as u32)
+    }
+
+    fn tag(self) -> i32 {
+        (self.envelope >> 32) as i32
+    }
+
+    fn bucket(self) -> Self {
+        Self { envelope: u64::from(bucket_of(self.tag())) << 32 | self.envelope & 0xffff_ffff, ..self }
+    }
+}
+
+impl ChannelSlot {
+    #[inline(always)]
+    fn is(&self, id: ChannelId) -> bool {
+        self.key.load(Relaxed) == id.key() && self.owner.load(Relaxed) == id.owner
+    }
+
+    #[inline(always)]
+    fn add(&self, messages: i64) {
+        self.messages.store(self.messages.load(Relaxed).wrapping_add_signed(messages), Release);
+    }
+
+    #[inline(always)]
+    fn continues_run(&self, [origin, count, datatype]: [u64; 3]) -> bool {
+        let run = &self.details.words;
+        run[0].load(Relaxed) == origin && run[1].load(Relaxed) == count && run[2].load(Relaxed) == datatype
+    }
+
+    /// Says how many messages there were before.
+    fn add_to_sums(&self, tag: i32, messages: i64) -> i64 {
+        let mut sums = TagSums(std::array::from_fn(|at| self.details.words[at].load(Relaxed) as i64));
+        let before = sums.messages();
+        sums.add(TagSums::of(tag), messages);
+        self.add(1);
+        let [count, sum, squares] = sums.0.map(|sum| sum as u64);
+        self.details.write_words(self.messages.load(Relaxed), [count, sum, squares, 0]);
+        before
+    }
+}
+
+fn find<const N: usize>(table: &Table<ChannelSlot, N>, id: ChannelId) -> Option<&ChannelSlot> {
+    table.find(id.key(), |slot| slot.is(id))
+}
+
+fn place<const N: usize>(table: &Table<ChannelSlot, N>, id: ChannelId) -> Option<&ChannelSlot> {
+    table.place(id.key(), |slot| slot.try_claim(id.key(), true)).inspect(|slot| slot.owner.store(id.owner, Release))
+}
+
+enum Found<'a> {
+    Single(&'a ChannelSlot),
+    Bucket(&'a ChannelSlot),
+}
+
+impl SendLog {
+    fn push(&self, id: ChannelId, [origin, count, datatype]: [u64; 3], [first, length, serial]: [u64; 3]) {
+        let number = self.written.load(Relaxed).wrapping_add(1);
+        let objects = datatype << 32 | u64::from(id.comm().0);
+        self.runs[number as usize % LOG]
+            .write_words(number, [origin, objects, id.envelope, count, first, length, serial]);
+        self.written.store(number, Release);
+    }
+
+    /// Each run's call, first message, length and serial, oldest first.
+    pub(crate) fn runs(&self) -> impl Iterator<Item = (RawCall, [u64; 3])> {
+        let newest = self.written.load(Acquire);
+        (newest.saturating_sub(LOG as u64 - 1).max(1)..=newest).filter_map(|number| {
+            let [a, b, c, d, first, length, serial] = self.runs[number as usize % LOG].read(|_, words| words)?;
+            Some((RawCall::unpack([a, b, c, d, 0, 0, 0])?, [first, length, serial]))
+        })
+    }
+}
+
+impl Region {
+    /// Adds to a count, or takes back.
+    #[inline(always)]
+    pub fn count(&self, id: ChannelId, messages: i64) {
+        let home = self.channels.single.home(id.key());
+        if home.is(id) { home.add(messages) } else { self.count_elsewhere(id, messages) }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn count_elsewhere(&self, id: ChannelId, messages: i64) {
+        match self.channel(id) {
+            Some(Found::Single(slot)) => slot.add(messages),
+            Some(Found::Bucket(slot)) => _ = slot.add_to_sums(id.tag(), messages),
+            None => {}
+        }
+    }
+
+    /// Counts a send, with its arguments.
+    #[inline(always)]
+    pub fn count_send(&self, id: ChannelId, origin: u64, sent: &RawTransfer, serial: u64) {
+        let (count, datatype) = (sent.count as u64, u64::from(sent.datatype.0));
+        let home = self.channels.single.home(id.key());
+        if home.is(id) && home.continues_run([origin, count, datatype]) {
+            home.add(1);
+        } else {
+            self.count_other_send(id, origin, count, datatype, serial);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn count_other_send(&self, id: ChannelId, origin: u64, count: u64, datatype: u64, serial: u64) {
+        let (log, shape) = (&self.send_logs[usize::from(id.owner as u8)], [origin, count, datatype]);
+        match self.channel(id) {
+            Some(Found::Single(slot)) => {
+                if !slot.continues_run(shape) {
+                    let sent = slot.messages.load(Relaxed);
+                    if let Some((began, [shape @ .., first])) = slot.details.read(|stamp, words| (stamp, words)) {
+                        log.push(id, shape, [first, sent.wrapping_sub(first).max(1), began]);
+                    }
+                    slot.details.write_words(serial, [origin, count, datatype, sent]);
+                }
+                slot.add(1);
+            }
+            Some(Found::Bucket(slot)) => log.push(id, shape, [slot.add_to_sums(id.tag(), 1) as u64, 0, serial]),
+            None => {}
+        }
+    }
+
+    #[inline(always)]
+    fn channel(&self, id: ChannelId) -> Option<Found<'_>> {
+        let Channels { single, buckets } = &self.channels;
+        // Without a communicator there is nothing to match, and that loss has been counted.
+        id.comm().slot()?;
+        let found = (find(single, id).map(Found::Single))
+            .or_else(|| find(buckets, id.bucket()).map(Found::Bucket))
+            .or_else(|| place(single, id).map(Found::Single))
+            .or_else(|| place(buckets, id.bucket()).map(Found::Bucket));
+        if found.is_none() {
+            self.count_loss(Loss::Messages);
+        }
+        found
+    }
+
+    pub(crate) fn read_channels(&self, abi: Abi) -> Vec<Channel> {
+        let run = |call: RawCall, [first, length, serial]: [u64; 3]| SendRun {
+            call: call.interpret(abi),
+            first: first as i64,
+            length: length as i64,
+            serial,
+        };
+        let mut logged: BTreeMap<(bool, ChannelId), Vec<SendRun>> = BTreeMap::new();
+        for (thread, log) in (0..=u8::MAX).zip(&self.send_logs[..self.threads().len()]) {
+            for (call, [first, length, serial]) in log.runs() {
+                let id = ChannelId::new(thread, Direction::Sent, call.comm, &call.transfer);
+                let key = if length == 0 { (true, id.bucket()) } else { (false, id) };
+                logged.entry(key).or_default().push(run(call, [first, length.max(1), serial]));
+            }
+        }
+        let Channels { single, buckets } = &self.channels;
+        let slots = single.occupied().map(|slot| (false, slot)).chain(buckets.occupied().map(|slot| (true, slot)));
+        let read = |(is_bucket, slot): (bool, &ChannelSlot)| {
+            let id = ChannelId::of_slot(slot)?;
+            let mut runs = logged.remove(&(is_bucket, id)).unwrap_or_default();
+            let details = (0..4).find_map(|_| slot.details.read(|stamp, words| (stamp, words)));
+            let tags = if is_bucket {
+                let (_, [sums @ .., _]) = details?;
+                Tags::Bucket { bucket: id.tag() as u8, sums: TagSums(sums.map(|sum| sum as i64)) }
+            } else {
+                let messages = slot.messages.load(Acquire);
+                runs.extend(details.and_then(|(serial, [origin, count, datatype, first])| {
+                    let call = RawCall::unpack([
+                        origin,
+                        datatype << 32 | u64::from(id.comm().0),
+                        id.envelope,
+                        count,
+                        0,
+                        0,
+                        0,
+                    ])?;
+                    Some(run(call, [first, messages.wrapping_sub(first), serial]))
+                }));
+                Tags::One { tag: abi.tag(id.tag()), messages: messages as i64 }
+            };
+            let direction = *DIRECTIONS.get(usize::from((id.owner >> 8) as u8))?;
+            let (comm, peer) = (ObjectId(id.comm().0), abi.peer(id.envelope as i32));
+            Some(Channel { comm, thread: id.owner as u8, direction, peer, tags, runs })
+        };
+        slots.filter_map(read).collect()
+    }
+
+    /// The datatypes of the sends that are remembered.
+    pub(crate) fn sent_datatypes(&self) -> impl Iterator<Item = RawId> {
+        let logged = self.send_logs[..self.threads().len()].iter().flat_map(SendLog::runs);
+        let current = self.channels.single.occupied().map(|slot| RawId(slot.details.words[2].load(Relaxed) as u32));
+        current.chain(logged.map(|(call, _)| call.transfer.datatype))
+    }
+
+    /// Makes room for others. No thread may use these communicators any more.
+    pub(crate) fn forget_channels(&self, is_gone: impl Fn(RawId) -> bool) {
+        for slot in self.channels.single.occupied().chain(self.channels.buckets.occupied()) {
+            if ChannelId::of_slot(slot).is_some_and(|id| is_gone(id.comm())) {
+                slot.owner.store(0, Relaxed);
+                slot.details.write_words(0, [0; 4]);
+                slot.messages.store(0, Relaxed);
+                slot.key.store(0, Release);
+            }
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! One-sided communication: open epochs and unflushed operations, by window and target.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU8, AtomicU64};
+
+use mpitask_protocol::abi::Abi;
+use mpitask_protocol::ids::{CommRank, ObjectId};
+use mpitask_protocol::snapshot::{Epoch, Loss, Origin, Unflushed};
+
+use crate::call::{CALL_WORDS, RawCall, RawId};
+use crate::cell::SeqCell;
+use crate::region::Region;
+use crate::table::{Slot, add};
+
+/// What an epoch or a flush is about.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Target {
+    Rank(u32),
+    /// The access epoch of a fence, `MPI_Win_start` or `MPI_Win_lock_all`.
+    All,
+    /// The exposure epoch of `MPI_Win_post`.
+    Exposure,
+}
+
+#[repr(C)]
+pub struct TargetSlot {
+    key: AtomicU64,
+    /// The origin of the call that opened its epoch, or 0.
+    epoch: AtomicU64,
+    exclusive: AtomicU8,
+    /// A thread is writing `latest`.
+    writing: AtomicU8,
+    /// Under [`Target::All`], how often the whole window was flushed. Under a rank, what that was at its
+    /// latest operation; if it has grown since, the operations are flushed.
+    flushes: AtomicU64,
+    unflushed: AtomicU64,
+    issued: AtomicU64,
+    latest: SeqCell<CALL_WORDS>,
+}
+
+impl Slot for TargetSlot {
+    fn key(&self) -> &AtomicU64 {
+        &self.key
+    }
+}
+
+fn key(window: RawId, target: Target) -> u64 {
+    let low = match target {
+        Target::Rank(rank) => rank,
+        Target::All => u32::MAX,
+        Target::Exposure => u32::MAX - 1,
+    };
+    u64::from(window.0) << 32 | u64::from(low)
+}
+
+impl TargetSlot {
+    fn window(&self) -> RawId {
+        RawId((self.key.load(Relaxed) >> 32) as u32)
+    }
+
+    fn latest(&self) -> Option<RawCall> {
+        self.latest.read(|_, words| RawCall::unpack(words))?
+    }
+}
+
+impl Region {
+    fn known_target(&self, window: RawId, target: Target) -> Option<&TargetSlot> {
+        self.targets.find(key(window, target), |_| true)
+    }
+
+    fn target(&self, window: RawId, target: Target) -> Option<&TargetSlot> {
+        window.slot()?;
+        let key = key(window, target);
+        let take = |slot: &TargetSlot| slot.try_claim(key, true) || slot.key.load(Acquire) == key;
+        let found = self.known_target(window, target).or_else(|| self.targets.place(key, take));
+        if found.is_none() {
+            self.count_loss(Loss::Epochs);
+        }
+        found
+    }
+
+    pub fn open_epoch(&self, window: RawId, target: Target, origin: u64, exclusive: bool) {
+        if let Some(slot) = self.target(window, target) {
+            slot.exclusive.store(exclusive.into(), Relaxed);
+            slot.epoch.store(origin, Release);
+        }
+    }
+
+    pub fn close_epoch(&self, window: RawId, target: Target) {
+        self.known_target(window, target).inspect(|slot| slot.epoch.store(0, Release));
+    }
+
+    pub fn flush(&self, window: RawId, target: Target) {
+        match (target, self.known_target(window, target)) {
+            (Target::All, Some(all)) => _ = add(&all.flushes, 1, false),
+            (_, Some(slot)) => slot.unflushed.store(0, Relaxed),
+            (_, None) => {}
+        }
+    }
+
+    pub fn count_operation(&self, target: u32, call: &RawCall, racing: bool) {
+        let (Some(all), Some(slot)) =
+            (self.target(call.comm, Target::All), self.target(call.comm, Target::Rank(target)))
+        else {
+            return;
+        };
+        let flushes = all.flushes.load(Relaxed);
+        if slot.flushes.load(Relaxed) != flushes {
+            slot.unflushed.store(0, Relaxed);
+            slot.flushes.store(flushes, Relaxed);
+        }
+        add(&slot.unflushed, 1, racing);
+        // Of operations that are issued at once, any may count as the latest.
+        if !racing || slot.writing.swap(1, Acquire) == 0 {
+            slot.latest.write(add(&slot.issued, 1, false), |words| call.store(words));
+            slot.writing.store(0, Release);
+        }
+    }
+
+    pub fn forget_window(&self, window: RawId) {
+        for slot in self.targets.occupied().filter(|slot| slot.window() == window) {
+            slot.latest.clear();
+            [&slot.epoch, &slot.flushes, &slot.unflushed].iter().for_each(|word| word.store(0, Relaxed));
+            slot.key.store(0, Release);
+        }
+    }
+
+    pub(crate) fn latest_operations(&self) -> impl Iterator<Item = RawCall> {
+        self.targets.occupied().filter_map(TargetSlot::latest)
+    }
+
+    pub(crate) fn read_windows(&self, abi: Abi) -> (Vec<Epoch>, Vec<Unflushed>) {
+        let mut slots: Vec<&TargetSlot> = self.targets.occupied().collect();
+        slots.sort_by_cached_key(|slot| slot.key.load(Relaxed));
+        let epoch = |slot: &&TargetSlot| {
+            let origin = Some(slot.epoch.load(Acquire)).filter(|origin| *origin != 0)?;
+            let opening = RawCall::unpack([origin, 0, 0, 0, 0, 0, 0])?.interpret(abi);
+            Some(Epoch {
+                window: ObjectId(slot.window().0),
+                origin: Origin { function: opening.function, site: opening.site },
+                target: u32::try_from(slot.key.load(Relaxed) as i32).ok().map(CommRank),
+                exclusive: slot.exclusive.load(Relaxed) != 0,
+            })
+        };
+        let unflushed = |slot: &&TargetSlot| {
+            let flushes = self.known_target(slot.window(), Target::All)?.flushes.load(Relaxed);
+            let operations = Some(slot.unflushed.load(Relaxed))
+                .filter(|count| *count > 0 && slot.flushes.load(Relaxed) == flushes)?;
+            Some(Unflushed { operations, latest: slot.latest()?.interpret(abi) })
+        };
+        (slots.iter().filter_map(epoch).collect(), slots.iter().filter_map(unflushed).collect())
+    }
+}

@@ -1,0 +1,57 @@
+//! Memory stays flat, and answers right, under programs that never stop making things.
+
+use crate::books::{SOURCE, play};
+use crate::support::{Job, Mpi, Site, eventually, squeezed};
+
+fn kibibytes(job: &Job, when: &str) -> i64 {
+    job.await_line(&format!("KiB {when} ")).parse().unwrap()
+}
+
+fn stays_flat_and_right(scene: &str) {
+    let site = Site::new();
+    let job = play(&site, &Mpi::any(), scene);
+    let growth = -kibibytes(&job, "early") + kibibytes(&job, "late");
+    assert!(growth < 512, "grew by {growth} KiB");
+    let reply = site.mpitask("msg");
+    let mut rows: Vec<_> =
+        squeezed(&reply.stdout)[1..].iter().map(|row| row.rsplit_once(' ').unwrap().0.to_owned()).collect();
+    rows.sort();
+    assert_eq!(rows, ["0/0 0/0 20000000 WORLD 1 INT", "0/0 0/0 20000061 WORLD 2 INT", "0/0 0/0 7 last 3 INT"]);
+    assert_eq!(reply.stderr, "");
+}
+
+#[test]
+fn ten_million_tags() {
+    stays_flat_and_right("many_tags");
+}
+
+#[test]
+fn a_million_communicators_and_datatypes() {
+    stays_flat_and_right("many_objects");
+}
+
+#[test]
+fn a_hundred_thousand_requests() {
+    for mpi in Mpi::all() {
+        let site = Site::new();
+        let _job = play(&site, &mpi, "many_requests");
+        site.await_rows(&["0/0 books Waitall", "1 books <running>"]);
+        let reply = eventually(|| site.mpitask("-l r0"), |reply| reply.stdout.contains("and 99958 more"));
+        assert!(squeezed(&reply.stdout)[2].starts_with("waits for Irecv from 1/1 tag 10, "), "{reply:#?}");
+        assert_eq!((reply.stdout.matches("matched: ").count(), reply.stderr.as_str()), (10, ""));
+    }
+}
+
+#[test]
+fn a_usual_rank_adds_at_most_2_mib() {
+    for mpi in Mpi::all() {
+        let site = Site::new();
+        let bare = kibibytes(
+            &Job::start(site.mpiexec(&mpi, 2).arg(mpi.compile_with(SOURCE, &["-g", "-pthread"])).arg("usual")),
+            "late",
+        );
+        let added = kibibytes(&play(&site, &mpi, "usual"), "late") - bare;
+        println!("adds {added} KiB");
+        assert!(added <= 2048, "adds {added} KiB");
+    }
+}
