@@ -2,6 +2,7 @@
 //!
 //! In a wrapper the function is a constant, so every lookup by role folds away.
 
+use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int};
 use std::mem::transmute;
 use std::sync::atomic::AtomicU64;
@@ -28,12 +29,14 @@ impl Via {
     }
 }
 
-#[derive(Clone, Copy)]
 pub struct Invocation {
     pub function: Function,
     pub site: usize,
     frame: usize,
     arguments: [usize; MOST_ARGUMENTS],
+    /// The status argument, which may be replaced. It is kept apart, because a write into `arguments`
+    /// makes the compiler keep them all in memory.
+    status: Cell<usize>,
 }
 
 /// One of the program's arguments. A narrow one arrives with garbage in its upper half.
@@ -50,7 +53,7 @@ macro_rules! call_with_arguments {
     };
     (@arms $call:expr, $target:expr, $extra:tt, $($arity:tt: $($at:literal)*),*) => {
         match $call.spec().arity {
-            $($arity => call_with_arguments!(@call $target, $extra, $($call.arguments[$at]),*),)*
+            $($arity => call_with_arguments!(@call $target, $extra, $($call.passed_on::<$at>()),*),)*
         }
     };
     (@call $target:expr, ($($extra:expr),*), $($argument:expr),*) => {
@@ -64,6 +67,11 @@ macro_rules! call_with_arguments {
     (@type $value:expr, $type:ty) => { $type };
 }
 
+#[inline(always)]
+fn status_position(function: Function) -> Option<u8> {
+    function.spec().position(Role::Status).or(function.spec().position(Role::Statuses))
+}
+
 impl Invocation {
     /// # Safety
     /// `given` must be what the program passed to `function`, whose pointers MPI requires to be
@@ -75,7 +83,9 @@ impl Invocation {
         if let Some(first) = arguments.first_chunk_mut() {
             *first = given;
         }
-        Self { function, site: site.to_bits() as usize, frame: stack.to_bits() as usize, arguments }
+        let status = status_position(function).and_then(|at| given.get(usize::from(at))).copied().unwrap_or(0);
+        let (site, frame) = (site.to_bits() as usize, stack.to_bits() as usize);
+        Self { function, site, frame, arguments, status: Cell::new(status) }
     }
 
     #[inline(always)]
@@ -99,13 +109,21 @@ impl Invocation {
         self.arguments.get(usize::from(self.spec().position(role)?)).copied().map(Argument)
     }
 
-    /// The same call, with another argument in `role`.
+    /// Its status or statuses.
     #[inline(always)]
-    pub fn with(mut self, role: Role, argument: Argument) -> Self {
-        if let Some(word) = self.spec().position(role).and_then(|at| self.arguments.get_mut(usize::from(at))) {
-            *word = argument.0;
-        }
-        self
+    pub fn status(&self) -> Option<Argument> {
+        status_position(self.function).map(|_| Argument(self.status.get()))
+    }
+
+    #[inline(always)]
+    pub fn replace_status(&self, status: Argument) {
+        self.status.set(status.0);
+    }
+
+    #[inline(always)]
+    fn passed_on<const AT: u8>(&self) -> usize {
+        let given = self.arguments.get(usize::from(AT)).copied().unwrap_or(0);
+        if status_position(self.function) == Some(AT) { self.status.get() } else { given }
     }
 
     pub fn positional(&self) -> [Argument; MOST_ARGUMENTS] {

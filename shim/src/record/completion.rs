@@ -21,7 +21,7 @@ const END: u32 = u32::MAX;
 #[inline(always)]
 pub fn wait(recorder: Recorder, call: &Invocation) -> c_int {
     let held = Held::all(recorder, call, recorder.next_serial());
-    let call = &held.with_statuses(call);
+    held.provide_statuses(call);
     let inside = recorder.enter(&arguments::describe(recorder.format(), call));
     let code = held.forward(call);
     drop(inside);
@@ -34,7 +34,7 @@ pub fn test(recorder: Recorder, call: &Invocation) -> c_int {
     let key = PollKey::of(recorder.format(), call);
     let earlier = recorder.earlier_poll(key);
     let held = Held::all(recorder, call, earlier.unwrap_or(recorder.next_serial()));
-    let call = &held.with_statuses(call);
+    held.provide_statuses(call);
     // A loop over an array also tests those that are done. That is not progress, and must not end it.
     let inside = if held.states.is_active() { Some(recorder.enter_poll(call, key, earlier)) } else { None };
     let code = held.forward(call);
@@ -141,9 +141,11 @@ impl Held {
     }
 
     #[inline(always)]
-    fn with_statuses(self, call: &Invocation) -> Invocation {
-        let count = if call.spec().has(Role::Statuses) { self.handles.length } else { 1 };
-        self.recorder.with_statuses(call, self.states.needs_status(), count)
+    fn provide_statuses(self, call: &Invocation) {
+        if self.states.needs_status() {
+            let count = if call.spec().has(Role::Statuses) { self.handles.length } else { 1 };
+            self.recorder.provide_statuses(call, count);
+        }
     }
 
     /// Shows `visit` each entry, its position, and whether the library has freed its request.
@@ -166,7 +168,7 @@ impl Held {
         let completed = Completed::by(call, code);
         if self.states.needs_status() {
             std::hint::cold_path();
-            Self { ..self }.count_outcomes(completed, call.get(Role::Status).or(call.get(Role::Statuses)));
+            Self { ..self }.count_outcomes(completed, call.status());
         }
         if call.spec().kind == Kind::RequestFree && self.states.is_active() && code == SUCCESS {
             self.each(|slot, _, _| slot.call().iter().for_each(|made_by| self.recorder.slot().note_freed(made_by)));

@@ -62,12 +62,12 @@ impl Recorder {
         is_specific(&matched).then(|| self.count(Direction::Received, comm, &matched, 1)).map(|()| matched)
     }
 
-    /// `call`, with room for `count` statuses if the program has given none.
+    /// Gives `call` room for `count` statuses if the program has given none.
     #[inline(always)]
-    pub(super) fn with_statuses(self, call: &Invocation, needed: bool, count: usize) -> Invocation {
-        let role = if call.spec().has(Role::Status) { Role::Status } else { Role::Statuses };
-        let is_ignored = call.get(role).is_some_and(|given| given.word() == u64::from(self.format().status_ignore));
-        if needed && is_ignored { call.with(role, self.local.status_space(count)) } else { *call }
+    pub(super) fn provide_statuses(self, call: &Invocation, count: usize) {
+        if call.status().is_some_and(|given| given.word() == u64::from(self.format().status_ignore)) {
+            call.replace_status(self.local.status_space(count));
+        }
     }
 
     /// Settles a request that was a wildcard or was cancelled. Without a status, nobody knows what it took.
@@ -109,7 +109,9 @@ pub fn transfer(recorder: Recorder, call: &Invocation) -> c_int {
     let serial = inside.serial;
     recorder.count_posted(&described, 1);
     let is_wildcard = recorder.is_wildcard(&described);
-    let call = &recorder.with_statuses(call, is_wildcard, 1);
+    if is_wildcard {
+        recorder.provide_statuses(call, 1);
+    }
     let code = call.forward();
     drop(inside);
     if code != SUCCESS {
@@ -119,7 +121,7 @@ pub fn transfer(recorder: Recorder, call: &Invocation) -> c_int {
             return code;
         }
     }
-    if let Some(status) = call.get(Role::Status).filter(|_| is_wildcard) {
+    if let Some(status) = call.status().filter(|_| is_wildcard) {
         recorder.count_matched(described.comm, status);
     }
     recorder.count_sent(&described, serial);
@@ -136,12 +138,12 @@ fn is_truncation(code: c_int) -> bool {
 /// `MPI_Mprobe` and `MPI_Improbe`, which take a message off the queue. It is kept like a request until
 /// it is received.
 #[inline(always)]
-pub fn matched_probe(recorder: Recorder, call: &Invocation, run: impl FnOnce(&Invocation) -> c_int) -> c_int {
-    let call = &recorder.with_statuses(call, true, 1);
-    let code = run(call);
+pub fn matched_probe(recorder: Recorder, call: &Invocation, run: impl FnOnce() -> c_int) -> c_int {
+    recorder.provide_statuses(call, 1);
+    let code = run();
     if code == SUCCESS && call.get(Role::Flag).is_none_or(|flag| flag.stored_int() != 0) {
         let probe = arguments::describe(recorder.format(), call);
-        if let Some(transfer) = call.get(Role::Status).and_then(|status| recorder.count_matched(probe.comm, status))
+        if let Some(transfer) = call.status().and_then(|status| recorder.count_matched(probe.comm, status))
             && let Some(slot) =
                 message_handle(recorder, call).and_then(|handle| requests::claim(recorder, handle, true))
         {

@@ -66,9 +66,7 @@ fn publish_any(recorder: Recorder, call: &Invocation) -> c_int {
 #[inline(always)]
 pub fn probe(recorder: Recorder, call: &Invocation) -> c_int {
     if call.spec().has(Role::Message) {
-        let run = |call: &Invocation| {
-            if call.spec().polls() { polling::poll(recorder, call) } else { publish(recorder, call) }
-        };
+        let run = || if call.spec().polls() { polling::poll(recorder, call) } else { publish(recorder, call) };
         messages::matched_probe(recorder, call, run)
     } else if call.spec().polls() {
         polling::poll(recorder, call)
