@@ -35,14 +35,18 @@ fn specs(table: &str) -> Result<String, Box<dyn Error>> {
         let kind = kind
             .replace("NewComm(", "NewComm(Making::")
             .replace("NewType(", "NewType(Combiner::")
+            .replace("Collective(", "Collective(Flow::")
             .replace("Epoch(", "Epoch(EpochStep::");
         let roles = roles(&parameters);
         let has = |flag| flags.contains(&flag);
+        let mut family = fnv::FnvHasher::default();
+        family.write(name.replace("_at_all", "_all").as_bytes());
+        let family = family.finish();
         let twin = has("+c").then_some(("_c", true, true));
         for (suffix, wide, optional) in [("", has("+wide"), has("+optional"))].into_iter().chain(twin) {
             writeln!(
                 code,
-                "Spec {{ name: \"MPI_{name}{suffix}\", kind: Kind::{kind}, arity: {}, \
+                "Spec {{ name: \"MPI_{name}{suffix}\", family: {family}, kind: Kind::{kind}, arity: {}, \
                  positions: positions(&[{roles}]), wide: {wide}, optional: {optional}, persistent: {} }},",
                 parameters.len(),
                 has("+persistent"),

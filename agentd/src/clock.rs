@@ -9,6 +9,29 @@ const SHORTEST_SILENCE: Duration = Duration::from_millis(500);
 /// A thread that polls less often than this is doing something else.
 const LONGEST_SILENCE: Duration = Duration::from_secs(5);
 
+/// A longer gap between two samples means that the daemon was frozen along with its job.
+const LONGEST_TICK: Duration = Duration::from_secs(1);
+/// How many samples the share of time inside a call is averaged over.
+const MEMORY: f32 = 64.0;
+
+/// Time that stands still while the job is suspended.
+pub struct JobTime {
+    read: Instant,
+    now: Instant,
+}
+
+impl JobTime {
+    pub fn new(start: Instant) -> Self {
+        Self { read: start, now: start }
+    }
+
+    pub fn advance(&mut self, real: Instant, is_suspended: bool) -> Instant {
+        let passed = real - std::mem::replace(&mut self.read, real);
+        self.now += if is_suspended { Duration::ZERO } else { passed.min(LONGEST_TICK) };
+        self.now
+    }
+}
+
 /// Follows one thread.
 #[derive(Default)]
 pub struct Clock(Option<Seen>);
@@ -18,6 +41,8 @@ struct Seen {
     since: Instant,
     /// When its failures last grew, and how long it had been before that.
     failed: Option<(Instant, Duration)>,
+    samples: f32,
+    inside: f32,
 }
 
 /// Equal for as long as a thread stays in one call, outside MPI, or in one loop of polls.
@@ -33,12 +58,15 @@ impl Clock {
             Some(seen) if seen.pulse.failures == pulse.failures => (seen.since, seen.failed),
             Some(seen) => (seen.since, Some((now, seen.failed.map_or(Duration::ZERO, |(before, _)| now - before)))),
         };
-        self.0 = Some(Seen { pulse, since, failed });
+        let going_on = self.0.as_ref().filter(|seen| activity(seen.pulse) == activity(pulse));
+        let (samples, inside) = going_on.map_or((1.0, 0.0), |seen| (MEMORY.min(seen.samples + 1.0), seen.inside));
+        let inside = inside + (f32::from(pulse.inside) - inside) / samples;
+        self.0 = Some(Seen { pulse, since, failed, samples, inside });
         let is_recent =
             |(at, pause): (Instant, Duration)| now - at < (pause * 2).clamp(SHORTEST_SILENCE, LONGEST_SILENCE);
         let polling = pulse.failures > 1 && failed.is_some_and(is_recent);
         let from = failed.filter(|_| pulse.streak.is_some() && !polling).map_or(since, |(last_poll, _)| last_poll);
-        Timing { seconds: (now - from).as_secs_f64(), polling }
+        Timing { seconds: (now - from).as_secs_f64(), polling, inside }
     }
 }
 
@@ -78,6 +106,15 @@ mod tests {
     fn a_loop_that_sleeps_a_second_is_still_polling() {
         let seen = timings((0..50).map(|tenths| (tenths, polls(1 + tenths / 10))));
         assert!(seen[20..].iter().all(|(_, polling)| *polling));
+    }
+
+    #[test]
+    fn suspended_and_frozen_time_does_not_count() {
+        let start = Instant::now();
+        let mut time = JobTime::new(start);
+        let ticks = [(1, false), (2, true), (3, true), (3600, false), (3601, false)];
+        let seen = ticks.map(|(real, is_suspended)| time.advance(start + Duration::from_secs(real), is_suspended));
+        assert_eq!(seen.map(|now| (now - start).as_secs()), [1, 1, 1, 2, 3]);
     }
 
     #[test]

@@ -4,6 +4,7 @@
 //! lib/                          the shim, under its content hash
 //! jobs/JOB/HOST@NETNS@SOCKET    one empty file per daemon
 //! nodes/nN -> ../jobs/JOB/...   a node id, claimed by the first client that sees the daemon
+//! crashes/JOB/HOST@SOCKET.gz    a daemon's last snapshot of a job that crashed
 //! ```
 //!
 //! It may be on NFS, so there are no locks and no heartbeats: files are made and removed, never
@@ -67,7 +68,7 @@ impl Entry {
 }
 
 /// The entries of `directory` whose names are text. A directory that is not there is empty.
-fn names(directory: &Path) -> io::Result<Vec<String>> {
+pub(crate) fn names(directory: &Path) -> io::Result<Vec<String>> {
     match fs::read_dir(directory) {
         Ok(entries) => Ok(entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok()).collect()),
         Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(Vec::new()),

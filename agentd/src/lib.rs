@@ -5,6 +5,7 @@
 
 mod clock;
 pub mod directory;
+pub mod postmortem;
 pub mod procfs;
 mod ranks;
 mod server;
@@ -17,6 +18,7 @@ use mpitask_protocol::ids::JobId;
 use mpitask_protocol::wire::DaemonKey;
 
 use crate::directory::{Entry, StateDirectory};
+use crate::postmortem::Coroner;
 use crate::ranks::Ranks;
 
 /// Serves until the job's last rank on this host has ended. Standard input is the listening socket.
@@ -31,7 +33,8 @@ pub fn run(directory: &StateDirectory, job: JobId, key: DaemonKey) -> io::Result
         }
     }
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let served = tokio::task::LocalSet::new().block_on(&runtime, server::serve(listener, ranks));
+    let served = tokio::task::LocalSet::new()
+        .block_on(&runtime, server::serve(listener, ranks, Coroner::new(directory, &entry)));
     // Withdrawn while the socket is still ours, so that a successor's entry is not.
     directory.withdraw(&entry);
     served.map(drop)

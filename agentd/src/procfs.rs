@@ -5,32 +5,68 @@ use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 
 use mpitask_protocol::snapshot::Liveness;
+use mpitask_protocol::vitals::{ExitStatus, OsThread, ThreadState};
 use mpitask_protocol::wire::DaemonKey;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// `USER_HZ`, on every architecture that mpitask runs on.
+const TICKS_PER_SECOND: f64 = 100.0;
+const PF_EXITING: u64 = 4;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Status {
     pub liveness: Liveness,
     /// Tells the process from a later one with the same pid.
     pub start_time: u64,
+    /// Known from when it begins to exit until its parent collects it, unless it is 0.
+    pub exit: Option<ExitStatus>,
+    state: ThreadState,
+    cpu_seconds: f64,
 }
 
 pub fn status(pid: u32) -> Option<Status> {
-    let mut buffer = [0; 1024];
-    let length = File::open(format!("/proc/{pid}/stat")).ok()?.read(&mut buffer).ok()?;
+    read_status(format!("/proc/{pid}/stat"))
+}
+
+fn read_status(path: String) -> Option<Status> {
+    let mut buffer = [0; 1280];
+    let length = File::open(path).ok()?.read(&mut buffer).ok()?;
     parse_status(&String::from_utf8_lossy(&buffer[..length]))
 }
 
 fn parse_status(stat: &str) -> Option<Status> {
     // The name before the fields may itself hold spaces and parentheses.
-    let fields: Vec<&str> = stat.rsplit_once(") ")?.1.split(' ').take(20).collect();
-    let (state, threads, start_time) = (*fields.first()?, *fields.get(17)?, fields.get(19)?.parse().ok()?);
-    let liveness = match state {
-        "T" | "t" => Liveness::Stopped,
+    let fields: Vec<&str> = stat.rsplit_once(") ")?.1.split_ascii_whitespace().collect();
+    // As proc(5) numbers them.
+    let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();
+    let (liveness, state) = match *fields.first()? {
+        "T" | "t" => (Liveness::Stopped, ThreadState::Sleeping),
         // A main thread that has called `pthread_exit` is a zombie while the others run.
-        "Z" | "X" if matches!(threads, "0" | "1") => Liveness::Exited,
-        _ => Liveness::Alive,
+        "Z" | "X" if field(20)? <= 1 => (Liveness::Exited, ThreadState::Sleeping),
+        "R" => (Liveness::Alive, ThreadState::Running),
+        "D" => (Liveness::Alive, ThreadState::DiskWait),
+        _ => (Liveness::Alive, ThreadState::Sleeping),
     };
-    Some(Status { liveness, start_time })
+    let exit = field(52).filter(|code| *code != 0 && field(9).is_some_and(|flags| flags & PF_EXITING != 0));
+    Some(Status {
+        liveness,
+        start_time: field(22)?,
+        exit: exit.map(|code| match code as u8 & 0x7f {
+            0 => ExitStatus::Code((code >> 8) as u8),
+            signal => ExitStatus::Signal(signal),
+        }),
+        state,
+        cpu_seconds: (field(14)? + field(15)?) as f64 / TICKS_PER_SECOND,
+    })
+}
+
+/// The threads of `pid` that `is_wanted` takes.
+pub fn threads(pid: u32, is_wanted: impl Fn(u32) -> bool) -> Vec<OsThread> {
+    let thread = |entry: fs::DirEntry| {
+        let tid = entry.file_name().to_str()?.parse().ok().filter(|tid| is_wanted(*tid))?;
+        let Status { state, cpu_seconds, .. } = read_status(format!("/proc/{pid}/task/{tid}/stat"))?;
+        Some(OsThread { tid, state, cpu_seconds })
+    };
+    fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten().filter_map(thread).collect()
 }
 
 /// The regions of this user's live ranks that belong to one of the daemons `keys`, with their pids.
@@ -55,7 +91,8 @@ mod tests {
     #[test]
     fn a_name_cannot_pose_as_a_state() {
         let stat = "7 (a) R (b) T 1 7 7 0 -1 4194304 90 0 0 0 0 0 0 0 20 0 1 0 4242 2 3";
-        assert_eq!(parse_status(stat), Some(Status { liveness: Liveness::Stopped, start_time: 4242 }));
+        let status = parse_status(stat).unwrap();
+        assert_eq!((status.liveness, status.start_time), (Liveness::Stopped, 4242));
     }
 
     #[test]

@@ -2,27 +2,39 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::time::Instant;
+use std::time::{Instant, UNIX_EPOCH};
 
 use mpitask_protocol::ids::JobId;
 use mpitask_protocol::snapshot::{Books, Identity, Liveness, Loss, NodeSnapshot, Process};
+use mpitask_protocol::vitals::{Ending, Vitals};
 use mpitask_protocol::wire::Query;
 use mpitask_shm::{Mapping, Pulse, Region, Timing};
 use nix::unistd::Pid;
 
-use crate::clock::Clock;
+use crate::clock::{Clock, JobTime};
 use crate::procfs;
+
+/// How many ranks each sample asks `/proc` about, in turn. Asking about all would cost too much.
+const STATES_PER_SAMPLE: usize = 4;
 
 pub struct Ranks {
     job: JobId,
     host: String,
     by_index: BTreeMap<u32, Rank>,
+    time: JobTime,
+    /// All live ranks are stopped.
+    is_suspended: bool,
+    /// The position of the next rank whose state is looked at.
+    turn: usize,
 }
 
 struct Rank {
     pid: u32,
     start_time: u64,
     exited: bool,
+    /// Set as soon as it seems to be ending.
+    ending: Option<Ending>,
+    stopped_since: Option<Instant>,
     /// Its connection is open. If not, it is ending, or has never had one to this daemon.
     connected: bool,
     /// `None` for a region of another size than this release's.
@@ -36,14 +48,18 @@ fn readable(mapping: &Option<Mapping>) -> Option<&Region> {
     mapping.as_ref().map(Mapping::region).filter(|region| region.is_readable())
 }
 
-fn observe(clocks: &mut Vec<Clock>, slot: usize, pulse: Pulse) -> Timing {
+fn observe(clocks: &mut Vec<Clock>, slot: usize, pulse: Pulse, now: Instant) -> Timing {
     clocks.resize_with(clocks.len().max(slot + 1), Clock::default);
-    clocks[slot].observe(pulse, Instant::now())
+    clocks[slot].observe(pulse, now)
+}
+
+fn seconds_since_1970() -> f64 {
+    UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64()
 }
 
 impl Ranks {
     pub fn new(job: JobId, host: String) -> Self {
-        Self { job, host, by_index: BTreeMap::new() }
+        Self { job, host, by_index: BTreeMap::new(), time: JobTime::new(Instant::now()), is_suspended: false, turn: 0 }
     }
 
     pub fn add(&mut self, pid: u32, region: &File) {
@@ -54,8 +70,20 @@ impl Ranks {
         let is_free = |index: &u32| self.by_index.get(index).is_none_or(|holder| holder.exited);
         if let Some(index) = (wanted..=u32::MAX).find(is_free) {
             let (start_time, clocks) = (status.start_time, Vec::new());
-            self.by_index
-                .insert(index, Rank { pid, start_time, exited: false, connected: false, mapping, identity, clocks });
+            self.by_index.insert(
+                index,
+                Rank {
+                    pid,
+                    start_time,
+                    exited: false,
+                    ending: None,
+                    stopped_since: None,
+                    connected: false,
+                    mapping,
+                    identity,
+                    clocks,
+                },
+            );
         }
     }
 
@@ -66,6 +94,7 @@ impl Ranks {
     pub fn set_connected(&mut self, pid: u32, connected: bool) {
         if let Some(rank) = self.live(pid) {
             rank.connected = connected;
+            rank.ending = (!connected).then(|| Ending { at: seconds_since_1970(), status: None });
         }
     }
 
@@ -74,16 +103,50 @@ impl Ranks {
         self.live(pid).is_none_or(|rank| rank.liveness() == Liveness::Exited)
     }
 
+    pub fn exited(&self) -> usize {
+        self.by_index.values().filter(|rank| rank.exited).count()
+    }
+
     pub fn all_exited(&self) -> bool {
         self.by_index.values().all(|rank| rank.exited)
     }
 
+    /// Says that `pid` is still alive, though its connection closed a while ago.
+    pub fn note_survival(&mut self, pid: u32) {
+        if let Some(rank) = self.live(pid) {
+            rank.ending = None;
+        }
+    }
+
+    /// Whether a rank has ended without `MPI_Finalize`.
+    pub fn has_crashed(&self) -> bool {
+        let identity = |rank: &Rank| readable(&rank.mapping).and_then(Region::identity);
+        let mut ended = self.by_index.values().filter(|rank| rank.exited).filter_map(identity);
+        ended.any(|identity| identity.abi.is_some() && !identity.finalized)
+    }
+
     pub fn sample(&mut self) {
+        self.look_for_stops();
+        let now = self.time.advance(Instant::now(), self.is_suspended);
         for rank in self.by_index.values_mut().filter(|rank| !rank.exited) {
             let threads = readable(&rank.mapping).map_or(&[][..], Region::threads);
             for (slot, thread) in threads.iter().enumerate() {
-                observe(&mut rank.clocks, slot, thread.pulse());
+                observe(&mut rank.clocks, slot, thread.pulse(), now);
             }
+        }
+    }
+
+    fn look_for_stops(&mut self) {
+        let mut live: Vec<&mut Rank> = self.by_index.values_mut().filter(|rank| !rank.exited).collect();
+        self.turn = (self.turn + STATES_PER_SAMPLE) % live.len().max(1);
+        live.rotate_left(self.turn);
+        let stopped = live.iter_mut().take(STATES_PER_SAMPLE).map(|rank| rank.liveness() == Liveness::Stopped);
+        let are_stopped = stopped.filter(|is_stopped| !is_stopped).count() == 0;
+        let was_suspended = self.is_suspended;
+        self.is_suspended =
+            are_stopped && (was_suspended || live.iter_mut().all(|rank| rank.liveness() == Liveness::Stopped));
+        if was_suspended && !self.is_suspended {
+            live.iter_mut().for_each(|rank| rank.stopped_since = None);
         }
     }
 
@@ -97,11 +160,14 @@ impl Ranks {
     }
 
     pub fn snapshot(&mut self, query: &Query) -> NodeSnapshot {
+        let (now, taken) = (self.time.advance(Instant::now(), self.is_suspended), seconds_since_1970());
         let processes = self.by_index.iter_mut().map(|(index, rank)| {
-            let books = rank.books(query);
-            Process { index: *index, pid: rank.pid, liveness: rank.liveness(), identity: rank.identity.clone(), books }
+            // A rank that is found to have ended has made its last entry in its books.
+            let (liveness, books) = (rank.liveness(), rank.books(query, now));
+            let vitals = rank.vitals(query, &books);
+            Process { index: *index, pid: rank.pid, liveness, identity: rank.identity.clone(), vitals, books }
         });
-        NodeSnapshot { job: self.job, host: self.host.clone(), processes: processes.collect() }
+        NodeSnapshot { job: self.job, host: self.host.clone(), taken, processes: processes.collect() }
     }
 }
 
@@ -111,10 +177,31 @@ impl Rank {
         let status = status.filter(|status| status.start_time == self.start_time);
         let liveness = status.map_or(Liveness::Exited, |status| status.liveness);
         self.exited = liveness == Liveness::Exited;
+        let exit = status.and_then(|status| status.exit);
+        if self.exited || exit.is_some() {
+            let ending = self.ending.get_or_insert(Ending { at: seconds_since_1970(), status: None });
+            ending.status = ending.status.or(exit);
+        }
+        self.stopped_since = (liveness == Liveness::Stopped).then(|| self.stopped_since.unwrap_or_else(Instant::now));
         liveness
     }
 
-    fn books(&mut self, query: &Query) -> Books {
+    fn vitals(&self, query: &Query, books: &Books) -> Vitals {
+        let has_called = |tid| books.threads.iter().any(|thread| thread.tid == tid);
+        let is_the_programs = |tid| has_called(tid) || !self.identity.library_threads.contains(&tid);
+        Vitals {
+            stopped_seconds: self.stopped_since.map_or(0.0, |since| since.elapsed().as_secs_f64()),
+            ending: self.ending.filter(|_| self.exited),
+            threads: if query.threads && !self.exited {
+                procfs::threads(self.pid, is_the_programs)
+            } else {
+                Vec::new()
+            },
+            motion: None,
+        }
+    }
+
+    fn books(&mut self, query: &Query, now: Instant) -> Books {
         let Some((region, identity)) = readable(&self.mapping).and_then(|region| Some((region, region.identity()?)))
         else {
             let was_readable = self.identity != Identity::default();
@@ -122,7 +209,7 @@ impl Rank {
             return Books { losses: [(loss, 1)].into(), ..Books::default() };
         };
         self.identity = identity;
-        let timing = |slot, pulse| observe(&mut self.clocks, slot, pulse);
+        let timing = |slot, pulse| observe(&mut self.clocks, slot, pulse, now);
         self.identity.abi.map(|abi| region.books(abi, query, timing)).unwrap_or_default()
     }
 }

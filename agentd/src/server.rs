@@ -12,6 +12,7 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::Notify;
 use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
 
+use crate::postmortem::Coroner;
 use crate::ranks::Ranks;
 use crate::system;
 
@@ -31,6 +32,7 @@ struct Daemon {
 pub async fn serve(
     listener: std::os::unix::net::UnixListener,
     ranks: Ranks,
+    mut coroner: Coroner<'_>,
 ) -> io::Result<std::os::unix::net::UnixListener> {
     listener.set_nonblocking(true)?;
     let listener = UnixListener::from_std(listener)?;
@@ -49,6 +51,7 @@ pub async fn serve(
             _ = exit_checks.tick() => daemon.ranks.borrow_mut().look_for_exits(),
             () = daemon.changed.notified() => {}
         }
+        coroner.attend(&mut daemon.ranks.borrow_mut());
     }
     listener.into_std()
 }
@@ -92,6 +95,7 @@ async fn follow_rank(mut stream: UnixStream, pid: u32, daemon: &Daemon) {
         }
         sleep(pause).await;
     }
+    daemon.ranks.borrow_mut().note_survival(pid);
     daemon.changed.notify_one();
 }
 

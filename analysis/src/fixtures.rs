@@ -14,8 +14,9 @@ pub fn node(id: u32, job: u32, host: &str, ranks: Range<u32>) -> Node {
         pid: 1000 + id * 100 + index,
         liveness: Liveness::Alive,
         identity: Identity { rank: Some(WorldRank(rank)), ..Identity::default() },
+        vitals: Default::default(),
         books: Books::default(),
     };
     let processes = (0..).zip(ranks).map(process).collect();
-    Node { id: NodeId(id), snapshot: NodeSnapshot { job: JobId(job), host: host.to_owned(), processes } }
+    Node { id: NodeId(id), snapshot: NodeSnapshot { job: JobId(job), host: host.to_owned(), taken: 0.0, processes } }
 }

@@ -7,20 +7,14 @@ use std::ops::RangeInclusive;
 use mpitask_protocol::communicator::{CommKind, Communicator, Members};
 use mpitask_protocol::datatype::TypeRef;
 use mpitask_protocol::group::Group;
-use mpitask_protocol::ids::{CommId, CommRank, Gps, JobId, NodeId, WorldRank};
-use mpitask_protocol::snapshot::{Books, Epoch, NodeSnapshot, Process};
+use mpitask_protocol::ids::{CommId, CommRank, Gps, JobId, Site, WorldRank};
+use mpitask_protocol::saved::Node;
+use mpitask_protocol::snapshot::{Books, Epoch, Process};
 
 use crate::labels::Labels;
 use crate::matching::Matching;
 use crate::task::Task;
 use crate::text::{file_name, printable};
-
-/// A snapshot, and the id of the node that it is of.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Node {
-    pub id: NodeId,
-    pub snapshot: NodeSnapshot,
-}
 
 /// A process, and where it lives.
 #[derive(Clone, Copy)]
@@ -28,6 +22,26 @@ pub struct Located<'a> {
     pub gps: Gps,
     pub host: &'a str,
     pub process: &'a Process,
+    /// Its position in [`Job::processes`].
+    pub position: usize,
+}
+
+/// A site as a module and an offset, which unlike its address are the same in every process.
+pub type Place<'a> = (&'a [u8], u64);
+
+impl<'a> Located<'a> {
+    pub fn books(&self) -> &'a Books {
+        &self.process.books
+    }
+
+    /// Its world rank, or if the launcher has not told, its index.
+    pub fn rank(&self) -> WorldRank {
+        self.process.identity.rank.unwrap_or(WorldRank(self.gps.index))
+    }
+
+    pub fn place(&self, site: Site) -> Place<'a> {
+        self.books().module_of(site).map_or((&[], site.0), |module| (&module.path, site.0.wrapping_sub(module.bias)))
+    }
 }
 
 pub struct Job<'a> {
@@ -38,7 +52,8 @@ pub struct Job<'a> {
     pub matching: Matching<'a>,
     /// If it was spawned, the job that its launcher started.
     pub ancestor: Option<JobId>,
-    by_rank: BTreeMap<WorldRank, Gps>,
+    /// Positions in `processes`, sorted by rank.
+    by_rank: Vec<(WorldRank, usize)>,
     /// The members that were heard from, of each group that is too large for a rank to look up.
     rebuilt: BTreeMap<(CommId, u64), BTreeMap<CommRank, WorldRank>>,
     comm_labels: Labels,
@@ -52,7 +67,12 @@ impl<'a> Job<'a> {
         for Node { id, snapshot } in nodes {
             for process in &snapshot.processes {
                 let gps = Gps { node: *id, index: process.index };
-                by_job.entry(snapshot.job).or_default().push(Located { gps, host: &snapshot.host, process });
+                by_job.entry(snapshot.job).or_default().push(Located {
+                    gps,
+                    host: &snapshot.host,
+                    process,
+                    position: 0,
+                });
             }
         }
         let mut jobs: Vec<Self> = by_job.into_iter().map(|(id, processes)| Self::new(id, processes)).collect();
@@ -71,6 +91,7 @@ impl<'a> Job<'a> {
 
     fn new(id: JobId, mut processes: Vec<Located<'a>>) -> Self {
         processes.sort_by_key(|located| located.gps);
+        processes.iter_mut().enumerate().for_each(|(position, located)| located.position = position);
         let ranked = || processes.iter().filter_map(|located| Some((located.process.identity.rank?, located)));
         let mut rebuilt: BTreeMap<_, BTreeMap<_, _>> = BTreeMap::new();
         for (rank, located) in ranked() {
@@ -82,9 +103,11 @@ impl<'a> Job<'a> {
         let is_numbered = |comm: &&Communicator| !matches!(comm.kind, CommKind::World | CommKind::OwnProcess);
         let comms = books().flat_map(|books| books.communicators.values()).filter(is_numbered);
         let datatypes = books().flat_map(|books| books.datatypes.values());
+        let mut by_rank: Vec<_> = ranked().map(|(rank, located)| (rank, located.position)).collect();
+        by_rank.sort_unstable();
         Self {
             id,
-            by_rank: ranked().map(|(rank, located)| (rank, located.gps)).collect(),
+            by_rank,
             matching: Matching::of(&processes),
             ancestor: None,
             rebuilt,
@@ -104,7 +127,7 @@ impl<'a> Job<'a> {
         let size = self.size().unwrap_or(0);
         let mut missing = Vec::new();
         let mut next = 0;
-        for present in self.by_rank.keys().map(|rank| rank.0).filter(|rank| *rank < size).chain([size]) {
+        for present in self.by_rank.iter().map(|(rank, _)| rank.0).filter(|rank| *rank < size).chain([size]) {
             if next < present {
                 missing.push(next..=present - 1);
             }
@@ -118,13 +141,22 @@ impl<'a> Job<'a> {
         let all = self.processes.iter().flat_map(|at| {
             at.process.books.epochs.iter().map(|epoch| (Task { job: self, at: *at, thread: None }, epoch))
         });
-        all.filter(|(holder, epoch)| {
-            holder.books().communicators.get(&epoch.window).is_some_and(|its| its.id == window.id)
-        })
+        all.filter(|(holder, epoch)| holder.books().communicator(&epoch.call).is_some_and(|its| its.id == window.id))
     }
 
     pub fn gps(&self, rank: WorldRank) -> Option<Gps> {
-        self.by_rank.get(&rank).copied()
+        self.process(rank).map(|at| at.gps)
+    }
+
+    pub fn process(&self, rank: WorldRank) -> Option<Located<'a>> {
+        let usual = self.by_rank.get(rank.0 as usize).filter(|(found, _)| *found == rank);
+        let search = || self.by_rank.get(self.by_rank.binary_search_by_key(&rank, |(rank, _)| *rank).ok()?);
+        usual.or_else(search).map(|(_, position)| self.processes[*position])
+    }
+
+    /// The process that is `rank` among the peers of `comm`, if it was heard from.
+    pub fn peer(&self, comm: &Communicator, rank: CommRank) -> Option<Located<'a>> {
+        self.process(self.world_rank(comm, comm.peers(), rank)?)
     }
 
     /// The world rank of member `rank` of `side`, which is one of `comm`'s groups.

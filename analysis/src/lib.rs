@@ -10,11 +10,14 @@ mod fixtures;
 mod job;
 mod labels;
 mod matching;
+pub mod motion;
 pub mod ranges;
 pub mod select;
 mod task;
 pub mod text;
+pub mod why;
 
-pub use job::{Job, Located, Node};
+pub use job::{Job, Located, Place};
 pub use matching::{End, Matching, Unreceived};
+pub use mpitask_protocol::saved::Node;
 pub use task::{Party, State, Task};

@@ -33,6 +33,19 @@ pub fn ranks(ranges: &[RangeInclusive<u32>]) -> String {
     format!("rank{} {}", if is_one { "" } else { "s" }, list(ranges))
 }
 
+/// As [`ranks`], but short enough for a sentence: `ranks 0,2,4,6,8,10 and 4994 more`.
+pub fn briefly(numbers: impl IntoIterator<Item = u32>) -> String {
+    const MOST_RANGES: usize = 6;
+    let mut numbers: Vec<u32> = numbers.into_iter().collect();
+    numbers.sort_unstable();
+    numbers.dedup();
+    let ranges = fold(numbers);
+    match ranges.split_at_checked(MOST_RANGES).filter(|(_, rest)| rest.len() > 2) {
+        Some((first, rest)) => format!("{} and {} more", ranks(first), rest.iter().cloned().flatten().count()),
+        None => ranks(&ranges),
+    }
+}
+
 /// A group's members in its order: `0-63`, `126-0:2` for every second rank downwards, `?x8` for eight
 /// whose world ranks are unknown.
 pub fn of_group(group: &Group) -> Vec<String> {
@@ -59,6 +72,7 @@ mod tests {
     #[test]
     fn ranks_fold() {
         assert_eq!(ranks(&fold((0..64).filter(|rank| *rank != 17))), "ranks 0-16,18-63");
+        assert_eq!(briefly((0..10_000).step_by(2)), "ranks 0,2,4,6,8,10 and 4994 more");
         assert_eq!(ranks(&fold([3])), "rank 3");
     }
 

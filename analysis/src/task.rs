@@ -89,7 +89,7 @@ impl<'a> Task<'a> {
     }
 
     pub fn is_matched(&self, position: usize) -> bool {
-        self.job.matching.is_matched(self.at.gps, position)
+        self.job.matching.of_request(self.at, position).is_matched()
     }
 
     /// Its requests that have no partner yet. If all have one, their data is what has not arrived.
@@ -127,7 +127,7 @@ impl<'a> Task<'a> {
     }
 
     pub fn communicator(&self, call: &Call) -> Option<&'a Communicator> {
-        self.books().communicators.get(&call.comm?)
+        self.books().communicator(call)
     }
 
     /// Its rank in the communicator of its row, or else in the world.

@@ -23,8 +23,33 @@ pub fn join(items: impl IntoIterator<Item = impl ToString>, separator: &str) -> 
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
 }
 
+/// A duration, as precisely as it is worth reading.
+pub fn duration(seconds: f64) -> String {
+    match seconds as u64 {
+        0..60 => format!("{:.1}s", (seconds * 10.0).floor() / 10.0),
+        whole @ 60..3600 => format!("{}m{:02}s", whole / 60, whole % 60),
+        whole => format!("{}h{:02}m", whole / 3600, whole / 60 % 60),
+    }
+}
+
+/// `text` with a capital letter first.
+pub fn capitalized(text: &str) -> String {
+    let mut letters = text.chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
+}
+
+/// Such as `1 node` or `2 nodes`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn durations() {
+        assert_eq!([14.26, 59.99, 252.0, 7380.0].map(super::duration), ["14.2s", "59.9s", "4m12s", "2h03m"]);
+    }
+
     #[test]
     fn escapes_are_defused_and_letters_kept() {
         assert_eq!(super::printable("\x1b[2Jhalo\n\u{9b}größe"), r"\u{1b}[2Jhalo\n\u{9b}größe");

@@ -23,7 +23,7 @@ pub enum Kind {
     Start,
     Cancel,
     RequestFree,
-    Collective,
+    Collective(Flow),
     NewComm(Making),
     NewWindow,
     NewFile,
@@ -34,6 +34,19 @@ pub enum Kind {
     Free,
     Rma,
     Epoch(EpochStep),
+}
+
+/// Whose data a member needs before it can leave a collective.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flow {
+    All,
+    FromRoot,
+    ToRoot,
+    /// That of the lower ranks.
+    Prefix,
+    Neighbors,
+    /// It depends on arguments that are not recorded, or on the library.
+    Varied,
 }
 
 /// How a constructor derives the new communicator.
@@ -147,6 +160,8 @@ const ROLES: usize = Role::Assert as usize + 1;
 #[derive(Debug)]
 pub struct Spec {
     pub name: &'static str,
+    /// Equal for the collectives that members may mix: a large-count twin, or an explicit file offset.
+    pub family: u64,
     pub kind: Kind,
     pub arity: usize,
     positions: [Option<u8>; ROLES],
@@ -191,13 +206,25 @@ impl Spec {
         matches!(self.kind, Kind::Wait | Kind::Test | Kind::Peek)
     }
 
+    /// Whether it returns as soon as one of its requests is complete.
+    #[inline(always)]
+    pub const fn waits_for_any(&self) -> bool {
+        matches!(self.kind, Kind::Wait) && (self.has(Role::Index) || self.has(Role::Indices))
+    }
+
+    /// Whether count times size must be the same on all members of an intracommunicator.
+    #[inline(always)]
+    pub const fn has_uniform_size(&self) -> bool {
+        matches!(self.kind, Kind::Collective(Flow::All | Flow::FromRoot | Flow::ToRoot | Flow::Prefix))
+    }
+
     /// Whether all members of its communicator, window or file must make the call.
     #[inline(always)]
     pub const fn is_collective(&self) -> bool {
         match self.kind {
             Kind::NewComm(making) => !matches!(making, Making::FromGroup),
             Kind::Free => !self.has(Role::TypeAt),
-            Kind::Collective | Kind::NewWindow | Kind::NewFile | Kind::Epoch(EpochStep::Fence) => true,
+            Kind::Collective(_) | Kind::NewWindow | Kind::NewFile | Kind::Epoch(EpochStep::Fence) => true,
             _ => false,
         }
     }

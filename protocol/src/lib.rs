@@ -5,13 +5,16 @@ pub mod abi;
 pub mod calls;
 pub mod channel;
 pub mod codec;
+pub mod collective;
 pub mod communicator;
 pub mod datatype;
 pub mod environment;
 pub mod group;
 pub mod ids;
 pub mod predefined;
+pub mod saved;
 pub mod snapshot;
+pub mod vitals;
 pub mod wire;
 
 use std::hash::{Hash, Hasher};

@@ -4,19 +4,24 @@
 
 use std::collections::BTreeMap;
 
+use litemap::LiteMap;
 use serde::{Deserialize, Serialize};
 
 use crate::abi::Abi;
 use crate::calls::Function;
 use crate::channel::Channel;
+use crate::collective::{Collectives, Op};
 use crate::communicator::Communicator;
 use crate::datatype::{Datatype, TypeRef};
 use crate::ids::{CommRank, JobId, ObjectId, Peer, Site, Tag, WorldRank};
+use crate::vitals::Vitals;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct NodeSnapshot {
     pub job: JobId,
     pub host: String,
+    /// Seconds since 1970, on its host.
+    pub taken: f64,
     /// In order of index.
     pub processes: Vec<Process>,
 }
@@ -28,6 +33,7 @@ pub struct Process {
     pub pid: u32,
     pub liveness: Liveness,
     pub identity: Identity,
+    pub vitals: Vitals,
     pub books: Books,
 }
 
@@ -53,6 +59,12 @@ pub struct Identity {
     pub library: String,
     /// Seconds since 1970 at its first MPI call.
     pub started: f64,
+    /// Several threads may be in MPI at once.
+    pub concurrent: bool,
+    /// The threads that the library started in `MPI_Init`.
+    pub library_threads: Vec<u32>,
+    /// It is so far into `MPI_Finalize` that none of the program's callbacks can still communicate.
+    pub finishing: bool,
     pub finalized: bool,
     /// Equal for a world and the worlds that it spawns, if the launcher shows that.
     pub family: Option<u64>,
@@ -66,11 +78,11 @@ pub struct Books {
     /// In the order in which each thread made them.
     pub requests: Vec<Request>,
     pub channels: Vec<Channel>,
-    pub collectives: BTreeMap<ObjectId, Collectives>,
+    pub collectives: LiteMap<ObjectId, Collectives>,
     pub epochs: Vec<Epoch>,
     pub unflushed: Vec<Unflushed>,
-    pub communicators: BTreeMap<ObjectId, Communicator>,
-    pub datatypes: BTreeMap<ObjectId, Datatype>,
+    pub communicators: LiteMap<ObjectId, Communicator>,
+    pub datatypes: LiteMap<ObjectId, Datatype>,
     /// The executable and libraries that sites lie in.
     pub modules: Vec<Module>,
     pub losses: BTreeMap<Loss, u64>,
@@ -98,6 +110,8 @@ pub enum Loss {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Thread {
     pub tid: u32,
+    /// What its channels call it.
+    pub slot: u8,
     /// Grows with each call; polls that keep failing count once.
     pub serial: u64,
     pub activity: Activity,
@@ -119,24 +133,22 @@ pub struct PastCall {
     pub inside: bool,
 }
 
-/// The collectives of one communicator, window or file. A persistent one counts when it is made, since
-/// members may start those in any order.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Collectives {
-    /// How many this process has entered.
-    pub count: u64,
-    /// The last of them, oldest first.
-    pub recent: Vec<Call>,
-}
-
 /// An epoch of one-sided communication that is open.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Epoch {
-    pub window: ObjectId,
-    pub origin: Origin,
+    /// The call that opened it: its function, site, window, and a lock's target and kind.
+    pub call: Call,
+}
+
+impl Epoch {
     /// The rank that `MPI_Win_lock` was called on.
-    pub target: Option<CommRank>,
-    pub exclusive: bool,
+    pub fn target(&self) -> Option<CommRank> {
+        if let Some(Peer::Rank(rank)) = self.call.transfer.peer { Some(rank) } else { None }
+    }
+
+    pub fn is_exclusive(&self) -> bool {
+        self.call.detail == Some(Detail::ExclusiveLock)
+    }
 }
 
 /// The one-sided operations to one target since it was last flushed.
@@ -155,6 +167,8 @@ pub enum Activity {
         polls: Vec<Poll>,
         /// The loop asks about more than could be listed.
         more: bool,
+        /// The share of the daemon's recent looks that found it inside a poll.
+        inside: f32,
     },
 }
 
@@ -176,6 +190,20 @@ pub struct Call {
     /// The send half of a Sendrecv, the target side of a one-sided call, or the other leader of a
     /// leader in `MPI_Intercomm_create`.
     pub second: Option<Transfer>,
+    pub detail: Option<Detail>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Detail {
+    Collective {
+        /// Among those of its communicator, from 1.
+        number: u64,
+        /// `None` also for an operation of the program's own.
+        op: Option<Op>,
+    },
+    ExclusiveLock,
+    /// A Waitany or Waitsome was given a request that is complete, or one that is not in the books.
+    MayReturn,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -191,6 +219,9 @@ pub struct Request {
     /// The call that made it.
     pub call: Call,
     pub state: RequestState,
+    /// For a send, its channel's count with its message. For a persistent collective or a partitioned
+    /// request, how often it has been started. Both wrap.
+    pub ordinal: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -236,6 +267,20 @@ pub struct Module {
 }
 
 impl Call {
+    /// Its number among the collectives of its communicator.
+    pub fn number(&self) -> Option<u64> {
+        if let Some(Detail::Collective { number, .. }) = self.detail { Some(number) } else { None }
+    }
+
+    pub fn op(&self) -> Option<Op> {
+        if let Some(Detail::Collective { op, .. }) = self.detail { op } else { None }
+    }
+
+    /// The half of it that sends, if it is a send or a Sendrecv.
+    pub fn sent_half(&self) -> &Transfer {
+        self.second.as_ref().unwrap_or(&self.transfer)
+    }
+
     pub fn datatypes(&self) -> impl Iterator<Item = TypeRef> + use<> {
         self.transfer.datatype.into_iter().chain(self.second.and_then(|second| second.datatype))
     }
@@ -257,10 +302,15 @@ impl Books {
         let current = self.threads.iter().flat_map(|thread| thread.activity.calls());
         let past = self.threads.iter().flat_map(|thread| &thread.history).map(|past| &past.call);
         let sends = self.channels.iter().flat_map(|channel| &channel.runs).map(|run| &run.call);
-        let collectives = self.collectives.values().flat_map(|collectives| &collectives.recent);
+        let collectives = self.collectives.values().flat_map(|collectives| &collectives.runs).map(|run| &run.call);
         let operations = self.unflushed.iter().map(|unflushed| &unflushed.latest);
         let requests = self.requests.iter().map(|request| &request.call);
-        current.chain(requests).chain(past).chain(sends).chain(collectives).chain(operations)
+        let epochs = self.epochs.iter().map(|epoch| &epoch.call);
+        current.chain(epochs).chain(requests).chain(past).chain(sends).chain(collectives).chain(operations)
+    }
+
+    pub fn communicator(&self, call: &Call) -> Option<&Communicator> {
+        self.communicators.get(&call.comm?)
     }
 
     pub fn module_of(&self, site: Site) -> Option<&Module> {

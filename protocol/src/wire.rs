@@ -35,6 +35,20 @@ pub struct Query {
     pub windows: bool,
     pub collectives: bool,
     pub history: bool,
+    /// What each of the program's threads is doing, by `/proc`.
+    pub threads: bool,
+}
+
+impl Query {
+    pub const EVERYTHING: Self = Self {
+        modules: true,
+        definitions: true,
+        messages: true,
+        windows: true,
+        collectives: true,
+        history: true,
+        threads: true,
+    };
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

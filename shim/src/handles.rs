@@ -72,7 +72,7 @@ impl Known {
         RawId(self.0.id.load(Relaxed))
     }
 
-    /// A datatype's size, or this process's rank in an intracommunicator. Negative if there is none.
+    /// A datatype's size, a predefined operation's id, or this process's rank in an intracommunicator. Negative if there is none.
     #[inline(always)]
     pub fn fact(self) -> i64 {
         self.0.fact.load(Relaxed)

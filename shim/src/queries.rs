@@ -71,6 +71,9 @@ queries! {
     query_thread: "PMPI_Query_thread",
     error_class: "PMPI_Error_class",
     test_cancelled: "PMPI_Test_cancelled",
+    comm_create_keyval: "PMPI_Comm_create_keyval",
+    comm_set_attr: "PMPI_Comm_set_attr",
+    comm_free_keyval: "PMPI_Comm_free_keyval",
     comm_get_parent: "PMPI_Comm_get_parent",
     comm_test_inter: "PMPI_Comm_test_inter",
     comm_group: "PMPI_Comm_group",
@@ -164,6 +167,18 @@ impl Queries {
     /// A group of the program's, which is not freed.
     pub fn borrow_group(&self, handle: u64) -> ManuallyDrop<OwnedGroup<'_>> {
         ManuallyDrop::new(OwnedGroup { queries: self, handle })
+    }
+
+    /// Has `deleted` called when `comm` is freed, after the callbacks of all attributes that are set later.
+    pub fn on_deletion(&self, comm: u64, deleted: extern "C" fn() -> c_int) -> Option<()> {
+        extern "C" fn never_copy(_: usize, _: c_int, _: usize, _: usize, _: usize, copy: &mut c_int) -> c_int {
+            *copy = 0;
+            0
+        }
+        let mut key: c_int = 0;
+        ask!(self.comm_create_keyval, never_copy as *const (), deleted as *const (), &raw mut key, 0)?;
+        let set = ask!(self.comm_set_attr, comm, key, 0);
+        ask!(self.comm_free_keyval, &raw mut key).and(set)
     }
 
     pub fn parent(&self) -> Option<u64> {

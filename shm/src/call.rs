@@ -4,11 +4,12 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use mpitask_protocol::abi::Abi;
-use mpitask_protocol::calls::Function;
+use mpitask_protocol::calls::{Function, Role};
+use mpitask_protocol::collective::Op;
 use mpitask_protocol::datatype::TypeRef;
 use mpitask_protocol::ids::{ObjectId, Site};
 use mpitask_protocol::predefined::Predefined;
-use mpitask_protocol::snapshot::{Call, Transfer};
+use mpitask_protocol::snapshot::{Call, Detail, Transfer};
 
 pub const CALL_WORDS: usize = 7;
 const HAS_SECOND: u64 = 1 << 15;
@@ -82,6 +83,15 @@ pub struct RawCall {
     pub comm: RawId,
     pub transfer: RawTransfer,
     pub second: Option<RawTransfer>,
+    /// A collective's number, shifted left by a byte that is its operation plus 1; a lock's type; or
+    /// whether a Waitany may return at once. It takes the place of the second datatype.
+    pub detail: u64,
+}
+
+#[inline(always)]
+fn has_detail(function: Function) -> bool {
+    let spec = function.spec();
+    spec.is_collective() || spec.has(Role::Lock) || spec.waits_for_any()
 }
 
 #[inline(always)]
@@ -98,6 +108,9 @@ impl RawCall {
 
     #[inline(always)]
     pub(crate) fn store(&self, words: &[AtomicU64; CALL_WORDS]) {
+        if has_detail(self.function) {
+            words[6].store(self.detail, Relaxed);
+        }
         // Its requests have the arguments.
         if self.function.spec().takes_requests() {
             return words[0].store(Self::origin(self.function, self.site), Relaxed);
@@ -110,22 +123,27 @@ impl RawCall {
         if let Some(second) = self.second {
             words[4].store(second.envelope(), Relaxed);
             words[5].store(second.count as u64, Relaxed);
-            words[6].store(second.datatype.0.into(), Relaxed);
+            if !has_detail(self.function) {
+                words[6].store(second.datatype.0.into(), Relaxed);
+            }
         }
     }
 
     /// `None` if the words name no function.
     pub(crate) fn unpack(words: [u64; CALL_WORDS]) -> Option<Self> {
         let (function, site) = (Function::from_id((words[0] & (HAS_SECOND - 1)) as u16)?, (words[0] >> 16) as usize);
+        let (detail, datatype) = if has_detail(function) { (words[6], RawId::ABSENT.0) } else { (0, words[6] as u32) };
         if function.spec().takes_requests() {
-            return Some(Self { function, site, comm: RawId::ABSENT, transfer: RawTransfer::ABSENT, second: None });
+            let (comm, transfer) = (RawId::ABSENT, RawTransfer::ABSENT);
+            return Some(Self { function, site, comm, transfer, second: None, detail });
         }
         Some(Self {
             function,
             site,
             comm: RawId(words[1] as u32),
             transfer: RawTransfer::unpack(words[2], words[3], (words[1] >> 32) as u32),
-            second: (words[0] & HAS_SECOND != 0).then(|| RawTransfer::unpack(words[4], words[5], words[6] as u32)),
+            second: (words[0] & HAS_SECOND != 0).then(|| RawTransfer::unpack(words[4], words[5], datatype)),
+            detail,
         })
     }
 
@@ -140,6 +158,18 @@ impl RawCall {
             comm: (self.comm != RawId::ABSENT).then_some(ObjectId(self.comm.0)),
             transfer: self.transfer.interpret(abi),
             second: self.second.map(|second| second.interpret(abi)),
+            detail: self.interpret_detail(abi),
+        }
+    }
+
+    fn interpret_detail(&self, abi: Abi) -> Option<Detail> {
+        let (spec, number) = (self.function.spec(), self.detail >> 8);
+        if spec.is_collective() {
+            (number > 0).then(|| Detail::Collective { number, op: Op::from_id((self.detail as u8).wrapping_sub(1)) })
+        } else if spec.has(Role::Lock) {
+            (self.detail as i32 == abi.constants().lock_exclusive).then_some(Detail::ExclusiveLock)
+        } else {
+            (self.detail != 0).then_some(Detail::MayReturn)
         }
     }
 }

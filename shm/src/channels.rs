@@ -99,8 +99,10 @@ impl ChannelSlot {
     }
 
     #[inline(always)]
-    fn add(&self, messages: i64) {
-        self.messages.store(self.messages.load(Relaxed).wrapping_add_signed(messages), Release);
+    fn add(&self, messages: i64) -> u64 {
+        let sum = self.messages.load(Relaxed).wrapping_add_signed(messages);
+        self.messages.store(sum, Release);
+        sum
     }
 
     #[inline(always)]
@@ -158,34 +160,34 @@ impl Region {
     #[inline(always)]
     pub fn count(&self, id: ChannelId, messages: i64) {
         let home = self.channels.single.home(id.key());
-        if home.is(id) { home.add(messages) } else { self.count_elsewhere(id, messages) }
+        if home.is(id) { _ = home.add(messages) } else { self.count_elsewhere(id, messages) }
     }
 
     #[cold]
     #[inline(never)]
     fn count_elsewhere(&self, id: ChannelId, messages: i64) {
         match self.channel(id) {
-            Some(Found::Single(slot)) => slot.add(messages),
+            Some(Found::Single(slot)) => _ = slot.add(messages),
             Some(Found::Bucket(slot)) => _ = slot.add_to_sums(id.tag(), messages),
             None => {}
         }
     }
 
-    /// Counts a send, with its arguments.
+    /// Counts a send, with its arguments, and gives the new count.
     #[inline(always)]
-    pub fn count_send(&self, id: ChannelId, origin: u64, sent: &RawTransfer, serial: u64) {
+    pub fn count_send(&self, id: ChannelId, origin: u64, sent: &RawTransfer, serial: u64) -> u64 {
         let (count, datatype) = (sent.count as u64, u64::from(sent.datatype.0));
         let home = self.channels.single.home(id.key());
         if home.is(id) && home.continues_run([origin, count, datatype]) {
-            home.add(1);
+            home.add(1)
         } else {
-            self.count_other_send(id, origin, count, datatype, serial);
+            self.count_other_send(id, origin, count, datatype, serial)
         }
     }
 
     #[cold]
     #[inline(never)]
-    fn count_other_send(&self, id: ChannelId, origin: u64, count: u64, datatype: u64, serial: u64) {
+    fn count_other_send(&self, id: ChannelId, origin: u64, count: u64, datatype: u64, serial: u64) -> u64 {
         let (log, shape) = (&self.send_logs[usize::from(id.owner as u8)], [origin, count, datatype]);
         match self.channel(id) {
             Some(Found::Single(slot)) => {
@@ -196,10 +198,14 @@ impl Region {
                     }
                     slot.details.write_words(serial, [origin, count, datatype, sent]);
                 }
-                slot.add(1);
+                slot.add(1)
             }
-            Some(Found::Bucket(slot)) => log.push(id, shape, [slot.add_to_sums(id.tag(), 1) as u64, 0, serial]),
-            None => {}
+            Some(Found::Bucket(slot)) => {
+                let before = slot.add_to_sums(id.tag(), 1) as u64;
+                log.push(id, shape, [before, 0, serial]);
+                before.wrapping_add(1)
+            }
+            None => 0,
         }
     }
 

@@ -1,51 +1,89 @@
-//! Each communicator's collectives: how many were started, and the latest few.
+//! Each communicator's collectives: how many were started, and the first and last runs of equal ones.
+//!
+//! Members most often part ways during set-up or just before the hang. For the time between, there is
+//! a digest.
 
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use mpitask_protocol::abi::Abi;
-use mpitask_protocol::snapshot::Collectives;
+use mpitask_protocol::collective::{CollectiveRun, Collectives, digest};
 
-use crate::call::{CALL_WORDS, RawCall, RawId};
+use crate::call::{RawCall, RawId};
 use crate::cell::SeqCell;
 use crate::region::Region;
 use crate::table::add;
 
-const RECENT: usize = 8;
+const EARLIEST: u64 = 8;
+const LATEST: u64 = 16;
 
 #[repr(C)]
 pub struct CollectiveLog {
     count: AtomicU64,
-    /// Stamped with their numbers, from 1.
-    recent: [SeqCell<CALL_WORDS>; RECENT],
+    /// How many runs there have been.
+    begun: AtomicU64,
+    /// A run's shape, first number, signature and the digest before it. Stamped with its number, from 1.
+    runs: [SeqCell<7>; (EARLIEST + LATEST) as usize],
+}
+
+/// What the collectives of a run have in common: origin, operation and datatype, root, count.
+#[inline(always)]
+fn shape(call: &RawCall) -> [u64; 4] {
+    let transfer = &call.transfer;
+    let operands = u64::from(transfer.datatype.0) << 32 | call.detail & 0xff;
+    [RawCall::origin(call.function, call.site), operands, transfer.envelope(), transfer.count as u64]
 }
 
 impl CollectiveLog {
     pub(crate) fn reset(&self) {
         self.count.store(0, Relaxed);
-        self.recent.iter().for_each(SeqCell::clear);
+        self.begun.store(0, Relaxed);
     }
 
-    pub(crate) fn read(&self, abi: Abi) -> Collectives {
-        let count = self.count.load(Acquire);
-        let call = |number: u64| {
-            let cell = &self.recent[number as usize % RECENT];
-            cell.read(|stamp, words| RawCall::unpack(words).filter(|_| stamp == number))?
+    #[inline(always)]
+    fn cell(&self, run: u64) -> &SeqCell<7> {
+        let position = run.wrapping_sub(1);
+        &self.runs[if position < EARLIEST { position } else { EARLIEST + position % LATEST } as usize]
+    }
+
+    #[inline(never)]
+    fn begin_run(&self, [origin, operands, root, count]: [u64; 4], number: u64, signature: u64) {
+        let begun = self.begun.load(Relaxed);
+        let [.., first, previous, earlier] = self.cell(begun).words.each_ref().map(|word| word.load(Relaxed));
+        let earlier = if begun == 0 { 0 } else { digest(earlier, previous, first..number) };
+        let run = begun.wrapping_add(1);
+        self.cell(run).write_words(run, [origin, operands, root, count, number, signature, earlier]);
+        self.begun.store(run, Release);
+    }
+
+    pub(crate) fn read(&self, comm: RawId, abi: Abi) -> Collectives {
+        let (begun, count) = (self.begun.load(Acquire), self.count.load(Acquire));
+        let words = |run: u64| self.cell(run).read(|stamp, words| (stamp == run).then_some(words))?;
+        let run = |run: u64| {
+            let [origin, operands, root, items, first, signature, earlier] = words(run)?;
+            let (objects, detail) = (operands >> 32 << 32 | u64::from(comm.0), first << 8 | operands & 0xff);
+            let call = RawCall::unpack([origin, objects, root, items, 0, 0, detail])?.interpret(abi);
+            // If the next run is forgotten, so is where this one ended.
+            let end = if run == begun { count.checked_add(1) } else { words(run + 1).map(|next| next[4]) };
+            let length = end.map_or(1, |end| end.saturating_sub(first));
+            Some(CollectiveRun { call, length, signature, earlier })
         };
-        let mut recent: Vec<_> =
-            (1..=count).rev().take(RECENT).map_while(call).map(|call| call.interpret(abi)).collect();
-        recent.reverse();
-        Collectives { count, recent }
+        let latest = begun.saturating_sub(LATEST - 1).max(EARLIEST + 1)..=begun;
+        Collectives { count, runs: (1..=begun.min(EARLIEST)).chain(latest).filter_map(run).collect() }
     }
 }
 
 impl Region {
-    /// `racing` says that another thread may do the same, in an erroneous program.
+    /// Gives the collective's number. `racing` says that another thread may do the same, in an erroneous
+    /// program.
     #[inline(always)]
-    pub fn count_collective(&self, comm: RawId, call: &RawCall, racing: bool) {
-        if let Some(log) = comm.slot().map(|slot| &self.collectives[slot]) {
-            let number = add(&log.count, 1, racing);
-            log.recent[number as usize % RECENT].write(number, |words| call.store(words));
+    pub fn count_collective(&self, comm: RawId, call: &RawCall, racing: bool, signature: impl FnOnce() -> u64) -> u64 {
+        let Some(log) = comm.slot().map(|slot| &self.collectives[slot]) else { return 0 };
+        let (number, shape) = (add(&log.count, 1, racing), shape(call));
+        let latest = &log.cell(log.begun.load(Relaxed)).words;
+        if number == 1 || shape.iter().zip(latest).any(|(new, old)| *new != old.load(Relaxed)) {
+            log.begin_run(shape, number, signature());
         }
+        number
     }
 }

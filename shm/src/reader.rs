@@ -1,6 +1,6 @@
 //! Reads a region into [`Books`], while the rank goes on writing.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::Ordering::Relaxed;
 
 use mpitask_protocol::abi::Abi;
@@ -26,6 +26,8 @@ pub struct Timing {
     pub seconds: f64,
     /// Its polls are still going on.
     pub polling: bool,
+    /// The share of recent looks that found it inside a call.
+    pub inside: f32,
 }
 
 struct SeenThread {
@@ -88,7 +90,7 @@ impl Region {
         let most = if query.messages { usize::MAX } else { 2 };
         requests.retain(|request| query.messages || request.state.is_active());
         requests.sort_unstable_by_key(|request| (request.maker.thread(), request.maker));
-        for SeenRequest { call, state, waiter, .. } in requests {
+        for SeenRequest { call, state, ordinal, waiter, .. } in requests {
             let waits = |seen: &&mut SeenThread| {
                 seen.slot == usize::from(waiter.thread())
                     && seen.serials.contains(&waiter.serial())
@@ -97,11 +99,12 @@ impl Region {
             let waiting =
                 threads.iter_mut().find(waits).map(|seen| seen.thread.requests.push(books.requests.len() as u32));
             if waiting.is_some() || query.messages {
-                books.requests.push(Request { call: call.interpret(abi), state });
+                books.requests.push(Request { call: call.interpret(abi), state, ordinal });
             }
         }
         let freed = self.threads().iter().filter(|_| query.messages).flat_map(ThreadSlot::freed);
-        books.requests.extend(freed.map(|call| Request { call: call.interpret(abi), state: RequestState::Freed }));
+        let state = RequestState::Freed;
+        books.requests.extend(freed.map(|call| Request { call: call.interpret(abi), state, ordinal: 0 }));
     }
 
     fn add_objects(&self, books: &mut Books, abi: Abi, query: &Query) {
@@ -114,35 +117,31 @@ impl Region {
         let labels = used(&self.objects, &self.objects_used).iter().filter_map(|cell| cell.label());
         let mut wanted: Vec<ObjectId> =
             labels.filter(|label| label & sent != 0).map(|label| ObjectId(label as u32)).collect();
-        wanted.extend(books.epochs.iter().map(|epoch| epoch.window));
         if query.collectives {
-            let log = |id: ObjectId| Some((id, self.collectives[RawId(id.0).slot()?].read(abi)));
-            books.collectives = books
-                .calls()
-                .filter_map(|call| call.comm)
-                .collect::<BTreeSet<_>>()
-                .into_iter()
-                .filter_map(log)
-                .collect();
+            let log = |id: ObjectId| Some((id, self.collectives[RawId(id.0).slot()?].read(RawId(id.0), abi)));
+            let comms: BTreeSet<ObjectId> = books.calls().filter_map(|call| call.comm).chain(wanted.clone()).collect();
+            books.collectives = comms.into_iter().filter_map(log).filter(|(_, log)| log.count > 0).collect();
         }
         wanted.extend(books.calls().flat_map(|call| call.datatypes().filter_map(derived).chain(call.comm)));
 
+        let (mut communicators, mut datatypes) = (BTreeMap::new(), BTreeMap::new());
         while let Some(id) = wanted.pop() {
-            if books.communicators.contains_key(&id) || books.datatypes.contains_key(&id) {
+            if communicators.contains_key(&id) || datatypes.contains_key(&id) {
                 continue;
             }
             match self.object(RawId(id.0)) {
-                Some(Object::Communicator(communicator)) => _ = books.communicators.insert(id, communicator),
+                Some(Object::Communicator(communicator)) => _ = communicators.insert(id, communicator),
                 Some(Object::Datatype(mut datatype)) => {
                     if !query.definitions {
                         (datatype.constructor, datatype.components) = (Constructor::Opaque, Vec::new());
                     }
                     wanted.extend(datatype.components.iter().copied().filter_map(derived));
-                    books.datatypes.insert(id, datatype);
+                    datatypes.insert(id, datatype);
                 }
                 None => {}
             }
         }
+        (books.communicators, books.datatypes) = (communicators.into_iter().collect(), datatypes.into_iter().collect());
     }
 }
 
@@ -155,14 +154,14 @@ fn read_thread(
     let pulse = slot.pulse();
     // Copied before the clock is asked, while the entry is still fresh.
     let current = if pulse.inside { Some(slot.call(pulse.serial)?) } else { None };
-    let Timing { seconds, polling } = timing(number, pulse);
+    let Timing { seconds, polling, inside } = timing(number, pulse);
     let (serials, activity) = match (pulse.streak.filter(|_| polling), current) {
         (Some(streak), _) => {
             let poll = |serial| {
                 Some(Poll { call: slot.call(serial)?.interpret(abi), failures: slot.failures(serial).load(Relaxed) })
             };
             let polls = streak.serials().map(poll).collect::<Option<_>>()?;
-            (streak.serials(), Activity::Polling { polls, more: streak.more })
+            (streak.serials(), Activity::Polling { polls, more: streak.more, inside })
         }
         (None, Some(call)) => (pulse.serial..pulse.serial + 1, Activity::Inside(call.interpret(abi))),
         (None, None) => (0..0, Activity::Outside),
@@ -192,6 +191,14 @@ fn seen_thread(
     SeenThread {
         slot,
         serials,
-        thread: Thread { tid: pulse.tid, serial, activity, seconds, requests: Vec::new(), history: Vec::new() },
+        thread: Thread {
+            tid: pulse.tid,
+            slot: slot as u8,
+            serial,
+            activity,
+            seconds,
+            requests: Vec::new(),
+            history: Vec::new(),
+        },
     }
 }

@@ -4,7 +4,7 @@
 //! is claimed.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU8, AtomicU64};
+use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
 use mpitask_protocol::snapshot::RequestState;
 
@@ -89,6 +89,7 @@ pub struct RequestSlot {
     /// For the holder's own use.
     link: AtomicU64,
     state: AtomicU8,
+    ordinal: AtomicU32,
     /// Stamped with the mark of the call that made it.
     call: SeqCell<CALL_WORDS>,
 }
@@ -103,6 +104,7 @@ impl Slot for RequestSlot {
 pub(crate) struct SeenRequest {
     pub call: RawCall,
     pub state: RequestState,
+    pub ordinal: u32,
     pub maker: Mark,
     pub waiter: Mark,
 }
@@ -138,6 +140,16 @@ impl RequestSlot {
     #[inline(always)]
     pub fn set_state(&self, state: SlotState) {
         self.state.store(state.0, Relaxed);
+    }
+
+    #[inline(always)]
+    pub fn ordinal(&self) -> u32 {
+        self.ordinal.load(Relaxed)
+    }
+
+    #[inline(always)]
+    pub fn set_ordinal(&self, ordinal: u32) {
+        self.ordinal.store(ordinal, Relaxed);
     }
 
     /// The call that made it.
@@ -182,6 +194,7 @@ impl RequestSlot {
             Some(SeenRequest {
                 call: RawCall::unpack(words)?,
                 state: self.state().interpret(),
+                ordinal: self.ordinal(),
                 maker: Mark(stamp),
                 waiter,
             })

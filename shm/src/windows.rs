@@ -4,8 +4,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU8, AtomicU64};
 
 use mpitask_protocol::abi::Abi;
-use mpitask_protocol::ids::{CommRank, ObjectId};
-use mpitask_protocol::snapshot::{Epoch, Loss, Origin, Unflushed};
+use mpitask_protocol::ids::{CommRank, ObjectId, Peer};
+use mpitask_protocol::snapshot::{Call, Detail, Epoch, Loss, Transfer, Unflushed};
 
 use crate::call::{CALL_WORDS, RawCall, RawId};
 use crate::cell::SeqCell;
@@ -135,12 +135,14 @@ impl Region {
         let epoch = |slot: &&TargetSlot| {
             let origin = Some(slot.epoch.load(Acquire)).filter(|origin| *origin != 0)?;
             let opening = RawCall::unpack([origin, 0, 0, 0, 0, 0, 0])?.interpret(abi);
-            Some(Epoch {
-                window: ObjectId(slot.window().0),
-                origin: Origin { function: opening.function, site: opening.site },
-                target: u32::try_from(slot.key.load(Relaxed) as i32).ok().map(CommRank),
-                exclusive: slot.exclusive.load(Relaxed) != 0,
-            })
+            let peer = u32::try_from(slot.key.load(Relaxed) as i32).ok().map(|rank| Peer::Rank(CommRank(rank)));
+            let call = Call {
+                comm: Some(ObjectId(slot.window().0)),
+                transfer: Transfer { peer, ..Transfer::default() },
+                detail: (slot.exclusive.load(Relaxed) != 0).then_some(Detail::ExclusiveLock),
+                ..opening
+            };
+            Some(Epoch { call })
         };
         let unflushed = |slot: &&TargetSlot| {
             let flushes = self.known_target(slot.window(), Target::All)?.flushes.load(Relaxed);

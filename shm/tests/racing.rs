@@ -17,7 +17,7 @@ use mpitask_shm::{Mapping, Mark, Object, RawCall, RawId, RawTransfer, Region, Sl
 fn numbered_call(name: Function, number: u64, datatype: RawId) -> RawCall {
     let small = (number % 1_000_000) as i32;
     let transfer = RawTransfer { peer: small, tag: small + 1, count: number as i64, datatype };
-    RawCall { function: name, site: number as usize, comm: RawId::UNKNOWN, transfer, second: Some(transfer) }
+    RawCall { function: name, site: number as usize, comm: RawId::UNKNOWN, transfer, second: Some(transfer), detail: 0 }
 }
 
 fn assert_whole(call: &Call) {

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use mpitask_protocol::ids::CommRank;
 
-use super::ledger::Queue;
+use super::Fate;
+use super::ledger::{Queue, Sending};
 
 /// What a receive accepts; `None` is a wildcard.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -17,21 +18,31 @@ pub struct Pattern {
 type Envelope = (CommRank, Option<i32>);
 
 impl Pattern {
-    fn may_accept(self, (source, tag): Envelope) -> bool {
+    pub fn may_accept(self, (source, tag): Envelope) -> bool {
         self.source.is_none_or(|wanted| wanted == source) && self.tag.zip(tag).is_none_or(|(wanted, tag)| wanted == tag)
     }
 }
 
 pub struct Inbox<'a> {
     pub queues: BTreeMap<CommRank, Queue<'a>>,
-    /// How many receives of each pattern have taken one of several messages.
-    undecided: BTreeMap<Pattern, i64>,
+    /// The receives of each pattern that have taken one of several messages, and how many there were.
+    undecided: BTreeMap<Pattern, (i64, i64)>,
     doubts: Vec<Pattern>,
+    /// Wildcards that were given the oldest message, though a later receive may have overtaken them.
+    pub guesses: Vec<Pattern>,
+}
+
+fn total(candidates: &[(Envelope, i64)]) -> i64 {
+    candidates.iter().fold(0, |sum, (_, messages)| sum.saturating_add(*messages))
 }
 
 impl<'a> Inbox<'a> {
     pub fn new(queues: BTreeMap<CommRank, Queue<'a>>, doubts: Vec<Pattern>) -> Self {
-        Self { queues, undecided: BTreeMap::new(), doubts }
+        Self { queues, undecided: BTreeMap::new(), doubts, guesses: Vec::new() }
+    }
+
+    pub fn has_any(&self, pattern: Pattern) -> bool {
+        !self.candidates(pattern).is_empty()
     }
 
     fn candidates(&self, pattern: Pattern) -> Vec<(Envelope, i64)> {
@@ -45,22 +56,38 @@ impl<'a> Inbox<'a> {
         found
     }
 
-    /// Receives are posted in their order. Says whether this one is certain to have taken a message.
-    pub fn post(&mut self, pattern: Pattern) -> bool {
-        if let Some(receives) = self.undecided.get_mut(&pattern) {
+    /// Receives are posted in their order. `is_last` says that no receive has been posted after this one.
+    pub fn post(&mut self, pattern: Pattern, is_last: bool) -> Fate {
+        if let Some((receives, messages)) = self.undecided.get_mut(&pattern) {
             *receives += 1;
-            return false;
+            return if receives > messages { Fate::Unmatched } else { Fate::Unsure };
         }
         let candidates = self.candidates(pattern);
         if candidates.is_empty() {
-            return false;
+            return Fate::Unmatched;
         }
-        let Some(envelope) = self.first_to_match(pattern, &candidates) else {
-            self.undecided.insert(pattern, 1);
-            return false;
+        let Some(envelope @ (source, tag)) = self.first_to_match(pattern, &candidates) else {
+            self.undecided.insert(pattern, (1, total(&candidates)));
+            return Fate::Unsure;
         };
-        self.queues.get_mut(&envelope.0).is_some_and(|queue| queue.take(envelope.1))
-            && self.is_certain(envelope.0, envelope.1)
+        let is_certain = self.is_certain(source, tag);
+        let Some(queue) = self.queues.get_mut(&source) else { return Fate::Unsure };
+        if !is_last && candidates.iter().any(|(other, _)| *other != envelope && !queue.is_untouched(other.1)) {
+            self.guesses.push(pattern);
+        }
+        if queue.take(tag) && is_certain { Fate::Matched } else { Fate::Unsure }
+    }
+
+    /// Whether no receive can have taken the message of an unfinished send. Ask before [`Self::close`].
+    pub fn is_left_over(&self, source: CommRank, tag: i32, send: Sending) -> bool {
+        let accepts = |pattern: &Pattern| pattern.may_accept((source, Some(tag)));
+        let undecided =
+            self.undecided.iter().filter(|(pattern, _)| accepts(pattern)).map(|(_, (receives, _))| receives);
+        let takers = undecided.sum::<i64>() + self.guesses.iter().filter(|pattern| accepts(pattern)).count() as i64;
+        let is_left = |queue: &Queue| {
+            queue.waiting.get(&Some(tag)).is_some_and(|waiting| queue.most_sent_after(tag, send) < waiting - takers)
+        };
+        self.queues.get(&source).is_some_and(is_left) && !self.doubts.iter().any(accepts)
     }
 
     /// MPI orders the messages of one sender, and no others.
@@ -80,10 +107,11 @@ impl<'a> Inbox<'a> {
     pub fn close(&mut self) {
         let mut undecided: Vec<_> = std::mem::take(&mut self.undecided).into_iter().collect();
         undecided.sort_by_key(|(pattern, _)| (pattern.source.is_none(), pattern.tag.is_none()));
-        for (pattern, receives) in undecided {
+        for (pattern, (receives, _)) in undecided {
             let candidates = self.candidates(pattern);
-            let messages = candidates.iter().fold(0i64, |sum, (_, messages)| sum.saturating_add(*messages));
-            if messages > receives || pattern.tag.is_some() && candidates.iter().any(|((_, tag), _)| tag.is_none()) {
+            if total(&candidates) > receives
+                || pattern.tag.is_some() && candidates.iter().any(|((_, tag), _)| tag.is_none())
+            {
                 self.doubts.push(pattern);
                 continue;
             }
@@ -98,7 +126,6 @@ impl<'a> Inbox<'a> {
     }
 
     pub fn most_waiting(&self, source: CommRank, tag: i32) -> i64 {
-        let candidates = self.candidates(Pattern { source: Some(source), tag: Some(tag) });
-        candidates.iter().fold(0, |sum, (_, messages)| sum.saturating_add(*messages))
+        total(&self.candidates(Pattern { source: Some(source), tag: Some(tag) }))
     }
 }

@@ -17,9 +17,11 @@ pub struct Ledger<'a> {
     pub posted: Vec<i32>,
 }
 
-/// The half of `call` that sends.
-pub fn sent_half(call: &Call) -> &Transfer {
-    call.second.as_ref().unwrap_or(&call.transfer)
+/// What tells where an unfinished send stands among the messages of its envelope.
+#[derive(Clone, Copy)]
+pub enum Sending {
+    Request { ordinal: u32 },
+    Blocking { slot: u8 },
 }
 
 pub fn tag_of(transfer: &Transfer) -> Option<i32> {
@@ -83,7 +85,7 @@ impl<'a> Ledger<'a> {
                 channels.iter().for_each(|(_, sums)| blurred.entry(*bucket).or_default().add(*sums, sign));
             }
         }
-        for tag in self.being_sent.iter().filter_map(|call| tag_of(sent_half(call))).chain(self.posted) {
+        for tag in self.being_sent.iter().filter_map(|call| tag_of(call.sent_half())).chain(self.posted) {
             let sum = balance.entry(tag).or_default();
             *sum = sum.wrapping_add(1);
         }
@@ -119,7 +121,7 @@ impl<'a> Queue<'a> {
     /// The tags of the latest sends in `bucket`, if those have exactly the sums of the unreceived.
     fn latest_tags(&self, bucket: u8, sums: TagSums) -> Option<Vec<i32>> {
         let logged = self.sent.buckets.get(&bucket)?.iter().flat_map(|(channel, _)| &channel.runs).map(|run| &run.call);
-        let tags = logged.chain(self.being_sent.iter().copied()).rev().filter_map(|call| tag_of(sent_half(call)));
+        let tags = logged.chain(self.being_sent.iter().copied()).rev().filter_map(|call| tag_of(call.sent_half()));
         let latest: Vec<i32> = tags.filter(|tag| bucket_of(*tag) == bucket).take(sums.messages() as usize).collect();
         let mut theirs = TagSums::default();
         latest.iter().for_each(|tag| theirs.add(TagSums::of(*tag), 1));
@@ -129,6 +131,32 @@ impl<'a> Queue<'a> {
     /// Whether one thread sent them all, so that their serial numbers give their order.
     pub fn has_one_sender(&self) -> bool {
         self.senders <= 1
+    }
+
+    /// Each thread's count that may include messages of `tag`.
+    fn counts(&self, tag: i32) -> impl Iterator<Item = (&'a Channel, i64)> {
+        let hiding = self.sent.hiding(tag).map(|(channel, sums)| (channel, sums.messages()));
+        self.sent.singles(tag).iter().copied().chain(hiding)
+    }
+
+    /// The most messages of `tag` that can have been sent after that of an unfinished send.
+    pub fn most_sent_after(&self, tag: i32, send: Sending) -> i64 {
+        let blocking = self.being_sent.iter().filter(|call| tag_of(call.sent_half()) == Some(tag)).count() as i64;
+        let others = |slot| self.counts(tag).filter(move |(channel, _)| Some(channel.thread) != slot);
+        let sum = |slot| others(slot).fold(blocking - 1, |sum, (_, messages)| sum.saturating_add(messages));
+        match (send, self.counts(tag).next(), self.counts(tag).count()) {
+            (Sending::Request { ordinal }, Some((_, messages)), 1) => {
+                i64::from((messages as u32).wrapping_sub(ordinal)) + blocking
+            }
+            (Sending::Request { .. }, ..) => sum(None),
+            (Sending::Blocking { slot }, ..) => sum(Some(slot)),
+        }
+    }
+
+    /// Whether no message of `tag` has ever been received.
+    pub fn is_untouched(&self, tag: Option<i32>) -> bool {
+        let sent = |tag| self.most_sent_after(tag, Sending::Request { ordinal: 0 });
+        tag.is_some_and(|known| self.counts(known).count() <= 1 && self.waiting.get(&tag) >= Some(&sent(known)))
     }
 
     /// Takes the earliest message of `tag`, if there is one.
@@ -160,12 +188,11 @@ impl<'a> Queue<'a> {
 
     /// Newest first, as far back as there is no gap.
     fn latest_runs(&self, tag: i32) -> Vec<Batch<'a>> {
-        let has_tag = |call: &&Call| tag_of(sent_half(call)) == Some(tag);
+        let has_tag = |call: &&Call| tag_of(call.sent_half()) == Some(tag);
         let blocking = |call| Batch { call: Some(call), messages: 1, serial: u64::MAX, is_whole_run: true };
         let mut runs: Vec<Batch> = self.being_sent.iter().copied().filter(has_tag).map(blocking).collect();
 
-        let hiding = self.sent.hiding(tag).map(|(channel, sums)| (channel, sums.messages()));
-        let channels: Vec<_> = self.sent.singles(tag).iter().copied().chain(hiding).collect();
+        let channels: Vec<_> = self.counts(tag).collect();
         let mut logged = Vec::new();
         for (channel, messages) in &channels {
             let mut end = *messages;

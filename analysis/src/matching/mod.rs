@@ -3,19 +3,22 @@
 //!
 //! Ranks are read one after another, so the answer is exact only for ranks that stand still.
 
+mod accounts;
 mod inbox;
 mod ledger;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use mpitask_protocol::calls::{Kind, Role};
 use mpitask_protocol::channel::{Direction, Tags};
 use mpitask_protocol::communicator::Communicator;
-use mpitask_protocol::ids::{CommId, CommRank, Gps, ObjectId, Peer, Tag};
-use mpitask_protocol::snapshot::{Activity, Call, Loss};
+use mpitask_protocol::ids::{CommId, CommRank, Peer, Tag};
+use mpitask_protocol::snapshot::{Books, Call, Loss, Transfer};
+use rustc_hash::FxHashSet;
 
+use self::accounts::{Accounts, Entry, Pending};
 use self::inbox::{Inbox, Pattern};
-use self::ledger::{Ledger, sent_half, tag_of};
+pub(crate) use self::ledger::tag_of;
+use self::ledger::{Ledger, Sending};
 use crate::job::Located;
 
 /// One end of a message.
@@ -39,107 +42,167 @@ pub struct Unreceived<'a> {
     serial: u64,
 }
 
+/// Whether one half of an unfinished call has met its partner.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fate {
+    Unmatched,
+    /// It depends on what a wildcard took, or on the order of threads.
+    Unsure,
+    Matched,
+}
+
+/// `None` for a half that the call lacks, or whose partner's books are not to be had.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Fates {
+    pub send: Option<Fate>,
+    pub receive: Option<Fate>,
+}
+
+impl Fates {
+    pub fn is_matched(self) -> bool {
+        self.send.or(self.receive).is_some() && self.send.into_iter().chain(self.receive).all(|it| it == Fate::Matched)
+    }
+}
+
 #[derive(Default)]
 pub struct Matching<'a> {
     /// By destination, source and, as far as it is known, the order of sending.
     pub unreceived: Vec<Unreceived<'a>>,
-    matched: BTreeSet<(Gps, usize)>,
+    /// For each process, those of its requests and then those of its threads.
+    fates: Vec<Fates>,
+    firsts: Vec<u32>,
+    /// The source of each unreceived message, and its position, sorted.
+    by_source: Vec<(usize, usize)>,
+    /// Where other messages than those listed may be the unreceived ones.
+    guessed: FxHashSet<(usize, CommId)>,
 }
 
-/// A member of a communicator, named alike by all: the communicator, its side, and its rank there.
-type Member = (CommId, u64, CommRank);
-
-/// A request by its position in the books, or a blocking call.
-type Pending<'a> = (Option<usize>, &'a Call);
-
-fn member(comm: &Communicator) -> Member {
-    (comm.id, comm.local.signature, comm.rank)
+/// Counts that are known to be short would show messages that were received long ago.
+pub(crate) fn has_complete_counts(books: &Books) -> bool {
+    ![Loss::Messages, Loss::Threads, Loss::Damage].iter().any(|loss| books.losses.contains_key(loss))
 }
 
-fn peer_of(comm: &Communicator, peer: Option<Peer>) -> Option<Member> {
-    if let Some(Peer::Rank(rank)) = peer { Some((comm.id, comm.peers().signature, rank)) } else { None }
-}
-
-/// The calls that have begun and not completed, in the order in which each thread made them.
-fn pending(at: Located<'_>) -> impl Iterator<Item = Pending<'_>> {
-    let books = &at.process.books;
-    let active = books.requests.iter().enumerate().filter(|(_, it)| it.state.is_active());
-    let blocking = books.threads.iter().filter_map(|thread| match &thread.activity {
-        Activity::Inside(call) if !call.function.spec().has(Role::Request) => Some((None, call)),
-        _ => None,
-    });
-    active.map(|(position, request)| (Some(position), &request.call)).chain(blocking)
-}
-
-/// Everything that concerns the messages to one member.
-#[derive(Default)]
-struct Accounts<'a> {
-    ledgers: BTreeMap<Member, Ledger<'a>>,
-    receives: Vec<(Pending<'a>, Pattern)>,
-    doubts: Vec<Pattern>,
-    /// Active send requests, with their source and tag.
-    sends: Vec<(Member, i32, (Gps, usize))>,
+fn pattern_of(transfer: &Transfer) -> Pattern {
+    Pattern {
+        source: if let Some(Peer::Rank(rank)) = transfer.peer { Some(rank) } else { None },
+        tag: tag_of(transfer),
+    }
 }
 
 impl<'a> Matching<'a> {
     pub fn of(processes: &[Located<'a>]) -> Self {
-        // Counts that are known to be short would show messages that were received long ago.
-        let is_complete = |at: &&Located| {
-            ![Loss::Messages, Loss::Threads, Loss::Damage].iter().any(|loss| at.process.books.losses.contains_key(loss))
-        };
-        let mut ends: BTreeMap<Member, End> = BTreeMap::new();
-        let mut accounts: BTreeMap<Member, Accounts> = BTreeMap::new();
-        for at in processes.iter().filter(is_complete) {
-            ends.extend(at.process.books.communicators.values().map(|comm| (member(comm), End { at: *at, comm })));
-            enter(*at, &mut accounts);
-        }
         let mut matching = Self::default();
-        for (destination, accounts) in accounts {
-            if let Some(destination) = ends.get(&destination) {
-                matching.settle(*destination, accounts, &ends);
-            }
+        let complete = || processes.iter().copied().filter(|at| has_complete_counts(at.books()));
+        let mut accounts = Accounts::open(complete());
+        for books in processes.iter().map(Located::books) {
+            matching.firsts.push(matching.fates.len() as u32);
+            matching.fates.resize(matching.fates.len() + books.requests.len() + books.threads.len(), Fates::default());
         }
-        matching.unreceived.sort_by_key(|it| (it.destination.at.gps, it.source.at.gps, it.serial));
+        complete().for_each(|at| accounts.enter(at, matching.firsts[at.position]));
+        for (position, entries) in std::mem::take(&mut accounts.entries).into_iter().enumerate() {
+            matching.settle(accounts.ends[position], &entries, &accounts);
+        }
+        matching.unreceived.sort_by_key(|it| (it.destination.at.position, it.source.at.position, it.serial));
+        matching.by_source = matching.unreceived.iter().map(|it| it.source.at.position).zip(0..).collect();
+        matching.by_source.sort_unstable();
         matching
     }
 
-    /// Whether the request at `position` in a process's books is certain to have met its partner.
-    pub fn is_matched(&self, process: Gps, position: usize) -> bool {
-        self.matched.contains(&(process, position))
+    pub fn of_request(&self, at: Located, position: usize) -> Fates {
+        self.fates.get(self.firsts[at.position] as usize + position).copied().unwrap_or_default()
     }
 
-    fn settle(&mut self, destination: End<'a>, accounts: Accounts<'a>, ends: &BTreeMap<Member, End<'a>>) {
-        let known = accounts.ledgers.into_iter().filter(|(source, _)| ends.contains_key(source));
-        let mut inbox = Inbox::new(known.map(|(source, ledger)| (source.2, ledger.queue())).collect(), accounts.doubts);
-        for ((position, call), pattern) in accounts.receives {
-            if inbox.post(pattern) && call.function.spec().kind == Kind::Recv {
-                self.matched.extend(position.map(|position| (destination.at.gps, position)));
-            }
+    /// Those of the blocking call of the thread at `position` in the books.
+    pub fn of_thread(&self, at: Located, position: usize) -> Fates {
+        self.of_request(at, at.books().requests.len() + position)
+    }
+
+    pub fn unreceived_by(&self, at: Located) -> &[Unreceived<'a>] {
+        let before = |position| self.unreceived.partition_point(|message| message.destination.at.position < position);
+        &self.unreceived[before(at.position)..before(at.position + 1)]
+    }
+
+    pub fn unreceived_from(&self, at: Located) -> impl Iterator<Item = &Unreceived<'a>> + use<'_, 'a> {
+        let before = |position| self.by_source.partition_point(|(source, _)| *source < position);
+        self.by_source[before(at.position)..before(at.position + 1)]
+            .iter()
+            .map(|(_, position)| &self.unreceived[*position])
+    }
+
+    /// Whether a probe would find a message.
+    pub fn of_probe(&self, at: Located, comm: &Communicator, probe: &Transfer) -> Fate {
+        let pattern = pattern_of(probe);
+        let is_found =
+            |it: &Unreceived| it.source.comm.id == comm.id && pattern.may_accept((it.source.comm.rank, it.tag));
+        let may_find = self.guessed.contains(&(at.position, comm.id)) || self.unreceived_by(at).iter().any(is_found);
+        if may_find { Fate::Unsure } else { Fate::Unmatched }
+    }
+
+    fn settle(&mut self, destination: End<'a>, entries: &[Entry<'a>], accounts: &Accounts<'a>) {
+        if entries.is_empty() {
+            return;
+        }
+        let is_known = |source| accounts.peer(destination.comm, source).is_some();
+        let mut inbox = fill_inbox(entries, is_known);
+        let receives = entries.iter().filter_map(|it| if let Entry::Receiving(it) = it { Some(*it) } else { None });
+        let receives = receives.filter(|it| pattern_of(&it.call.transfer).source.is_none_or(is_known));
+        let is_exact = self.post_receives(destination, &receives.collect::<Vec<_>>(), &mut inbox);
+        if !is_exact {
+            self.guessed.insert((destination.at.position, destination.comm.id));
+        }
+
+        let sends = entries.iter().filter_map(|entry| match entry {
+            Entry::Sending(source, send) => Some((*source, tag_of(send.call.sent_half())?, send)),
+            _ => None,
+        });
+        for (source, tag, send) in sends.clone() {
+            let is_left_over = inbox.is_left_over(source, tag, send.sending);
+            self.fates[send.index as usize].send = Some(if is_left_over { Fate::Unmatched } else { Fate::Unsure });
         }
         inbox.close();
-
         // Only as many of the latest sends can be unmatched as there are unreceived messages.
         let mut later: BTreeMap<(CommRank, i32), i64> = BTreeMap::new();
-        for (source, tag, request) in accounts.sends.into_iter().rev() {
-            let later = later.entry((source.2, tag)).or_default();
-            if *later >= inbox.most_waiting(source.2, tag) {
-                self.matched.insert(request);
+        for (source, tag, send) in sends.rev() {
+            let (waiting, fate) = (inbox.most_waiting(source, tag), &mut self.fates[send.index as usize].send);
+            let is_early =
+                waiting == 0 || *later.entry((source, tag)).and_modify(|it| *it += 1).or_default() >= waiting;
+            if is_early && *fate == Some(Fate::Unsure) {
+                *fate = Some(Fate::Matched);
             }
-            *later += 1;
         }
-        for (rank, queue) in &inbox.queues {
-            let Some(source) = peer_of(destination.comm, Some(Peer::Rank(*rank))).and_then(|source| ends.get(&source))
-            else {
-                continue;
-            };
+        self.list_unreceived(destination, &inbox, accounts);
+    }
+
+    /// Says whether it is known which receive took which message.
+    fn post_receives(&mut self, destination: End, receives: &[Pending], inbox: &mut Inbox) -> bool {
+        // The books order neither threads nor the starts of persistent requests.
+        let is_alone = destination.at.books().threads.len() == 1;
+        let is_ordered =
+            receives.len() <= 1 || is_alone && !receives.iter().any(|it| it.call.function.spec().persistent);
+        let had_any: Vec<bool> = receives.iter().map(|it| inbox.has_any(pattern_of(&it.call.transfer))).collect();
+        let mut has_wildcard = false;
+        for (receive, had_any) in receives.iter().zip(had_any) {
+            let pattern = pattern_of(&receive.call.transfer);
+            has_wildcard |= pattern.source.is_none() || pattern.tag.is_none();
+            let is_last = is_alone && matches!(receive.sending, Sending::Blocking { .. });
+            let fate = if had_any { inbox.post(pattern, is_last) } else { Fate::Unmatched };
+            let is_shaky = fate == Fate::Unmatched && had_any && !(is_ordered && inbox.guesses.is_empty());
+            self.fates[receive.index as usize].receive = Some(if is_shaky { Fate::Unsure } else { fate });
+        }
+        inbox.guesses.is_empty() && (is_ordered || !has_wildcard)
+    }
+
+    fn list_unreceived(&mut self, destination: End<'a>, inbox: &Inbox<'a>, accounts: &Accounts<'a>) {
+        for (rank, queue) in inbox.queues.iter().filter(|(_, queue)| !queue.waiting.is_empty()) {
+            let Some(source) = accounts.peer(destination.comm, *rank) else { continue };
             let batches =
                 queue.waiting.keys().flat_map(|tag| queue.batches(*tag).into_iter().map(|batch| (*tag, batch)));
             self.unreceived.extend(batches.map(|(tag, batch)| Unreceived {
                 serial: batch.serial,
-                source: *source,
+                source,
                 destination,
                 tag,
-                sent_by: batch.call.map(|call| Call { transfer: *sent_half(call), second: None, ..*call }),
+                sent_by: batch.call.map(|call| Call { transfer: *call.sent_half(), second: None, ..*call }),
                 messages: batch.messages as u64,
                 certain: inbox.is_certain(*rank, tag),
             }));
@@ -147,46 +210,31 @@ impl<'a> Matching<'a> {
     }
 }
 
-/// Enters one process's counts and pending calls in the accounts of the members that they concern.
-fn enter<'a>(at: Located<'a>, accounts: &mut BTreeMap<Member, Accounts<'a>>) {
-    let books = &at.process.books;
-    let comm_of = |id: Option<ObjectId>| books.communicators.get(&id?);
-    for channel in &books.channels {
-        let Some(comm) = comm_of(Some(channel.comm)) else { continue };
-        let (own, peer) = (member(comm), peer_of(comm, Some(channel.peer)));
-        match (channel.direction, peer) {
-            (Direction::Sent, Some(peer)) => {
-                accounts.entry(peer).or_default().ledgers.entry(own).or_default().sent.push(channel)
+fn fill_inbox<'a>(entries: &[Entry<'a>], is_known: impl Fn(CommRank) -> bool) -> Inbox<'a> {
+    let mut ledgers: BTreeMap<CommRank, Ledger> = BTreeMap::new();
+    let mut doubts = Vec::new();
+    for entry in entries {
+        match *entry {
+            Entry::Sent(source, channel) => ledgers.entry(source).or_default().sent.push(channel),
+            Entry::Sending(source, Pending { call, sending: Sending::Blocking { .. }, .. }) => {
+                ledgers.entry(source).or_default().being_sent.push(call)
             }
-            (Direction::Received, Some(peer)) => {
-                accounts.entry(own).or_default().ledgers.entry(peer).or_default().received.push(channel)
-            }
-            (Direction::Doubtful, _) => {
+            Entry::Sending(..) => {}
+            Entry::Received(channel) => {
                 let tag = if let Tags::One { tag: Tag::Value(tag), .. } = channel.tags { Some(tag) } else { None };
-                accounts.entry(own).or_default().doubts.push(Pattern { source: peer.map(|peer| peer.2), tag });
-            }
-            (_, None) => {}
-        }
-    }
-    for (position, call) in pending(at) {
-        let (Some(comm), kind) = (comm_of(call.comm), call.function.spec().kind) else { continue };
-        if let (Kind::Send | Kind::Sendrecv, Some(peer)) = (kind, peer_of(comm, sent_half(call).peer)) {
-            let of_peer = accounts.entry(peer).or_default();
-            match (position, tag_of(sent_half(call))) {
-                (None, _) => of_peer.ledgers.entry(member(comm)).or_default().being_sent.push(call),
-                (Some(position), Some(tag)) if kind == Kind::Send => {
-                    of_peer.sends.push((member(comm), tag, (at.gps, position)))
+                let source = if let Peer::Rank(source) = channel.peer { Some(source) } else { None };
+                match (channel.direction, source) {
+                    (Direction::Received, Some(source)) => ledgers.entry(source).or_default().received.push(channel),
+                    _ => doubts.push(Pattern { source, tag }),
                 }
-                _ => {}
             }
-        }
-        if let (Kind::Recv | Kind::Sendrecv, Some(Peer::Rank(_) | Peer::Any)) = (kind, call.transfer.peer) {
-            let (own, source, tag) =
-                (accounts.entry(member(comm)).or_default(), peer_of(comm, call.transfer.peer), tag_of(&call.transfer));
-            if let (Some(source), Some(tag)) = (source, tag) {
-                own.ledgers.entry(source).or_default().posted.push(tag);
+            Entry::Receiving(receive) => {
+                if let Pattern { source: Some(source), tag: Some(tag) } = pattern_of(&receive.call.transfer) {
+                    ledgers.entry(source).or_default().posted.push(tag);
+                }
             }
-            own.receives.push(((position, call), Pattern { source: source.map(|source| source.2), tag }));
         }
     }
+    let queues = ledgers.into_iter().filter(|(source, _)| is_known(*source)).map(|(source, it)| (source, it.queue()));
+    Inbox::new(queues.filter(|(_, queue)| !queue.waiting.is_empty()).collect(), doubts)
 }

@@ -2,12 +2,11 @@
 
 use std::io::{self, Write};
 
-use mpitask_analysis::text::printable;
+use mpitask_analysis::text::{duration, printable};
 use mpitask_analysis::{Job, Party, State, Task};
 use mpitask_protocol::ids::{Tag, WorldRank};
 use mpitask_protocol::snapshot::{Call, Origin, Transfer};
 
-use super::columns::duration;
 use crate::cli::Layout;
 use crate::symbols::Symbols;
 

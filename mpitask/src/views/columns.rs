@@ -32,15 +32,6 @@ pub fn print(columns: &[(&str, usize)], rows: &[Row], out: &mut impl Write) -> i
     Ok(())
 }
 
-/// A duration, as precisely as it is worth reading.
-pub fn duration(seconds: f64) -> String {
-    match seconds as u64 {
-        0..60 => format!("{:.1}s", (seconds * 10.0).floor() / 10.0),
-        whole @ 60..3600 => format!("{}m{:02}s", whole / 60, whole % 60),
-        whole => format!("{}h{:02}m", whole / 3600, whole / 60 % 60),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -51,10 +42,5 @@ mod tests {
         let mut out = Vec::new();
         print(&[("A", 4), ("B", 4)], &rows, &mut out).unwrap();
         assert_eq!(String::from_utf8(out).unwrap(), "A        B\n流体力学 x\na\n");
-    }
-
-    #[test]
-    fn durations() {
-        assert_eq!([14.26, 59.99, 252.0, 7380.0].map(duration), ["14.2s", "59.9s", "4m12s", "2h03m"]);
     }
 }

@@ -71,7 +71,7 @@ fn describe(task: &Task, call: &Call, cells: &mut Cells) -> Vec<String> {
 }
 
 fn is_lock(epoch: &Epoch) -> bool {
-    epoch.origin.function.spec().kind == Kind::Epoch(EpochStep::Lock)
+    epoch.call.function.spec().kind == Kind::Epoch(EpochStep::Lock)
 }
 
 fn members(task: &Task, group: &Group, cells: &Cells) -> String {

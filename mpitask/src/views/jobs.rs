@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::time::UNIX_EPOCH;
 
-use mpitask_analysis::text::{join, printable};
+use mpitask_analysis::text::{duration, join, printable};
 use mpitask_analysis::{Job, ranges};
 use serde::Serialize;
 
-use super::columns::{self, Row, duration};
+use super::columns::{self, Row};
 
 #[derive(Serialize)]
 pub struct Summary {

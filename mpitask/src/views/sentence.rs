@@ -56,10 +56,10 @@ impl Cells {
     }
 
     pub fn epoch(&mut self, task: &Task, epoch: &Epoch) -> String {
-        let window = task.books().communicators.get(&epoch.window);
+        let window = task.books().communicator(&epoch.call);
         let partners = |group: Option<&Group>| group.map_or("?".to_owned(), |group| ranges::of_group(group).join(" "));
-        let lock = if epoch.exclusive { "exclusive" } else { "shared" };
-        let what = match (epoch.origin.function.spec().kind, epoch.target) {
+        let lock = if epoch.is_exclusive() { "exclusive" } else { "shared" };
+        let what = match (epoch.call.function.spec().kind, epoch.target()) {
             (Kind::Epoch(EpochStep::Fence), _) => "fence epoch".to_owned(),
             (Kind::Epoch(EpochStep::Post), _) => {
                 format!("exposure epoch for {}", partners(window.and_then(|it| it.exposed_to.as_ref())))
@@ -72,7 +72,7 @@ impl Cells {
             }
             (_, None) => "shared lock on all".to_owned(),
         };
-        self.with_source(task, format!("{what}, on {}", task.job.comm_label(window)), epoch.origin.site)
+        self.with_source(task, format!("{what}, on {}", task.job.comm_label(window)), epoch.call.site)
     }
 
     pub fn unflushed(&mut self, task: &Task, unflushed: &Unflushed) -> String {

@@ -44,7 +44,28 @@ pub fn describe(format: HandleFormat, call: &Invocation) -> RawCall {
     if let Some(comm) = comm {
         choose_side(format, call, comm, &mut transfer);
     }
-    RawCall { function: call.function, site: call.site, comm: comm.map_or(RawId::ABSENT, Known::id), transfer, second }
+    let detail = match call.get(Role::Op).filter(|_| call.spec().is_collective()) {
+        Some(op) => (look_up(op.word() & format.mask).fact() + 1) as u8 as u64,
+        None => call.get(Role::Lock).map_or(0, |lock| lock.word()),
+    };
+    let comm = comm.map_or(RawId::ABSENT, Known::id);
+    RawCall { function: call.function, site: call.site, comm, transfer, second, detail }
+}
+
+/// A hash of what all members must agree on in a collective. The two sides of an intercommunicator
+/// differ in all but the function.
+#[inline(always)]
+pub fn signature(format: HandleFormat, call: &Invocation, comm: Known, described: &RawCall) -> u64 {
+    let (spec, transfer) = (call.spec(), &described.transfer);
+    if comm.fact() < 0 {
+        return spec.family;
+    }
+    let own_side = if i64::from(transfer.peer) == comm.fact() { call.get(Role::RootType) } else { None };
+    let datatype = own_side.or(call.get(Role::Type)).filter(|_| spec.has_uniform_size());
+    let bytes =
+        datatype.map_or(0, |datatype| transfer.count.wrapping_mul(look_up(datatype.word() & format.mask).fact()));
+    let mix = |hash: u64, word: u64| (hash ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29);
+    mix(mix(spec.family, (transfer.peer as u64) << 8 | described.detail), bytes as u64)
 }
 
 #[inline(always)]

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use mpitask_protocol::calls::{Kind, Role};
 use mpitask_protocol::snapshot::RequestState;
-use mpitask_shm::{Mark, RequestSlot, Slot, SlotState};
+use mpitask_shm::{Mark, RawCall, RequestSlot, Slot, SlotState};
 
 use super::polling::PollKey;
 use super::requests::{self, Handles};
@@ -22,7 +22,8 @@ const END: u32 = u32::MAX;
 pub fn wait(recorder: Recorder, call: &Invocation) -> c_int {
     let held = Held::all(recorder, call, recorder.next_serial());
     held.provide_statuses(call);
-    let inside = recorder.enter(&arguments::describe(recorder.format(), call));
+    let detail = held.is_partial.into();
+    let inside = recorder.enter(&RawCall { detail, ..arguments::describe(recorder.format(), call) });
     let code = held.forward(call);
     drop(inside);
     held.complete(call, code);
@@ -105,24 +106,35 @@ struct Held {
     first: u32,
     /// Those of all its requests, combined.
     states: SlotState,
+    /// Some request has no entry, so it may be complete.
+    is_partial: bool,
 }
 
 impl Held {
     #[inline(always)]
     fn all(recorder: Recorder, call: &Invocation, serial: u64) -> Self {
         let handles = Handles::of(call);
-        let mut held =
-            Self { recorder, handles, mark: recorder.mark(serial), first: END, states: SlotState::default() };
+        let mut held = Self {
+            recorder,
+            handles,
+            mark: recorder.mark(serial),
+            first: END,
+            states: SlotState::default(),
+            is_partial: false,
+        };
         for position in (0..handles.length).rev() {
             let Some(handle) = handles.at(position, recorder.format()) else { break };
             if recorder.format().is_inert(handle) {
+                held.is_partial |= handle != recorder.format().request_null;
                 continue;
             }
             let Some(slot) = requests::find(recorder, handle, held.mark) else {
                 held.states = held.states.or(RequestState::Active.into());
+                held.is_partial = true;
                 continue;
             };
             let state = slot.state();
+            held.is_partial |= state == SlotState::SHARED;
             if state != SlotState::SHARED {
                 held.states = held.states.or(state);
                 slot.hold(held.mark, (position as u64) << 32 | u64::from(held.first));

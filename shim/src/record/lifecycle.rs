@@ -1,8 +1,10 @@
 //! The start and end of MPI, in the world model and with sessions.
 
+use std::collections::BTreeSet;
 use std::ffi::c_int;
 use std::sync::atomic::Ordering::Relaxed;
 
+use mpitask_protocol::abi::Abi;
 use mpitask_protocol::calls::{Kind, Role};
 use mpitask_protocol::ids::WorldRank;
 
@@ -17,6 +19,7 @@ pub fn record(rank: &Rank, call: &Invocation, run: impl FnOnce() -> c_int) -> c_
         let ending = session(Role::SessionAt);
         rank.objects().sessions.retain(|live| Some(*live) != ending);
     }
+    let earlier_threads = matches!(kind, Kind::Init | Kind::SessionInit).then(threads);
     let code = run();
     if code != SUCCESS {
         return code;
@@ -29,18 +32,40 @@ pub fn record(rank: &Rank, call: &Invocation, run: impl FnOnce() -> c_int) -> c_
             _ => objects.sessions.extend(session(Role::New)),
         }
         let finalized = !objects.initialized && objects.sessions.is_empty();
-        objects.change_identity(|identity| identity.finalized = finalized);
+        objects.change_identity(|identity| (identity.finishing, identity.finalized) = (finalized, finalized));
     }
-    if matches!(kind, Kind::Init | Kind::SessionInit) {
+    if let Some(earlier_threads) = earlier_threads {
         let has_sessions = !rank.objects().sessions.is_empty();
         let multiple = rank.abi.constants().thread_multiple;
-        CONCURRENT.store(has_sessions || rank.queries.thread_level().is_none_or(|level| level >= multiple), Relaxed);
+        let concurrent = has_sessions || rank.queries.thread_level().is_none_or(|level| level >= multiple);
+        CONCURRENT.store(concurrent, Relaxed);
+        let threads = threads();
+        rank.objects().change_identity(|identity| {
+            identity.concurrent = concurrent;
+            identity.library_threads.retain(|tid| threads.contains(tid));
+            identity.library_threads.extend(threads.difference(&earlier_threads));
+        });
         learn_rank(rank);
     }
     if kind == Kind::Init {
         communicators::add_predefined(rank);
+        // `MPI_Finalize` begins by deleting the attributes of SELF, and in MPICH then those of WORLD.
+        let last = if rank.abi == Abi::Mpich { rank.comm_world } else { rank.comm_self };
+        rank.queries.on_deletion(last, callbacks_have_run);
     }
     code
+}
+
+extern "C" fn callbacks_have_run() -> c_int {
+    if let Some(mut objects) = Rank::get().map(Rank::objects).filter(|objects| objects.sessions.is_empty()) {
+        objects.change_identity(|identity| identity.finishing = true);
+    }
+    SUCCESS
+}
+
+fn threads() -> BTreeSet<u32> {
+    let entries = std::fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
 }
 
 fn learn_rank(rank: &Rank) {

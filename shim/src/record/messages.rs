@@ -45,12 +45,12 @@ impl Recorder {
         }
     }
 
+    /// Gives its channel's count, if `call` sends.
     #[inline(always)]
-    pub(super) fn count_sent(self, call: &RawCall, serial: u64) {
-        if let Some(sent) = sent_half(call) {
-            let id = ChannelId::new(self.local.index.get(), Direction::Sent, call.comm, &sent);
-            self.region().count_send(id, RawCall::origin(call.function, call.site), &sent, serial);
-        }
+    pub(super) fn count_sent(self, call: &RawCall, serial: u64) -> Option<u32> {
+        let sent = sent_half(call)?;
+        let id = ChannelId::new(self.local.index.get(), Direction::Sent, call.comm, &sent);
+        Some(self.region().count_send(id, RawCall::origin(call.function, call.site), &sent, serial) as u32)
     }
 
     /// Counts the message that `status` describes, and gives its envelope.
@@ -124,8 +124,8 @@ pub fn transfer(recorder: Recorder, call: &Invocation) -> c_int {
     if let Some(status) = call.status().filter(|_| is_wildcard) {
         recorder.count_matched(described.comm, status);
     }
-    recorder.count_sent(&described, serial);
-    requests::remember(recorder, call, &described, recorder.mark(serial));
+    let ordinal = recorder.count_sent(&described, serial).unwrap_or(0);
+    requests::remember(recorder, call, &described, recorder.mark(serial), ordinal);
     code
 }
 

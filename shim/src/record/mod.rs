@@ -78,13 +78,20 @@ pub fn probe(recorder: Recorder, call: &Invocation) -> c_int {
 /// Shows the call for as long as it lasts, and remembers the request that it makes.
 #[inline(always)]
 pub fn publish(recorder: Recorder, call: &Invocation) -> c_int {
-    let described = arguments::describe(recorder.format(), call);
+    let mut described = arguments::describe(recorder.format(), call);
     if call.spec().is_collective()
         && let Some(handle) = arguments::comm_handle(recorder.format(), call)
     {
-        // A leader of `MPI_Intercomm_create` is described on the peer communicator.
-        let comm = if call.spec().has(Role::PeerComm) { look_up(handle).id() } else { described.comm };
-        recorder.region().count_collective(comm, &described, CONCURRENT.load(Relaxed));
+        // Not `described.comm`: a leader of `MPI_Intercomm_create` is described on the peer communicator.
+        let comm = look_up(handle);
+        let number = recorder.region().count_collective(
+            comm.id(),
+            &described,
+            CONCURRENT.load(Relaxed),
+            #[inline(always)]
+            || arguments::signature(recorder.format(), call, comm, &described),
+        );
+        described.detail |= number << 8;
     }
     publish_as(recorder, call, &described)
 }
@@ -97,7 +104,7 @@ fn publish_as(recorder: Recorder, call: &Invocation, described: &RawCall) -> c_i
         std::hint::cold_path();
         return code;
     }
-    requests::remember(recorder, call, described, recorder.mark(inside.serial));
+    requests::remember(recorder, call, described, recorder.mark(inside.serial), 0);
     code
 }
 

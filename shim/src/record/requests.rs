@@ -42,7 +42,7 @@ impl Handles {
 
 /// Enters the request that `call` has made, if it makes one.
 #[inline(always)]
-pub fn remember(recorder: Recorder, call: &Invocation, described: &RawCall, maker: Mark) {
+pub fn remember(recorder: Recorder, call: &Invocation, described: &RawCall, maker: Mark, ordinal: u32) {
     let (spec, format) = (call.spec(), recorder.format());
     let Some(handle) = call.get(Role::Request).and_then(|request| request.handle_at(0, format.wide())) else { return };
     if format.is_inert(handle) {
@@ -56,6 +56,9 @@ pub fn remember(recorder: Recorder, call: &Invocation, described: &RawCall, make
         claim(recorder, handle, is_own)
     };
     if let Some(slot) = slot {
+        if spec.persistent || spec.kind != Kind::Recv {
+            slot.set_ordinal(ordinal);
+        }
         slot.fill(
             maker,
             described,
@@ -124,7 +127,7 @@ pub fn change_state(recorder: Recorder, call: &Invocation) -> c_int {
             let Some(made_by) = slot.call() else { continue };
             recorder.count_posted(&made_by, 1);
             slot.set_state(started(recorder, &made_by));
-            recorder.count_sent(&made_by, inside.serial);
+            slot.set_ordinal(recorder.count_sent(&made_by, inside.serial).unwrap_or(slot.ordinal().wrapping_add(1)));
         } else if slot.state().is_active() {
             slot.set_state(RequestState::Cancelling.into());
         }

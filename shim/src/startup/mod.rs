@@ -15,6 +15,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::UNIX_EPOCH;
 
 use mpitask_protocol::abi::{self, Abi, PredefinedHandle};
+use mpitask_protocol::collective::Op;
 use mpitask_protocol::environment;
 use mpitask_protocol::predefined::Predefined;
 use mpitask_protocol::snapshot::{Identity, Loss};
@@ -49,9 +50,8 @@ fn register() -> Option<Rank> {
         abi,
         library: abi.and_then(|_| queries::library_version(library)).unwrap_or_else(|| library.file_name.clone()),
         started: UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64(),
-        finalized: false,
         family: launch.family,
-        spawned: false,
+        ..Identity::default()
     };
     let mut store = Store::new(region);
     store.set_identity(&identity);
@@ -77,6 +77,11 @@ fn new_rank(
     for datatype in Predefined::all() {
         if let Some(handle) = library.handle(abi, datatype.handle()) {
             handles::bind(&mut store, handle, RawId::predefined(datatype), datatype.size());
+        }
+    }
+    for op in Op::all() {
+        if let Some(handle) = library.handle(abi, op.handle()) {
+            handles::bind(&mut store, handle, RawId::UNKNOWN, op.id().into());
         }
     }
     Some(Rank {

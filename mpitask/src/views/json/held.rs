@@ -2,7 +2,7 @@
 
 use mpitask_analysis::Task;
 use mpitask_protocol::ids::WorldRank;
-use mpitask_protocol::snapshot::{Epoch, RequestState};
+use mpitask_protocol::snapshot::{Epoch, Origin, RequestState};
 use serde::Serialize;
 
 use super::objects::{OriginRecord, origin};
@@ -84,14 +84,14 @@ pub fn held(task: &Task, cells: &mut Cells) -> Held {
 }
 
 fn epoch(task: &Task, epoch: &Epoch, cells: &mut Cells) -> EpochRecord {
-    let window = task.books().communicators.get(&epoch.window);
+    let window = task.books().communicator(&epoch.call);
     EpochRecord {
         comm: task.job.comm_label(window),
         target: window
-            .zip(epoch.target)
+            .zip(epoch.target())
             .and_then(|(window, target)| task.job.world_rank(window, &window.local, target)),
-        exclusive: epoch.exclusive,
-        origin: origin(task, epoch.origin, cells),
+        exclusive: epoch.is_exclusive(),
+        origin: origin(task, Origin { function: epoch.call.function, site: epoch.call.site }, cells),
     }
 }
 

@@ -1,0 +1,105 @@
+//! Sorts every process's counts and unfinished calls by the member of a communicator that they go to.
+
+use mpitask_protocol::calls::{Kind, Role};
+use mpitask_protocol::channel::{Channel, Direction};
+use mpitask_protocol::communicator::Communicator;
+use mpitask_protocol::ids::{CommId, CommRank, ObjectId, Peer};
+use mpitask_protocol::snapshot::{Activity, Call};
+use rustc_hash::FxHashMap;
+
+use super::End;
+use super::ledger::Sending;
+use crate::job::Located;
+
+/// A member of a communicator, named alike by all: the communicator, its side, and its rank there.
+type Member = (CommId, u64, CommRank);
+
+/// A call that has begun and not completed.
+#[derive(Clone, Copy)]
+pub struct Pending<'a> {
+    pub call: &'a Call,
+    /// Where its fate goes.
+    pub index: u32,
+    pub sending: Sending,
+}
+
+pub enum Entry<'a> {
+    Sent(CommRank, &'a Channel),
+    Sending(CommRank, Pending<'a>),
+    /// The member's own count of what it has received, or may have.
+    Received(&'a Channel),
+    Receiving(Pending<'a>),
+}
+
+pub struct Accounts<'a> {
+    members: FxHashMap<Member, usize>,
+    pub ends: Vec<End<'a>>,
+    /// For each of `ends`.
+    pub entries: Vec<Vec<Entry<'a>>>,
+}
+
+impl<'a> Accounts<'a> {
+    pub fn open(processes: impl Iterator<Item = Located<'a>>) -> Self {
+        let ends: Vec<End> =
+            processes.flat_map(|at| at.books().communicators.values().map(move |comm| End { at, comm })).collect();
+        let members = ends.iter().map(|End { comm, .. }| (comm.id, comm.local.signature, comm.rank)).zip(0..).collect();
+        Self { members, entries: ends.iter().map(|_| Vec::new()).collect(), ends }
+    }
+
+    fn position_of_peer(&self, comm: &Communicator, peer: CommRank) -> Option<usize> {
+        self.members.get(&(comm.id, comm.peers().signature, peer)).copied()
+    }
+
+    pub fn peer(&self, comm: &Communicator, peer: CommRank) -> Option<End<'a>> {
+        self.position_of_peer(comm, peer).map(|position| self.ends[position])
+    }
+
+    fn add_to_peer(&mut self, comm: &Communicator, peer: Option<Peer>, entry: Entry<'a>) {
+        if let Some(Peer::Rank(peer)) = peer
+            && let Some(position) = self.position_of_peer(comm, peer)
+        {
+            self.entries[position].push(entry);
+        }
+    }
+
+    fn add_to_own(&mut self, comm: &Communicator, entry: Entry<'a>) {
+        if let Some(position) = self.members.get(&(comm.id, comm.local.signature, comm.rank)) {
+            self.entries[*position].push(entry);
+        }
+    }
+
+    /// `first` is the index of the fate of its first request. Those of its threads follow.
+    pub fn enter(&mut self, at: Located<'a>, first: u32) {
+        let books = at.books();
+        let comm_of = |id: Option<ObjectId>| books.communicators.get(&id?);
+        for channel in &books.channels {
+            match (comm_of(Some(channel.comm)), channel.direction) {
+                (Some(comm), Direction::Sent) => {
+                    self.add_to_peer(comm, Some(channel.peer), Entry::Sent(comm.rank, channel))
+                }
+                (Some(comm), _) => self.add_to_own(comm, Entry::Received(channel)),
+                (None, _) => {}
+            }
+        }
+        let requests = books.requests.iter().map(|request| {
+            request.state.is_active().then_some((&request.call, Sending::Request { ordinal: request.ordinal }))
+        });
+        let blocking = books.threads.iter().map(|thread| match &thread.activity {
+            Activity::Inside(call) if !call.function.spec().has(Role::Request) => {
+                Some((call, Sending::Blocking { slot: thread.slot }))
+            }
+            _ => None,
+        });
+        for (index, found) in (first..).zip(requests.chain(blocking)) {
+            let Some((call, sending)) = found else { continue };
+            let (Some(comm), kind) = (comm_of(call.comm), call.function.spec().kind) else { continue };
+            let pending = Pending { call, index, sending };
+            if matches!(kind, Kind::Send | Kind::Sendrecv) {
+                self.add_to_peer(comm, call.sent_half().peer, Entry::Sending(comm.rank, pending));
+            }
+            if let (Kind::Recv | Kind::Sendrecv, Some(Peer::Rank(_) | Peer::Any)) = (kind, call.transfer.peer) {
+                self.add_to_own(comm, Entry::Receiving(pending));
+            }
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! Sends and receives whose other side was never posted.
+
+use mpitask_protocol::calls::Kind as CallKind;
+use mpitask_protocol::communicator::Communicator;
+use mpitask_protocol::ids::{Peer, Tag};
+use mpitask_protocol::snapshot::{Call, RequestState, Transfer};
+use rustc_hash::FxHashMap;
+
+use super::{Case, whereabouts};
+use crate::job::Located;
+use crate::why::finding::{Finding, Kind, Mention, Subject};
+use crate::why::graph::Vertex;
+use crate::why::waits::{Need, Wait};
+
+/// One side of a message: a rank's communicator, and the envelope that it gave.
+pub type Half<'a> = (&'a Communicator, &'a Transfer);
+
+/// Whether a send and a receive agree in peers, in communicator and in tag.
+pub fn agreement((from, sent): Half, (to, wanted): Half) -> [bool; 3] {
+    [
+        sent.peer == Some(Peer::Rank(to.rank)) && [Some(Peer::Any), Some(Peer::Rank(from.rank))].contains(&wanted.peer),
+        from.id == to.id && from.peers().signature == to.local.signature,
+        wanted.tag == Some(Tag::Any) || wanted.tag == sent.tag,
+    ]
+}
+
+/// Whether the request that `theirs` made would end `wait`, once started.
+fn would_serve(waiter: Mention, need: Need, theirs: Mention) -> bool {
+    let (Some(ours), Some(comm)) = (waiter.communicator(), theirs.communicator()) else { return false };
+    let halves = match (need, theirs.call.function.spec().kind) {
+        (Need::Message, CallKind::Send | CallKind::PartitionedSend) => {
+            [(comm, &theirs.call.transfer), (ours, &waiter.call.transfer)]
+        }
+        (Need::Receive, CallKind::Recv | CallKind::PartitionedRecv) => {
+            [(ours, waiter.call.sent_half()), (comm, &theirs.call.transfer)]
+        }
+        (Need::Members, _) => return ours.id == comm.id && theirs.call.number() == waiter.call.number(),
+        _ => return false,
+    };
+    agreement(halves[0], halves[1]) == [true; 3]
+}
+
+pub fn unstarted_requests<'a>(case: &Case<'_, 'a>) -> Vec<Finding<'a>> {
+    /// Keeps the search linear when all ranks wait for any.
+    const MOST: usize = 64;
+    let unstarted = |at: Located<'a>| {
+        let requests = at.books().requests.iter().filter(|request| request.state == RequestState::Unstarted);
+        requests.map(move |request| Mention::new(at, &request.call).noting("never started"))
+    };
+    let mut among: FxHashMap<Vertex, Vec<Mention>> = FxHashMap::default();
+    let mut findings = Vec::new();
+    for (at, wait) in case.waits() {
+        let is_one = case.standstill.model.graph.process_of(wait.blame).is_some();
+        let theirs = among.entry(wait.blame).or_insert_with(|| {
+            case.standstill
+                .blamed(wait)
+                .into_iter()
+                .flat_map(unstarted)
+                .take(if is_one { usize::MAX } else { MOST })
+                .collect()
+        });
+        let waiter = Mention::new(at, wait.call);
+        let Some(request) = theirs.iter().find(|theirs| would_serve(waiter, wait.need, **theirs)) else { continue };
+        let summary = format!(
+            "Request not started: rank {} waits for the {} of rank {}, which was never started.",
+            at.rank(),
+            request.call.function.name(),
+            request.at.rank()
+        );
+        let advice = "call MPI_Start on the request; waiting for one that is not started returns at once.";
+        findings.push(Finding::new(Kind::RequestNotStarted, summary, advice, [request.at], [*request, waiter]));
+    }
+    findings
+}
+
+/// Whether `at` has sent to or received from the rank `other` on the communicator of `call`.
+pub fn has_talked_to(case: &Case, at: Located, call: &Call, is_other: impl Fn(Located) -> bool) -> bool {
+    let Some(comm) = at.books().communicator(call) else { return false };
+    let channels = at.books().channels.iter().filter(|channel| Some(channel.comm) == call.comm);
+    let mut peers = channels.filter_map(|channel| if let Peer::Rank(rank) = channel.peer { Some(rank) } else { None });
+    peers.any(|rank| case.standstill.model.job.peer(comm, rank).is_some_and(&is_other))
+}
+
+/// Ranks that have finished explain a wildcard's wait only if it has had to do with them, or with nobody.
+fn is_left_alone(case: &Case, at: Located, wait: &Wait) -> bool {
+    let is_lonely = || {
+        case.knot.members.len() == 1
+            || has_talked_to(case, at, wait.call, |other| case.standstill.is_finished(other))
+            || !has_talked_to(case, at, wait.call, |_| true)
+    };
+    wait.need != Need::Message || wait.call.transfer.peer != Some(Peer::Any) || case.knot.is_root && is_lonely()
+}
+
+/// Sends and receives whose peer has finished.
+pub fn missing_partners<'a>(case: &Case<'_, 'a>) -> Vec<Finding<'a>> {
+    let is_abandoned = |(at, wait): &(Located, &Wait)| {
+        matches!(wait.need, Need::Message | Need::Receive)
+            && case.is_for_finished(wait)
+            && is_left_alone(case, *at, wait)
+    };
+    let mut waits: Vec<(Located, &Wait)> = case.waits().filter(is_abandoned).collect();
+    waits.sort_by_key(|(_, wait)| (wait.blame, wait.need == Need::Receive));
+    let finding = |waits: &[(Located<'a>, &Wait<'a>)]| {
+        let (at, wait) = waits[0];
+        let mut peers = case.standstill.blamed(wait);
+        peers.retain(|peer| case.standstill.is_finished(*peer));
+        let (subject, waiters) = (Subject::of(peers.iter().copied()), Subject::of(waits.iter().map(|(at, _)| *at)));
+        let (comm, instead) = (case.comm_label(at, wait.call), whereabouts(&subject, &peers));
+        let (kind, summary, advice) = match wait.need {
+            Need::Message => (
+                Kind::MissingSend,
+                format!(
+                    "Missing send on {comm}: {} for a message, but {subject} {instead}.",
+                    waiters.does("waits", "wait")
+                ),
+                "add the send, or remove the receive; check for an early return or an exception on the other rank.",
+            ),
+            _ => (
+                Kind::MissingReceive,
+                format!(
+                    "Missing receive on {comm}: {} a message, but {subject} {instead}.",
+                    waiters.does("sends", "send")
+                ),
+                "add the receive, or remove the send; check for an early return or an exception on the other rank.",
+            ),
+        };
+        let sites = waits.iter().map(|(at, wait)| Mention::new(*at, wait.call));
+        let sites: Vec<Mention> = sites.chain(peers.iter().filter_map(|peer| Mention::latest(*peer))).collect();
+        // With one rank on each side, either may be the one that is wrong.
+        peers.extend((waiters.pick("one", "") == "one").then_some(at));
+        Finding::new(kind, summary, advice, peers, sites)
+    };
+    waits.chunk_by(|a, b| (a.1.blame, a.1.need) == (b.1.blame, b.1.need)).map(finding).collect()
+}

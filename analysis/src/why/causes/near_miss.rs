@@ -1,0 +1,238 @@
+//! A send and a receive that differ in just the tag, the communicator or the peer.
+//!
+//! A message that is merely early looks the same, so what the ranks have exchanged before is weighed too.
+
+use mpitask_protocol::calls::Kind as CallKind;
+use mpitask_protocol::channel::{Direction, Tags};
+use mpitask_protocol::communicator::Communicator;
+use mpitask_protocol::ids::{CommRank, Peer, Tag};
+use mpitask_protocol::snapshot::{Call, PastCall, Transfer};
+
+use super::Case;
+use super::messages::agreement;
+use crate::job::{Job, Located};
+use crate::matching::{Fate, Unreceived};
+use crate::why::finding::{Finding, Kind, Mention};
+use crate::why::waits::{Need, Wait};
+
+/// How many candidates are compared with one call, which keeps the work linear.
+const MOST_CANDIDATES: usize = 128;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Strength {
+    /// One of the two envelopes has never had a partner.
+    Strong,
+    /// Both have been matched before.
+    Weak,
+}
+
+/// One side of a near miss.
+#[derive(Clone, Copy)]
+struct Side<'a> {
+    site: Mention<'a>,
+    comm: &'a Communicator,
+    transfer: &'a Transfer,
+}
+
+impl<'a> Side<'a> {
+    fn sending(site: Mention<'a>) -> Option<Self> {
+        Some(Self { site, comm: site.communicator()?, transfer: site.call.sent_half() })
+    }
+
+    fn receiving(site: Mention<'a>) -> Option<Self> {
+        Some(Self { site, comm: site.communicator()?, transfer: &site.call.transfer })
+    }
+
+    fn of_message(message: &'a Unreceived<'a>) -> Option<Self> {
+        let (at, call) = (message.source.at, message.sent_by.as_ref()?);
+        let is_it = |pending: &Call| pending.site == call.site && *pending.sent_half() == call.transfer;
+        let is_pending = at.books().threads.iter().flat_map(|thread| thread.activity.calls()).any(is_it)
+            || at.books().requests.iter().take(MOST_CANDIDATES).any(|it| it.state.is_active() && is_it(&it.call));
+        let site = Mention::new(at, call);
+        Self::sending(if is_pending { site } else { site.noting("sent") })
+    }
+
+    fn peer(&self, job: &Job<'a>) -> Option<Located<'a>> {
+        if let Some(Peer::Rank(rank)) = self.transfer.peer { job.peer(self.comm, rank) } else { None }
+    }
+
+    /// How many messages its rank has counted on its communicator, with `peer`, and with `tag` if given.
+    fn count(&self, direction: Direction, peer: CommRank, tag: Option<Tag>) -> i64 {
+        let channels = self.site.at.books().channels.iter().filter(|it| Some(it.comm) == self.site.call.comm);
+        let counts =
+            channels.filter(|it| (it.direction, it.peer) == (direction, Peer::Rank(peer))).map(|it| match it.tags {
+                Tags::One { tag: its, messages } if tag.is_none_or(|tag| tag == its) => messages,
+                _ => 0,
+            });
+        counts.fold(0, i64::saturating_add)
+    }
+}
+
+fn has_counted(at: Located, comm: &Communicator, direction: Direction, peer: CommRank, tag: Option<Tag>) -> bool {
+    at.books().channels.iter().any(|channel| {
+        (channel.direction, channel.peer) == (direction, Peer::Rank(peer))
+            && matches!(channel.tags, Tags::One { tag: its, messages: 1.. } if Some(its) == tag)
+            && at.books().communicators.get(&channel.comm).is_some_and(|its| its.id == comm.id)
+    })
+}
+
+fn is_same(a: Option<Located>, b: Located) -> bool {
+    a.is_some_and(|a| a.position == b.position)
+}
+
+fn kind_of<'a>(job: &Job<'a>, send: &Side<'a>, receive: &Side<'a>) -> Option<Kind> {
+    let reaches = is_same(send.peer(job), receive.site.at);
+    let accepts = receive.transfer.peer == Some(Peer::Any) || is_same(receive.peer(job), send.site.at);
+    match agreement((send.comm, send.transfer), (receive.comm, receive.transfer)) {
+        [true, true, false] => Some(Kind::TagMismatch),
+        [_, false, true] if reaches && accepts => Some(Kind::CommMismatch),
+        // A wildcard does not make a message to somebody else its own.
+        [false, _, true]
+            if send.comm.id == receive.comm.id && (reaches || is_same(receive.peer(job), send.site.at)) =>
+        {
+            Some(Kind::PeerMismatch)
+        }
+        _ => None,
+    }
+}
+
+/// `None` if the message is more likely just early.
+fn strength<'a>(job: &Job<'a>, kind: Kind, send: &Side<'a>, receive: &Side<'a>) -> Option<Strength> {
+    let (sender, receiver) = (send.site.at, receive.site.at);
+    let was_received = send
+        .peer(job)
+        .is_some_and(|to| has_counted(to, send.comm, Direction::Received, send.comm.rank, send.transfer.tag));
+    let was_sent = receive
+        .peer(job)
+        .is_none_or(|from| has_counted(from, receive.comm, Direction::Sent, receive.comm.rank, receive.transfer.tag));
+    if kind == Kind::PeerMismatch && is_same(send.peer(job), receiver) {
+        // A rank that takes messages from several in turn finds those of the later ones waiting.
+        let Some(Peer::Rank(awaited)) = receive.transfer.peer else { return Some(Strength::Strong) };
+        let is_partner = |peer, posted| {
+            receive.count(Direction::Sent, peer, None) + receive.count(Direction::Received, peer, None) > posted
+        };
+        let mut history = receiver.books().threads.iter().flat_map(|thread| &thread.history);
+        let takes_turns = history
+            .any(|past| past.call.site == receive.site.call.site && past.call.transfer.peer != receive.transfer.peer);
+        let has_company = job.matching.unreceived_by(receiver).iter().take(MOST_CANDIDATES).any(|other| {
+            other.source.at.position != sender.position
+                && other.source.comm.id == send.comm.id
+                && other.tag.map(Tag::Value) == send.transfer.tag
+        });
+        let is_early = takes_turns || has_company || is_partner(awaited, 1) && is_partner(send.comm.rank, 0);
+        return (!is_early).then_some(Strength::Strong);
+    }
+    let is_novel = if kind == Kind::PeerMismatch { !was_received && !was_sent } else { !was_received || !was_sent };
+    Some(if is_novel { Strength::Strong } else { Strength::Weak })
+}
+
+/// The call of `other`'s that would have met `waiting` but named `MPI_PROC_NULL`. The ranks at an edge always
+/// do that, so it counts only if that site has just changed its peer, or if the two have never met.
+fn null_call<'a>(other: Located<'a>, waiting: &Side<'a>, direction: Direction) -> Option<Side<'a>> {
+    let side = |past: &'a PastCall| {
+        let site = Mention::new(other, &past.call).noting("returned");
+        let side = match (direction, past.call.function.spec().kind) {
+            (Direction::Sent, CallKind::Send | CallKind::Sendrecv) => Side::sending(site),
+            (Direction::Received, CallKind::Recv | CallKind::Sendrecv) => Side::receiving(site),
+            _ => None,
+        };
+        side.filter(|side| side.comm.id == waiting.comm.id && side.transfer.tag == waiting.transfer.tag)
+    };
+    let calls: Vec<Side> = other.books().threads.iter().flat_map(|thread| &thread.history).filter_map(side).collect();
+    let is_null = |side: &Side| side.transfer.peer == Some(Peer::Null);
+    let null = *calls.iter().rfind(|side| is_null(side))?;
+    let here = || calls.iter().filter(|side| side.site.call.site == null.site.call.site);
+    let has_changed =
+        here().any(|side| side.transfer.peer == Some(Peer::Rank(waiting.comm.rank))) && here().map(is_null).is_sorted();
+    (has_changed || !has_counted(other, waiting.comm, direction, waiting.comm.rank, waiting.transfer.tag))
+        .then_some(null)
+}
+
+type Miss<'a> = (Kind, Side<'a>, Side<'a>);
+
+fn misses<'a>(case: &Case<'_, 'a>, at: Located<'a>, wait: &Wait<'a>, wanted: Strength) -> Option<Miss<'a>> {
+    let job = case.standstill.model.job;
+    let judge = |send: Side<'a>, receive: Side<'a>| {
+        let are_stuck = [send, receive].iter().all(|side| !case.standstill.is_free(side.site.at));
+        let kind = kind_of(job, &send, &receive).filter(|_| are_stuck)?;
+        (strength(job, kind, &send, &receive)? == wanted).then_some((kind, send, receive))
+    };
+    let plainest = |miss: &Miss| miss.0 == Kind::PeerMismatch;
+    let stuck_peer =
+        |side: &Side<'a>| side.peer(job).filter(|peer| wanted == Strength::Strong && !case.standstill.is_free(*peer));
+    if wait.need == Need::Message {
+        let receive = Side::receiving(Mention::new(at, wait.call))?;
+        let inbox = job.matching.unreceived_by(at);
+        let from_source =
+            receive.peer(job).map_or(0, |from| inbox.partition_point(|it| it.source.at.position < from.position));
+        let nearby = inbox[from_source..].iter().chain(&inbox[..from_source]).take(MOST_CANDIDATES);
+        let astray =
+            receive.peer(job).into_iter().flat_map(|from| job.matching.unreceived_from(from)).take(MOST_CANDIDATES);
+        let found =
+            nearby.chain(astray).filter_map(|message| judge(Side::of_message(message)?, receive)).min_by_key(plainest);
+        found.or_else(|| {
+            Some((Kind::PeerMismatch, null_call(stuck_peer(&receive)?, &receive, Direction::Sent)?, receive))
+        })
+    } else {
+        // A receive that its rank is not waiting for is not met from the other side.
+        let send = Side::sending(Mention::new(at, wait.call))?;
+        let to = send.peer(job)?;
+        let requests = to.books().requests.iter().enumerate().take(MOST_CANDIDATES);
+        let open =
+            requests.filter(|(position, _)| job.matching.of_request(to, *position).receive == Some(Fate::Unmatched));
+        let found =
+            open.filter_map(|(_, it)| judge(send, Side::receiving(Mention::new(to, &it.call))?)).min_by_key(plainest);
+        found.or_else(|| Some((Kind::PeerMismatch, send, null_call(stuck_peer(&send)?, &send, Direction::Received)?)))
+    }
+}
+
+pub fn findings<'a>(case: &Case<'_, 'a>, wanted: Strength) -> Vec<Finding<'a>> {
+    let job = case.standstill.model.job;
+    let waits = case.waits().filter(|(_, wait)| matches!(wait.need, Need::Message | Need::Receive));
+    let mut found: Vec<Miss> = waits.filter_map(|(at, wait)| misses(case, at, wait, wanted)).collect();
+    // Where both sides wait, each has found the other.
+    let key = |(kind, send, receive): &Miss| {
+        (*kind == Kind::PeerMismatch, send.site.at.rank(), std::ptr::from_ref(receive.site.call))
+    };
+    found.sort_by_key(key);
+    found.dedup_by_key(|miss| key(miss));
+    found.into_iter().map(|miss| describe(job, miss)).collect()
+}
+
+fn describe<'a>(job: &Job<'a>, (kind, send, receive): Miss<'a>) -> Finding<'a> {
+    let (from, to, comm) = (send.site.at.rank(), receive.site.at.rank(), job.comm_label(Some(send.comm)));
+    let tag =
+        |side: &Side| if let Some(Tag::Value(tag)) = side.transfer.tag { tag.to_string() } else { "ANY".to_owned() };
+    let peer = |side: &Side<'a>| match side.transfer.peer {
+        Some(Peer::Null) => "MPI_PROC_NULL".to_owned(),
+        _ => side.peer(job).map_or("another rank".to_owned(), |peer| format!("rank {}", peer.rank())),
+    };
+    let sends = if send.site.remark.is_some() { "sent" } else { "sends" };
+    let (summary, advice) = match kind {
+        Kind::TagMismatch => (
+            format!(
+                "Tag mismatch on {comm}: rank {from} {sends} tag {}, rank {to} waits for tag {}.",
+                tag(&send),
+                tag(&receive)
+            ),
+            "use one tag on both sides, or receive with MPI_ANY_TAG.",
+        ),
+        Kind::CommMismatch => (
+            format!(
+                "Communicator mismatch: rank {from} {sends} on {comm}, rank {to} waits on {}.",
+                job.comm_label(Some(receive.comm))
+            ),
+            "use one communicator on both sides; a duplicate has the same ranks but its own messages.",
+        ),
+        _ => (
+            format!(
+                "Peer mismatch on {comm}: rank {from} {sends} to {}, rank {to} {} {}.",
+                peer(&send),
+                if receive.site.remark.is_some() { "received from" } else { "waits for" },
+                peer(&receive)
+            ),
+            "check how each of the two ranks works out its peer.",
+        ),
+    };
+    Finding::new(kind, summary, advice, [send.site.at, receive.site.at], [send.site, receive.site])
+}

@@ -1,0 +1,172 @@
+//! Findings about ranks rather than calls: those that are late, stopped or gone.
+
+use mpitask_protocol::calls::{Kind as CallKind, Role};
+use mpitask_protocol::ids::WorldRank;
+use mpitask_protocol::vitals::{ExitStatus, ThreadState};
+
+use crate::job::{Job, Located};
+use crate::ranges;
+use crate::text::{duration, printable};
+use crate::why::condition::is_inside;
+use crate::why::crash::is_aborting;
+use crate::why::finding::{Finding, Kind, Mention, Subject};
+
+fn latest_calls<'a>(ranks: &[Located<'a>]) -> Vec<Mention<'a>> {
+    ranks.iter().filter_map(|at| Mention::latest(*at)).collect()
+}
+
+fn address(at: Located) -> String {
+    format!("pid {} on {}", at.process.pid, printable(at.host))
+}
+
+fn doing(at: &Located) -> Option<&'static str> {
+    let vitals = &at.process.vitals;
+    if vitals.threads.iter().any(|thread| thread.state == ThreadState::DiskWait) {
+        Some("waiting for a disk")
+    } else if vitals.motion.as_ref().is_some_and(|motion| !motion.computing.is_empty()) {
+        Some("computing")
+    } else {
+        (!vitals.threads.is_empty()).then_some("sleeping")
+    }
+}
+
+/// `late` starts with the rank that has been away longest, for `seconds`.
+pub fn straggler<'a>(waiters: &[Located<'a>], late: &[Located<'a>], seconds: f64) -> Finding<'a> {
+    let (subject, first) = (Subject::of(late.iter().copied()), late[0]);
+    let activity = doing(&first).filter(|first| late.iter().all(|at| doing(at) == Some(first)));
+    let place = match Mention::latest(first) {
+        _ if is_inside(first.process, CallKind::Finalize) => "in the callbacks of MPI_Finalize",
+        Some(Mention { call, remark: None, .. }) if call.function.spec().polls() => "at work between polls",
+        Some(Mention { remark: None, .. }) => "at work in another thread",
+        _ => "outside MPI",
+    };
+    let summary = format!(
+        "{} for {subject}, which {} {place}{}{}.",
+        Subject::of(waiters.iter().copied()).does("waits", "wait"),
+        subject.pick("is", "are"),
+        activity.map(|activity| format!(", {activity}")).unwrap_or_default(),
+        if place == "outside MPI" {
+            format!(", for {}{}", subject.pick("", "up to "), duration(seconds))
+        } else {
+            String::new()
+        },
+    );
+    let advice =
+        format!("if that is too long, look at what rank {} does after this call ({}).", first.rank(), address(first));
+    Finding::new(Kind::Straggler, summary, advice, late.iter().copied(), latest_calls(late))
+}
+
+pub fn startup<'a>(job: &Job, waiters: &[Located<'a>]) -> Finding<'a> {
+    /// No job is larger, but a damaged record may claim to be.
+    const MOST: usize = 1 << 24;
+    let absent: Vec<u32> = job.missing_ranks().into_iter().flatten().take(MOST).collect();
+    let subject = Subject::of_ranks(absent.iter().copied());
+    let summary = format!(
+        "{} in MPI_Init for {subject}, which {} not reached it.",
+        Subject::of(waiters.iter().copied()).does("waits", "wait"),
+        subject.pick("has", "have")
+    );
+    let advice = format!(
+        "look at what {} before MPI_Init, and whether all ranks were started, with `mpitask run`.",
+        subject.does("does", "do")
+    );
+    let ranks = absent.into_iter().map(WorldRank).collect();
+    Finding { ranks, ..Finding::new(Kind::Startup, summary, advice, [], latest_calls(waiters)) }
+}
+
+pub fn stopped<'a>(ranks: &[Located<'a>], is_whole_job: bool) -> Finding<'a> {
+    let subject = Subject::of(ranks.iter().copied());
+    let (summary, advice) = if is_whole_job {
+        (
+            "All ranks are stopped: the job is suspended.".to_owned(),
+            "resume it; the time until then does not count.".to_owned(),
+        )
+    } else {
+        (
+            format!("{} stopped, by a signal or a debugger.", subject.does("is", "are")),
+            format!("detach the debugger, or send SIGCONT to rank {} ({}).", ranks[0].rank(), address(ranks[0])),
+        )
+    };
+    Finding::new(Kind::RankStopped, summary, advice, ranks.iter().copied(), latest_calls(ranks))
+}
+
+/// Such as `was ended by signal 11 (SIGSEGV)`.
+pub fn manner_of_death(at: Located) -> String {
+    const SIGNALS: [(u8, &str); 11] = [
+        (1, "HUP"),
+        (2, "INT"),
+        (4, "ILL"),
+        (6, "ABRT"),
+        (7, "BUS"),
+        (8, "FPE"),
+        (9, "KILL"),
+        (11, "SEGV"),
+        (13, "PIPE"),
+        (15, "TERM"),
+        (24, "XCPU"),
+    ];
+    match at.process.vitals.ending.and_then(|ending| ending.status) {
+        Some(ExitStatus::Signal(signal)) => match SIGNALS.iter().find(|(number, _)| *number == signal) {
+            Some((_, name)) => format!("was ended by SIG{name}"),
+            None => format!("was ended by signal {signal}"),
+        },
+        Some(ExitStatus::Code(code)) => format!("exited with status {code}"),
+        None => "ended".to_owned(),
+    }
+}
+
+/// `ranks` starts with the first that ended.
+pub fn exited<'a>(ranks: &[Located<'a>]) -> Finding<'a> {
+    let (first, manner) = (ranks[0], manner_of_death(ranks[0]));
+    let call = Mention::latest(first).filter(|latest| latest.remark.is_none()).map(|latest| latest.call.function);
+    let (what, advice) = match call {
+        _ if is_aborting(&first) => {
+            ("called MPI_Abort".to_owned(), "see what it printed, and what leads to that line.")
+        }
+        Some(function) => (
+            format!("{manner} inside {}", function.name()),
+            "check the arguments of that call, and the buffers that they describe.",
+        ),
+        None => (
+            format!("{manner} outside MPI, without MPI_Finalize"),
+            "the fault lies after its last call; see what it printed, or its core file.",
+        ),
+    };
+    let others = (ranks.len() > 1).then(|| {
+        format!(" So did {}, at about the same time.", ranges::briefly(ranks[1..].iter().map(|at| at.rank().0)))
+    });
+    let summary = format!("rank {} ({}) {what}.{}", first.rank(), address(first), others.unwrap_or_default());
+    Finding::new(Kind::RankExited, summary, advice, ranks.iter().copied(), latest_calls(ranks))
+}
+
+pub fn no_progress(sites: Vec<Mention>) -> Finding {
+    let subject = Subject::of(sites.iter().map(|site| site.at));
+    let is_io = |site: &Mention| {
+        [Role::File, Role::FileAt].iter().any(|role| site.call.function.spec().has(*role))
+            || site.call.function.spec().kind == CallKind::NewFile
+    };
+    let advice = if sites.iter().any(is_io) {
+        "suspect the file system, unless the transfer is large enough to take this long."
+    } else {
+        "suspect the MPI library or the network, unless the transfer is large enough to take this long."
+    };
+    let summary =
+        format!("No progress: {} in calls that lack no partner, and nothing moves.", subject.does("waits", "wait"));
+    let ranks: Vec<Located> = sites.iter().map(|site| site.at).collect();
+    Finding::new(Kind::NoProgress, summary, advice, ranks, sites)
+}
+
+/// All ranks are in `MPI_Finalize`, which some libraries do not leave while a message is on its way.
+pub fn stuck_in_finalize<'a>(job: &'a Job<'a>, waiters: &[Located<'a>]) -> Vec<Finding<'a>> {
+    let unreceived = job.matching.unreceived.iter().filter(|message| message.certain).filter_map(|message| {
+        let (from, to) = (message.source.at, message.destination.at);
+        let summary = format!(
+            "Missing receive: rank {} has sent a message that rank {} never received, and all are in MPI_Finalize.",
+            from.rank(),
+            to.rank()
+        );
+        let site = Mention::new(from, message.sent_by.as_ref()?).noting("sent");
+        Some(Finding::new(Kind::MissingReceive, summary, "add the receive, or remove the send.", [from, to], [site]))
+    });
+    Finding::merge(unreceived.chain([no_progress(latest_calls(waiters))]).collect())
+}

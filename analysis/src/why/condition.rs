@@ -1,0 +1,102 @@
+//! What each rank is up to, as a whole.
+
+use mpitask_protocol::calls::Kind;
+use mpitask_protocol::snapshot::{Activity, Liveness, Process};
+
+use crate::matching::has_complete_counts;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Condition {
+    /// Its calls complete.
+    Moving,
+    /// It does something else than wait in MPI, and may yet call it.
+    Outside,
+    Blocked,
+    Polling,
+    Stopped,
+    /// In or past `MPI_Finalize`: it will not communicate again.
+    Finished,
+    /// It ended without `MPI_Finalize`.
+    Crashed,
+    /// Too little is recorded to tell.
+    Unknown,
+}
+
+/// Why a rank that seems stuck may not be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Doubt {
+    SleepingThread,
+    /// At its thread level that thread may not call MPI, but it is at work.
+    ComputingThread,
+    Incomplete,
+    Stopped,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Standing {
+    pub condition: Condition,
+    pub doubt: Option<Doubt>,
+    /// For how long it has been so, at least.
+    pub seconds: f64,
+}
+
+impl Condition {
+    /// Whether it can go on without any other rank's help.
+    pub fn is_active(self) -> bool {
+        matches!(self, Self::Moving | Self::Outside | Self::Unknown)
+    }
+}
+
+/// Whether a thread of `process` is inside a call of this kind.
+pub fn is_inside(process: &Process, kind: Kind) -> bool {
+    let is_in_it =
+        |activity: &Activity| matches!(activity, Activity::Inside(call) if call.function.spec().kind == kind);
+    process.books.threads.iter().any(|thread| is_in_it(&thread.activity))
+}
+
+impl Standing {
+    /// A process that was killed along with its job, and has not crashed itself, is judged as it was last.
+    pub fn of(process: &Process, has_crashed: bool) -> Self {
+        let Process { liveness, identity, vitals, books, .. } = process;
+        let has_moved = vitals.motion.as_ref().map_or(*liveness != Liveness::Exited, |motion| motion.moved);
+        let computes = vitals.motion.as_ref().is_some_and(|motion| !motion.computing.is_empty());
+        let in_mpi = || books.threads.iter().filter(|thread| thread.activity != Activity::Outside);
+        let polls = in_mpi().any(|thread| matches!(thread.activity, Activity::Polling { .. }));
+        let is_in_callbacks = !identity.finishing && is_inside(process, Kind::Finalize);
+
+        let condition = match liveness {
+            _ if has_crashed => Condition::Crashed,
+            _ if identity.abi.is_none() || !has_complete_counts(books) => Condition::Unknown,
+            _ if has_moved => Condition::Moving,
+            Liveness::Stopped if !identity.finalized => Condition::Stopped,
+            _ if identity.finishing => Condition::Finished,
+            _ if in_mpi().next().is_none() || is_in_callbacks => Condition::Outside,
+            _ if computes && (identity.concurrent || polls) => Condition::Outside,
+            _ if polls => Condition::Polling,
+            _ => Condition::Blocked,
+        };
+        let has_idle_thread = || {
+            let is_idle = |tid| in_mpi().all(|thread| thread.tid != tid);
+            let is_unlisted = vitals.threads.is_empty() && *liveness != Liveness::Exited;
+            is_unlisted || vitals.threads.iter().any(|thread| is_idle(thread.tid))
+        };
+        let doubt = match condition {
+            Condition::Stopped => Some(Doubt::Stopped),
+            _ if !books.losses.is_empty() => Some(Doubt::Incomplete),
+            Condition::Blocked if computes => Some(Doubt::ComputingThread),
+            Condition::Blocked if identity.concurrent && has_idle_thread() => Some(Doubt::SleepingThread),
+            _ => None,
+        };
+        let seconds = match condition {
+            Condition::Moving => 0.0,
+            Condition::Stopped => vitals.stopped_seconds,
+            _ => books.threads.iter().map(|thread| thread.seconds).reduce(f64::min).unwrap_or(0.0),
+        };
+        Self { condition, doubt, seconds }
+    }
+
+    /// For how long the library has had nothing new from it. Negative if it may still have work to do.
+    pub fn quiet(&self) -> f32 {
+        if self.condition == Condition::Stopped { -1.0 } else { self.seconds as f32 }
+    }
+}

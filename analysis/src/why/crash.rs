@@ -1,0 +1,56 @@
+//! Tells the rank that crashed from those that the launcher killed because of it.
+
+use mpitask_protocol::snapshot::{Activity, Liveness};
+use mpitask_protocol::vitals::ExitStatus;
+
+use crate::job::{Job, Located};
+
+/// SIGHUP, SIGINT, SIGKILL and SIGTERM: what launchers, schedulers and users end a job with.
+const KILLS: [u8; 4] = [1, 2, 9, 15];
+/// Ranks that end within this many seconds of the first may have been killed by one hand.
+const AT_ONCE: f64 = 0.05;
+
+fn has_ended_early(at: &Located) -> bool {
+    at.process.liveness == Liveness::Exited && at.process.identity.abi.is_some() && !at.process.identity.finalized
+}
+
+pub fn is_aborting(at: &Located) -> bool {
+    let is_abort =
+        |activity: &Activity| matches!(activity, Activity::Inside(call) if call.function.name() == "MPI_Abort");
+    at.books().threads.iter().any(|thread| is_abort(&thread.activity))
+}
+
+fn ended_at(at: &Located) -> f64 {
+    at.process.vitals.ending.map_or(f64::INFINITY, |ending| ending.at)
+}
+
+/// `None` if its status was not seen.
+fn was_killed(at: &Located) -> Option<bool> {
+    Some(matches!(at.process.vitals.ending?.status?, ExitStatus::Signal(signal) if KILLS.contains(&signal)))
+}
+
+/// The ranks that have ended without `MPI_Finalize`.
+pub fn in_order_of_ending<'a>(job: &Job<'a>) -> Vec<Located<'a>> {
+    let mut ended: Vec<Located> = job.processes.iter().copied().filter(has_ended_early).collect();
+    ended.sort_by(|a, b| ended_at(a).total_cmp(&ended_at(b)));
+    ended
+}
+
+/// The ranks whose own end brought the job down, the first of them first. Empty if none has ended, or if
+/// all were killed together.
+pub fn crashed<'a>(job: &Job<'a>) -> Vec<Located<'a>> {
+    let ended = in_order_of_ending(job);
+    let Some(first) = ended.first().copied() else { return ended };
+    let is_early = |at: &Located| ended_at(at) <= ended_at(&first) + AT_ONCE;
+    // A scheduler reaches the nodes of a job one after another, so several ranks that were merely first prove nothing.
+    let is_alone = ended.iter().filter(|at| is_early(at)).count() == 1;
+    let has_survivor = job.processes.iter().any(|at| !is_early(at) && (is_alone || ended_at(at).is_infinite()));
+
+    let those = |test: &dyn Fn(&Located) -> bool| {
+        Some(ended.iter().copied().filter(test).collect::<Vec<_>>()).filter(|found| !found.is_empty())
+    };
+    those(&is_aborting)
+        .or_else(|| those(&|at| is_early(at) && was_killed(at) == Some(false)))
+        .or_else(|| those(&|at| is_early(at) && has_survivor))
+        .unwrap_or_default()
+}

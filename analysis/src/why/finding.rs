@@ -1,0 +1,171 @@
+//! What a diagnosis says: findings, and the calls that they point to.
+
+use std::collections::BTreeSet;
+
+use mpitask_protocol::calls::Function;
+use mpitask_protocol::communicator::Communicator;
+use mpitask_protocol::ids::WorldRank;
+use mpitask_protocol::snapshot::Call;
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+use crate::job::{Located, Place};
+use crate::ranges;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    TagMismatch,
+    CommMismatch,
+    PeerMismatch,
+    Cycle,
+    MissingSend,
+    MissingReceive,
+    CollectiveMismatch,
+    CollectiveMissing,
+    RequestNotStarted,
+    LockHeld,
+    ThreadConflict,
+    RankExited,
+    RankStopped,
+    Straggler,
+    Startup,
+    NoProgress,
+}
+
+pub struct Finding<'a> {
+    pub kind: Kind,
+    pub summary: String,
+    pub advice: String,
+    /// The ranks to look at, ascending.
+    pub ranks: Vec<WorldRank>,
+    pub sites: Vec<Mention<'a>>,
+}
+
+/// A call to look at.
+#[derive(Clone, Copy)]
+pub struct Mention<'a> {
+    pub at: Located<'a>,
+    pub call: &'a Call,
+    /// Such as `returned`, if the rank is not simply waiting in it.
+    pub remark: Option<&'static str>,
+}
+
+impl<'a> Mention<'a> {
+    pub fn new(at: Located<'a>, call: &'a Call) -> Self {
+        Self { at, call, remark: None }
+    }
+
+    pub fn noting(self, remark: &'static str) -> Self {
+        Self { remark: Some(remark), ..self }
+    }
+
+    /// The call that `at` is in, or else the last that it made.
+    pub fn latest(at: Located<'a>) -> Option<Self> {
+        let threads = &at.books().threads;
+        let current = threads.iter().flat_map(|thread| thread.activity.calls()).next().map(|call| Self::new(at, call));
+        let recent = threads.iter().min_by(|a, b| a.seconds.total_cmp(&b.seconds));
+        current.or_else(|| Some(Self::new(at, &recent?.history.last()?.call).noting("its last call")))
+    }
+
+    pub fn communicator(&self) -> Option<&'a Communicator> {
+        self.at.books().communicator(self.call)
+    }
+
+    /// Equal for the same call in the source, on any rank.
+    pub fn key(&self) -> (Function, Place<'a>, Option<&'static str>) {
+        (self.call.function, self.at.place(self.call.site), self.remark)
+    }
+}
+
+/// Groups the mentions of each call in the source, in the order in which they first appear.
+pub fn by_site<'a>(mentions: &[Mention<'a>]) -> Vec<Vec<Mention<'a>>> {
+    let (mut positions, mut groups) = (FxHashMap::default(), Vec::new());
+    for mention in mentions {
+        let position = *positions.entry(mention.key()).or_insert_with(|| {
+            groups.push(Vec::new());
+            groups.len() - 1
+        });
+        groups[position].push(*mention);
+    }
+    groups
+}
+
+/// Such as `rank 3` or `ranks 0-2`, with the forms of a verb that go with either.
+pub struct Subject {
+    text: String,
+    is_one: bool,
+}
+
+impl Subject {
+    pub fn of<'a>(processes: impl IntoIterator<Item = Located<'a>>) -> Self {
+        Self::of_ranks(processes.into_iter().map(|at| at.rank().0))
+    }
+
+    pub fn of_ranks(ranks: impl IntoIterator<Item = u32>) -> Self {
+        let text = ranges::briefly(ranks);
+        Self { is_one: text.starts_with("rank "), text }
+    }
+
+    pub fn does(&self, one: &str, several: &str) -> String {
+        format!("{} {}", self.text, self.pick(one, several))
+    }
+
+    pub fn pick<'w>(&self, one: &'w str, several: &'w str) -> &'w str {
+        if self.is_one { one } else { several }
+    }
+}
+
+impl std::fmt::Display for Subject {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+impl<'a> Finding<'a> {
+    pub fn new(
+        kind: Kind,
+        summary: String,
+        advice: impl Into<String>,
+        culprits: impl IntoIterator<Item = Located<'a>>,
+        sites: impl IntoIterator<Item = Mention<'a>>,
+    ) -> Self {
+        let mut ranks: Vec<WorldRank> = culprits.into_iter().map(|at| at.rank()).collect();
+        ranks.sort_unstable();
+        ranks.dedup();
+        let summary = crate::text::capitalized(&summary);
+        Self { kind, summary, advice: advice.into(), ranks, sites: sites.into_iter().collect() }
+    }
+
+    /// Makes one finding of those that are about the same calls in the source, as in a job where every
+    /// pair of neighbours has the same fault.
+    pub fn merge(findings: Vec<Self>) -> Vec<Self> {
+        let (mut positions, mut merged) = (FxHashMap::default(), Vec::<(Self, usize)>::new());
+        for finding in findings {
+            let places: BTreeSet<_> = finding.sites.iter().map(|site| site.at.place(site.call.site)).collect();
+            match *positions.entry((finding.kind, places)).or_insert(merged.len()) {
+                position if position == merged.len() => merged.push((finding, 0)),
+                position => {
+                    let (first, others) = &mut merged[position];
+                    first.ranks.extend(finding.ranks);
+                    first.sites.extend(finding.sites);
+                    *others += 1;
+                }
+            }
+        }
+        let finish = |(mut finding, others): (Self, usize)| {
+            if others > 0 {
+                finding.ranks.sort_unstable();
+                finding.ranks.dedup();
+                let mut seen = rustc_hash::FxHashSet::default();
+                finding.sites.retain(|site| seen.insert((site.at.position, std::ptr::from_ref(site.call))));
+                finding.summary += &format!(
+                    " The same happens {} more.",
+                    if others == 1 { "once".to_owned() } else { format!("{others} times") }
+                );
+            }
+            finding
+        };
+        merged.into_iter().map(finish).collect()
+    }
+}

@@ -1,0 +1,113 @@
+//! Whether a job is stuck, and who causes it.
+//!
+//! The wait-for graph is reduced under several rules. What stays stuck under MPI's own rules is a certain
+//! deadlock. What stays stuck unless the library buffers a send or ends a collective early is a deadlock
+//! after [`GRACE`], and a certain one after the stall time. What stays stuck only because polls fail, a
+//! rank is stopped or data does not move is a stall.
+
+mod causes;
+mod condition;
+mod crash;
+mod divergence;
+mod finding;
+mod graph;
+mod knots;
+mod outline;
+mod teams;
+mod verdict;
+mod waits;
+
+use serde::Serialize;
+
+use self::causes::ranks;
+pub use self::condition::Condition;
+use self::condition::Standing;
+pub use self::finding::{Finding, Kind, Mention, Subject, by_site};
+pub use self::outline::Group;
+use self::verdict::{Judge, Judgement};
+use self::waits::{Model, Wait};
+use crate::job::Job;
+
+/// A shorter wait is part of any job's progress.
+pub const PATIENCE: f64 = 0.3;
+/// A library that is going to buffer a send or end a collective early has done so by then, even on a
+/// crowded CPU.
+pub const GRACE: f64 = 1.0;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Progressing,
+    Waiting,
+    Stalled,
+    Deadlock,
+    Unknown,
+}
+
+#[derive(Clone, Copy)]
+pub struct Circumstances {
+    /// In seconds.
+    pub stall: f64,
+    /// Some node of the job did not answer.
+    pub is_partial: bool,
+}
+
+pub struct Diagnosis<'a> {
+    pub verdict: Verdict,
+    /// Nothing can free the ranks.
+    pub certain: bool,
+    /// Why a deadlock is not certain, or what is missing for a verdict.
+    pub reservation: Option<String>,
+    /// For how long it has been so, at least.
+    pub seconds: f64,
+    /// Causes first.
+    pub findings: Vec<Finding<'a>>,
+    /// The culprits and the ranks that wait.
+    pub groups: Vec<Group<'a>>,
+    /// A rank has ended without `MPI_Finalize`, by itself.
+    pub has_crashed: bool,
+    /// How the job was killed, if it was. The verdict is then about the moment before.
+    pub killed: Option<String>,
+    /// It will be a deadlock if nothing has moved after [`GRACE`].
+    pub is_unsettled: bool,
+}
+
+impl Verdict {
+    pub fn is_hang(self) -> bool {
+        matches!(self, Self::Stalled | Self::Deadlock)
+    }
+}
+
+/// `job` must have been asked for everything but definitions, and compared with a second look.
+pub fn diagnose<'a>(job: &'a Job<'a>, circumstances: Circumstances) -> Diagnosis<'a> {
+    let crashed = crash::crashed(job);
+    let mut has_crashed = vec![false; job.processes.len()];
+    crashed.iter().for_each(|at| has_crashed[at.position] = true);
+    let standings =
+        job.processes.iter().zip(has_crashed).map(|(at, has_crashed)| Standing::of(at.process, has_crashed));
+    let judge = Judge { model: &Model::new(job, standings.collect()), circumstances };
+
+    let judgement = judge.deadlock().or_else(|| judge.standstill()).unwrap_or_else(|| judge.waiting());
+    let Judgement { verdict, reservation, mut findings, waiters, free } = judgement;
+    if !crashed.is_empty() {
+        findings.retain(|finding| verdict == Verdict::Deadlock && finding.kind != Kind::NoProgress);
+        findings.insert(0, ranks::exited(&crashed));
+    }
+    let mut culprits: Vec<_> = findings.iter().flat_map(|finding| finding.ranks.iter().copied()).collect();
+    culprits.sort_unstable();
+    culprits.dedup();
+    let counts = |wait: &Wait| free.as_ref().is_none_or(|free| !free[wait.vertex.index()]);
+    let waited = waiters.iter().map(|at| judge.model.standings[at.position].seconds);
+    let first_to_end = crash::in_order_of_ending(job).first().copied().filter(|_| crashed.is_empty());
+    Diagnosis {
+        verdict,
+        certain: verdict == Verdict::Deadlock && reservation.is_none(),
+        reservation,
+        seconds: waited.reduce(if verdict.is_hang() { f64::min } else { f64::max }).unwrap_or(0.0),
+        findings,
+        groups: outline::outline(judge.model, &waiters, &culprits, counts),
+        has_crashed: !crashed.is_empty(),
+        killed: first_to_end.map(|at| format!("rank {} {} first", at.rank(), ranks::manner_of_death(at))),
+        is_unsettled: verdict != Verdict::Deadlock && judge.stuck_after(0.0, false).stuck().next().is_some(),
+    }
+}

@@ -1,0 +1,75 @@
+//! The wait-for graph, folded until it can be drawn: ranks that wait in the same call are one group.
+
+use mpitask_protocol::ids::WorldRank;
+use rustc_hash::FxHashMap;
+
+use super::condition::Condition;
+use super::finding::Mention;
+use super::waits::{Model, Wait};
+use crate::job::Located;
+
+/// Up to this many culprits are each a group.
+const MOST_SINGLED_OUT: usize = 12;
+/// One bit each. The last stands for the ranks that nothing is known of, the one before for all the rest.
+const GROUPS: usize = 63;
+
+pub struct Group<'a> {
+    pub members: Vec<Located<'a>>,
+    pub condition: Condition,
+    /// Where they are. `None` for the group that takes in what did not fit.
+    pub call: Option<Mention<'a>>,
+    pub is_cause: bool,
+    /// The positions of the groups that some member waits for.
+    pub waits_for: Vec<usize>,
+    pub waits_for_unknown: bool,
+}
+
+/// The groups of `waiters`, of `culprits`, and of the finished ranks that hold others up.
+pub fn outline<'m, 'a: 'm>(
+    model: &'m Model<'a>,
+    waiters: &[Located<'a>],
+    culprits: &[WorldRank],
+    counts: impl Fn(&Wait) -> bool,
+) -> Vec<Group<'a>> {
+    let causes = culprits.iter().filter_map(|rank| model.job.process(*rank)).map(|at| (at, true));
+    let (mut groups, mut positions) = (Vec::<Group>::new(), FxHashMap::default());
+    let mut group_of = vec![None; model.job.processes.len()];
+    for (at, is_cause) in causes.chain(waiters.iter().map(|at| (*at, false))) {
+        if group_of[at.position].is_some() {
+            continue;
+        }
+        let (call, condition) = (Mention::latest(at), model.condition(at.position));
+        let alone = (is_cause && culprits.len() <= MOST_SINGLED_OUT).then_some(at.position);
+        let key = (alone, is_cause, condition, call.map(|call| call.key()));
+        let position = *positions.entry(key).or_insert(groups.len().min(GROUPS - 1));
+        if position == groups.len() {
+            let call = call.filter(|_| position < GROUPS - 1);
+            groups.push(Group {
+                members: Vec::new(),
+                condition,
+                call,
+                is_cause,
+                waits_for: Vec::new(),
+                waits_for_unknown: false,
+            });
+        }
+        groups[position].members.push(at);
+        group_of[at.position] = Some(position);
+    }
+    let bits = model.graph.spread(|position| group_of[position].map_or(0, |group| 1 << group), 1 << GROUPS);
+    for (position, group) in groups.iter_mut().enumerate() {
+        let waits = group.members.iter().flat_map(|at| model.waits(at.position)).filter(|wait| counts(wait));
+        // A wildcard or a collective stands for the waiter too.
+        let others = |wait: &Wait| {
+            if model.graph.process_of(wait.blame).is_some() {
+                u64::MAX
+            } else {
+                !(u64::from(group.members.len() == 1) << position)
+            }
+        };
+        let awaited = waits.fold(0, |union, wait| union | bits[wait.blame.index()] & others(wait));
+        group.waits_for = (0..GROUPS).filter(|other| awaited >> other & 1 == 1).collect();
+        group.waits_for_unknown = awaited >> GROUPS == 1;
+    }
+    groups
+}

@@ -1,0 +1,242 @@
+//! Reduces the graph under each verdict's rules.
+
+use mpitask_protocol::calls::Kind as CallKind;
+
+use super::causes::{self, ranks};
+use super::condition::{Condition, Doubt, Standing, is_inside};
+use super::finding::{Finding, Kind, Subject};
+use super::graph::{Hold, Vertex};
+use super::knots::Standstill;
+use super::waits::{Model, Need};
+use super::{Circumstances, GRACE, PATIENCE, Verdict};
+use crate::job::Located;
+use crate::ranges;
+use crate::text::duration;
+
+/// A verdict, before the graph is folded.
+pub struct Judgement<'a> {
+    pub verdict: Verdict,
+    pub reservation: Option<String>,
+    pub findings: Vec<Finding<'a>>,
+    pub waiters: Vec<Located<'a>>,
+    /// If given, only the waits that are not free in it count.
+    pub free: Option<Vec<bool>>,
+}
+
+impl<'a> Judgement<'a> {
+    fn new(verdict: Verdict, findings: Vec<Finding<'a>>, waiters: Vec<Located<'a>>) -> Self {
+        Self { verdict, reservation: None, findings, waiters, free: None }
+    }
+}
+
+pub struct Judge<'m, 'a> {
+    pub model: &'m Model<'a>,
+    pub circumstances: Circumstances,
+}
+
+impl<'m, 'a> Judge<'m, 'a> {
+    /// Who is stuck for good, if libraries make no use of their freedom after `seconds`.
+    pub fn stuck_after(&self, seconds: f64, heed_doubts: bool) -> Standstill<'m, 'a> {
+        let is_active = |position: usize| {
+            let Standing { condition, doubt, .. } = self.model.standings[position];
+            let is_idle = || self.model.waits(position).is_empty();
+            let is_polling = || {
+                let mut calls =
+                    self.model.job.processes[position].books().threads.iter().flat_map(|it| it.activity.calls());
+                calls.any(|call| call.function.spec().polls())
+            };
+            condition.is_active()
+                || condition == Condition::Polling
+                || condition == Condition::Stopped && (is_idle() || is_polling())
+                || heed_doubts && doubt.is_some()
+        };
+        let holds = |hold| match hold {
+            Hold::Firm => true,
+            Hold::Soft(quiet) => f64::from(quiet) >= seconds,
+            Hold::Underway => false,
+        };
+        Standstill { model: self.model, free: self.model.graph.reduce(is_active, holds) }
+    }
+
+    pub fn deadlock(&self) -> Option<Judgement<'a>> {
+        let standstill = self.stuck_after(GRACE, false);
+        let waiters: Vec<Located> = standstill.stuck().collect();
+        waiters.first()?;
+        let findings = causes::findings(&standstill);
+        let reservation = self.reservation(&standstill);
+        Some(Judgement { verdict: Verdict::Deadlock, reservation, findings, waiters, free: Some(standstill.free) })
+    }
+
+    /// Why a deadlock is not certain.
+    fn reservation(&self, standstill: &Standstill) -> Option<String> {
+        let stall = self.circumstances.stall.max(GRACE);
+        let is_stuck = |heed_doubts| self.stuck_after(stall, heed_doubts).stuck().next().is_some();
+        if self.circumstances.is_partial {
+            return Some("a node did not answer".to_owned());
+        } else if is_stuck(true) {
+            return None;
+        }
+        let involved = || self.model.job.processes.iter().filter(|at| !standstill.is_free(**at));
+        let doubt_of = |at: &Located| self.model.standings[at.position].doubt;
+        let Some(doubt) = involved().find_map(doubt_of) else {
+            let is_sending = standstill.stuck().any(|at| standstill.waits(at).any(|wait| wait.need == Need::Receive));
+            let freedom = if is_sending { "buffer a send" } else { "let a rank out of its call early" };
+            return Some(format!(
+                "the library may still {freedom}; that is ruled out after {} without a move",
+                duration(stall)
+            ));
+        };
+        let subject = Subject::of(involved().filter(|at| doubt_of(at) == Some(doubt)).copied());
+        Some(match doubt {
+            Doubt::SleepingThread => {
+                format!("{} a sleeping thread that could still call MPI", subject.does("has", "have"))
+            }
+            Doubt::ComputingThread => format!("{} a thread that still computes", subject.does("has", "have")),
+            Doubt::Incomplete => format!("the record of {subject} is incomplete"),
+            Doubt::Stopped => format!("{} stopped, and a debugger may change what happens", subject.does("is", "are")),
+        })
+    }
+
+    /// The ranks that have waited for a while.
+    fn waiters(&self) -> impl Iterator<Item = Located<'a>> {
+        self.model.job.processes.iter().copied().filter(|at| {
+            let Standing { condition, seconds, .. } = self.model.standings[at.position];
+            condition != Condition::Stopped && seconds >= PATIENCE && !self.model.waits(at.position).is_empty()
+        })
+    }
+
+    /// Ranks that no active rank can help, though nothing proves that they will wait for ever.
+    pub fn standstill(&self) -> Option<Judgement<'a>> {
+        let (model, processes) = (self.model, &self.model.job.processes);
+        let free = model.graph.reduce(|position| model.condition(position).is_active(), |_| true);
+        let standstill = Standstill { model, free };
+        let is_held = |at: &Located| {
+            (standstill.is_finished(*at) || !standstill.is_free(*at)) && standstill.waits(*at).next().is_some()
+        };
+        let waiters: Vec<Located> = self.waiters().filter(is_held).collect();
+        let stopped: Vec<Located> = model.those(Condition::Stopped).map(|position| processes[position]).collect();
+        if waiters.is_empty() && stopped.is_empty() {
+            return None;
+        }
+        let findings = if !stopped.is_empty() {
+            let are_all = stopped.len() + model.those(Condition::Finished).count() == processes.len();
+            vec![ranks::stopped(&stopped, are_all && waiters.is_empty() && model.job.missing_ranks().is_empty())]
+        } else if standstill.stuck().next().is_some() {
+            causes::findings(&standstill)
+        } else {
+            let mut findings = ranks::stuck_in_finalize(model.job, &waiters);
+            causes::add_earlier_mismatch(&standstill, &mut findings);
+            findings
+        };
+        // A poll may be waiting for something that MPI knows nothing of, so it stalls only with the whole job.
+        let polls = waiters.iter().any(|at| model.condition(at.position) == Condition::Polling);
+        let is_busy =
+            |at: &Located| at.process.vitals.motion.as_ref().is_some_and(|motion| !motion.computing.is_empty());
+        let has_hope = waiters.is_empty() || polls && stopped.is_empty() && processes.iter().any(is_busy);
+        let is_still = |standing: &Standing| {
+            standing.condition != Condition::Moving && standing.seconds >= self.circumstances.stall
+        };
+        let is_recorded = |standing: &&Standing| standing.condition != Condition::Unknown;
+        let verdict = if !has_hope && model.standings.iter().filter(is_recorded).all(is_still) {
+            Verdict::Stalled
+        } else if polls && !findings.iter().any(|finding| finding.kind == Kind::NoProgress) || !stopped.is_empty() {
+            Verdict::Waiting
+        } else {
+            return None;
+        };
+        Some(Judgement { free: Some(standstill.free), ..Judgement::new(verdict, findings, waiters) })
+    }
+
+    pub fn waiting(&self) -> Judgement<'a> {
+        let (model, job) = (self.model, self.model.job);
+        let is_starting =
+            |at: &Located| [CallKind::Init, CallKind::SessionInit].iter().any(|kind| is_inside(at.process, *kind));
+        let starting: Vec<Located> = self.waiters().filter(is_starting).collect();
+        if !starting.is_empty() && !job.missing_ranks().is_empty() && !self.circumstances.is_partial {
+            return Judgement::new(Verdict::Waiting, vec![ranks::startup(job, &starting)], starting);
+        }
+        let reached = self.awaited();
+        let seconds = |at: &Located| model.standings[at.position].seconds;
+        let awaited = |condition| {
+            model
+                .those(condition)
+                .filter(|position| reached[*position])
+                .map(|position| job.processes[position])
+                .collect::<Vec<_>>()
+        };
+        let mut late = awaited(Condition::Outside);
+        late.retain(|at| seconds(at) >= PATIENCE);
+        late.sort_by(|a, b| seconds(b).total_cmp(&seconds(a)));
+        if let Some(first) = late.first() {
+            let waiters = self.waiting_for(&late);
+            let finding = ranks::straggler(&waiters, &late, seconds(first));
+            return Judgement::new(Verdict::Waiting, vec![finding], waiters);
+        }
+        let is_blind = model.those(Condition::Unknown).count() == job.processes.len();
+        if !is_blind && !reached[model.graph.unknown().index()] && awaited(Condition::Unknown).is_empty() {
+            return Judgement::new(Verdict::Progressing, Vec::new(), Vec::new());
+        }
+        let unknown: Vec<u32> = job
+            .missing_ranks()
+            .into_iter()
+            .flatten()
+            .take(1 << 24)
+            .chain(model.those(Condition::Unknown).map(|it| job.processes[it].rank().0))
+            .collect();
+        let reservation = if unknown.is_empty() {
+            "ranks wait for a process outside their world, or on a communicator that was not recorded".to_owned()
+        } else {
+            format!("too little is known of {}", ranges::briefly(unknown))
+        };
+        Judgement {
+            reservation: Some(reservation),
+            ..Judgement::new(Verdict::Unknown, Vec::new(), self.waiters().collect())
+        }
+    }
+
+    /// What `vertex` waits for.
+    fn blames(&self, vertex: Vertex) -> Vec<Vertex> {
+        match self.model.graph.process_of(vertex) {
+            Some(position) => self.model.waits(position).iter().map(|wait| wait.blame).collect(),
+            None => self.model.graph.inputs(vertex).collect(),
+        }
+    }
+
+    /// For each vertex, whether a rank has been waiting for it, directly or not.
+    fn awaited(&self) -> Vec<bool> {
+        flood(self.model.graph.len(), self.waiters().map(|at| Vertex::new(at.position)).collect(), |vertex| {
+            self.blames(vertex)
+        })
+    }
+
+    /// The ranks that wait for one of `late`, directly or not.
+    fn waiting_for(&self, late: &[Located]) -> Vec<Located<'a>> {
+        let (length, processes) = (self.model.graph.len(), &self.model.job.processes);
+        let mut edges: Vec<(Vertex, Vertex)> = (0..length)
+            .map(Vertex::new)
+            .flat_map(|from| self.blames(from).into_iter().map(move |to| (to, from)))
+            .collect();
+        edges.sort_unstable();
+        let waiting = |vertex: Vertex| {
+            let first = edges.partition_point(|(to, _)| *to < vertex);
+            edges[first..].iter().take_while(|(to, _)| *to == vertex).map(|(_, from)| *from).collect()
+        };
+        let reached = flood(length, late.iter().map(|at| Vertex::new(at.position)).collect(), waiting);
+        processes
+            .iter()
+            .copied()
+            .filter(|at| reached[at.position] && !self.model.waits(at.position).is_empty())
+            .collect()
+    }
+}
+
+/// For each of `length` vertices, whether it can be reached from `open`.
+fn flood(length: usize, mut open: Vec<Vertex>, next: impl Fn(Vertex) -> Vec<Vertex>) -> Vec<bool> {
+    let mut reached = vec![false; length];
+    while let Some(vertex) = open.pop() {
+        if !std::mem::replace(&mut reached[vertex.index()], true) {
+            open.extend(next(vertex));
+        }
+    }
+    reached
+}

@@ -1,0 +1,270 @@
+//! What collectives wait for. All members in one collective share its vertices, so the graph stays linear.
+//!
+//! A member firmly needs only those whose data it gets. The library may also make it wait for any other.
+
+use mpitask_protocol::calls::{Flow, Kind, Making};
+use mpitask_protocol::communicator::{Communicator, Members, Topology};
+use mpitask_protocol::ids::{CommId, CommRank, Peer};
+use mpitask_protocol::snapshot::{Call, Request};
+use rustc_hash::FxHashMap;
+
+use super::{Builder, Need};
+use crate::datatype::measures;
+use crate::job::Located;
+use crate::why::divergence::{Difference, difference_at};
+use crate::why::graph::{Hold, Vertex};
+use crate::why::teams::{Seat, is_comm_free};
+
+/// One group of a communicator.
+struct Side {
+    /// Free if any member is.
+    any: Vertex,
+    quiet: f32,
+    /// Every member that was heard from has the communicator in its books.
+    are_all_seated: bool,
+    /// For each count of collectives that a member has, ascending: all members with at most that count.
+    behind: Vec<(u64, Vertex)>,
+}
+
+/// What the members in one collective share.
+#[derive(Clone, Copy)]
+struct Meeting {
+    /// The members that have not entered it: among the peers, and among all.
+    missing_peers: Option<Vertex>,
+    missing: Option<Vertex>,
+    members: Vertex,
+    /// What the library may add to what MPI requires.
+    loose: Vertex,
+    is_mismatched: bool,
+}
+
+#[derive(Default)]
+pub struct Rosters {
+    sides: FxHashMap<(CommId, u64), Side>,
+    /// By communicator, side, number and, for a persistent collective, start.
+    meetings: FxHashMap<(CommId, u64, u64, Option<u32>), Meeting>,
+}
+
+/// The ranks that a neighbourhood collective receives from, and those that it sends to.
+fn neighbors(comm: &Communicator) -> Option<[Vec<CommRank>; 2]> {
+    let both = match comm.topology.as_ref()? {
+        Topology::DistGraph { sources, destinations } => return Some([sources.clone(), destinations.clone()]),
+        Topology::Graph { neighbors, .. } => neighbors.clone(),
+        Topology::Cartesian { dimensions } => {
+            let (mut found, mut stride) = (Vec::new(), 1i64);
+            for dimension in dimensions.iter().rev() {
+                let (size, own) = (i64::from(dimension.size.max(1)), i64::from(dimension.coordinate));
+                for next in [own - 1, own + 1].into_iter().filter(|next| dimension.periodic || (0..size).contains(next))
+                {
+                    let rank = (next.rem_euclid(size) - own).checked_mul(stride)?.checked_add(comm.rank.0.into())?;
+                    found.push(CommRank(rank.try_into().ok()?));
+                }
+                stride = stride.checked_mul(size)?;
+            }
+            found
+        }
+    };
+    Some([both.clone(), both])
+}
+
+fn moves_data(at: Located, call: &Call) -> bool {
+    let size = call.transfer.datatype.and_then(|datatype| measures(at.books(), datatype)).map(|it| it.size);
+    call.transfer.count > Some(0) && size > Some(0)
+}
+
+/// Whether `member` has entered collective `number` of `comm`, or made that `start` of a persistent one.
+/// `None` if it lacks the communicator.
+fn has_entered(member: Located, comm: CommId, number: u64, start: Option<u32>) -> Option<bool> {
+    let books = member.books();
+    let (id, _) = books.communicators.iter().find(|(_, theirs)| theirs.id == comm)?;
+    let is_behind = |start: u32| {
+        let is_it = |request: &&Request| request.call.comm == Some(*id) && request.call.number() == Some(number);
+        books.requests.iter().find(is_it).is_some_and(|request| start.wrapping_sub(request.ordinal) as i32 > 0)
+    };
+    let log = books.collectives.get(id).filter(|log| log.count >= number);
+    Some(
+        log.is_some_and(|log| !log.run_at(number).is_some_and(|run| is_comm_free(&run.call)))
+            && !start.is_some_and(is_behind),
+    )
+}
+
+impl<'a> Builder<'a, '_> {
+    fn side(&mut self, comm: &Communicator, members: &Members) -> &Side {
+        let key = (comm.id, members.signature);
+        if !self.rosters.sides.contains_key(&key) {
+            let side = self.new_side(comm, members);
+            self.rosters.sides.insert(key, side);
+        }
+        &self.rosters.sides[&key]
+    }
+
+    fn new_side(&mut self, comm: &Communicator, members: &Members) -> Side {
+        let seats = self.teams.get(&comm.id).map_or(&[][..], |team| &team.seats);
+        let seated = || seats.iter().filter(|seat| seat.comm.local.signature == members.signature);
+        let mut counts: Vec<(u64, Vertex)> = seated().map(|seat| (seat.count, Vertex::new(seat.at.position))).collect();
+        let mut all: Vec<Vertex> = counts.iter().map(|(_, vertex)| *vertex).collect();
+        let mut are_all_seated = true;
+        if all.len() < members.size as usize {
+            let group = self.job.group(comm, members);
+            let mut others: Vec<Vertex> =
+                group.members().map(|rank| self.vertex_of(rank.and_then(|rank| self.job.process(rank)))).collect();
+            others.retain(|other| all.binary_search(other).is_err());
+            others.dedup();
+            for other in &others {
+                // It may have entered, freed the communicator, and forgotten it.
+                counts.push((0, self.graph.any(Hold::Soft(self.quiet([*other])), [*other])));
+                are_all_seated &= *other == self.graph.unknown();
+            }
+            all.extend(others);
+        }
+        counts.sort_unstable();
+        let mut behind: Vec<(u64, Vertex)> = Vec::new();
+        for equal in counts.chunk_by(|a, b| a.0 == b.0) {
+            let inputs: Vec<Vertex> = equal.iter().chain(behind.last()).map(|(_, vertex)| *vertex).collect();
+            behind.push((equal[0].0, self.graph.all(&inputs)));
+        }
+        Side { quiet: self.quiet(all.iter().copied()), any: self.graph.any(Hold::Firm, all), are_all_seated, behind }
+    }
+
+    /// Any of the processes that can send on `comm`, and whether all of them have it in their books.
+    pub(super) fn any_peer(&mut self, at: Located, comm: &Communicator) -> (Vertex, bool) {
+        if !self.teams.contains_key(&comm.id) {
+            return (Vertex::new(at.position), true);
+        }
+        let side = self.side(comm, comm.peers());
+        (side.any, side.are_all_seated)
+    }
+
+    fn missing(&mut self, comm: &Communicator, members: &Members, number: u64, start: Option<u32>) -> Option<Vertex> {
+        let behind = &self.side(comm, members).behind;
+        let not_entered = behind[..behind.partition_point(|(count, _)| *count < number)].last().map(|(_, all)| *all);
+        let seats = self.teams.get(&comm.id).filter(|_| start.is_some()).map_or(&[][..], |team| &team.seats);
+        let is_late = |seat: &&Seat| {
+            seat.comm.local.signature == members.signature
+                && has_entered(seat.at, comm.id, number, start) == Some(false)
+        };
+        let missing: Vec<Vertex> =
+            seats.iter().filter(is_late).map(|seat| Vertex::new(seat.at.position)).chain(not_entered).collect();
+        (!missing.is_empty()).then(|| self.graph.all(&missing))
+    }
+
+    fn meeting(&mut self, comm: &Communicator, number: u64, start: Option<u32>) -> Meeting {
+        let key = (comm.id, comm.local.signature, number, start);
+        if let Some(known) = self.rosters.meetings.get(&key) {
+            return *known;
+        }
+        let (mut missing, mut members, mut quiet, mut missing_peers) = (Vec::new(), Vec::new(), f32::INFINITY, None);
+        for side in [&comm.local].into_iter().chain(&comm.remote) {
+            missing_peers = self.missing(comm, side, number, start);
+            missing.extend(missing_peers);
+            let side = self.side(comm, side);
+            members.push(side.any);
+            quiet = quiet.min(side.quiet);
+        }
+        // Different operations give a wrong result, but no hang.
+        let diverged = self.teams.get(&comm.id).filter(|team| team.divergence.is_some());
+        let is_mismatched =
+            diverged.and_then(|team| difference_at(&team.seats, number)).is_some_and(|it| it != Difference::Operation);
+        let hold = if missing.is_empty() && !is_mismatched { Hold::Underway } else { Hold::Soft(quiet) };
+        let meeting = Meeting {
+            missing_peers,
+            missing: (!missing.is_empty()).then(|| self.graph.all(&missing)),
+            loose: self.graph.any(hold, members.iter().copied()),
+            members: self.graph.any(Hold::Firm, members),
+            is_mismatched,
+        };
+        *self.rosters.meetings.entry(key).or_insert(meeting)
+    }
+
+    /// Once members have diverged, their numbers no longer say which calls meet.
+    fn is_in_step(&self, comm: &Communicator) -> bool {
+        self.teams.get(&comm.id).is_none_or(|team| team.divergence.is_none())
+    }
+
+    pub(super) fn add_collective(
+        &mut self,
+        at: Located,
+        call: &'a Call,
+        comm: &Communicator,
+        request: Option<&Request>,
+    ) -> Vertex {
+        let spec = call.function.spec();
+        let is_external = matches!(spec.kind, Kind::NewComm(Making::Spawn | Making::Connect));
+        let Some(number) = call.number().filter(|_| self.teams.contains_key(&comm.id) && !is_comm_free(call)) else {
+            return if is_external { self.beyond(call) } else { self.local(call) };
+        };
+        let start = request.filter(|_| spec.persistent).map(|request| request.ordinal);
+        let meeting = self.meeting(comm, number, start);
+        let is_root =
+            call.transfer.peer == Some(if comm.remote.is_some() { Peer::Root } else { Peer::Rank(comm.rank) });
+        let required = match (spec.kind, call.transfer.peer) {
+            _ if !self.is_in_step(comm) => None,
+            (Kind::Collective(Flow::All), _) if call.transfer.count.is_none() => meeting.missing_peers,
+            _ if !moves_data(at, call) => None,
+            (Kind::Collective(Flow::All), _) => meeting.missing_peers,
+            (Kind::Collective(Flow::ToRoot), _) if is_root => meeting.missing_peers,
+            (Kind::Collective(Flow::FromRoot), Some(Peer::Rank(root))) => {
+                let root =
+                    self.job.peer(comm, root).filter(|root| has_entered(*root, comm.id, number, start) == Some(false));
+                root.map(|root| Vertex::new(root.position))
+            }
+            _ => None,
+        };
+        let (need, blame) = match required.or(meeting.missing) {
+            _ if meeting.is_mismatched => (Need::Agreement, meeting.members),
+            Some(missing) => (Need::Members, missing),
+            None if is_external => return self.beyond(call),
+            None => (Need::Progress, meeting.members),
+        };
+        let vertex = required.map_or(meeting.loose, |required| self.graph.all(&[required, meeting.loose]));
+        self.wait(call, need, vertex, blame)
+    }
+
+    pub(super) fn add_neighborhood(
+        &mut self,
+        at: Located,
+        call: &'a Call,
+        comm: &Communicator,
+        request: Option<&Request>,
+    ) -> Vertex {
+        let (Some(number), Some(neighbors), true) = (call.number(), neighbors(comm), self.is_in_step(comm)) else {
+            return self.add_collective(at, call, comm, request);
+        };
+        let start = request.filter(|_| call.function.spec().persistent).map(|request| request.ordinal);
+        let [sources, destinations] = neighbors.map(|ranks| {
+            let members = ranks.into_iter().map(|rank| self.job.peer(comm, rank));
+            members
+                .map(|member| (self.vertex_of(member), member.and_then(|it| has_entered(it, comm.id, number, start))))
+                .collect::<Vec<_>>()
+        });
+        let all = || sources.iter().chain(&destinations);
+        let helpers: Vec<Vertex> = all().map(|(vertex, _)| *vertex).collect();
+        let missing: Vec<Vertex> =
+            all().filter(|(_, entered)| *entered != Some(true)).map(|(vertex, _)| *vertex).collect();
+        if missing.is_empty() {
+            let vertex = self.graph.any(Hold::Underway, helpers);
+            return self.wait(call, Need::Progress, vertex, vertex);
+        }
+        let required = sources.iter().filter(|(_, entered)| *entered == Some(false) && moves_data(at, call));
+        let parts: Vec<Vertex> = required.map(|(vertex, _)| *vertex).chain([self.soft(at, &helpers)]).collect();
+        let (vertex, blame) = (self.graph.all(&parts), self.graph.all(&missing));
+        self.wait(call, Need::Members, vertex, blame)
+    }
+
+    /// A leader in `MPI_Intercomm_create` waits for the other.
+    pub(super) fn add_leader(&mut self, at: Located, call: &'a Call, comm: &Communicator) -> Vertex {
+        let Some(Peer::Rank(rank)) = call.sent_half().peer else { return self.local(call) };
+        let other = self.job.peer(comm, rank);
+        let answers = |theirs: &Call| {
+            theirs.function == call.function
+                && (theirs.sent_half().peer, theirs.sent_half().tag)
+                    == (Some(Peer::Rank(comm.rank)), call.sent_half().tag)
+        };
+        if other.is_some_and(|other| other.books().threads.iter().flat_map(|it| it.activity.calls()).any(answers)) {
+            return self.wait(call, Need::Progress, self.everyone, self.everyone);
+        }
+        let other = self.vertex_of(other);
+        let vertex = self.soft(at, &[other]);
+        self.wait(call, Need::Partner, vertex, other)
+    }
+}

@@ -1,0 +1,123 @@
+//! What sends, receives and probes wait for.
+
+use mpitask_protocol::calls::Kind;
+use mpitask_protocol::communicator::Communicator;
+use mpitask_protocol::ids::{Peer, Tag};
+use mpitask_protocol::snapshot::{Call, Request};
+
+use super::{Builder, Need};
+use crate::job::Located;
+use crate::matching::Fate;
+use crate::why::graph::{Hold, Vertex};
+
+fn is_mode(call: &Call, modes: [&str; 2]) -> bool {
+    modes.iter().any(|mode| call.function.short_name().starts_with(mode))
+}
+
+fn is_buffered(call: &Call) -> bool {
+    is_mode(call, ["Bsend", "Ibsend"])
+}
+
+/// Libraries refuse such a call; they do not wait in it.
+fn is_invalid(comm: &Communicator, peer: Option<Peer>, tag: Option<Tag>) -> bool {
+    matches!(tag, Some(Tag::Value(..0))) || matches!(peer, Some(Peer::Rank(rank)) if rank.0 >= comm.peers().size)
+}
+
+impl<'a> Builder<'a, '_> {
+    /// A standard send may be buffered once the library has room, which any of the sender's other
+    /// unreceived messages may be taking up.
+    fn buffering(&mut self, at: Located) -> Vertex {
+        if let Some(known) = self.buffering[at.position] {
+            return known;
+        }
+        let messages = self.job.matching.unreceived_from(at);
+        let helpers: Vec<Vertex> = messages.map(|message| Vertex::new(message.destination.at.position)).collect();
+        let vertex = self.soft(at, &helpers);
+        *self.buffering[at.position].insert(vertex)
+    }
+
+    pub(super) fn add_send(&mut self, at: Located, call: &'a Call, comm: &Communicator, fate: Option<Fate>) -> Vertex {
+        let sent = call.sent_half();
+        let Some(Peer::Rank(rank)) = sent.peer.filter(|_| !is_buffered(call) && !is_invalid(comm, sent.peer, sent.tag))
+        else {
+            return self.local(call);
+        };
+        let peer = self.vertex_of(self.job.peer(comm, rank));
+        let vertex = match fate {
+            Some(Fate::Unmatched) if is_mode(call, ["Ssend", "Issend"]) => peer,
+            Some(Fate::Unmatched) => self.buffering(at),
+            Some(Fate::Unsure | Fate::Matched) => self.underway(peer),
+            // The peer has not made the communicator yet, or has freed and forgotten it.
+            None => self.soft(at, &[peer]),
+        };
+        self.wait(call, if fate == Some(Fate::Matched) { Need::Progress } else { Need::Receive }, vertex, peer)
+    }
+
+    pub(super) fn add_receive(
+        &mut self,
+        at: Located,
+        call: &'a Call,
+        comm: &Communicator,
+        fate: Option<Fate>,
+    ) -> Vertex {
+        let (senders, are_all_known) = match call.transfer.peer {
+            peer if is_invalid(comm, peer, call.transfer.tag) => return self.local(call),
+            Some(Peer::Rank(rank)) => (self.vertex_of(self.job.peer(comm, rank)), fate.is_some()),
+            Some(Peer::Any) => self.any_peer(at, comm),
+            _ => return self.local(call),
+        };
+        let vertex = match fate {
+            Some(Fate::Unsure | Fate::Matched) => self.underway(senders),
+            _ if are_all_known => senders,
+            // A sender that has freed the communicator may have forgotten a message that is on its way.
+            _ => self.graph.any(Hold::Soft(self.quiet([Vertex::new(at.position), senders])), [senders]),
+        };
+        self.wait(call, if fate == Some(Fate::Matched) { Need::Progress } else { Need::Message }, vertex, senders)
+    }
+
+    pub(super) fn add_probe(&mut self, at: Located, call: &'a Call, comm: &Communicator) -> Vertex {
+        let source = if let Some(Peer::Rank(rank)) = call.transfer.peer { self.job.peer(comm, rank) } else { Some(at) };
+        let is_known = source.is_some_and(|it| it.books().communicators.values().any(|theirs| theirs.id == comm.id));
+        self.add_receive(at, call, comm, is_known.then(|| self.job.matching.of_probe(at, comm, &call.transfer)))
+    }
+
+    /// Detaching or flushing the buffer waits for the buffered messages.
+    pub(super) fn add_buffered(&mut self, at: Located, call: &'a Call) -> Vertex {
+        let messages = self.job.matching.unreceived_from(at);
+        let mut buffered =
+            messages.filter(|it| it.certain).filter_map(|it| Some((it.sent_by.as_ref()?, it.destination)));
+        let Some((send, destination)) = buffered.find(|(send, _)| is_buffered(send)) else {
+            return self.local(call);
+        };
+        let vertex = self.buffering(at);
+        self.wait(send, Need::Receive, vertex, Vertex::new(destination.at.position))
+    }
+
+    /// The two sides of a partitioned transfer meet once, and then count their starts.
+    pub(super) fn add_partitioned(
+        &mut self,
+        at: Located,
+        call: &'a Call,
+        comm: &Communicator,
+        own: &Request,
+    ) -> Vertex {
+        let Some(Peer::Rank(rank)) = call.transfer.peer else { return self.local(call) };
+        let (other_kind, need) = match call.function.spec().kind {
+            Kind::PartitionedSend => (Kind::PartitionedRecv, Need::Receive),
+            _ => (Kind::PartitionedSend, Need::Message),
+        };
+        let peer = self.job.peer(comm, rank);
+        let has_started = peer.map(|peer| peer.books()).is_some_and(|books| {
+            books.requests.iter().any(|Request { call: theirs, ordinal, .. }| {
+                theirs.function.spec().kind == other_kind
+                    && (theirs.transfer.peer, theirs.transfer.tag) == (Some(Peer::Rank(comm.rank)), call.transfer.tag)
+                    && books.communicator(theirs).is_some_and(|it| it.id == comm.id)
+                    && ordinal.wrapping_sub(own.ordinal) as i32 >= 0
+            })
+        });
+        let peer = self.vertex_of(peer);
+        let (need, vertex) =
+            if has_started { (Need::Progress, self.underway(peer)) } else { (need, self.soft(at, &[peer])) };
+        self.wait(call, need, vertex, peer)
+    }
+}

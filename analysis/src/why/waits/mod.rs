@@ -1,0 +1,241 @@
+//! Turns each rank's current calls into what they wait for, and builds the graph from that.
+
+mod collectives;
+mod messages;
+mod windows;
+
+use std::ops::Range;
+
+use mpitask_protocol::calls::{Flow, Kind, Making, Role};
+use mpitask_protocol::snapshot::{Activity, Call, Detail, Request, RequestState, Thread};
+
+use self::collectives::Rosters;
+use self::windows::Locks;
+pub use self::windows::locks_in_the_way;
+use super::condition::{Condition, Standing};
+use super::graph::{Graph, Hold, Vertex};
+use super::teams::{Teams, teams};
+use crate::job::{Job, Located};
+use crate::matching::Fates;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Need {
+    /// A message, for a receive or a probe.
+    Message,
+    /// A receive, for a send.
+    Receive,
+    /// The members that have not entered its collective.
+    Members,
+    /// Members that have entered another collective.
+    Agreement,
+    Lock,
+    /// The other side's post, complete or `MPI_Intercomm_create`.
+    Partner,
+    /// Nothing that the program has left undone.
+    Progress,
+}
+
+/// One thing that a rank waits for.
+#[derive(Clone, Copy)]
+pub struct Wait<'a> {
+    /// The call that began it: for a request, not its Wait.
+    pub call: &'a Call,
+    pub need: Need,
+    /// Free if the wait can end.
+    pub vertex: Vertex,
+    /// Stands for the ranks that it waits for.
+    pub blame: Vertex,
+}
+
+/// A job, as a wait-for graph.
+pub struct Model<'a> {
+    pub job: &'a Job<'a>,
+    pub standings: Vec<Standing>,
+    pub teams: Teams<'a>,
+    pub graph: Graph,
+    waits: Vec<Wait<'a>>,
+    /// For each process, which of `waits` are its own.
+    spans: Vec<Range<usize>>,
+}
+
+impl<'a> Model<'a> {
+    pub fn new(job: &'a Job<'a>, standings: Vec<Standing>) -> Self {
+        let teams = teams(job);
+        let mut graph = Graph::new(job.processes.len());
+        let absent = (!job.missing_ranks().is_empty()).then(|| graph.unknown());
+        let unfinished = (0..standings.len()).filter(|at| standings[*at].condition != Condition::Finished);
+        let mut builder = Builder {
+            job,
+            standings: &standings,
+            teams: &teams,
+            everyone: graph.any(Hold::Underway, unfinished.map(Vertex::new).chain(absent)),
+            nobody: graph.any(Hold::Firm, []),
+            graph,
+            waits: Vec::new(),
+            underway: vec![None; standings.len() + 1],
+            rosters: Rosters::default(),
+            buffering: vec![None; standings.len()],
+            locks: Locks::new(job),
+        };
+        let spans = job.processes.iter().map(|at| builder.add_process(*at)).collect();
+        let Builder { graph, waits, .. } = builder;
+        Self { job, standings, teams, graph, waits, spans }
+    }
+
+    pub fn condition(&self, position: usize) -> Condition {
+        self.standings[position].condition
+    }
+
+    /// What the process waits for. Calls that have their partner are left out unless all have.
+    pub fn waits(&self, position: usize) -> &[Wait<'a>] {
+        &self.waits[self.spans[position].clone()]
+    }
+
+    pub fn those(&self, condition: Condition) -> impl Iterator<Item = usize> {
+        (0..self.standings.len()).filter(move |position| self.condition(*position) == condition)
+    }
+}
+
+struct Builder<'a, 'm> {
+    job: &'a Job<'a>,
+    standings: &'m [Standing],
+    teams: &'m Teams<'a>,
+    graph: Graph,
+    waits: Vec<Wait<'a>>,
+    /// Underway, with the help of any rank that is not finished.
+    everyone: Vertex,
+    nobody: Vertex,
+    /// For each process and for the unknown one: underway with its help.
+    underway: Vec<Option<Vertex>>,
+    rosters: Rosters,
+    /// For each process, the vertex of its sends that the library may buffer.
+    buffering: Vec<Option<Vertex>>,
+    locks: Locks<'a>,
+}
+
+impl<'a> Builder<'a, '_> {
+    fn add_process(&mut self, at: Located<'a>) -> Range<usize> {
+        let (first, condition) = (self.waits.len(), self.standings[at.position].condition);
+        if condition.is_active() || condition == Condition::Crashed {
+            return first..first;
+        }
+        for (position, thread) in at.books().threads.iter().enumerate() {
+            if thread.activity != Activity::Outside {
+                let vertex = self.add_thread(at, position, thread);
+                if condition != Condition::Finished {
+                    self.graph.let_free(at.position, vertex);
+                }
+            }
+        }
+        if self.waits[first..].iter().any(|wait| wait.need != Need::Progress) {
+            self.waits.extract_if(first.., |wait| wait.need == Need::Progress).for_each(drop);
+        }
+        first..self.waits.len()
+    }
+
+    fn add_thread(&mut self, at: Located<'a>, position: usize, thread: &'a Thread) -> Vertex {
+        let (books, matching) = (at.books(), &self.job.matching);
+        let mut parts = Vec::new();
+        for call in thread.activity.calls().filter(|call| !call.function.spec().takes_requests()) {
+            // A call that makes a request returns at once.
+            let returns = call.function.spec().has(Role::Request);
+            parts.push(if returns {
+                self.local(call)
+            } else {
+                self.add(at, call, None, matching.of_thread(at, position))
+            });
+        }
+        for position in thread.requests.iter().map(|position| *position as usize) {
+            match books.requests.get(position) {
+                Some(request @ Request { state: RequestState::Active, call, .. }) => {
+                    parts.push(self.add(at, call, Some(request), matching.of_request(at, position)));
+                }
+                Some(Request { state: RequestState::Cancelling, call, .. }) => parts.push(self.local(call)),
+                _ => {}
+            }
+        }
+        let Some(call) = thread.activity.calls().next() else { return self.everyone };
+        let needs_all = match &thread.activity {
+            Activity::Polling { polls, more: false, .. } => polls.len() == 1 && call.function.name().ends_with("all"),
+            Activity::Polling { .. } => false,
+            _ => !call.function.spec().waits_for_any(),
+        };
+        let has_more = matches!(thread.activity, Activity::Polling { more: true, .. });
+        if parts.is_empty() || has_more || call.detail == Some(Detail::MayReturn) {
+            parts.push(self.local(call));
+        }
+        if needs_all { self.graph.all(&parts) } else { self.graph.any(Hold::Firm, parts) }
+    }
+
+    fn add(&mut self, at: Located<'a>, call: &'a Call, request: Option<&Request>, fates: Fates) -> Vertex {
+        let spec = call.function.spec();
+        let Some(comm) = at.books().communicator(call) else {
+            return match spec.kind {
+                _ if call.comm.is_some() => self.beyond(call),
+                Kind::Init | Kind::SessionInit | Kind::Finalize | Kind::SessionFinalize => {
+                    self.wait(call, Need::Progress, self.everyone, self.everyone)
+                }
+                Kind::NewComm(Making::Connect) => self.beyond(call),
+                _ if spec.name.starts_with("MPI_Buffer_") => self.add_buffered(at, call),
+                _ => self.local(call),
+            };
+        };
+        match spec.kind {
+            Kind::Send => self.add_send(at, call, comm, fates.send),
+            Kind::Recv => self.add_receive(at, call, comm, fates.receive),
+            Kind::Sendrecv => {
+                let halves =
+                    [self.add_send(at, call, comm, fates.send), self.add_receive(at, call, comm, fates.receive)];
+                self.graph.all(&halves)
+            }
+            Kind::Probe => self.add_probe(at, call, comm),
+            Kind::Mrecv => self.add_receive(at, call, comm, Some(crate::matching::Fate::Matched)),
+            Kind::PartitionedSend | Kind::PartitionedRecv if let Some(request) = request => {
+                self.add_partitioned(at, call, comm, request)
+            }
+            Kind::NewComm(Making::Bridge) if call.second.is_some() => self.add_leader(at, call, comm),
+            Kind::Collective(Flow::Neighbors) => self.add_neighborhood(at, call, comm, request),
+            _ if spec.is_collective() => self.add_collective(at, call, comm, request),
+            _ if spec.has(Role::Win) => self.add_one_sided(at, call, comm),
+            _ => self.local(call),
+        }
+    }
+
+    fn wait(&mut self, call: &'a Call, need: Need, vertex: Vertex, blame: Vertex) -> Vertex {
+        self.waits.push(Wait { call, need, vertex, blame });
+        vertex
+    }
+
+    /// A call that waits for no rank in particular.
+    fn local(&mut self, call: &'a Call) -> Vertex {
+        self.wait(call, Need::Progress, self.everyone, self.nobody)
+    }
+
+    /// A call that waits for what the books do not show.
+    fn beyond(&mut self, call: &'a Call) -> Vertex {
+        self.wait(call, Need::Partner, self.graph.unknown(), self.graph.unknown())
+    }
+
+    fn vertex_of(&self, process: Option<Located>) -> Vertex {
+        process.map_or(self.graph.unknown(), |at| Vertex::new(at.position))
+    }
+
+    fn underway(&mut self, helper: Vertex) -> Vertex {
+        match self.underway.get_mut(helper.index()) {
+            Some(known) => *known.get_or_insert_with(|| self.graph.any(Hold::Underway, [helper])),
+            None => self.graph.any(Hold::Underway, [helper]),
+        }
+    }
+
+    /// For how long none of these processes has moved.
+    fn quiet(&self, processes: impl IntoIterator<Item = Vertex>) -> f32 {
+        let known = processes.into_iter().filter_map(|vertex| self.standings.get(vertex.index()));
+        known.map(Standing::quiet).fold(f32::INFINITY, f32::min)
+    }
+
+    /// A wait of `at`'s that the library may end by itself, or with the help of any of these processes.
+    fn soft(&mut self, at: Located, helpers: &[Vertex]) -> Vertex {
+        let quiet = self.quiet(helpers.iter().copied().chain([Vertex::new(at.position)]));
+        self.graph.any(Hold::Soft(quiet), helpers.iter().copied())
+    }
+}

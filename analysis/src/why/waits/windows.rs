@@ -1,0 +1,144 @@
+//! What one-sided calls wait for. Libraries differ in which call of an epoch waits, and a lock call may
+//! return before the lock is granted, so none of these waits is firm.
+
+use mpitask_protocol::calls::{EpochStep, Kind};
+use mpitask_protocol::communicator::Communicator;
+use mpitask_protocol::group::Group;
+use mpitask_protocol::ids::{CommId, CommRank, Peer};
+use mpitask_protocol::snapshot::{Call, Detail, Epoch};
+use rustc_hash::FxHashMap;
+
+use super::{Builder, Need};
+use crate::job::{Job, Located};
+use crate::why::graph::{Hold, Vertex};
+
+/// A lock on a window: its target (`None` for all) and whether it is exclusive.
+type Claim = (CommId, Option<CommRank>, bool);
+
+pub struct Locks<'a> {
+    held: FxHashMap<CommId, Vec<(Located<'a>, &'a Epoch)>>,
+    /// The holders that are in the way of each claim, and for how long they have been quiet.
+    in_the_way: FxHashMap<Claim, Option<(Vertex, f32)>>,
+}
+
+fn is_step(epoch: &Epoch, step: EpochStep) -> bool {
+    epoch.call.function.spec().kind == Kind::Epoch(step)
+}
+
+fn target_of(call: &Call) -> Option<CommRank> {
+    if let Some(Peer::Rank(rank)) = call.transfer.peer { Some(rank) } else { None }
+}
+
+fn overlap(a: Option<CommRank>, b: Option<CommRank>) -> bool {
+    a.zip(b).is_none_or(|(a, b)| a == b)
+}
+
+/// The epochs of one kind that a process has open on a window.
+fn epochs<'a>(at: Located<'a>, window: CommId, step: EpochStep) -> impl Iterator<Item = &'a Epoch> {
+    let is_on_it = move |epoch: &Epoch| at.books().communicator(&epoch.call).is_some_and(|its| its.id == window);
+    at.books().epochs.iter().filter(move |epoch| is_step(epoch, step) && is_on_it(epoch))
+}
+
+/// The calls on a window that a process is in.
+fn calls<'a>(at: Located<'a>, window: CommId) -> impl Iterator<Item = &'a Call> {
+    let is_on_it = move |call: &&Call| at.books().communicator(call).is_some_and(|its| its.id == window);
+    at.books().threads.iter().flat_map(|thread| thread.activity.calls()).filter(is_on_it)
+}
+
+/// The locks of `holder`'s that `call` on `window` may have to wait for.
+pub fn locks_in_the_way<'a>(
+    holder: Located<'a>,
+    window: CommId,
+    call: &Call,
+) -> impl Iterator<Item = &'a Epoch> + use<'a> {
+    let target = target_of(call);
+    epochs(holder, window, EpochStep::Lock).filter(move |epoch| overlap(epoch.target(), target))
+}
+
+impl<'a> Locks<'a> {
+    pub fn new(job: &Job<'a>) -> Self {
+        let mut held: FxHashMap<_, Vec<_>> = FxHashMap::default();
+        for at in &job.processes {
+            for epoch in at.books().epochs.iter().filter(|epoch| is_step(epoch, EpochStep::Lock)) {
+                let Some(window) = at.books().communicator(&epoch.call) else { continue };
+                // One that is in a call to the same target may itself be waiting for the lock.
+                let contends =
+                    |call: &Call| !call.function.spec().is_collective() && overlap(target_of(call), epoch.target());
+                if !calls(*at, window.id).any(contends) {
+                    held.entry(window.id).or_default().push((*at, epoch));
+                }
+            }
+        }
+        Self { held, in_the_way: FxHashMap::default() }
+    }
+}
+
+impl<'a> Builder<'a, '_> {
+    fn holders(&mut self, claim @ (window, target, exclusive): Claim) -> Option<(Vertex, f32)> {
+        if let Some(known) = self.locks.in_the_way.get(&claim) {
+            return *known;
+        }
+        let held = self.locks.held.get(&window).into_iter().flatten();
+        let conflicting =
+            held.filter(|(_, epoch)| (exclusive || epoch.is_exclusive()) && overlap(epoch.target(), target));
+        let holders: Vec<Vertex> = conflicting.map(|(at, _)| Vertex::new(at.position)).collect();
+        let quiet = self.quiet(holders.iter().copied());
+        let found = (!holders.is_empty()).then(|| (self.graph.any(Hold::Firm, holders), quiet));
+        *self.locks.in_the_way.entry(claim).or_insert(found)
+    }
+
+    pub(super) fn add_one_sided(&mut self, at: Located<'a>, call: &'a Call, window: &Communicator) -> Vertex {
+        let (kind, target) = (call.function.spec().kind, target_of(call));
+        let helper = match target {
+            Some(target) => self.vertex_of(self.job.peer(window, target)),
+            None => self.any_peer(at, window).0,
+        };
+        let own_lock = locks_in_the_way(at, window.id, call).next().map(|epoch| epoch.is_exclusive());
+        let locking = (kind == Kind::Epoch(EpochStep::Lock)).then_some(call.detail == Some(Detail::ExclusiveLock));
+        if let Some((holders, quiet)) =
+            locking.or(own_lock).and_then(|exclusive| self.holders((window.id, target, exclusive)))
+        {
+            let quiet = quiet.min(self.quiet([Vertex::new(at.position), helper]));
+            let vertex = self.graph.any(Hold::Soft(quiet), [holders, helper]);
+            return self.wait(call, Need::Lock, vertex, holders);
+        }
+        let late = match kind {
+            // Its group is recorded only once the library has accepted it.
+            Kind::Epoch(EpochStep::Start) => Some(vec![helper]),
+            Kind::Epoch(EpochStep::Wait) => self.unfinished_origins(window),
+            _ if epochs(at, window.id, EpochStep::Start).next().is_some() => {
+                let has_posted = |partner: &Located| epochs(*partner, window.id, EpochStep::Post).next().is_some();
+                let unposted =
+                    self.partners(window.accessing.as_ref()).filter(|it| !it.as_ref().is_some_and(has_posted));
+                Some(unposted.map(|partner| self.vertex_of(partner)).collect())
+            }
+            _ => None,
+        };
+        let Some(late) = late.filter(|late| !late.is_empty()) else {
+            let vertex = self.underway(helper);
+            return self.wait(call, Need::Progress, vertex, helper);
+        };
+        let vertex = self.soft(at, &late);
+        self.wait(call, Need::Partner, vertex, vertex)
+    }
+
+    fn partners(&self, group: Option<&Group>) -> impl Iterator<Item = Option<Located<'a>>> {
+        group.into_iter().flat_map(Group::members).map(|rank| self.job.process(rank?))
+    }
+
+    /// Those that `MPI_Win_wait` may be waiting for. `None` while one of them is completing its epoch.
+    fn unfinished_origins(&self, window: &Communicator) -> Option<Vec<Vertex>> {
+        let mut origins: Vec<_> = self.partners(window.exposed_to.as_ref()).collect();
+        let is_completing = |call: &Call| call.function.spec().kind == Kind::Epoch(EpochStep::Complete);
+        if origins.iter().flatten().any(|origin| calls(*origin, window.id).any(is_completing)) {
+            return None;
+        }
+        let is_open = |origin: &Option<Located>| {
+            origin.is_some_and(|it| epochs(it, window.id, EpochStep::Start).next().is_some())
+        };
+        if origins.iter().any(is_open) {
+            origins.retain(is_open);
+        }
+        Some(origins.into_iter().map(|origin| self.vertex_of(origin)).collect())
+    }
+}

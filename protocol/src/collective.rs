@@ -1,0 +1,123 @@
+//! What a rank remembers of a communicator's collectives, so that members can be compared.
+
+use serde::{Deserialize, Serialize};
+
+use crate::abi::PredefinedHandle;
+use crate::snapshot::{Call, Detail};
+
+/// The collectives of one communicator, window or file. A persistent one counts when it is made, since
+/// members may start those in any order.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Collectives {
+    /// How many this process has entered.
+    pub count: u64,
+    /// The first few and the last few, oldest first. There may be a gap between the two.
+    pub runs: Vec<CollectiveRun>,
+}
+
+/// Consecutive collectives that were made at one site with the same arguments.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CollectiveRun {
+    /// The first of them.
+    pub call: Call,
+    pub length: u64,
+    /// A hash of what members must agree on: function, root, operation and size.
+    pub signature: u64,
+    /// The [`digest`] of all collectives before these.
+    pub earlier: u64,
+}
+
+/// Adds the collectives `numbers`, which all have `signature`, to the digest of those before. Each is
+/// weighted by its number, so the result depends on their order but not on how they fall into runs.
+#[inline(always)]
+pub fn digest(earlier: u64, signature: u64, numbers: std::ops::Range<u64>) -> u64 {
+    let weight = numbers.end.wrapping_mul(numbers.end).wrapping_sub(numbers.start.wrapping_mul(numbers.start));
+    earlier.wrapping_add(signature.wrapping_mul(weight))
+}
+
+impl CollectiveRun {
+    pub fn numbers(&self) -> std::ops::Range<u64> {
+        let first = self.call.number().unwrap_or(0);
+        first..first.saturating_add(self.length)
+    }
+
+    pub fn digest_before(&self, number: u64) -> u64 {
+        digest(self.earlier, self.signature, self.numbers().start..number)
+    }
+}
+
+impl Collectives {
+    /// The run that holds collective `number`, if it is remembered.
+    pub fn run_at(&self, number: u64) -> Option<&CollectiveRun> {
+        self.runs.iter().find(|run| run.numbers().contains(&number))
+    }
+
+    /// The last `most` of them, oldest first.
+    pub fn recent(&self, most: usize) -> Vec<Call> {
+        let call = |number| {
+            let call = self.run_at(number)?.call;
+            Some(Call { detail: Some(Detail::Collective { number, op: call.op() }), ..call })
+        };
+        let mut recent: Vec<Call> = (1..=self.count).rev().take(most).map_while(call).collect();
+        recent.reverse();
+        recent
+    }
+}
+
+const OPS: [(&str, PredefinedHandle); 12] = [
+    ("MPI_MAX", PredefinedHandle("ompi_mpi_op_max", 0x5800_0001, 0x23)),
+    ("MPI_MIN", PredefinedHandle("ompi_mpi_op_min", 0x5800_0002, 0x22)),
+    ("MPI_SUM", PredefinedHandle("ompi_mpi_op_sum", 0x5800_0003, 0x21)),
+    ("MPI_PROD", PredefinedHandle("ompi_mpi_op_prod", 0x5800_0004, 0x24)),
+    ("MPI_LAND", PredefinedHandle("ompi_mpi_op_land", 0x5800_0005, 0x30)),
+    ("MPI_BAND", PredefinedHandle("ompi_mpi_op_band", 0x5800_0006, 0x28)),
+    ("MPI_LOR", PredefinedHandle("ompi_mpi_op_lor", 0x5800_0007, 0x31)),
+    ("MPI_BOR", PredefinedHandle("ompi_mpi_op_bor", 0x5800_0008, 0x29)),
+    ("MPI_LXOR", PredefinedHandle("ompi_mpi_op_lxor", 0x5800_0009, 0x32)),
+    ("MPI_BXOR", PredefinedHandle("ompi_mpi_op_bxor", 0x5800_000a, 0x2a)),
+    ("MPI_MINLOC", PredefinedHandle("ompi_mpi_op_minloc", 0x5800_000b, 0x38)),
+    ("MPI_MAXLOC", PredefinedHandle("ompi_mpi_op_maxloc", 0x5800_000c, 0x39)),
+];
+
+/// A predefined reduction operation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Op(u8);
+
+impl Op {
+    pub fn all() -> impl Iterator<Item = Self> {
+        (0..OPS.len() as u8).map(Self)
+    }
+
+    pub fn from_id(id: u8) -> Option<Self> {
+        (usize::from(id) < OPS.len()).then_some(Self(id))
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::all().find(|op| op.name() == name)
+    }
+
+    pub fn id(self) -> u8 {
+        self.0
+    }
+
+    pub fn name(self) -> &'static str {
+        OPS[usize::from(self.0)].0
+    }
+
+    pub fn handle(self) -> PredefinedHandle {
+        OPS[usize::from(self.0)].1
+    }
+}
+
+crate::codec::by_name_or_id!(Op, u8, "reduction operation");
+
+#[cfg(test)]
+mod tests {
+    use super::digest;
+
+    #[test]
+    fn a_digest_sees_order_but_not_runs() {
+        assert_eq!(digest(digest(0, 7, 1..4), 7, 4..9), digest(0, 7, 1..9));
+        assert_ne!(digest(digest(0, 7, 1..2), 9, 2..3), digest(digest(0, 9, 1..2), 7, 2..3));
+    }
+}

@@ -1,0 +1,53 @@
+//! What the operating system knows of a process, and what two looks at it show.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Vitals {
+    /// How long it has been stopped, at least.
+    pub stopped_seconds: f64,
+    /// Set once it has ended.
+    pub ending: Option<Ending>,
+    /// The program's threads, without those that the library started in `MPI_Init`.
+    pub threads: Vec<OsThread>,
+    /// Set by the client, from a second look.
+    pub motion: Option<Motion>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ending {
+    /// Seconds since 1970 when the daemon noticed.
+    pub at: f64,
+    /// `None` if the launcher collected it first.
+    pub status: Option<ExitStatus>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ExitStatus {
+    Code(u8),
+    Signal(u8),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OsThread {
+    pub tid: u32,
+    pub state: ThreadState,
+    pub cpu_seconds: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ThreadState {
+    /// On a CPU, or waiting for one.
+    Running,
+    Sleeping,
+    DiskWait,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Motion {
+    /// It entered or left a call between the looks, so its books may not fit together.
+    pub moved: bool,
+    /// The threads that worked outside MPI meanwhile, even if they polled.
+    pub computing: Vec<u32>,
+}
