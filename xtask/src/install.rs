@@ -52,13 +52,53 @@ fn prefix(name: &str, what: &str, fill: impl FnOnce(&PathBuf) -> Result<()>) -> 
     Ok(prefix)
 }
 
+/// Only a machine without any needs Debian's.
+fn pip() -> Result<Command> {
+    let pip = || {
+        let mut pip = Command::new("python3");
+        pip.args(["-m", "pip"]).env("PIP_BREAK_SYSTEM_PACKAGES", "1").env("DEB_PYTHON_INSTALL_LAYOUT", "deb");
+        pip
+    };
+    if read(pip().arg("--version")).is_err() {
+        require_packages(&["python3-pip"])?;
+    }
+    Ok(pip())
+}
+
 /// The `bin` directory of a prefix that holds these wheels from PyPI.
 pub fn wheels(name: &str, requirements: &[&str]) -> Result<PathBuf> {
-    let prefix = prefix(name, &requirements.join(" "), |prefix| {
-        let mut pip = Command::new("python3");
-        pip.args(["-m", "pip", "install", "--ignore-installed", "--only-binary=:all:", "--prefix"]).arg(prefix);
-        read(pip.args(requirements).env("PIP_BREAK_SYSTEM_PACKAGES", "1").env("DEB_PYTHON_INSTALL_LAYOUT", "deb"))
-            .map(drop)
-    })?;
-    Ok(prefix.join("bin"))
+    let options = ["install", "--ignore-installed", "--only-binary=:all:", "--prefix"];
+    let fill = |prefix: &PathBuf| read(pip()?.args(options).arg(prefix).args(requirements)).map(drop);
+    Ok(prefix(name, &requirements.join(" "), fill)?.join("bin"))
+}
+
+/// Makes `target/mpi/NAME` a folder for `PYTHONPATH`.
+pub fn python_modules(name: &str, requirements: &[&str]) -> Result<()> {
+    let options = ["install", "--only-binary=:all:", "--target"];
+    let fill = |folder: &PathBuf| read(pip()?.args(options).arg(folder).args(requirements)).map(drop);
+    prefix(name, &requirements.join(" "), fill).map(drop)
+}
+
+/// Unpacks a source package from PyPI as `target/mpi/NAME`.
+pub fn python_source(name: &str, requirement: &str) -> Result<()> {
+    let fill = |folder: &PathBuf| {
+        let download = tempfile::tempdir()?;
+        let only_this = format!("--no-binary={}", requirement.split("==").next().unwrap_or(requirement));
+        read(pip()?.args(["download", "--no-deps", &only_this, requirement, "--dest"]).arg(download.path()))?;
+        let archive = fs::read_dir(download.path())?.next().context("pip has saved nothing")??.path();
+        fs::create_dir_all(folder)?;
+        let mut tar = Command::new("tar");
+        read(tar.args(["--strip-components=1", "--no-same-owner", "-xf"]).arg(archive).current_dir(folder)).map(drop)
+    };
+    prefix(name, &format!("the source of {requirement}"), fill).map(drop)
+}
+
+/// The `bin` directory of a prefix that holds this package from conda-forge.
+pub fn conda(name: &str, package: &str) -> Result<PathBuf> {
+    let fill = |prefix: &PathBuf| {
+        let micromamba = which::which("micromamba").context("it comes from conda-forge: put micromamba on the PATH")?;
+        let options = ["create", "--yes", "--override-channels", "--channel=conda-forge", package, "--prefix"];
+        read(Command::new(micromamba).args(options).arg(prefix)).map(drop)
+    };
+    Ok(prefix(name, package, fill)?.join("bin"))
 }

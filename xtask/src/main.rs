@@ -5,6 +5,7 @@ mod bench;
 mod install;
 mod mpi;
 mod shell;
+mod test;
 
 use std::env;
 use std::process::{Command, ExitCode};
@@ -16,11 +17,12 @@ use crate::shell::{cargo, release_binary, root, run};
 
 const USAGE: &str = "\
 usage: cargo xtask COMMAND
-  demo              build mpitask and show a real hang
-  test [FILTER...]  install what is missing, and run the tests
-  lint              check formatting, clippy, scripts and manual pages
-  bench [NAME...]   measure: overhead, table
-  man               write the manual pages again";
+  demo                  build mpitask and show a real hang
+  test [FILTER...]      install what is missing, and test on Open MPI and MPICH
+  test-all [FILTER...]  also test on other MPIs, with real programs, and `cargo install`
+  lint                  check formatting, clippy, scripts and manual pages
+  bench [NAME...]       measure: overhead, table
+  man                   write the manual pages again";
 
 fn main() -> ExitCode {
     dispatch().inspect_err(|error| eprintln!("xtask: {error:#}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
@@ -31,7 +33,8 @@ fn dispatch() -> Result<()> {
     env::set_current_dir(root())?;
     match words.split_first().map(|(command, rest)| (command.as_str(), rest)) {
         Some(("demo", [])) => demo(),
-        Some(("test", filters)) => test(filters),
+        Some(("test", filters)) => test::usual(filters),
+        Some(("test-all", filters)) => test::all(filters),
         Some(("lint", [])) => lint(),
         Some(("bench", names)) => bench::run(names),
         Some(("man", [])) => run(cargo().args(["test", "--test=jobs", "manual"]).env("MPITASK_WRITE_MANUAL", "1")),
@@ -52,24 +55,14 @@ fn demo() -> Result<()> {
     run(demo.arg("demo"))
 }
 
-fn test(filters: &[String]) -> Result<()> {
-    let mpis = Mpi::usual()?;
-    eprintln!("xtask: testing on {}", mpis.iter().map(|mpi| mpi.name).collect::<Vec<_>>().join(", "));
-    let mut test = cargo();
-    test.args(["test", "--locked", "--workspace", "--"]).args(filters).env("MPITASK_TEST_MPIS", Mpi::list(&mpis));
-    if install::is_root() {
-        test.arg("--include-ignored");
-    } else {
-        eprintln!("xtask: without root, the tests marked `ignored` cannot run");
-    }
-    run(&mut test)
-}
-
 fn lint() -> Result<()> {
     install::require_packages(&["shellcheck", "mandoc"])?;
     run(cargo().args(["fmt", "--all", "--check"]))?;
     run(cargo().args(["clippy", "--locked", "--workspace", "--all-targets", "--", "--deny=warnings"]))?;
     run(Command::new("shellcheck").arg(".ci/run"))?;
+    let ruff = install::wheels("ruff", &["ruff==0.17.8"])?.join("ruff");
+    run(Command::new(&ruff).args(["check", "--quiet", "--no-cache", "tests"]))?;
+    run(Command::new(&ruff).args(["format", "--check", "--quiet", "--no-cache", "tests"]))?;
     let pages = std::fs::read_dir("man")?.flatten().map(|entry| entry.path()).filter(|path| path.is_file());
     run(Command::new("mandoc").args(["-T", "lint", "-W", "error"]).args(pages))
 }

@@ -18,19 +18,36 @@ pub struct Mpi {
 }
 
 impl Mpi {
-    /// Says which one each turn of a loop is about, for when it fails.
-    pub fn all() -> impl Iterator<Item = Self> {
+    fn listed() -> Vec<Self> {
         let parse = |entry: &str| match entry.split(',').collect::<Vec<_>>()[..] {
             [name, directory, suffix] => Self { name: name.into(), directory: directory.into(), suffix: suffix.into() },
             _ => panic!("{VARIABLE} has the malformed entry {entry}"),
         };
-        let all: Vec<Self> = env::var(VARIABLE).as_deref().unwrap_or(DEBIAN).split(';').map(parse).collect();
-        all.into_iter().inspect(|mpi| println!("on {}", mpi.name))
+        env::var(VARIABLE).as_deref().unwrap_or(DEBIAN).split(';').map(parse).collect()
+    }
+
+    /// For what may differ between releases. Says which one each turn of a loop is about, for when it fails.
+    pub fn all() -> impl Iterator<Item = Self> {
+        Self::listed().into_iter().inspect(|mpi| println!("on {}", mpi.name))
+    }
+
+    /// One Open MPI and one MPICH, for what differs at most between the two.
+    pub fn both() -> impl Iterator<Item = Self> {
+        Self::all().take(2)
+    }
+
+    /// Debian's Open MPI and MPICH, which have Fortran, for tests marked `ignore`.
+    pub fn debian() -> [Self; 2] {
+        ["openmpi", "mpich"].map(|name| Self {
+            name: name.into(),
+            directory: "/usr/bin".into(),
+            suffix: format!(".{name}"),
+        })
     }
 
     /// For what does not depend on the library. MPICH starts quickest.
     pub fn any() -> Self {
-        Self::all().find(|mpi| !mpi.is_open_mpi()).or(Self::all().next()).unwrap()
+        Self::listed().into_iter().min_by_key(Self::is_open_mpi).unwrap()
     }
 
     pub fn is_open_mpi(&self) -> bool {

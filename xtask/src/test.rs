@@ -1,0 +1,74 @@
+//! Sets up and runs the tests.
+
+use std::env;
+use std::fs;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+
+use crate::install;
+use crate::mpi::{DEBIAN, Mpi};
+use crate::shell::{cargo, read, root, run};
+
+/// What the tests marked `ignore` need, beside Debian's MPIs.
+const FOR_IGNORED: [&str; 5] = ["g++", "gfortran", "python3-mpi4py", "lam-runtime", "lam4-dev"];
+const REAL_PROGRAMS: [&str; 4] = ["hpcc", "lammps", "lammps-examples", "libhdf5-openmpi-dev"];
+const MPI4PY: &str = "mpi4py==4.1.2";
+
+/// What CI runs.
+pub fn usual(filters: &[String]) -> Result<()> {
+    if install::is_root() && install::packages(&[&DEBIAN[..], &FOR_IGNORED].concat())? {
+        let options = ["--include-ignored", "--skip=real_programs::"];
+        return run(tests(&["openmpi", "mpich", "openmpi5", "mpich5"], filters)?.args(options));
+    }
+    eprintln!("xtask: the tests marked `ignored` need root and Debian's packages");
+    run(&mut tests(&["openmpi5", "mpich5"], filters)?)
+}
+
+pub fn all(filters: &[String]) -> Result<()> {
+    ensure!(install::is_root(), "test-all needs root; `cargo xtask test` does not");
+    install::require_packages(&[&DEBIAN[..], &FOR_IGNORED, &REAL_PROGRAMS].concat())?;
+    install::python_source("mpi4py-source", MPI4PY)?;
+    let names = ["openmpi", "mpich", "openmpi5", "mpich5", "abi", "mvapich", "intel"];
+    if filters.is_empty() || filters.iter().any(|filter| "cargo_install".contains(filter)) {
+        cargo_install()?;
+    }
+    run(tests(&names, filters)?.arg("--include-ignored"))
+}
+
+/// `names` must start with an Open MPI and an MPICH, which are all that some tests run on.
+fn tests(names: &[&'static str], filters: &[String]) -> Result<Command> {
+    let mpis = names.iter().copied().map(Mpi::get).collect::<Result<Vec<_>>>()?;
+    install::python_modules("mpi4py", &[MPI4PY])?;
+    eprintln!("xtask: testing on {}", names.join(", "));
+    let mut tests = cargo();
+    tests.args(["test", "--locked", "--workspace", "--"]).args(filters);
+    Mpi::offer(&mpis, &mut tests);
+    Ok(tests)
+}
+
+/// The installed binary must need nothing of the sources that it was built from.
+fn cargo_install() -> Result<()> {
+    eprintln!("xtask: installing the last commit with `cargo install --git`");
+    let scratch = tempfile::tempdir()?;
+    let [clone, home, prefix] = ["clone", "home", "prefix"].map(|name| scratch.path().join(name));
+    read(Command::new("git").args(["clone", "--quiet"]).arg(root()).arg(&clone))?;
+
+    // A cargo home of its own holds the checkout, and borrows the user's registry and its settings.
+    fs::create_dir(&home)?;
+    let users = env::var_os("CARGO_HOME").map(Into::into).or(env::home_dir().map(|home| home.join(".cargo")));
+    for shared in ["config.toml", "config", "registry"] {
+        if let Some(original) = users.as_ref().map(|users| users.join(shared)).filter(|path| path.exists()) {
+            std::os::unix::fs::symlink(original, home.join(shared))?;
+        }
+    }
+    let mut install = cargo();
+    install.args(["install", "--locked", "--git", &format!("file://{}", clone.display()), "mpitask", "--root"]);
+    read(install.arg(&prefix).current_dir(scratch.path()).env("CARGO_HOME", &home).env_remove("CARGO_TARGET_DIR"))?;
+    fs::remove_dir_all(&clone)?;
+    fs::remove_dir_all(&home)?;
+
+    let shown = read(Command::new(prefix.join("bin/mpitask")).arg("demo").current_dir(scratch.path()))?;
+    ensure!(shown.contains(" Ssend ") && shown.contains("ring.c:"), "the installed demo printed:\n{shown}");
+    Ok(())
+}
