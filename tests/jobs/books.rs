@@ -196,15 +196,15 @@ fn a_program_with_only_a_session_is_monitored() {
         site.await_rows(&["0/0 session Wait all* 2 INT", "1/1 session Ssend 0/0 4 all 1 INT"]);
         let requests =
             ["waits for Allreduce_init 2 x INT, on all*", "never started: Precv_init from 1/1 tag 6, 8 x INT, on all"];
-        await_lines(&site, "-l r0", 2, &requests);
+        await_lines(&site, "-l r0", 2, &requests[..if mpi.is_open_mpi() { 1 } else { 2 }]);
         await_lines(&site, "msg", 1, &["1/1 0/0 4 all 1 INT n0,#0"]);
     }
 }
 
 #[test]
 fn a_spawned_world_is_listed_beside_its_parent() {
-    // Debian builds MPICH on UCX, where it cannot spawn.
-    for mpi in Mpi::all().filter(|mpi| mpi.name != "mpich") {
+    // Debian's MPICH cannot spawn on UCX, nor Intel MPI on shared memory alone.
+    for mpi in Mpi::all().filter(|mpi| !["mpich", "intel"].contains(&mpi.name.as_str())) {
         let site = Site::new();
         let program = mpi.compile("programs/spawner.c");
         let _job = Job::start(site.monitored(&mpi, 1, &program).args([MPITASK, "run"]).arg(&program));
@@ -212,9 +212,11 @@ fn a_spawned_world_is_listed_beside_its_parent() {
             "n0,i0/0 spawner Probe ?/0 1 children",
             "n1,i0/0 spawner Probe ?/0 1 PARENT",
             "n1,i1/1 spawner Probe ?/0 1 PARENT",
+            "n2,i0/0 spawner Probe ?/0 1 PARENT",
+            "n2,i1/1 spawner Probe ?/0 1 PARENT",
         ];
         await_lines(&site, "-gps", 1, &rows);
         let jobs = &site.json("jobs")["jobs"];
-        assert_eq!(jobs[1]["spawned_by"], jobs[0]["id"]);
+        assert_eq!([&jobs[1]["spawned_by"], &jobs[2]["spawned_by"]], [&jobs[0]["id"]; 2]);
     }
 }

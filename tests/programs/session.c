@@ -18,7 +18,9 @@ int main(void)
     MPI_Allreduce_init(MPI_IN_PLACE, data, 2, MPI_INT, MPI_SUM, comm, MPI_INFO_NULL, &sum);
     if (rank == 1)
         MPI_Ssend(data, 1, MPI_INT, 0, 4, comm);
+#ifndef OPEN_MPI /* Without MPI_COMM_WORLD, Open MPI 5.0 crashes on it. */
     MPI_Precv_init(data + 8, 4, 8, MPI_INT, 1, 6, comm, MPI_INFO_NULL, &parts);
+#endif
     MPI_Start(&sum);
     MPI_Wait(&sum, MPI_STATUS_IGNORE);
 }

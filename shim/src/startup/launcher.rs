@@ -55,21 +55,41 @@ pub fn identify() -> Launch {
         Some((id, variables)) => (id, variables.map(|names| names.iter().copied().find_map(number))),
         None => (fingerprint((&host, std::process::id())), [None; 3]),
     };
+    // Open MPI 5 numbers the ranks of an oversubscribed host out of order.
+    let is_on_one_host = size.is_some() && size == number("OMPI_COMM_WORLD_LOCAL_SIZE");
     Launch {
         job: JobId((id ^ id >> 32) as u32),
         family: hydra.map(|(family, _)| family).or_else(pmix_family),
         rank: rank.map(WorldRank),
         size,
-        local_rank,
+        local_rank: if is_on_one_host { rank } else { local_rank },
     }
 }
 
-/// Hydra exports no job id, but its proxy's command line names the launcher and the process group.
+/// The launcher and the world. Hydra exports no job id, but its proxy's command line names the launcher.
 fn hydra_launch(proxy: i32) -> Option<(u64, u64)> {
     let command = fs::read(format!("/proc/{proxy}/cmdline")).ok()?;
     let option = |name: &[u8]| command.split(|byte| *byte == 0).skip_while(|word| *word != name).nth(1);
     let intel = env::var_os("I_MPI_HYDRA_UUID").map(OsString::into_encoded_bytes);
-    Some((fingerprint(option(b"--control-port").or(intel.as_deref())?), fingerprint(option(b"--pgid"))))
+    // One proxy serves all worlds since MPICH 4.1, so its `--pgid` does not tell them apart.
+    let spawned = number("PMI_SPAWNED").filter(|flag| *flag != 0).map(|_| {
+        let is_on_one_host = number("PMI_SIZE") == number("MPI_LOCALNRANKS");
+        (number("PMI_SIZE"), is_on_one_host.then(|| first_of_world(proxy)))
+    });
+    Some((fingerprint(option(b"--control-port").or(intel.as_deref())?), fingerprint(spawned)))
+}
+
+/// The pid of this world's first process on the host. The proxy starts a world's processes in a row.
+fn first_of_world(proxy: i32) -> Option<u32> {
+    let parent = |pid: &u32| {
+        let status = fs::read(format!("/proc/{pid}/status")).ok()?;
+        String::from_utf8_lossy(&status).lines().find_map(|line| line.strip_prefix("PPid:")?.trim().parse().ok())
+    };
+    let children = fs::read_to_string(format!("/proc/{proxy}/task/{proxy}/children")).ok()?;
+    let children: Vec<u32> = children.split_whitespace().filter_map(|pid| pid.parse().ok()).collect();
+    let mut ancestors = std::iter::successors(Some(std::process::id()), parent);
+    let own = ancestors.find_map(|pid| children.iter().position(|child| *child == pid))?;
+    children.get(own.checked_sub(number("MPI_LOCALRANKID")? as usize)?).copied()
 }
 
 /// Open MPI 5 numbers a launcher's worlds after an `@`, and Open MPI 4 in the low 16 bits.
