@@ -70,6 +70,15 @@ impl Recorder {
         }
     }
 
+    /// The call in progress will never return, so nobody knows whether it has received a message.
+    #[cold]
+    pub fn abandon_call(self) {
+        let pulse = self.slot().pulse();
+        if let Some(call) = self.slot().call(pulse.serial).filter(|it| pulse.inside && !it.function.spec().persistent) {
+            self.count_outcome(&call, false, None);
+        }
+    }
+
     /// Settles a request that was a wildcard or was cancelled. Without a status, nobody knows what it took.
     pub(super) fn count_outcome(self, made_by: &RawCall, was_cancelled: bool, status: Option<Argument>) {
         let spec = made_by.function.spec();
@@ -112,7 +121,9 @@ pub fn transfer(recorder: Recorder, call: &Invocation) -> c_int {
     if is_wildcard {
         recorder.provide_statuses(call, 1);
     }
+    let unwinding = receives(spec).then(|| OnUnwind(recorder));
     let code = call.forward();
+    std::mem::forget(unwinding);
     drop(inside);
     if code != SUCCESS {
         cold_path();
@@ -127,6 +138,15 @@ pub fn transfer(recorder: Recorder, call: &Invocation) -> c_int {
     recorder.count_sent(&described, serial);
     requests::remember(recorder, call, &described, recorder.mark(serial));
     code
+}
+
+/// Dropped only if an error handler throws.
+struct OnUnwind(Recorder);
+
+impl Drop for OnUnwind {
+    fn drop(&mut self) {
+        self.0.abandon_call();
+    }
 }
 
 /// A receive that fails for lack of room has still taken its message.
