@@ -6,22 +6,43 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use mpitask_agentd::directory::StateDirectory;
+use mpitask_analysis::text::{file_name, printable};
 use mpitask_protocol::environment;
 use object::{Object, ObjectSymbol, ReadCache};
 
-/// The running executables that have MPI linked into them, so that no call goes through the dynamic linker.
-pub fn statically_linked(directory: &StateDirectory) -> BTreeSet<PathBuf> {
+/// Why each such program on this host is not listed.
+pub fn explanations(directory: &StateDirectory) -> BTreeSet<String> {
     let state = [environment::DIR.as_bytes(), b"=", directory.path().as_os_str().as_bytes()].concat();
     let monitored = |process: fs::DirEntry| {
         process.file_name().to_str()?.parse::<u32>().ok()?;
         let variables = fs::read(process.path().join("environ")).ok()?;
-        let has = |start: &[u8]| variables.split(|byte| *byte == 0).any(|variable| variable.starts_with(start));
-        let link = Some(process.path().join("exe")).filter(|_| has(&state) && has(environment::AGENT.as_bytes()))?;
-        Some((fs::read_link(&link).ok()?, link))
+        let variables = || variables.split(|byte| *byte == 0);
+        let is_ours = variables().any(|variable| variable == state)
+            && variables().any(|variable| variable.starts_with(environment::AGENT.as_bytes()));
+        Some((fs::read_link(process.path().join("exe")).ok().filter(|_| is_ours)?, process.path()))
     };
-    let executables: BTreeMap<_, _> =
+    let by_executable: BTreeMap<PathBuf, PathBuf> =
         fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(monitored).collect();
-    executables.into_iter().filter(|(_, link)| defines_mpi(link) == Some(true)).map(|(path, _)| path).collect()
+    let explain = |(executable, process): (PathBuf, PathBuf)| {
+        let name = printable(&executable.to_string_lossy());
+        if defines_mpi(&process.join("exe")) == Some(true) {
+            return Some(format!("{name} runs unmonitored: MPI is linked into it statically; link it dynamically"));
+        }
+        let library = printable(&library_of_mpi4py(&process)?);
+        Some(format!(
+            "{name} has not called MPI_Init; if it uses only MPI sessions, start it with LD_PRELOAD={library}"
+        ))
+    };
+    by_executable.into_iter().filter_map(explain).collect()
+}
+
+/// The shim sees `MPI_Session_init` only in a library that was there when the process started.
+fn library_of_mpi4py(process: &Path) -> Option<String> {
+    let maps = String::from_utf8_lossy(&fs::read(process.join("maps")).ok()?).into_owned();
+    let mut paths = maps.lines().filter_map(|line| line.get(line.find('/')?..));
+    let is_mpi =
+        |path: &&str| ["libmpi.so", "libmpich.so", "libmpi_abi.so"].iter().any(|it| file_name(path).starts_with(it));
+    paths.find(is_mpi).filter(|_| maps.contains("/mpi4py/MPI.")).map(str::to_owned)
 }
 
 fn defines_mpi(executable: &Path) -> Option<bool> {

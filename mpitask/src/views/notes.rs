@@ -1,7 +1,6 @@
 //! What a view lacks, and why.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
 
 use mpitask_agentd::directory::StateDirectory;
 use mpitask_analysis::text::{join, printable};
@@ -25,13 +24,7 @@ pub fn about(directory: &StateDirectory, gathered: &Gathered, shown: &[&Job]) ->
         notes.push(format!("jobs run unmonitored: {problem}"));
     }
     if gathered.nodes.is_empty() {
-        let unseen = |path: &PathBuf| {
-            format!(
-                "{} runs unmonitored: MPI is linked into it statically; link it dynamically",
-                printable(&path.to_string_lossy())
-            )
-        };
-        notes.extend(crate::unseen::statically_linked(directory).iter().map(unseen));
+        notes.extend(crate::unseen::explanations(directory));
     }
     notes
 }
