@@ -29,7 +29,8 @@ int main(int argc, char **argv)
         MPI_Allreduce(&mine, &all, 1, MPI_INT, MPI_SUM, reversed);
         sum += all;
     }
-    MPI_Allreduce(MPI_IN_PLACE, &children, 1, MPI_INT, MPI_SUM, reversed);
+    int own_children = children;
+    MPI_Allreduce(&own_children, &children, 1, MPI_INT, MPI_SUM, reversed);
     if (rank == 0)
         printf("sum %d, %d children\n", sum, children);
     fflush(stdout);

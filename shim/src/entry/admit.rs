@@ -6,7 +6,7 @@
 
 use std::ffi::c_int;
 
-use mpitask_protocol::calls::{Kind, Role};
+use mpitask_protocol::calls::Kind;
 use mpitask_shm::RawCall;
 
 use super::arch::local;
@@ -30,8 +30,11 @@ pub unsafe fn admit(call: &Invocation, record: *const ()) -> c_int {
         return call.forward();
     }
     let site = unwind::program_site(rank, recorder.local, call);
+    let resume = (outer != 0 && unwind::is_inside_wrapper(call)).then(|| Interrupted::note(recorder, outer));
     // An error handler that leaves by `longjmp` abandons its call without ending the frame.
-    let _resume = (outer != 0 && unwind::is_inside_wrapper(call)).then(|| Interrupted::note(recorder, outer));
+    if outer != 0 && resume.is_none() {
+        recorder.abandon_call();
+    }
     // SAFETY: the caller vouches for `record`, and `ready` has succeeded.
     unsafe { call.pass_to(record, site) }
 }
@@ -46,13 +49,12 @@ fn is_the_programs(rank: &Rank, recorder: Recorder, call: &Invocation, outer: us
         // A tool that we forwarded to is carrying out the call that is already recorded.
         Owner::Tool => outer == 0 || Via::of_frame(outer) == Via::Pmpi,
         // A callback's last call returns straight into the library, but uses the `MPI_` name.
-        // Of the library's own code, only MPI-IO does that.
+        // The library's MPI-IO uses a few of those too, though not in `MPI_Finalize`.
         Owner::Library => {
-            let in_io = |(_, outer): (u64, RawCall)| {
-                let spec = outer.function.spec();
-                spec.has(Role::File) || spec.has(Role::FileAt) || spec.kind == Kind::NewFile
-            };
-            outer != 0 && Via::of_frame(call.frame()) == Via::Mpi && !current_call(recorder).is_some_and(in_io)
+            let in_finalize =
+                || current_call(recorder).is_some_and(|(_, it)| it.function.spec().kind == Kind::Finalize);
+            Via::of_frame(call.frame()) == Via::Mpi
+                && (in_finalize() || !loader::imports(call.site, call.function.name()))
         }
     }
 }

@@ -1,7 +1,8 @@
 //! Looks past Fortran bindings and other tools for the program's own call site.
 //!
-//! Unwinding takes microseconds. But an intermediary's frame has the same size whenever it calls from
-//! the same place, so the distance to its return address is found once and remembered.
+//! Unwinding takes microseconds. But an intermediary's frame usually has the same size whenever it calls
+//! from the same place, so the distance to its return address is remembered. A frame with an array of
+//! variable length has not, so what lies at that distance is believed only if unwinding has found it before.
 
 use std::ffi::{c_int, c_void};
 use std::ops::ControlFlow;
@@ -17,8 +18,14 @@ const MOST_INTERMEDIARIES: usize = 6;
 const LARGEST_DISTANCE: usize = 2040;
 const WORD: usize = size_of::<usize>();
 
+/// In place of a distance: the frame cannot be unwound, or must be on every call.
+const OPAQUE: usize = 0;
+const VARYING: usize = 1;
+
 /// A return address in an intermediary, shifted left, and the distance to the next; 0 if there is none.
 static DISTANCES: [AtomicU64; 4096] = [const { AtomicU64::new(0) }; 4096];
+/// Hashes of such an address and the next, as unwinding has found them. The newest displace others.
+static CONFIRMED: [AtomicU64; 4096] = [const { AtomicU64::new(0) }; 4096];
 
 fn cells(site: usize) -> impl Iterator<Item = &'static AtomicU64> {
     DISTANCES.iter().skip((site >> 2) % (DISTANCES.len() - 8)).take(8)
@@ -26,6 +33,18 @@ fn cells(site: usize) -> impl Iterator<Item = &'static AtomicU64> {
 
 fn remembered(site: usize) -> Option<usize> {
     cells(site).map(|cell| cell.load(Relaxed) as usize).find(|entry| entry >> 16 == site).map(|entry| entry & 0xffff)
+}
+
+fn remember(site: usize, distance: usize) {
+    let take = |old: u64| (old == 0 || old >> 16 == site as u64).then_some((site << 16 | distance) as u64);
+    cells(site).any(|cell| cell.fetch_update(Relaxed, Relaxed, take).is_ok());
+}
+
+/// The hash of a pair, and the two cells that may hold it.
+fn confirmation(site: usize, caller: usize) -> (u64, &'static [AtomicU64]) {
+    let hash = ((site.rotate_left(32) ^ caller) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let first = (hash >> 52) as usize & !1;
+    (hash, CONFIRMED.get(first..first + 2).unwrap_or_default())
 }
 
 pub fn is_known_intermediary(site: usize) -> bool {
@@ -38,36 +57,53 @@ pub fn program_site(rank: &Rank, local: &Local, call: &Invocation) -> usize {
         if local.is_in_program(site) {
             break;
         }
-        let Some(distance) = remembered(site).or_else(|| learn(rank, local, site, stack)).filter(|found| *found > 0)
-        else {
+        let known = remembered(site);
+        let Some(distance) = known.filter(|distance| is_confirmed(site, stack, *distance)).or_else(|| {
+            let is_worth_unwinding = known.map_or_else(|| is_intermediary(rank, local, site), |it| it != OPAQUE);
+            is_worth_unwinding.then(|| learn(site, stack, known))?
+        }) else {
             break;
         };
         stack += distance;
-        // SAFETY: this is an aligned word of this thread's stack; see `LARGEST_DISTANCE`.
+        // SAFETY: this word has just been read, by `is_confirmed` or `measure`.
         site = unsafe { (stack as *const usize).read_volatile() };
     }
     site
 }
 
-/// `None` if `site` is not in an intermediary.
-fn learn(rank: &Rank, local: &Local, site: usize, stack: usize) -> Option<usize> {
-    let module = loader::module_at(rank, site);
-    match module.owner {
-        Owner::Binding | Owner::Tool => {}
-        Owner::Library | Owner::Shim => return None,
-        Owner::Program => {
-            local.set_direct(module.range);
-            return None;
-        }
+fn is_confirmed(site: usize, stack: usize, distance: usize) -> bool {
+    if distance < WORD {
+        return false;
     }
-    let distance = measure(site, stack).filter(|distance| *distance <= LARGEST_DISTANCE).unwrap_or(0);
-    let entry = (site << 16 | distance) as u64;
-    cells(site).any(|cell| cell.compare_exchange(0, entry, Relaxed, Relaxed).is_ok());
+    // SAFETY: this is an aligned word of this thread's stack; see `LARGEST_DISTANCE`.
+    let (hash, cells) = confirmation(site, unsafe { ((stack + distance) as *const usize).read_volatile() });
+    cells.iter().any(|cell| cell.load(Relaxed) == hash)
+}
+
+fn is_intermediary(rank: &Rank, local: &Local, site: usize) -> bool {
+    let module = loader::module_at(rank, site);
+    if module.owner == Owner::Program {
+        local.set_direct(module.range);
+    }
+    matches!(module.owner, Owner::Binding | Owner::Tool)
+}
+
+#[cold]
+fn learn(site: usize, stack: usize, known: Option<usize>) -> Option<usize> {
+    let Some((distance, caller)) = measure(site, stack) else {
+        remember(site, known.unwrap_or(OPAQUE));
+        return None;
+    };
+    let is_steady = distance <= LARGEST_DISTANCE && known.is_none_or(|known| known == distance);
+    remember(site, if is_steady { distance } else { VARYING });
+    if let (hash, [newer, older]) = confirmation(site, caller) {
+        older.store(newer.swap(hash, Relaxed), Relaxed);
+    }
     Some(distance)
 }
 
-/// How far above `stack` the function that `site` lies in keeps its own return address.
-fn measure(site: usize, stack: usize) -> Option<usize> {
+/// How far above `stack` the function that `site` lies in keeps its own return address, and that address.
+fn measure(site: usize, stack: usize) -> Option<(usize, usize)> {
     let mut reached = false;
     let (caller, top) = walk(|address, pointer| {
         if reached {
@@ -78,7 +114,7 @@ fn measure(site: usize, stack: usize) -> Option<usize> {
     })?;
     // SAFETY: the unwinder says that `stack..top` is that function's frame.
     let holds_caller = |at: &usize| unsafe { (*at as *const usize).read_volatile() } == caller;
-    (stack..top).step_by(WORD).rev().find(holds_caller).map(|at| at - stack)
+    (stack..top).step_by(WORD).rev().find(holds_caller).map(|at| (at - stack, caller))
 }
 
 /// Whether another wrapper is on the stack, above `call`'s.

@@ -117,10 +117,9 @@ fn bind_in(scope: Scope) -> Option<&'static Library> {
             let found = [(Via::Mpi, ""), (Via::Pmpi, "P")].map(|(via, prefix)| {
                 scope.find(&[prefix, function.name()].concat()).inspect(|address| set_next(function, via, *address))
             });
-            tools.extend(found.into_iter().flatten().filter(|address| !range.contains(address)));
+            let before_shim = Scope::new(libc::RTLD_DEFAULT).find(function.name());
+            tools.extend(found.into_iter().chain([before_shim]).flatten().filter(|address| !range.contains(address)));
         }
-        let before_shim = ["MPI_Init", "MPI_Finalize", "MPI_Send", "MPI_Recv", "MPI_Wait", "MPI_Allreduce"];
-        tools.extend(before_shim.into_iter().filter_map(|name| Scope::new(libc::RTLD_DEFAULT).find(name)));
         let file_name = path.to_string_lossy().rsplit('/').next().unwrap_or_default().to_owned();
         let redirected = redirect::optional_functions(&range).is_some();
         Library { scope: own_scope, file_name, range, tools, redirected }

@@ -6,4 +6,4 @@ mod modules;
 mod redirect;
 
 pub use library::{Library, bind, library, next};
-pub use modules::{Owner, module_at, shim_range};
+pub use modules::{Owner, imports, module_at, shim_range};

@@ -11,7 +11,8 @@ use super::elf::{Loaded, with_module_at};
 use super::library::library;
 use crate::rank::Rank;
 
-const BINDINGS: [&str; 8] = [
+const BINDINGS: [&str; 9] = [
+    "libmpi_ilp64",
     "libmpi_mpifh",
     "libmpi_usempi",
     "libmpi_cxx",
@@ -69,6 +70,15 @@ pub fn module_at(rank: &Rank, site: usize) -> Caller {
     }
     CALLERS.iter().any(|cell| cell.get().is_none() && cell.set(caller.clone()).is_ok());
     caller
+}
+
+/// Whether the module at `site` asks the linker for `name`, without which it cannot call our wrapper.
+pub fn imports(site: usize, name: &str) -> bool {
+    let look = |module: &Loaded| {
+        let mut wanted = module.symbol_slots().filter_map(|(_, number)| module.symbol(number));
+        wanted.any(|(wanted, _)| wanted.to_bytes() == name.as_bytes())
+    };
+    with_module_at(site, look).unwrap_or(false)
 }
 
 fn owner(module: &Loaded, shim: &Range<usize>) -> Owner {

@@ -14,11 +14,22 @@ pub use self::site::{Reply, Site};
 
 pub const MPITASK: &str = env!("CARGO_BIN_EXE_mpitask");
 pub const TITLE: &str = "TASK (G/L)           FUNCTION      PEER|ROOT  TAG    COMM   COUNT   DATATYPE\n";
-const PATIENCE: Duration = Duration::from_secs(40);
+
+/// How long anything may take, in seconds. Set the variable low to see a failure sooner.
+fn patience() -> Duration {
+    Duration::from_secs(std::env::var("MPITASK_TEST_PATIENCE").map_or(40, |seconds| seconds.parse().unwrap()))
+}
 
 /// A path within the repository.
 pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap().join(path)
+}
+
+/// A folder that `cargo xtask` has filled.
+pub fn installed(name: &str) -> PathBuf {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("mpi").join(name);
+    assert!(folder.exists(), "{} is missing; `cargo xtask` installs it", folder.display());
+    folder
 }
 
 /// The line of a program under `tests/` that holds `marker`.
@@ -30,7 +41,7 @@ pub fn line_of(source: &str, marker: &str) -> usize {
 /// Looks until `accept` takes what it sees, and fails with the last look if it never does.
 #[track_caller]
 pub fn eventually<T: Debug>(mut look: impl FnMut() -> T, accept: impl Fn(&T) -> bool) -> T {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + patience();
     loop {
         let seen = look();
         if accept(&seen) {

@@ -36,13 +36,22 @@ impl Mpi {
         Self::all().take(2)
     }
 
-    /// Debian's Open MPI and MPICH, which have Fortran, for tests marked `ignore`.
-    pub fn debian() -> [Self; 2] {
-        ["openmpi", "mpich"].map(|name| Self {
-            name: name.into(),
-            directory: "/usr/bin".into(),
-            suffix: format!(".{name}"),
-        })
+    /// The wheels have none, so a test that uses these is marked `ignore`.
+    pub fn with_fortran() -> impl Iterator<Item = Self> {
+        let has_fortran = |mpi: &Self| ["openmpi", "mpich", "mvapich", "intel"].contains(&mpi.name.as_str());
+        assert!(Self::listed().iter().any(has_fortran), "no MPI has Fortran");
+        Self::all().filter(has_fortran)
+    }
+
+    /// mpi4py's wheel has a module for Open MPI 5 and one for MPICH's family, if named `libmpi`.
+    pub fn for_mpi4py_wheel() -> impl Iterator<Item = Self> {
+        Self::all().filter(|mpi| !["openmpi", "mpich", "abi"].contains(&mpi.name.as_str()))
+    }
+
+    #[track_caller]
+    pub fn named(name: &str) -> Self {
+        let found = Self::listed().into_iter().find(|mpi| mpi.name == name);
+        found.unwrap_or_else(|| panic!("this test needs {name}, which `cargo xtask test` provides"))
     }
 
     /// For what does not depend on the library. MPICH starts quickest.
@@ -60,6 +69,11 @@ impl Mpi {
         found.unwrap_or_else(|| panic!("{} has no {name}; `cargo xtask test` installs it", self.name))
     }
 
+    /// The shared library, for a program that loads it by name.
+    pub fn library(&self) -> PathBuf {
+        self.directory.with_file_name("lib").join(if self.is_open_mpi() { "libmpi.so.40" } else { "libmpi.so.12" })
+    }
+
     /// Compiles a program under `tests/`.
     pub fn compile(&self, source: &str) -> PathBuf {
         self.compile_with(source, &["-g"])
@@ -73,7 +87,7 @@ impl Mpi {
         let program = folder.join(source.file_stem().unwrap());
         let compiler = match source.extension().unwrap().to_str() {
             Some("cpp") => "mpicxx",
-            Some("F90") => "mpifort",
+            Some("F90") => "mpif90",
             _ => "mpicc",
         };
         let mut command = Command::new(self.tool(compiler));

@@ -1,0 +1,31 @@
+/* A PMPI tool as profilers are: it counts calls, and does some work after each. */
+#include <mpi.h>
+#include <stdio.h>
+#include <string.h>
+
+static int sends, receives, waits;
+
+int MPI_Isend(const void *data, int count, MPI_Datatype type, int to, int tag, MPI_Comm comm, MPI_Request *request)
+{
+    int code = PMPI_Isend(data, count, type, to, tag, comm, request);
+    sends++;
+    return code;
+}
+
+int MPI_Irecv(void *data, int count, MPI_Datatype type, int from, int tag, MPI_Comm comm, MPI_Request *request)
+{
+    receives++;
+    return PMPI_Irecv(data, count, type, from, tag, comm, request);
+}
+
+/* Its frame has another size for each count. */
+int MPI_Waitall(int count, MPI_Request requests[], MPI_Status statuses[])
+{
+    MPI_Request before[8 * count];
+    memcpy(before, requests, count * sizeof *requests);
+    printf("tool saw %d sends, %d receives, %d waits\n", sends, receives, ++waits);
+    fflush(stdout);
+    int code = PMPI_Waitall(count, requests, statuses);
+    waits += memcmp(before, requests, count * sizeof *requests) == 0;
+    return code;
+}
