@@ -13,6 +13,7 @@ mod languages;
 mod limits;
 mod manual;
 mod messages;
+mod real_programs;
 mod support;
 mod table;
 mod traps;

@@ -1,0 +1,163 @@
+//! Real programs give the same results monitored as not, while `mpitask` queries them.
+//! `cargo xtask test-all` installs and runs them.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::fs;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use regex::Regex;
+
+use crate::support::{Job, MPITASK, Mpi, Reply, Site, installed};
+
+const LONGEST_RUN: Duration = Duration::from_secs(600);
+
+/// A program whose input is in a site's scratch folder.
+pub struct Program {
+    mpi: Mpi,
+    ranks: usize,
+    words: Vec<OsString>,
+}
+
+impl Program {
+    fn new(mpi: Mpi, ranks: usize, words: &[&str]) -> Self {
+        Self { mpi, ranks, words: words.iter().map(Into::into).collect() }
+    }
+
+    /// Debian's HPC Challenge, on 4 ranks and a matrix of this order. It appends to `hpccoutf.txt`.
+    pub fn hpcc(site: &Site, order: u32) -> Self {
+        let example = fs::read_to_string("/usr/share/doc/hpcc/examples/_hpccinf.txt").unwrap();
+        let input = Regex::new(r"(?m)^\d+( +Ns)$").unwrap().replace(&example, format!("{order}$1"));
+        fs::write(site.scratch.path().join("hpccinf.txt"), input.as_ref()).unwrap();
+        Self::new(Mpi::named("openmpi"), 4, &["hpcc"])
+    }
+
+    /// The `melt` example of Debian's LAMMPS.
+    pub fn lammps(site: &Site, ranks: usize, steps: u32) -> Self {
+        let example = fs::read_to_string("/usr/share/lammps/examples/melt/in.melt").unwrap();
+        let input = Regex::new(r"(?m)^run\s+\d+").unwrap().replace(&example, format!("run {steps}"));
+        fs::write(site.scratch.path().join("in.melt"), input.as_ref()).unwrap();
+        Self::new(Mpi::named("openmpi"), ranks, &["lmp", "-in", "in.melt", "-log", "none"])
+    }
+
+    pub fn monitored(&self, site: &Site) -> Command {
+        self.command(site, &[MPITASK, "run"])
+    }
+
+    fn command(&self, site: &Site, before: &[&str]) -> Command {
+        let mut command = site.mpiexec(&self.mpi, self.ranks);
+        command.args(before).args(&self.words).envs([("OMP_NUM_THREADS", "1"), ("OPENBLAS_NUM_THREADS", "1")]);
+        command
+    }
+
+    /// Its `results` when bare, and when monitored and queried.
+    fn run_both_ways<T>(&self, site: &Site, results: impl Fn(Reply) -> T) -> (T, T) {
+        let bare = results(run(&mut self.command(site, &[]), || std::thread::sleep(Duration::from_millis(50))));
+        let (mut rows, mut notes) = (0, BTreeSet::new());
+        let query = || {
+            for words in ["-l", "msg", "-c", "-d", "--history"] {
+                let reply = site.mpitask(words);
+                assert_eq!(reply.status, Some(0), "mpitask {words}: {reply:#?}");
+                rows += reply.stdout.lines().filter(|row| words == "-l" && row.starts_with("0/")).count();
+                notes.extend(reply.stderr.lines().map(str::to_owned));
+            }
+        };
+        let monitored = results(run(&mut self.monitored(site), query));
+        println!("rank 0 was seen in a call {rows} times; notes: {notes:#?}");
+        assert!(rows > 0);
+        // Any other note says that something was lost.
+        let expected = [
+            "no source lines for",
+            "nothing is known of rank",
+            "has not called MPI_Init",
+            "whose MSG ends in ?",
+            "? stands for",
+            "spawned world",
+        ];
+        notes.retain(|note| !expected.iter().any(|harmless| note.contains(harmless)));
+        assert_eq!(notes, BTreeSet::new());
+        (bare, monitored)
+    }
+}
+
+fn run(command: &mut Command, mut meanwhile: impl FnMut()) -> Reply {
+    let (mut job, deadline) = (Job::start(command), Instant::now() + LONGEST_RUN);
+    while job.is_running() {
+        assert!(Instant::now() < deadline, "the job has not ended");
+        meanwhile();
+    }
+    job.finish()
+}
+
+/// Removes a file that the job has written, and gives its contents.
+fn take(site: &Site, name: &str) -> Vec<u8> {
+    let path = site.scratch.path().join(name);
+    let contents = fs::read(&path).unwrap();
+    fs::remove_file(path).unwrap();
+    contents
+}
+
+fn matches(pattern: &str, text: &str) -> Vec<String> {
+    Regex::new(pattern).unwrap().find_iter(text).map(|found| found.as_str().to_owned()).collect()
+}
+
+#[test]
+#[ignore = "run by `cargo xtask test-all`"]
+fn hpcc() {
+    let site = Site::new();
+    let (bare, monitored) = Program::hpcc(&site, 1000).run_both_ways(&site, |reply| {
+        assert_eq!(reply.status, Some(0), "{reply:#?}");
+        let report = String::from_utf8(take(&site, "hpccoutf.txt")).unwrap();
+        matches(r"(?m)^(Success|HPL_\w*norm\w*|PTRANS_residual|MPIRandomAccess\w*_Errors|MPIFFT_maxErr)=.*", &report)
+    });
+    assert!(bare.len() >= 10 && bare[0] == "Success=1", "{bare:#?}");
+    assert_eq!(monitored, bare);
+}
+
+#[test]
+#[ignore = "run by `cargo xtask test-all`"]
+fn lammps() {
+    let site = Site::new();
+    let (bare, monitored) = Program::lammps(&site, 4, 1000).run_both_ways(&site, |reply| {
+        assert_eq!(reply.status, Some(0), "{reply:#?}");
+        // A step, with its temperature, energies and pressure.
+        matches(r"(?m)^ +\d+( +-?[\d.]+){5}", &reply.stdout)
+    });
+    assert_eq!((bare.len(), &monitored), (21, &bare));
+}
+
+#[test]
+#[ignore = "run by `cargo xtask test-all`"]
+fn parallel_hdf5() {
+    let (site, mpi) = (Site::new(), Mpi::named("openmpi"));
+    let program = mpi.compile_with("programs/hdf5.c", &["-g", "-I/usr/include/hdf5/openmpi", "-lhdf5_openmpi"]);
+    let (bare, monitored) = Program::new(mpi, 3, &[program.to_str().unwrap()]).run_both_ways(&site, |reply| {
+        assert_eq!(reply, Reply { status: Some(0), stdout: String::new(), stderr: String::new() });
+        take(&site, "out.h5")
+    });
+    assert!(bare.len() > 400 * 3 * 64 * 128 * 4 && monitored == bare);
+}
+
+/// Some of its tests fail on every MPI, so each one's verdict on each rank is compared.
+#[test]
+#[ignore = "run by `cargo xtask test-all`"]
+fn mpi4py_test_suite() {
+    for mpi in ["openmpi5", "mpich5"].map(Mpi::named) {
+        println!("on {}", mpi.name);
+        let site = Site::new();
+        let modules = format!("PYTHONPATH={}", installed("mpi4py").display());
+        let library = format!("MPI4PY_LIBMPI={}", mpi.library().display());
+        let suite = installed("mpi4py-source").join("test/main.py");
+        let script = r#"exec python3 "$0" --no-builddir --verbose 2> "rank$PMIX_RANK$PMI_RANK""#;
+        let words = ["env", &modules, &library, "sh", "-c", script, suite.to_str().unwrap()];
+        let (bare, monitored) = Program::new(mpi, 2, &words).run_both_ways(&site, |_| {
+            let logs = String::from_utf8([take(&site, "rank0"), take(&site, "rank1")].concat()).unwrap();
+            matches(r"(?m)^test.* \.\.\. (ok|FAIL|ERROR|skipped)", &logs)
+        });
+        let passed = bare.iter().filter(|verdict| verdict.ends_with("ok")).count();
+        println!("{passed} of {} passed", bare.len());
+        let differences: Vec<_> = bare.iter().zip(&monitored).filter(|(bare, monitored)| bare != monitored).collect();
+        assert!(passed > 3000 && monitored.len() == bare.len() && differences.is_empty(), "{differences:#?}");
+    }
+}
