@@ -30,7 +30,7 @@ pub fn explanations(directory: &StateDirectory) -> BTreeSet<String> {
         }
         let library = printable(&library_of_mpi4py(&process)?);
         Some(format!(
-            "{name} has not called MPI_Init; if it uses only MPI sessions, start it with LD_PRELOAD={library}"
+            "{name} has not been seen to start MPI; if it uses only sessions, run it with LD_PRELOAD={library}"
         ))
     };
     by_executable.into_iter().filter_map(explain).collect()

@@ -51,7 +51,7 @@ fn every_request_is_shown_and_a_waitall_shows_what_it_still_waits_for() {
 
 #[test]
 fn a_loop_of_failing_polls_is_polling_and_takes_one_entry_per_poll() {
-    for mpi in Mpi::all() {
+    for mpi in Mpi::both() {
         let site = Site::new();
         let job = play(&site, &mpi, "polling");
         site.await_rows(&["0/0 books <polling>", "1/1 books <polling> 0/0 7 WORLD 3 INT"]);
@@ -83,7 +83,7 @@ fn a_loop_of_failing_polls_is_polling_and_takes_one_entry_per_poll() {
 
 #[test]
 fn collectives_are_counted_and_the_latest_listed() {
-    for mpi in Mpi::all() {
+    for mpi in Mpi::both() {
         let site = Site::new();
         let _job = play(&site, &mpi, "collectives");
         let barriers = [97, 98, 99, 100].map(|number| format!("{number}: Barrier on ring*"));

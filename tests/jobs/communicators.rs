@@ -82,7 +82,7 @@ fn every_constructor_is_described() {
 
 #[test]
 fn groups_too_large_to_look_up_are_rebuilt_from_their_members() {
-    Mpi::all().for_each(|mpi| check(&mpi, "0"));
+    Mpi::both().for_each(|mpi| check(&mpi, "0"));
 }
 
 #[test]

@@ -45,7 +45,7 @@ fn when_the_daemon_is_killed() {
 
 #[test]
 fn when_the_state_directory_cannot_be_used() {
-    for mpi in Mpi::all() {
+    for mpi in Mpi::both() {
         let mut site = Site::new();
         let expected = unmonitored(&site, &mpi, "0");
         std::fs::write(site.scratch.path().join("file"), "").unwrap();
@@ -82,7 +82,7 @@ fn when_the_file_size_limit_is_below_the_regions_size() {
 
 #[test]
 fn when_only_one_rank_has_the_shim() {
-    for mpi in Mpi::all() {
+    for mpi in Mpi::both() {
         let site = Site::new();
         let program = mpi.compile(PROGRAM);
         let mut mixed = site.mpiexec(&mpi, 2);

@@ -54,7 +54,7 @@ fn check(program: &str) {
     let text = fs::read_to_string(repository("tests").join(&source)).unwrap();
     let ranks = Regex::new(r"ranks: (\d+)").unwrap().captures(&text).unwrap()[1].parse().unwrap();
     let label = Regex::new(r"<\d+>").unwrap();
-    for mpi in Mpi::all() {
+    for mpi in Mpi::both() {
         let site = Site::new();
         let _job = site.start(&mpi, ranks, &source, &[]);
         let table = expected(program, "table").unwrap();

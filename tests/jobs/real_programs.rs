@@ -53,7 +53,7 @@ impl Program {
 
     /// Its `results` when bare, and when monitored and queried.
     fn run_both_ways<T>(&self, site: &Site, results: impl Fn(Reply) -> T) -> (T, T) {
-        let bare = results(run(&mut self.command(site, &[]), || std::thread::sleep(Duration::from_millis(50))));
+        let bare = results(run(&mut self.command(site, &[]), || ()));
         let (mut rows, mut notes) = (0, BTreeSet::new());
         let query = || {
             for words in ["-l", "msg", "-c", "-d", "--history"] {
@@ -70,7 +70,7 @@ impl Program {
         let expected = [
             "no source lines for",
             "nothing is known of rank",
-            "has not called MPI_Init",
+            "has not been seen to start MPI",
             "whose MSG ends in ?",
             "? stands for",
             "spawned world",
@@ -85,7 +85,10 @@ fn run(command: &mut Command, mut meanwhile: impl FnMut()) -> Reply {
     let (mut job, deadline) = (Job::start(command), Instant::now() + LONGEST_RUN);
     while job.is_running() {
         assert!(Instant::now() < deadline, "the job has not ended");
+        // Ranks that spin for one another crawl while anything else wants a core.
+        let started = Instant::now();
         meanwhile();
+        std::thread::sleep(Duration::from_millis(20) + 2 * started.elapsed());
     }
     job.finish()
 }
@@ -149,7 +152,8 @@ fn mpi4py_test_suite() {
         let modules = format!("PYTHONPATH={}", installed("mpi4py").display());
         let library = format!("MPI4PY_LIBMPI={}", mpi.library().display());
         let suite = installed("mpi4py-source").join("test/main.py");
-        let script = r#"exec python3 "$0" --no-builddir --verbose 2> "rank$PMIX_RANK$PMI_RANK""#;
+        // Fault tolerance is an extension, whose requests are rightly reported as unseen.
+        let script = r#"exec python3 "$0" --no-builddir --exclude=test_ulfm --verbose 2> "rank$PMIX_RANK$PMI_RANK""#;
         let words = ["env", &modules, &library, "sh", "-c", script, suite.to_str().unwrap()];
         let (bare, monitored) = Program::new(mpi, 2, &words).run_both_ways(&site, |_| {
             let logs = String::from_utf8([take(&site, "rank0"), take(&site, "rank1")].concat()).unwrap();

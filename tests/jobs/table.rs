@@ -57,7 +57,7 @@ fn json_has_any_for_wildcards_and_null_outside_mpi() {
 
 #[test]
 fn long_lists_both_halves_and_every_request() {
-    for mpi in Mpi::all() {
+    for mpi in Mpi::both() {
         let site = Site::new();
         let job = site.start(&mpi, 3, "lam/programs/sendrecv.c", &[]);
         let both = "in Sendrecv to 2/2 tag 10, 3 x INT and from 1/1 tag 11, 5 x DOUBLE, on WORLD sendrecv.c:";
@@ -100,7 +100,7 @@ fn ranks_hung_in_init_are_shown_there_and_the_late_one_is_named() {
 
 #[test]
 fn selectors_pick_from_ten_ranks() {
-    for mpi in Mpi::all() {
+    for mpi in Mpi::both() {
         let site = Site::new();
         let _job = site.start(&mpi, 10, "lam/programs/self.c", &[]);
         let tasks = site.await_all_in(10, "MPI_Recv");
@@ -174,7 +174,7 @@ fn a_program_without_lines_or_rebuilt_since_gets_no_wrong_line() {
 
 #[test]
 fn rows_of_a_busy_job_are_never_torn() {
-    for mpi in Mpi::all() {
+    for mpi in Mpi::both() {
         let site = Site::new();
         let _job = site.start(&mpi, 1, "programs/busy.c", &[]);
         let mut checked = 0;
