@@ -37,7 +37,8 @@ fn fortran(binding: &str) {
     let named = |function: &str| at(function, &format!("MPI_{function}("));
     let mut calls = ["Allreduce", "Irecv", "Waitall", "Irecv", "Waitall"].map(named).to_vec();
     calls.extend([at("Irecv", "never sent"), named("Issend"), at("Waitall", "hangs")]);
-    for mpi in Mpi::with_fortran() {
+    // Intel MPI has `mpi_f08` only for Intel's compilers.
+    for mpi in Mpi::with_fortran().filter(|mpi| mpi.name != "intel" || binding != "-DUSE_MPI_F08") {
         let site = Site::new();
         let program = mpi.compile_with(source, &["-g", "-fallow-argument-mismatch", binding]);
         let _job = Job::start(&mut site.monitored(&mpi, 2, &program));
@@ -106,7 +107,7 @@ fn mpi4py_4() {
 
 #[test]
 fn mpi4py_with_only_a_session_is_explained_and_seen_once_mpi_is_preloaded() {
-    let (site, mpi) = (Site::new(), Mpi::named("mpich5"));
+    let (site, mpi) = (Site::new(), Mpi::wheel("mpich5"));
     let job = start_mpi4py_4(&site, &mpi, &[], &["session"]);
     job.await_line("mpi4py 4 sum 3");
     let (reply, preload) =

@@ -146,7 +146,7 @@ fn parallel_hdf5() {
 #[test]
 #[ignore = "run by `cargo xtask test-all`"]
 fn mpi4py_test_suite() {
-    for mpi in ["openmpi5", "mpich5"].map(Mpi::named) {
+    for mpi in ["openmpi5", "mpich5"].map(Mpi::wheel) {
         println!("on {}", mpi.name);
         let site = Site::new();
         let modules = format!("PYTHONPATH={}", installed("mpi4py").display());

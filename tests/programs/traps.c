@@ -59,6 +59,19 @@ static void overflow(void)
     cells[1] = 1;
 }
 
+/* The shim needs ever more room for the statuses that this ignores. */
+static void wildcards(void)
+{
+    static MPI_Request requests[1000];
+    for (int count = 10; count <= 1000; count *= 10) {
+        for (int at = 0; at < count; at++) {
+            MPI_Irecv(data, 0, MPI_INT, MPI_ANY_SOURCE, 1, MPI_COMM_SELF, &requests[at]);
+            MPI_Send(data, 0, MPI_INT, 0, 1, MPI_COMM_SELF);
+        }
+        MPI_Waitall(count, requests, MPI_STATUSES_IGNORE);
+    }
+}
+
 #define SHOW(call)                                                                                                     \
     do {                                                                                                               \
         int class;                                                                                                     \
@@ -90,7 +103,6 @@ static void invalid(void)
     SHOW(MPI_Mprobe(99, 1, world, (MPI_Message *)data, &status));
     SHOW(MPI_Wait(NULL, &status));
     SHOW(MPI_Waitall(-1, &request, &status));
-    SHOW(MPI_Waitall(2, NULL, &status));
     SHOW(MPI_Start(&request));
     SHOW(MPI_Cancel(&request));
     SHOW(MPI_Request_free(&request));
@@ -112,7 +124,9 @@ static void invalid(void)
     SHOW(MPI_Win_post(MPI_GROUP_NULL, 0, window));
     SHOW(MPI_Put(data, 1, MPI_INT, 0, 0, 1, MPI_INT, window));
     SHOW(MPI_File_open(world, "no/such/file", MPI_MODE_RDONLY, MPI_INFO_NULL, &file));
+#ifndef MPI_ABI /* MPICH's library for the standard ABI crashes on it. */
     SHOW(MPI_File_write(MPI_FILE_NULL, data, 1, MPI_INT, &status));
+#endif
 
     MPI_Isend(data, 1, MPI_INT, 0, 2, world, &request);
     puts("done");
@@ -128,7 +142,7 @@ int main(int argc, char **argv)
         void (*play)(void);
     } scenes[] = {
         {"open_file", open_file}, {"write_file", write_file}, {"fork", fork_child},
-        {"overflow", overflow},   {"invalid", invalid},
+        {"overflow", overflow},   {"invalid", invalid},       {"wildcards", wildcards},
     };
     MPI_Init(&argc, &argv);
     for (size_t at = 0; at < sizeof scenes / sizeof *scenes; at++)

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-use super::repository;
+use super::{installed, repository};
 
 /// `NAME,DIRECTORY,SUFFIX` for each, joined by `;`. Its tools are like `DIRECTORY/mpiccSUFFIX`.
 const VARIABLE: &str = "MPITASK_TEST_MPIS";
@@ -43,9 +43,14 @@ impl Mpi {
         Self::all().filter(has_fortran)
     }
 
-    /// mpi4py's wheel has a module for Open MPI 5 and one for MPICH's family, if named `libmpi`.
+    /// Those whose library has a name that mpi4py's wheel is linked to.
     pub fn for_mpi4py_wheel() -> impl Iterator<Item = Self> {
-        Self::all().filter(|mpi| !["openmpi", "mpich", "abi"].contains(&mpi.name.as_str()))
+        let intel = Self::listed().into_iter().filter(|mpi| mpi.name == "intel");
+        ["openmpi5", "mpich5"].map(Self::wheel).into_iter().chain(intel).inspect(|mpi| println!("on {}", mpi.name))
+    }
+
+    pub fn wheel(name: &str) -> Self {
+        Self { name: name.into(), directory: installed(name).join("bin"), suffix: String::new() }
     }
 
     #[track_caller]
@@ -91,6 +96,11 @@ impl Mpi {
             _ => "mpicc",
         };
         let mut command = Command::new(self.tool(compiler));
+        if self.name == "intel" && compiler == "mpif90" {
+            // Its wheel moves gfortran's modules, and its Fortran library cannot find its C library.
+            let modules = self.directory.with_file_name("include").join("mpi/gfortran/12.4.0");
+            command.arg("-Wl,--no-as-needed").arg(format!("-I{}", modules.display()));
+        }
         let compiled = command.current_dir(&folder).arg(&source).arg("-o").arg(&program).args(flags).output().unwrap();
         assert!(compiled.status.success(), "{}", String::from_utf8_lossy(&compiled.stderr));
         program
