@@ -22,8 +22,10 @@ pub fn create_region(name: &str) -> io::Result<(&'static Region, File)> {
     let file = File::from(memfd_create(name, MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING)?);
     file.set_len(SIZE)?;
     fcntl(&file, FcntlArg::F_ADD_SEALS(SealFlag::F_SEAL_SHRINK | SealFlag::F_SEAL_GROW | SealFlag::F_SEAL_SEAL))?;
-    let mapping = Mapping::new(MmapRaw::map_raw(&file)?);
-    let region = Box::leak(Box::new(mapping)).region();
+    // Not `Box::leak`, which would fail a program that runs under a leak checker.
+    let mapping = std::mem::ManuallyDrop::new(Mapping::new(MmapRaw::map_raw(&file)?));
+    // SAFETY: the mapping is never dropped.
+    let region: &'static Region = unsafe { &*std::ptr::from_ref(mapping.region()) };
     region.initialize();
     Ok((region, file))
 }

@@ -132,13 +132,15 @@ impl Local {
     #[cold]
     fn large_status_space(&self, count: usize) -> &'static [AtomicU64] {
         // One per slot, so that none is ever contended and threads that come and go share it.
-        static SPACES: [Mutex<&[AtomicU64]>; 256] = [const { Mutex::new(&[]) }; 256];
+        // The outgrown stay listed, or a leak checker would fail the program.
+        static SPACES: [Mutex<Vec<&[AtomicU64]>>; 256] = [const { Mutex::new(Vec::new()) }; 256];
         #[allow(clippy::indexing_slicing, reason = "the index is a u8")]
-        let mut space = SPACES[usize::from(self.index.get())].lock().unwrap_or_else(PoisonError::into_inner);
-        if space.len() < count * STATUS_WORDS {
-            *space = Vec::leak((0..(count * STATUS_WORDS).next_power_of_two()).map(|_| AtomicU64::new(0)).collect());
-        }
-        *space
+        let mut spaces = SPACES[usize::from(self.index.get())].lock().unwrap_or_else(PoisonError::into_inner);
+        spaces.last().copied().filter(|space| space.len() >= count * STATUS_WORDS).unwrap_or_else(|| {
+            let space = Vec::leak((0..(count * STATUS_WORDS).next_power_of_two()).map(|_| AtomicU64::new(0)).collect());
+            spaces.push(space);
+            space
+        })
     }
 
     pub(super) fn ready(&'static self, rank: &'static Rank) -> Option<Recorder> {
