@@ -147,6 +147,15 @@ fn address_sanitizer_runs_and_still_finds_errors() {
 }
 
 #[test]
+fn leak_sanitizer_finds_nothing_of_ours() {
+    // Other libraries have leaks of their own.
+    let (site, mpi) = (Site::new(), Mpi::wheel("mpich5"));
+    let program = mpi.compile_with(TRAPS, &["-g", "-fsanitize=address"]);
+    let reply = Job::start(site.monitored(&mpi, 2, &program).arg("wildcards")).finish();
+    assert_eq!(reply, Reply { status: Some(0), stdout: String::new(), stderr: String::new() });
+}
+
+#[test]
 fn invalid_handles_get_the_same_errors_and_spoil_no_count() {
     for mpi in Mpi::all() {
         let (site, program) = (Site::new(), mpi.compile(TRAPS));
@@ -233,8 +242,7 @@ fn an_unknown_mpi_runs_unmonitored_and_mpitask_says_why() {
     job.await_line("started");
     let says_why = |reply: &Reply| reply.stderr.contains("is not an MPI that mpitask knows");
     let reply = eventually(|| lam.command("./mpitask").output().unwrap().into(), says_why);
-    assert!(reply.stderr.contains("liblam") && !reply.stdout.contains("<running>"), "{reply:#?}");
-    println!("{reply:#?}");
+    assert!(reply.stderr.contains("liblam") && reply.stdout.contains("<unmonitored>"), "{reply:#?}");
     job.go();
     let reply = job.finish();
     assert_eq!((reply.status, reply.stdout.as_str()), (Some(0), "started\nsum 1000, 0 children\n"));
