@@ -6,7 +6,7 @@ from array import array
 import mpi4py
 
 mpi4py.rc.initialize = len(sys.argv) == 1
-from mpi4py import MPI  # noqa: E402
+from mpi4py import MPI
 
 if mpi4py.rc.initialize:
     comm = MPI.COMM_WORLD.Dup()
