@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-use super::repository;
+use super::{installed, repository};
 
 /// `NAME,DIRECTORY,SUFFIX` for each, joined by `;`. Its tools are like `DIRECTORY/mpiccSUFFIX`.
 const VARIABLE: &str = "MPITASK_TEST_MPIS";
@@ -18,19 +18,50 @@ pub struct Mpi {
 }
 
 impl Mpi {
-    /// Says which one each turn of a loop is about, for when it fails.
-    pub fn all() -> impl Iterator<Item = Self> {
+    fn listed() -> Vec<Self> {
         let parse = |entry: &str| match entry.split(',').collect::<Vec<_>>()[..] {
             [name, directory, suffix] => Self { name: name.into(), directory: directory.into(), suffix: suffix.into() },
             _ => panic!("{VARIABLE} has the malformed entry {entry}"),
         };
-        let all: Vec<Self> = env::var(VARIABLE).as_deref().unwrap_or(DEBIAN).split(';').map(parse).collect();
-        all.into_iter().inspect(|mpi| println!("on {}", mpi.name))
+        env::var(VARIABLE).as_deref().unwrap_or(DEBIAN).split(';').map(parse).collect()
+    }
+
+    /// For what may differ between releases. Says which one each turn of a loop is about, for when it fails.
+    pub fn all() -> impl Iterator<Item = Self> {
+        Self::listed().into_iter().inspect(|mpi| println!("on {}", mpi.name))
+    }
+
+    /// One Open MPI and one MPICH, for what differs at most between the two.
+    pub fn both() -> impl Iterator<Item = Self> {
+        Self::all().take(2)
+    }
+
+    /// The wheels have none, so a test that uses these is marked `ignore`.
+    pub fn with_fortran() -> impl Iterator<Item = Self> {
+        let has_fortran = |mpi: &Self| ["openmpi", "mpich", "mvapich", "intel"].contains(&mpi.name.as_str());
+        assert!(Self::listed().iter().any(has_fortran), "no MPI has Fortran");
+        Self::all().filter(has_fortran)
+    }
+
+    /// Those whose library has a name that mpi4py's wheel is linked to.
+    pub fn for_mpi4py_wheel() -> impl Iterator<Item = Self> {
+        let intel = Self::listed().into_iter().filter(|mpi| mpi.name == "intel");
+        ["openmpi5", "mpich5"].map(Self::wheel).into_iter().chain(intel).inspect(|mpi| println!("on {}", mpi.name))
+    }
+
+    pub fn wheel(name: &str) -> Self {
+        Self { name: name.into(), directory: installed(name).join("bin"), suffix: String::new() }
+    }
+
+    #[track_caller]
+    pub fn named(name: &str) -> Self {
+        let found = Self::listed().into_iter().find(|mpi| mpi.name == name);
+        found.unwrap_or_else(|| panic!("this test needs {name}, which `cargo xtask test` provides"))
     }
 
     /// For what does not depend on the library. MPICH starts quickest.
     pub fn any() -> Self {
-        Self::all().find(|mpi| !mpi.is_open_mpi()).or(Self::all().next()).unwrap()
+        Self::listed().into_iter().min_by_key(Self::is_open_mpi).unwrap()
     }
 
     pub fn is_open_mpi(&self) -> bool {
@@ -41,6 +72,11 @@ impl Mpi {
         let candidates = [format!("{name}{}", self.suffix), name.to_owned()].map(|name| self.directory.join(name));
         let found = candidates.into_iter().find(|path| path.exists());
         found.unwrap_or_else(|| panic!("{} has no {name}; `cargo xtask test` installs it", self.name))
+    }
+
+    /// The shared library, for a program that loads it by name.
+    pub fn library(&self) -> PathBuf {
+        self.directory.with_file_name("lib").join(if self.is_open_mpi() { "libmpi.so.40" } else { "libmpi.so.12" })
     }
 
     /// Compiles a program under `tests/`.
@@ -56,10 +92,15 @@ impl Mpi {
         let program = folder.join(source.file_stem().unwrap());
         let compiler = match source.extension().unwrap().to_str() {
             Some("cpp") => "mpicxx",
-            Some("F90") => "mpifort",
+            Some("F90") => "mpif90",
             _ => "mpicc",
         };
         let mut command = Command::new(self.tool(compiler));
+        if self.name == "intel" && compiler == "mpif90" {
+            // Its wheel moves gfortran's modules, and its Fortran library cannot find its C library.
+            let modules = self.directory.with_file_name("include").join("mpi/gfortran/12.4.0");
+            command.arg("-Wl,--no-as-needed").arg(format!("-I{}", modules.display()));
+        }
         let compiled = command.current_dir(&folder).arg(&source).arg("-o").arg(&program).args(flags).output().unwrap();
         assert!(compiled.status.success(), "{}", String::from_utf8_lossy(&compiled.stderr));
         program
