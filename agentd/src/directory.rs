@@ -5,6 +5,7 @@
 //! jobs/JOB/HOST@NETNS@SOCKET    one empty file per daemon
 //! nodes/nN -> ../jobs/JOB/...   a node id, claimed by the first client that sees the daemon
 //! crashes/JOB/HOST@SOCKET.gz    a daemon's last snapshot of a job that crashed
+//! watches/WATCHER/JOB           an empty file for each job that `mpitask watch` has started
 //! ```
 //!
 //! It may be on NFS, so there are no locks and no heartbeats: files are made and removed, never
@@ -39,6 +40,12 @@ impl Place {
     }
 }
 
+impl std::fmt::Display for Place {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}@{}", self.host, self.network_namespace)
+    }
+}
+
 /// One daemon's file.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
@@ -59,7 +66,7 @@ impl Entry {
     }
 
     fn path(&self) -> PathBuf {
-        format!("jobs/{}/{}@{}@{}", self.job, self.place.host, self.place.network_namespace, self.key.name()).into()
+        format!("jobs/{}/{}@{}", self.job, self.place, self.key.name()).into()
     }
 
     fn link_target(&self) -> PathBuf {

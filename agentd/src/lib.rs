@@ -8,6 +8,7 @@ pub mod directory;
 pub mod postmortem;
 pub mod procfs;
 mod ranks;
+pub mod roll;
 mod server;
 #[allow(unsafe_code)]
 mod system;
@@ -25,6 +26,7 @@ use crate::ranks::Ranks;
 pub fn run(directory: &StateDirectory, job: JobId, key: DaemonKey) -> io::Result<()> {
     let listener = system::detach()?;
     let entry = Entry::here(job, key)?;
+    roll::sign(directory, job);
     let mut ranks = Ranks::new(job, entry.place.host.clone());
     if !directory.announce(&entry)? {
         // A predecessor was lost, and the ranks that registered with it will not do so again.
@@ -35,7 +37,7 @@ pub fn run(directory: &StateDirectory, job: JobId, key: DaemonKey) -> io::Result
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let served = tokio::task::LocalSet::new()
         .block_on(&runtime, server::serve(listener, ranks, Coroner::new(directory, &entry)));
-    // Withdrawn while the socket is still ours, so that a successor's entry is not.
-    directory.withdraw(&entry);
-    served.map(drop)
+    // Withdrawn while the socket is still ours, so that a successor's entry is not. If ranks are left, the
+    // entry makes the next client start a successor.
+    served.map(|socket| socket.into_iter().for_each(|_socket| directory.withdraw(&entry)))
 }

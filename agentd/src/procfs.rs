@@ -19,6 +19,7 @@ pub struct Status {
     pub start_time: u64,
     /// Known from when it begins to exit until its parent collects it, unless it is 0.
     pub exit: Option<ExitStatus>,
+    parent: u32,
     state: ThreadState,
     cpu_seconds: f64,
 }
@@ -54,6 +55,7 @@ fn parse_status(stat: &str) -> Option<Status> {
             0 => ExitStatus::Code((code >> 8) as u8),
             signal => ExitStatus::Signal(signal),
         }),
+        parent: field(4)? as u32,
         state,
         cpu_seconds: (field(14)? + field(15)?) as f64 / TICKS_PER_SECOND,
     })
@@ -67,6 +69,20 @@ pub fn threads(pid: u32, is_wanted: impl Fn(u32) -> bool) -> Vec<OsThread> {
         Some(OsThread { tid, state, cpu_seconds })
     };
     fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten().filter_map(thread).collect()
+}
+
+/// The live processes below `ancestor`, parents first.
+pub fn descendants(ancestor: u32) -> Vec<u32> {
+    let pids =
+        fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(|it| it.file_name().to_str()?.parse().ok());
+    let mut others: Vec<(u32, Status)> = pids.filter_map(|pid| Some((pid, status(pid)?))).collect();
+    others.retain(|(_, status)| status.liveness != Liveness::Exited);
+    let (mut found, mut next) = (vec![ancestor], 0);
+    while let Some(parent) = found.get(next).copied() {
+        found.extend(others.extract_if(.., |(_, status)| status.parent == parent).map(|(pid, _)| pid));
+        next += 1;
+    }
+    found.split_off(1)
 }
 
 /// The regions of this user's live ranks that belong to one of the daemons `keys`, with their pids.

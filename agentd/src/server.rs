@@ -3,12 +3,14 @@
 use std::cell::{Cell, RefCell};
 use std::io;
 use std::os::fd::AsRawFd;
+use std::pin::pin;
 use std::rc::Rc;
 use std::time::Duration;
 
 use mpitask_protocol::wire::{ASK, Header, QUERY_LIMIT, Query, REGISTER};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
 use tokio::net::{UnixListener, UnixStream};
+use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::Notify;
 use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
 
@@ -20,6 +22,8 @@ use crate::system;
 const SAMPLE_PERIOD: Duration = Duration::from_millis(100);
 const EXIT_CHECK_PERIOD: Duration = Duration::from_secs(1);
 const OPENING_TIME: Duration = Duration::from_secs(5);
+/// A scheduler signals the daemon along with the ranks, whose end it should still see and save.
+const NOTICE: Duration = Duration::from_secs(3);
 
 struct Daemon {
     ranks: RefCell<Ranks>,
@@ -28,12 +32,12 @@ struct Daemon {
     changed: Notify,
 }
 
-/// Gives the socket back, still open.
+/// Gives the socket back, still open, unless it was told to leave before the ranks have.
 pub async fn serve(
     listener: std::os::unix::net::UnixListener,
     ranks: Ranks,
     mut coroner: Coroner<'_>,
-) -> io::Result<std::os::unix::net::UnixListener> {
+) -> io::Result<Option<std::os::unix::net::UnixListener>> {
     listener.set_nonblocking(true)?;
     let listener = UnixListener::from_std(listener)?;
     let daemon = Rc::new(Daemon { ranks: RefCell::new(ranks), opening: Cell::new(0), changed: Notify::new() });
@@ -41,6 +45,11 @@ pub async fn serve(
         let mut ticks = interval(period);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
         ticks
+    });
+    let mut terminations = signal(SignalKind::terminate())?;
+    let mut dismissal = pin!(async {
+        terminations.recv().await;
+        sleep(NOTICE).await;
     });
     // Whoever started us has already connected, and must be heard before the job counts as over.
     let _ = timeout(OPENING_TIME, accept(&listener, &daemon)).await;
@@ -50,10 +59,11 @@ pub async fn serve(
             _ = samples.tick() => daemon.ranks.borrow_mut().sample(),
             _ = exit_checks.tick() => daemon.ranks.borrow_mut().look_for_exits(),
             () = daemon.changed.notified() => {}
+            () = &mut dismissal => return Ok(None),
         }
         coroner.attend(&mut daemon.ranks.borrow_mut());
     }
-    listener.into_std()
+    listener.into_std().map(Some)
 }
 
 async fn accept(listener: &UnixListener, daemon: &Rc<Daemon>) {

@@ -32,6 +32,16 @@ pub fn duration(seconds: f64) -> String {
     }
 }
 
+/// A duration for a sentence, rounded down.
+pub fn spoken(seconds: f64) -> String {
+    match seconds as u64 {
+        0 => format!("{:.1} s", (seconds.max(0.0) * 10.0).floor() / 10.0),
+        whole @ 1..120 => format!("{whole} s"),
+        whole @ 120..3600 => format!("{} min", whole / 60),
+        whole => format!("{} h {} min", whole / 3600, whole / 60 % 60),
+    }
+}
+
 /// `text` with a capital letter first.
 pub fn capitalized(text: &str) -> String {
     let mut letters = text.chars();
@@ -48,6 +58,7 @@ mod tests {
     #[test]
     fn durations() {
         assert_eq!([14.26, 59.99, 252.0, 7380.0].map(super::duration), ["14.2s", "59.9s", "4m12s", "2h03m"]);
+        assert_eq!([0.39, 14.9, 252.0, 7380.0].map(super::spoken), ["0.3 s", "14 s", "4 min", "2 h 3 min"]);
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! The command line. Help, manual pages and completions all come from these definitions.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueHint};
 use mpitask_analysis::select::Selector;
@@ -19,6 +20,7 @@ Selectors (a LIST is like 0-3,5):
 
 Examples:
   mpirun -n 4 mpitask run ./app    start a job, monitored
+  mpitask why                      whether it is stuck, and whose fault that is
   mpitask -l                       what each rank waits for, and at which line
   mpitask -c n0 i9                 the communicator that one process is using";
 
@@ -58,18 +60,79 @@ pub struct Layout {
     pub history: bool,
 }
 
+/// Which jobs to look at.
+#[derive(Args, Default)]
+pub struct Origin {
+    /// Only this job, as `mpitask jobs` lists it
+    #[arg(long, value_name = "ID")]
+    pub job: Option<String>,
+    /// Read a file that `mpitask save` wrote, instead of the live jobs
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub from: Option<PathBuf>,
+    /// Read what was kept of the last job that crashed or was killed
+    #[arg(long, conflicts_with = "from")]
+    pub last: bool,
+}
+
+impl Origin {
+    pub fn takes(&self, job: JobId) -> bool {
+        self.job.as_ref().is_none_or(|wanted| *wanted == job.to_string())
+    }
+}
+
 /// What every view takes.
 #[derive(Args, Default)]
 pub struct Scope {
-    /// Show only this job, as `mpitask jobs` lists it
-    #[arg(long, value_name = "ID")]
-    pub job: Option<String>,
+    #[command(flatten)]
+    pub origin: Origin,
     /// Print JSON
     #[arg(long)]
     pub json: bool,
     /// Which processes to show; all, by default
     #[arg(value_name = "SELECTOR")]
     pub selectors: Vec<Selector>,
+}
+
+#[derive(Args)]
+pub struct Why {
+    /// How long nothing must have moved before a job is stalled, as in 30, 90s or 5min
+    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = seconds)]
+    pub stall: f64,
+    /// Print who waits for whom as a graph for Graphviz
+    #[arg(long, conflicts_with = "json")]
+    pub dot: bool,
+    /// Leave nothing out, even if the report does not fit the screen
+    #[arg(short = 'l')]
+    pub long: bool,
+    #[command(flatten)]
+    pub scope: Scope,
+}
+
+#[derive(Args)]
+pub struct Watch {
+    /// How long nothing must have moved before a job is stalled, as in 30, 90s or 5min
+    #[arg(long, value_name = "TIME", default_value = "5min", value_parser = seconds)]
+    pub stall: f64,
+    /// Also end a job whose hang is not certain, once it has lasted for the stall time
+    #[arg(long)]
+    pub kill_stalled: bool,
+    /// With each report, save the job as `mpitask save` does
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub save: Option<PathBuf>,
+    /// With each report, run this shell command, with the facts in MPITASK_* variables
+    #[arg(long, value_name = "CMD", value_hint = ValueHint::CommandString)]
+    pub exec: Option<OsString>,
+    /// Watch only this running job, as `mpitask jobs` lists it
+    #[arg(long, value_name = "ID", conflicts_with = "command")]
+    pub job: Option<String>,
+    /// The command to run, monitored
+    #[arg(trailing_var_arg = true, value_name = "CMD", value_hint = ValueHint::CommandWithArguments)]
+    pub command: Vec<OsString>,
+}
+
+fn seconds(text: &str) -> Result<f64, &'static str> {
+    let seconds = text.parse().ok().or_else(|| Some(humantime::parse_duration(text).ok()?.as_secs_f64()));
+    seconds.filter(|it: &f64| it.is_finite() && *it >= 0.0).ok_or("give seconds, or a time like 90s, 5min or 1h")
 }
 
 #[derive(Subcommand)]
@@ -83,6 +146,25 @@ pub enum Command {
         /// The command and its arguments
         #[arg(required = true, trailing_var_arg = true, value_name = "CMD", value_hint = ValueHint::CommandWithArguments)]
         command: Vec<OsString>,
+    },
+    /// Say whether a job is stuck, who causes it, at which line, and what to do
+    ///
+    /// The verdict is progressing, waiting, stalled, deadlock or unknown. Selectors narrow what is
+    /// printed, never what is analysed. The exit status is 3 for a deadlock or a stall.
+    Why(Why),
+    /// Stay silent until a job hangs or crashes, then report on stderr
+    ///
+    /// Given a command, it runs it monitored and ends it on a certain deadlock, with status 3; otherwise
+    /// the status is the command's. Any other hang is reported once, after the stall time. Without a
+    /// command it watches your running jobs, until one hangs or all have ended.
+    Watch(Watch),
+    /// Save all that the views need in one file, for --from
+    Save {
+        /// The file to write
+        #[arg(value_hint = ValueHint::FilePath)]
+        file: PathBuf,
+        #[command(flatten)]
+        origin: Origin,
     },
     /// List the messages that were sent and not received
     ///
@@ -126,8 +208,8 @@ pub enum Command {
 /// Exits on a usage error, or after printing help.
 pub fn parse(words: impl Iterator<Item = OsString>) -> Cli {
     let mut words: Vec<OsString> = words.collect();
-    // clap would read LAM's spelling as three short options. After `run`, the words are not ours.
-    if words.get(1).is_none_or(|first| first != "run") {
+    // clap would read LAM's spelling as three short options. A command's words are not ours.
+    if words.get(1).is_none_or(|first| first != "run" && first != "watch") {
         words.iter_mut().filter(|word| *word == "-gps").for_each(|word| *word = "--gps".into());
     }
     Cli::parse_from(words)

@@ -4,10 +4,13 @@
 pub mod cli;
 mod demo;
 mod gather;
+mod picture;
 mod run;
+mod saved;
 mod symbols;
 mod unseen;
 mod views;
+mod watch;
 
 use std::io::{self, BufWriter, Write};
 
@@ -20,6 +23,7 @@ use crate::cli::{Cli, Command};
 
 const DONE: u8 = 0;
 const FAILED: u8 = 1;
+const HUNG: u8 = 3;
 
 /// Gives the exit status.
 pub fn main() -> u8 {
@@ -51,6 +55,9 @@ fn dispatch(cli: Cli) -> Result<u8> {
             let layout = cli::Layout { gps, long, ..cli::Layout::default() };
             views::show(&directory()?, &scope, views::View::Messages(layout), &mut out)?
         }
+        Some(Command::Why(options)) => views::why::show(&directory()?, &options, &mut out)?,
+        Some(Command::Watch(options)) => watch::run(&directory()?, &options)?,
+        Some(Command::Save { file, origin }) => saved::save(&directory()?, &origin, &file)?,
         Some(Command::Demo) => demo::show(&mut out)?,
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();
@@ -60,8 +67,10 @@ fn dispatch(cli: Cli) -> Result<u8> {
         Some(Command::Agentd { job, key }) => mpitask_agentd::run(&directory()?, job, key).map(|()| DONE)?,
         Some(Command::Run { .. }) => unreachable!("`run` keeps the signal mask, so `main` handles it"),
     };
-    out.flush()?;
-    Ok(status)
+    match out.flush() {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(status),
+    }
 }
 
 /// Writes to stderr, which may be closed.

@@ -8,3 +8,6 @@ pub const AGENT: &str = "MPITASK_AGENT";
 pub const GROUP_LIMIT: &str = "MPITASK_GROUP_LIMIT";
 /// The hidden subcommand that runs the daemon.
 pub const AGENT_SUBCOMMAND: &str = "agentd";
+
+/// Names the `mpitask watch` that started the job.
+pub const WATCH: &str = "MPITASK_WATCH";

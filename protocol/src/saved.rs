@@ -1,6 +1,8 @@
 //! The file that `mpitask save` writes; `docs/saved-files.md` describes it. Every later release must
 //! read it: add fields with `#[serde(default)]`, and rename none.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 
 use crate::ids::{JobId, NodeId};
@@ -13,12 +15,12 @@ pub const KIND: &str = "mpitask-save";
 pub const LIMIT: u64 = 2 << 30;
 
 #[derive(Serialize, Deserialize)]
-pub struct Saved {
+pub struct Saved<'a> {
     pub kind: String,
     pub format: u32,
     /// The host where it was saved.
     pub host: String,
-    pub nodes: Vec<Node>,
+    pub nodes: Cow<'a, [Node]>,
     pub unreachable: Vec<Silent>,
     pub sources: Vec<Resolved>,
 }

@@ -309,6 +309,13 @@ impl Books {
         current.chain(epochs).chain(requests).chain(past).chain(sends).chain(collectives).chain(operations)
     }
 
+    /// Those of its calls, and of the calls that made its objects.
+    pub fn sites(&self) -> impl Iterator<Item = Site> {
+        let origins = self.communicators.values().filter_map(|comm| comm.origin);
+        let origins = origins.chain(self.datatypes.values().map(|datatype| datatype.origin));
+        self.calls().map(|call| call.site).chain(origins.map(|origin| origin.site))
+    }
+
     pub fn communicator(&self, call: &Call) -> Option<&Communicator> {
         self.communicators.get(&call.comm?)
     }

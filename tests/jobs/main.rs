@@ -7,6 +7,7 @@ mod communicators;
 mod constants;
 mod daemon;
 mod datatypes;
+mod hangs;
 mod harmless;
 mod lam;
 mod languages;

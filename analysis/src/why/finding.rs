@@ -7,13 +7,13 @@ use mpitask_protocol::communicator::Communicator;
 use mpitask_protocol::ids::WorldRank;
 use mpitask_protocol::snapshot::Call;
 use rustc_hash::FxHashMap;
-use serde::Serialize;
+use strum::IntoStaticStr;
 
 use crate::job::{Located, Place};
 use crate::ranges;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Kind {
     TagMismatch,
     CommMismatch,
@@ -76,19 +76,6 @@ impl<'a> Mention<'a> {
     pub fn key(&self) -> (Function, Place<'a>, Option<&'static str>) {
         (self.call.function, self.at.place(self.call.site), self.remark)
     }
-}
-
-/// Groups the mentions of each call in the source, in the order in which they first appear.
-pub fn by_site<'a>(mentions: &[Mention<'a>]) -> Vec<Vec<Mention<'a>>> {
-    let (mut positions, mut groups) = (FxHashMap::default(), Vec::new());
-    for mention in mentions {
-        let position = *positions.entry(mention.key()).or_insert_with(|| {
-            groups.push(Vec::new());
-            groups.len() - 1
-        });
-        groups[position].push(*mention);
-    }
-    groups
 }
 
 /// Such as `rank 3` or `ranks 0-2`, with the forms of a verb that go with either.

@@ -12,18 +12,21 @@ mod divergence;
 mod finding;
 mod graph;
 mod knots;
+mod narrow;
 mod outline;
+mod rows;
 mod teams;
 mod verdict;
 mod waits;
 
-use serde::Serialize;
+use strum::IntoStaticStr;
 
 use self::causes::ranks;
 pub use self::condition::Condition;
 use self::condition::Standing;
-pub use self::finding::{Finding, Kind, Mention, Subject, by_site};
+pub use self::finding::{Finding, Kind, Mention, Subject};
 pub use self::outline::Group;
+pub use self::rows::{Row, rows};
 use self::verdict::{Judge, Judgement};
 use self::waits::{Model, Wait};
 use crate::job::Job;
@@ -34,8 +37,8 @@ pub const PATIENCE: f64 = 0.3;
 /// crowded CPU.
 pub const GRACE: f64 = 1.0;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Verdict {
     Progressing,
     Waiting,

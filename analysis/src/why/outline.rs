@@ -19,6 +19,8 @@ pub struct Group<'a> {
     /// Where they are. `None` for the group that takes in what did not fit.
     pub call: Option<Mention<'a>>,
     pub is_cause: bool,
+    /// False once the diagnosis has been narrowed to other ranks.
+    pub is_shown: bool,
     /// The positions of the groups that some member waits for.
     pub waits_for: Vec<usize>,
     pub waits_for_unknown: bool,
@@ -49,6 +51,7 @@ pub fn outline<'m, 'a: 'm>(
                 condition,
                 call,
                 is_cause,
+                is_shown: true,
                 waits_for: Vec::new(),
                 waits_for_unknown: false,
             });

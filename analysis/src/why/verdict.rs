@@ -11,7 +11,7 @@ use super::waits::{Model, Need};
 use super::{Circumstances, GRACE, PATIENCE, Verdict};
 use crate::job::Located;
 use crate::ranges;
-use crate::text::duration;
+use crate::text::spoken;
 
 /// A verdict, before the graph is folded.
 pub struct Judgement<'a> {
@@ -83,7 +83,7 @@ impl<'m, 'a> Judge<'m, 'a> {
             let freedom = if is_sending { "buffer a send" } else { "let a rank out of its call early" };
             return Some(format!(
                 "the library may still {freedom}; that is ruled out after {} without a move",
-                duration(stall)
+                spoken(stall)
             ));
         };
         let subject = Subject::of(involved().filter(|at| doubt_of(at) == Some(doubt)).copied());

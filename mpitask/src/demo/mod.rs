@@ -11,17 +11,19 @@ use mpitask_protocol::wire::Query;
 
 use self::launch::{Mpi, RunningJob, wait_until};
 use crate::DONE;
+use crate::cli::Command;
 use crate::gather::gather;
 use crate::views::{self, View};
 
 /// The call that each rank ends up in.
 const HUNG_IN: [&str; 3] = ["MPI_Barrier", "MPI_Ssend", "MPI_Recv"];
 
-const TOUR: [(&str, &str); 4] = [
-    ("mpitask", "Rank 1 sends tag 123 and rank 2 waits for tag 456, so rank 0 waits in the Barrier for ever."),
+const TOUR: [(&str, &str); 5] = [
+    ("mpitask", "One line for each rank: the call that it waits in."),
     ("mpitask -l", "-l adds where each process is, and the source line of its call."),
     ("mpitask -c r2", "-c describes the communicator; r2 selects rank 2."),
     ("mpitask -d r2", "-d describes the datatype."),
+    ("mpitask why", "why names the cause."),
 ];
 
 pub fn show(out: &mut impl Write) -> Result<u8> {
@@ -46,10 +48,13 @@ pub fn show(out: &mut impl Write) -> Result<u8> {
     for (command, remark) in TOUR {
         let cli = crate::cli::parse(command.split(' ').map(Into::into));
         writeln!(out, "\n# {remark}\n$ {command}")?;
-        views::show(&directory, &cli.scope, View::Tasks(cli.layout), out)?;
+        match cli.command {
+            Some(Command::Why(options)) => views::why::show(&directory, &options, out)?,
+            _ => views::show(&directory, &cli.scope, View::Tasks(cli.layout), out)?,
+        };
     }
     drop(job);
-    writeln!(out, "The job has been ended. Start your own with: {} -n 4 mpitask run ./your-program", mpi.launcher)?;
+    writeln!(out, "\nThe job has been ended. Start your own with: {} -n 4 mpitask run ./your-program", mpi.launcher)?;
     Ok(DONE)
 }
 

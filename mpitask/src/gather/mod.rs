@@ -1,6 +1,7 @@
 //! Finds the user's daemons and asks them all at once.
 
 mod ask;
+mod examine;
 mod replace;
 
 use std::io;
@@ -8,32 +9,25 @@ use std::io;
 use anyhow::{Context, Result};
 use mpitask_agentd::directory::{Entry, Place, StateDirectory};
 use mpitask_analysis::Node;
-use mpitask_protocol::ids::{JobId, NodeId};
+use mpitask_protocol::ids::JobId;
+use mpitask_protocol::saved::Silent;
 use mpitask_protocol::snapshot::NodeSnapshot;
 use mpitask_protocol::wire::Query;
 use tokio::task::JoinSet;
 
-pub struct Gathered {
-    pub this_host: String,
-    pub nodes: Vec<Node>,
-    pub silent: Vec<Silent>,
-    /// Jobs with no daemon on this host.
-    pub elsewhere: Vec<Entry>,
-}
-
-/// A node that did not answer.
-pub struct Silent {
-    pub node: NodeId,
-    pub job: JobId,
-    pub host: String,
-    pub reason: String,
-}
+pub use self::examine::{examine, examine_until_settled};
+use crate::picture::Picture;
 
 type Answer = (Entry, io::Result<NodeSnapshot>);
 
-pub fn gather(directory: &StateDirectory, query: Query) -> Result<Gathered> {
+pub fn gather(directory: &StateDirectory, query: Query) -> Result<Picture> {
+    gather_some(directory, query, &|_| true)
+}
+
+pub fn gather_some(directory: &StateDirectory, query: Query, is_wanted: &dyn Fn(JobId) -> bool) -> Result<Picture> {
     let here = Place::here()?;
-    let entries = directory.entries().with_context(|| format!("cannot read {}", directory.path().display()))?;
+    let mut entries = directory.entries().with_context(|| format!("cannot read {}", directory.path().display()))?;
+    entries.retain(|entry| is_wanted(entry.job));
     let (local, remote): (Vec<_>, Vec<_>) = entries.into_iter().partition(|entry| entry.place == here);
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
@@ -53,11 +47,11 @@ pub fn gather(directory: &StateDirectory, query: Query) -> Result<Gathered> {
     );
 
     let ids = directory.node_ids(&answers.iter().map(|(entry, _)| entry).collect::<Vec<_>>());
-    let mut gathered = Gathered { this_host: here.host, nodes: Vec::new(), silent: Vec::new(), elsewhere };
+    let mut picture = Picture { this_host: here.host, nodes: Vec::new(), silent: Vec::new(), elsewhere, is_live: true };
     for (id, (entry, answer)) in ids.into_iter().zip(answers) {
         match answer {
-            Ok(snapshot) => gathered.nodes.push(Node { id, snapshot }),
-            Err(error) => gathered.silent.push(Silent {
+            Ok(snapshot) => picture.nodes.push(Node { id, snapshot }),
+            Err(error) => picture.silent.push(Silent {
                 node: id,
                 job: entry.job,
                 host: entry.place.host,
@@ -65,7 +59,7 @@ pub fn gather(directory: &StateDirectory, query: Query) -> Result<Gathered> {
             }),
         }
     }
-    Ok(gathered)
+    Ok(picture)
 }
 
 /// When the job started here. Older jobs get the lower node ids.

@@ -10,10 +10,13 @@ use mpitask_protocol::snapshot::{Call, Origin, Transfer};
 use crate::cli::Layout;
 use crate::symbols::Symbols;
 
-pub struct Cells {
+pub struct Cells<'s> {
     pub layout: Layout,
-    pub symbols: Symbols,
+    pub symbols: &'s mut Symbols,
 }
+
+/// How many of a communicator's latest collectives `-c` lists.
+pub const RECENT_COLLECTIVES: usize = 8;
 
 pub fn blank_if_none(value: Option<impl ToString>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
@@ -32,7 +35,7 @@ pub fn comm(task: &Task, call: &Call) -> Option<String> {
     call.comm.map(|_| task.job.comm_label(task.communicator(call)) + star)
 }
 
-impl Cells {
+impl Cells<'_> {
     pub fn task_title(&self) -> &'static str {
         if self.layout.gps { "TASK (GPS/L)" } else { "TASK (G/L)" }
     }
@@ -72,12 +75,12 @@ impl Cells {
             printable(task.at.host),
             task.at.process.pid.to_string(),
             blank_if_none(task.seconds().map(duration)),
-            blank_if_none(task.call().map(|call| self.symbols.source(task.books(), call.site))),
+            blank_if_none(task.call().map(|call| self.symbols.location(task.books(), call.site))),
         ]
     }
 
     pub fn origin(&mut self, task: &Task, origin: Origin) -> String {
-        format!("ORIGIN:\t\t{} at {}", origin.function.name(), self.symbols.source(task.books(), origin.site))
+        format!("ORIGIN:\t\t{} at {}", origin.function.name(), self.symbols.location(task.books(), origin.site))
     }
 
     /// One process's block of `-c` or `-d`.

@@ -60,12 +60,9 @@ fn describe(task: &Task, call: &Call, cells: &mut Cells) -> Vec<String> {
     }
     if let Some(collectives) = call.comm.and_then(|id| task.books().collectives.get(&id)).filter(|it| it.count > 0) {
         lines.push(format!("COLLECTIVES:\t{}", collectives.count));
-        let numbers = collectives.count.saturating_sub(collectives.recent.len() as u64).saturating_add(1)..;
-        lines.extend(
-            numbers
-                .zip(&collectives.recent)
-                .map(|(number, call)| format!("  {number}: {}", cells.sentence(task, call))),
-        );
+        for call in collectives.recent(cells::RECENT_COLLECTIVES) {
+            lines.push(format!("  {}: {}", cells::blank_if_none(call.number()), cells.sentence(task, &call)));
+        }
     }
     lines
 }

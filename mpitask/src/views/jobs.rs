@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::io::{self, Write};
-use std::time::UNIX_EPOCH;
 
 use mpitask_analysis::text::{duration, join, printable};
 use mpitask_analysis::{Job, ranges};
@@ -14,7 +13,7 @@ use super::columns::{self, Row};
 pub struct Summary {
     id: String,
     /// Its executables, joined by commas.
-    name: String,
+    pub name: String,
     size: Option<u32>,
     /// How many of its processes are listed.
     monitored: usize,
@@ -42,8 +41,8 @@ pub fn summary(job: &Job) -> Summary {
     }
 }
 
-pub fn print(jobs: &[&Job], out: &mut impl Write) -> io::Result<()> {
-    let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
+/// `now` is in seconds since 1970.
+pub fn print(jobs: &[&Job], now: f64, out: &mut impl Write) -> io::Result<()> {
     let row = |job: &&Job| {
         let Summary { id, name, size, monitored, nodes, hosts, started, library, spawned_by } = summary(job);
         let name = spawned_by.map_or(name.clone(), |ancestor| format!("{name} (spawned by {ancestor})"));

@@ -13,15 +13,10 @@ const LONGEST_UNFOLDED: u64 = 8;
 
 /// The unreceived messages to `processes`, in their order.
 pub fn to<'a>(processes: &[(&'a Job<'a>, Located<'a>)]) -> Vec<(&'a Job<'a>, &'a Unreceived<'a>)> {
-    let inbox = |(job, at): &(&'a Job<'a>, Located<'a>)| {
-        let (all, job, gps) = (&job.matching.unreceived, *job, at.gps);
-        let first = all.partition_point(|message| message.destination.at.gps < gps);
-        all[first..]
-            .iter()
-            .take_while(move |message| message.destination.at.gps == gps)
-            .map(move |message| (job, message))
-    };
-    processes.iter().flat_map(inbox).collect()
+    processes
+        .iter()
+        .flat_map(|(job, at)| job.matching.unreceived_by(*at).iter().map(|message| (*job, message)))
+        .collect()
 }
 
 pub fn print(messages: &[(&Job, &Unreceived)], cells: &mut Cells, out: &mut impl Write) -> io::Result<()> {
@@ -49,7 +44,7 @@ pub fn print(messages: &[(&Job, &Unreceived)], cells: &mut Cells, out: &mut impl
         ];
         let sender = call
             .filter(|_| cells.layout.long)
-            .map(|call| [call.function.short_name().to_owned(), cells.symbols.source(books, call.site).to_string()]);
+            .map(|call| [call.function.short_name().to_owned(), cells.symbols.location(books, call.site)]);
 
         let node = message.destination.at.gps.node;
         let next = next_number.entry(node).or_insert(0u64);

@@ -8,24 +8,23 @@ mod history;
 mod jobs;
 mod json;
 mod messages;
-mod notes;
+pub mod notes;
 mod sentence;
 mod table;
+pub mod why;
 
 use std::io::Write;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use mpitask_agentd::directory::StateDirectory;
 use mpitask_analysis::select::{Selection, select};
-use mpitask_analysis::text::printable;
 use mpitask_analysis::{Job, Task};
-use mpitask_protocol::ids::JobId;
 use mpitask_protocol::wire::Query;
 
 use self::cells::Cells;
 use crate::cli::{Layout, Scope};
-use crate::gather::{Gathered, gather};
-use crate::symbols::Symbols;
+use crate::gather::gather;
+use crate::picture::Picture;
 use crate::{DONE, FAILED, note};
 
 #[derive(Clone, Copy)]
@@ -51,36 +50,33 @@ impl View {
             windows: long || communicators || datatypes,
             collectives: communicators,
             history,
+            threads: false,
         }
     }
 }
 
 pub fn show(directory: &StateDirectory, scope: &Scope, view: View, out: &mut impl Write) -> Result<u8> {
     let layout = view.layout();
-    let mut gathered = gather(directory, view.query(scope.json))?;
-    if let Some(wanted) = &scope.job {
-        keep_job(&mut gathered, wanted)?;
-    }
-    let jobs = Job::all(&gathered.nodes);
-    let silent: Vec<_> = gathered.silent.iter().map(|silent| silent.node).collect();
-    let Selection { processes, missing } = select(&jobs, &scope.selectors, &gathered.this_host, &silent);
+    let (picture, mut symbols) =
+        Picture::obtain(directory, &scope.origin, || gather(directory, view.query(scope.json)))?;
+    let jobs = Job::all(&picture.nodes);
+    let selection = selection(&picture, &jobs, scope);
+    let (processes, shown) = (&selection.processes, selected_jobs(&jobs, &selection));
     let tasks: Vec<Task> = processes.iter().flat_map(|(job, at)| Task::of_process(job, *at)).collect();
-    let mut shown: Vec<&Job> = jobs.iter().collect();
-    shown.retain(|job| processes.iter().any(|(of, _)| of.id == job.id));
 
-    let messages = if matches!(view, View::Messages(_)) { messages::to(&processes) } else { Vec::new() };
-    let mut cells = Cells { layout, symbols: Symbols::default() };
+    let messages = if matches!(view, View::Messages(_)) { messages::to(processes) } else { Vec::new() };
+    let mut cells = Cells { layout, symbols: &mut symbols };
     match view {
-        View::Jobs if scope.json => json::print(&gathered.silent, shown.iter().map(|job| jobs::summary(job)), out)?,
-        View::Jobs => jobs::print(&shown, out)?,
+        View::Jobs if scope.json => json::print(&picture.silent, shown.iter().map(|job| jobs::summary(job)), out)?,
+        View::Jobs => jobs::print(&shown, picture.taken(), out)?,
         View::Messages(_) if scope.json => json::print(
-            &gathered.silent,
+            &picture.silent,
             shown.iter().map(|job| json::job_with_messages(job, &messages, &mut cells)),
             out,
         )?,
         View::Messages(_) => messages::print(&messages, &mut cells, out)?,
         _ if scope.json => {
-            json::print(&gathered.silent, shown.iter().map(|job| json::job(job, &tasks, &mut cells)), out)?
+            json::print(&picture.silent, shown.iter().map(|job| json::job(job, &tasks, &mut cells)), out)?
         }
         _ if layout.history => history::print(&tasks, &mut cells, out)?,
         _ if layout.communicators => communicator::print(&tasks, &mut cells, out)?,
@@ -95,21 +91,23 @@ pub fn show(directory: &StateDirectory, scope: &Scope, view: View, out: &mut imp
     if layout.long || layout.history {
         cells.symbols.notes.iter().for_each(note);
     }
-    notes::about(directory, &gathered, &shown).iter().for_each(note);
-    for missing in &missing {
-        note(format_args!("{missing}; `mpitask jobs` lists the nodes"));
-    }
-    Ok(if missing.is_empty() && gathered.silent.is_empty() { DONE } else { FAILED })
+    Ok(conclude(directory, &picture, &selection, &shown))
 }
 
-fn keep_job(gathered: &mut Gathered, wanted: &str) -> Result<()> {
-    let is_wanted = |job: JobId| job.to_string() == wanted;
-    gathered.nodes.retain(|node| is_wanted(node.snapshot.job));
-    gathered.silent.retain(|silent| is_wanted(silent.job));
-    gathered.elsewhere.retain(|entry| is_wanted(entry.job));
-    match gathered.elsewhere.first() {
-        _ if !gathered.nodes.is_empty() || !gathered.silent.is_empty() => Ok(()),
-        Some(entry) => bail!("job {} is not on this host; run mpitask on {}", entry.job, printable(&entry.place.host)),
-        None => bail!("there is no job '{}'; `mpitask jobs` lists them", printable(wanted)),
+fn selection<'a>(picture: &Picture, jobs: &'a [Job<'a>], scope: &Scope) -> Selection<'a> {
+    let silent: Vec<_> = picture.silent.iter().map(|silent| silent.node).collect();
+    select(jobs, &scope.selectors, &picture.this_host, &silent)
+}
+
+fn selected_jobs<'a>(jobs: &'a [Job<'a>], selection: &Selection) -> Vec<&'a Job<'a>> {
+    jobs.iter().filter(|job| selection.processes.iter().any(|(of, _)| of.id == job.id)).collect()
+}
+
+/// Says what the view lacks, and gives its exit status.
+fn conclude(directory: &StateDirectory, picture: &Picture, selection: &Selection, shown: &[&Job]) -> u8 {
+    notes::about(directory, picture, shown).iter().for_each(note);
+    for missing in &selection.missing {
+        note(format_args!("{missing}; `mpitask jobs` lists the nodes"));
     }
+    if selection.missing.is_empty() && picture.silent.is_empty() { DONE } else { FAILED }
 }

@@ -5,25 +5,22 @@ use std::collections::{BTreeMap, BTreeSet};
 use mpitask_agentd::directory::StateDirectory;
 use mpitask_analysis::text::{join, printable};
 use mpitask_analysis::{Job, ranges};
+use mpitask_protocol::saved::Silent;
 use mpitask_protocol::snapshot::Loss;
 
-use crate::gather::{Gathered, Silent};
+use crate::picture::Picture;
 
-pub fn about(directory: &StateDirectory, gathered: &Gathered, shown: &[&Job]) -> Vec<String> {
+pub fn about(directory: &StateDirectory, picture: &Picture, shown: &[&Job]) -> Vec<String> {
     let mut notes: Vec<String> = shown.iter().flat_map(|job| about_job(job)).collect();
-    for Silent { node, job, host, reason } in &gathered.silent {
+    for Silent { node, job, host, reason } in &picture.silent {
         notes.push(format!("job {job}: no answer from {node} ({}): {reason}", printable(host)));
     }
-    let hosts: BTreeSet<_> = gathered.elsewhere.iter().map(|entry| printable(&entry.place.host)).collect();
+    let hosts: BTreeSet<_> = picture.elsewhere.iter().map(|entry| printable(&entry.place.host)).collect();
     if !hosts.is_empty() {
         notes.push(format!("jobs on other hosts are not shown; run mpitask on {}", join(hosts, ", ")));
     }
-    if gathered.nodes.is_empty()
-        && let Err(problem) = crate::run::check(directory)
-    {
-        notes.push(format!("jobs run unmonitored: {problem}"));
-    }
-    if gathered.nodes.is_empty() {
+    if picture.is_live && picture.nodes.is_empty() {
+        notes.extend(crate::run::check(directory).err().map(|problem| format!("jobs run unmonitored: {problem}")));
         notes.extend(crate::unseen::explanations(directory));
     }
     notes

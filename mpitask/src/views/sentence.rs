@@ -32,9 +32,9 @@ fn words(task: &Task, call: &Call, cells: &Cells) -> String {
     format!("{} {rest}", call.function.short_name()).trim_end().to_owned()
 }
 
-impl Cells {
+impl Cells<'_> {
     fn with_source(&mut self, task: &Task, text: String, site: Site) -> String {
-        format!("{text}  {}", self.symbols.source(task.books(), site))
+        format!("{text}  {}", self.symbols.location(task.books(), site))
     }
 
     pub fn sentence(&mut self, task: &Task, call: &Call) -> String {

@@ -52,6 +52,15 @@ impl Job {
         find(&eventually(|| contents(&self.stdout), |output| find(output).is_some())).unwrap()
     }
 
+    #[track_caller]
+    pub fn await_output(&self, text: &str) {
+        eventually(|| contents(&self.stdout) + &contents(&self.stderr), |output| output.contains(text));
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill(Pid::from_raw(self.launcher.id() as i32), signal).unwrap();
+    }
+
     pub fn is_running(&mut self) -> bool {
         self.launcher.try_wait().unwrap().is_none()
     }

@@ -1,5 +1,6 @@
 //! What the job tests share.
 
+mod case;
 mod job;
 mod mpi;
 mod site;
@@ -8,6 +9,7 @@ use std::fmt::Debug;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+pub use self::case::Case;
 pub use self::job::Job;
 pub use self::mpi::Mpi;
 pub use self::site::{Reply, Site};

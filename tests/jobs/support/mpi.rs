@@ -92,7 +92,7 @@ impl Mpi {
         let program = folder.join(source.file_stem().unwrap());
         let compiler = match source.extension().unwrap().to_str() {
             Some("cpp") => "mpicxx",
-            Some("F90") => "mpif90",
+            Some("F90" | "f90") => "mpif90",
             _ => "mpicc",
         };
         let mut command = Command::new(self.tool(compiler));

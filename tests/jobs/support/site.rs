@@ -94,6 +94,17 @@ impl Site {
         serde_json::from_str(&self.view(&format!("{words} --json"))).unwrap()
     }
 
+    /// What `why --json` says of the only job; null until there is one.
+    #[track_caller]
+    pub fn why(&self, words: &str) -> Value {
+        let reply = self.mpitask(&format!("why --json {words}"));
+        let job =
+            serde_json::from_str::<Value>(&reply.stdout).unwrap_or_else(|_| panic!("{reply:#?}"))["jobs"][0].take();
+        let is_hang = job["verdict"] == "deadlock" || job["verdict"] == "stalled";
+        assert_eq!(reply.status, Some(if is_hang { 3 } else { 0 }), "{reply:#?}");
+        job
+    }
+
     /// The tasks of all jobs.
     pub fn tasks(&self, words: &str) -> Vec<Value> {
         let jobs = self.json(words)["jobs"].as_array().unwrap().clone();

@@ -6,7 +6,7 @@ use mpitask_protocol::vitals::{ExitStatus, ThreadState};
 
 use crate::job::{Job, Located};
 use crate::ranges;
-use crate::text::{duration, printable};
+use crate::text::{printable, spoken};
 use crate::why::condition::is_inside;
 use crate::why::crash::is_aborting;
 use crate::why::finding::{Finding, Kind, Mention, Subject};
@@ -46,7 +46,7 @@ pub fn straggler<'a>(waiters: &[Located<'a>], late: &[Located<'a>], seconds: f64
         subject.pick("is", "are"),
         activity.map(|activity| format!(", {activity}")).unwrap_or_default(),
         if place == "outside MPI" {
-            format!(", for {}{}", subject.pick("", "up to "), duration(seconds))
+            format!(", for {}{}", subject.pick("", "up to "), spoken(seconds))
         } else {
             String::new()
         },

@@ -1,5 +1,6 @@
 //! `--json`. Scripts rely on these names: add to them, and change none.
 
+mod diagnosis;
 mod held;
 mod messages;
 mod objects;
@@ -8,15 +9,16 @@ use std::io::{self, Write};
 
 use mpitask_analysis::{Job, Party, State, Task};
 use mpitask_protocol::ids::{Site, Tag, WorldRank};
+use mpitask_protocol::saved::Silent;
 use mpitask_protocol::snapshot::{Call, Transfer};
 use serde::Serialize;
 
+pub use self::diagnosis::job_with_diagnosis;
 use self::held::{Held, PastRecord};
 pub use self::messages::job_with_messages;
 use self::objects::{CommunicatorRecord, DatatypeRecord, communicator, datatype};
 use super::cells::Cells;
 use super::jobs::{Summary, summary};
-use crate::gather::Silent;
 
 const FORMAT: u32 = 1;
 

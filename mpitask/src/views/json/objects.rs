@@ -9,7 +9,7 @@ use mpitask_protocol::snapshot::{Call, Origin};
 use serde::Serialize;
 
 use super::{CallRecord, SourceRecord, call_record, source};
-use crate::views::cells::Cells;
+use crate::views::cells::{Cells, RECENT_COLLECTIVES};
 
 #[derive(Serialize)]
 pub struct CommunicatorRecord<'a> {
@@ -71,8 +71,8 @@ pub fn communicator<'a>(task: &Task<'a>, call: &Call, cells: &mut Cells) -> Opti
         collectives: collectives.map_or(0, |collectives| collectives.count),
         recent_collectives: collectives
             .iter()
-            .flat_map(|it| &it.recent)
-            .map(|it| call_record(task, it, Some(it), cells))
+            .flat_map(|it| it.recent(RECENT_COLLECTIVES))
+            .map(|it| call_record(task, &it, Some(&it), cells))
             .collect(),
         kind,
         path,

@@ -1,0 +1,140 @@
+//! The calls that a finding points to, as the rows of a report. Ranks at one line of the source fold.
+
+use mpitask_protocol::calls::{Kind, Role};
+use mpitask_protocol::ids::{Peer, Tag};
+use mpitask_protocol::snapshot::{Call, Transfer};
+use rustc_hash::FxHashMap;
+
+use super::finding::{Mention, Subject};
+use crate::job::Job;
+use crate::text::join;
+
+/// A site whose ranks give more sets of arguments than this gets a single row.
+const MOST_VARIANTS: usize = 4;
+
+/// Each field is empty where the call has no such argument.
+pub struct Row<'a> {
+    /// The first of the calls that it stands for.
+    pub mention: Mention<'a>,
+    pub ranks: Subject,
+    /// Such as `from 3`, or `to rank+1` for each rank's neighbour.
+    pub peer: String,
+    pub tag: String,
+    /// Such as `64 x INT`.
+    pub data: String,
+    pub comm: String,
+}
+
+/// The rows of each call in the source, in the order in which they first appear.
+pub fn rows<'a>(job: &Job<'a>, mentions: &[Mention<'a>]) -> Vec<Vec<Row<'a>>> {
+    let arguments = |it: &Mention| {
+        let halves = [Some(it.call.transfer), it.call.second]
+            .map(|half| half.map(|half| (peer_of(job, it, &half), half.tag, half.count, type_of(job, it, &half))));
+        (halves, it.communicator().map(|comm| comm.id), it.call.op())
+    };
+    let of_site = |site: Vec<Mention<'a>>| match grouped(&site, arguments) {
+        variants if variants.len() <= MOST_VARIANTS => variants.iter().map(|same| row(job, same)).collect(),
+        _ => vec![row(job, &site)],
+    };
+    grouped(mentions, Mention::key).into_iter().map(of_site).collect()
+}
+
+fn grouped<'a, K: Eq + std::hash::Hash>(
+    mentions: &[Mention<'a>],
+    key: impl Fn(&Mention<'a>) -> K,
+) -> Vec<Vec<Mention<'a>>> {
+    let (mut positions, mut groups) = (FxHashMap::default(), Vec::new());
+    for mention in mentions {
+        let position = *positions.entry(key(mention)).or_insert_with(|| {
+            groups.push(Vec::new());
+            groups.len() - 1
+        });
+        groups[position].push(*mention);
+    }
+    groups
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Party {
+    World(u32),
+    Other(Peer),
+}
+
+fn peer_of(job: &Job, mention: &Mention, half: &Transfer) -> Option<Party> {
+    let world = match (half.peer?, mention.communicator()) {
+        (Peer::Rank(rank), Some(comm)) => job.world_rank(comm, comm.peers(), rank),
+        (Peer::Root, _) => Some(mention.at.rank()),
+        _ => None,
+    };
+    Some(world.map_or(Party::Other(half.peer?), |rank| Party::World(rank.0)))
+}
+
+fn type_of(job: &Job, mention: &Mention, half: &Transfer) -> Option<String> {
+    Some(job.short_type_label(mention.at.books(), half.datatype?))
+}
+
+/// The value that all have, or `None` if they differ.
+fn common<T: PartialEq>(mut values: impl Iterator<Item = T>) -> Option<T> {
+    let first = values.next()?;
+    values.all(|value| value == first).then_some(first)
+}
+
+type Half = fn(&Call) -> &Transfer;
+
+/// The halves of `call` that name a peer, with the word that goes before it.
+fn halves(call: &Call) -> Vec<(&'static str, Half)> {
+    let (spec, first, sent): (_, Half, Half) = (call.function.spec(), |call| &call.transfer, Call::sent_half);
+    match (spec.kind, call.second) {
+        (Kind::Sendrecv, Some(_)) => vec![("to", sent), ("from", first)],
+        (Kind::Sendrecv | Kind::Send | Kind::PartitionedSend, _) => vec![("to", first)],
+        (Kind::Recv | Kind::Probe | Kind::Mrecv | Kind::PartitionedRecv, _) => vec![("from", first)],
+        (Kind::NewComm(_), Some(_)) => vec![("with", sent)],
+        _ => vec![(if spec.has(Role::Root) { "root" } else { "at" }, first)],
+    }
+}
+
+fn peer_text(job: &Job, mentions: &[Mention], half: Half) -> Option<String> {
+    let peers = || mentions.iter().map(|it| (it.at.rank().0, peer_of(job, it, half(it.call))));
+    let size = i64::from(job.size().unwrap_or(0).max(1));
+    let step = |(rank, peer): (u32, Option<Party>)| match peer {
+        Some(Party::World(peer)) => Some((i64::from(peer) - i64::from(rank) + size / 2).rem_euclid(size) - size / 2),
+        _ => None,
+    };
+    Some(match common(peers().map(|(_, peer)| peer)) {
+        Some(peer) => match peer? {
+            Party::World(rank) => rank.to_string(),
+            Party::Other(Peer::Rank(rank)) => format!("?/{rank}"),
+            Party::Other(Peer::Invalid(number)) => format!("?/{number}"),
+            Party::Other(Peer::Any) => "ANY".to_owned(),
+            Party::Other(_) => "NULL".to_owned(),
+        },
+        None => common(peers().map(step)).flatten().map_or("several".to_owned(), |step| format!("rank{step:+}")),
+    })
+}
+
+fn row<'a>(job: &Job<'a>, mentions: &[Mention<'a>]) -> Row<'a> {
+    let (mention, halves) = (mentions[0], halves(mentions[0].call));
+    let peers = halves.iter().filter_map(|(word, half)| Some(format!("{word} {}", peer_text(job, mentions, *half)?)));
+    let tag = |(_, half): &(_, Half)| match common(mentions.iter().map(|it| half(it.call).tag)) {
+        Some(tag) => Some(if let Tag::Value(tag) = tag? { format!("tag {tag}") } else { "tag ANY".to_owned() }),
+        None => Some("tags differ".to_owned()),
+    };
+    let mut tags: Vec<String> = halves.iter().filter_map(tag).collect();
+    tags.dedup();
+    let count = common(mentions.iter().map(|it| it.call.transfer.count)).flatten().map(|count| count.to_string());
+    let datatype = common(mentions.iter().map(|it| type_of(job, it, &it.call.transfer))).flatten();
+    let op = common(mentions.iter().map(|it| it.call.op())).flatten().map(|op| op.name()["MPI_".len()..].to_owned());
+    let comm = common(mentions.iter().map(|it| it.communicator().map(|comm| comm.id)));
+    Row {
+        mention,
+        ranks: Subject::of(mentions.iter().map(|it| it.at)),
+        peer: join(peers, ", "),
+        tag: join(tags.into_iter().chain(op), ", "),
+        data: join(count.into_iter().chain(datatype), " x "),
+        comm: match (mention.call.comm, comm) {
+            (None, _) => String::new(),
+            (_, None) => "several".to_owned(),
+            _ => job.comm_label(mention.communicator()),
+        },
+    }
+}

@@ -1,0 +1,53 @@
+//! What a rank was doing when it crashed.
+
+use mpitask_analysis::datatype::{derived, measures, tree};
+use mpitask_analysis::why::Mention;
+use mpitask_analysis::{Job, Task};
+use mpitask_protocol::snapshot::{Call, PastCall};
+
+use crate::cli::Layout;
+use crate::symbols::Symbols;
+use crate::views::cells::Cells;
+
+const MOST_CALLS: usize = 5;
+const MOST_TREE_LINES: usize = 3;
+
+/// `site` is the call that it died in, or its last.
+pub fn last_moments(job: &Job, site: &Mention, is_whole: bool, symbols: &mut Symbols) -> Vec<String> {
+    let (task, books) = (Task { job, at: site.at, thread: None }, site.at.books());
+    let mut cells = Cells { layout: Layout::default(), symbols };
+    let most = |usual| if is_whole { usize::MAX } else { usual };
+    let mut lines = Vec::new();
+
+    // A one-sided operation may take effect only in the call that completes it.
+    let unflushed = || books.unflushed.iter().filter(|it| site.remark.is_none() && it.latest.comm == site.call.comm);
+    let pending = unflushed().filter(|it| it.latest != *site.call).take(most(1));
+    lines.extend(pending.map(|it| format!("  with {}", cells.unflushed(&task, it))));
+    if site.call.second.is_some() {
+        lines.push(format!("  in full: {}", cells.sentence(&task, site.call)));
+    }
+    let calls = [site.call].into_iter().chain(unflushed().take(most(1)).map(|it| &it.latest));
+    let mut described = Vec::new();
+    for datatype in calls.flat_map(Call::datatypes) {
+        let (Some(built), Some(measures)) = (derived(books, datatype), measures(books, datatype)) else { continue };
+        if !described.contains(&datatype) {
+            described.push(datatype);
+            let (label, origin) = (job.type_label(books, datatype), cells.symbols.location(books, built.origin.site));
+            lines.push(format!(
+                "  {label} has {} bytes in an extent of {}, from {origin}:",
+                measures.size, measures.extent
+            ));
+            lines.extend(tree(books, datatype).iter().take(most(MOST_TREE_LINES)).map(|line| format!("  {line}")));
+        }
+    }
+
+    let is_its_thread = |history: &&Vec<PastCall>| history.last().is_some_and(|last| last.call.site == site.call.site);
+    let history = books.threads.iter().map(|thread| &thread.history).find(is_its_thread);
+    let earlier = history.and_then(|history| history.split_last()).map_or(&[][..], |(_, earlier)| earlier);
+    if !earlier.is_empty() {
+        lines.push("Its calls before that, oldest first:".to_owned());
+        let latest = &earlier[earlier.len().saturating_sub(most(MOST_CALLS))..];
+        lines.extend(latest.iter().map(|past| format!("  {}", cells.sentence(&task, &past.call))));
+    }
+    lines
+}

@@ -1,0 +1,48 @@
+//! The folded wait-for graph, for Graphviz.
+
+use std::io::{self, Write};
+
+use mpitask_analysis::Job;
+use mpitask_analysis::text::{join, printable};
+use mpitask_analysis::why::{Diagnosis, Subject};
+
+use crate::symbols::Symbols;
+use crate::views::jobs::summary;
+
+/// `lines` must be printable.
+fn label(lines: impl IntoIterator<Item = String>) -> String {
+    let escaped = |line: String| line.replace('\\', r"\\").replace('"', "\\\"").replace('&', "&amp;");
+    format!("label=\"{}\"", join(lines.into_iter().map(escaped), r"\n"))
+}
+
+pub fn print(diagnoses: &[(&Job, Diagnosis)], symbols: &mut Symbols, out: &mut impl Write) -> io::Result<()> {
+    writeln!(out, "digraph waits_for {{\n  node [shape=box];")?;
+    for (job, diagnosis) in diagnoses {
+        let title = format!("{}: {}", printable(&summary(job).name), <&str>::from(diagnosis.verdict));
+        let cause = diagnosis.findings.first().map(|finding| finding.summary.clone());
+        writeln!(out, "  subgraph cluster_{} {{\n    {};", job.id, label([title].into_iter().chain(cause)))?;
+        let name = |group: &dyn std::fmt::Display| format!("\"{}.{group}\"", job.id);
+        let groups = || diagnosis.groups.iter().enumerate().filter(|(_, group)| group.is_shown);
+        for (position, group) in groups() {
+            let mut lines = vec![Subject::of(group.members.iter().copied()).to_string()];
+            if let Some(site) = group.call {
+                let remark = site.remark.map(|remark| format!(" ({remark})")).unwrap_or_default();
+                lines.push(format!("{}{remark}", site.call.function.name()));
+                lines.push(symbols.location(site.at.books(), site.call.site));
+            }
+            let style = if group.is_cause { ", color=red, penwidth=3" } else { "" };
+            writeln!(out, "    {} [{}{style}];", name(&position), label(lines))?;
+            for other in &group.waits_for {
+                writeln!(out, "    {} -> {};", name(&position), name(other))?;
+            }
+            if group.waits_for_unknown {
+                writeln!(out, "    {} -> {};", name(&position), name(&"unknown"))?;
+            }
+        }
+        if groups().any(|(_, group)| group.waits_for_unknown) {
+            writeln!(out, "    {} [label=\"ranks that were not heard from\", style=dashed];", name(&"unknown"))?;
+        }
+        writeln!(out, "  }}")?;
+    }
+    writeln!(out, "}}")
+}

@@ -1,0 +1,71 @@
+//! `mpitask why`.
+
+mod crash;
+mod dot;
+mod report;
+
+use std::collections::BTreeSet;
+use std::io::Write;
+use std::time::{Duration, UNIX_EPOCH};
+
+use anyhow::Result;
+use mpitask_agentd::directory::StateDirectory;
+use mpitask_analysis::Job;
+use mpitask_analysis::why::Diagnosis;
+
+pub use self::report::Report;
+use super::cells::Cells;
+use super::{conclude, json, selected_jobs, selection};
+use crate::cli::{Layout, Why};
+use crate::gather::examine_until_settled;
+use crate::picture::Picture;
+use crate::{HUNG, note};
+
+pub fn show(directory: &StateDirectory, options: &Why, out: &mut impl Write) -> Result<u8> {
+    let scope = &options.scope;
+    let look = || examine_until_settled(directory, &|job| scope.origin.takes(job));
+    let (picture, mut symbols) = Picture::obtain(directory, &scope.origin, look)?;
+    let jobs = Job::all(&picture.nodes);
+    let selection = selection(&picture, &jobs, scope);
+    let shown = selected_jobs(&jobs, &selection);
+    let mut diagnoses: Vec<(&Job, Diagnosis)> =
+        shown.iter().map(|job| (*job, picture.diagnose(job, options.stall))).collect();
+    if !scope.selectors.is_empty() {
+        let selected: BTreeSet<_> = selection.processes.iter().map(|(_, at)| at.gps).collect();
+        diagnoses.iter_mut().for_each(|(_, diagnosis)| diagnosis.narrow(|at| selected.contains(&at.gps)));
+    }
+
+    let mut print = || {
+        if scope.json {
+            let mut cells = Cells { layout: Layout::default(), symbols: &mut symbols };
+            let records = diagnoses.iter().map(|(job, diagnosis)| json::job_with_diagnosis(job, diagnosis, &mut cells));
+            json::print(&picture.silent, records, out)?;
+        } else if options.dot {
+            dot::print(&diagnoses, &mut symbols, out)?;
+        } else {
+            for (position, (job, diagnosis)) in diagnoses.iter().enumerate() {
+                let report = Report { job, diagnosis, names_job: jobs.len() > 1, is_whole: options.long };
+                write!(out, "{}{}", if position > 0 { "\n" } else { "" }, report.text(&mut symbols))?;
+            }
+        }
+        out.flush()
+    };
+    // The status tells of a hang even if nobody reads the report.
+    let is_hung = diagnoses.iter().any(|(_, diagnosis)| diagnosis.verdict.is_hang());
+    print().or_else(|error| if error.kind() == std::io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })?;
+
+    if shown.is_empty() && picture.silent.is_empty() && !scope.json {
+        note(match jobs.is_empty() {
+            true => "no job is running; start one with `mpitask run`, or see the last crash with `mpitask why --last`",
+            false => "no process is selected",
+        });
+    }
+    if let (true, Some(job), Ok(taken)) =
+        (scope.origin.last, jobs.first(), Duration::try_from_secs_f64(picture.taken()))
+        && !scope.json
+    {
+        note(format_args!("job {} ended at {}", job.id, humantime::format_rfc3339_seconds(UNIX_EPOCH + taken)));
+    }
+    let status = conclude(directory, &picture, &selection, &shown);
+    Ok(if is_hung { HUNG } else { status })
+}

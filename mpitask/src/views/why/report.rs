@@ -1,0 +1,171 @@
+//! A diagnosis in a few plain lines.
+
+use std::collections::BTreeSet;
+
+use mpitask_analysis::text::{capitalized, counted, printable, spoken};
+use mpitask_analysis::why::{Diagnosis, Finding, Group, Kind, Row, Subject, Verdict, rows};
+use mpitask_analysis::{Job, Located};
+use unicode_width::UnicodeWidthStr;
+
+use super::crash;
+use crate::symbols::{Symbols, location};
+use crate::views::columns;
+use crate::views::jobs::summary;
+
+/// The columns and lines of the screen that a report should fit.
+const SCREEN: (usize, usize) = (80, 23);
+
+/// How many findings, sites of each, and groups of waiting ranks a report shows.
+#[derive(Clone, Copy)]
+struct Room {
+    findings: usize,
+    sites: usize,
+    groups: usize,
+}
+
+const UNLIMITED: Room = Room { findings: usize::MAX, sites: usize::MAX, groups: usize::MAX };
+const ROOMS: [Room; 5] = [
+    Room { findings: 4, sites: 8, groups: 6 },
+    Room { findings: 3, sites: 4, groups: 3 },
+    Room { findings: 2, sites: 3, groups: 2 },
+    Room { findings: 2, sites: 2, groups: 1 },
+    Room { findings: 1, sites: 3, groups: 2 },
+];
+
+pub struct Report<'r, 'a> {
+    pub job: &'a Job<'a>,
+    pub diagnosis: &'r Diagnosis<'a>,
+    pub names_job: bool,
+    /// Nothing is left out to make it fit.
+    pub is_whole: bool,
+}
+
+fn left_out(count: usize, shown: usize, noun: &str) -> Option<String> {
+    (count > shown)
+        .then(|| format!("and {}; `mpitask why -l` lists all", counted(count - shown, &format!("more {noun}"))))
+}
+
+impl<'a> Report<'_, 'a> {
+    pub fn text(&self, symbols: &mut Symbols) -> String {
+        let height = |lines: &[String]| lines.iter().map(|line| line.width().div_ceil(SCREEN.0).max(1)).sum::<usize>();
+        let mut lines = Vec::new();
+        for room in if self.is_whole { &[UNLIMITED][..] } else { &ROOMS } {
+            symbols.notes.clear();
+            lines = self.paragraphs(*room, symbols).join(&String::new());
+            if height(&lines) <= SCREEN.1 {
+                break;
+            }
+        }
+        lines.into_iter().map(|line| line + "\n").collect()
+    }
+
+    fn paragraphs(&self, room: Room, symbols: &mut Symbols) -> Vec<Vec<String>> {
+        let findings = &self.diagnosis.findings;
+        let mut paragraphs = vec![vec![self.headline()]];
+        paragraphs.extend(findings.iter().take(room.findings).map(|finding| self.finding(finding, room, symbols)));
+        paragraphs
+            .extend(left_out(findings.len(), room.findings, "finding").map(|line| vec![capitalized(&line) + "."]));
+        paragraphs.push([self.victims(room, symbols), self.caveats(symbols)].concat());
+        paragraphs.retain(|paragraph| !paragraph.is_empty());
+        paragraphs
+    }
+
+    fn headline(&self) -> String {
+        let Diagnosis { verdict, certain, seconds, has_crashed, .. } = *self.diagnosis;
+        let (job, heard) = (self.job, self.job.processes.len());
+        let ranks = match job.size().map(|size| size as usize) {
+            Some(size) if size > heard => format!("{heard} of {size} ranks"),
+            _ => counted(heard, "rank"),
+        };
+        let nodes = counted(job.processes.chunk_by(|a, b| a.gps.node == b.gps.node).count(), "node");
+        let id = if self.names_job { format!("job {}, ", job.id) } else { String::new() };
+        let subject = format!("{} ({id}{ranks}, {nodes})", printable(&summary(job).name));
+        let (word, time) = (<&str>::from(verdict).to_uppercase(), spoken(seconds));
+        match verdict {
+            _ if has_crashed => format!("CRASH in {subject}"),
+            Verdict::Progressing if self.diagnosis.killed.is_some() => {
+                format!("KILLED: {subject}, which was not stuck")
+            }
+            Verdict::Progressing => format!("{word}: {subject}; calls complete, or nobody waits"),
+            Verdict::Unknown => format!("{word}: no verdict on {subject}"),
+            Verdict::Deadlock if !certain => format!("{word} in {subject}, for {time}; not certain"),
+            _ => format!("{word} in {subject}, for {time}"),
+        }
+    }
+
+    fn finding(&self, finding: &Finding<'a>, room: Room, symbols: &mut Symbols) -> Vec<String> {
+        let sites = rows(self.job, &finding.sites);
+        let shown = &sites[..sites.len().min(room.sites)];
+        let mut lines = vec![finding.summary.clone()];
+        lines.extend(table(shown, symbols));
+        lines.extend(left_out(sites.len(), room.sites, "call").map(|line| format!("  {line}")));
+        if let (Kind::RankExited, Some(site)) = (finding.kind, finding.sites.first()) {
+            lines.extend(crash::last_moments(self.job, site, self.is_whole, symbols));
+        }
+        let is_fault = !matches!(finding.kind, Kind::Straggler | Kind::Startup | Kind::RankExited | Kind::NoProgress);
+        lines.push(format!("{}: {}", if is_fault { "Fix" } else { "Next" }, finding.advice));
+        lines
+    }
+
+    fn victims(&self, room: Room, symbols: &mut Symbols) -> Vec<String> {
+        let Diagnosis { findings, groups, .. } = self.diagnosis;
+        let cited: BTreeSet<usize> = findings.iter().flat_map(|it| &it.sites).map(|site| site.at.position).collect();
+        let is_news = |group: &Group| group.members.iter().any(|at| !cited.contains(&at.position));
+        let mut victims: Vec<_> = groups.iter().filter(|it| it.is_shown && !it.is_cause && is_news(it)).collect();
+        victims.sort_by_key(|group| std::cmp::Reverse(group.members.len()));
+        let mut sentence = |group: &Group| {
+            let awaited =
+                || group.waits_for.iter().map(|position| &groups[*position]).filter(|it| !std::ptr::eq(*it, group));
+            let has_cause = awaited().any(|other| other.is_cause);
+            let others: Vec<Located> = awaited()
+                .filter(|other| other.is_cause == has_cause)
+                .flat_map(|other| &other.members)
+                .copied()
+                .collect();
+            let whom = if others.is_empty() { String::new() } else { format!(" for {},", Subject::of(others)) };
+            let place = group.call.map_or("other calls".to_owned(), |it| {
+                format!("{} at {}", it.call.function.name(), symbols.location(it.at.books(), it.call.site))
+            });
+            capitalized(&format!(
+                "{}{whom} in {place}.",
+                Subject::of(group.members.iter().copied()).does("waits", "wait")
+            ))
+        };
+        let mut lines: Vec<String> = victims.iter().take(room.groups).map(|group| sentence(group)).collect();
+        lines.extend(left_out(victims.len(), room.groups, "group").map(|line| capitalized(&line) + "."));
+        lines
+    }
+
+    fn caveats(&self, symbols: &Symbols) -> Vec<String> {
+        let Diagnosis { verdict, reservation, killed, .. } = self.diagnosis;
+        let title = if *verdict == Verdict::Unknown { "Missing" } else { "Not certain" };
+        let reservation = reservation.iter().map(|reason| format!("{title}: {reason}."));
+        let killed = killed.iter().map(|how| format!("This is the job as it was when it was killed: {how}."));
+        reservation.chain(killed).chain(symbols.notes.iter().map(|note| capitalized(note) + ".")).collect()
+    }
+}
+
+/// The rows of each site, with the text of its line below them.
+fn table(sites: &[Vec<Row>], symbols: &mut Symbols) -> Vec<String> {
+    let names_comm = sites.iter().flatten().any(|row| !["", "WORLD"].contains(&row.comm.as_str()));
+    let mut table = Vec::new();
+    for (row, is_last) in sites.iter().flat_map(|site| site.iter().zip((1..).map(|count| count == site.len()))) {
+        let source = symbols.source(row.mention.at.books(), row.mention.call.site);
+        let comm = if names_comm && !row.comm.is_empty() { format!("on {}", row.comm) } else { String::new() };
+        let place = location(&source) + &row.mention.remark.map(|remark| format!("  ({remark})")).unwrap_or_default();
+        let function = row.mention.call.function.short_name().to_owned();
+        table.push(columns::Row {
+            cells: vec![
+                row.ranks.to_string(),
+                function,
+                row.peer.clone(),
+                row.tag.clone(),
+                row.data.clone(),
+                comm,
+                place,
+            ],
+            details: source.text.iter().filter(|_| is_last).map(|text| format!("| {}", printable(text))).collect(),
+        });
+    }
+    columns::indented(&table)
+}

@@ -1,0 +1,84 @@
+//! What `watch` does when it has something to say: the report, `--save` and `--exec`.
+
+use std::io::{self, Write};
+use std::time::{Duration, Instant};
+
+use mpitask_analysis::why::Diagnosis;
+use mpitask_analysis::{Job, ranges};
+use nix::sys::signal::kill;
+
+use super::children::Children;
+use crate::cli::Watch;
+use crate::picture::Picture;
+use crate::symbols::Symbols;
+use crate::views::why::Report;
+use crate::{note, saved};
+
+/// How long the job is left as it is for `--exec`.
+const HOOK_TIME: Duration = Duration::from_secs(60);
+/// The kernel refuses a variable of over 128 KiB.
+const LONGEST_VALUE: usize = 16 << 10;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Event {
+    Hang,
+    Crash,
+    Terminated,
+}
+
+pub struct Alarm<'r, 'a> {
+    pub event: Event,
+    pub picture: &'a Picture,
+    pub job: &'a Job<'a>,
+    pub diagnosis: &'r Diagnosis<'a>,
+}
+
+impl Alarm<'_, '_> {
+    pub fn raise(&self, options: &Watch, children: &mut Children) {
+        let mut symbols = Symbols::of_this_machine();
+        let names_job = options.command.is_empty() || self.picture.job_ids().len() > 1;
+        let report = Report { job: self.job, diagnosis: self.diagnosis, names_job, is_whole: false }.text(&mut symbols);
+        // One write, so that the job's own output does not cut into it.
+        let _ = io::stderr().write_all(report.as_bytes());
+
+        let is_saved = |path: &&std::path::PathBuf| {
+            let written = saved::write(self.picture, &mut symbols, path);
+            written.inspect_err(|error| note(format_args!("{error:#}"))).is_ok()
+        };
+        let saved = options.save.as_ref().filter(is_saved).map(|path| path.display().to_string());
+        saved.iter().for_each(|path| note(format_args!("saved for `mpitask why --from {path}`")));
+
+        let Some(hook) = &options.exec else { return };
+        match children.spawn(&["/bin/sh".into(), "-c".into(), hook.clone()], &self.facts(report, saved)) {
+            Err(error) => note(format_args!("cannot run the command of --exec: {error}")),
+            Ok(pid) => {
+                let deadline = Instant::now() + HOOK_TIME;
+                while kill(pid, None).is_ok() && Instant::now() < deadline {
+                    children.linger(Duration::from_millis(10));
+                }
+            }
+        }
+    }
+
+    fn facts(&self, report: String, saved: Option<String>) -> [(&'static str, String); 9] {
+        let first = self.diagnosis.findings.first();
+        let ranks = first.iter().flat_map(|finding| &finding.ranks).map(|rank| rank.0);
+        let event = match self.event {
+            Event::Hang => "hang",
+            Event::Crash => "crash",
+            Event::Terminated => "terminated",
+        };
+        let facts = [
+            ("MPITASK_EVENT", event.to_owned()),
+            ("MPITASK_JOB", self.job.id.to_string()),
+            ("MPITASK_VERDICT", <&str>::from(self.diagnosis.verdict).to_owned()),
+            ("MPITASK_CERTAIN", self.diagnosis.certain.to_string()),
+            ("MPITASK_KIND", first.map_or("", |finding| finding.kind.into()).to_owned()),
+            ("MPITASK_RANKS", ranges::list(&ranges::fold(ranks))),
+            ("MPITASK_SUMMARY", first.map(|finding| finding.summary.clone()).unwrap_or_default()),
+            ("MPITASK_REPORT", report),
+            ("MPITASK_SAVED", saved.unwrap_or_default()),
+        ];
+        facts.map(|(name, value)| (name, value.chars().take(LONGEST_VALUE).collect()))
+    }
+}

@@ -1,0 +1,229 @@
+//! Looks at the watched jobs, and decides what to report and what to end.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use mpitask_agentd::directory::StateDirectory;
+use mpitask_agentd::postmortem;
+use mpitask_agentd::roll::Roll;
+use mpitask_analysis::Job;
+use mpitask_analysis::why::{Diagnosis, PATIENCE, Verdict};
+use mpitask_protocol::ids::JobId;
+use mpitask_protocol::snapshot::{Activity, Liveness, Process};
+use mpitask_protocol::wire::Query;
+use nix::sys::signal::Signal;
+
+use super::alarm::{Alarm, Event};
+use super::children::Children;
+use crate::cli::Watch;
+use crate::gather::{examine, gather_some};
+use crate::note;
+use crate::picture::Picture;
+
+/// After a crash, the launcher gets this long to end the job in its own way.
+const LAUNCHERS_TURN: Duration = Duration::from_secs(5);
+/// How long daemons may take to start, or to save a crash, once the command has ended.
+const DAEMONS_TIME: Duration = Duration::from_secs(1);
+
+pub enum Outcome {
+    Quiet,
+    /// A job hangs, and is left running.
+    Reported,
+    /// These jobs are to be ended.
+    Doomed(BTreeSet<JobId>),
+    AllEnded,
+}
+
+/// What has been said about one job.
+#[derive(Default)]
+struct Told {
+    hang: bool,
+    crash: Option<Instant>,
+    ended: bool,
+}
+
+pub struct Lookout<'w> {
+    directory: &'w StateDirectory,
+    options: &'w Watch,
+    roll: Option<Roll>,
+    jobs: BTreeMap<JobId, Told>,
+    has_remarked: bool,
+    is_termination_pending: bool,
+    /// How long the latest look took, without its pauses.
+    pub effort: Duration,
+}
+
+/// Whether a closer look could find anything.
+fn is_suspect(process: &Process) -> bool {
+    let mut threads = process.books.threads.iter();
+    process.liveness != Liveness::Alive && !process.identity.finalized
+        || threads.any(|thread| thread.activity != Activity::Outside && thread.seconds >= PATIENCE)
+}
+
+impl<'w> Lookout<'w> {
+    pub fn new(directory: &'w StateDirectory, options: &'w Watch, roll: Option<Roll>) -> Self {
+        let (jobs, effort) = (BTreeMap::new(), Duration::ZERO);
+        Self { directory, options, roll, jobs, has_remarked: false, is_termination_pending: false, effort }
+    }
+
+    /// A quick look at the watched jobs that are running.
+    fn glance(&mut self) -> Result<Picture> {
+        let signed = self.roll.as_ref().map(Roll::jobs).unwrap_or_default();
+        let Watch { command, job: wanted, .. } = self.options;
+        let is_watched = |job: JobId| match wanted {
+            Some(wanted) => *wanted == job.to_string(),
+            None => command.is_empty() || signed.contains(&job),
+        };
+        let picture = gather_some(self.directory, Query::default(), &is_watched)?;
+        picture.job_ids().union(&signed).for_each(|job| _ = self.jobs.entry(*job).or_default());
+        Ok(picture)
+    }
+
+    pub fn look(&mut self, children: &mut Children) -> Result<Outcome> {
+        let started = Instant::now();
+        let glance = self.glance()?;
+        self.effort = started.elapsed();
+        let running = glance.job_ids();
+        self.report_crashes(&running, Event::Crash, children)?;
+        if running.is_empty() && !self.jobs.is_empty() {
+            return Ok(Outcome::AllEnded);
+        }
+        for job in running {
+            let mut processes =
+                glance.nodes.iter().filter(|it| it.snapshot.job == job).flat_map(|it| &it.snapshot.processes);
+            if !processes.any(is_suspect) {
+                self.jobs.entry(job).or_default().hang = false;
+            } else if let outcome @ (Outcome::Reported | Outcome::Doomed(_)) = self.judge(job, children)? {
+                return Ok(outcome);
+            }
+        }
+        Ok(Outcome::Quiet)
+    }
+
+    fn is_overdue(&self, diagnosis: &Diagnosis) -> bool {
+        diagnosis.verdict.is_hang() && diagnosis.seconds >= self.options.stall
+    }
+
+    fn is_doomed(&self, diagnosis: &Diagnosis) -> bool {
+        let may_end = self.options.kill_stalled || !self.options.command.is_empty();
+        let is_hopeless = diagnosis.certain || self.options.kill_stalled && self.is_overdue(diagnosis);
+        may_end && is_hopeless && diagnosis.killed.is_none()
+    }
+
+    fn judge(&mut self, id: JobId, children: &mut Children) -> Result<Outcome> {
+        let picture = examine(self.directory, &|job| job == id)?;
+        let started = Instant::now();
+        let jobs = Job::all(&picture.nodes);
+        let Some(job) = jobs.first() else { return Ok(Outcome::Quiet) };
+        let diagnosis = picture.diagnose(job, self.options.stall);
+        self.effort += started.elapsed();
+        let (is_doomed, is_due) = (self.is_doomed(&diagnosis), diagnosis.certain || self.is_overdue(&diagnosis));
+        let alarm = |event| Alarm { event, picture: &picture, job, diagnosis: &diagnosis };
+
+        let told = self.jobs.entry(id).or_default();
+        if diagnosis.has_crashed {
+            let crashed = *told.crash.get_or_insert_with(|| {
+                alarm(Event::Crash).raise(self.options, children);
+                Instant::now()
+            });
+            if crashed.elapsed() < LAUNCHERS_TURN {
+                return Ok(Outcome::Quiet);
+            }
+            told.hang = true;
+        }
+        told.hang &= diagnosis.verdict != Verdict::Progressing;
+        if is_doomed && self.confirm(id)? {
+            if !diagnosis.has_crashed {
+                alarm(Event::Hang).raise(self.options, children);
+            }
+            // `--exec` may have taken long, or have freed a job whose hang was not certain.
+            if self.options.exec.is_none() || diagnosis.certain || self.confirm(id)? {
+                note(format_args!("ending job {id}, which hangs"));
+                let ours = self.roll.iter().flat_map(Roll::jobs);
+                return Ok(Outcome::Doomed(ours.chain([id]).collect()));
+            }
+        } else if is_due && !is_doomed && diagnosis.killed.is_none() {
+            if !std::mem::replace(&mut self.jobs.entry(id).or_default().hang, true) {
+                alarm(Event::Hang).raise(self.options, children);
+                let how =
+                    if diagnosis.certain { "it was not started by this watch" } else { "its hang is not certain" };
+                note(format_args!("job {id} is left running, since {how}; --kill-stalled would end it"));
+            }
+            return Ok(Outcome::Reported);
+        }
+        Ok(Outcome::Quiet)
+    }
+
+    /// Nothing is ended on one examination.
+    fn confirm(&self, id: JobId) -> Result<bool> {
+        let picture = examine(self.directory, &|job| job == id)?;
+        Ok(Job::all(&picture.nodes).iter().any(|job| self.is_doomed(&picture.diagnose(job, self.options.stall))))
+    }
+
+    /// Reports on the jobs that are gone, from what their daemons kept.
+    fn report_crashes(&mut self, running: &BTreeSet<JobId>, event: Event, children: &mut Children) -> Result<()> {
+        for (id, told) in self.jobs.iter_mut().filter(|(id, told)| !running.contains(id) && !told.ended) {
+            let kept = postmortem::jobs(self.directory)?.into_iter().find(|(job, _)| job == id);
+            let Some((_, folder)) = kept else { continue };
+            told.ended = true;
+            let picture = Picture::of_crash(&folder)?;
+            for job in &Job::all(&picture.nodes) {
+                let diagnosis = picture.diagnose(job, self.options.stall);
+                let is_news =
+                    diagnosis.has_crashed || event == Event::Terminated || diagnosis.verdict.is_hang() && !told.hang;
+                if told.crash.is_none() && is_news {
+                    let event = if diagnosis.has_crashed { event } else { Event::Terminated };
+                    Alarm { event, picture: &picture, job, diagnosis: &diagnosis }.raise(self.options, children);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// A scheduler sends SIGTERM at the time limit, which is the last chance to learn why the job took so long.
+    pub fn report_termination(&mut self, children: &mut Children) -> Result<()> {
+        self.is_termination_pending = true;
+        let running = self.glance()?.job_ids();
+        let picture = examine(self.directory, &|job| running.contains(&job))?;
+        self.pass_on_termination(children);
+        for job in &Job::all(&picture.nodes) {
+            if !std::mem::replace(&mut self.jobs.entry(job.id).or_default().ended, true) {
+                note("SIGTERM has arrived");
+                let diagnosis = &picture.diagnose(job, self.options.stall);
+                Alarm { event: Event::Terminated, picture: &picture, job, diagnosis }.raise(self.options, children);
+            }
+        }
+        self.report_crashes(&picture.job_ids(), Event::Terminated, children)
+    }
+
+    pub fn pass_on_termination(&mut self, children: &Children) {
+        if std::mem::take(&mut self.is_termination_pending) {
+            children.signal_command(Signal::SIGTERM);
+        }
+    }
+
+    /// After the command has ended.
+    pub fn conclude(&mut self, children: &mut Children) -> Result<()> {
+        let deadline = Instant::now() + DAEMONS_TIME;
+        loop {
+            let running = self.glance()?.job_ids();
+            let is_starting = self.jobs.is_empty() && Instant::now() + DAEMONS_TIME * 4 / 5 < deadline;
+            if running.is_empty() && !is_starting || Instant::now() >= deadline {
+                self.remark_on_absence();
+                return self.report_crashes(&BTreeSet::new(), Event::Crash, children);
+            }
+            children.linger(Duration::from_millis(10));
+        }
+    }
+
+    pub fn remark_on_absence(&mut self) {
+        if self.jobs.is_empty() && !std::mem::replace(&mut self.has_remarked, true) {
+            note(
+                "no rank has registered, so nothing is watched; ranks on other hosts need `mpitask run` before the program",
+            );
+            crate::run::check(self.directory).err().iter().for_each(note);
+            crate::unseen::explanations(self.directory).iter().for_each(note);
+        }
+    }
+}
