@@ -1,0 +1,63 @@
+//! Starts processes, and places them on nodes.
+
+use mpitask_protocol::abi::Abi;
+use mpitask_protocol::ids::{JobId, NodeId, WorldRank};
+use mpitask_protocol::saved::Node;
+use mpitask_protocol::snapshot::{Activity, Books, Identity, Liveness, Module, NodeSnapshot, Process, Thread};
+use mpitask_protocol::vitals::{OsThread, ThreadState, Vitals};
+
+use crate::calls::TEXT;
+
+pub const RANKS_PER_NODE: u32 = 128;
+const STARTED: f64 = 1_800_000_000.0;
+
+fn module(path: &str, start: u64) -> Module {
+    let build_id = mpitask_protocol::fingerprint(path).to_le_bytes().into();
+    Module { path: path.into(), build_id, start, end: start + (1 << 24), bias: start }
+}
+
+/// A process with one thread, before its first call.
+pub fn process(name: &str, rank: u32, size: u32) -> Process {
+    let index = rank % RANKS_PER_NODE;
+    let pid = 4000 + index;
+    let identity = Identity {
+        name: name.to_owned(),
+        rank: Some(WorldRank(rank)),
+        world_size: Some(size),
+        local_rank: Some(index),
+        abi: Some(Abi::Mpich),
+        library: "MPICH Version: 4.0".to_owned(),
+        started: STARTED,
+        ..Identity::default()
+    };
+    let thread = Thread {
+        tid: pid,
+        slot: 0,
+        serial: 0,
+        activity: Activity::Outside,
+        seconds: 0.0,
+        requests: Vec::new(),
+        history: Vec::new(),
+    };
+    let modules = vec![module(&format!("/opt/app/{name}"), TEXT), module("/usr/lib/libmpich.so.12", 0x7f00_0000_0000)];
+    let threads = vec![OsThread { tid: pid, state: ThreadState::Running, cpu_seconds: 0.0 }];
+    Process {
+        index,
+        pid,
+        liveness: Liveness::Alive,
+        identity,
+        vitals: Vitals { threads, ..Vitals::default() },
+        books: Books { threads: vec![thread], modules, ..Books::default() },
+    }
+}
+
+/// `processes` are in order of rank, and were read `seconds` after they started.
+pub fn nodes(mut processes: impl Iterator<Item = Process>, seconds: f64) -> Vec<Node> {
+    let node = |id| {
+        let processes: Vec<Process> = processes.by_ref().take(RANKS_PER_NODE as usize).collect();
+        let job = JobId(mpitask_protocol::fingerprint(&processes.first()?.identity.name) as u32);
+        let snapshot = NodeSnapshot { job, host: format!("node{id:04}"), taken: STARTED + seconds, processes };
+        Some(Node { id: NodeId(id), snapshot })
+    };
+    (0..).map_while(node).collect()
+}

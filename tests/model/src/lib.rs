@@ -1,0 +1,8 @@
+//! Snapshots of MPI jobs that never ran: small random ones whose future is known, and large hung ones.
+#![forbid(unsafe_code)]
+
+mod calls;
+mod cluster;
+mod recorder;
+pub mod reference;
+pub mod synthetic;

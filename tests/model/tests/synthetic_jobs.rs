@@ -1,0 +1,42 @@
+//! The synthetic jobs get the diagnosis that they were built for.
+
+use mpitask_analysis::Job;
+use mpitask_analysis::why::{Circumstances, Kind, Verdict, diagnose};
+use mpitask_model::synthetic::{self, Shape};
+
+fn check(shape: Shape, kind: Kind, culprits: impl Fn(u32) -> Vec<u32>) {
+    for size in [2, 7, 64, 10_000] {
+        let nodes = shape(size);
+        assert_eq!(nodes.len(), size.div_ceil(synthetic::RANKS_PER_NODE) as usize);
+        let jobs = Job::all(&nodes);
+        let diagnosis = diagnose(&jobs[0], Circumstances { stall: 10.0, is_partial: false });
+        assert_eq!((diagnosis.verdict, diagnosis.certain), (Verdict::Deadlock, true), "{size} ranks");
+        assert_eq!(diagnosis.seconds, synthetic::SECONDS);
+        assert_eq!(diagnosis.groups.iter().map(|group| group.members.len()).sum::<usize>(), size as usize);
+
+        let mut expected = culprits(size);
+        expected.sort_unstable();
+        let findings = diagnosis.findings.iter().map(|it| (it.kind, it.ranks.iter().map(|rank| rank.0).collect()));
+        assert_eq!(findings.collect::<Vec<(Kind, Vec<u32>)>>(), [(kind, expected)], "{size} ranks");
+    }
+}
+
+#[test]
+fn a_ring_of_receives_is_a_cycle() {
+    check(synthetic::ring, Kind::Cycle, |size| (0..size).collect());
+}
+
+#[test]
+fn one_wrong_tag_is_found_in_a_halo_exchange() {
+    check(synthetic::halo, Kind::TagMismatch, |size| vec![synthetic::culprit(size), synthetic::halo_victim(size)]);
+}
+
+#[test]
+fn the_rank_that_is_missing_from_an_allreduce_is_named() {
+    check(synthetic::missing_from_allreduce, Kind::CollectiveMissing, |size| vec![synthetic::culprit(size)]);
+}
+
+#[test]
+fn wildcards_without_a_sender_are_a_cycle() {
+    check(synthetic::wildcards, Kind::Cycle, |size| (0..size).collect());
+}
