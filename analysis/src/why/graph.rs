@@ -75,6 +75,16 @@ impl Graph {
         self.gates.neighbors(vertex)
     }
 
+    pub fn hold(&self, vertex: Vertex) -> Hold {
+        self.gates[vertex].hold
+    }
+
+    /// The inputs of `vertex` if it needs them all, and otherwise itself.
+    pub fn parts(&self, vertex: Vertex) -> impl Iterator<Item = Vertex> {
+        let needs_all = self.gates[vertex].needs_all;
+        self.inputs(vertex).take_while(move |_| needs_all).chain((!needs_all).then_some(vertex))
+    }
+
     /// For each vertex, whether it can be freed, if the processes `is_active` are and only the gates that
     /// `holds` takes wait.
     pub fn reduce(&self, is_active: impl Fn(usize) -> bool, holds: impl Fn(Hold) -> bool) -> Vec<bool> {

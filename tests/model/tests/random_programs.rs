@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use fastrand::Rng;
-use mpitask_analysis::why::{Circumstances, Diagnosis, Kind, Verdict, diagnose};
+use mpitask_analysis::why::{Circumstances, Diagnosis, GRACE, Kind, Verdict, diagnose};
 use mpitask_analysis::{Job, Node, motion};
-use mpitask_model::reference::{Library, Program, Run, generate};
+use mpitask_model::reference::generate::{arbitrary, contended, correct, mutated, relying_on_buffers};
+use mpitask_model::reference::{Library, Program, Run};
 use mpitask_protocol::ids::{Peer, Tag};
 use mpitask_protocol::snapshot::Call;
 
@@ -16,9 +17,10 @@ const STALL: f64 = 10.0;
 const CIRCUMSTANCES: Circumstances = Circumstances { stall: STALL, is_partial: false };
 
 /// The classes of states, and how many of each there must be for every thousand seeds.
-const QUOTAS: [(&str, u64); 21] = [
+const QUOTAS: [(&str, u64); 22] = [
     ("short times: Progressing", 100),
     ("short times: certain Deadlock", 50),
+    ("short times: Deadlock", 20),
     ("long times: Waiting", 100),
     ("long times: Stalled", 5),
     ("long times: certain Deadlock", 50),
@@ -102,12 +104,19 @@ impl Trial<'_> {
     fn check_soundness(&mut self, diagnosis: &Diagnosis, node: &Node) {
         self.require(diagnosis.verdict != Verdict::Unknown, "the verdict is unknown, with nothing missing", node);
         self.require(!self.is_correct || diagnosis.verdict != Verdict::Deadlock, "a correct program is accused", node);
+        if diagnosis.verdict == Verdict::Stalled && !self.run.is_library_behind() {
+            self.require(!self.run.trapped().is_empty(), "a stall is reported, but ranks only wait for others", node);
+        }
         if !diagnosis.certain {
             return;
         }
         let trapped = self.run.trapped();
         self.require(!trapped.is_empty(), "a deadlock is certain, but every rank can go on", node);
-        for victim in diagnosis.groups.iter().filter(|group| !group.is_cause).flat_map(|group| &group.members) {
+        // Beside those that are certain, a deadlock lists the ranks that have waited for longer than the grace.
+        let is_settled =
+            node.snapshot.processes.iter().all(|it| !(GRACE..STALL).contains(&it.books.threads[0].seconds));
+        let victims = diagnosis.groups.iter().filter(|group| is_settled && !group.is_cause);
+        for victim in victims.flat_map(|group| &group.members) {
             let complaint = format!("rank {} is said to be stuck, but can go on", victim.rank());
             self.require(trapped.contains(&victim.position), &complaint, node);
         }
@@ -151,10 +160,11 @@ fn has_open_wildcard(node: &Node) -> bool {
 
 fn try_seed(seed: u64, census: &mut Census) {
     let mut random = Rng::with_seed(seed);
-    let generators = [generate::correct, generate::mutated, generate::mutated, generate::arbitrary];
-    let program = generators[seed as usize % generators.len()](&mut random);
+    let generators = [correct, mutated, arbitrary, relying_on_buffers, mutated, contended];
+    let generator = seed as usize % generators.len();
+    let program = generators[generator](&mut random);
     let run = Run::new(&program, Library::random(&mut random), random.u64(..));
-    let mut trial = Trial { seed, program: &program, is_correct: seed.is_multiple_of(4), run, census };
+    let mut trial = Trial { seed, program: &program, is_correct: generator == 0, run, census };
     let pauses = random.bool();
     while trial.run.step() {
         match random.u8(..48) {
@@ -167,6 +177,8 @@ fn try_seed(seed: u64, census: &mut Census) {
             _ => {}
         }
     }
+    trial.observe(0);
+    trial.run.idle(2.0 * GRACE);
     trial.observe(0);
     trial.check_end();
 }

@@ -1,6 +1,7 @@
 //! Turns each rank's current calls into what they wait for, and builds the graph from that.
 
 mod collectives;
+mod joint;
 mod messages;
 mod windows;
 
@@ -75,6 +76,7 @@ impl<'a> Model<'a> {
             underway: vec![None; standings.len() + 1],
             rosters: Rosters::default(),
             buffering: vec![None; standings.len()],
+            quiet_by_vertex: Vec::new(),
             locks: Locks::new(job),
         };
         let spans = job.processes.iter().map(|at| builder.add_process(*at)).collect();
@@ -110,6 +112,8 @@ struct Builder<'a, 'm> {
     rosters: Rosters,
     /// For each process, the vertex of its sends that the library may buffer.
     buffering: Vec<Option<Vertex>>,
+    /// Filled in as far as it has been needed.
+    quiet_by_vertex: Vec<f32>,
     locks: Locks<'a>,
 }
 
@@ -135,7 +139,7 @@ impl<'a> Builder<'a, '_> {
 
     fn add_thread(&mut self, at: Located<'a>, position: usize, thread: &'a Thread) -> Vertex {
         let (books, matching) = (at.books(), &self.job.matching);
-        let mut parts = Vec::new();
+        let (first, mut parts) = (self.waits.len(), Vec::new());
         for call in thread.activity.calls().filter(|call| !call.function.spec().takes_requests()) {
             // A call that makes a request returns at once.
             let returns = call.function.spec().has(Role::Request);
@@ -164,7 +168,11 @@ impl<'a> Builder<'a, '_> {
         if parts.is_empty() || has_more || call.detail == Some(Detail::MayReturn) {
             parts.push(self.local(call));
         }
-        if needs_all { self.graph.all(&parts) } else { self.graph.any(Hold::Firm, parts) }
+        match parts[..] {
+            [only] => only,
+            _ if needs_all => self.jointly(first),
+            _ => self.graph.any(Hold::Firm, parts),
+        }
     }
 
     fn add(&mut self, at: Located<'a>, call: &'a Call, request: Option<&Request>, fates: Fates) -> Vertex {
@@ -184,9 +192,10 @@ impl<'a> Builder<'a, '_> {
             Kind::Send => self.add_send(at, call, comm, fates.send),
             Kind::Recv => self.add_receive(at, call, comm, fates.receive),
             Kind::Sendrecv => {
-                let halves =
-                    [self.add_send(at, call, comm, fates.send), self.add_receive(at, call, comm, fates.receive)];
-                self.graph.all(&halves)
+                let first = self.waits.len();
+                self.add_send(at, call, comm, fates.send);
+                self.add_receive(at, call, comm, fates.receive);
+                self.jointly(first)
             }
             Kind::Probe => self.add_probe(at, call, comm),
             Kind::Mrecv => self.add_receive(at, call, comm, Some(crate::matching::Fate::Matched)),

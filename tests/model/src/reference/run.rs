@@ -80,12 +80,17 @@ impl<'p> Run<'p> {
                 self.take_one_of(self.machine.steps_of(rank));
             }
             self.recorders[rank].process.identity.finishing = self.machine.has_finished(rank);
-            self.recorders[rank].thread().seconds += seconds;
         }
         self.machine.revise_leeway(|machine, rank, operation| {
             let has_declined = operation.leeway != Leeway::Used && machine.may_complete(rank, operation);
             has_declined.then(|| Leeway::Declined(machine.attendance(rank, operation)))
         });
+        self.idle(seconds);
+    }
+
+    /// Lets some time pass, in which the library decides nothing.
+    pub fn idle(&mut self, seconds: f64) {
+        self.recorders.iter_mut().for_each(|recorder| recorder.thread().seconds += seconds);
         self.clock += seconds;
     }
 
@@ -126,6 +131,11 @@ impl<'p> Run<'p> {
 
     pub fn has_finished(&self, rank: Rank) -> bool {
         self.machine.has_finished(rank)
+    }
+
+    /// Whether some call could return now, or a message be matched.
+    pub fn is_library_behind(&self) -> bool {
+        self.machine.steps().iter().any(|step| !matches!(step, Step::Enter(_)))
     }
 
     /// Whether some call has met its partner, and has not returned yet.
