@@ -83,6 +83,11 @@ impl Case {
             let is_it = |site: &Value| site["line"] == *line && site["file"].as_str().unwrap().ends_with(&self.name);
             first["sites"].as_array().is_some_and(|sites| sites.iter().any(is_it))
         };
+        let is_also_found = |(kind, ranks): (&&str, &[&str])| {
+            let ranks: Value = ranks.iter().map(|rank| rank.parse::<u32>().unwrap()).collect();
+            let mut later = answer["findings"].as_array().into_iter().flatten().skip(1);
+            later.any(|finding| finding["kind"] == *kind && finding["ranks"] == ranks)
+        };
         let kinds = self.values("kind");
         let is_certain = answer["verdict"] == "deadlock" && self.values("certain") != ["false"];
         let checks = [
@@ -91,6 +96,8 @@ impl Case {
             ("culprits", self.values("culprits").iter().all(names)),
             ("innocent", !self.values("innocent").iter().any(names)),
             ("sites", self.sites.iter().all(cites)),
+            ("also", self.values("also").split_first().is_none_or(is_also_found)),
+            ("findings", answer["findings"].as_array().map_or(0, Vec::len) <= 1 + usize::from(self.header.contains_key("also"))),
             ("certain", answer["certain"] == is_certain),
         ];
         checks.into_iter().find(|(_, holds)| !holds).map(|(respect, _)| respect)
