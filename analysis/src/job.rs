@@ -196,6 +196,19 @@ impl<'a> Job<'a> {
         }
     }
 
+    /// As [`Self::comm_label`], for a sentence: `WORLD`, `communicator <7>`, `window halo`, `file out.dat`.
+    pub fn comm_phrase(&self, comm: Option<&Communicator>) -> String {
+        let noun = match comm.map(|comm| &comm.kind) {
+            None => return "an unknown communicator".to_owned(),
+            Some(CommKind::World | CommKind::OwnProcess | CommKind::Parent) => "",
+            Some(CommKind::Window) => "window ",
+            Some(CommKind::File { .. }) => "file ",
+            Some(CommKind::Derived) if comm.is_some_and(|comm| comm.remote.is_some()) => "intercommunicator ",
+            Some(CommKind::Derived) => "communicator ",
+        };
+        format!("{noun}{}", self.comm_label(comm))
+    }
+
     /// `MPI_INT`, the name that the program gave, or `<n>`; `?` for an unknown one.
     pub fn type_label(&self, books: &Books, datatype: TypeRef) -> String {
         match datatype {

@@ -53,8 +53,25 @@ pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+/// Such as `1st` or `112th`.
+pub fn ordinal(number: u64) -> String {
+    let suffix = match (number % 100, number % 10) {
+        (11..=13, _) => "th",
+        (_, 1) => "st",
+        (_, 2) => "nd",
+        (_, 3) => "rd",
+        _ => "th",
+    };
+    format!("{number}{suffix}")
+}
+
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn ordinals() {
+        assert_eq!([1, 2, 13, 23, 112, 4001].map(super::ordinal), ["1st", "2nd", "13th", "23rd", "112th", "4001st"]);
+    }
+
     #[test]
     fn durations() {
         assert_eq!([14.26, 59.99, 252.0, 7380.0].map(super::duration), ["14.2s", "59.9s", "4m12s", "2h03m"]);

@@ -85,9 +85,11 @@ impl Symbols {
         let source = self.known.entry(build.clone()).or_default().entry(offset).or_insert_with(look_up).clone();
         if source.line.is_none() {
             let unreadable = self.files.as_ref().and_then(|files| files.loaders.get(&build)?.as_ref().err());
-            let why = unreadable.map_or("compile it with -g", String::as_str);
-            self.notes
-                .insert(format!("no source lines for {}: {why}", printable(&String::from_utf8_lossy(&module.path))));
+            let path = String::from_utf8_lossy(&module.path);
+            if let Some(why) = unreadable.map(String::as_str).or((!is_installed(&path)).then_some("compile it with -g"))
+            {
+                self.notes.insert(format!("no source lines for {}: {why}", printable(&path)));
+            }
         }
         source
     }
@@ -121,6 +123,12 @@ impl Files {
         let line = text.lines().nth(source.line?.checked_sub(1)? as usize).filter(|_| *changed <= built + COPY_TIME)?;
         Some(line.trim().replace('\t', " ").chars().take(LONGEST_TEXT).collect())
     }
+}
+
+/// Whether a module came with the system or with Python, so that the user is not the one who compiles it.
+fn is_installed(path: &str) -> bool {
+    ["/usr/bin/", "/usr/lib/", "/usr/lib64/", "/lib/", "/lib64/"].iter().any(|folder| path.starts_with(folder))
+        || ["/site-packages/", "/dist-packages/", "/bin/python", "/libpython"].iter().any(|part| path.contains(part))
 }
 
 fn path_of(module: &Module) -> &Path {

@@ -42,13 +42,20 @@ impl<'a> Seat<'a> {
             _ => None,
         }
     }
+
+    /// Whether it gives `MPI_PROC_NULL` on an intercommunicator, though it is `root` to another member.
+    pub fn declines(&self, call: &Call, root: Option<(u64, CommRank)>) -> bool {
+        call.transfer.peer == Some(Peer::Null) && root == Some((self.comm.local.signature, self.comm.rank))
+    }
 }
 
 pub fn difference((a, ours): (&Seat, &CollectiveRun), (b, theirs): (&Seat, &CollectiveRun)) -> Option<Difference> {
     let has_size = |call: &Call| call.transfer.datatype != Some(TypeRef::Unknown);
+    let (our_root, their_root) = (a.root(&ours.call), b.root(&theirs.call));
+    let is_declined = a.declines(&ours.call, their_root) || b.declines(&theirs.call, our_root);
     if ours.call.function.spec().family != theirs.call.function.spec().family {
         Some(Difference::Function)
-    } else if a.root(&ours.call).zip(b.root(&theirs.call)).is_some_and(|(ours, theirs)| ours != theirs) {
+    } else if is_declined || our_root.zip(their_root).is_some_and(|(ours, theirs)| ours != theirs) {
         Some(Difference::Root)
     } else if ours.signature == theirs.signature {
         None
@@ -76,6 +83,8 @@ impl Divergence {
         let mut by_count: Vec<&Seat> = seats.iter().filter(|seat| seat.count > 0).collect();
         by_count.sort_by_key(|seat| seat.count);
         let mut references = vec![*by_count.first()?, by_count[by_count.len() / 2], *by_count.last()?];
+        let side = references[0].comm.local.signature;
+        references.extend(by_count.iter().rfind(|seat| seat.comm.local.signature != side));
         references.dedup_by_key(|seat| (seat.count, seat.comm.local.signature));
 
         let mut found = Self::default();

@@ -6,7 +6,7 @@ use mpitask_protocol::calls::Function;
 use mpitask_protocol::communicator::Communicator;
 use mpitask_protocol::ids::WorldRank;
 use mpitask_protocol::snapshot::Call;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use strum::IntoStaticStr;
 
 use crate::job::{Located, Place};
@@ -94,6 +94,10 @@ impl Subject {
         Self { is_one: text.starts_with("rank "), text }
     }
 
+    pub fn is_one(&self) -> bool {
+        self.is_one
+    }
+
     pub fn does(&self, one: &str, several: &str) -> String {
         format!("{} {}", self.text, self.pick(one, several))
     }
@@ -127,32 +131,36 @@ impl<'a> Finding<'a> {
     /// Makes one finding of those that are about the same calls in the source, as in a job where every
     /// pair of neighbours has the same fault.
     pub fn merge(findings: Vec<Self>) -> Vec<Self> {
-        let (mut positions, mut merged) = (FxHashMap::default(), Vec::<(Self, usize)>::new());
+        let (mut positions, mut groups) = (FxHashMap::default(), Vec::<(Self, Vec<Self>)>::new());
         for finding in findings {
             let places: BTreeSet<_> = finding.sites.iter().map(|site| site.at.place(site.call.site)).collect();
-            match *positions.entry((finding.kind, places)).or_insert(merged.len()) {
-                position if position == merged.len() => merged.push((finding, 0)),
-                position => {
-                    let (first, others) = &mut merged[position];
-                    first.ranks.extend(finding.ranks);
-                    first.sites.extend(finding.sites);
-                    *others += 1;
-                }
+            let position = *positions.entry((finding.kind, places)).or_insert(groups.len());
+            match groups.get_mut(position) {
+                Some((_, others)) => others.push(finding),
+                None => groups.push((finding, Vec::new())),
             }
         }
-        let finish = |(mut finding, others): (Self, usize)| {
-            if others > 0 {
-                finding.ranks.sort_unstable();
-                finding.ranks.dedup();
-                let mut seen = rustc_hash::FxHashSet::default();
-                finding.sites.retain(|site| seen.insert((site.at.position, std::ptr::from_ref(site.call))));
-                finding.summary += &format!(
-                    " The same happens {} more.",
-                    if others == 1 { "once".to_owned() } else { format!("{others} times") }
-                );
-            }
-            finding
+        groups.into_iter().map(|(first, others)| first.joined_by(others)).collect()
+    }
+
+    fn joined_by(mut self, others: Vec<Self>) -> Self {
+        if others.is_empty() {
+            return self;
+        }
+        let told: FxHashSet<WorldRank> = self.sites.iter().map(|site| site.at.rank()).collect();
+        for other in others {
+            self.ranks.extend(other.ranks);
+            self.sites.extend(other.sites);
+        }
+        self.ranks.sort_unstable();
+        self.ranks.dedup();
+        let mut seen = FxHashSet::default();
+        self.sites.retain(|site| seen.insert((site.at.position, std::ptr::from_ref(site.call))));
+        let mut untold = self.sites.iter().map(|site| site.at).filter(|at| !told.contains(&at.rank())).peekable();
+        self.summary += &match untold.peek() {
+            Some(_) => format!(" The same goes for {}.", Subject::of(untold)),
+            None => " This happens more than once.".to_owned(),
         };
-        merged.into_iter().map(finish).collect()
+        self
     }
 }

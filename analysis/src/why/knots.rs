@@ -2,10 +2,11 @@
 
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::DiGraph;
+use rustc_hash::FxHashMap;
 
 use super::condition::Condition;
 use super::graph::Vertex;
-use super::waits::{Model, Wait};
+use super::waits::{Model, Need, Wait};
 use crate::job::Located;
 
 /// A model, and which of its vertices can be freed.
@@ -14,7 +15,7 @@ pub struct Standstill<'m, 'a> {
     pub free: Vec<bool>,
 }
 
-/// Stuck ranks that each wait for all the others, or a single one.
+/// Stuck ranks that each wait for all the others, or that all wait in the same way for ranks that have ended.
 pub struct Knot<'a> {
     pub members: Vec<Located<'a>>,
     /// It waits for no other stuck rank, but for those that have finished or crashed.
@@ -91,6 +92,31 @@ impl<'m, 'a> Standstill<'m, 'a> {
         };
         let mut knots: Vec<Knot> = components.iter().enumerate().filter_map(knot).collect();
         knots.sort_by_key(|knot| (!knot.is_root, knot.members[0].rank()));
-        knots
+        self.join_alike(knots)
+    }
+
+    /// Ranks that a finished rank has left in one collective, or at one line, do not wait for one another.
+    /// Still, that is one fault.
+    fn join_alike(&self, knots: Vec<Knot<'a>>) -> Vec<Knot<'a>> {
+        let plight = |at: Located<'a>, wait: &Wait| {
+            let comm = at.books().communicator(wait.call).map(|comm| comm.id);
+            let partner = (wait.need != Need::Members).then(|| (wait.blame, at.place(wait.call.site)));
+            (wait.need, comm, wait.call.number(), partner)
+        };
+        let (mut positions, mut joined) = (FxHashMap::default(), Vec::<Knot>::new());
+        for knot in knots {
+            let position = match knot.members[..] {
+                [at] if knot.is_root => {
+                    let plights: Vec<_> = self.waits(at).map(|wait| plight(at, wait)).collect();
+                    *positions.entry(plights).or_insert(joined.len())
+                }
+                _ => joined.len(),
+            };
+            match joined.get_mut(position) {
+                Some(first) => first.members.extend(knot.members),
+                None => joined.push(knot),
+            }
+        }
+        joined
     }
 }

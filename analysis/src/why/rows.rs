@@ -27,14 +27,23 @@ pub struct Row<'a> {
 
 /// The rows of each call in the source, in the order in which they first appear.
 pub fn rows<'a>(job: &Job<'a>, mentions: &[Mention<'a>]) -> Vec<Vec<Row<'a>>> {
-    let arguments = |it: &Mention| {
+    let arguments = |it: &Mention, is_relative: bool| {
+        let peer = |half: &Transfer| match peer_of(job, it, half) {
+            peer if is_relative => step_to(job, it, peer).map(Party::Step).or(peer),
+            peer => peer,
+        };
         let halves = [Some(it.call.transfer), it.call.second]
-            .map(|half| half.map(|half| (peer_of(job, it, &half), half.tag, half.count, type_of(job, it, &half))));
+            .map(|half| half.map(|half| (peer(&half), half.tag, half.count, type_of(job, it, &half))));
         (halves, it.communicator().map(|comm| comm.id), it.call.op())
     };
-    let of_site = |site: Vec<Mention<'a>>| match grouped(&site, arguments) {
-        variants if variants.len() <= MOST_VARIANTS => variants.iter().map(|same| row(job, same)).collect(),
-        _ => vec![row(job, &site)],
+    let of_site = |site: Vec<Mention<'a>>| {
+        let variants = grouped(&site, |it| arguments(it, false));
+        let is_shift = site.len() > 2 && common(site.iter().map(|it| arguments(it, true))).is_some();
+        if is_shift || variants.len() > MOST_VARIANTS {
+            vec![row(job, &site)]
+        } else {
+            variants.iter().map(|same| row(job, same)).collect()
+        }
     };
     grouped(mentions, Mention::key).into_iter().map(of_site).collect()
 }
@@ -57,16 +66,29 @@ fn grouped<'a, K: Eq + std::hash::Hash>(
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Party {
     World(u32),
+    /// So many ranks on from the caller.
+    Step(i64),
+    /// A number that is no rank of the communicator.
+    Absent(i64),
     Other(Peer),
 }
 
 fn peer_of(job: &Job, mention: &Mention, half: &Transfer) -> Option<Party> {
     let world = match (half.peer?, mention.communicator()) {
+        (Peer::Invalid(number), _) => return Some(Party::Absent(number.into())),
+        (Peer::Rank(rank), Some(comm)) if rank.0 >= comm.peers().size => return Some(Party::Absent(rank.0.into())),
         (Peer::Rank(rank), Some(comm)) => job.world_rank(comm, comm.peers(), rank),
         (Peer::Root, _) => Some(mention.at.rank()),
         _ => None,
     };
     Some(world.map_or(Party::Other(half.peer?), |rank| Party::World(rank.0)))
+}
+
+/// The shortest way round the world from the caller to `peer`.
+fn step_to(job: &Job, mention: &Mention, peer: Option<Party>) -> Option<i64> {
+    let Party::World(peer) = peer? else { return None };
+    let size = i64::from(mention.at.process.identity.world_size.unwrap_or(job.processes.len() as u32).max(1));
+    Some((i64::from(peer) - i64::from(mention.at.rank().0) + size / 2).rem_euclid(size) - size / 2)
 }
 
 fn type_of(job: &Job, mention: &Mention, half: &Transfer) -> Option<String> {
@@ -94,21 +116,17 @@ fn halves(call: &Call) -> Vec<(&'static str, Half)> {
 }
 
 fn peer_text(job: &Job, mentions: &[Mention], half: Half) -> Option<String> {
-    let peers = || mentions.iter().map(|it| (it.at.rank().0, peer_of(job, it, half(it.call))));
-    let size = i64::from(job.size().unwrap_or(0).max(1));
-    let step = |(rank, peer): (u32, Option<Party>)| match peer {
-        Some(Party::World(peer)) => Some((i64::from(peer) - i64::from(rank) + size / 2).rem_euclid(size) - size / 2),
-        _ => None,
-    };
-    Some(match common(peers().map(|(_, peer)| peer)) {
-        Some(peer) => match peer? {
-            Party::World(rank) => rank.to_string(),
-            Party::Other(Peer::Rank(rank)) => format!("?/{rank}"),
-            Party::Other(Peer::Invalid(number)) => format!("?/{number}"),
-            Party::Other(Peer::Any) => "ANY".to_owned(),
-            Party::Other(_) => "NULL".to_owned(),
-        },
-        None => common(peers().map(step)).flatten().map_or("several".to_owned(), |step| format!("rank{step:+}")),
+    let peer = |it: &Mention| peer_of(job, it, half(it.call));
+    let step = || common(mentions.iter().map(|it| step_to(job, it, peer(it))))?.map(|step| Some(Party::Step(step)));
+    let Some(peer) = common(mentions.iter().map(peer)).or_else(step) else { return Some("several".to_owned()) };
+    Some(match peer? {
+        Party::World(rank) => rank.to_string(),
+        Party::Step(0) => "itself".to_owned(),
+        Party::Step(step) => format!("rank{step:+}"),
+        Party::Absent(number) => format!("{number} (no such rank)"),
+        Party::Other(Peer::Rank(rank)) => format!("{rank} (world rank unknown)"),
+        Party::Other(Peer::Any) => "ANY".to_owned(),
+        Party::Other(_) => "NULL".to_owned(),
     })
 }
 

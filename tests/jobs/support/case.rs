@@ -97,7 +97,10 @@ impl Case {
             ("innocent", !self.values("innocent").iter().any(names)),
             ("sites", self.sites.iter().all(cites)),
             ("also", self.values("also").split_first().is_none_or(is_also_found)),
-            ("findings", answer["findings"].as_array().map_or(0, Vec::len) <= 1 + usize::from(self.header.contains_key("also"))),
+            (
+                "findings",
+                answer["findings"].as_array().map_or(0, Vec::len) <= 1 + usize::from(self.header.contains_key("also")),
+            ),
             ("certain", answer["certain"] == is_certain),
         ];
         checks.into_iter().find(|(_, holds)| !holds).map(|(respect, _)| respect)

@@ -2,15 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use mpitask_protocol::calls::{Flow, Kind as CallKind, Making};
 use mpitask_protocol::collective::CollectiveRun;
 use mpitask_protocol::communicator::CommKind;
-use mpitask_protocol::ids::{CommId, Peer};
+use mpitask_protocol::ids::{CommId, Peer, Tag};
 use mpitask_protocol::snapshot::Activity;
 
 use super::{Case, whereabouts};
 use crate::datatype::measures;
 use crate::job::{Job, Located};
-use crate::text::join;
+use crate::text::{join, ordinal};
 use crate::why::divergence::{Difference, difference_at};
 use crate::why::finding::{Finding, Kind, Mention, Subject};
 use crate::why::knots::Standstill;
@@ -28,7 +29,7 @@ pub fn thread_conflicts<'a>(case: &Case<'_, 'a>) -> Vec<Finding<'a>> {
         });
         let comm = inside.clone().find(|a| inside.clone().filter(|b| a.comm == b.comm).count() > 1)?.comm;
         let sites: Vec<Mention> = inside.filter(|call| call.comm == comm).map(|call| Mention::new(*at, call)).collect();
-        let label = case.comm_label(*at, sites[0].call);
+        let label = case.comm_phrase(*at, sites[0].call);
         let summary = format!(
             "Thread conflict on {label}: {} threads of rank {} are in collectives at once.",
             sites.len(),
@@ -77,7 +78,7 @@ fn stance(job: &Job, seat: &Seat, run: &CollectiveRun, difference: Difference) -
             let root = match call.transfer.peer? {
                 Peer::Rank(root) => job.world_rank(seat.comm, seat.comm.peers(), root),
                 Peer::Root => Some(seat.at.rank()),
-                _ => return None,
+                _ => return Some((gives, "MPI_PROC_NULL".to_owned())),
             };
             (gives, root.map_or("another root".to_owned(), |root| format!("root {root}")))
         }
@@ -91,7 +92,7 @@ fn stance(job: &Job, seat: &Seat, run: &CollectiveRun, difference: Difference) -
 }
 
 fn mismatch<'a>(job: &Job, team: &Team<'a>) -> Option<Finding<'a>> {
-    let (divergence, comm) = (team.divergence?, job.comm_label(Some(team.seats.first()?.comm)));
+    let (divergence, comm) = (team.divergence?, job.comm_phrase(Some(team.seats.first()?.comm)));
     let Some((number, difference)) = divergence.first.and_then(|at| Some((at, difference_at(&team.seats, at)?))) else {
         let summary = format!(
             "Collective mismatch on {comm}: members disagreed before collective {}, in calls that are no longer remembered.",
@@ -107,7 +108,13 @@ fn mismatch<'a>(job: &Job, team: &Team<'a>) -> Option<Finding<'a>> {
         ));
     };
     let mut camps: BTreeMap<_, Vec<Mention>> = BTreeMap::new();
-    for (seat, run) in team.seats.iter().filter_map(|seat| Some((seat, seat.run_at(number)?))) {
+    let calls = || team.seats.iter().filter_map(|seat| Some((seat, seat.run_at(number)?)));
+    let root = calls().find_map(|(seat, run)| seat.root(&run.call));
+    // On an intercommunicator, the rest of the root's group rightly names no root.
+    let is_bystander = |(seat, run): &(&Seat, &CollectiveRun)| {
+        difference == Difference::Root && seat.root(&run.call).is_none() && !seat.declines(&run.call, root)
+    };
+    for (seat, run) in calls().filter(|call| !is_bystander(call)) {
         let site = Mention::new(seat.at, &run.call);
         let mut pending = seat
             .at
@@ -136,6 +143,10 @@ fn mismatch<'a>(job: &Job, team: &Team<'a>) -> Option<Finding<'a>> {
             String::new(),
             "make all members call the same collectives in the same order; check loop counts and branches on the rank.",
         ),
+        Difference::Root if team.seats[0].comm.remote.is_some() => (
+            format!(" ({function})"),
+            "the root must give MPI_ROOT, the rest of its group MPI_PROC_NULL, and the other group the root's rank.",
+        ),
         Difference::Root => (format!(" ({function})"), "give the same root on all members."),
         Difference::Size => {
             (format!(" ({function})"), "give counts and datatypes that come to the same size on all members.")
@@ -149,7 +160,8 @@ fn mismatch<'a>(job: &Job, team: &Team<'a>) -> Option<Finding<'a>> {
         ""
     };
     let summary = format!(
-        "Collective mismatch on {comm}, at its collective {number}{which}: {}{more}.{earlier}",
+        "Collective mismatch on {comm}, in its {} collective{which}: {}{more}.{earlier}",
+        ordinal(number),
         join(told, ", ")
     );
     Some(Finding::new(
@@ -159,6 +171,57 @@ fn mismatch<'a>(job: &Job, team: &Team<'a>) -> Option<Finding<'a>> {
         culprits,
         camps.iter().flat_map(|(_, sites)| sites).copied(),
     ))
+}
+
+/// Two leaders in `MPI_Intercomm_create` that name each other, under different tags.
+pub fn leaders_with_different_tags<'a>(case: &Case<'_, 'a>) -> Vec<Finding<'a>> {
+    let is_leader = |wait: &Wait| wait.call.function.spec().kind == CallKind::NewComm(Making::Bridge);
+    let leaders: Vec<_> = case.waits_for(Need::Partner).filter(|(_, wait)| is_leader(wait)).collect();
+    let ([(a, ours), (b, theirs)], 2) = (&leaders[..], case.knot.members.len()) else { return Vec::new() };
+    let [Some(Tag::Value(our_tag)), Some(Tag::Value(their_tag))] = [ours, theirs].map(|it| it.call.sent_half().tag)
+    else {
+        return Vec::new();
+    };
+    let summary = format!(
+        "Tag mismatch in MPI_Intercomm_create: rank {} gives tag {our_tag}, rank {} gives tag {their_tag}.",
+        a.rank(),
+        b.rank()
+    );
+    let sites = [Mention::new(*a, ours.call), Mention::new(*b, theirs.call)];
+    let finding = Finding::new(Kind::TagMismatch, summary, "give the same tag in both groups.", [*a, *b], sites);
+    (our_tag != their_tag).then_some(finding).into_iter().collect()
+}
+
+/// All stuck members that are in the collective of `waits`, in the knot or not.
+fn entrants<'a>(case: &Case<'_, 'a>, waits: &[(Located<'a>, &Wait<'a>)]) -> Vec<Mention<'a>> {
+    let (at, first) = waits[0];
+    // Elsewhere in a neighbourhood collective, members wait for other neighbours.
+    let is_shared =
+        first.need == Need::Members && first.call.function.spec().kind != CallKind::Collective(Flow::Neighbors);
+    let team = at.books().communicator(first.call).and_then(|comm| case.standstill.model.teams.get(&comm.id));
+    let Some(team) = team.filter(|_| is_shared) else {
+        return waits.iter().map(|(at, wait)| Mention::new(*at, wait.call)).collect();
+    };
+    let entry = |seat: &Seat<'a>| {
+        let mut calls = case.standstill.waits(seat.at).map(|wait| Mention::new(seat.at, wait.call));
+        calls.find(|it| {
+            it.call.number() == first.call.number() && it.communicator().is_some_and(|comm| comm.id == seat.comm.id)
+        })
+    };
+    team.seats.iter().filter_map(entry).collect()
+}
+
+fn advice_on_absence(case: &Case, culprit: Located) -> &'static str {
+    let waits_only_for = |need| case.standstill.waits(culprit).all(|wait| wait.need == need);
+    if case.standstill.is_finished(culprit) {
+        "look for a branch, a shorter loop, an early return or an exception that takes a rank past this call; on errors call MPI_Abort."
+    } else if waits_only_for(Need::Message) {
+        "send the awaited message before the collective; if none is due, remove the receive."
+    } else if waits_only_for(Need::Receive) {
+        "post the receive before the collective, or send with MPI_Isend and wait after it."
+    } else {
+        "every member must make the call, even one with nothing to contribute, and in the same order as its other calls."
+    }
 }
 
 /// Of the collectives that the knot waits in, the one that members have most plainly left out.
@@ -194,19 +257,15 @@ pub fn missing_members<'a>(case: &Case<'_, 'a>) -> Vec<Finding<'a>> {
     let Some(culprits) = choices.find(|culprits| !culprits.is_empty()) else { return Vec::new() };
 
     let ((at, wait), subject) = (waits[0], Subject::of(culprits.iter().copied()));
+    let mut sites = entrants(case, &waits);
     let summary = format!(
         "Collective left out on {}: {} in {}, but {subject} {} and never entered it.",
-        case.comm_label(at, wait.call),
-        Subject::of(waits.iter().map(|(at, _)| *at)).does("waits", "wait"),
+        case.comm_phrase(at, wait.call),
+        Subject::of(sites.iter().map(|site| site.at)).does("waits", "wait"),
         wait.call.function.name(),
         whereabouts(&subject, &culprits),
     );
-    let advice = if case.standstill.is_finished(culprits[0]) {
-        "look for an early return, an exception or a branch that takes the rank past this call; on errors call MPI_Abort."
-    } else {
-        "every member must make the call, even one with nothing to contribute, and in the same order as its other calls."
-    };
-    let sites = waits.iter().map(|(at, wait)| Mention::new(*at, wait.call));
-    let sites: Vec<Mention> = sites.chain(culprits.iter().filter_map(|at| Mention::latest(*at))).collect();
+    let advice = advice_on_absence(case, culprits[0]);
+    sites.extend(culprits.iter().filter_map(|at| Mention::latest(*at)));
     vec![Finding::new(Kind::CollectiveMissing, summary, advice, culprits, sites)]
 }

@@ -1,6 +1,6 @@
 //! Sends and receives whose other side was never posted.
 
-use mpitask_protocol::calls::Kind as CallKind;
+use mpitask_protocol::calls::{Flow, Kind as CallKind};
 use mpitask_protocol::communicator::Communicator;
 use mpitask_protocol::ids::{Peer, Tag};
 use mpitask_protocol::snapshot::{Call, RequestState, Transfer};
@@ -91,6 +91,17 @@ fn is_left_alone(case: &Case, at: Located, wait: &Wait) -> bool {
     wait.need != Need::Message || wait.call.transfer.peer != Some(Peer::Any) || case.knot.is_root && is_lonely()
 }
 
+/// A broadcast or scatter that `root` has made and `waiter` has not, as if `receive` could take it.
+fn lone_broadcast<'a>(root: Located<'a>, waiter: Located<'a>, receive: &Call) -> Option<Mention<'a>> {
+    let comm = waiter.books().communicator(receive)?;
+    let (id, theirs) = root.books().communicators.iter().find(|(_, theirs)| theirs.id == comm.id)?;
+    let entered = waiter.books().collectives.get(&receive.comm?).map_or(0, |log| log.count);
+    let call = &root.books().collectives.get(id)?.run_at(entered.saturating_add(1))?.call;
+    let is_its_own = call.function.spec().kind == CallKind::Collective(Flow::FromRoot)
+        && call.transfer.peer == Some(Peer::Rank(theirs.rank));
+    is_its_own.then(|| Mention::new(root, call).noting("returned"))
+}
+
 /// Sends and receives whose peer has finished.
 pub fn missing_partners<'a>(case: &Case<'_, 'a>) -> Vec<Finding<'a>> {
     let is_abandoned = |(at, wait): &(Located, &Wait)| {
@@ -105,7 +116,9 @@ pub fn missing_partners<'a>(case: &Case<'_, 'a>) -> Vec<Finding<'a>> {
         let mut peers = case.standstill.blamed(wait);
         peers.retain(|peer| case.standstill.is_finished(*peer));
         let (subject, waiters) = (Subject::of(peers.iter().copied()), Subject::of(waits.iter().map(|(at, _)| *at)));
-        let (comm, instead) = (case.comm_label(at, wait.call), whereabouts(&subject, &peers));
+        let (comm, instead) = (case.comm_phrase(at, wait.call), whereabouts(&subject, &peers));
+        let broadcast =
+            peers.first().filter(|_| wait.need == Need::Message).and_then(|root| lone_broadcast(*root, at, wait.call));
         let (kind, summary, advice) = match wait.need {
             Need::Message => (
                 Kind::MissingSend,
@@ -113,7 +126,12 @@ pub fn missing_partners<'a>(case: &Case<'_, 'a>) -> Vec<Finding<'a>> {
                     "Missing send on {comm}: {} for a message, but {subject} {instead}.",
                     waiters.does("waits", "wait")
                 ),
-                "add the send, or remove the receive; check for an early return or an exception on the other rank.",
+                match broadcast {
+                    Some(_) => "a receive cannot take what a collective sends; let every member call the collective.",
+                    None => {
+                        "add the send, or remove the receive; check for an early return or an exception on the other rank."
+                    }
+                },
             ),
             _ => (
                 Kind::MissingReceive,
@@ -124,10 +142,10 @@ pub fn missing_partners<'a>(case: &Case<'_, 'a>) -> Vec<Finding<'a>> {
                 "add the receive, or remove the send; check for an early return or an exception on the other rank.",
             ),
         };
-        let sites = waits.iter().map(|(at, wait)| Mention::new(*at, wait.call));
+        let sites = waits.iter().map(|(at, wait)| Mention::new(*at, wait.call)).chain(broadcast);
         let sites: Vec<Mention> = sites.chain(peers.iter().filter_map(|peer| Mention::latest(*peer))).collect();
         // With one rank on each side, either may be the one that is wrong.
-        peers.extend((waiters.pick("one", "") == "one").then_some(at));
+        peers.extend(waiters.is_one().then_some(at));
         Finding::new(kind, summary, advice, peers, sites)
     };
     waits.chunk_by(|a, b| (a.1.blame, a.1.need) == (b.1.blame, b.1.need)).map(finding).collect()

@@ -1,11 +1,11 @@
 //! Names the fault in each knot. Several descriptions may be true of one, and the most specific is given.
 
 mod collectives;
+mod cycle;
 mod messages;
 mod near_miss;
 pub mod ranks;
 
-use mpitask_protocol::calls::Kind as CallKind;
 use mpitask_protocol::snapshot::Call;
 
 pub use self::collectives::add_earlier_mismatch;
@@ -28,17 +28,18 @@ type Explanation = for<'c, 'a> fn(&Case<'c, 'a>) -> Vec<Finding<'a>>;
 
 /// The most specific first. Those marked `true` are faults whatever else is wrong, so they are also looked
 /// for in knots that wait for another.
-const EXPLANATIONS: [(Explanation, bool); 10] = [
+const EXPLANATIONS: [(Explanation, bool); 11] = [
     (collectives::thread_conflicts, true),
     (locks_held, false),
     (messages::unstarted_requests, false),
     (collectives::mismatches, true),
     (|case| near_miss::findings(case, Strength::Strong), true),
     (|case| near_miss::findings(case, Strength::Weak), false),
+    (collectives::leaders_with_different_tags, true),
     (messages::missing_partners, true),
     (no_progress, false),
     (collectives::missing_members, false),
-    (cycle, false),
+    (cycle::findings, false),
 ];
 
 /// The causes, the likeliest first. Empty if all that are stuck wait for a rank that has crashed.
@@ -79,8 +80,8 @@ impl<'c, 'a> Case<'c, 'a> {
         self.knot.members.binary_search_by_key(&at.rank(), Located::rank).is_ok()
     }
 
-    fn comm_label(&self, at: Located<'a>, call: &'a Call) -> String {
-        self.standstill.model.job.comm_label(Mention::new(at, call).communicator())
+    fn comm_phrase(&self, at: Located<'a>, call: &'a Call) -> String {
+        self.standstill.model.job.comm_phrase(Mention::new(at, call).communicator())
     }
 }
 
@@ -117,7 +118,7 @@ fn locks_held<'a>(case: &Case<'_, 'a>) -> Vec<Finding<'a>> {
     let subject = Subject::of(holders.iter().copied());
     let summary = format!(
         "Lock held on {}: {} a lock that {}, and {}.",
-        case.comm_label(waiter, first.call),
+        case.comm_phrase(waiter, first.call),
         subject.does("holds", "hold"),
         Subject::of(waits.iter().map(|it| it.at)).does("needs", "need"),
         whereabouts(&subject, &holders),
@@ -130,25 +131,4 @@ fn locks_held<'a>(case: &Case<'_, 'a>) -> Vec<Finding<'a>> {
 fn no_progress<'a>(case: &Case<'_, 'a>) -> Vec<Finding<'a>> {
     let waits: Vec<Mention> = case.waits_for(Need::Progress).map(|(at, wait)| Mention::new(at, wait.call)).collect();
     if waits.is_empty() { Vec::new() } else { vec![ranks::no_progress(waits)] }
-}
-
-fn cycle<'a>(case: &Case<'_, 'a>) -> Vec<Finding<'a>> {
-    let members = &case.knot.members;
-    let sites: Vec<Mention> = case.waits().map(|(at, wait)| Mention::new(at, wait.call)).collect();
-    let are_all = |need| case.waits().all(|(_, wait)| wait.need == need);
-    let is_synchronous = |site: &Mention| site.call.function.short_name().to_lowercase().contains("ssend");
-    let (each, advice) = if are_all(Need::Message) {
-        (", to send first", "let one rank send before it receives, or check that a message was not dropped.")
-    } else if are_all(Need::Receive) && !sites.iter().any(is_synchronous) {
-        (", to receive first", "MPI buffers only small sends. Use MPI_Sendrecv, or post MPI_Irecv before sending.")
-    } else if are_all(Need::Receive) {
-        (", to receive first", "use MPI_Sendrecv, or post MPI_Irecv before sending.")
-    } else if sites.iter().any(|site| matches!(site.call.function.spec().kind, CallKind::Epoch(_))) {
-        ("", "pair every MPI_Win_start with an MPI_Win_post, and complete the epoch before waiting for other ranks.")
-    } else {
-        ("", "change the order of these calls on one rank, or make one of them nonblocking.")
-    };
-    let subject = Subject::of(members.iter().copied());
-    let summary = format!("Cycle: {}{each}.", subject.does("waits for itself", "wait for one another"));
-    vec![Finding::new(Kind::Cycle, summary, advice, members.iter().copied(), sites)]
 }

@@ -4,7 +4,7 @@
 
 use mpitask_protocol::calls::Kind as CallKind;
 use mpitask_protocol::channel::{Direction, Tags};
-use mpitask_protocol::communicator::Communicator;
+use mpitask_protocol::communicator::{CommKind, Communicator};
 use mpitask_protocol::ids::{CommRank, Peer, Tag};
 use mpitask_protocol::snapshot::{Call, PastCall, Transfer};
 
@@ -46,10 +46,20 @@ impl<'a> Side<'a> {
     fn of_message(message: &'a Unreceived<'a>) -> Option<Self> {
         let (at, call) = (message.source.at, message.sent_by.as_ref()?);
         let is_it = |pending: &Call| pending.site == call.site && *pending.sent_half() == call.transfer;
-        let is_pending = at.books().threads.iter().flat_map(|thread| thread.activity.calls()).any(is_it)
-            || at.books().requests.iter().take(MOST_CANDIDATES).any(|it| it.state.is_active() && is_it(&it.call));
-        let site = Mention::new(at, call);
-        Self::sending(if is_pending { site } else { site.noting("sent") })
+        let requests = at.books().requests.iter().take(MOST_CANDIDATES).filter(|it| it.state.is_active());
+        let current = at.books().threads.iter().flat_map(|thread| thread.activity.calls());
+        // The pending call itself has both halves of a Sendrecv.
+        let pending = current.chain(requests.map(|it| &it.call)).find(|pending| is_it(pending));
+        Self::sending(pending.map_or(Mention::new(at, call).noting("sent"), |call| Mention::new(at, call)))
+    }
+
+    /// The number that it gave for its peer, if the communicator has no such rank.
+    fn absent_peer(&self) -> Option<i64> {
+        match self.transfer.peer? {
+            Peer::Rank(rank) if rank.0 >= self.comm.peers().size => Some(rank.0.into()),
+            Peer::Invalid(number) => Some(number.into()),
+            _ => None,
+        }
     }
 
     fn peer(&self, job: &Job<'a>) -> Option<Located<'a>> {
@@ -126,8 +136,8 @@ fn strength<'a>(job: &Job<'a>, kind: Kind, send: &Side<'a>, receive: &Side<'a>) 
     Some(if is_novel { Strength::Strong } else { Strength::Weak })
 }
 
-/// The call of `other`'s that would have met `waiting` but named `MPI_PROC_NULL`. The ranks at an edge always
-/// do that, so it counts only if that site has just changed its peer, or if the two have never met.
+/// The call of `other`'s that would have met `waiting` but named `MPI_PROC_NULL`, or no rank at all. The ranks at
+/// an edge always do the first, so it counts only if that site has just changed its peer, or if the two have never met.
 fn null_call<'a>(other: Located<'a>, waiting: &Side<'a>, direction: Direction) -> Option<Side<'a>> {
     let side = |past: &'a PastCall| {
         let site = Mention::new(other, &past.call).noting("returned");
@@ -139,7 +149,7 @@ fn null_call<'a>(other: Located<'a>, waiting: &Side<'a>, direction: Direction) -
         side.filter(|side| side.comm.id == waiting.comm.id && side.transfer.tag == waiting.transfer.tag)
     };
     let calls: Vec<Side> = other.books().threads.iter().flat_map(|thread| &thread.history).filter_map(side).collect();
-    let is_null = |side: &Side| side.transfer.peer == Some(Peer::Null);
+    let is_null = |side: &Side| side.transfer.peer == Some(Peer::Null) || side.absent_peer().is_some();
     let null = *calls.iter().rfind(|side| is_null(side))?;
     let here = || calls.iter().filter(|side| side.site.call.site == null.site.call.site);
     let has_changed =
@@ -200,11 +210,12 @@ pub fn findings<'a>(case: &Case<'_, 'a>, wanted: Strength) -> Vec<Finding<'a>> {
 }
 
 fn describe<'a>(job: &Job<'a>, (kind, send, receive): Miss<'a>) -> Finding<'a> {
-    let (from, to, comm) = (send.site.at.rank(), receive.site.at.rank(), job.comm_label(Some(send.comm)));
+    let (from, to, comm) = (send.site.at.rank(), receive.site.at.rank(), job.comm_phrase(Some(send.comm)));
     let tag =
         |side: &Side| if let Some(Tag::Value(tag)) = side.transfer.tag { tag.to_string() } else { "ANY".to_owned() };
     let peer = |side: &Side<'a>| match side.transfer.peer {
         Some(Peer::Null) => "MPI_PROC_NULL".to_owned(),
+        _ if let Some(number) = side.absent_peer() => format!("{number} (no such rank)"),
         _ => side.peer(job).map_or("another rank".to_owned(), |peer| format!("rank {}", peer.rank())),
     };
     let sends = if send.site.remark.is_some() { "sent" } else { "sends" };
@@ -220,18 +231,26 @@ fn describe<'a>(job: &Job<'a>, (kind, send, receive): Miss<'a>) -> Finding<'a> {
         Kind::CommMismatch => (
             format!(
                 "Communicator mismatch: rank {from} {sends} on {comm}, rank {to} waits on {}.",
-                job.comm_label(Some(receive.comm))
+                job.comm_phrase(Some(receive.comm))
             ),
             "use one communicator on both sides; a duplicate has the same ranks but its own messages.",
         ),
         _ => (
             format!(
-                "Peer mismatch on {comm}: rank {from} {sends} to {}, rank {to} {} {}.",
+                "Peer mismatch on {comm}: rank {from} {sends} to {}, but rank {to} {} {}.",
                 peer(&send),
                 if receive.site.remark.is_some() { "received from" } else { "waits for" },
                 peer(&receive)
             ),
-            "check how each of the two ranks works out its peer.",
+            match send.comm.kind {
+                CommKind::World => "check how each of the two ranks works out its peer.",
+                _ if send.comm.remote.is_some() => {
+                    "check how each works out its peer. The call takes a rank of the other group; world ranks are shown here."
+                }
+                _ => {
+                    "check how each works out its peer. The call takes a rank of its communicator; world ranks are shown here."
+                }
+            },
         ),
     };
     Finding::new(kind, summary, advice, [send.site.at, receive.site.at], [send.site, receive.site])

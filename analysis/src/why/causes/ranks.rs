@@ -1,12 +1,12 @@
 //! Findings about ranks rather than calls: those that are late, stopped or gone.
 
-use mpitask_protocol::calls::{Kind as CallKind, Role};
+use mpitask_protocol::calls::{Flow, Kind as CallKind, Role};
 use mpitask_protocol::ids::WorldRank;
 use mpitask_protocol::vitals::{ExitStatus, ThreadState};
 
 use crate::job::{Job, Located};
 use crate::ranges;
-use crate::text::{printable, spoken};
+use crate::text::{counted, printable, spoken};
 use crate::why::condition::is_inside;
 use crate::why::crash::is_aborting;
 use crate::why::finding::{Finding, Kind, Mention, Subject};
@@ -40,19 +40,17 @@ pub fn straggler<'a>(waiters: &[Located<'a>], late: &[Located<'a>], seconds: f64
         Some(Mention { remark: None, .. }) => "at work in another thread",
         _ => "outside MPI",
     };
+    let time = (place == "outside MPI").then(|| format!(" for {}{}", subject.pick("", "up to "), spoken(seconds)));
     let summary = format!(
-        "{} for {subject}, which {} {place}{}{}.",
-        Subject::of(waiters.iter().copied()).does("waits", "wait"),
-        subject.pick("is", "are"),
+        "{} {} waiting: {} been {place}{}{}.",
+        subject.does("keeps", "keep"),
+        counted(waiters.len(), "rank"),
+        subject.pick("it has", "they have"),
+        time.unwrap_or_default(),
         activity.map(|activity| format!(", {activity}")).unwrap_or_default(),
-        if place == "outside MPI" {
-            format!(", for {}{}", subject.pick("", "up to "), spoken(seconds))
-        } else {
-            String::new()
-        },
     );
     let advice =
-        format!("if that is too long, look at what rank {} does after this call ({}).", first.rank(), address(first));
+        format!("if that is too long, look at what rank {} ({}) does after this call.", first.rank(), address(first));
     Finding::new(Kind::Straggler, summary, advice, late.iter().copied(), latest_calls(late))
 }
 
@@ -67,7 +65,7 @@ pub fn startup<'a>(job: &Job, waiters: &[Located<'a>]) -> Finding<'a> {
         subject.pick("has", "have")
     );
     let advice = format!(
-        "look at what {} before MPI_Init, and whether all ranks were started, with `mpitask run`.",
+        "look at what {} before MPI_Init, and check that every rank was started under `mpitask run`.",
         subject.does("does", "do")
     );
     let ranks = absent.into_iter().map(WorldRank).collect();
@@ -145,13 +143,25 @@ pub fn no_progress(sites: Vec<Mention>) -> Finding {
         [Role::File, Role::FileAt].iter().any(|role| site.call.function.spec().has(*role))
             || site.call.function.spec().kind == CallKind::NewFile
     };
+    let base_name = |site: &Mention| site.call.function.name().trim_end_matches("_c").trim_end_matches("_init");
+    // The books hold neither counts per member nor whether the two ends of a graph's edge agree.
+    let is_unchecked = |site: &Mention| match site.call.function.spec().kind {
+        CallKind::Collective(flow) => {
+            flow == Flow::Neighbors || ["v", "w"].iter().any(|end| base_name(site).ends_with(end))
+        }
+        _ => false,
+    };
     let advice = if sites.iter().any(is_io) {
         "suspect the file system, unless the transfer is large enough to take this long."
+    } else if sites.iter().any(is_unchecked) {
+        "check that senders and receivers agree on counts and neighbours; if so, suspect the MPI library or the network."
     } else {
         "suspect the MPI library or the network, unless the transfer is large enough to take this long."
     };
-    let summary =
-        format!("No progress: {} in calls that lack no partner, and nothing moves.", subject.does("waits", "wait"));
+    let summary = format!(
+        "No progress: {} although every partner has made its call, and nothing moves.",
+        subject.does("waits", "wait")
+    );
     let ranks: Vec<Located> = sites.iter().map(|site| site.at).collect();
     Finding::new(Kind::NoProgress, summary, advice, ranks, sites)
 }

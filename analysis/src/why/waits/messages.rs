@@ -14,7 +14,7 @@ fn is_mode(call: &Call, modes: [&str; 2]) -> bool {
     modes.iter().any(|mode| call.function.short_name().starts_with(mode))
 }
 
-fn is_buffered(call: &Call) -> bool {
+pub fn is_buffered(call: &Call) -> bool {
     is_mode(call, ["Bsend", "Ibsend"])
 }
 

@@ -11,6 +11,7 @@ use mpitask_protocol::calls::{Flow, Kind, Making, Role};
 use mpitask_protocol::snapshot::{Activity, Call, Detail, Request, RequestState, Thread};
 
 use self::collectives::Rosters;
+pub use self::messages::is_buffered;
 use self::windows::Locks;
 pub use self::windows::locks_in_the_way;
 use super::condition::{Condition, Standing};
@@ -19,7 +20,7 @@ use super::teams::{Teams, teams};
 use crate::job::{Job, Located};
 use crate::matching::Fates;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Need {
     /// A message, for a receive or a probe.
     Message,

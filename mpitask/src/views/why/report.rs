@@ -15,6 +15,8 @@ use crate::views::jobs::summary;
 /// The columns and lines of the screen that a report should fit.
 const SCREEN: (usize, usize) = (80, 23);
 
+const MOST_ORIGINS: usize = 2;
+
 /// How many findings, sites of each, and groups of waiting ranks a report shows.
 #[derive(Clone, Copy)]
 struct Room {
@@ -45,6 +47,22 @@ fn left_out(count: usize, shown: usize, noun: &str) -> Option<String> {
         .then(|| format!("and {}; `mpitask why -l` lists all", counted(count - shown, &format!("more {noun}"))))
 }
 
+/// `text` in lines that fit the screen, the later ones after `indent` spaces. A number stays with the word
+/// before it, so that `rank 3` can be searched for.
+fn wrapped(text: &str, indent: usize) -> Vec<String> {
+    let words: Vec<&str> = text.split(' ').collect();
+    let mut lines: Vec<String> = Vec::new();
+    for unit in words.chunk_by(|_, next| next.starts_with(|first: char| first.is_ascii_digit() || first == '<')) {
+        let unit = unit.join(" ");
+        match lines.last_mut() {
+            Some(line) if line.width() + 1 + unit.width() <= SCREEN.0 => *line += &format!(" {unit}"),
+            Some(_) => lines.push(" ".repeat(indent) + &unit),
+            None => lines.push(unit),
+        }
+    }
+    lines
+}
+
 impl<'a> Report<'_, 'a> {
     pub fn text(&self, symbols: &mut Symbols) -> String {
         let height = |lines: &[String]| lines.iter().map(|line| line.width().div_ceil(SCREEN.0).max(1)).sum::<usize>();
@@ -65,7 +83,13 @@ impl<'a> Report<'_, 'a> {
         paragraphs.extend(findings.iter().take(room.findings).map(|finding| self.finding(finding, room, symbols)));
         paragraphs
             .extend(left_out(findings.len(), room.findings, "finding").map(|line| vec![capitalized(&line) + "."]));
-        paragraphs.push([self.victims(room, symbols), self.caveats(symbols)].concat());
+        paragraphs.push(
+            [self.victims(room, symbols), self.caveats(symbols)]
+                .concat()
+                .iter()
+                .flat_map(|it| wrapped(it, 2))
+                .collect(),
+        );
         paragraphs.retain(|paragraph| !paragraph.is_empty());
         paragraphs
     }
@@ -96,15 +120,29 @@ impl<'a> Report<'_, 'a> {
     fn finding(&self, finding: &Finding<'a>, room: Room, symbols: &mut Symbols) -> Vec<String> {
         let sites = rows(self.job, &finding.sites);
         let shown = &sites[..sites.len().min(room.sites)];
-        let mut lines = vec![finding.summary.clone()];
+        let mut lines = wrapped(&finding.summary, 0);
         lines.extend(table(shown, symbols));
         lines.extend(left_out(sites.len(), room.sites, "call").map(|line| format!("  {line}")));
+        lines.extend(self.origins(shown, symbols));
         if let (Kind::RankExited, Some(site)) = (finding.kind, finding.sites.first()) {
             lines.extend(crash::last_moments(self.job, site, self.is_whole, symbols));
         }
         let is_fault = !matches!(finding.kind, Kind::Straggler | Kind::Startup | Kind::RankExited | Kind::NoProgress);
-        lines.push(format!("{}: {}", if is_fault { "Fix" } else { "Next" }, finding.advice));
+        let title = if is_fault { "Fix: " } else { "Next: " };
+        lines.extend(wrapped(&format!("{title}{}", finding.advice), title.len()));
         lines
+    }
+
+    /// A number such as `<7>` means nothing to the program's author until it is tied to a line.
+    fn origins(&self, sites: &[Vec<Row>], symbols: &mut Symbols) -> Vec<String> {
+        let mut told = BTreeSet::new();
+        let numbered = sites.iter().flatten().filter(|row| row.comm.starts_with('<') && told.insert(&row.comm));
+        let origin = |row: &Row| {
+            let origin = row.mention.communicator()?.origin?;
+            let place = symbols.location(row.mention.at.books(), origin.site);
+            Some(format!("  {} was made by {} at {place}", row.comm, origin.function.name()))
+        };
+        numbered.filter_map(origin).take(MOST_ORIGINS).collect()
     }
 
     fn victims(&self, room: Room, symbols: &mut Symbols) -> Vec<String> {
@@ -122,12 +160,12 @@ impl<'a> Report<'_, 'a> {
                 .flat_map(|other| &other.members)
                 .copied()
                 .collect();
-            let whom = if others.is_empty() { String::new() } else { format!(" for {},", Subject::of(others)) };
+            let whom = if others.is_empty() { String::new() } else { format!(" for {}", Subject::of(others)) };
             let place = group.call.map_or("other calls".to_owned(), |it| {
-                format!("{} at {}", it.call.function.name(), symbols.location(it.at.books(), it.call.site))
+                format!("{} ({})", it.call.function.name(), symbols.location(it.at.books(), it.call.site))
             });
             capitalized(&format!(
-                "{}{whom} in {place}.",
+                "{} in {place}{whom}.",
                 Subject::of(group.members.iter().copied()).does("waits", "wait")
             ))
         };
@@ -145,14 +183,17 @@ impl<'a> Report<'_, 'a> {
     }
 }
 
-/// The rows of each site, with the text of its line below them.
+/// The rows, with the text of a source line below the last row for it.
 fn table(sites: &[Vec<Row>], symbols: &mut Symbols) -> Vec<String> {
     let names_comm = sites.iter().flatten().any(|row| !["", "WORLD"].contains(&row.comm.as_str()));
     let mut table = Vec::new();
-    for (row, is_last) in sites.iter().flat_map(|site| site.iter().zip((1..).map(|count| count == site.len()))) {
-        let source = symbols.source(row.mention.at.books(), row.mention.call.site);
+    let source_of = |row: &Row| symbols.source(row.mention.at.books(), row.mention.call.site);
+    let sources: Vec<_> = sites.iter().flatten().map(source_of).collect();
+    for (position, (row, source)) in sites.iter().flatten().zip(&sources).enumerate() {
+        let is_last =
+            sources.get(position + 1).is_none_or(|next| (&next.file, next.line) != (&source.file, source.line));
         let comm = if names_comm && !row.comm.is_empty() { format!("on {}", row.comm) } else { String::new() };
-        let place = location(&source) + &row.mention.remark.map(|remark| format!("  ({remark})")).unwrap_or_default();
+        let place = location(source) + &row.mention.remark.map(|remark| format!("  ({remark})")).unwrap_or_default();
         let function = row.mention.call.function.short_name().to_owned();
         table.push(columns::Row {
             cells: vec![
@@ -168,4 +209,14 @@ fn table(sites: &[Vec<Row>], symbols: &mut Symbols) -> Vec<String> {
         });
     }
     columns::indented(&table)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn lines_break_between_words_but_not_before_a_number() {
+        let start = "x".repeat(73);
+        assert_eq!(super::wrapped(&format!("{start} rank 17 waits"), 2), [&start, "  rank 17 waits"]);
+        assert_eq!(super::wrapped(&format!("{start} rank 7 waits"), 0), [&format!("{start} rank 7"), "waits"]);
+    }
 }
