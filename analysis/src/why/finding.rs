@@ -147,7 +147,7 @@ impl<'a> Finding<'a> {
         if others.is_empty() {
             return self;
         }
-        let told: FxHashSet<WorldRank> = self.sites.iter().map(|site| site.at.rank()).collect();
+        let first_told = self.ranks.clone();
         for other in others {
             self.ranks.extend(other.ranks);
             self.sites.extend(other.sites);
@@ -156,10 +156,9 @@ impl<'a> Finding<'a> {
         self.ranks.dedup();
         let mut seen = FxHashSet::default();
         self.sites.retain(|site| seen.insert((site.at.position, std::ptr::from_ref(site.call))));
-        let mut untold = self.sites.iter().map(|site| site.at).filter(|at| !told.contains(&at.rank())).peekable();
-        self.summary += &match untold.peek() {
-            Some(_) => format!(" The same goes for {}.", Subject::of(untold)),
-            None => " This happens more than once.".to_owned(),
+        self.summary += &match self.ranks == first_told {
+            true => " This happens more than once.".to_owned(),
+            false => format!(" In all, this fault involves {}.", ranges::briefly(self.ranks.iter().map(|rank| rank.0))),
         };
         self
     }

@@ -23,10 +23,10 @@ pub fn findings<'a>(case: &Case<'_, 'a>) -> Vec<Finding<'a>> {
     let what = if are_all(Need::Message) {
         subject.does(
             "waits for a message from itself, which it has not sent",
-            "wait for messages from one another, and none of them is sending",
+            "wait to receive from one another, and none of them sends",
         )
     } else if are_all(Need::Receive) {
-        subject.does("sends to itself, and is not receiving", "send to one another, and none of them is receiving")
+        subject.does("sends to itself, and is not receiving", "send to one another, and none of them receives")
     } else {
         subject.does("waits for itself", "wait for one another")
     };
