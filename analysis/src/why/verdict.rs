@@ -29,6 +29,15 @@ impl<'a> Judgement<'a> {
     }
 }
 
+/// Which calls lead from a waiting rank to those that it waits for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Trail {
+    /// A partner that has made its call is seldom the one that is late.
+    Unmatched,
+    /// But a large message may move only while its sender is inside MPI.
+    AlsoMatched,
+}
+
 pub struct Judge<'m, 'a> {
     pub model: &'m Model<'a>,
     pub circumstances: Circumstances,
@@ -155,7 +164,10 @@ impl<'m, 'a> Judge<'m, 'a> {
         if !starting.is_empty() && !job.missing_ranks().is_empty() && !self.circumstances.is_partial {
             return Judgement::new(Verdict::Waiting, vec![ranks::startup(job, &starting)], starting);
         }
-        let reached = self.awaited();
+        let (trail, reached) = match self.awaited(Trail::Unmatched) {
+            reached if self.explains_the_wait(&reached) => (Trail::Unmatched, reached),
+            _ => (Trail::AlsoMatched, self.awaited(Trail::AlsoMatched)),
+        };
         let seconds = |at: &Located| model.standings[at.position].seconds;
         let awaited = |condition| {
             model
@@ -168,7 +180,7 @@ impl<'m, 'a> Judge<'m, 'a> {
         late.retain(|at| seconds(at) >= PATIENCE);
         late.sort_by(|a, b| seconds(b).total_cmp(&seconds(a)));
         if let Some(first) = late.first() {
-            let waiters = self.waiting_for(&late);
+            let waiters = self.waiting_for(&late, trail);
             let finding = ranks::straggler(&waiters, &late, seconds(first));
             return Judgement::new(Verdict::Waiting, vec![finding], waiters);
         }
@@ -194,27 +206,39 @@ impl<'m, 'a> Judge<'m, 'a> {
         }
     }
 
+    /// Whether any of the `reached` vertices can go on by itself.
+    fn explains_the_wait(&self, reached: &[bool]) -> bool {
+        let model = self.model;
+        let can_go_on = |position: usize| {
+            model.condition(position).is_active() || model.waits(position).iter().any(|it| it.need == Need::Progress)
+        };
+        reached[model.graph.unknown().index()] || (0..model.standings.len()).any(|at| reached[at] && can_go_on(at))
+    }
+
     /// What `vertex` waits for.
-    fn blames(&self, vertex: Vertex) -> Vec<Vertex> {
+    fn blames(&self, vertex: Vertex, trail: Trail) -> Vec<Vertex> {
         match self.model.graph.process_of(vertex) {
-            Some(position) => self.model.waits(position).iter().map(|wait| wait.blame).collect(),
+            Some(position) => {
+                let matched = self.model.matched_partners(position).filter(|_| trail == Trail::AlsoMatched);
+                self.model.waits(position).iter().map(|wait| wait.blame).chain(matched).collect()
+            }
             None => self.model.graph.inputs(vertex).collect(),
         }
     }
 
     /// For each vertex, whether a rank has been waiting for it, directly or not.
-    fn awaited(&self) -> Vec<bool> {
+    fn awaited(&self, trail: Trail) -> Vec<bool> {
         flood(self.model.graph.len(), self.waiters().map(|at| Vertex::new(at.position)).collect(), |vertex| {
-            self.blames(vertex)
+            self.blames(vertex, trail)
         })
     }
 
     /// The ranks that wait for one of `late`, directly or not.
-    fn waiting_for(&self, late: &[Located]) -> Vec<Located<'a>> {
+    fn waiting_for(&self, late: &[Located], trail: Trail) -> Vec<Located<'a>> {
         let (length, processes) = (self.model.graph.len(), &self.model.job.processes);
         let mut edges: Vec<(Vertex, Vertex)> = (0..length)
             .map(Vertex::new)
-            .flat_map(|from| self.blames(from).into_iter().map(move |to| (to, from)))
+            .flat_map(|from| self.blames(from, trail).into_iter().map(move |to| (to, from)))
             .collect();
         edges.sort_unstable();
         let waiting = |vertex: Vertex| {

@@ -18,8 +18,13 @@ use crate::recorder::Recorder;
 pub const SECONDS: f64 = 600.0;
 /// Builds a job of so many ranks, at least 2.
 pub type Shape = fn(u32) -> Vec<Node>;
-pub const SHAPES: [(&str, Shape); 4] =
-    [("ring", ring), ("halo", halo), ("missing_from_allreduce", missing_from_allreduce), ("wildcards", wildcards)];
+pub const SHAPES: [(&str, Shape); 5] = [
+    ("ring", ring),
+    ("half_finished", half_finished),
+    ("halo", halo),
+    ("missing_from_allreduce", missing_from_allreduce),
+    ("wildcards", wildcards),
+];
 
 const HEALTHY_STEPS: usize = 2;
 const GRID: ObjectId = ObjectId(3);
@@ -53,6 +58,16 @@ pub fn missing_from_allreduce(size: u32) -> Vec<Node> {
         shift_and_sum(recorder, rank, size);
         let is_missing = rank == culprit(size);
         recorder.enter(if is_missing { transfer("Recv", 20, WORLD, (rank + size - 1) % size, TAG) } else { sum() });
+    })
+}
+
+/// The lower half of the ranks is in one Allreduce more than the upper half, which is in Finalize.
+pub fn half_finished(size: u32) -> Vec<Node> {
+    job("uneven", size, |recorder, rank| {
+        shift_and_sum(recorder, rank, size);
+        let has_finished = rank >= size / 2;
+        recorder.enter(if has_finished { call("Finalize", 20) } else { sum() });
+        recorder.process.identity.finishing = has_finished;
     })
 }
 

@@ -40,3 +40,8 @@ fn the_rank_that_is_missing_from_an_allreduce_is_named() {
 fn wildcards_without_a_sender_are_a_cycle() {
     check(synthetic::wildcards, Kind::Cycle, |size| (0..size).collect());
 }
+
+#[test]
+fn ranks_that_finish_one_allreduce_early_are_one_finding() {
+    check(synthetic::half_finished, Kind::CollectiveMissing, |size| (size / 2..size).collect());
+}

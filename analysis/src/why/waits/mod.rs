@@ -58,6 +58,8 @@ pub struct Model<'a> {
     waits: Vec<Wait<'a>>,
     /// For each process, which of `waits` are its own.
     spans: Vec<Range<usize>>,
+    /// For the waits that are left out of `waits`: the process, ascending, and the partner.
+    matched: Vec<(usize, Vertex)>,
 }
 
 impl<'a> Model<'a> {
@@ -74,6 +76,7 @@ impl<'a> Model<'a> {
             nobody: graph.any(Hold::Firm, []),
             graph,
             waits: Vec::new(),
+            matched: Vec::new(),
             underway: vec![None; standings.len() + 1],
             rosters: Rosters::default(),
             buffering: vec![None; standings.len()],
@@ -81,8 +84,8 @@ impl<'a> Model<'a> {
             locks: Locks::new(job),
         };
         let spans = job.processes.iter().map(|at| builder.add_process(*at)).collect();
-        let Builder { graph, waits, .. } = builder;
-        Self { job, standings, teams, graph, waits, spans }
+        let Builder { graph, waits, matched, .. } = builder;
+        Self { job, standings, teams, graph, waits, spans, matched }
     }
 
     pub fn condition(&self, position: usize) -> Condition {
@@ -92,6 +95,12 @@ impl<'a> Model<'a> {
     /// What the process waits for. Calls that have their partner are left out unless all have.
     pub fn waits(&self, position: usize) -> &[Wait<'a>] {
         &self.waits[self.spans[position].clone()]
+    }
+
+    /// The partners of the calls that [`Self::waits`] leaves out. Their data may still have to move.
+    pub fn matched_partners(&self, position: usize) -> impl Iterator<Item = Vertex> {
+        let first = self.matched.partition_point(|(waiter, _)| *waiter < position);
+        self.matched[first..].iter().take_while(move |(waiter, _)| *waiter == position).map(|(_, partner)| *partner)
     }
 
     pub fn those(&self, condition: Condition) -> impl Iterator<Item = usize> {
@@ -105,6 +114,7 @@ struct Builder<'a, 'm> {
     teams: &'m Teams<'a>,
     graph: Graph,
     waits: Vec<Wait<'a>>,
+    matched: Vec<(usize, Vertex)>,
     /// Underway, with the help of any rank that is not finished.
     everyone: Vertex,
     nobody: Vertex,
@@ -133,7 +143,8 @@ impl<'a> Builder<'a, '_> {
             }
         }
         if self.waits[first..].iter().any(|wait| wait.need != Need::Progress) {
-            self.waits.extract_if(first.., |wait| wait.need == Need::Progress).for_each(drop);
+            let matched = self.waits.extract_if(first.., |wait| wait.need == Need::Progress);
+            self.matched.extend(matched.map(|wait| (at.position, wait.blame)));
         }
         first..self.waits.len()
     }
