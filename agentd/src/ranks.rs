@@ -30,7 +30,8 @@ pub struct Ranks {
 
 struct Rank {
     pid: u32,
-    start_time: u64,
+    /// `None` if it had already gone when it was added.
+    start_time: Option<u64>,
     exited: bool,
     /// Set as soon as it seems to be ending.
     ending: Option<Ending>,
@@ -63,13 +64,17 @@ impl Ranks {
     }
 
     pub fn add(&mut self, pid: u32, region: &File) {
-        let Some(status) = procfs::status(pid).filter(|_| self.live(pid).is_none()) else { return };
+        // The kernel gives 0 for a process in another pid namespace.
+        if pid == 0 || self.live(pid).is_some() {
+            return;
+        }
         let mapping = Mapping::open(region).ok();
         let identity = readable(&mapping).and_then(Region::identity).unwrap_or_default();
         let wanted = identity.local_rank.or(identity.rank.map(|rank| rank.0)).unwrap_or(0);
         let is_free = |index: &u32| self.by_index.get(index).is_none_or(|holder| holder.exited);
         if let Some(index) = (wanted..=u32::MAX).find(is_free) {
-            let (start_time, clocks) = (status.start_time, Vec::new());
+            // A rank may crash before the daemon has started. Its region still tells where.
+            let (start_time, clocks) = (procfs::status(pid).map(|status| status.start_time), Vec::new());
             self.by_index.insert(
                 index,
                 Rank {
@@ -174,7 +179,7 @@ impl Ranks {
 impl Rank {
     fn liveness(&mut self) -> Liveness {
         let status = (!self.exited).then(|| procfs::status(self.pid)).flatten();
-        let status = status.filter(|status| status.start_time == self.start_time);
+        let status = status.filter(|status| Some(status.start_time) == self.start_time);
         let liveness = status.map_or(Liveness::Exited, |status| status.liveness);
         self.exited = liveness == Liveness::Exited;
         let exit = status.and_then(|status| status.exit);

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use mpitask_agentd::directory::{Entry, Place, StateDirectory};
@@ -11,9 +12,11 @@ use mpitask_analysis::why::{Circumstances, Diagnosis, diagnose};
 use mpitask_analysis::{Job, Node};
 use mpitask_protocol::ids::{JobId, NodeId};
 use mpitask_protocol::saved::Silent;
-use mpitask_protocol::snapshot::NodeSnapshot;
+use mpitask_protocol::snapshot::{Liveness, NodeSnapshot};
+use mpitask_protocol::wire::Query;
 
 use crate::cli::Origin;
+use crate::gather::gather;
 use crate::symbols::Symbols;
 
 pub struct Picture {
@@ -44,6 +47,7 @@ impl Picture {
     }
 
     fn of_last_crash(directory: &StateDirectory, wanted: Option<&str>) -> Result<Self> {
+        await_daemons_of_ended_jobs(directory)?;
         let mut kept = postmortem::jobs(directory)?.into_iter();
         match (kept.find(|(job, _)| wanted.is_none_or(|wanted| job.to_string() == wanted)), wanted) {
             (Some((_, folder)), _) => Self::of_crash(&folder),
@@ -95,4 +99,14 @@ impl Picture {
     pub fn diagnose<'a>(&self, job: &'a Job<'a>, stall: f64) -> Diagnosis<'a> {
         diagnose(job, Circumstances { stall, is_partial: self.silent.iter().any(|silent| silent.job == job.id) })
     }
+}
+
+/// A launcher may return a moment before the daemon has saved the crash.
+fn await_daemons_of_ended_jobs(directory: &StateDirectory) -> Result<()> {
+    let deadline = Instant::now() + Duration::from_secs(1);
+    let has_ended = |node: &Node| node.snapshot.processes.iter().all(|process| process.liveness == Liveness::Exited);
+    while gather(directory, Query::default())?.nodes.iter().any(has_ended) && Instant::now() < deadline {
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    Ok(())
 }

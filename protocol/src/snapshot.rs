@@ -121,6 +121,8 @@ pub struct Thread {
     pub requests: Vec<u32>,
     /// Its latest calls, oldest first.
     pub history: Vec<PastCall>,
+    /// The library has raised an error in it, and the error handler has not returned.
+    pub raising: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

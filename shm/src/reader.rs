@@ -166,7 +166,9 @@ fn read_thread(
         (None, Some(call)) => (pulse.serial..pulse.serial + 1, Activity::Inside(call.interpret(abi))),
         (None, None) => (0..0, Activity::Outside),
     };
-    Some(seen_thread(number, pulse, serials, activity, seconds))
+    let mut seen = seen_thread(number, pulse, serials, activity, seconds);
+    seen.thread.raising = slot.is_raising();
+    Some(seen)
 }
 
 fn history(slot: &ThreadSlot, abi: Abi) -> Vec<PastCall> {
@@ -199,6 +201,7 @@ fn seen_thread(
             seconds,
             requests: Vec::new(),
             history: Vec::new(),
+            raising: false,
         },
     }
 }

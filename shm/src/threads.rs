@@ -25,6 +25,9 @@ pub struct ThreadSlot {
     /// The calls that made the latest requests that it freed while they were active.
     freed: [SeqCell<CALL_WORDS>; FREED],
     freed_count: AtomicU64,
+    /// One more than `current` while an error is raised. A handler that leaves by `longjmp` does not
+    /// clear it, but the next call outdates it.
+    raising: AtomicU64,
 }
 
 #[repr(C, align(64))]
@@ -111,6 +114,14 @@ impl ThreadSlot {
     #[inline(always)]
     pub fn set_streak(&self, streak: Streak) {
         self.streak.store(streak.first << 8 | u64::from(streak.more) << 7 | u64::from(streak.length), Release);
+    }
+
+    pub fn set_raising(&self, raising: bool) {
+        self.raising.store(if raising { self.current.load(Relaxed).wrapping_add(1) } else { 0 }, Release);
+    }
+
+    pub(crate) fn is_raising(&self) -> bool {
+        self.raising.load(Acquire) == self.current.load(Acquire).wrapping_add(1)
     }
 
     pub fn pulse(&self) -> Pulse {

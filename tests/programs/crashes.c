@@ -35,6 +35,8 @@ int main(int argc, char **argv)
         usleep(argc > 2 ? atoi(argv[2]) * 1000 : 0);
         if (!strcmp(how, "put"))
             put_to_nowhere(window, size);
+        else if (!strcmp(how, "query"))
+            MPI_Comm_size(MPI_COMM_NULL, &size);
         else if (!strcmp(how, "segfault"))
             *(volatile int *)(long)step = 1;
         else if (!strcmp(how, "abort"))

@@ -1,6 +1,6 @@
 //! Tells the rank that crashed from those that the launcher killed because of it.
 
-use mpitask_protocol::snapshot::{Activity, Liveness};
+use mpitask_protocol::snapshot::{Activity, Liveness, Thread};
 use mpitask_protocol::vitals::ExitStatus;
 
 use crate::job::{Job, Located};
@@ -18,6 +18,11 @@ pub fn is_aborting(at: &Located) -> bool {
     let is_abort =
         |activity: &Activity| matches!(activity, Activity::Inside(call) if call.function.name() == "MPI_Abort");
     at.books().threads.iter().any(|thread| is_abort(&thread.activity))
+}
+
+/// The thread in which the library has raised an error that it has not come back from.
+pub fn raising_thread<'a>(at: &Located<'a>) -> Option<&'a Thread> {
+    at.books().threads.iter().find(|thread| thread.raising)
 }
 
 fn ended_at(at: &Located) -> f64 {
@@ -49,8 +54,12 @@ pub fn crashed<'a>(job: &Job<'a>) -> Vec<Located<'a>> {
     let those = |test: &dyn Fn(&Located) -> bool| {
         Some(ended.iter().copied().filter(test).collect::<Vec<_>>()).filter(|found| !found.is_empty())
     };
+    let is_faulty = |at: &Located| is_early(at) && was_killed(at) == Some(false);
+    // The death of a peer can be a fatal error to the others.
+    let has_fault_before_errors = is_faulty(&first) && raising_thread(&first).is_none();
     those(&is_aborting)
-        .or_else(|| those(&|at| is_early(at) && was_killed(at) == Some(false)))
+        .or_else(|| those(&|at| !has_fault_before_errors && raising_thread(at).is_some()))
+        .or_else(|| those(&is_faulty))
         .or_else(|| those(&|at| is_early(at) && has_survivor))
         .unwrap_or_default()
 }

@@ -81,6 +81,23 @@ impl Drop for FrameGuard {
     }
 }
 
+/// Lasts while the library deals with an error in this thread, and so for good if the error is fatal.
+pub struct Raising(&'static ThreadSlot);
+
+impl Raising {
+    pub fn begin() -> Option<Self> {
+        let slot = local().slot.get().filter(|_| !local().unrecorded.get())?;
+        slot.set_raising(true);
+        Some(Self(slot))
+    }
+}
+
+impl Drop for Raising {
+    fn drop(&mut self) {
+        self.0.set_raising(false);
+    }
+}
+
 impl Local {
     /// Whether a call from `site` needs no closer look.
     #[inline(always)]

@@ -10,5 +10,5 @@ mod wrappers;
 
 pub use invocation::{Argument, Invocation, Via};
 use local::Local;
-pub use local::{Recorder, forget_thread};
+pub use local::{Raising, Recorder, forget_thread};
 pub use wrappers::THUNKS;

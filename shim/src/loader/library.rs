@@ -121,7 +121,7 @@ fn bind_in(scope: Scope) -> Option<&'static Library> {
             tools.extend(found.into_iter().chain([before_shim]).flatten().filter(|address| !range.contains(address)));
         }
         let file_name = path.to_string_lossy().rsplit('/').next().unwrap_or_default().to_owned();
-        let redirected = redirect::optional_functions(&range).is_some();
+        let redirected = redirect::unexported_functions(&range).is_some();
         Library { scope: own_scope, file_name, range, tools, redirected }
     }))
 }

@@ -1,6 +1,7 @@
 //! Everything that involves the dynamic linker.
 
 mod elf;
+mod errors;
 mod library;
 mod modules;
 mod redirect;

@@ -16,7 +16,7 @@ use super::elf::{each_module, with_module_at};
 use super::library::set_next;
 use crate::entry::{THUNKS, Via};
 
-pub fn optional_functions(library: &Range<usize>) -> Option<()> {
+pub fn unexported_functions(library: &Range<usize>) -> Option<()> {
     // This file writes to read-only pages without changing their protection under other threads.
     let memory = File::options().write(true).open("/proc/self/mem").ok()?;
     let write = |at: usize, value: usize| memory.write_all_at(&value.to_ne_bytes(), at as u64).ok();
@@ -33,6 +33,7 @@ pub fn optional_functions(library: &Range<usize>) -> Option<()> {
     };
 
     with_module_at(library.start, |module| {
+        super::errors::replacements(module).try_for_each(|(slot, wrapper)| write(slot, wrapper))?;
         for (name, symbol) in module.definitions()? {
             if let Some((function, via, thunk)) = wrapper(name) {
                 set_next(function, via, module.bias.wrapping_add(symbol.st_value as usize));

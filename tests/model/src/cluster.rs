@@ -31,6 +31,7 @@ pub fn process(name: &str, rank: u32, size: u32) -> Process {
         ..Identity::default()
     };
     let thread = Thread {
+        raising: false,
         tid: pid,
         slot: 0,
         serial: 0,

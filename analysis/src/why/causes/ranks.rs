@@ -8,7 +8,7 @@ use crate::job::{Job, Located};
 use crate::ranges;
 use crate::text::{printable, spoken};
 use crate::why::condition::is_inside;
-use crate::why::crash::is_aborting;
+use crate::why::crash::{is_aborting, raising_thread};
 use crate::why::finding::{Finding, Kind, Mention, Subject};
 
 fn latest_calls<'a>(ranks: &[Located<'a>]) -> Vec<Mention<'a>> {
@@ -123,6 +123,14 @@ pub fn exited<'a>(ranks: &[Located<'a>]) -> Finding<'a> {
         _ if is_aborting(&first) => {
             ("called MPI_Abort".to_owned(), "see what it printed, and what leads to that line.")
         }
+        Some(function) if raising_thread(&first).is_some() => (
+            format!("had a fatal MPI error in {}", function.name()),
+            "check the arguments of that call; the library has printed what it objects to.",
+        ),
+        None if raising_thread(&first).is_some() => (
+            "had a fatal MPI error in a call that is not recorded, such as a query".to_owned(),
+            "that call lies after this one; the library has printed its name.",
+        ),
         Some(function) => (
             format!("{manner} inside {}", function.name()),
             "check the arguments of that call, and the buffers that they describe.",

@@ -1,0 +1,90 @@
+//! `mpitask save` and `--from`.
+
+use std::fs::{self, File};
+
+use serde_json::{Value, json};
+
+use crate::support::{Job, Mpi, Site, eventually, repository};
+
+const VIEWS: [&str; 9] = ["", "-gps", "-c", "-d", "--history", "msg -l", "why --dot", "-l r1", "why"];
+
+fn without_times(text: &str) -> String {
+    let times = regex::Regex::new(r" *[\d.]+ ?m?s\b *").unwrap();
+    crate::support::squeezed(&times.replace_all(text, " T ")).join("\n")
+}
+
+#[test]
+fn every_view_works_after_the_job_and_its_files_have_gone() {
+    for mpi in Mpi::both() {
+        let site = Site::new();
+        let source = site.scratch.path().join("trivial.c");
+        fs::copy(repository("tests/lam/programs/trivial.c"), &source).unwrap();
+        let program = mpi.compile_with(&source, &["-g"]);
+        let job = Job::start(&mut site.monitored(&mpi, 2, &program));
+        eventually(|| site.why(""), |answer| answer["certain"] == true);
+        let look = |words: &str| {
+            let reply = site.mpitask(words);
+            (reply.status, without_times(&reply.stdout))
+        };
+        let live = VIEWS.map(look);
+        site.view("save hang.json");
+        drop(job);
+        fs::remove_file(source).unwrap();
+        fs::remove_dir_all(program.parent().unwrap()).unwrap();
+        assert_eq!(VIEWS.map(|view| look(&format!("{view} --from hang.json"))), live);
+        assert!(live[8].1.contains("| MPI_Ssend("), "{}", live[8].1);
+    }
+}
+
+/// The file is never to be changed: every release must open it.
+#[test]
+fn format_1_opens() {
+    let site = Site::new();
+    fs::copy(repository("tests/saved/format-1.json"), site.scratch.path().join("old.json")).unwrap();
+    let answer = site.why("--from old.json");
+    assert_eq!((&answer["verdict"], &answer["certain"]), (&json!("deadlock"), &json!(true)));
+    let finding = &answer["findings"][0];
+    assert_eq!((&finding["kind"], &finding["ranks"]), (&json!("tag-mismatch"), &json!([0, 1])));
+    let expected = fs::read_to_string(repository("tests/saved/format-1.txt")).unwrap();
+    let views = ["-gps", "-c", "-d", "msg"].map(|view| site.view(&format!("{view} --from old.json")));
+    assert_eq!(views.concat(), expected);
+    let lines: Vec<Value> = site.tasks("--from old.json").iter().map(|task| task["line"].clone()).collect();
+    assert!(lines.len() == 4 && lines.iter().all(Value::is_u64), "{lines:?}");
+}
+
+#[test]
+fn a_bad_file_gets_a_clear_error() {
+    let site = Site::new();
+    let path = site.scratch.path().join("bad.json");
+    let good = fs::read_to_string(repository("tests/saved/format-1.json")).unwrap();
+    let assert_refused = |reason: &str| {
+        let reply = site.mpitask("why --from bad.json");
+        assert_eq!((reply.status, reply.stdout.as_str()), (Some(1), ""));
+        assert!(reply.stderr.contains("cannot read bad.json") && reply.stderr.contains(reason), "{reply:#?}");
+    };
+    assert_refused("No such file");
+    let nested = format!(r#"{{"kind":"mpitask-save","format":1,"nodes":{}"#, "[".repeat(100_000));
+    for (text, reason) in [
+        ("", "truncated"),
+        (&good[..good.len() / 2], "truncated"),
+        ("\x7fELF", "did not write it"),
+        (r#"{"format": 1, "unreachable": [], "jobs": []}"#, "did not write it"),
+        (&good.replacen(r#""format":1"#, r#""format":2"#, 1), "needs a newer release"),
+        (&good.replacen(r#""pid":"#, r#""pid":-"#, 1), "damaged"),
+        (&nested, "copy or save it again"),
+    ] {
+        fs::write(&path, text).unwrap();
+        assert_refused(reason);
+    }
+    File::create(&path).unwrap().set_len(3 << 30).unwrap();
+    assert_refused("over 2 GiB");
+}
+
+#[test]
+fn an_earlier_file_is_not_replaced_by_nothing() {
+    let site = Site::new();
+    let path = site.scratch.path().join("hang.json");
+    fs::write(&path, "earlier").unwrap();
+    assert_eq!(site.mpitask("save hang.json").status, Some(1));
+    assert_eq!(fs::read_to_string(path).unwrap(), "earlier");
+}
