@@ -17,6 +17,7 @@ use std::io;
 
 use mpitask_protocol::ids::JobId;
 use mpitask_protocol::wire::DaemonKey;
+pub use mpitask_shm::REGION_SIZE;
 
 use crate::directory::{Entry, StateDirectory};
 use crate::postmortem::Coroner;
@@ -31,7 +32,7 @@ pub fn run(directory: &StateDirectory, job: JobId, key: DaemonKey) -> io::Result
     if !directory.announce(&entry)? {
         // A predecessor was lost, and the ranks that registered with it will not do so again.
         for (_, pid, region) in procfs::regions(&[key]) {
-            ranks.add(pid, &region);
+            ranks.add(pid, &region, None);
         }
     }
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;

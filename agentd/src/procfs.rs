@@ -51,10 +51,7 @@ fn parse_status(stat: &str) -> Option<Status> {
     Some(Status {
         liveness,
         start_time: field(22)?,
-        exit: exit.map(|code| match code as u8 & 0x7f {
-            0 => ExitStatus::Code((code >> 8) as u8),
-            signal => ExitStatus::Signal(signal),
-        }),
+        exit: exit.map(|code| ExitStatus::of_wait(code as u16)),
         parent: field(4)? as u32,
         state,
         cpu_seconds: (field(14)? + field(15)?) as f64 / TICKS_PER_SECOND,

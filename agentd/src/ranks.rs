@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
+use std::os::fd::OwnedFd;
 use std::time::{Instant, UNIX_EPOCH};
 
 use mpitask_protocol::ids::JobId;
@@ -12,7 +13,7 @@ use mpitask_shm::{Mapping, Pulse, Region, Timing};
 use nix::unistd::Pid;
 
 use crate::clock::{Clock, JobTime};
-use crate::procfs;
+use crate::{procfs, system};
 
 /// How many ranks each sample asks `/proc` about, in turn. Asking about all would cost too much.
 const STATES_PER_SAMPLE: usize = 4;
@@ -32,6 +33,7 @@ struct Rank {
     pid: u32,
     /// `None` if it had already gone when it was added.
     start_time: Option<u64>,
+    pidfd: Option<OwnedFd>,
     exited: bool,
     /// Set as soon as it seems to be ending.
     ending: Option<Ending>,
@@ -63,7 +65,7 @@ impl Ranks {
         Self { job, host, by_index: BTreeMap::new(), time: JobTime::new(Instant::now()), is_suspended: false, turn: 0 }
     }
 
-    pub fn add(&mut self, pid: u32, region: &File) {
+    pub fn add(&mut self, pid: u32, region: &File, pidfd: Option<OwnedFd>) {
         // The kernel gives 0 for a process in another pid namespace.
         if pid == 0 || self.live(pid).is_some() {
             return;
@@ -80,6 +82,7 @@ impl Ranks {
                 Rank {
                     pid,
                     start_time,
+                    pidfd,
                     exited: false,
                     ending: None,
                     stopped_since: None,
@@ -185,7 +188,7 @@ impl Rank {
         let exit = status.and_then(|status| status.exit);
         if self.exited || exit.is_some() {
             let ending = self.ending.get_or_insert(Ending { at: seconds_since_1970(), status: None });
-            ending.status = ending.status.or(exit);
+            ending.status = ending.status.or(exit).or_else(|| system::collected_status(self.pidfd.as_ref()?));
         }
         self.stopped_since = (liveness == Liveness::Stopped).then(|| self.stopped_since.unwrap_or_else(Instant::now));
         liveness

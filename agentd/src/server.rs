@@ -8,6 +8,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use mpitask_protocol::wire::{ASK, Header, QUERY_LIMIT, Query, REGISTER};
+use nix::sys::socket::{getsockopt, sockopt};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::signal::unix::{SignalKind, signal};
@@ -85,7 +86,7 @@ async fn converse(mut stream: UnixStream, pid: u32, daemon: Rc<Daemon>) {
     daemon.changed.notify_one();
     match opening {
         Ok(Ok((REGISTER, Some(region)))) => {
-            daemon.ranks.borrow_mut().add(pid, &region);
+            daemon.ranks.borrow_mut().add(pid, &region, getsockopt(&stream, sockopt::PeerPidfd).ok());
             drop(region);
             follow_rank(stream, pid, &daemon).await;
         }

@@ -2,9 +2,11 @@
 
 use std::fs::{self, File};
 use std::io::{self, IoSliceMut};
-use std::os::fd::{AsFd, AsRawFd, FromRawFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixListener;
 
+use mpitask_protocol::vitals::ExitStatus;
+use nix::libc;
 use nix::sched::{CpuSet, sched_setaffinity};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SigSet, Signal};
@@ -22,7 +24,7 @@ pub fn detach() -> io::Result<UnixListener> {
         fs::read_dir("/proc/self/fd")?.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect();
     for descriptor in open.into_iter().filter(|descriptor| *descriptor > 2) {
         // SAFETY: nothing in this process has opened a descriptor yet, so none of these has an owner.
-        unsafe { nix::libc::close(descriptor) };
+        unsafe { libc::close(descriptor) };
     }
     let listener = UnixListener::from(io::stdin().as_fd().try_clone_to_owned()?);
     let null = File::options().read(true).write(true).open("/dev/null")?;
@@ -59,4 +61,15 @@ pub fn receive_opening(socket: RawFd) -> io::Result<(u8, Option<File>)> {
         }
     }
     Ok((byte[0], files.pop()))
+}
+
+/// How the process of `pidfd` ended, once its parent has collected it. Linux keeps that since 6.15.
+pub fn collected_status(pidfd: &OwnedFd) -> Option<ExitStatus> {
+    // SAFETY: the structure is all integers, and the request states its size.
+    let (code, info) = unsafe {
+        let mut info: libc::pidfd_info = std::mem::zeroed();
+        info.mask = libc::PIDFD_INFO_EXIT.into();
+        (libc::ioctl(pidfd.as_raw_fd(), libc::PIDFD_GET_INFO, &raw mut info), info)
+    };
+    (code == 0 && info.mask & u64::from(libc::PIDFD_INFO_EXIT) != 0).then(|| ExitStatus::of_wait(info.exit_code as u16))
 }

@@ -113,7 +113,7 @@ pub struct Watch {
     /// How long nothing must have moved before a job is stalled, as in 30, 90s or 5min
     #[arg(long, value_name = "TIME", default_value = "5min", value_parser = seconds)]
     pub stall: f64,
-    /// Also end a job whose hang is not certain, once it has lasted for the stall time
+    /// Also end a job whose hang is not certain, after the stall time, and one that it did not start
     #[arg(long)]
     pub kill_stalled: bool,
     /// With each report, save the job as `mpitask save` does

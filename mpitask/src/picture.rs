@@ -12,7 +12,7 @@ use mpitask_analysis::why::{Circumstances, Diagnosis, diagnose};
 use mpitask_analysis::{Job, Node};
 use mpitask_protocol::ids::{JobId, NodeId};
 use mpitask_protocol::saved::Silent;
-use mpitask_protocol::snapshot::{Liveness, NodeSnapshot};
+use mpitask_protocol::snapshot::{Liveness, NodeSnapshot, Process, Thread};
 use mpitask_protocol::wire::Query;
 
 use crate::cli::Origin;
@@ -104,7 +104,12 @@ impl Picture {
 /// A launcher may return a moment before the daemon has saved the crash.
 fn await_daemons_of_ended_jobs(directory: &StateDirectory) -> Result<()> {
     let deadline = Instant::now() + Duration::from_secs(1);
-    let has_ended = |node: &Node| node.snapshot.processes.iter().all(|process| process.liveness == Liveness::Exited);
+    let is_ending = |process: &Process| {
+        let is_giving_up = |thread: &Thread| thread.raising || thread.is_aborting();
+        process.liveness == Liveness::Exited && !process.identity.finalized
+            || process.books.threads.iter().any(is_giving_up)
+    };
+    let has_ended = |node: &Node| node.snapshot.processes.iter().any(is_ending);
     while gather(directory, Query::default())?.nodes.iter().any(has_ended) && Instant::now() < deadline {
         std::thread::sleep(Duration::from_millis(5));
     }

@@ -5,6 +5,7 @@ use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use mpitask_agentd::REGION_SIZE;
 use mpitask_agentd::directory::StateDirectory;
 use mpitask_analysis::text::{file_name, printable};
 use mpitask_protocol::environment;
@@ -28,12 +29,21 @@ pub fn explanations(directory: &StateDirectory) -> BTreeSet<String> {
         if defines_mpi(&process.join("exe")) == Some(true) {
             return Some(format!("{name} runs unmonitored: MPI is linked into it statically; link it dynamically"));
         }
+        if file_size_limit(&process).is_some_and(|limit| limit < REGION_SIZE) {
+            let needed = REGION_SIZE.div_ceil(1 << 20);
+            return Some(format!("{name} runs unmonitored: raise `ulimit -f` to at least {needed} MiB"));
+        }
         let library = printable(&library_of_mpi4py(&process)?);
         Some(format!(
             "{name} has not been seen to start MPI; if it uses only sessions, run it with LD_PRELOAD={library}"
         ))
     };
     by_executable.into_iter().filter_map(explain).collect()
+}
+
+fn file_size_limit(process: &Path) -> Option<u64> {
+    let limits = fs::read_to_string(process.join("limits")).ok()?;
+    limits.lines().find_map(|line| line.strip_prefix("Max file size"))?.split_whitespace().next()?.parse().ok()
 }
 
 /// The shim sees `MPI_Session_init` only in a library that was there when the process started.

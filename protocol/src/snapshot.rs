@@ -125,6 +125,12 @@ pub struct Thread {
     pub raising: bool,
 }
 
+impl Thread {
+    pub fn is_aborting(&self) -> bool {
+        matches!(&self.activity, Activity::Inside(call) if call.function.name() == "MPI_Abort")
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PastCall {
     pub serial: u64,

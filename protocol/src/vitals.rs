@@ -19,7 +19,7 @@ pub struct Vitals {
 pub struct Ending {
     /// Seconds since 1970 when the daemon noticed.
     pub at: f64,
-    /// `None` if the launcher collected it first.
+    /// `None` if the launcher collected it first, on a kernel that then forgets it.
     pub status: Option<ExitStatus>,
 }
 
@@ -27,6 +27,15 @@ pub struct Ending {
 pub enum ExitStatus {
     Code(u8),
     Signal(u8),
+}
+
+impl ExitStatus {
+    pub fn of_wait(status: u16) -> Self {
+        match status as u8 & 0x7f {
+            0 => Self::Code((status >> 8) as u8),
+            signal => Self::Signal(signal),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -20,7 +20,7 @@ mod windows;
 
 pub use call::{RawCall, RawId, RawTransfer};
 pub use channels::ChannelId;
-pub use mapping::{Mapping, create_region};
+pub use mapping::{Mapping, REGION_SIZE, create_region};
 pub use objects::{Object, Store};
 pub use reader::Timing;
 pub use region::Region;

@@ -11,16 +11,16 @@ use nix::sys::resource::{Resource, getrlimit};
 
 use crate::region::Region;
 
-const SIZE: u64 = size_of::<Region>() as u64;
+pub const REGION_SIZE: u64 = size_of::<Region>() as u64;
 
 /// Makes this process's region, which stays mapped for good, and the memfd behind it.
 pub fn create_region(name: &str) -> io::Result<(&'static Region, File)> {
     // Growing a memfd past `ulimit -f` raises SIGXFSZ, which would end the job.
-    if getrlimit(Resource::RLIMIT_FSIZE)?.0 < SIZE {
+    if getrlimit(Resource::RLIMIT_FSIZE)?.0 < REGION_SIZE {
         return Err(io::ErrorKind::FileTooLarge.into());
     }
     let file = File::from(memfd_create(name, MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING)?);
-    file.set_len(SIZE)?;
+    file.set_len(REGION_SIZE)?;
     fcntl(&file, FcntlArg::F_ADD_SEALS(SealFlag::F_SEAL_SHRINK | SealFlag::F_SEAL_GROW | SealFlag::F_SEAL_SEAL))?;
     // Not `Box::leak`, which would fail a program that runs under a leak checker.
     let mapping = std::mem::ManuallyDrop::new(Mapping::new(MmapRaw::map_raw(&file)?));
@@ -37,7 +37,7 @@ impl Mapping {
     /// Fails unless `file` is a memfd of the right size that cannot shrink under the reader.
     pub fn open(file: &File) -> io::Result<Self> {
         let seals = SealFlag::from_bits_truncate(fcntl(file, FcntlArg::F_GET_SEALS)?);
-        if !seals.contains(SealFlag::F_SEAL_SHRINK) || file.metadata()?.len() != SIZE {
+        if !seals.contains(SealFlag::F_SEAL_SHRINK) || file.metadata()?.len() != REGION_SIZE {
             return Err(io::ErrorKind::InvalidData.into());
         }
         Ok(Self::new(MmapOptions::new().map_raw_read_only(file)?))

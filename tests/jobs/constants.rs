@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use mpitask_protocol::abi::{self, Abi, HandleSource, PredefinedHandle};
+use mpitask_protocol::collective::Op;
 use mpitask_protocol::predefined::Predefined;
 
 use crate::support::{Job, Mpi, Site};
@@ -53,6 +54,7 @@ fn checks(abi: Abi) -> String {
     let mut code = String::new();
     numbers.iter().for_each(|(name, ours)| writeln!(code, "SAME({name}, {ours});").unwrap());
     handles.iter().for_each(|(name, ours)| writeln!(code, "SAME({name}, {});", handle(*ours)).unwrap());
+    Op::all().for_each(|op| writeln!(code, "SAME({}, {});", op.name(), handle(op.handle())).unwrap());
     // Open MPI's header refuses the bound markers, which only old binaries use.
     for datatype in Predefined::all().filter(|datatype| datatype.size() > 0) {
         let (name, ours) = (datatype.name(), handle(datatype.handle()));

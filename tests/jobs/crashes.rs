@@ -9,12 +9,20 @@ const SOURCE: &str = "programs/crashes.c";
 /// Lets rank 1 die, and gives the finding and the report.
 fn crash(mpi: &Mpi, how: &str) -> (Value, Vec<String>) {
     let site = Site::new();
-    assert_ne!(site.start(mpi, 3, SOURCE, &[how, "100"]).finish().status, Some(0));
-    let mut answer = site.why("--last");
-    assert_eq!(answer["crashed"], true, "{answer:#}");
+    let run = || {
+        assert_ne!(site.start(mpi, 3, SOURCE, &[how, "100"]).finish().status, Some(0));
+        let (answer, report) = (site.why("--last"), squeezed(&site.mpitask("why --last").stdout));
+        if answer["crashed"] != true {
+            // Before Linux 6.15 the launcher can collect the rank's status first, and the report must say so.
+            assert_eq!(how, "segfault", "{report:#?}");
+            assert_says(&report, "may have brought the others down");
+        }
+        (answer, report)
+    };
+    let (mut answer, report) = eventually(run, |(answer, _)| answer["crashed"] == true);
     let finding = answer["findings"][0].take();
     assert_eq!((&finding["kind"], &finding["ranks"]), (&json!("rank-exited"), &json!([1])), "{finding:#}");
-    (finding, squeezed(&site.mpitask("why --last").stdout))
+    (finding, report)
 }
 
 #[track_caller]

@@ -77,7 +77,8 @@ fn when_the_file_size_limit_is_below_the_regions_size() {
         .args(["sh", "-c", r#"ulimit -f 100000; exec "$@""#, "sh", MPITASK, "run"])
         .arg(mpi.compile(PROGRAM))
         .arg("0");
-    assert_eq!(outcome(&mut limited, || ()), unmonitored(&site, &mpi, "0"));
+    let explanation = || _ = eventually(|| site.mpitask("").stderr, |notes| notes.contains("raise `ulimit -f`"));
+    assert_eq!(outcome(&mut limited, explanation), unmonitored(&site, &mpi, "0"));
 }
 
 #[test]

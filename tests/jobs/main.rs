@@ -8,6 +8,7 @@ mod constants;
 mod crashes;
 mod daemon;
 mod datatypes;
+mod false_alarms;
 mod hangs;
 mod harmless;
 mod lam;

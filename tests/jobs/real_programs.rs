@@ -132,6 +132,16 @@ fn lammps() {
 
 #[test]
 #[ignore = "run by `cargo xtask test-all`"]
+fn no_false_alarm_in_hpcc_or_lammps() {
+    for program in [|site: &Site| Program::hpcc(site, 6000), |site: &Site| Program::lammps(site, 4, 10_000_000)] {
+        let site = Site::new();
+        let _job = Job::start(&mut program(&site).monitored(&site));
+        crate::false_alarms::assert_none(&site, 1000);
+    }
+}
+
+#[test]
+#[ignore = "run by `cargo xtask test-all`"]
 fn parallel_hdf5() {
     let (site, mpi) = (Site::new(), Mpi::named("openmpi"));
     let program = mpi.compile_with("programs/hdf5.c", &["-g", "-I/usr/include/hdf5/openmpi", "-lhdf5_openmpi"]);

@@ -21,7 +21,7 @@ usage: cargo xtask COMMAND
   test [FILTER...]      install what is missing, and test on Open MPI and MPICH
   test-all [FILTER...]  also test on other MPIs, with real programs, and `cargo install`
   lint                  check formatting, clippy, scripts and manual pages
-  bench [NAME...]       measure: overhead, table
+  bench [NAME...]       measure: overhead, table, why, scale
   man                   write the manual pages again";
 
 fn main() -> ExitCode {

@@ -31,7 +31,9 @@ pub enum Selector {
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum SelectorError {
-    #[error("not a selector or command; selectors look like n0, i9, n0,i9, r0-3,8 or p1234")]
+    #[error(
+        "not a selector or command; a command comes before its options, and selectors look like n0, i9, n0,i9, r0-3,8 or p1234"
+    )]
     Unknown,
     #[error(transparent)]
     List(#[from] ListError),

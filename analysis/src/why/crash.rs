@@ -1,6 +1,6 @@
 //! Tells the rank that crashed from those that the launcher killed because of it.
 
-use mpitask_protocol::snapshot::{Activity, Liveness, Thread};
+use mpitask_protocol::snapshot::{Liveness, Thread};
 use mpitask_protocol::vitals::ExitStatus;
 
 use crate::job::{Job, Located};
@@ -15,9 +15,7 @@ fn has_ended_early(at: &Located) -> bool {
 }
 
 pub fn is_aborting(at: &Located) -> bool {
-    let is_abort =
-        |activity: &Activity| matches!(activity, Activity::Inside(call) if call.function.name() == "MPI_Abort");
-    at.books().threads.iter().any(|thread| is_abort(&thread.activity))
+    at.books().threads.iter().any(Thread::is_aborting)
 }
 
 /// The thread in which the library has raised an error that it has not come back from.
@@ -62,4 +60,13 @@ pub fn crashed<'a>(job: &Job<'a>) -> Vec<Located<'a>> {
         .or_else(|| those(&is_faulty))
         .or_else(|| those(&|at| is_early(at) && has_survivor))
         .unwrap_or_default()
+}
+
+/// Whether the first of ranks that ended together may have brought the others down: no launcher or user was
+/// seen to ask any of them to end. The kernel's answer to a lack of memory is SIGKILL too.
+pub fn is_unexplained(ended: &[Located]) -> bool {
+    let was_asked = |at: &Located| {
+        was_killed(at) == Some(true) && at.process.vitals.ending.and_then(|it| it.status) != Some(ExitStatus::Signal(9))
+    };
+    !ended.is_empty() && !ended.iter().any(was_asked)
 }

@@ -29,7 +29,7 @@ pub use self::outline::Group;
 pub use self::rows::{Row, rows};
 use self::verdict::{Judge, Judgement};
 use self::waits::{Model, Wait};
-use crate::job::Job;
+use crate::job::{Job, Located};
 
 /// A shorter wait is part of any job's progress.
 pub const PATIENCE: f64 = 0.3;
@@ -71,6 +71,8 @@ pub struct Diagnosis<'a> {
     pub has_crashed: bool,
     /// How the job was killed, if it was. The verdict is then about the moment before.
     pub killed: Option<String>,
+    /// It was killed, and that may have been its launcher's answer to a crash.
+    pub may_have_crashed: bool,
     /// It will be a deadlock if nothing has moved after [`GRACE`].
     pub is_unsettled: bool,
 }
@@ -101,7 +103,13 @@ pub fn diagnose<'a>(job: &'a Job<'a>, circumstances: Circumstances) -> Diagnosis
     culprits.dedup();
     let counts = |wait: &Wait| free.as_ref().is_none_or(|free| !free[wait.vertex.index()]);
     let waited = waiters.iter().map(|at| judge.model.standings[at.position].seconds);
-    let first_to_end = crash::in_order_of_ending(job).first().copied().filter(|_| crashed.is_empty());
+    let killed = if crashed.is_empty() { crash::in_order_of_ending(job) } else { Vec::new() };
+    let may_have_crashed = crash::is_unexplained(&killed);
+    let first_to_end = |at: &Located| {
+        let (rank, manner) = (at.rank(), ranks::manner_of_death(*at));
+        let doubt = format!(", and may have brought the others down; `mpitask --last --history r{rank}` has its calls");
+        format!("rank {rank} {manner} first{}", if may_have_crashed { &doubt } else { "" })
+    };
     Diagnosis {
         verdict,
         certain: verdict == Verdict::Deadlock && reservation.is_none(),
@@ -110,7 +118,8 @@ pub fn diagnose<'a>(job: &'a Job<'a>, circumstances: Circumstances) -> Diagnosis
         findings,
         groups: outline::outline(judge.model, &waiters, &culprits, counts),
         has_crashed: !crashed.is_empty(),
-        killed: first_to_end.map(|at| format!("rank {} {} first", at.rank(), ranks::manner_of_death(at))),
+        killed: killed.first().map(first_to_end),
+        may_have_crashed,
         is_unsettled: verdict != Verdict::Deadlock && judge.stuck_after(0.0, false).stuck().next().is_some(),
     }
 }

@@ -170,8 +170,10 @@ impl<'w> Lookout<'w> {
             let picture = Picture::of_crash(&folder)?;
             for job in &Job::all(&picture.nodes) {
                 let diagnosis = picture.diagnose(job, self.options.stall);
-                let is_news =
-                    diagnosis.has_crashed || event == Event::Terminated || diagnosis.verdict.is_hang() && !told.hang;
+                let is_news = diagnosis.has_crashed
+                    || diagnosis.may_have_crashed
+                    || event == Event::Terminated
+                    || diagnosis.verdict.is_hang() && !told.hang;
                 if told.crash.is_none() && is_news {
                     let event = if diagnosis.has_crashed { event } else { Event::Terminated };
                     Alarm { event, picture: &picture, job, diagnosis: &diagnosis }.raise(self.options, children);

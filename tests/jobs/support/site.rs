@@ -99,7 +99,7 @@ impl Site {
     pub fn why(&self, words: &str) -> Value {
         let reply = self.mpitask(&format!("why --json {words}"));
         let job =
-            serde_json::from_str::<Value>(&reply.stdout).unwrap_or_else(|_| panic!("{reply:#?}"))["jobs"][0].take();
+            serde_json::from_str::<Value>(&reply.stdout).unwrap_or_else(|_| panic!("{reply:#?}"))["jobs"][0].clone();
         let is_hang = job["verdict"] == "deadlock" || job["verdict"] == "stalled";
         assert_eq!(reply.status, Some(if is_hang { 3 } else { 0 }), "{reply:#?}");
         job

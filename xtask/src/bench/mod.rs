@@ -2,14 +2,15 @@
 
 mod overhead;
 mod table;
+mod why;
 
 use anyhow::{Result, ensure};
 
 use crate::mpi::Mpi;
-use crate::shell::release_binary;
+use crate::shell::{cargo, release_binary};
 
 pub fn run(names: &[String]) -> Result<()> {
-    let known = ["overhead", "table"];
+    let known = ["overhead", "table", "why", "scale"];
     ensure!(names.iter().all(|name| known.contains(&name.as_str())), "the benchmarks are: {}", known.join(", "));
     let is_wanted = |name: &str| names.is_empty() || names.iter().any(|wanted| wanted == name);
     let (mpitask, mpis) = (release_binary()?, Mpi::usual()?);
@@ -20,6 +21,13 @@ pub fn run(names: &[String]) -> Result<()> {
     }
     if is_wanted("table") {
         all_met &= table::measure(&mpitask, &mpis, scratch.path())?;
+    }
+    if is_wanted("why") {
+        all_met &= why::measure(&mpitask, &mpis, scratch.path())?;
+    }
+    if is_wanted("scale") {
+        all_met &=
+            cargo().args(["run", "--quiet", "--release", "-p", "mpitask-model", "--example=scale"]).status()?.success();
     }
     ensure!(all_met, "a target was missed");
     Ok(())

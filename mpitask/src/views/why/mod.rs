@@ -56,6 +56,7 @@ pub fn show(directory: &StateDirectory, options: &Why, out: &mut impl Write) -> 
 
     if shown.is_empty() && picture.silent.is_empty() && !scope.json {
         note(match jobs.is_empty() {
+            true if !picture.is_live => "the file holds no job",
             true => "no job is running; start one with `mpitask run`, or see the last crash with `mpitask why --last`",
             false => "no process is selected",
         });
