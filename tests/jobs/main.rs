@@ -17,6 +17,7 @@ mod limits;
 mod manual;
 mod messages;
 mod real_programs;
+mod reports;
 mod saved;
 mod support;
 mod table;
