@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
+use std::os::fd::OwnedFd;
 use std::time::{Instant, UNIX_EPOCH};
 
 use mpitask_protocol::ids::JobId;
@@ -12,7 +13,7 @@ use mpitask_shm::{Mapping, Pulse, Region, Timing};
 use nix::unistd::Pid;
 
 use crate::clock::{Clock, JobTime};
-use crate::procfs;
+use crate::{procfs, system};
 
 /// How many ranks each sample asks `/proc` about, in turn. Asking about all would cost too much.
 const STATES_PER_SAMPLE: usize = 4;
@@ -30,7 +31,9 @@ pub struct Ranks {
 
 struct Rank {
     pid: u32,
-    start_time: u64,
+    /// `None` if it had already gone when it was added.
+    start_time: Option<u64>,
+    pidfd: Option<OwnedFd>,
     exited: bool,
     /// Set as soon as it seems to be ending.
     ending: Option<Ending>,
@@ -62,19 +65,24 @@ impl Ranks {
         Self { job, host, by_index: BTreeMap::new(), time: JobTime::new(Instant::now()), is_suspended: false, turn: 0 }
     }
 
-    pub fn add(&mut self, pid: u32, region: &File) {
-        let Some(status) = procfs::status(pid).filter(|_| self.live(pid).is_none()) else { return };
+    pub fn add(&mut self, pid: u32, region: &File, pidfd: Option<OwnedFd>) {
+        // The kernel gives 0 for a process in another pid namespace.
+        if pid == 0 || self.live(pid).is_some() {
+            return;
+        }
         let mapping = Mapping::open(region).ok();
         let identity = readable(&mapping).and_then(Region::identity).unwrap_or_default();
         let wanted = identity.local_rank.or(identity.rank.map(|rank| rank.0)).unwrap_or(0);
         let is_free = |index: &u32| self.by_index.get(index).is_none_or(|holder| holder.exited);
         if let Some(index) = (wanted..=u32::MAX).find(is_free) {
-            let (start_time, clocks) = (status.start_time, Vec::new());
+            // A rank may crash before the daemon has started. Its region still tells where.
+            let (start_time, clocks) = (procfs::status(pid).map(|status| status.start_time), Vec::new());
             self.by_index.insert(
                 index,
                 Rank {
                     pid,
                     start_time,
+                    pidfd,
                     exited: false,
                     ending: None,
                     stopped_since: None,
@@ -174,13 +182,13 @@ impl Ranks {
 impl Rank {
     fn liveness(&mut self) -> Liveness {
         let status = (!self.exited).then(|| procfs::status(self.pid)).flatten();
-        let status = status.filter(|status| status.start_time == self.start_time);
+        let status = status.filter(|status| Some(status.start_time) == self.start_time);
         let liveness = status.map_or(Liveness::Exited, |status| status.liveness);
         self.exited = liveness == Liveness::Exited;
         let exit = status.and_then(|status| status.exit);
         if self.exited || exit.is_some() {
             let ending = self.ending.get_or_insert(Ending { at: seconds_since_1970(), status: None });
-            ending.status = ending.status.or(exit);
+            ending.status = ending.status.or(exit).or_else(|| system::collected_status(self.pidfd.as_ref()?));
         }
         self.stopped_since = (liveness == Liveness::Stopped).then(|| self.stopped_since.unwrap_or_else(Instant::now));
         liveness

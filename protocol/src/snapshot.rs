@@ -121,6 +121,14 @@ pub struct Thread {
     pub requests: Vec<u32>,
     /// Its latest calls, oldest first.
     pub history: Vec<PastCall>,
+    /// The library has raised an error in it, and the error handler has not returned.
+    pub raising: bool,
+}
+
+impl Thread {
+    pub fn is_aborting(&self) -> bool {
+        matches!(&self.activity, Activity::Inside(call) if call.function.name() == "MPI_Abort")
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
