@@ -41,7 +41,9 @@ const QUOTAS: [(&str, u64); 22] = [
     ("cause: CollectiveMismatch", 10),
     ("cause: CollectiveMissing", 10),
 ];
-const AMBIGUOUS: &str = "end: stuck, but ambiguous";
+/// The percentage of hangs that may be left `stalled`, because the books do not say what a wildcard took.
+/// Contended programs are built to get into that state.
+const MOST_AMBIGUOUS: [(&str, u64); 2] = [("other programs", 1), ("contended programs", 10)];
 
 #[derive(Default)]
 struct Census(BTreeMap<String, u64>);
@@ -61,6 +63,7 @@ struct Trial<'t> {
     seed: u64,
     program: &'t Program,
     is_correct: bool,
+    is_contended: bool,
     run: Run<'t>,
     census: &'t mut Census,
 }
@@ -145,7 +148,9 @@ impl Trial<'_> {
         self.require(*certain || has_open_wildcard(&node), "the books prove a deadlock that is not found", &node);
         let blames_library = findings.iter().any(|finding| finding.kind == Kind::NoProgress);
         self.require(!certain || !blames_library, "the library is blamed for a deadlock", &node);
-        self.census.count(AMBIGUOUS, !certain);
+        let (programs, _) = MOST_AMBIGUOUS[usize::from(self.is_contended)];
+        self.census.count(&format!("{programs}: stuck"), true);
+        self.census.count(&format!("{programs}: ambiguous"), !certain);
         self.census.count(&format!("cause: {:?}", findings[0].kind), true);
     }
 }
@@ -164,7 +169,14 @@ fn try_seed(seed: u64, census: &mut Census) {
     let generator = seed as usize % generators.len();
     let program = generators[generator](&mut random);
     let run = Run::new(&program, Library::random(&mut random), random.u64(..));
-    let mut trial = Trial { seed, program: &program, is_correct: generator == 0, run, census };
+    let mut trial = Trial {
+        seed,
+        program: &program,
+        is_correct: generator == 0,
+        is_contended: generator == generators.len() - 1,
+        run,
+        census,
+    };
     let pauses = random.bool();
     while trial.run.step() {
         match random.u8(..48) {
@@ -198,5 +210,8 @@ fn verdicts_agree_with_the_model() {
     for (class, quota) in QUOTAS {
         assert!(census.of(class) >= quota * (seeds().count() as u64 / 1000), "too few states of the class `{class}`");
     }
-    assert!(census.of(AMBIGUOUS) <= census.of("end: stuck").div_ceil(50), "too many hangs are left ambiguous");
+    for (programs, percentage) in MOST_AMBIGUOUS {
+        let [ambiguous, stuck] = ["ambiguous", "stuck"].map(|class| census.of(&format!("{programs}: {class}")));
+        assert!(ambiguous <= (stuck * percentage).div_ceil(100), "too many hangs of {programs} are left ambiguous");
+    }
 }
