@@ -9,6 +9,9 @@ use mpitask_protocol::environment::AGENT_SUBCOMMAND;
 use mpitask_protocol::ids::JobId;
 use mpitask_protocol::wire::DaemonKey;
 
+/// In seconds.
+pub const WHY_STALL: f64 = 10.0;
+
 const SELECTORS: &str = "\
 Selectors (a LIST is like 0-3,5):
   nLIST       nodes; N or C is all, h this host, o the node of rank 0
@@ -96,7 +99,7 @@ pub struct Scope {
 #[derive(Args)]
 pub struct Why {
     /// How long nothing must have moved before a job is stalled, as in 30, 90s or 5min
-    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = seconds)]
+    #[arg(long, value_name = "TIME", default_value_t = WHY_STALL, value_parser = seconds)]
     pub stall: f64,
     /// Print who waits for whom as a graph for Graphviz
     #[arg(long, conflicts_with = "json")]

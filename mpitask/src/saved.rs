@@ -41,10 +41,11 @@ pub fn check(path: &Path) -> Result<()> {
 /// A new file, and the name that it is to take.
 fn begin(path: &Path) -> Result<(NamedTempFile, PathBuf)> {
     // Such a name leads to whatever a stream is redirected to, as a batch job's log.
-    let is_stream = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"].iter().any(|streams| path.starts_with(streams));
+    let is_stream =
+        ["-", "/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"].iter().any(|streams| path.starts_with(streams));
     ensure!(!is_stream, "it is a stream; give the name of a file");
     let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-    ensure!(path.is_file() || !path.exists(), "it is not a regular file; give the name of one");
+    ensure!(path.is_file() || path.symlink_metadata().is_err(), "it is not a regular file; give the name of one");
     let folder = path.parent().filter(|folder| folder.is_dir()).context("its directory does not exist")?;
     let permissions = path.metadata().map_or(Permissions::from_mode(0o666), |old| old.permissions());
     Ok((tempfile::Builder::new().prefix(".mpitask-").permissions(permissions).tempfile_in(folder)?, path))

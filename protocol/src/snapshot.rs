@@ -100,6 +100,8 @@ pub enum Loss {
     OptionalCalls,
     Messages,
     Epochs,
+    /// A collective has failed, so the numbers of later ones may not be the library's.
+    Collectives,
     /// The region holds what the shim cannot have written.
     Damage,
     /// The shim is of another release than the daemon, which cannot read its region.

@@ -18,7 +18,7 @@ const THREADS: usize = 256;
 const MODULES: usize = 512;
 pub(crate) const OBJECTS: usize = 1 << 16;
 /// The losses that a rank counts, in the order of their discriminants.
-pub(crate) const COUNTED_LOSSES: [Loss; 7] = [
+pub(crate) const COUNTED_LOSSES: [Loss; 8] = [
     Loss::Threads,
     Loss::Requests,
     Loss::Objects,
@@ -26,6 +26,7 @@ pub(crate) const COUNTED_LOSSES: [Loss; 7] = [
     Loss::OptionalCalls,
     Loss::Messages,
     Loss::Epochs,
+    Loss::Collectives,
 ];
 
 /// Raise this when the meaning of a word changes.

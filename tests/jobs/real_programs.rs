@@ -74,6 +74,7 @@ impl Program {
             "whose MSG ends in ?",
             "? stands for",
             "spawned world",
+            "a collective has failed",
         ];
         notes.retain(|note| !expected.iter().any(|harmless| note.contains(harmless)));
         assert_eq!(notes, BTreeSet::new());

@@ -56,5 +56,10 @@ fn a_selector_narrows_the_report_and_not_the_analysis() {
     let site = site_with_saved_hang();
     let answer = site.why("--from hang.json r3");
     assert_eq!((&answer["verdict"], &answer["findings"][0]["kind"]), (&"deadlock".into(), &"tag-mismatch".into()));
-    assert!(site.mpitask("why --from hang.json r3").stdout.contains("Rank 3 waits in MPI_Allreduce (saved.c:29) for ranks 0-1"));
+    assert_eq!(site.mpitask("why --from hang.json r9").status, Some(3));
+    assert!(
+        site.mpitask("why --from hang.json r3")
+            .stdout
+            .contains("Rank 3 waits in MPI_Allreduce (saved.c:29) for ranks 0-1")
+    );
 }

@@ -81,6 +81,16 @@ fn a_bad_file_gets_a_clear_error() {
 }
 
 #[test]
+fn only_a_regular_file_is_written() {
+    let site = Site::new();
+    std::os::unix::fs::symlink("nowhere", site.scratch.path().join("link")).unwrap();
+    for name in ["-", "/dev/stdout", "link"] {
+        let reply = site.mpitask(&format!("save {name}"));
+        assert!(reply.status == Some(1) && reply.stderr.contains("give the name of"), "{reply:#?}");
+    }
+}
+
+#[test]
 fn an_earlier_file_is_not_replaced_by_nothing() {
     let site = Site::new();
     let path = site.scratch.path().join("hang.json");

@@ -71,6 +71,7 @@ impl Standing {
             Liveness::Stopped if !identity.finalized => Condition::Stopped,
             _ if identity.finishing => Condition::Finished,
             _ if in_mpi().next().is_none() || is_in_callbacks => Condition::Outside,
+            _ if books.threads.iter().any(|thread| thread.raising) => Condition::Outside,
             _ if computes && (identity.concurrent || polls) => Condition::Outside,
             _ if polls => Condition::Polling,
             _ => Condition::Blocked,

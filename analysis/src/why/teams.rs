@@ -4,7 +4,7 @@ use mpitask_protocol::calls::Kind;
 use mpitask_protocol::collective::Collectives;
 use mpitask_protocol::communicator::Communicator;
 use mpitask_protocol::ids::CommId;
-use mpitask_protocol::snapshot::Call;
+use mpitask_protocol::snapshot::{Call, Loss};
 use rustc_hash::FxHashMap;
 
 use super::divergence::Divergence;
@@ -32,7 +32,7 @@ pub fn is_comm_free(call: &Call) -> bool {
     call.function.spec().kind == Kind::Free && call.function.name() == "MPI_Comm_free"
 }
 
-/// Leaves out the communicators of one process.
+/// Leaves out the communicators of one process, and those with a member whose collectives cannot be numbered.
 pub fn teams<'a>(job: &Job<'a>) -> Teams<'a> {
     let mut teams = Teams::default();
     for at in &job.processes {
@@ -46,6 +46,7 @@ pub fn teams<'a>(job: &Job<'a>) -> Teams<'a> {
             team.seats.push(Seat { at: *at, comm, log, count });
         }
     }
+    teams.retain(|_, team| team.seats.iter().all(|seat| !seat.at.books().losses.contains_key(&Loss::Collectives)));
     teams.values_mut().for_each(|team| team.divergence = Divergence::among(&team.seats));
     teams
 }

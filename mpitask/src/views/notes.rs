@@ -58,6 +58,7 @@ fn explain(loss: Loss) -> &'static str {
         Loss::OptionalCalls => "large-count and other MPI-4 calls cannot be seen, as /proc/self/mem is not writable",
         Loss::Messages => "too many peers to count all messages, so `mpitask msg` leaves these ranks out",
         Loss::Epochs => "too many windows and targets, so some epochs and operations are not shown",
+        Loss::Collectives => "a collective has failed, so later ones are not compared with other ranks'",
         Loss::Damage => "the program has overwritten mpitask's record of it",
         Loss::OtherRelease => "started by another release of mpitask, whose record this one cannot read",
     }

@@ -8,7 +8,7 @@ use mpitask_analysis::{Job, ranges};
 use nix::sys::signal::kill;
 
 use super::children::Children;
-use crate::cli::Watch;
+use crate::cli::{WHY_STALL, Watch};
 use crate::picture::Picture;
 use crate::symbols::Symbols;
 use crate::views::why::Report;
@@ -46,7 +46,9 @@ impl Alarm<'_, '_> {
             written.inspect_err(|error| note(format_args!("{error:#}"))).is_ok()
         };
         let saved = options.save.as_ref().filter(is_saved).map(|path| path.display().to_string());
-        saved.iter().for_each(|path| note(format_args!("saved for `mpitask why --from {path}`")));
+        // With a longer stall time than ours, `why` would see no stall in the file.
+        let stall = if options.stall < WHY_STALL { format!(" --stall {}", options.stall) } else { String::new() };
+        saved.iter().for_each(|path| note(format_args!("saved for `mpitask why{stall} --from {path}`")));
 
         let Some(hook) = &options.exec else { return };
         match children.spawn(&["/bin/sh".into(), "-c".into(), hook.clone()], &self.facts(report, saved)) {

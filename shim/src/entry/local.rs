@@ -14,7 +14,7 @@ use super::iprobe::Repeat;
 use super::{Argument, Invocation};
 use crate::handles::HandleFormat;
 use crate::rank::Rank;
-use crate::record::PollLoop;
+use crate::record::{PollLoop, note_failure};
 
 #[repr(C)]
 pub struct Local {
@@ -88,6 +88,11 @@ impl Raising {
     pub fn begin() -> Option<Self> {
         let slot = local().slot.get().filter(|_| !local().unrecorded.get())?;
         slot.set_raising(true);
+        // The handler may never return to the wrapper.
+        let pulse = slot.pulse();
+        if let (Some(region), Some(call), true) = (local().region.get(), slot.call(pulse.serial), pulse.inside) {
+            note_failure(region, call.function);
+        }
         Some(Self(slot))
     }
 }

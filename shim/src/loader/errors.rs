@@ -1,8 +1,9 @@
 //! Notices when the library raises an error.
 //!
-//! On a fatal error a library asks the launcher to end the job, and Hydra then kills the rank at fault
-//! along with the others, so how the ranks ended does not tell them apart. Both families of libraries
-//! call the functions below through their own symbol slots, where a wrapper can stand in.
+//! A thread in an error handler, or past one that has jumped, seems to wait in the failed call and does
+//! not. And on a fatal error Hydra kills the rank at fault along with the others, so how the ranks ended
+//! does not tell them apart. Both families of libraries call the functions below through their own symbol
+//! slots, where a wrapper can stand in.
 
 use std::sync::OnceLock;
 
@@ -10,21 +11,22 @@ use super::elf::Loaded;
 use crate::entry::Raising;
 
 /// None takes more arguments than this, and all take integers or pointers.
-type Raise = unsafe extern "C-unwind" fn(usize, usize, usize, usize) -> usize;
+type Raise = unsafe extern "C-unwind" fn(usize, usize, usize, usize, usize) -> usize;
 
-const WRAPPERS: [(&[u8], Raise); 4] = [
+const WRAPPERS: [(&[u8], Raise); 5] = [
     (b"MPIR_Err_return_comm", wrapper::<0>),
     (b"MPIR_Err_return_win", wrapper::<1>),
     (b"MPIR_Err_return_session", wrapper::<2>),
     (b"ompi_mpi_abort", wrapper::<3>),
+    (b"ompi_errhandler_invoke", wrapper::<4>),
 ];
 
 static ORIGINALS: [OnceLock<Raise>; WRAPPERS.len()] = [const { OnceLock::new() }; WRAPPERS.len()];
 
-unsafe extern "C-unwind" fn wrapper<const N: usize>(a: usize, b: usize, c: usize, d: usize) -> usize {
+unsafe extern "C-unwind" fn wrapper<const N: usize>(a: usize, b: usize, c: usize, d: usize, e: usize) -> usize {
     let _raising = Raising::begin();
     // SAFETY: the library meant these arguments for that function.
-    ORIGINALS.get(N).and_then(OnceLock::get).map_or(0, |original| unsafe { original(a, b, c, d) })
+    ORIGINALS.get(N).and_then(OnceLock::get).map_or(0, |original| unsafe { original(a, b, c, d, e) })
 }
 
 /// The addresses of slots in `library`, and what to put in each.

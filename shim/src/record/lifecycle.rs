@@ -42,8 +42,12 @@ pub fn record(rank: &Rank, call: &Invocation, run: impl FnOnce() -> c_int) -> c_
         let threads = threads();
         rank.objects().change_identity(|identity| {
             identity.concurrent = concurrent;
+            // Another thread of the program's may have started one meanwhile, which could call MPI.
+            let was_alone = earlier_threads.iter().filter(|tid| !identity.library_threads.contains(tid)).count() == 1;
             identity.library_threads.retain(|tid| threads.contains(tid));
-            identity.library_threads.extend(threads.difference(&earlier_threads));
+            if was_alone || !concurrent {
+                identity.library_threads.extend(threads.difference(&earlier_threads));
+            }
         });
         learn_rank(rank);
     }

@@ -17,8 +17,9 @@ mod requests;
 use std::ffi::c_int;
 use std::sync::atomic::Ordering::Relaxed;
 
-use mpitask_protocol::calls::{Kind, Role};
-use mpitask_shm::{Mark, RawCall, ThreadSlot};
+use mpitask_protocol::calls::{Function, Kind, Role};
+use mpitask_protocol::snapshot::Loss;
+use mpitask_shm::{Mark, RawCall, Region, ThreadSlot};
 
 pub use self::completion::{test, wait};
 pub use self::epochs::operation;
@@ -101,11 +102,20 @@ fn publish_as(recorder: Recorder, call: &Invocation, described: &RawCall) -> c_i
     let inside = recorder.enter(described);
     let code = call.forward();
     if code != SUCCESS {
-        std::hint::cold_path();
+        note_failure(recorder.region(), described.function);
         return code;
     }
     requests::remember(recorder, call, described, recorder.mark(inside.serial), 0);
     code
+}
+
+/// A collective is counted on entry, but the library may not count one that it refuses. Members that fail
+/// to open a file all do so together.
+#[cold]
+pub fn note_failure(region: &Region, function: Function) {
+    if function.spec().is_collective() && function.spec().kind != Kind::NewFile {
+        region.count_loss(Loss::Collectives);
+    }
 }
 
 /// A call in progress. It ends when this is dropped, even if an error handler throws.

@@ -266,6 +266,10 @@ pub fn missing_members<'a>(case: &Case<'_, 'a>) -> Vec<Finding<'a>> {
         whereabouts(&subject, &culprits),
     );
     let advice = advice_on_absence(case, culprits[0]);
-    sites.extend(culprits.iter().filter_map(|at| Mention::latest(*at)));
+    for at in &culprits {
+        let earlier = sites.len();
+        sites.extend(case.standstill.waits(*at).map(|wait| Mention::new(*at, wait.call)));
+        sites.extend(Mention::latest(*at).filter(|_| sites.len() == earlier));
+    }
     vec![Finding::new(Kind::CollectiveMissing, summary, advice, culprits, sites)]
 }

@@ -73,6 +73,29 @@ pub fn unstarted_requests<'a>(case: &Case<'_, 'a>) -> Vec<Finding<'a>> {
     findings
 }
 
+/// Sends that wait because their message was claimed by a matched probe, and then left.
+pub fn unreceived_probes<'a>(case: &Case<'_, 'a>) -> Vec<Finding<'a>> {
+    let finding = |(at, wait): (Located<'a>, &Wait<'a>)| {
+        let model = case.standstill.model;
+        let (send, receiver) = (Mention::new(at, wait.call), model.job.processes[model.graph.process_of(wait.blame)?]);
+        let sent = (send.communicator()?, wait.call.sent_half());
+        let probed = receiver.books().requests.iter().filter(|request| request.state == RequestState::Matched);
+        let probe = probed.map(|request| Mention::new(receiver, &request.call)).find(|probe| {
+            probe.communicator().is_some_and(|comm| agreement(sent, (comm, &probe.call.transfer)) == [true; 3])
+        })?;
+        let summary = format!(
+            "Missing receive on {}: rank {} has probed the message of rank {}, and never received it.",
+            case.comm_phrase(at, wait.call),
+            receiver.rank(),
+            at.rank()
+        );
+        let advice = "receive it with MPI_Mrecv; no other receive can take it.";
+        Some(Finding::new(Kind::MissingReceive, summary, advice, [receiver], [probe.noting("returned"), send]))
+    };
+    let sends = |(_, wait): &(_, &Wait)| matches!(wait.call.function.spec().kind, CallKind::Send | CallKind::Sendrecv);
+    case.waits_for(Need::Progress).filter(sends).filter_map(finding).collect()
+}
+
 /// Whether `at` has sent to or received from the rank `other` on the communicator of `call`.
 pub fn has_talked_to(case: &Case, at: Located, call: &Call, is_other: impl Fn(Located) -> bool) -> bool {
     let Some(comm) = at.books().communicator(call) else { return false };

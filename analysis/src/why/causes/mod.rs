@@ -28,7 +28,7 @@ type Explanation = for<'c, 'a> fn(&Case<'c, 'a>) -> Vec<Finding<'a>>;
 
 /// The most specific first. Those marked `true` are faults whatever else is wrong, so they are also looked
 /// for in knots that wait for another.
-const EXPLANATIONS: [(Explanation, bool); 11] = [
+const EXPLANATIONS: [(Explanation, bool); 12] = [
     (collectives::thread_conflicts, true),
     (locks_held, false),
     (messages::unstarted_requests, false),
@@ -37,6 +37,7 @@ const EXPLANATIONS: [(Explanation, bool); 11] = [
     (|case| near_miss::findings(case, Strength::Weak), false),
     (collectives::leaders_with_different_tags, true),
     (messages::missing_partners, true),
+    (messages::unreceived_probes, true),
     (no_progress, false),
     (collectives::missing_members, false),
     (cycle::findings, false),

@@ -1,6 +1,6 @@
 //! Findings about ranks rather than calls: those that are late, stopped or gone.
 
-use mpitask_protocol::calls::{Flow, Kind as CallKind, Role};
+use mpitask_protocol::calls::{Flow, Kind as CallKind, Making, Role};
 use mpitask_protocol::ids::WorldRank;
 use mpitask_protocol::vitals::{ExitStatus, ThreadState};
 
@@ -35,6 +35,7 @@ pub fn straggler<'a>(waiters: &[Located<'a>], late: &[Located<'a>], seconds: f64
     let (subject, first) = (Subject::of(late.iter().copied()), late[0]);
     let activity = doing(&first).filter(|first| late.iter().all(|at| doing(at) == Some(first)));
     let place = match Mention::latest(first) {
+        _ if raising_thread(&first).is_some() => "in an error handler, or past one that has jumped",
         _ if is_inside(first.process, CallKind::Finalize) => "in the callbacks of MPI_Finalize",
         Some(Mention { call, remark: None, .. }) if call.function.spec().polls() => "at work between polls",
         Some(Mention { remark: None, .. }) => "at work in another thread",
@@ -159,17 +160,22 @@ pub fn no_progress(sites: Vec<Mention>) -> Finding {
         }
         _ => false,
     };
-    let advice = if sites.iter().any(is_io) {
+    // Nor do they hold the group of such a call.
+    let is_of_group = sites.iter().any(|site| site.call.function.spec().kind == CallKind::NewComm(Making::FromGroup));
+    let has_own_operation = |site: &Mention| site.call.function.spec().has(Role::Op) && site.call.op().is_none();
+    let advice = if is_of_group {
+        "check that every member of the group makes this call, with the same tag."
+    } else if sites.iter().any(has_own_operation) {
+        "suspect the program's reduction function, or else the MPI library or the network."
+    } else if sites.iter().any(is_io) {
         "suspect the file system, unless the transfer is large enough to take this long."
     } else if sites.iter().any(is_unchecked) {
         "check that senders and receivers agree on counts and neighbours; if so, suspect the MPI library or the network."
     } else {
         "suspect the MPI library or the network, unless the transfer is large enough to take this long."
     };
-    let summary = format!(
-        "No progress: {} although every partner has made its call, and nothing moves.",
-        subject.does("waits", "wait")
-    );
+    let although = if is_of_group { "for the members of a group" } else { "although every partner has made its call" };
+    let summary = format!("No progress: {} {although}, and nothing moves.", subject.does("waits", "wait"));
     let ranks: Vec<Located> = sites.iter().map(|site| site.at).collect();
     Finding::new(Kind::NoProgress, summary, advice, ranks, sites)
 }

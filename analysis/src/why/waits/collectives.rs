@@ -178,7 +178,7 @@ impl<'a> Builder<'a, '_> {
 
     /// Once members have diverged, their numbers no longer say which calls meet.
     fn is_in_step(&self, comm: &Communicator) -> bool {
-        self.teams.get(&comm.id).is_none_or(|team| team.divergence.is_none())
+        self.teams.get(&comm.id).is_some_and(|team| team.divergence.is_none())
     }
 
     pub(super) fn add_collective(

@@ -51,13 +51,15 @@ pub fn show(directory: &StateDirectory, options: &Why, out: &mut impl Write) -> 
         out.flush()
     };
     // The status tells of a hang even if nobody reads the report.
-    let is_hung = diagnoses.iter().any(|(_, diagnosis)| diagnosis.verdict.is_hang());
+    let is_hung = diagnoses.iter().any(|(_, diagnosis)| diagnosis.verdict.is_hang())
+        || shown.is_empty() && jobs.iter().any(|job| picture.diagnose(job, options.stall).verdict.is_hang());
     print().or_else(|error| if error.kind() == std::io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })?;
 
     if shown.is_empty() && picture.silent.is_empty() && !scope.json {
         note(match jobs.is_empty() {
             true if !picture.is_live => "the file holds no job",
             true => "no job is running; start one with `mpitask run`, or see the last crash with `mpitask why --last`",
+            false if is_hung => "no process is selected, but a job hangs; leave out the selectors to see why",
             false => "no process is selected",
         });
     }
