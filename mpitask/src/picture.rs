@@ -105,12 +105,14 @@ impl Picture {
 fn await_daemons_of_ended_jobs(directory: &StateDirectory) -> Result<()> {
     let deadline = Instant::now() + Duration::from_secs(1);
     let is_ending = |process: &Process| {
-        let is_giving_up = |thread: &Thread| thread.raising || thread.is_aborting();
+        let is_giving_up = |thread: &Thread| thread.raising || thread.abort().is_some();
         process.liveness == Liveness::Exited && !process.identity.finalized
             || process.books.threads.iter().any(is_giving_up)
     };
     let has_ended = |node: &Node| node.snapshot.processes.iter().any(is_ending);
-    while gather(directory, Query::default())?.nodes.iter().any(has_ended) && Instant::now() < deadline {
+    while gather(directory, Query { history: true, ..Query::default() })?.nodes.iter().any(has_ended)
+        && Instant::now() < deadline
+    {
         std::thread::sleep(Duration::from_millis(5));
     }
     Ok(())

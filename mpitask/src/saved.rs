@@ -22,6 +22,7 @@ use crate::{DONE, FAILED, note};
 const FOREIGN: &str = "`mpitask save` did not write it; give a file that it wrote";
 
 pub fn save(directory: &StateDirectory, origin: &Origin, path: &Path) -> Result<u8> {
+    check(path)?;
     let look = || examine_until_settled(directory, &|job| origin.takes(job));
     let (picture, mut symbols) = Picture::obtain(directory, origin, look)?;
     if picture.nodes.is_empty() {

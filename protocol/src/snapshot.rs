@@ -128,8 +128,10 @@ pub struct Thread {
 }
 
 impl Thread {
-    pub fn is_aborting(&self) -> bool {
-        matches!(&self.activity, Activity::Inside(call) if call.function.name() == "MPI_Abort")
+    /// Its call of `MPI_Abort`. MPICH 5 returns from it, and the thread runs on until the launcher kills it.
+    pub fn abort(&self) -> Option<&Call> {
+        let mut calls = self.history.iter().map(|past| &past.call).chain(self.activity.calls());
+        calls.find(|call| call.function.name() == "MPI_Abort")
     }
 }
 

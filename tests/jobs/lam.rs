@@ -30,7 +30,7 @@ fn expected(program: &str, view: &str) -> Option<String> {
 /// Each block starts with exactly LAM's lines, and whatever follows them starts with a title of ours.
 fn assert_blocks(ours: &str, lams: &str) {
     let blocks = |text: &str| text.split_terminator("\n\n").map(|block| format!("{block}\n")).collect::<Vec<_>>();
-    let added = Regex::new("^($|SIZE:|REMOTE SIZE:|KIND:|TOPOLOGY:|ORIGIN:|COLLECTIVES:)").unwrap();
+    let added = Regex::new("^($|SIZE:|REMOTE SIZE:|KIND:|TOPOLOGY:|ORIGIN:|COLLECTIVES:|EPOCH:|UNFLUSHED:)").unwrap();
     assert_eq!(blocks(ours).len(), blocks(lams).len(), "{ours}");
     for (ours, lams) in blocks(ours).iter().zip(blocks(lams)) {
         assert!(ours.strip_prefix(&lams).is_some_and(|rest| added.is_match(rest)), "ours:\n{ours}\nLAM's:\n{lams}");

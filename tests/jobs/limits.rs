@@ -46,11 +46,14 @@ fn a_hundred_thousand_requests() {
 fn a_usual_rank_adds_at_most_2_mib() {
     for mpi in Mpi::all() {
         let site = Site::new();
-        let bare = kibibytes(
-            &Job::start(site.mpiexec(&mpi, 2).arg(mpi.compile_with(SOURCE, &["-g", "-pthread"])).arg("usual")),
-            "late",
-        );
-        let added = kibibytes(&play(&site, &mpi, "usual"), "late") - bare;
+        let program = mpi.compile_with(SOURCE, &["-g", "-pthread"]);
+        // How many pages of its libraries a process maps varies by some 300 KiB between launches.
+        let mut samples = [(); 5].map(|()| {
+            let bare = kibibytes(&Job::start(site.mpiexec(&mpi, 2).arg(&program).arg("usual")), "late");
+            kibibytes(&play(&site, &mpi, "usual"), "late") - bare
+        });
+        samples.sort_unstable();
+        let added = samples[2];
         println!("adds {added} KiB");
         assert!(added <= 2048, "adds {added} KiB");
     }

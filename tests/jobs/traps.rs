@@ -171,7 +171,11 @@ fn invalid_handles_get_the_same_errors_and_spoil_no_count() {
         let is_exact = || {
             site.await_rows(&["0 traps <running>"]);
             let reply = site.mpitask("msg");
-            assert_eq!(squeezed(&(reply.stdout + &reply.stderr))[1..], ["0/0 0/0 2 WORLD 1 INT n0,#0"]);
+            assert_eq!(squeezed(&reply.stdout)[1..], ["0/0 0/0 2 WORLD 1 INT n0,#0"]);
+            assert!(
+                reply.stderr.lines().count() == 1 && reply.stderr.contains("a collective has failed"),
+                "{reply:#?}"
+            );
         };
         assert_eq!(outcome(&mut site.monitored(&mpi, 1, &program), &is_exact), bare);
     }

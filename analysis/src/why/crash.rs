@@ -15,7 +15,7 @@ fn has_ended_early(at: &Located) -> bool {
 }
 
 pub fn is_aborting(at: &Located) -> bool {
-    at.books().threads.iter().any(Thread::is_aborting)
+    at.books().threads.iter().any(|thread| thread.abort().is_some())
 }
 
 /// The thread in which the library has raised an error that it has not come back from.

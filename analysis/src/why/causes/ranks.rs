@@ -2,6 +2,7 @@
 
 use mpitask_protocol::calls::{Flow, Kind as CallKind, Making, Role};
 use mpitask_protocol::ids::WorldRank;
+use mpitask_protocol::snapshot::Thread;
 use mpitask_protocol::vitals::{ExitStatus, ThreadState};
 
 use crate::job::{Job, Located};
@@ -143,7 +144,9 @@ pub fn exited<'a>(ranks: &[Located<'a>]) -> Finding<'a> {
         format!(" So did {}, at about the same time.", ranges::briefly(ranks[1..].iter().map(|at| at.rank().0)))
     });
     let summary = format!("rank {} ({}) {what}.{}", first.rank(), address(first), others.unwrap_or_default());
-    Finding::new(Kind::RankExited, summary, advice, ranks.iter().copied(), latest_calls(ranks))
+    let abort = |at: Located<'a>| Some(Mention::new(at, at.books().threads.iter().find_map(Thread::abort)?));
+    let sites = ranks.iter().filter_map(|at| abort(*at).or_else(|| Mention::latest(*at)));
+    Finding::new(Kind::RankExited, summary, advice, ranks.iter().copied(), sites)
 }
 
 pub fn no_progress(sites: Vec<Mention>) -> Finding {

@@ -191,7 +191,14 @@ impl<'a> Builder<'a, '_> {
         let spec = call.function.spec();
         let is_external = matches!(spec.kind, Kind::NewComm(Making::Spawn | Making::Connect));
         let Some(number) = call.number().filter(|_| self.teams.contains_key(&comm.id) && !is_comm_free(call)) else {
-            return if is_external { self.beyond(call) } else { self.local(call) };
+            return if is_external {
+                self.beyond(call)
+            } else if is_comm_free(call) || comm.local.size == 1 && comm.remote.is_none() {
+                self.local(call)
+            } else {
+                let (peers, _) = self.any_peer(at, comm);
+                self.wait(call, Need::Progress, self.everyone, peers)
+            };
         };
         let start = request.filter(|_| spec.persistent).map(|request| request.ordinal);
         let meeting = self.meeting(comm, number, start);

@@ -3,7 +3,7 @@
 use mpitask_analysis::datatype::{derived, measures, tree};
 use mpitask_analysis::why::Mention;
 use mpitask_analysis::{Job, Task};
-use mpitask_protocol::snapshot::{Call, PastCall};
+use mpitask_protocol::snapshot::{Call, Thread};
 
 use crate::cli::Layout;
 use crate::symbols::Symbols;
@@ -41,9 +41,9 @@ pub fn last_moments(job: &Job, site: &Mention, is_whole: bool, symbols: &mut Sym
         }
     }
 
-    let is_its_thread = |history: &&Vec<PastCall>| history.last().is_some_and(|last| last.call.site == site.call.site);
-    let history = books.threads.iter().map(|thread| &thread.history).find(is_its_thread);
-    let earlier = history.and_then(|history| history.split_last()).map_or(&[][..], |(_, earlier)| earlier);
+    let before_it = |thread: &Thread| thread.history.iter().rposition(|past| past.call == *site.call);
+    let earlier =
+        books.threads.iter().find_map(|thread| Some(&thread.history[..before_it(thread)?])).unwrap_or_default();
     if !earlier.is_empty() {
         lines.push("Its calls before that, oldest first:".to_owned());
         let latest = &earlier[earlier.len().saturating_sub(most(MOST_CALLS))..];
