@@ -22,6 +22,8 @@ pub struct Seat<'a> {
 
 pub struct Team<'a> {
     pub seats: Vec<Seat<'a>>,
+    /// No member has had a collective fail, so their counts can be compared.
+    pub is_numbered: bool,
     pub divergence: Option<Divergence>,
 }
 
@@ -32,7 +34,7 @@ pub fn is_comm_free(call: &Call) -> bool {
     call.function.spec().kind == Kind::Free && call.function.name() == "MPI_Comm_free"
 }
 
-/// Leaves out the communicators of one process, and those with a member whose collectives cannot be numbered.
+/// Leaves out the communicators of one process.
 pub fn teams<'a>(job: &Job<'a>) -> Teams<'a> {
     let mut teams = Teams::default();
     for at in &job.processes {
@@ -42,11 +44,13 @@ pub fn teams<'a>(job: &Job<'a>) -> Teams<'a> {
             // A member that has freed the communicator has skipped what others do on it, not contradicted it.
             let has_left = log.and_then(|log| log.runs.last()).is_some_and(|last| is_comm_free(&last.call));
             let count = log.map_or(0, |log| log.count.saturating_sub(has_left.into()));
-            let team = teams.entry(comm.id).or_insert(Team { seats: Vec::new(), divergence: None });
+            let team = teams.entry(comm.id).or_insert(Team { seats: Vec::new(), is_numbered: false, divergence: None });
             team.seats.push(Seat { at: *at, comm, log, count });
         }
     }
-    teams.retain(|_, team| team.seats.iter().all(|seat| !seat.at.books().losses.contains_key(&Loss::Collectives)));
-    teams.values_mut().for_each(|team| team.divergence = Divergence::among(&team.seats));
+    for team in teams.values_mut() {
+        team.is_numbered = team.seats.iter().all(|seat| !seat.at.books().losses.contains_key(&Loss::Collectives));
+        team.divergence = team.is_numbered.then(|| Divergence::among(&team.seats)).flatten();
+    }
     teams
 }

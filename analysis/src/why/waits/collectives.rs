@@ -178,7 +178,7 @@ impl<'a> Builder<'a, '_> {
 
     /// Once members have diverged, their numbers no longer say which calls meet.
     fn is_in_step(&self, comm: &Communicator) -> bool {
-        self.teams.get(&comm.id).is_some_and(|team| team.divergence.is_none())
+        self.teams.get(&comm.id).is_none_or(|team| team.is_numbered && team.divergence.is_none())
     }
 
     pub(super) fn add_collective(
@@ -191,15 +191,12 @@ impl<'a> Builder<'a, '_> {
         let spec = call.function.spec();
         let is_external = matches!(spec.kind, Kind::NewComm(Making::Spawn | Making::Connect));
         let Some(number) = call.number().filter(|_| self.teams.contains_key(&comm.id) && !is_comm_free(call)) else {
-            return if is_external {
-                self.beyond(call)
-            } else if is_comm_free(call) || comm.local.size == 1 && comm.remote.is_none() {
-                self.local(call)
-            } else {
-                let (peers, _) = self.any_peer(at, comm);
-                self.wait(call, Need::Progress, self.everyone, peers)
-            };
+            return if is_external { self.beyond(call) } else { self.local(call) };
         };
+        if !is_external && self.teams.get(&comm.id).is_some_and(|team| !team.is_numbered) {
+            let (peers, _) = self.any_peer(at, comm);
+            return self.wait(call, Need::Progress, self.everyone, peers);
+        }
         let start = request.filter(|_| spec.persistent).map(|request| request.ordinal);
         let meeting = self.meeting(comm, number, start);
         let is_root =
