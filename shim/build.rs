@@ -32,7 +32,7 @@ fn handler(spec: &Spec) -> &'static str {
         Kind::Wait => "wait",
         Kind::Test => "test",
         Kind::Start => "change_state",
-        Kind::Probe if !spec.has(Role::Message) => "probe",
+        Kind::Probe if !spec.has(Role::Message) => "publish_or_poll",
         Kind::Send | Kind::Recv | Kind::Sendrecv => "transfer",
         Kind::Rma if !spec.has(Role::Request) => "operation",
         _ if is_common_collective => "publish",

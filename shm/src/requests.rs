@@ -113,10 +113,14 @@ impl RequestSlot {
     /// The slot must be newly claimed, or shared.
     #[inline(always)]
     pub fn fill(&self, maker: Mark, call: &RawCall, state: SlotState) {
-        self.call.write_empty(maker.0, |words| {
-            call.store(words);
-            self.set_state(state);
-        });
+        self.call.write_empty(
+            maker.0,
+            #[inline(always)]
+            |words| {
+                call.store(words);
+                self.set_state(state);
+            },
+        );
         self.waiter.store(IDLE, Release);
     }
 

@@ -82,7 +82,11 @@ impl ThreadSlot {
 
     #[inline(always)]
     pub fn write(&self, serial: u64, call: &RawCall) {
-        self.entry(serial).write(serial, |words| call.store(words));
+        self.entry(serial).write(
+            serial,
+            #[inline(always)]
+            |words| call.store(words),
+        );
     }
 
     #[inline(always)]

@@ -48,12 +48,9 @@ pub fn any(recorder: Recorder, call: &Invocation) -> c_int {
         Kind::Rename => objects::rename(rank, call, run),
         Kind::Free => objects::free(rank, call, run),
         Kind::Send | Kind::Recv | Kind::Sendrecv if !call.spec().persistent => transfer(recorder, call),
-        Kind::Probe => probe(recorder, call),
+        Kind::Probe if call.spec().has(Role::Message) => messages::matched_probe(recorder, call, run),
         Kind::Mrecv => messages::matched_receive(recorder, call),
         Kind::Rma => operation(recorder, call),
-        Kind::Epoch(step) if call.spec().polls() => {
-            epochs::synchronize(rank, call, step, polling::poll(recorder, call))
-        }
         Kind::Epoch(step) => epochs::synchronize(rank, call, step, run()),
         _ => run(),
     }
@@ -61,19 +58,12 @@ pub fn any(recorder: Recorder, call: &Invocation) -> c_int {
 
 #[inline(never)]
 fn publish_any(recorder: Recorder, call: &Invocation) -> c_int {
-    publish(recorder, call)
+    publish_or_poll(recorder, call)
 }
 
 #[inline(always)]
-pub fn probe(recorder: Recorder, call: &Invocation) -> c_int {
-    if call.spec().has(Role::Message) {
-        let run = || if call.spec().polls() { polling::poll(recorder, call) } else { publish(recorder, call) };
-        messages::matched_probe(recorder, call, run)
-    } else if call.spec().polls() {
-        polling::poll(recorder, call)
-    } else {
-        publish(recorder, call)
-    }
+pub fn publish_or_poll(recorder: Recorder, call: &Invocation) -> c_int {
+    if call.spec().polls() { polling::poll(recorder, call) } else { publish(recorder, call) }
 }
 
 /// Shows the call for as long as it lasts, and remembers the request that it makes.
