@@ -1,5 +1,7 @@
 //! Sorts every process's counts and unfinished calls by the member of a communicator that they go to.
 
+use std::ops::Range;
+
 use mpitask_protocol::calls::{Kind, Role};
 use mpitask_protocol::channel::{Channel, Direction};
 use mpitask_protocol::communicator::Communicator;
@@ -11,8 +13,8 @@ use super::End;
 use super::ledger::Sending;
 use crate::job::Located;
 
-/// A member of a communicator, named alike by all: the communicator, its side, and its rank there.
-type Member = (CommId, u64, CommRank);
+/// One group of a communicator, named alike by all.
+type Side = (CommId, u64);
 
 /// A call that has begun and not completed.
 #[derive(Clone, Copy)]
@@ -32,7 +34,10 @@ pub enum Entry<'a> {
 }
 
 pub struct Accounts<'a> {
-    members: FxHashMap<Member, usize>,
+    /// Where the members of each side are in `ends`. Neighbours are then near each other in memory, which a
+    /// hash of each member would undo.
+    sides: FxHashMap<Side, Range<usize>>,
+    ranks: Vec<CommRank>,
     pub ends: Vec<End<'a>>,
     /// For each of `ends`.
     pub entries: Vec<Vec<Entry<'a>>>,
@@ -40,14 +45,27 @@ pub struct Accounts<'a> {
 
 impl<'a> Accounts<'a> {
     pub fn open(processes: impl Iterator<Item = Located<'a>>) -> Self {
-        let ends: Vec<End> =
-            processes.flat_map(|at| at.books().communicators.values().map(move |comm| End { at, comm })).collect();
-        let members = ends.iter().map(|End { comm, .. }| (comm.id, comm.local.signature, comm.rank)).zip(0..).collect();
-        Self { members, entries: ends.iter().map(|_| Vec::new()).collect(), ends }
+        let ends = processes.flat_map(|at| at.books().communicators.values().map(move |comm| End { at, comm }));
+        let mut members: Vec<_> =
+            ends.map(|end| ((end.comm.id, end.comm.local.signature), end.comm.rank, end)).collect();
+        members.sort_by_key(|(side, rank, _)| (*side, *rank));
+        let mut sides = FxHashMap::default();
+        for (position, (side, ..)) in members.iter().enumerate() {
+            sides.entry(*side).or_insert(position..position).end += 1;
+        }
+        let (ranks, ends): (_, Vec<End>) = members.into_iter().map(|(_, rank, end)| (rank, end)).unzip();
+        Self { sides, ranks, entries: ends.iter().map(|_| Vec::new()).collect(), ends }
+    }
+
+    fn position(&self, side: Side, rank: CommRank) -> Option<usize> {
+        let span = self.sides.get(&side)?;
+        let ranks = &self.ranks[span.clone()];
+        let usual = Some(rank.0 as usize).filter(|at| ranks.get(*at) == Some(&rank));
+        Some(span.start + usual.or_else(|| ranks.binary_search(&rank).ok())?)
     }
 
     fn position_of_peer(&self, comm: &Communicator, peer: CommRank) -> Option<usize> {
-        self.members.get(&(comm.id, comm.peers().signature, peer)).copied()
+        self.position((comm.id, comm.peers().signature), peer)
     }
 
     pub fn peer(&self, comm: &Communicator, peer: CommRank) -> Option<End<'a>> {
@@ -63,8 +81,8 @@ impl<'a> Accounts<'a> {
     }
 
     fn add_to_own(&mut self, comm: &Communicator, entry: Entry<'a>) {
-        if let Some(position) = self.members.get(&(comm.id, comm.local.signature, comm.rank)) {
-            self.entries[*position].push(entry);
+        if let Some(position) = self.position((comm.id, comm.local.signature), comm.rank) {
+            self.entries[position].push(entry);
         }
     }
 
