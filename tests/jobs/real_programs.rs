@@ -164,7 +164,7 @@ fn mpi4py_test_suite() {
         let library = format!("MPI4PY_LIBMPI={}", mpi.library().display());
         let suite = installed("mpi4py-source").join("test/main.py");
         // Fault tolerance is an extension, whose requests are rightly reported as unseen.
-        let script = r#"exec python3 "$0" --no-builddir --exclude=test_ulfm --verbose 2> "rank$PMIX_RANK$PMI_RANK""#;
+        let script = r#"exec python3 "$0" --no-builddir -e test_ulfm --verbose 2> "rank$PMIX_RANK$PMI_RANK""#;
         let words = ["env", &modules, &library, "sh", "-c", script, suite.to_str().unwrap()];
         let (bare, monitored) = Program::new(mpi, 2, &words).run_both_ways(&site, |_| {
             let logs = String::from_utf8([take(&site, "rank0"), take(&site, "rank1")].concat()).unwrap();

@@ -137,12 +137,15 @@ fn address_sanitizer_runs_and_still_finds_errors() {
     for mpi in Mpi::both() {
         let site = Site::new();
         let program = mpi.compile_with(TRAPS, &["-g", "-fsanitize=address"]);
-        let mut job = Job::start(site.monitored(&mpi, 1, &program).arg("overflow").env("ASAN_OPTIONS", "exitcode=33"));
+        // Hydra sometimes reports another status for a rank that ends without `MPI_Finalize`.
+        let mut command = site.mpiexec(&mpi, 1);
+        command.args(["sh", "-c", r#""$@"; echo "status $?""#, "sh", MPITASK, "run"]).arg(program).arg("overflow");
+        let mut job = Job::start(command.env("ASAN_OPTIONS", "exitcode=33"));
         site.await_rows(&["0 traps <running>"]);
         eventually(|| history(&site), |seen| *seen == ["Init", "Barrier"]);
         job.go();
         let reply = job.finish();
-        assert!(reply.status == Some(33) && reply.stderr.contains("heap-buffer-overflow"), "{reply:#?}");
+        assert!(reply.stdout.contains("status 33") && reply.stderr.contains("heap-buffer-overflow"), "{reply:#?}");
     }
 }
 
