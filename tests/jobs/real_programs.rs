@@ -163,9 +163,11 @@ fn mpi4py_test_suite() {
         let modules = format!("PYTHONPATH={}", installed("mpi4py").display());
         let library = format!("MPI4PY_LIBMPI={}", mpi.library().display());
         let suite = installed("mpi4py-source").join("test/main.py");
-        // Fault tolerance is an extension, whose requests are rightly reported as unseen.
-        let script = r#"exec python3 "$0" --no-builddir -e test_ulfm --verbose 2> "rank$PMIX_RANK$PMI_RANK""#;
-        let words = ["env", &modules, &library, "sh", "-c", script, suite.to_str().unwrap()];
+        // Fault tolerance is an extension, whose requests are rightly reported as unseen. MPICH 5.0.2 hangs in
+        // the tests of spawning, even unmonitored.
+        let left_out = if mpi.is_open_mpi() { "test_ulfm" } else { "test_ulfm|test_spawn" };
+        let script = r#"exec python3 "$0" --no-builddir -e "$1" --verbose 2> "rank$PMIX_RANK$PMI_RANK""#;
+        let words = ["env", &modules, &library, "sh", "-c", script, suite.to_str().unwrap(), left_out];
         let (bare, monitored) = Program::new(mpi, 2, &words).run_both_ways(&site, |_| {
             let logs = String::from_utf8([take(&site, "rank0"), take(&site, "rank1")].concat()).unwrap();
             matches(r"(?m)^test.* \.\.\. (ok|FAIL|ERROR|skipped)", &logs)
