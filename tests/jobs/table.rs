@@ -165,6 +165,8 @@ fn a_program_without_lines_or_rebuilt_since_gets_no_wrong_line() {
     site.await_rows(&TRIVIAL_ROWS);
     let reply = site.mpitask("-l");
     assert!(reply.stdout.contains(" main (trivial+0x") && reply.stderr.contains("compile it with -g"), "{reply:?}");
+    let report = site.mpitask("why").stdout;
+    assert!(report.contains(" main (trivial+0x") && report.contains("compile it with -g"), "{report}");
 
     std::fs::remove_file(&program).unwrap();
     std::fs::copy(mpi.compile("lam/programs/probe.c"), &program).unwrap();
