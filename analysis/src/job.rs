@@ -1,7 +1,7 @@
 //! One job, put together from the snapshots of its nodes.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
 use mpitask_protocol::communicator::{CommKind, Communicator, Members};
@@ -14,7 +14,7 @@ use mpitask_protocol::snapshot::{Books, Epoch, Process};
 use crate::labels::Labels;
 use crate::matching::Matching;
 use crate::task::Task;
-use crate::text::{file_name, printable};
+use crate::text::{file_name, join, printable};
 
 /// A process, and where it lives.
 #[derive(Clone, Copy)]
@@ -115,6 +115,11 @@ impl<'a> Job<'a> {
             type_labels: Labels::new(datatypes.map(|datatype| datatype.fingerprint)),
             processes,
         }
+    }
+
+    /// Its executables, joined by commas.
+    pub fn name(&self) -> String {
+        join(self.processes.iter().map(|at| &at.process.identity.name).collect::<BTreeSet<_>>(), ",")
     }
 
     /// The size of its `MPI_COMM_WORLD`, if any process knows it.

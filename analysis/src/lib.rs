@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 pub mod datatype;
+pub mod describe;
 #[cfg(test)]
 mod fixtures;
 mod job;
@@ -12,6 +13,7 @@ mod labels;
 mod matching;
 pub mod motion;
 pub mod ranges;
+pub mod roster;
 pub mod select;
 mod task;
 pub mod text;

@@ -25,6 +25,24 @@ pub fn compare(first: &mut NodeSnapshot, second: &NodeSnapshot) {
     }
 }
 
+/// Calls per second, failed polls included, between two looks at one process that were `gap` seconds apart.
+pub fn call_rate(before: &Process, now: &Process, gap: f64) -> Option<f64> {
+    let calls = |thread: &Thread| {
+        let earlier = before.books.threads.iter().find(|earlier| earlier.slot == thread.slot);
+        let (serial, failed) = earlier.map_or((0, 0), |earlier| (earlier.serial, failures(&earlier.activity)));
+        let polls = failures(&thread.activity).saturating_sub(if serial == thread.serial { failed } else { 0 });
+        thread.serial.saturating_sub(serial) as f64 + polls as f64
+    };
+    (before.pid == now.pid && gap > 0.0).then(|| now.books.threads.iter().map(calls).sum::<f64>() / gap)
+}
+
+fn failures(activity: &Activity) -> u64 {
+    match activity {
+        Activity::Polling { polls, .. } => polls.iter().fold(0, |sum, poll| sum.wrapping_add(poll.failures)),
+        _ => 0,
+    }
+}
+
 fn has_moved(before: &Process, now: &Process) -> bool {
     let position = |thread: &Thread| (thread.tid, thread.serial, std::mem::discriminant(&thread.activity));
     before.liveness != now.liveness
@@ -35,10 +53,6 @@ fn computing(before: &Process, now: &Process, gap: f64) -> Vec<u32> {
     let activity = |process: &'_ Process, tid| {
         let thread = process.books.threads.iter().find(|thread| thread.tid == tid);
         thread.map_or(Activity::Outside, |thread| thread.activity.clone())
-    };
-    let failures = |activity| match activity {
-        Activity::Polling { polls, .. } => polls.iter().fold(0u64, |sum, poll| sum.wrapping_add(poll.failures)),
-        _ => 0,
     };
     let is_computing = |thread: &&OsThread| {
         // A thread that has just begun is at work.
@@ -51,7 +65,7 @@ fn computing(before: &Process, now: &Process, gap: f64) -> Vec<u32> {
             Activity::Outside => is_busy,
             Activity::Inside(_) => false,
             polling @ Activity::Polling { inside, .. } => {
-                let polls = failures(polling).wrapping_sub(failures(activity(before, thread.tid)));
+                let polls = failures(&polling).wrapping_sub(failures(&activity(before, thread.tid)));
                 is_busy && inside < LEAST_INSIDE && cpu.max(TICK) > polls as f64 * LONGEST_IDLE_TURN
             }
         }

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueHint};
 use mpitask_analysis::select::Selector;
@@ -24,6 +25,7 @@ Selectors (a LIST is like 0-3,5):
 Examples:
   mpirun -n 4 mpitask run ./app    start a job, monitored
   mpitask why                      whether it is stuck, and whose fault that is
+  mpitask top                      the same, live, with the source
   mpitask -l                       what each rank waits for, and at which line
   mpitask -c n0 i9                 the communicator that one process is using";
 
@@ -112,6 +114,24 @@ pub struct Why {
 }
 
 #[derive(Args)]
+pub struct Top {
+    /// How long nothing must have moved before a job is stalled, as in 30, 90s or 5min
+    #[arg(long, value_name = "TIME", default_value_t = WHY_STALL, value_parser = seconds)]
+    pub stall: f64,
+    /// The time between samples, from 0.2 s to 1 h
+    #[arg(long, value_name = "TIME", default_value = "1", value_parser = interval)]
+    pub interval: Duration,
+    /// Draw with ASCII only, as in a locale that is not UTF-8
+    #[arg(long)]
+    pub ascii: bool,
+    #[command(flatten)]
+    pub origin: Origin,
+    /// Which processes to list at first; all, by default
+    #[arg(value_name = "SELECTOR", value_parser = |word: &str| word.parse::<Selector>().map(|_| word.to_owned()))]
+    pub selectors: Vec<String>,
+}
+
+#[derive(Args)]
 pub struct Watch {
     /// How long nothing must have moved before a job is stalled, as in 30, 90s or 5min
     #[arg(long, value_name = "TIME", default_value = "5min", value_parser = seconds)]
@@ -138,6 +158,11 @@ fn seconds(text: &str) -> Result<f64, &'static str> {
     seconds.filter(|it: &f64| it.is_finite() && *it >= 0.0).ok_or("give seconds, or a time like 90s, 5min or 1h")
 }
 
+fn interval(text: &str) -> Result<Duration, &'static str> {
+    let seconds = Some(seconds(text)?).filter(|seconds| (0.2..=3600.0).contains(seconds));
+    seconds.map(Duration::from_secs_f64).ok_or("give a time from 0.2 s to 1 h")
+}
+
 #[derive(Subcommand)]
 pub enum Command {
     /// Run a program or a launcher, monitored
@@ -155,6 +180,11 @@ pub enum Command {
     /// The verdict is progressing, waiting, stalled, deadlock or unknown. Selectors narrow what is
     /// printed, never what is analysed. The exit status is 3 for a deadlock or a stall.
     Why(Why),
+    /// Show a job live, and find your way from its verdict to the source line
+    ///
+    /// The cursor starts on the rank at fault. Enter opens it, w goes to the rank that it waits for, ? lists
+    /// all keys and q quits. If no job runs yet, it waits for one.
+    Top(Top),
     /// Stay silent until a job hangs or crashes, then report on stderr
     ///
     /// Given a command, it runs it monitored and ends it on a certain deadlock, with status 3; otherwise

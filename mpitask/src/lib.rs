@@ -8,6 +8,7 @@ mod picture;
 mod run;
 mod saved;
 mod symbols;
+mod top;
 mod unseen;
 mod views;
 mod watch;
@@ -47,7 +48,7 @@ fn dispatch(cli: Cli) -> Result<u8> {
     // A closed pipe or socket is then an error that can be handled.
     SigSet::from(Signal::SIGPIPE).thread_block()?;
     let directory = || StateDirectory::from_environment().context("cannot find the state directory");
-    let mut out = BufWriter::new(io::stdout().lock());
+    let mut out = BufWriter::new(io::stdout());
     let status = match cli.command {
         None => views::show(&directory()?, &cli.scope, views::View::Tasks(cli.layout), &mut out)?,
         Some(Command::Jobs { scope }) => views::show(&directory()?, &scope, views::View::Jobs, &mut out)?,
@@ -56,6 +57,7 @@ fn dispatch(cli: Cli) -> Result<u8> {
             views::show(&directory()?, &scope, views::View::Messages(layout), &mut out)?
         }
         Some(Command::Why(options)) => views::why::show(&directory()?, &options, &mut out)?,
+        Some(Command::Top(options)) => top::run(directory()?, options)?,
         Some(Command::Watch(options)) => watch::run(&directory()?, &options)?,
         Some(Command::Save { file, origin }) => saved::save(&directory()?, &origin, &file)?,
         Some(Command::Demo) => demo::show(&mut out)?,

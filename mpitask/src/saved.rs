@@ -24,12 +24,12 @@ const FOREIGN: &str = "`mpitask save` did not write it; give a file that it wrot
 pub fn save(directory: &StateDirectory, origin: &Origin, path: &Path) -> Result<u8> {
     check(path)?;
     let look = || examine_until_settled(directory, &|job| origin.takes(job));
-    let (picture, mut symbols) = Picture::obtain(directory, origin, look)?;
+    let (picture, symbols) = Picture::obtain(directory, origin, look)?;
     if picture.nodes.is_empty() {
         ensure!(!path.exists(), "there is no job to save, so {} is left as it is", path.display());
         note("there is no job to save");
     }
-    write(&picture, &mut symbols, path)?;
+    write(&picture, &symbols, path)?;
     notes::about(directory, &picture, &[]).iter().for_each(note);
     Ok(if picture.silent.is_empty() { DONE } else { FAILED })
 }
@@ -52,23 +52,20 @@ fn begin(path: &Path) -> Result<(NamedTempFile, PathBuf)> {
     Ok((tempfile::Builder::new().prefix(".mpitask-").permissions(permissions).tempfile_in(folder)?, path))
 }
 
+pub fn write(picture: &Picture, symbols: &Symbols, path: &Path) -> Result<()> {
+    let sources = symbols.of_all(&picture.nodes).resolved();
+    store(
+        &Saved::new(picture.this_host.clone(), picture.nodes.as_slice().into(), picture.silent.clone(), sources),
+        path,
+    )
+}
+
 /// The file appears whole or not at all.
-pub fn write(picture: &Picture, symbols: &mut Symbols, path: &Path) -> Result<()> {
-    for books in picture.nodes.iter().flat_map(|node| &node.snapshot.processes).map(|process| &process.books) {
-        books.sites().for_each(|site| _ = symbols.source(books, site));
-    }
-    let saved = Saved {
-        kind: KIND.to_owned(),
-        format: FORMAT,
-        host: picture.this_host.clone(),
-        nodes: picture.nodes.as_slice().into(),
-        unreachable: picture.silent.clone(),
-        sources: symbols.resolved(),
-    };
+pub fn store(saved: &Saved, path: &Path) -> Result<()> {
     let write = || -> Result<()> {
         let (file, path) = begin(path)?;
         let mut buffered = BufWriter::new(file.as_file());
-        serde_json::to_writer(&mut buffered, &saved)?;
+        serde_json::to_writer(&mut buffered, saved)?;
         let written = buffered.into_inner().map_err(|error| error.into_error())?;
         ensure!(written.metadata()?.len() <= LIMIT, "it would be over {} GiB; save one job, with --job", LIMIT >> 30);
         written.sync_all()?;

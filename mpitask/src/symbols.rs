@@ -1,7 +1,8 @@
 //! From call sites to source lines. This is the client's work, since the daemon shares the job's
 //! memory limit.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::cell::RefCell;
+use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
@@ -9,9 +10,10 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use addr2line::Loader;
+use mpitask_analysis::describe::{SourceMap, Sources};
 use mpitask_analysis::text::{file_name, printable};
 use mpitask_protocol::ids::Site;
-use mpitask_protocol::saved::{Resolved, Source};
+use mpitask_protocol::saved::{Node, Resolved, Source};
 use mpitask_protocol::snapshot::{Books, Module};
 use object::{Object, ReadCache};
 
@@ -21,25 +23,16 @@ const LONGEST_TEXT: usize = 200;
 /// Copying a tree gives its files slightly different times, in any order.
 const COPY_TIME: Duration = Duration::from_secs(2);
 
-/// Such as `halo.c:12`, or without debug information `exchange (halo+0x11f2)`.
-pub fn location(source: &Source) -> String {
-    printable(&match source {
-        Source { file: Some(file), line: Some(line), .. } => format!("{}:{line}", file_name(file)),
-        Source { function: Some(function), address: Some(address), .. } => format!("{function} ({address})"),
-        Source { address, .. } => address.clone().unwrap_or_else(|| "?".to_owned()),
-    })
-}
-
 /// A module's path and build id.
 type Build = (Vec<u8>, Vec<u8>);
 
 #[derive(Default)]
 pub struct Symbols {
-    known: BTreeMap<Build, BTreeMap<u64, Source>>,
+    known: RefCell<SourceMap>,
     /// `None` for a saved job, whose files are not this machine's.
-    files: Option<Files>,
+    files: Option<RefCell<Files>>,
     /// Why some site has no line, for the user.
-    pub notes: BTreeSet<String>,
+    notes: RefCell<BTreeSet<String>>,
 }
 
 #[derive(Default)]
@@ -50,48 +43,56 @@ struct Files {
 
 impl Symbols {
     pub fn of_this_machine() -> Self {
-        Self { files: Some(Files::default()), ..Self::default() }
+        Self { files: Some(RefCell::default()), ..Self::default() }
     }
 
     pub fn saved(sources: Vec<Resolved>) -> Self {
-        let mut symbols = Self::default();
-        for Resolved { module, build_id, offset, source } in sources {
-            symbols.known.entry((module, build_id)).or_default().insert(offset, source);
+        Self { known: RefCell::new(sources.into_iter().collect()), ..Self::default() }
+    }
+
+    /// The sources of all sites on `nodes`.
+    pub fn of_all(&self, nodes: &[Node]) -> SourceMap {
+        let mut all = SourceMap::default();
+        for books in nodes.iter().flat_map(|node| &node.snapshot.processes).map(|process| &process.books) {
+            for (site, module) in books.sites().filter_map(|site| Some((site, books.module_of(site)?))) {
+                let offset = site.0.wrapping_sub(module.bias);
+                if all.get(module, offset).is_none() {
+                    all.insert(resolved(module, offset, self.source(books, site)));
+                }
+            }
         }
-        symbols
+        all
     }
+}
 
-    /// All that has been looked up.
-    pub fn resolved(&self) -> Vec<Resolved> {
-        let sites = self.known.iter().flat_map(|(build, sites)| sites.iter().map(move |site| (build.clone(), site)));
-        sites
-            .map(|((module, build_id), (offset, source))| Resolved {
-                module,
-                build_id,
-                offset: *offset,
-                source: source.clone(),
-            })
-            .collect()
-    }
+fn resolved(module: &Module, offset: u64, source: Source) -> Resolved {
+    Resolved { module: module.path.clone(), build_id: module.build_id.clone(), offset, source }
+}
 
-    pub fn location(&mut self, books: &Books, site: Site) -> String {
-        location(&self.source(books, site))
-    }
-
-    pub fn source(&mut self, books: &Books, site: Site) -> Source {
+impl Sources for Symbols {
+    fn source(&self, books: &Books, site: Site) -> Source {
         let Some(module) = books.module_of(site) else { return Source::default() };
-        let (build, offset) = ((module.path.clone(), module.build_id.clone()), site.0.wrapping_sub(module.bias));
-        let look_up = || self.files.as_mut().map(|files| files.source(module, offset)).unwrap_or_default();
-        let source = self.known.entry(build.clone()).or_default().entry(offset).or_insert_with(look_up).clone();
+        let (mut known, offset) = (self.known.borrow_mut(), site.0.wrapping_sub(module.bias));
+        let mut files = self.files.as_ref().map(RefCell::borrow_mut);
+        let source = known.get(module, offset).cloned().unwrap_or_else(|| {
+            let source = files.as_mut().map(|files| files.source(module, offset)).unwrap_or_default();
+            known.insert(resolved(module, offset, source.clone()));
+            source
+        });
         if source.line.is_none() {
-            let unreadable = self.files.as_ref().and_then(|files| files.loaders.get(&build)?.as_ref().err());
+            let build = (module.path.clone(), module.build_id.clone());
+            let unreadable = files.as_ref().and_then(|files| files.loaders.get(&build)?.as_ref().err());
             let path = String::from_utf8_lossy(&module.path);
             if let Some(why) = unreadable.map(String::as_str).or((!is_installed(&path)).then_some("compile it with -g"))
             {
-                self.notes.insert(format!("no source lines for {}: {why}", printable(&path)));
+                self.notes.borrow_mut().insert(format!("no source lines for {}: {why}", printable(&path)));
             }
         }
         source
+    }
+
+    fn take_notes(&self) -> Vec<String> {
+        self.notes.take().into_iter().collect()
     }
 }
 
@@ -114,15 +115,23 @@ impl Files {
 
     /// `None` also if the file has changed since the build, when the line may be another.
     fn text(&mut self, module: &Module, source: &Source) -> Option<String> {
-        let read = |path: &String| {
-            let file = fs::metadata(path).ok().filter(|file| file.is_file() && file.len() <= LARGEST_SOURCE)?;
-            Some((file.modified().ok()?, String::from_utf8_lossy(&fs::read(path).ok()?).into_owned()))
-        };
-        let (changed, text) = self.texts.entry(source.file.clone()?).or_insert_with_key(read).as_ref()?;
+        let (changed, text) =
+            self.texts.entry(source.file.clone()?).or_insert_with_key(|path| read_source(path)).as_ref()?;
         let built = path_of(module).metadata().ok()?.modified().ok()?;
         let line = text.lines().nth(source.line?.checked_sub(1)? as usize).filter(|_| *changed <= built + COPY_TIME)?;
-        Some(line.trim().replace('\t', " ").chars().take(LONGEST_TEXT).collect())
+        Some(quotation(line))
     }
+}
+
+/// When a source file was last changed, and its text.
+pub fn read_source(path: &str) -> Option<(SystemTime, String)> {
+    let file = fs::metadata(path).ok().filter(|file| file.is_file() && file.len() <= LARGEST_SOURCE)?;
+    Some((file.modified().ok()?, String::from_utf8_lossy(&fs::read(path).ok()?).into_owned()))
+}
+
+/// A line of source, as reports and saved files have it.
+pub fn quotation(line: &str) -> String {
+    line.trim().replace('\t', " ").chars().take(LONGEST_TEXT).collect()
 }
 
 /// Whether a module came with the system or with Python, so that the user is not the one who compiles it.

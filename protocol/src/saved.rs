@@ -25,6 +25,12 @@ pub struct Saved<'a> {
     pub sources: Vec<Resolved>,
 }
 
+impl<'a> Saved<'a> {
+    pub fn new(host: String, nodes: Cow<'a, [Node]>, unreachable: Vec<Silent>, sources: Vec<Resolved>) -> Self {
+        Self { kind: KIND.to_owned(), format: FORMAT, host, nodes, unreachable, sources }
+    }
+}
+
 /// A snapshot, and the id of the node that it is of.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Node {

@@ -13,7 +13,7 @@ fn page(command: &clap::Command, name: &str) -> String {
         .title(name.to_uppercase())
         .source("mpitask")
         .manual("User Commands")
-        .date("2026-12-25");
+        .date("2026-12-26");
     let mut page = Vec::new();
     for section in [
         Man::render_title,

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::BufWriter;
 
 use mpitask_model::synthetic::{self, SHAPES};
-use mpitask_protocol::saved::{FORMAT, KIND, Saved};
+use mpitask_protocol::saved::Saved;
 
 use crate::support::{Site, repository};
 
@@ -12,14 +12,8 @@ use crate::support::{Site, repository};
 fn a_report_on_10_000_ranks_fits_one_screen() {
     let site = Site::new();
     for (name, shape) in SHAPES {
-        let saved = Saved {
-            kind: KIND.to_owned(),
-            format: FORMAT,
-            host: String::new(),
-            nodes: shape(10_000).into(),
-            unreachable: Vec::new(),
-            sources: Vec::new(),
-        };
+        let nodes = shape(10_000);
+        let saved = Saved::new(String::new(), nodes.as_slice().into(), Vec::new(), synthetic::sources(&nodes));
         serde_json::to_writer(BufWriter::new(File::create(site.scratch.path().join(name)).unwrap()), &saved).unwrap();
         let report = site.mpitask(&format!("why --from {name}")).stdout;
         println!("{report}");

@@ -21,8 +21,9 @@ usage: cargo xtask COMMAND
   test [FILTER...]      install what is missing, and test on Open MPI and MPICH
   test-all [FILTER...]  also test on other MPIs, with real programs, and `cargo install`
   lint                  check formatting, clippy, scripts and manual pages
-  bench [NAME...]       measure: overhead, table, why, scale
-  man                   write the manual pages again";
+  bench [NAME...]       measure: overhead, table, why, scale, top
+  man                   write the manual pages again
+  screenshot            take the README's picture again";
 
 fn main() -> ExitCode {
     dispatch().inspect_err(|error| eprintln!("xtask: {error:#}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
@@ -38,6 +39,7 @@ fn dispatch() -> Result<()> {
         Some(("lint", [])) => lint(),
         Some(("bench", names)) => bench::run(names),
         Some(("man", [])) => run(cargo().args(["test", "--test=jobs", "manual"]).env("MPITASK_WRITE_MANUAL", "1")),
+        Some(("screenshot", [])) => test::screenshot(),
         _ => bail!(USAGE),
     }
 }

@@ -1,8 +1,7 @@
 //! Sets up and runs the tests.
 
-use std::env;
-use std::fs;
 use std::process::Command;
+use std::{env, fs};
 
 use anyhow::{Result, ensure};
 
@@ -34,6 +33,10 @@ pub fn all(filters: &[String]) -> Result<()> {
         cargo_install()?;
     }
     run(tests(&names, filters)?.arg("--include-ignored"))
+}
+
+pub fn screenshot() -> Result<()> {
+    run(tests(&["openmpi5", "mpich5"], &["screenshot::".to_owned()])?.env("MPITASK_WRITE_SCREENSHOT", "1"))
 }
 
 /// `names` must start with an Open MPI and an MPICH, which are all that some tests run on.

@@ -1,6 +1,7 @@
-//! Two pictures of a datatype: how it was built, and where its data lies.
+//! Views of a datatype: how it was built, and where its data lies.
 
 mod map;
+mod picture;
 mod pieces;
 mod tree;
 
@@ -8,6 +9,7 @@ use mpitask_protocol::datatype::{Constructor, Datatype, Order, TypeRef};
 use mpitask_protocol::snapshot::Books;
 
 pub use self::map::type_map;
+pub use self::picture::{Band, Picture};
 pub use self::pieces::{Piece, map_lines};
 pub use self::tree::{subarray_shape, tree};
 

@@ -3,6 +3,7 @@
 mod list;
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::str::FromStr;
 
 use mpitask_protocol::ids::{NodeId, WorldRank};
@@ -92,53 +93,69 @@ type Place = (usize, (usize, u32));
 pub fn select<'a>(jobs: &'a [Job<'a>], selectors: &[Selector], this_host: &str, silent: &[NodeId]) -> Selection<'a> {
     let mut all: Vec<_> = jobs.iter().flat_map(|job| job.processes.iter().map(move |at| (job, *at))).collect();
     all.sort_by_key(|(_, at)| at.gps);
-    let cpus: Vec<NodeId> = all.iter().map(|(_, at)| at.gps.node).collect();
+    let mut chosen = Vec::new();
+    let mut first_cpu = 0;
+    for node in all.chunk_by(|(_, a), (_, b)| a.gps.node == b.gps.node) {
+        let place = place_of_node(selectors, node[0].0, &node[0].1, first_cpu..first_cpu + node.len(), this_host);
+        chosen.extend(node.iter().filter_map(|(job, at)| Some((order(selectors, place, at)?, (*job, *at)))));
+        first_cpu += node.len();
+    }
+    chosen.sort_by_key(|(order, _)| *order);
+    let nodes = all.iter().map(|(_, at)| at.gps.node).chain(silent.iter().copied()).collect();
+    Selection {
+        processes: chosen.into_iter().map(|(_, process)| process).collect(),
+        missing: missing(selectors, &nodes, all.len()),
+    }
+}
 
-    let on_node = |selector: &Selector, job: &Job, at: &Located| {
-        let whole = |taken: bool| Some(taken.then_some((0, at.gps.node.0)));
-        match selector {
-            Selector::Nodes(list) => Some(list.place(at.gps.node.0)),
-            Selector::Cpus(list) => {
-                let own =
-                    cpus.partition_point(|node| *node < at.gps.node)..cpus.partition_point(|node| *node <= at.gps.node);
-                Some(own.filter_map(|cpu| list.place(cpu as u32)).min())
-            }
-            Selector::AllNodes => whole(true),
-            Selector::ThisHost => whole(at.host == this_host),
-            Selector::Origin => whole(job.gps(WorldRank(0)).is_some_and(|first| first.node == at.gps.node)),
-            _ => None,
-        }
-    };
-    let is_process = |selector: &Selector, at: &Located| match selector {
+/// For each process of `job`, whether [`select`] would take it if there were no other job.
+pub fn mask(job: &Job, selectors: &[Selector], this_host: &str) -> Vec<bool> {
+    let mut mask = Vec::with_capacity(job.processes.len());
+    for node in job.processes.chunk_by(|a, b| a.gps.node == b.gps.node) {
+        let place = place_of_node(selectors, job, &node[0], mask.len()..mask.len() + node.len(), this_host);
+        mask.extend(node.iter().map(|at| order(selectors, place, at).is_some()));
+    }
+    mask
+}
+
+/// What the selectors of nodes say of the one that `at` is on, which has the CPUs `cpus`.
+fn place_of_node(
+    selectors: &[Selector],
+    job: &Job,
+    at: &Located,
+    cpus: Range<usize>,
+    this_host: &str,
+) -> Option<Option<Place>> {
+    let whole = |taken: bool| Some(taken.then_some((0, at.gps.node.0)));
+    first_place(selectors, |selector| match selector {
+        Selector::Nodes(list) => Some(list.place(at.gps.node.0)),
+        Selector::Cpus(list) => Some(cpus.clone().filter_map(|cpu| list.place(cpu as u32)).min()),
+        Selector::AllNodes => whole(true),
+        Selector::ThisHost => whole(at.host == this_host),
+        Selector::Origin => whole(job.gps(WorldRank(0)).is_some_and(|first| first.node == at.gps.node)),
+        _ => None,
+    })
+}
+
+/// Where `at` comes, if it is selected.
+fn order(selectors: &[Selector], node: Option<Option<Place>>, at: &Located) -> Option<(Place, Place)> {
+    let process = first_place(selectors, |selector| match selector {
         Selector::Indices(list) => Some(list.place(at.gps.index)),
         Selector::Pids(list) => Some(list.place(at.process.pid)),
         Selector::Ranks(list) => Some(at.process.identity.rank.and_then(|rank| list.place(rank.0))),
         _ => None,
+    });
+    let by_halves = match (node, process) {
+        (None, None) if selectors.is_empty() => Some(Default::default()),
+        (None, None) => None,
+        (Some(node), process) => node.zip(process.unwrap_or(Some(Place::default()))),
+        (None, Some(process)) => process.map(|process| (process, process)),
     };
-    let has_gps = |selector: &Selector, at: &Located| match selector {
+    let by_gps = first_place(selectors, |selector| match selector {
         Selector::Gps { node, indices } => Some(indices.place(at.gps.index).filter(|_| *node == at.gps.node)),
         _ => None,
-    };
-    let order = |job: &Job, at: &Located| {
-        let node = first_place(selectors, |selector| on_node(selector, job, at));
-        let process = first_place(selectors, |selector| is_process(selector, at));
-        let by_halves = match (node, process) {
-            (None, None) if selectors.is_empty() => Some(Default::default()),
-            (None, None) => None,
-            (Some(node), process) => node.zip(process.unwrap_or(Some(Place::default()))),
-            (None, Some(process)) => process.map(|process| (process, process)),
-        };
-        let by_gps = first_place(selectors, |selector| has_gps(selector, at)).flatten().map(|place| (place, place));
-        by_halves.into_iter().chain(by_gps).min()
-    };
-
-    let mut chosen: Vec<_> = all.iter().filter_map(|(job, at)| Some((order(job, at)?, (*job, *at)))).collect();
-    chosen.sort_by_key(|(order, _)| *order);
-    let nodes = cpus.iter().chain(silent).copied().collect();
-    Selection {
-        processes: chosen.into_iter().map(|(_, process)| process).collect(),
-        missing: missing(selectors, &nodes, cpus.len()),
-    }
+    });
+    by_halves.into_iter().chain(by_gps.flatten().map(|place| (place, place))).min()
 }
 
 /// `None` if `place` has an opinion on no selector, else the first place that it gives.

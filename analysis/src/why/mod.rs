@@ -5,6 +5,7 @@
 //! after [`GRACE`], and a certain one after the stall time. What stays stuck only because polls fail, a
 //! rank is stopped or data does not move is a stall.
 
+mod backlog;
 mod causes;
 mod condition;
 mod crash;
@@ -12,8 +13,10 @@ mod divergence;
 mod finding;
 mod graph;
 mod knots;
+mod lineup;
 mod narrow;
 mod outline;
+mod relations;
 mod rows;
 mod teams;
 mod verdict;
@@ -21,11 +24,14 @@ mod waits;
 
 use strum::IntoStaticStr;
 
+pub use self::backlog::Backlog;
 use self::causes::ranks;
 pub use self::condition::Condition;
 use self::condition::Standing;
 pub use self::finding::{Finding, Kind, Mention, Subject};
+pub use self::lineup::{Camp, Lineup, Parting, Step};
 pub use self::outline::Group;
+pub(crate) use self::rows::common_step;
 pub use self::rows::{Row, rows};
 use self::verdict::{Judge, Judgement};
 use self::waits::{Model, Wait};
@@ -77,6 +83,14 @@ pub struct Diagnosis<'a> {
     pub is_unsettled: bool,
 }
 
+/// A diagnosis with the graph behind it, which can be asked about any rank.
+pub struct Inquiry<'a> {
+    pub diagnosis: Diagnosis<'a>,
+    model: Model<'a>,
+    /// For each vertex, whether it can be freed. `None` if no rank is stuck.
+    free: Option<Vec<bool>>,
+}
+
 impl Verdict {
     pub fn is_hang(self) -> bool {
         matches!(self, Self::Stalled | Self::Deadlock)
@@ -85,12 +99,18 @@ impl Verdict {
 
 /// `job` must have been asked for everything but definitions, and compared with a second look.
 pub fn diagnose<'a>(job: &'a Job<'a>, circumstances: Circumstances) -> Diagnosis<'a> {
+    inquire(job, circumstances).diagnosis
+}
+
+/// As [`diagnose`].
+pub fn inquire<'a>(job: &'a Job<'a>, circumstances: Circumstances) -> Inquiry<'a> {
     let crashed = crash::crashed(job);
     let mut has_crashed = vec![false; job.processes.len()];
     crashed.iter().for_each(|at| has_crashed[at.position] = true);
     let standings =
         job.processes.iter().zip(has_crashed).map(|(at, has_crashed)| Standing::of(at.process, has_crashed));
-    let judge = Judge { model: &Model::new(job, standings.collect()), circumstances };
+    let model = Model::new(job, standings.collect());
+    let judge = Judge { model: &model, circumstances };
 
     let judgement = judge.deadlock().or_else(|| judge.standstill()).unwrap_or_else(|| judge.waiting());
     let Judgement { verdict, reservation, mut findings, waiters, free } = judgement;
@@ -110,7 +130,7 @@ pub fn diagnose<'a>(job: &'a Job<'a>, circumstances: Circumstances) -> Diagnosis
         let doubt = format!(", and may have brought the others down; `mpitask --last --history r{rank}` has its calls");
         format!("rank {rank} {manner} first{}", if may_have_crashed { &doubt } else { "" })
     };
-    Diagnosis {
+    let diagnosis = Diagnosis {
         verdict,
         certain: verdict == Verdict::Deadlock && reservation.is_none(),
         reservation,
@@ -121,5 +141,6 @@ pub fn diagnose<'a>(job: &'a Job<'a>, circumstances: Circumstances) -> Diagnosis
         killed: killed.first().map(first_to_end),
         may_have_crashed,
         is_unsettled: verdict != Verdict::Deadlock && judge.stuck_after(0.0, false).stuck().next().is_some(),
-    }
+    };
+    Inquiry { diagnosis, model, free }
 }

@@ -25,6 +25,19 @@ pub struct Row<'a> {
     pub comm: String,
 }
 
+impl Row<'_> {
+    /// Such as `Recv from rank-1, tag 7, 64 x INT`.
+    pub fn words(&self) -> String {
+        let arguments = join([&self.peer, &self.tag, &self.data].into_iter().filter(|part| !part.is_empty()), ", ");
+        format!("{} {arguments}", self.mention.call.function.short_name()).trim_end().to_owned()
+    }
+
+    /// Also with its communicator.
+    pub fn sentence(&self) -> String {
+        if self.comm.is_empty() { self.words() } else { format!("{}, on {}", self.words(), self.comm) }
+    }
+}
+
 /// The rows of each call in the source, in the order in which they first appear.
 pub fn rows<'a>(job: &Job<'a>, mentions: &[Mention<'a>]) -> Vec<Vec<Row<'a>>> {
     let arguments = |it: &Mention, is_relative: bool| {
@@ -115,9 +128,18 @@ fn halves(call: &Call) -> Vec<(&'static str, Half)> {
     }
 }
 
+fn step_of(job: &Job, mentions: &[Mention], half: Half) -> Option<i64> {
+    common(mentions.iter().map(|it| step_to(job, it, peer_of(job, it, half(it.call)))))?
+}
+
+/// How many ranks on from the caller the peer of each call is, if that is the same for all.
+pub fn common_step(job: &Job, mentions: &[Mention]) -> Option<i64> {
+    step_of(job, mentions, |call| &call.transfer)
+}
+
 fn peer_text(job: &Job, mentions: &[Mention], half: Half) -> Option<String> {
     let peer = |it: &Mention| peer_of(job, it, half(it.call));
-    let step = || common(mentions.iter().map(|it| step_to(job, it, peer(it))))?.map(|step| Some(Party::Step(step)));
+    let step = || step_of(job, mentions, half).map(|step| Some(Party::Step(step)));
     let Some(peer) = common(mentions.iter().map(peer)).or_else(step) else { return Some("several".to_owned()) };
     Some(match peer? {
         Party::World(rank) => rank.to_string(),
@@ -130,7 +152,7 @@ fn peer_text(job: &Job, mentions: &[Mention], half: Half) -> Option<String> {
     })
 }
 
-fn row<'a>(job: &Job<'a>, mentions: &[Mention<'a>]) -> Row<'a> {
+pub(super) fn row<'a>(job: &Job<'a>, mentions: &[Mention<'a>]) -> Row<'a> {
     let (mention, halves) = (mentions[0], halves(mentions[0].call));
     let peers = halves.iter().filter_map(|(word, half)| Some(format!("{word} {}", peer_text(job, mentions, *half)?)));
     let tag = |(_, half): &(_, Half)| match common(mentions.iter().map(|it| half(it.call).tag)) {

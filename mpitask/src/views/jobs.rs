@@ -3,17 +3,16 @@
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 
+use mpitask_analysis::describe::columns::{self, Row};
 use mpitask_analysis::text::{duration, join, printable};
 use mpitask_analysis::{Job, ranges};
 use serde::Serialize;
-
-use super::columns::{self, Row};
 
 #[derive(Serialize)]
 pub struct Summary {
     id: String,
     /// Its executables, joined by commas.
-    pub name: String,
+    name: String,
     size: Option<u32>,
     /// How many of its processes are listed.
     monitored: usize,
@@ -31,7 +30,7 @@ pub fn summary(job: &Job) -> Summary {
     Summary {
         id: job.id.to_string(),
         spawned_by: job.ancestor.map(|ancestor| ancestor.to_string()),
-        name: join(identities().map(|identity| &identity.name).collect::<BTreeSet<_>>(), ","),
+        name: job.name(),
         size: job.size(),
         monitored: job.processes.len(),
         nodes: job.processes.iter().map(|at| at.gps.node.0).collect(),

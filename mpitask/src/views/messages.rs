@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
+use mpitask_analysis::describe::Cells;
+use mpitask_analysis::describe::columns::{self, Row};
 use mpitask_analysis::{End, Job, Located, Unreceived};
-
-use super::cells::Cells;
-use super::columns::{self, Row};
 
 /// More equal messages than this share a row.
 const LONGEST_UNFOLDED: u64 = 8;
@@ -19,12 +18,11 @@ pub fn to<'a>(processes: &[(&'a Job<'a>, Located<'a>)]) -> Vec<(&'a Job<'a>, &'a
         .collect()
 }
 
-pub fn print(messages: &[(&Job, &Unreceived)], cells: &mut Cells, out: &mut impl Write) -> io::Result<()> {
-    let (source, destination) =
-        if cells.layout.gps { ("SRC (GPS/L)", "DEST (GPS/L)") } else { ("SRC (G/L)", "DEST (G/L)") };
+pub fn print(messages: &[(&Job, &Unreceived)], cells: &Cells, out: &mut impl Write) -> io::Result<()> {
+    let (source, destination) = if cells.gps { ("SRC (GPS/L)", "DEST (GPS/L)") } else { ("SRC (G/L)", "DEST (G/L)") };
     let mut titles =
         vec![(source, 14), (destination, 14), ("TAG", 7), ("COMM", 8), ("COUNT", 8), ("DATATYPE", 11), ("MSG", 0)];
-    titles.extend([("FUNCTION", 0), ("SOURCE", 0)].iter().filter(|_| cells.layout.long));
+    titles.extend([("FUNCTION", 0), ("SOURCE", 0)].iter().filter(|_| cells.long));
 
     let or_unknown = |known: Option<String>| known.unwrap_or_else(|| "?".to_owned());
     let mut next_number = BTreeMap::new();
@@ -43,8 +41,8 @@ pub fn print(messages: &[(&Job, &Unreceived)], cells: &mut Cells, out: &mut impl
             ),
         ];
         let sender = call
-            .filter(|_| cells.layout.long)
-            .map(|call| [call.function.short_name().to_owned(), cells.symbols.location(books, call.site)]);
+            .filter(|_| cells.long)
+            .map(|call| [call.function.short_name().to_owned(), cells.sources.location(books, call.site)]);
 
         let node = message.destination.at.gps.node;
         let next = next_number.entry(node).or_insert(0u64);

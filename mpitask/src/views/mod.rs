@@ -1,15 +1,11 @@
 //! The views: gather, select, print, and say on stderr what the picture lacks.
 
-mod cells;
-mod columns;
-mod communicator;
-mod datatype;
+mod blocks;
 mod history;
 mod jobs;
 mod json;
 mod messages;
 pub mod notes;
-mod sentence;
 mod table;
 pub mod why;
 
@@ -17,11 +13,11 @@ use std::io::Write;
 
 use anyhow::Result;
 use mpitask_agentd::directory::StateDirectory;
+use mpitask_analysis::describe::Cells;
 use mpitask_analysis::select::{Selection, select};
 use mpitask_analysis::{Job, Task};
 use mpitask_protocol::wire::Query;
 
-use self::cells::Cells;
 use crate::cli::{Layout, Scope};
 use crate::gather::gather;
 use crate::picture::Picture;
@@ -57,31 +53,28 @@ impl View {
 
 pub fn show(directory: &StateDirectory, scope: &Scope, view: View, out: &mut impl Write) -> Result<u8> {
     let layout = view.layout();
-    let (picture, mut symbols) =
-        Picture::obtain(directory, &scope.origin, || gather(directory, view.query(scope.json)))?;
+    let (picture, symbols) = Picture::obtain(directory, &scope.origin, || gather(directory, view.query(scope.json)))?;
     let jobs = Job::all(&picture.nodes);
     let selection = selection(&picture, &jobs, scope);
     let (processes, shown) = (&selection.processes, selected_jobs(&jobs, &selection));
     let tasks: Vec<Task> = processes.iter().flat_map(|(job, at)| Task::of_process(job, *at)).collect();
 
     let messages = if matches!(view, View::Messages(_)) { messages::to(processes) } else { Vec::new() };
-    let mut cells = Cells { layout, symbols: &mut symbols };
+    let cells = Cells { gps: layout.gps, long: layout.long, sources: &symbols };
     match view {
         View::Jobs if scope.json => json::print(&picture.silent, shown.iter().map(|job| jobs::summary(job)), out)?,
         View::Jobs => jobs::print(&shown, picture.taken(), out)?,
-        View::Messages(_) if scope.json => json::print(
-            &picture.silent,
-            shown.iter().map(|job| json::job_with_messages(job, &messages, &mut cells)),
-            out,
-        )?,
-        View::Messages(_) => messages::print(&messages, &mut cells, out)?,
-        _ if scope.json => {
-            json::print(&picture.silent, shown.iter().map(|job| json::job(job, &tasks, &mut cells)), out)?
+        View::Messages(_) if scope.json => {
+            json::print(&picture.silent, shown.iter().map(|job| json::job_with_messages(job, &messages, &cells)), out)?
         }
-        _ if layout.history => history::print(&tasks, &mut cells, out)?,
-        _ if layout.communicators => communicator::print(&tasks, &mut cells, out)?,
-        _ if layout.datatypes => datatype::print(&tasks, &mut cells, out)?,
-        _ => table::print(&tasks, &mut cells, out)?,
+        View::Messages(_) => messages::print(&messages, &cells, out)?,
+        _ if scope.json => {
+            json::print(&picture.silent, shown.iter().map(|job| json::job(job, &tasks, layout, &cells)), out)?
+        }
+        _ if layout.history => history::print(&tasks, &cells, out)?,
+        _ if layout.communicators => blocks::communicators(&tasks, &cells, out)?,
+        _ if layout.datatypes => blocks::datatypes(&tasks, &cells, out)?,
+        _ => table::print(&tasks, &cells, out)?,
     }
     out.flush()?;
 
@@ -89,7 +82,7 @@ pub fn show(directory: &StateDirectory, scope: &Scope, view: View, out: &mut imp
         messages::notes(&shown, &messages).iter().for_each(note);
     }
     if layout.long || layout.history {
-        cells.symbols.notes.iter().for_each(note);
+        cells.sources.take_notes().iter().for_each(note);
     }
     Ok(conclude(directory, &picture, &selection, &shown))
 }

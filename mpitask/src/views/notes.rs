@@ -1,20 +1,16 @@
 //! What a view lacks, and why.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use mpitask_agentd::directory::StateDirectory;
+use mpitask_analysis::Job;
+use mpitask_analysis::describe::gaps;
 use mpitask_analysis::text::{join, printable};
-use mpitask_analysis::{Job, ranges};
-use mpitask_protocol::saved::Silent;
-use mpitask_protocol::snapshot::Loss;
 
 use crate::picture::Picture;
 
 pub fn about(directory: &StateDirectory, picture: &Picture, shown: &[&Job]) -> Vec<String> {
-    let mut notes: Vec<String> = shown.iter().flat_map(|job| about_job(job)).collect();
-    for Silent { node, job, host, reason } in &picture.silent {
-        notes.push(format!("job {job}: no answer from {node} ({}): {reason}", printable(host)));
-    }
+    let mut notes = gaps(shown, &picture.silent);
     let hosts: BTreeSet<_> = picture.elsewhere.iter().map(|entry| printable(&entry.place.host)).collect();
     if !hosts.is_empty() {
         notes.push(format!("jobs on other hosts are not shown; run mpitask on {}", join(hosts, ", ")));
@@ -24,42 +20,4 @@ pub fn about(directory: &StateDirectory, picture: &Picture, shown: &[&Job]) -> V
         notes.extend(crate::unseen::explanations(directory));
     }
     notes
-}
-
-fn about_job(job: &Job) -> Vec<String> {
-    let mut notes = Vec::new();
-    let missing = job.missing_ranks();
-    if !missing.is_empty() {
-        let why = "not yet in MPI_Init, started without `mpitask run`, or on another host";
-        notes.push(format!("job {}: nothing is known of {}: {why}", job.id, ranges::ranks(&missing)));
-    }
-    let mut affected: BTreeMap<String, BTreeSet<u32>> = BTreeMap::new();
-    for at in &job.processes {
-        let (identity, losses) = (&at.process.identity, &at.process.books.losses);
-        let is_foreign = identity.abi.is_none() && losses.is_empty();
-        let foreign = is_foreign.then(|| {
-            format!("{} is not an MPI that mpitask knows, so calls are not recorded", printable(&identity.library))
-        });
-        for problem in losses.keys().map(|loss| explain(*loss).to_owned()).chain(foreign) {
-            affected.entry(problem).or_default().insert(identity.rank.map_or(at.gps.index, |rank| rank.0));
-        }
-    }
-    let note = |(problem, ranks)| format!("job {}, {}: {problem}", job.id, ranges::ranks(&ranges::fold(ranks)));
-    notes.extend(affected.into_iter().map(note));
-    notes
-}
-
-fn explain(loss: Loss) -> &'static str {
-    match loss {
-        Loss::Threads => "too many threads called MPI, and some are not shown, nor any of their ranks' messages",
-        Loss::Requests => "too many requests were outstanding, and some were not recorded",
-        Loss::Objects => "some communicators or datatypes could not be recorded, and show as ?",
-        Loss::UnknownRequests => "some requests were made unseen, so a Wait may wait for more than is shown",
-        Loss::OptionalCalls => "large-count and other MPI-4 calls cannot be seen, as /proc/self/mem is not writable",
-        Loss::Messages => "too many peers to count all messages, so `mpitask msg` leaves these ranks out",
-        Loss::Epochs => "too many windows and targets, so some epochs and operations are not shown",
-        Loss::Collectives => "a collective has failed, so later ones are not compared with other ranks'",
-        Loss::Damage => "the program has overwritten mpitask's record of it",
-        Loss::OtherRelease => "started by another release of mpitask, whose record this one cannot read",
-    }
 }

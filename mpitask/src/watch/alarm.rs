@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
+use mpitask_analysis::describe::Report;
 use mpitask_analysis::why::Diagnosis;
 use mpitask_analysis::{Job, ranges};
 use nix::sys::signal::kill;
@@ -11,7 +12,6 @@ use super::children::Children;
 use crate::cli::{WHY_STALL, Watch};
 use crate::picture::Picture;
 use crate::symbols::Symbols;
-use crate::views::why::Report;
 use crate::{note, saved};
 
 /// How long the job is left as it is for `--exec`.
@@ -35,14 +35,14 @@ pub struct Alarm<'r, 'a> {
 
 impl Alarm<'_, '_> {
     pub fn raise(&self, options: &Watch, children: &mut Children) {
-        let mut symbols = Symbols::of_this_machine();
+        let symbols = Symbols::of_this_machine();
         let names_job = options.command.is_empty() || self.picture.job_ids().len() > 1;
-        let report = Report { job: self.job, diagnosis: self.diagnosis, names_job, is_whole: false }.text(&mut symbols);
+        let report = Report { job: self.job, diagnosis: self.diagnosis, names_job, is_whole: false }.text(&symbols);
         // One write, so that the job's own output does not cut into it.
         let _ = io::stderr().write_all(report.as_bytes());
 
         let is_saved = |path: &&std::path::PathBuf| {
-            let written = saved::write(self.picture, &mut symbols, path);
+            let written = saved::write(self.picture, &symbols, path);
             written.inspect_err(|error| note(format_args!("{error:#}"))).is_ok()
         };
         let saved = options.save.as_ref().filter(is_saved).map(|path| path.display().to_string());

@@ -4,6 +4,7 @@ mod case;
 mod job;
 mod mpi;
 mod site;
+mod terminal;
 
 use std::fmt::Debug;
 use std::path::{Path, PathBuf};
@@ -13,6 +14,7 @@ pub use self::case::Case;
 pub use self::job::Job;
 pub use self::mpi::Mpi;
 pub use self::site::{Reply, Site};
+pub use self::terminal::Terminal;
 
 pub const MPITASK: &str = env!("CARGO_BIN_EXE_mpitask");
 pub const TITLE: &str = "TASK (G/L)           FUNCTION      PEER|ROOT  TAG    COMM   COUNT   DATATYPE\n";

@@ -17,6 +17,7 @@ pub const WORLD: ObjectId = ObjectId(1);
 pub const SELF: ObjectId = ObjectId(2);
 /// Where the executable is loaded.
 pub const TEXT: u64 = 0x5555_0000_0000;
+pub const BYTES_PER_LINE: u64 = 0x1000;
 
 static FUNCTIONS: LazyLock<HashMap<&str, Function>> =
     LazyLock::new(|| Function::all().map(|function| (function.short_name(), function)).collect());
@@ -25,7 +26,7 @@ static DOUBLE: LazyLock<Option<TypeRef>> = LazyLock::new(|| Predefined::named("M
 /// A call without arguments. `name` lacks the `MPI_`; calls with one name and `line` share a site.
 pub fn call(name: &str, line: u64) -> Call {
     let function = FUNCTIONS[name];
-    let site = Site(TEXT + 0x1000 * line + u64::from(function.id()));
+    let site = Site(TEXT + BYTES_PER_LINE * line + u64::from(function.id()));
     Call { function, site, comm: None, transfer: Transfer::default(), second: None, detail: None }
 }
 

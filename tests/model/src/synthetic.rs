@@ -2,14 +2,16 @@
 //!
 //! Each has made a few healthy steps first, so its books have a history, channels and collectives.
 
+use std::collections::BTreeMap;
+
 use mpitask_protocol::communicator::{CommKind, Communicator, Dimension, Members, Topology};
 use mpitask_protocol::group::Group;
 use mpitask_protocol::ids::{CommRank, ObjectId, Peer};
-use mpitask_protocol::saved::Node;
-use mpitask_protocol::snapshot::{Call, Transfer};
+use mpitask_protocol::saved::{Node, Resolved, Source};
+use mpitask_protocol::snapshot::{Call, Process, Transfer};
 use mpitask_protocol::vitals::Motion;
 
-use crate::calls::{WORLD, call, call_on, communicator, doubles, members, message, summing};
+use crate::calls::{BYTES_PER_LINE, WORLD, call, call_on, communicator, doubles, members, message, summing};
 use crate::cluster;
 pub use crate::cluster::RANKS_PER_NODE;
 use crate::recorder::Recorder;
@@ -34,6 +36,23 @@ const WRONG_TAG: i32 = 99;
 /// The rank that is at fault in [`halo`] and [`missing_from_allreduce`].
 pub fn culprit(size: u32) -> u32 {
     size / 3
+}
+
+/// A source for each site on `nodes`, as if the executable had been built from one file.
+pub fn sources(nodes: &[Node]) -> Vec<Resolved> {
+    let mut found = BTreeMap::new();
+    for Process { identity, books, .. } in nodes.iter().flat_map(|node| &node.snapshot.processes) {
+        for (call, module) in books.calls().filter_map(|call| Some((call, books.module_of(call.site)?))) {
+            let offset = call.site.0 - module.bias;
+            found.entry(offset).or_insert_with(|| {
+                let (file, text) = (format!("/src/{}.c", identity.name), format!("{}(...);", call.function.name()));
+                let line = Some((offset / BYTES_PER_LINE) as u32);
+                let source = Source { file: Some(file), line, text: Some(text), ..Source::default() };
+                Resolved { module: module.path.clone(), build_id: module.build_id.clone(), offset, source }
+            });
+        }
+    }
+    found.into_values().collect()
 }
 
 /// All ranks are in a Recv from the left.

@@ -2,6 +2,7 @@
 
 mod overhead;
 mod table;
+mod top;
 mod why;
 
 use anyhow::{Result, ensure};
@@ -10,7 +11,7 @@ use crate::mpi::Mpi;
 use crate::shell::{cargo, release_binary};
 
 pub fn run(names: &[String]) -> Result<()> {
-    let known = ["overhead", "table", "why", "scale"];
+    let known = ["overhead", "table", "why", "scale", "top"];
     ensure!(names.iter().all(|name| known.contains(&name.as_str())), "the benchmarks are: {}", known.join(", "));
     let is_wanted = |name: &str| names.is_empty() || names.iter().any(|wanted| wanted == name);
     let (mpitask, mpis) = (release_binary()?, Mpi::usual()?);
@@ -26,11 +27,18 @@ pub fn run(names: &[String]) -> Result<()> {
         all_met &= why::measure(&mpitask, &mpis, scratch.path())?;
     }
     if is_wanted("scale") {
-        all_met &=
-            cargo().args(["run", "--quiet", "--release", "-p", "mpitask-model", "--example=scale"]).status()?.success();
+        all_met &= example("mpitask-model", "scale")?;
+    }
+    if is_wanted("top") {
+        all_met &= example("mpitask-tui", "keys")?;
+        all_met &= top::measure(&mpitask, &mpis[0], scratch.path())?;
     }
     ensure!(all_met, "a target was missed");
     Ok(())
+}
+
+fn example(package: &str, name: &str) -> Result<bool> {
+    Ok(cargo().args(["run", "--quiet", "--release", "--package", package, "--example", name]).status()?.success())
 }
 
 fn median(mut values: Vec<f64>) -> f64 {

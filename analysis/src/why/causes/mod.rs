@@ -10,6 +10,7 @@ use mpitask_protocol::snapshot::Call;
 
 pub use self::collectives::add_earlier_mismatch;
 use self::near_miss::Strength;
+pub use self::near_miss::nearest;
 use super::condition::Condition;
 use super::finding::{Finding, Kind, Mention, Subject};
 use super::knots::{Knot, Standstill};

@@ -158,6 +158,27 @@ fn null_call<'a>(other: Located<'a>, waiting: &Side<'a>, direction: Direction) -
         .then_some(null)
 }
 
+/// The one of `receives` that `message` nearly matches, and in what they differ. If both have been matched
+/// before, that counts only where `is_found` says that a finding has it.
+pub fn nearest<'a>(
+    job: &Job<'a>,
+    message: &'a Unreceived<'a>,
+    receives: impl Iterator<Item = Mention<'a>>,
+    is_found: impl Fn(Kind, &Mention) -> bool,
+) -> Option<(Kind, Mention<'a>)> {
+    let send = Side::of_message(message)?;
+    let judge = |receive: Side<'a>| {
+        let kind = kind_of(job, &send, &receive)?;
+        let is_cited = is_found(kind, &send.site) && is_found(kind, &receive.site);
+        (is_cited || strength(job, kind, &send, &receive)? == Strength::Strong).then_some((kind, receive.site))
+    };
+    receives
+        .take(MOST_CANDIDATES)
+        .filter_map(Side::receiving)
+        .filter_map(judge)
+        .min_by_key(|(kind, _)| *kind == Kind::PeerMismatch)
+}
+
 type Miss<'a> = (Kind, Side<'a>, Side<'a>);
 
 fn misses<'a>(case: &Case<'_, 'a>, at: Located<'a>, wait: &Wait<'a>, wanted: Strength) -> Option<Miss<'a>> {

@@ -1,12 +1,12 @@
 //! The JSON of `mpitask why`.
 
+use mpitask_analysis::describe::Cells;
 use mpitask_analysis::why::{Diagnosis, Finding, Group, Mention};
 use mpitask_analysis::{Job, Located, Task};
 use mpitask_protocol::ids::WorldRank;
 use serde::Serialize;
 
 use super::{CallRecord, call_record};
-use crate::views::cells::Cells;
 use crate::views::jobs::{Summary, summary};
 
 #[derive(Serialize)]
@@ -47,16 +47,16 @@ struct WaitingRecord {
     site: Option<SiteRecord>,
 }
 
-fn site(job: &Job, &Mention { at, call, remark }: &Mention, cells: &mut Cells) -> SiteRecord {
+fn site(job: &Job, &Mention { at, call, remark }: &Mention, cells: &Cells) -> SiteRecord {
     SiteRecord {
         rank: at.rank(),
         call: call_record(&Task { job, at, thread: None }, call, Some(call), cells),
-        text: cells.symbols.source(at.books(), call.site).text,
+        text: cells.sources.source(at.books(), call.site).text,
         remark,
     }
 }
 
-pub fn job_with_diagnosis<'a>(job: &Job, diagnosis: &'a Diagnosis, cells: &mut Cells) -> JobWithDiagnosis<'a> {
+pub fn job_with_diagnosis<'a>(job: &Job, diagnosis: &'a Diagnosis, cells: &Cells) -> JobWithDiagnosis<'a> {
     let finding = |Finding { kind, summary, advice, ranks, sites }: &'a Finding| FindingRecord {
         kind: kind.into(),
         summary,

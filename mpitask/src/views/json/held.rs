@@ -1,13 +1,13 @@
 //! The JSON of `-l` and `--history`: what a process holds, and what it has done.
 
 use mpitask_analysis::Task;
+use mpitask_analysis::describe::Cells;
 use mpitask_protocol::ids::WorldRank;
 use mpitask_protocol::snapshot::{Epoch, Origin, RequestState};
 use serde::Serialize;
 
 use super::objects::{OriginRecord, origin};
 use super::{CallRecord, call_record};
-use crate::views::cells::Cells;
 
 #[derive(Serialize)]
 pub struct Held {
@@ -61,7 +61,7 @@ fn state_name(state: RequestState) -> &'static str {
     }
 }
 
-pub fn held(task: &Task, cells: &mut Cells) -> Held {
+pub fn held(task: &Task, cells: &Cells) -> Held {
     let books = task.books();
     let mut held = Held {
         requests: Vec::new(),
@@ -83,7 +83,7 @@ pub fn held(task: &Task, cells: &mut Cells) -> Held {
     held
 }
 
-fn epoch(task: &Task, epoch: &Epoch, cells: &mut Cells) -> EpochRecord {
+fn epoch(task: &Task, epoch: &Epoch, cells: &Cells) -> EpochRecord {
     let window = task.books().communicator(&epoch.call);
     EpochRecord {
         comm: task.job.comm_label(window),
@@ -96,7 +96,7 @@ fn epoch(task: &Task, epoch: &Epoch, cells: &mut Cells) -> EpochRecord {
 }
 
 /// Those of all threads of the process.
-pub fn history(task: &Task, cells: &mut Cells) -> Vec<PastRecord> {
+pub fn history(task: &Task, cells: &Cells) -> Vec<PastRecord> {
     let calls = task.books().threads.iter().flat_map(|thread| thread.history.iter().map(|past| (thread.tid, past)));
     let records = calls.map(|(thread, past)| PastRecord {
         thread,

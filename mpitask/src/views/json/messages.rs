@@ -1,11 +1,11 @@
 //! The JSON of `mpitask msg`.
 
+use mpitask_analysis::describe::Cells;
 use mpitask_analysis::{Job, Task, Unreceived};
 use mpitask_protocol::ids::WorldRank;
 use serde::Serialize;
 
 use super::{SourceRecord, source};
-use crate::views::cells::Cells;
 use crate::views::jobs::{Summary, summary};
 
 #[derive(Serialize)]
@@ -30,7 +30,7 @@ struct MessageRecord {
     site: SourceRecord,
 }
 
-pub fn job_with_messages(job: &Job, messages: &[(&Job, &Unreceived)], cells: &mut Cells) -> JobWithMessages {
+pub fn job_with_messages(job: &Job, messages: &[(&Job, &Unreceived)], cells: &Cells) -> JobWithMessages {
     let record = |(_, message): &(&Job, &Unreceived)| {
         let (sender, call) = (Task { job, at: message.source.at, thread: None }, message.sent_by.as_ref());
         MessageRecord {

@@ -7,6 +7,7 @@ mod objects;
 
 use std::io::{self, Write};
 
+use mpitask_analysis::describe::Cells;
 use mpitask_analysis::{Job, Party, State, Task};
 use mpitask_protocol::ids::{Site, Tag, WorldRank};
 use mpitask_protocol::saved::Silent;
@@ -17,8 +18,8 @@ pub use self::diagnosis::job_with_diagnosis;
 use self::held::{Held, PastRecord};
 pub use self::messages::job_with_messages;
 use self::objects::{CommunicatorRecord, DatatypeRecord, communicator, datatype};
-use super::cells::Cells;
 use super::jobs::{Summary, summary};
+use crate::cli::Layout;
 
 const FORMAT: u32 = 1;
 
@@ -120,12 +121,12 @@ enum NumberOrAny {
 
 const ANY: NumberOrAny = NumberOrAny::Any("any");
 
-pub fn job<'a>(job: &Job, tasks: &[Task<'a>], cells: &mut Cells) -> JobWithTasks<'a> {
+pub fn job<'a>(job: &Job, tasks: &[Task<'a>], layout: Layout, cells: &Cells) -> JobWithTasks<'a> {
     let tasks = tasks.iter().filter(|task| task.job.id == job.id);
-    JobWithTasks { summary: summary(job), tasks: tasks.map(|task| task_record(task, cells)).collect() }
+    JobWithTasks { summary: summary(job), tasks: tasks.map(|task| task_record(task, layout, cells)).collect() }
 }
 
-fn task_record<'a>(task: &Task<'a>, cells: &mut Cells) -> TaskRecord<'a> {
+fn task_record<'a>(task: &Task<'a>, layout: Layout, cells: &Cells) -> TaskRecord<'a> {
     let subject = task.subject();
     TaskRecord {
         rank: task.rank(),
@@ -139,15 +140,15 @@ fn task_record<'a>(task: &Task<'a>, cells: &mut Cells) -> TaskRecord<'a> {
         call: task.call().map(|call| call_record(task, call, subject, cells)).unwrap_or_default(),
         seconds: task.seconds().map(|seconds| (seconds * 10.0).floor() / 10.0),
         waits_for: task.still_awaited().into_iter().map(|call| call_record(task, call, Some(call), cells)).collect(),
-        held: cells.layout.long.then(|| held::held(task, cells)),
-        history: cells.layout.history.then(|| held::history(task, cells)),
-        communicator: cells.layout.communicators.then(|| communicator(task, subject?, cells)),
-        definition: cells.layout.datatypes.then(|| datatype(task, subject?.transfer.datatype?, cells)),
+        held: cells.long.then(|| held::held(task, cells)),
+        history: layout.history.then(|| held::history(task, cells)),
+        communicator: layout.communicators.then(|| communicator(task, subject?, cells)),
+        definition: layout.datatypes.then(|| datatype(task, subject?.transfer.datatype?, cells)),
     }
 }
 
 /// The function and site of `call`, with the arguments of `subject`.
-fn call_record(task: &Task, call: &Call, subject: Option<&Call>, cells: &mut Cells) -> CallRecord {
+fn call_record(task: &Task, call: &Call, subject: Option<&Call>, cells: &Cells) -> CallRecord {
     let mut record = CallRecord {
         function: Some(call.function.name()),
         source: source(task, call.site, cells),
@@ -174,7 +175,7 @@ fn transfer(task: &Task, call: &Call, transfer: &Transfer) -> TransferRecord {
     }
 }
 
-fn source(task: &Task, site: Site, cells: &mut Cells) -> SourceRecord {
-    let source = cells.symbols.source(task.books(), site);
+fn source(task: &Task, site: Site, cells: &Cells) -> SourceRecord {
+    let source = cells.sources.source(task.books(), site);
     SourceRecord { file: source.file, line: source.line, caller: source.function }
 }

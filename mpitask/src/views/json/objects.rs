@@ -2,6 +2,7 @@
 
 use mpitask_analysis::Task;
 use mpitask_analysis::datatype::{Piece, derived, measures, tree, type_map};
+use mpitask_analysis::describe::{Cells, RECENT_COLLECTIVES};
 use mpitask_protocol::communicator::{CommKind, Dimension, Members, Topology};
 use mpitask_protocol::datatype::TypeRef;
 use mpitask_protocol::ids::{CommRank, WorldRank};
@@ -9,7 +10,6 @@ use mpitask_protocol::snapshot::{Call, Origin};
 use serde::Serialize;
 
 use super::{CallRecord, SourceRecord, call_record, source};
-use crate::views::cells::{Cells, RECENT_COLLECTIVES};
 
 #[derive(Serialize)]
 pub struct CommunicatorRecord<'a> {
@@ -51,11 +51,11 @@ pub struct OriginRecord {
     source: SourceRecord,
 }
 
-pub fn origin(task: &Task, origin: Origin, cells: &mut Cells) -> OriginRecord {
+pub fn origin(task: &Task, origin: Origin, cells: &Cells) -> OriginRecord {
     OriginRecord { function: origin.function.name(), source: source(task, origin.site, cells) }
 }
 
-pub fn communicator<'a>(task: &Task<'a>, call: &Call, cells: &mut Cells) -> Option<CommunicatorRecord<'a>> {
+pub fn communicator<'a>(task: &Task<'a>, call: &Call, cells: &Cells) -> Option<CommunicatorRecord<'a>> {
     let comm = task.communicator(call)?;
     let collectives = task.books().collectives.get(&call.comm?);
     let members = |side: &Members| task.job.group(comm, side).members().collect();
@@ -91,7 +91,7 @@ pub fn communicator<'a>(task: &Task<'a>, call: &Call, cells: &mut Cells) -> Opti
     })
 }
 
-pub fn datatype(task: &Task, datatype: TypeRef, cells: &mut Cells) -> Option<DatatypeRecord> {
+pub fn datatype(task: &Task, datatype: TypeRef, cells: &Cells) -> Option<DatatypeRecord> {
     let books = task.books();
     let measures = measures(books, datatype)?;
     Some(DatatypeRecord {

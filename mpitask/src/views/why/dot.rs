@@ -3,11 +3,9 @@
 use std::io::{self, Write};
 
 use mpitask_analysis::Job;
+use mpitask_analysis::describe::Sources;
 use mpitask_analysis::text::{join, printable};
 use mpitask_analysis::why::{Diagnosis, Subject};
-
-use crate::symbols::Symbols;
-use crate::views::jobs::summary;
 
 /// `lines` must be printable.
 fn label(lines: impl IntoIterator<Item = String>) -> String {
@@ -15,10 +13,10 @@ fn label(lines: impl IntoIterator<Item = String>) -> String {
     format!("label=\"{}\"", join(lines.into_iter().map(escaped), r"\n"))
 }
 
-pub fn print(diagnoses: &[(&Job, Diagnosis)], symbols: &mut Symbols, out: &mut impl Write) -> io::Result<()> {
+pub fn print(diagnoses: &[(&Job, Diagnosis)], sources: &dyn Sources, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "digraph waits_for {{\n  node [shape=box];")?;
     for (job, diagnosis) in diagnoses {
-        let title = format!("{}: {}", printable(&summary(job).name), <&str>::from(diagnosis.verdict));
+        let title = format!("{}: {}", printable(&job.name()), <&str>::from(diagnosis.verdict));
         let cause = diagnosis.findings.first().map(|finding| finding.summary.clone());
         writeln!(out, "  subgraph cluster_{} {{\n    {};", job.id, label([title].into_iter().chain(cause)))?;
         let name = |group: &dyn std::fmt::Display| format!("\"{}.{group}\"", job.id);
@@ -28,7 +26,7 @@ pub fn print(diagnoses: &[(&Job, Diagnosis)], symbols: &mut Symbols, out: &mut i
             if let Some(site) = group.call {
                 let remark = site.remark.map(|remark| format!(" ({remark})")).unwrap_or_default();
                 lines.push(format!("{}{remark}", site.call.function.name()));
-                lines.push(symbols.location(site.at.books(), site.call.site));
+                lines.push(sources.location(site.at.books(), site.call.site));
             }
             let style = if group.is_cause { ", color=red, penwidth=3" } else { "" };
             writeln!(out, "    {} [{}{style}];", name(&position), label(lines))?;

@@ -1,8 +1,6 @@
 //! `mpitask why`.
 
-mod crash;
 mod dot;
-mod report;
 
 use std::collections::BTreeSet;
 use std::io::Write;
@@ -11,12 +9,11 @@ use std::time::{Duration, UNIX_EPOCH};
 use anyhow::Result;
 use mpitask_agentd::directory::StateDirectory;
 use mpitask_analysis::Job;
+use mpitask_analysis::describe::{Cells, Report};
 use mpitask_analysis::why::Diagnosis;
 
-pub use self::report::Report;
-use super::cells::Cells;
 use super::{conclude, json, selected_jobs, selection};
-use crate::cli::{Layout, Why};
+use crate::cli::Why;
 use crate::gather::examine_until_settled;
 use crate::picture::Picture;
 use crate::{HUNG, note};
@@ -24,7 +21,7 @@ use crate::{HUNG, note};
 pub fn show(directory: &StateDirectory, options: &Why, out: &mut impl Write) -> Result<u8> {
     let scope = &options.scope;
     let look = || examine_until_settled(directory, &|job| scope.origin.takes(job));
-    let (picture, mut symbols) = Picture::obtain(directory, &scope.origin, look)?;
+    let (picture, symbols) = Picture::obtain(directory, &scope.origin, look)?;
     let jobs = Job::all(&picture.nodes);
     let selection = selection(&picture, &jobs, scope);
     let shown = selected_jobs(&jobs, &selection);
@@ -37,15 +34,15 @@ pub fn show(directory: &StateDirectory, options: &Why, out: &mut impl Write) -> 
 
     let mut print = || {
         if scope.json {
-            let mut cells = Cells { layout: Layout::default(), symbols: &mut symbols };
-            let records = diagnoses.iter().map(|(job, diagnosis)| json::job_with_diagnosis(job, diagnosis, &mut cells));
+            let cells = Cells::new(&symbols);
+            let records = diagnoses.iter().map(|(job, diagnosis)| json::job_with_diagnosis(job, diagnosis, &cells));
             json::print(&picture.silent, records, out)?;
         } else if options.dot {
-            dot::print(&diagnoses, &mut symbols, out)?;
+            dot::print(&diagnoses, &symbols, out)?;
         } else {
             for (position, (job, diagnosis)) in diagnoses.iter().enumerate() {
                 let report = Report { job, diagnosis, names_job: jobs.len() > 1, is_whole: options.long };
-                write!(out, "{}{}", if position > 0 { "\n" } else { "" }, report.text(&mut symbols))?;
+                write!(out, "{}{}", if position > 0 { "\n" } else { "" }, report.text(&symbols))?;
             }
         }
         out.flush()

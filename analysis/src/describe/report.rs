@@ -2,15 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use mpitask_analysis::text::{capitalized, counted, printable, spoken};
-use mpitask_analysis::why::{Diagnosis, Finding, Group, Kind, Row, Subject, Verdict, rows};
-use mpitask_analysis::{Job, Located};
 use unicode_width::UnicodeWidthStr;
 
-use super::crash;
-use crate::symbols::{Symbols, location};
-use crate::views::columns;
-use crate::views::jobs::summary;
+use super::{Line, Role, Sources, columns, crash, location};
+use crate::text::{capitalized, counted, printable, spoken};
+use crate::why::{Diagnosis, Finding, Group, Kind, Row, Subject, Verdict, rows};
+use crate::{Job, Located};
 
 /// The columns and lines of the screen that a report should fit.
 const SCREEN: (usize, usize) = (80, 23);
@@ -26,6 +23,7 @@ struct Room {
 }
 
 const UNLIMITED: Room = Room { findings: usize::MAX, sites: usize::MAX, groups: usize::MAX };
+const SCROLLED: Room = Room { findings: 32, sites: 16, groups: 16 };
 const ROOMS: [Room; 5] = [
     Room { findings: 4, sites: 8, groups: 6 },
     Room { findings: 3, sites: 4, groups: 3 },
@@ -47,29 +45,18 @@ fn left_out(count: usize, shown: usize, noun: &str) -> Option<String> {
         .then(|| format!("and {}; `mpitask why -l` lists all", counted(count - shown, &format!("more {noun}"))))
 }
 
-/// `text` in lines that fit the screen, the later ones after `indent` spaces. A number stays with the word
-/// before it, so that `rank 3` can be searched for.
-fn wrapped(text: &str, indent: usize) -> Vec<String> {
-    let words: Vec<&str> = text.split(' ').collect();
-    let mut lines: Vec<String> = Vec::new();
-    for unit in words.chunk_by(|_, next| next.starts_with(|first: char| first.is_ascii_digit() || first == '<')) {
-        let unit = unit.join(" ");
-        match lines.last_mut() {
-            Some(line) if line.width() + 1 + unit.width() <= SCREEN.0 => *line += &format!(" {unit}"),
-            Some(_) => lines.push(" ".repeat(indent) + &unit),
-            None => lines.push(unit),
-        }
-    }
-    lines
-}
-
 impl<'a> Report<'_, 'a> {
-    pub fn text(&self, symbols: &mut Symbols) -> String {
+    pub fn text(&self, sources: &dyn Sources) -> String {
         let height = |lines: &[String]| lines.iter().map(|line| line.width().div_ceil(SCREEN.0).max(1)).sum::<usize>();
         let mut lines = Vec::new();
         for room in if self.is_whole { &[UNLIMITED][..] } else { &ROOMS } {
-            symbols.notes.clear();
-            lines = self.paragraphs(*room, symbols).join(&String::new());
+            let body = self.body_within(*room, sources);
+            let gap = body.first().map(|_| String::new());
+            lines = [self.headline()]
+                .into_iter()
+                .chain(gap)
+                .chain(body.iter().flat_map(|it| it.wrapped(SCREEN.0)))
+                .collect();
             if height(&lines) <= SCREEN.1 {
                 break;
             }
@@ -77,24 +64,24 @@ impl<'a> Report<'_, 'a> {
         lines.into_iter().map(|line| line + "\n").collect()
     }
 
-    fn paragraphs(&self, room: Room, symbols: &mut Symbols) -> Vec<Vec<String>> {
-        let findings = &self.diagnosis.findings;
-        let mut paragraphs = vec![vec![self.headline()]];
-        paragraphs.extend(findings.iter().take(room.findings).map(|finding| self.finding(finding, room, symbols)));
-        paragraphs
-            .extend(left_out(findings.len(), room.findings, "finding").map(|line| vec![capitalized(&line) + "."]));
-        paragraphs.push(
-            [self.victims(room, symbols), self.caveats(symbols)]
-                .concat()
-                .iter()
-                .flat_map(|it| wrapped(it, 2))
-                .collect(),
-        );
-        paragraphs.retain(|paragraph| !paragraph.is_empty());
-        paragraphs
+    /// What follows the headline, for a reader who can scroll.
+    pub fn body(&self, sources: &dyn Sources) -> Vec<Line<'a>> {
+        self.body_within(SCROLLED, sources)
     }
 
-    fn headline(&self) -> String {
+    fn body_within(&self, room: Room, sources: &dyn Sources) -> Vec<Line<'a>> {
+        sources.take_notes();
+        let findings = &self.diagnosis.findings;
+        let mut paragraphs: Vec<_> =
+            findings.iter().take(room.findings).map(|it| self.finding(it, room, sources)).collect();
+        let more = left_out(findings.len(), room.findings, "finding");
+        paragraphs.extend(more.map(|line| vec![Line::from(capitalized(&line) + ".")]));
+        paragraphs.push([self.victims(room, sources), self.caveats(sources)].concat());
+        paragraphs.retain(|paragraph| !paragraph.is_empty());
+        paragraphs.join(&Line::from(String::new()))
+    }
+
+    pub fn headline(&self) -> String {
         let Diagnosis { verdict, certain, seconds, has_crashed, .. } = *self.diagnosis;
         let (job, heard) = (self.job, self.job.processes.len());
         let ranks = match job.size().map(|size| size as usize) {
@@ -103,7 +90,7 @@ impl<'a> Report<'_, 'a> {
         };
         let nodes = counted(job.processes.chunk_by(|a, b| a.gps.node == b.gps.node).count(), "node");
         let id = if self.names_job { format!("job {}, ", job.id) } else { String::new() };
-        let subject = format!("{} ({id}{ranks}, {nodes})", printable(&summary(job).name));
+        let subject = format!("{} ({id}{ranks}, {nodes})", printable(&job.name()));
         let (word, time) = (<&str>::from(verdict).to_uppercase(), spoken(seconds));
         match verdict {
             _ if has_crashed => format!("CRASH in {subject}"),
@@ -117,41 +104,42 @@ impl<'a> Report<'_, 'a> {
         }
     }
 
-    fn finding(&self, finding: &Finding<'a>, room: Room, symbols: &mut Symbols) -> Vec<String> {
+    fn finding(&self, finding: &Finding<'a>, room: Room, sources: &dyn Sources) -> Vec<Line<'a>> {
         let sites = rows(self.job, &finding.sites);
         let shown = &sites[..sites.len().min(room.sites)];
-        let mut lines = wrapped(&finding.summary, 0);
-        lines.extend(table(shown, symbols));
-        lines.extend(left_out(sites.len(), room.sites, "call").map(|line| format!("  {line}")));
-        lines.extend(self.origins(shown, symbols));
+        let mut lines = vec![Line::new(Role::Summary, finding.summary.clone())];
+        lines.extend(table(shown, sources));
+        lines.extend(left_out(sites.len(), room.sites, "call").map(|line| format!("  {line}").into()));
+        lines.extend(self.origins(shown, sources));
         if let (Kind::RankExited, Some(site)) = (finding.kind, finding.sites.first()) {
-            lines.extend(crash::last_moments(self.job, site, self.is_whole, symbols));
+            lines.extend(crash::last_moments(self.job, site, self.is_whole, sources));
         }
         let is_fault = !matches!(finding.kind, Kind::Straggler | Kind::Startup | Kind::RankExited | Kind::NoProgress);
         let title = if is_fault { "Fix: " } else { "Next: " };
-        lines.extend(wrapped(&format!("{title}{}", finding.advice), title.len()));
+        lines.push(Line::new(Role::Advice, format!("{title}{}", finding.advice)));
         lines
     }
 
     /// A number such as `<7>` means nothing to the program's author until it is tied to a line.
-    fn origins(&self, sites: &[Vec<Row>], symbols: &mut Symbols) -> Vec<String> {
+    fn origins(&self, sites: &[Vec<Row<'a>>], sources: &dyn Sources) -> Vec<Line<'a>> {
         let mut told = BTreeSet::new();
         let numbered = sites.iter().flatten().filter(|row| row.comm.starts_with('<') && told.insert(&row.comm));
-        let origin = |row: &Row| {
+        let origin = |row: &Row<'a>| {
             let origin = row.mention.communicator()?.origin?;
-            let place = symbols.location(row.mention.at.books(), origin.site);
-            Some(format!("  {} was made by {} at {place}", row.comm, origin.function.name()))
+            let place = sources.location(row.mention.at.books(), origin.site);
+            let text = format!("  {} was made by {} at {place}", row.comm, origin.function.name());
+            Some(Line::about(text, row.mention.at, origin.site))
         };
         numbered.filter_map(origin).take(MOST_ORIGINS).collect()
     }
 
-    fn victims(&self, room: Room, symbols: &mut Symbols) -> Vec<String> {
+    fn victims(&self, room: Room, sources: &dyn Sources) -> Vec<Line<'a>> {
         let Diagnosis { findings, groups, .. } = self.diagnosis;
         let cited: BTreeSet<usize> = findings.iter().flat_map(|it| &it.sites).map(|site| site.at.position).collect();
         let is_news = |group: &Group| group.members.iter().any(|at| !cited.contains(&at.position));
         let mut victims: Vec<_> = groups.iter().filter(|it| it.is_shown && !it.is_cause && is_news(it)).collect();
         victims.sort_by_key(|group| std::cmp::Reverse(group.members.len()));
-        let mut sentence = |group: &Group| {
+        let sentence = |group: &Group<'a>| {
             let awaited =
                 || group.waits_for.iter().map(|position| &groups[*position]).filter(|it| !std::ptr::eq(*it, group));
             let has_cause = awaited().any(|other| other.is_cause);
@@ -162,36 +150,39 @@ impl<'a> Report<'_, 'a> {
                 .collect();
             let whom = if others.is_empty() { String::new() } else { format!(" for {}", Subject::of(others)) };
             let place = group.call.map_or("other calls".to_owned(), |it| {
-                format!("{} ({})", it.call.function.name(), symbols.location(it.at.books(), it.call.site))
+                format!("{} ({})", it.call.function.name(), sources.location(it.at.books(), it.call.site))
             });
-            capitalized(&format!(
+            let text = capitalized(&format!(
                 "{} in {place}{whom}.",
                 Subject::of(group.members.iter().copied()).does("waits", "wait")
-            ))
+            ));
+            let (site, call) = group.call.map(|it| ((it.at, it.call.site), *it.call)).unzip();
+            Line { role: Role::Remark, text, site, call }
         };
-        let mut lines: Vec<String> = victims.iter().take(room.groups).map(|group| sentence(group)).collect();
-        lines.extend(left_out(victims.len(), room.groups, "group").map(|line| capitalized(&line) + "."));
+        let mut lines: Vec<Line> = victims.iter().take(room.groups).map(|group| sentence(group)).collect();
+        lines.extend(left_out(victims.len(), room.groups, "group").map(|line| Line::from(capitalized(&line) + ".")));
         lines
     }
 
-    fn caveats(&self, symbols: &Symbols) -> Vec<String> {
+    fn caveats(&self, sources: &dyn Sources) -> Vec<Line<'a>> {
         let Diagnosis { verdict, reservation, killed, .. } = self.diagnosis;
         let title = if *verdict == Verdict::Unknown { "Missing" } else { "Not certain" };
         let reservation = reservation.iter().map(|reason| format!("{title}: {reason}."));
         let killed = killed.iter().map(|how| format!("This is the job as it was when it was killed: {how}."));
-        reservation.chain(killed).chain(symbols.notes.iter().map(|note| capitalized(note) + ".")).collect()
+        let notes = sources.take_notes().into_iter().map(|note| capitalized(&note) + ".");
+        reservation.chain(killed).chain(notes).map(|text| Line::new(Role::Remark, text)).collect()
     }
 }
 
 /// The rows, with the text of a source line below the last row for it.
-fn table(sites: &[Vec<Row>], symbols: &mut Symbols) -> Vec<String> {
+fn table<'a>(sites: &[Vec<Row<'a>>], sources: &dyn Sources) -> Vec<Line<'a>> {
     let names_comm = sites.iter().flatten().any(|row| !["", "WORLD"].contains(&row.comm.as_str()));
     let mut table = Vec::new();
-    let source_of = |row: &Row| symbols.source(row.mention.at.books(), row.mention.call.site);
-    let sources: Vec<_> = sites.iter().flatten().map(source_of).collect();
-    for (position, (row, source)) in sites.iter().flatten().zip(&sources).enumerate() {
+    let source_of = |row: &Row| sources.source(row.mention.at.books(), row.mention.call.site);
+    let places: Vec<_> = sites.iter().flatten().map(source_of).collect();
+    for (position, (row, source)) in sites.iter().flatten().zip(&places).enumerate() {
         let is_last =
-            sources.get(position + 1).is_none_or(|next| (&next.file, next.line) != (&source.file, source.line));
+            places.get(position + 1).is_none_or(|next| (&next.file, next.line) != (&source.file, source.line));
         let comm = if names_comm && !row.comm.is_empty() { format!("on {}", row.comm) } else { String::new() };
         let place = location(source) + &row.mention.remark.map(|remark| format!("  ({remark})")).unwrap_or_default();
         let function = row.mention.call.function.short_name().to_owned();
@@ -208,15 +199,10 @@ fn table(sites: &[Vec<Row>], symbols: &mut Symbols) -> Vec<String> {
             details: source.text.iter().filter(|_| is_last).map(|text| format!("| {}", printable(text))).collect(),
         });
     }
-    columns::indented(&table)
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn lines_break_between_words_but_not_before_a_number() {
-        let start = "x".repeat(73);
-        assert_eq!(super::wrapped(&format!("{start} rank 17 waits"), 2), [&start, "  rank 17 waits"]);
-        assert_eq!(super::wrapped(&format!("{start} rank 7 waits"), 0), [&format!("{start} rank 7"), "waits"]);
+    let mut lines = Vec::new();
+    for ((text, cells), row) in columns::indented(&table).into_iter().zip(table).zip(sites.iter().flatten()) {
+        lines.push(Line::of_call(text, row.mention.at, row.mention.call));
+        lines.extend(cells.details.iter().map(|text| Line::new(Role::Quotation, format!("    {text}"))));
     }
+    lines
 }

@@ -1,21 +1,19 @@
 //! What a rank was doing when it crashed.
 
-use mpitask_analysis::datatype::{derived, measures, tree};
-use mpitask_analysis::why::Mention;
-use mpitask_analysis::{Job, Task};
 use mpitask_protocol::snapshot::{Call, Thread};
 
-use crate::cli::Layout;
-use crate::symbols::Symbols;
-use crate::views::cells::Cells;
+use super::{Cells, Line, Sources};
+use crate::datatype::{derived, measures, tree};
+use crate::why::Mention;
+use crate::{Job, Task};
 
 const MOST_CALLS: usize = 5;
 const MOST_TREE_LINES: usize = 3;
 
 /// `site` is the call that it died in, or its last.
-pub fn last_moments(job: &Job, site: &Mention, is_whole: bool, symbols: &mut Symbols) -> Vec<String> {
+pub fn last_moments<'a>(job: &'a Job<'a>, site: &Mention<'a>, is_whole: bool, sources: &dyn Sources) -> Vec<Line<'a>> {
     let (task, books) = (Task { job, at: site.at, thread: None }, site.at.books());
-    let mut cells = Cells { layout: Layout::default(), symbols };
+    let cells = Cells::new(sources);
     let most = |usual| if is_whole { usize::MAX } else { usual };
     let mut lines = Vec::new();
 
@@ -32,7 +30,7 @@ pub fn last_moments(job: &Job, site: &Mention, is_whole: bool, symbols: &mut Sym
         let (Some(built), Some(measures)) = (derived(books, datatype), measures(books, datatype)) else { continue };
         if !described.contains(&datatype) {
             described.push(datatype);
-            let (label, origin) = (job.type_label(books, datatype), cells.symbols.location(books, built.origin.site));
+            let (label, origin) = (job.type_label(books, datatype), cells.sources.location(books, built.origin.site));
             lines.push(format!(
                 "  {label} has {} bytes in an extent of {}, from {origin}:",
                 measures.size, measures.extent
@@ -41,13 +39,18 @@ pub fn last_moments(job: &Job, site: &Mention, is_whole: bool, symbols: &mut Sym
         }
     }
 
+    let mut lines: Vec<Line> = lines.into_iter().map(Line::from).collect();
     let before_it = |thread: &Thread| thread.history.iter().rposition(|past| past.call == *site.call);
     let earlier =
         books.threads.iter().find_map(|thread| Some(&thread.history[..before_it(thread)?])).unwrap_or_default();
     if !earlier.is_empty() {
-        lines.push("Its calls before that, oldest first:".to_owned());
+        lines.push("Its calls before that, oldest first:".to_owned().into());
         let latest = &earlier[earlier.len().saturating_sub(most(MOST_CALLS))..];
-        lines.extend(latest.iter().map(|past| format!("  {}", cells.sentence(&task, &past.call))));
+        lines.extend(
+            latest
+                .iter()
+                .map(|past| Line::of_call(format!("  {}", cells.sentence(&task, &past.call)), task.at, &past.call)),
+        );
     }
     lines
 }

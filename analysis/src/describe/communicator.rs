@@ -1,33 +1,28 @@
-//! `-c`: LAM's lines for each process's communicator, then ours.
+//! LAM's lines for a communicator, then ours.
 
-use std::io::{self, Write};
-
-use mpitask_analysis::text::{join, printable};
-use mpitask_analysis::{Task, ranges};
 use mpitask_protocol::calls::{EpochStep, Kind};
 use mpitask_protocol::communicator::{CommKind, Communicator, Members, Topology};
 use mpitask_protocol::group::Group;
 use mpitask_protocol::ids::{CommRank, Gps};
 use mpitask_protocol::snapshot::{Call, Epoch};
 
+use super::Line;
 use super::cells::{self, Cells};
+use crate::text::{join, printable};
+use crate::{Task, ranges};
 
 /// Larger groups print as ranges.
 const LONGEST_LIST: u32 = 64;
 
-pub fn print(tasks: &[Task], cells: &mut Cells, out: &mut impl Write) -> io::Result<()> {
-    for task in tasks {
-        if let Some(call) = task.subject().filter(|call| call.comm.is_some()) {
-            let lines = describe(task, call, cells);
-            cells.block(task, &lines, out)?;
-        }
+impl Cells<'_> {
+    pub fn communicator<'a>(&self, task: &Task<'a>, call: &Call) -> Vec<Line<'a>> {
+        describe(task, call, self)
     }
-    Ok(())
 }
 
-fn describe(task: &Task, call: &Call, cells: &mut Cells) -> Vec<String> {
+fn describe<'a>(task: &Task<'a>, call: &Call, cells: &Cells) -> Vec<Line<'a>> {
     let Some(comm) = task.communicator(call) else {
-        return vec!["COMM:\t\t? (invalid, or not recorded)".to_owned()];
+        return vec!["COMM:\t\t? (invalid, or not recorded)".to_owned().into()];
     };
     let prefix = if matches!(comm.kind, CommKind::World | CommKind::OwnProcess) { "MPI_COMM_" } else { "" };
     let label = format!("{prefix}{}", cells::blank_if_none(cells::comm(task, call)));
@@ -51,17 +46,19 @@ fn describe(task: &Task, call: &Call, cells: &mut Cells) -> Vec<String> {
         CommKind::Window => lines.push("KIND:\t\twindow".to_owned()),
         _ => {}
     }
-    lines.extend(topology(task, comm, cells));
+    let mut lines: Vec<Line> = lines.into_iter().chain(topology(task, comm, cells)).map(Line::from).collect();
     lines.extend(comm.origin.map(|origin| cells.origin(task, origin)));
     for (holder, epoch) in
         task.job.epochs_on(comm).filter(|(holder, epoch)| holder.at.gps == task.at.gps || is_lock(epoch))
     {
-        lines.push(format!("EPOCH:\t\t{}: {}", cells.global(task.job, holder.rank()), cells.epoch(&holder, epoch)));
+        let text = format!("EPOCH:\t\t{}: {}", cells.global(task.job, holder.rank()), cells.epoch(&holder, epoch));
+        lines.push(Line::of_call(text, holder.at, &epoch.call));
     }
     if let Some(collectives) = call.comm.and_then(|id| task.books().collectives.get(&id)).filter(|it| it.count > 0) {
-        lines.push(format!("COLLECTIVES:\t{}", collectives.count));
+        lines.push(format!("COLLECTIVES:\t{}", collectives.count).into());
         for call in collectives.recent(cells::RECENT_COLLECTIVES) {
-            lines.push(format!("  {}: {}", cells::blank_if_none(call.number()), cells.sentence(task, &call)));
+            let text = format!("  {}: {}", cells::blank_if_none(call.number()), cells.sentence(task, &call));
+            lines.push(Line::of_call(text, task.at, &call));
         }
     }
     lines
@@ -76,7 +73,7 @@ fn members(task: &Task, group: &Group, cells: &Cells) -> String {
         return join(group.members().map(|member| cells.global(task.job, member)), " ");
     }
     let located = group.members().map(|member| task.job.gps(member?));
-    match cells.layout.gps.then(|| located.collect::<Option<Vec<Gps>>>()) {
+    match cells.gps.then(|| located.collect::<Option<Vec<Gps>>>()) {
         Some(Some(all)) => {
             let node =
                 |on: &[Gps]| format!("{},i{}", on[0].node, ranges::list(&ranges::fold(on.iter().map(|gps| gps.index))));

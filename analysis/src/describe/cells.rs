@@ -1,18 +1,18 @@
 //! The pieces of text that the classic views share.
 
-use std::io::{self, Write};
-
-use mpitask_analysis::text::{duration, printable};
-use mpitask_analysis::{Job, Party, State, Task};
 use mpitask_protocol::ids::{Tag, WorldRank};
 use mpitask_protocol::snapshot::{Call, Origin, Transfer};
 
-use crate::cli::Layout;
-use crate::symbols::Symbols;
+use super::{Line, Sources};
+use crate::text::{duration, printable};
+use crate::{Job, Party, State, Task};
 
+#[derive(Clone, Copy)]
 pub struct Cells<'s> {
-    pub layout: Layout,
-    pub symbols: &'s mut Symbols,
+    /// Processes are named by node and index.
+    pub gps: bool,
+    pub long: bool,
+    pub sources: &'s dyn Sources,
 }
 
 /// How many of a communicator's latest collectives `-c` lists.
@@ -35,22 +35,26 @@ pub fn comm(task: &Task, call: &Call) -> Option<String> {
     call.comm.map(|_| task.job.comm_label(task.communicator(call)) + star)
 }
 
-impl Cells<'_> {
+impl<'s> Cells<'s> {
+    pub fn new(sources: &'s dyn Sources) -> Self {
+        Self { gps: false, long: false, sources }
+    }
+
     pub fn task_title(&self) -> &'static str {
-        if self.layout.gps { "TASK (GPS/L)" } else { "TASK (G/L)" }
+        if self.gps { "TASK (GPS/L)" } else { "TASK (G/L)" }
     }
 
     /// A world rank, or its GPS. One whose GPS is not known keeps its rank, as a selector would name it.
     pub fn global(&self, job: &Job, rank: Option<WorldRank>) -> String {
         match rank {
             None => "?".to_owned(),
-            Some(rank) if self.layout.gps => job.gps(rank).map_or_else(|| format!("r{rank}"), |gps| gps.to_string()),
+            Some(rank) if self.gps => job.gps(rank).map_or_else(|| format!("r{rank}"), |gps| gps.to_string()),
             Some(rank) => rank.to_string(),
         }
     }
 
     pub fn task(&self, task: &Task) -> String {
-        let global = if self.layout.gps { task.at.gps.to_string() } else { self.global(task.job, task.rank()) };
+        let global = if self.gps { task.at.gps.to_string() } else { self.global(task.job, task.rank()) };
         let local = task.local_rank().filter(|_| matches!(task.state(), State::Blocked | State::Polling));
         let name = printable(&task.at.process.identity.name);
         format!("{global}{} {name}", blank_if_none(local.map(|local| format!("/{local}"))))
@@ -70,27 +74,17 @@ impl Cells<'_> {
     }
 
     /// Host, pid, time in the call and source line.
-    pub fn whereabouts(&mut self, task: &Task) -> [String; 4] {
+    pub fn whereabouts(&self, task: &Task) -> [String; 4] {
         [
             printable(task.at.host),
             task.at.process.pid.to_string(),
             blank_if_none(task.seconds().map(duration)),
-            blank_if_none(task.call().map(|call| self.symbols.location(task.books(), call.site))),
+            blank_if_none(task.call().map(|call| self.sources.location(task.books(), call.site))),
         ]
     }
 
-    pub fn origin(&mut self, task: &Task, origin: Origin) -> String {
-        format!("ORIGIN:\t\t{} at {}", origin.function.name(), self.symbols.location(task.books(), origin.site))
-    }
-
-    /// One process's block of `-c` or `-d`.
-    pub fn block(&mut self, task: &Task, lines: &[String], out: &mut impl Write) -> io::Result<()> {
-        writeln!(out, "{}:\t{}", self.task_title(), self.task(task))?;
-        lines.iter().try_for_each(|line| writeln!(out, "{line}"))?;
-        if let Some(call) = task.call().filter(|_| self.layout.long) {
-            let [host, pid, time, source] = self.whereabouts(task);
-            writeln!(out, "CALL:\t\t{} at {source}, for {time}\nPROCESS:\tpid {pid} on {host}", call.function.name())?;
-        }
-        writeln!(out)
+    pub(super) fn origin<'a>(&self, task: &Task<'a>, Origin { function, site }: Origin) -> Line<'a> {
+        let place = self.sources.location(task.books(), site);
+        Line::about(format!("ORIGIN:\t\t{} at {place}", function.name()), task.at, site)
     }
 }

@@ -1,13 +1,13 @@
 //! A call with all its arguments in one line, and the lines about what a rank holds.
 
-use mpitask_analysis::text::join;
-use mpitask_analysis::{Task, ranges};
 use mpitask_protocol::calls::{EpochStep, Kind, Role};
 use mpitask_protocol::group::Group;
 use mpitask_protocol::ids::{Peer, Site};
 use mpitask_protocol::snapshot::{Call, Epoch, Request, RequestState, Transfer, Unflushed};
 
 use super::cells::{self, Cells};
+use crate::text::join;
+use crate::{Task, ranges};
 
 /// A call with all its arguments, such as `Irecv from 1/1 tag 7, 4 x INT, on WORLD`.
 fn words(task: &Task, call: &Call, cells: &Cells) -> String {
@@ -33,16 +33,16 @@ fn words(task: &Task, call: &Call, cells: &Cells) -> String {
 }
 
 impl Cells<'_> {
-    fn with_source(&mut self, task: &Task, text: String, site: Site) -> String {
-        format!("{text}  {}", self.symbols.location(task.books(), site))
+    fn with_source(&self, task: &Task, text: String, site: Site) -> String {
+        format!("{text}  {}", self.sources.location(task.books(), site))
     }
 
-    pub fn sentence(&mut self, task: &Task, call: &Call) -> String {
+    pub fn sentence(&self, task: &Task, call: &Call) -> String {
         self.with_source(task, words(task, call, self), call.site)
     }
 
     /// A request that no call is waiting for.
-    pub fn held(&mut self, task: &Task, request: &Request, is_matched: bool) -> String {
+    pub fn held(&self, task: &Task, request: &Request, is_matched: bool) -> String {
         let state = match request.state {
             RequestState::Active if is_matched => "matched",
             RequestState::Active => "active",
@@ -55,7 +55,7 @@ impl Cells<'_> {
         format!("{state}: {}", self.sentence(task, &request.call))
     }
 
-    pub fn epoch(&mut self, task: &Task, epoch: &Epoch) -> String {
+    pub fn epoch(&self, task: &Task, epoch: &Epoch) -> String {
         let window = task.books().communicator(&epoch.call);
         let partners = |group: Option<&Group>| group.map_or("?".to_owned(), |group| ranges::of_group(group).join(" "));
         let lock = if epoch.is_exclusive() { "exclusive" } else { "shared" };
@@ -75,7 +75,7 @@ impl Cells<'_> {
         self.with_source(task, format!("{what}, on {}", task.job.comm_label(window)), epoch.call.site)
     }
 
-    pub fn unflushed(&mut self, task: &Task, unflushed: &Unflushed) -> String {
+    pub fn unflushed(&self, task: &Task, unflushed: &Unflushed) -> String {
         format!("{} unflushed, the latest {}", unflushed.operations, self.sentence(task, &unflushed.latest))
     }
 }

@@ -32,7 +32,7 @@ pub fn print(columns: &[(&str, usize)], rows: &[Row], out: &mut impl Write) -> i
     Ok(())
 }
 
-/// The lines of a table without titles, in which a column that is empty takes no room.
+/// A line for each row of a table without titles, in which a column that is empty takes no room.
 pub fn indented(rows: &[Row]) -> Vec<String> {
     let width = |column: usize| rows.iter().map(|row| row.cells[column].width()).max().unwrap_or(0);
     let widths: Vec<usize> = (0..rows.first().map_or(0, |row| row.cells.len())).map(width).collect();
@@ -41,7 +41,6 @@ pub fn indented(rows: &[Row]) -> Vec<String> {
         let padded = |(cell, width): (&String, &usize)| format!("  {cell}{}", " ".repeat(width - cell.width()));
         let cells = row.cells.iter().zip(&widths).filter(|(_, width)| **width > 0).map(padded);
         lines.push(cells.collect::<String>().trim_end().to_owned());
-        lines.extend(row.details.iter().map(|detail| format!("    {detail}")));
     }
     lines
 }

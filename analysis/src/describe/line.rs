@@ -1,0 +1,88 @@
+//! A line of text, and the call in the source that it is about.
+
+use mpitask_protocol::ids::Site;
+use mpitask_protocol::snapshot::Call;
+use unicode_width::UnicodeWidthStr;
+
+use crate::Located;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// It is never broken.
+    Plain,
+    /// The text of a source line.
+    Quotation,
+    Summary,
+    /// Its first word is a title.
+    Advice,
+    Remark,
+}
+
+#[derive(Clone)]
+pub struct Line<'a> {
+    pub role: Role,
+    pub text: String,
+    pub site: Option<(Located<'a>, Site)>,
+    /// The call that was made there, if its arguments are known.
+    pub call: Option<Call>,
+}
+
+impl From<String> for Line<'_> {
+    fn from(text: String) -> Self {
+        Self::new(Role::Plain, text)
+    }
+}
+
+impl<'a> Line<'a> {
+    pub fn new(role: Role, text: String) -> Self {
+        Self { role, text, site: None, call: None }
+    }
+
+    pub fn about(text: String, at: Located<'a>, site: Site) -> Self {
+        Self { site: Some((at, site)), ..text.into() }
+    }
+
+    pub fn of_call(text: String, at: Located<'a>, call: &Call) -> Self {
+        Self { call: Some(*call), ..Self::about(text, at, call.site) }
+    }
+
+    pub fn wrapped(&self, width: usize) -> Vec<String> {
+        match self.role {
+            Role::Plain | Role::Quotation => vec![self.text.clone()],
+            Role::Summary => wrapped(&self.text, width, 0),
+            Role::Advice => wrapped(&self.text, width, self.text.find(' ').map_or(0, |title| title + 1)),
+            Role::Remark => wrapped(&self.text, width, 2),
+        }
+    }
+}
+
+/// `text` in lines of at most `width`, the later ones after `indent` spaces. A number stays with the word
+/// before it, so that `rank 3` can be searched for.
+pub fn wrapped(text: &str, width: usize, indent: usize) -> Vec<String> {
+    let words: Vec<&str> = text.split(' ').collect();
+    let units = words.chunk_by(|_, next| next.starts_with(|first: char| first.is_ascii_digit() || first == '<'));
+    filled(units.map(|unit| unit.join(" ")), width, indent)
+}
+
+/// As [`wrapped`], but a line may break before any of `units`.
+pub fn filled(units: impl IntoIterator<Item = String>, width: usize, indent: usize) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    for unit in units {
+        match lines.last_mut() {
+            Some(line) if line.width() + 1 + unit.width() <= width => *line += &format!(" {unit}"),
+            Some(_) => lines.push(" ".repeat(indent) + &unit),
+            None => lines.push(unit),
+        }
+    }
+    lines
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn lines_break_between_words_but_not_before_a_number() {
+        let start = "x".repeat(73);
+        assert_eq!(super::wrapped(&format!("{start} rank 17 waits"), 80, 2), [&start, "  rank 17 waits"]);
+        assert_eq!(super::wrapped(&format!("{start} rank 7 waits"), 80, 0), [&format!("{start} rank 7"), "waits"]);
+    }
+}

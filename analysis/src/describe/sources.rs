@@ -1,0 +1,81 @@
+//! Where calls were made. Looking that up takes files, so it is left to the caller.
+
+use std::collections::BTreeMap;
+
+use mpitask_protocol::ids::Site;
+use mpitask_protocol::saved::{Resolved, Source};
+use mpitask_protocol::snapshot::{Books, Module};
+
+use crate::text::{file_name, printable};
+
+pub trait Sources {
+    fn source(&self, books: &Books, site: Site) -> Source;
+
+    /// Why sites that were asked for since the last call have no line.
+    fn take_notes(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn location(&self, books: &Books, site: Site) -> String {
+        location(&self.source(books, site))
+    }
+}
+
+/// Such as `halo.c:12`, or without debug information `exchange (halo+0x11f2)`.
+pub fn location(source: &Source) -> String {
+    printable(&match source {
+        Source { file: Some(file), line: Some(line), .. } => format!("{}:{line}", file_name(file)),
+        Source { function: Some(function), address: Some(address), .. } => format!("{function} ({address})"),
+        Source { address, .. } => address.clone().unwrap_or_else(|| "?".to_owned()),
+    })
+}
+
+/// Sites that have been looked up, by their module's path, its build id, and their offset in it.
+#[derive(Clone, Default)]
+pub struct SourceMap(BTreeMap<Vec<u8>, BTreeMap<Vec<u8>, ByOffset>>);
+
+type ByOffset = BTreeMap<u64, Source>;
+
+impl SourceMap {
+    pub fn get(&self, module: &Module, offset: u64) -> Option<&Source> {
+        self.0.get(&module.path)?.get(&module.build_id)?.get(&offset)
+    }
+
+    pub fn insert(&mut self, Resolved { module, build_id, offset, source }: Resolved) {
+        self.0.entry(module).or_default().entry(build_id).or_default().insert(offset, source);
+    }
+
+    pub fn sources(&self) -> impl Iterator<Item = &Source> {
+        self.0.values().flat_map(BTreeMap::values).flat_map(BTreeMap::values)
+    }
+
+    pub fn resolved(&self) -> Vec<Resolved> {
+        let mut all = Vec::new();
+        for (module, builds) in &self.0 {
+            for (build_id, sites) in builds {
+                all.extend(sites.iter().map(|(offset, source)| Resolved {
+                    module: module.clone(),
+                    build_id: build_id.clone(),
+                    offset: *offset,
+                    source: source.clone(),
+                }));
+            }
+        }
+        all
+    }
+}
+
+impl FromIterator<Resolved> for SourceMap {
+    fn from_iter<I: IntoIterator<Item = Resolved>>(sites: I) -> Self {
+        let mut map = Self::default();
+        sites.into_iter().for_each(|site| map.insert(site));
+        map
+    }
+}
+
+impl Sources for SourceMap {
+    fn source(&self, books: &Books, site: Site) -> Source {
+        let known = books.module_of(site).and_then(|module| self.get(module, site.0.wrapping_sub(module.bias)));
+        known.cloned().unwrap_or_default()
+    }
+}

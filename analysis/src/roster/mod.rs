@@ -1,0 +1,197 @@
+//! A job's tasks, folded where they are in the same state, with the odd ones first.
+
+mod phase;
+
+use std::hash::BuildHasher;
+
+use mpitask_protocol::snapshot::Call;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+pub use self::phase::Phase;
+use crate::describe::{Cells, state_label};
+use crate::text::printable;
+use crate::why::{Inquiry, Mention, common_step};
+use crate::{Job, Located, State, Task, motion};
+
+/// Up to this many culprits have a row each.
+const MOST_SINGLED_OUT: usize = 4;
+
+pub struct Roster<'a> {
+    /// One for each row of the classic table, in its order.
+    pub entries: Vec<Entry<'a>>,
+    /// Culprits first, then the smallest.
+    pub folds: Vec<Fold>,
+    /// For each process, the position of its first entry.
+    firsts: Vec<u32>,
+    /// What a search looks at, in lower case. Many entries share one.
+    pub descriptions: Vec<String>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Entry<'a> {
+    pub task: Task<'a>,
+    pub phase: Phase,
+    /// A finding names its rank.
+    pub is_culprit: bool,
+    /// For how long it has been in its phase, at least. `None` while it progresses.
+    pub seconds: Option<f32>,
+    pub calls_per_second: Option<f32>,
+    /// Positions in the roster's lists.
+    pub fold: u32,
+    pub description: u32,
+}
+
+pub struct Fold {
+    /// Equal for the same state in later looks at the job.
+    pub id: u64,
+    pub size: usize,
+    /// Each is `several` where the members differ.
+    pub columns: Columns,
+}
+
+/// Function, peer or root, tag, communicator, count, datatype and source line.
+pub type Columns = [String; 7];
+
+impl<'a> Entry<'a> {
+    /// A rank that was killed with its job is shown as it was last.
+    fn is_in_call(&self) -> bool {
+        matches!(self.task.state(), State::Blocked | State::Polling)
+            || self.phase.is_blocked()
+            || self.phase == Phase::Polling
+    }
+
+    pub fn function(&self) -> &'static str {
+        match self.task.call() {
+            Some(call) if self.phase.is_blocked() => call.function.short_name(),
+            _ => state_label(&self.task),
+        }
+    }
+
+    pub fn subject(&self) -> Option<&'a Call> {
+        self.task.subject().filter(|_| self.is_in_call())
+    }
+
+    /// The call that it is in, or else its last.
+    pub fn call(&self) -> Option<&'a Call> {
+        self.task.call().or_else(|| Some(Mention::latest(self.task.at)?.call))
+    }
+
+    pub fn columns(&self, cells: &Cells) -> Columns {
+        let [peer, tag, comm, count, datatype] =
+            self.subject().map(|call| cells.arguments(&self.task, call)).unwrap_or_default();
+        let after = if self.task.call().is_some() { "" } else { "after " };
+        let source = self.call().map(|call| after.to_owned() + &cells.sources.location(self.task.books(), call.site));
+        [self.function().to_owned(), peer, tag, comm, count, datatype, source.unwrap_or_default()]
+    }
+}
+
+impl<'a> Roster<'a> {
+    /// `earlier` is a look at the same job, and how many seconds before this one it was taken.
+    pub fn new(job: &'a Job<'a>, inquiry: &Inquiry<'a>, earlier: Option<(&Job, f64)>, cells: &Cells) -> Self {
+        // The position of the first finding that names each process.
+        let mut blame = vec![None; job.processes.len()];
+        for (number, finding) in inquiry.diagnosis.findings.iter().enumerate() {
+            finding
+                .ranks
+                .iter()
+                .filter_map(|rank| job.process(*rank))
+                .for_each(|at| _ = blame[at.position].get_or_insert(number));
+        }
+        let mut roster = Self { entries: Vec::new(), folds: Vec::new(), firsts: Vec::new(), descriptions: Vec::new() };
+        for at in &job.processes {
+            let standing = inquiry.standing(*at);
+            let rate = earlier.and_then(|(then, gap)| {
+                let position = then.processes.binary_search_by_key(&at.gps, |it| it.gps).ok()?;
+                motion::call_rate(then.processes[position].process, at.process, gap)
+            });
+            roster.firsts.push(roster.entries.len() as u32);
+            roster.entries.extend(Task::of_process(job, *at).into_iter().map(|task| {
+                let phase = Phase::of(&task, standing);
+                let seconds = task.thread.filter(|_| phase.is_blocked()).map_or(standing.1, |thread| thread.seconds);
+                Entry {
+                    task,
+                    phase,
+                    is_culprit: blame[at.position].is_some(),
+                    seconds: (!matches!(phase, Phase::Progressing | Phase::Exited | Phase::Unknown))
+                        .then_some(seconds as f32),
+                    calls_per_second: rate.map(|rate| rate as f32),
+                    fold: 0,
+                    description: 0,
+                }
+            }));
+        }
+        roster.fold(&blame, cells);
+        roster
+    }
+
+    /// The position of the first entry of `at`.
+    pub fn position_of(&self, at: Located) -> usize {
+        self.firsts[at.position] as usize
+    }
+
+    pub fn is_culprit(&self, at: Located) -> bool {
+        self.entries[self.position_of(at)].is_culprit
+    }
+
+    pub fn of_process(&self, at: Located) -> &[Entry<'a>] {
+        let end = self.firsts.get(at.position + 1).map_or(self.entries.len(), |next| *next as usize);
+        &self.entries[self.position_of(at)..end]
+    }
+
+    fn fold(&mut self, blame: &[Option<usize>], cells: &Cells) {
+        let are_few = blame.iter().flatten().count() <= MOST_SINGLED_OUT;
+        let mut members: FxHashMap<u64, Vec<usize>> = FxHashMap::default();
+        for (position, Entry { task, phase, .. }) in self.entries.iter().enumerate() {
+            let (at, call) = (task.at, self.entries[position].call().filter(|_| *phase != Phase::Progressing));
+            let culprit = blame[at.position].map(|finding| (finding, are_few.then_some(at.gps)));
+            let key = (culprit, phase, &at.process.identity.name, call.map(|call| Mention::new(at, call).key()));
+            members.entry(FxBuildHasher.hash_one(key)).or_default().push(position);
+        }
+        let mut members: Vec<(u64, Vec<usize>)> = members.into_iter().collect();
+        members.sort_by_key(|(_, members)| {
+            let first = &self.entries[members[0]];
+            (blame[first.task.at.position].unwrap_or(usize::MAX), members.len(), first.task.at.rank(), members[0])
+        });
+
+        let mut described = FxHashMap::default();
+        for (id, members) in members {
+            let mut common: Option<Columns> = None;
+            for entry in &members {
+                let entry = &mut self.entries[*entry];
+                let columns = entry.columns(cells);
+                let next = described.len() as u32;
+                entry.description = *described.entry(description(entry, &columns)).or_insert(next);
+                entry.fold = self.folds.len() as u32;
+                let shared = common.get_or_insert_with(|| columns.clone());
+                for (shared, _) in shared.iter_mut().zip(&columns).filter(|(shared, own)| shared != own) {
+                    "several".clone_into(shared);
+                }
+            }
+            let columns = self.refined(common.unwrap_or_default(), &members);
+            self.folds.push(Fold { id, size: members.len(), columns });
+        }
+        self.descriptions = vec![String::new(); described.len()];
+        described.into_iter().for_each(|(text, position)| self.descriptions[position as usize] = text);
+    }
+
+    fn refined(&self, mut columns: Columns, members: &[usize]) -> Columns {
+        let first = &self.entries[members[0]];
+        let subject = |entry: &usize| Some(Mention::new(self.entries[*entry].task.at, self.entries[*entry].subject()?));
+        if first.phase == Phase::Progressing {
+            columns = Columns::default();
+            columns[0] = "<progressing>".to_owned();
+        } else if let Some(subjects) = members.iter().map(subject).collect::<Option<Vec<_>>>()
+            && let Some(step) = common_step(first.task.job, &subjects).filter(|_| columns[1] == "several")
+        {
+            columns[1] = if step == 0 { "itself".to_owned() } else { format!("rank{step:+}") };
+        }
+        columns
+    }
+}
+
+fn description(entry: &Entry, [function, _, tag, comm, _, datatype, source]: &Columns) -> String {
+    let (name, phase) = (printable(&entry.task.at.process.identity.name), entry.phase.name());
+    let tag = if tag.is_empty() { String::new() } else { format!("tag={tag}") };
+    let prefix = if function.starts_with('<') { "" } else { "mpi_" };
+    format!("{name} {phase} {prefix}{function} {tag} {comm} {datatype} {source}").to_lowercase()
+}

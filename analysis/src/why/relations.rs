@@ -1,0 +1,97 @@
+//! Who waits for whom: for one rank, and between the groups of a diagnosis.
+
+use petgraph::algo::kosaraju_scc;
+use petgraph::graph::DiGraph;
+
+use super::condition::Condition;
+use super::finding::Mention;
+use super::graph::Vertex;
+use super::rows::{Row, row};
+use super::waits::{Need, Wait};
+use super::{Group, Inquiry};
+use crate::{Located, Task};
+
+impl<'a> Inquiry<'a> {
+    /// What `at` is up to, and for how many seconds it has been, at least.
+    pub fn standing(&self, at: Located) -> (Condition, f64) {
+        let standing = self.model.standings[at.position];
+        (standing.condition, standing.seconds)
+    }
+
+    fn cannot_end(&self, wait: &Wait) -> bool {
+        self.free.as_ref().is_some_and(|free| !free[wait.vertex.index()])
+    }
+
+    /// The ranks that `at` waits for, in order of GPS. If it is stuck, only those of the waits that hold it.
+    pub fn awaited_by(&self, at: Located) -> Vec<Located<'a>> {
+        let (graph, waits) = (&self.model.graph, self.model.waits(at.position));
+        let is_stuck = waits.iter().any(|wait| self.cannot_end(wait));
+        let mut open: Vec<Vertex> =
+            waits.iter().filter(|it| !is_stuck || self.cannot_end(it)).map(|it| it.blame).collect();
+        let names_itself = open.contains(&Vertex::new(at.position));
+        let mut reached = vec![false; graph.len()];
+        while let Some(vertex) = open.pop() {
+            if !std::mem::replace(&mut reached[vertex.index()], true) && graph.process_of(vertex).is_none() {
+                open.extend(graph.inputs(vertex));
+            }
+        }
+        // A wildcard or a collective stands for the waiter too.
+        reached[at.position] = names_itself;
+        self.model.job.processes.iter().copied().filter(|other| reached[other.position]).collect()
+    }
+
+    /// The call that the members of `group` are in, or the one request that each waits for.
+    pub fn call_of(&self, group: &Group<'a>) -> Option<Row<'a>> {
+        let job = self.model.job;
+        let subject = |at: &Located<'a>| {
+            let task = *Task::of_process(job, *at).first()?;
+            let only_request = || if let [only] = task.still_awaited()[..] { Some(only) } else { None };
+            Some(Mention::new(*at, task.subject().or_else(only_request)?))
+        };
+        let subjects: Option<Vec<Mention>> = group.members.iter().map(subject).collect();
+        let subjects = subjects.filter(|all| all.iter().all(|it| it.key() == all[0].key()));
+        let mentions = subjects.unwrap_or_else(|| group.members.iter().copied().filter_map(Mention::latest).collect());
+        (group.call.is_some() && !mentions.is_empty()).then(|| row(job, &mentions))
+    }
+
+    /// For each group, the positions of the groups that it waits for on a cycle of stuck ranks. A cycle among the
+    /// groups would prove none, since it may pass through different members.
+    pub fn cycles(&self) -> Vec<Vec<usize>> {
+        let (graph, groups) = (&self.model.graph, &self.diagnosis.groups);
+        let blames = |position| {
+            let waits = self.model.waits(position).iter().filter(|it| it.need != Need::Progress && self.cannot_end(it));
+            waits.map(|wait| wait.blame)
+        };
+        let mut links: DiGraph<(), ()> = DiGraph::with_capacity(graph.len(), 0);
+        (0..graph.len()).for_each(|_| _ = links.add_node(()));
+        for vertex in (0..graph.len()).map(Vertex::new).filter(|_| self.free.is_some()) {
+            match graph.process_of(vertex) {
+                Some(position) => links.extend_with_edges(blames(position).map(|blame| (vertex, blame))),
+                None => links.extend_with_edges(graph.inputs(vertex).map(|input| (vertex, input))),
+            }
+        }
+        let mut component = vec![0; graph.len()];
+        for (number, vertices) in kosaraju_scc(&links).iter().enumerate() {
+            vertices.iter().for_each(|vertex| component[vertex.index()] = number);
+        }
+
+        // For each vertex, a bit for each group that it stands for within its component.
+        let mut bits = vec![0u64; graph.len()];
+        for (position, group) in groups.iter().enumerate() {
+            group.members.iter().for_each(|at| bits[at.position] = 1 << position);
+        }
+        let within = |bits: &[u64], from: usize, to: Vertex| {
+            if component[from] == component[to.index()] { bits[to.index()] } else { 0 }
+        };
+        for gate in graph.unknown().index()..graph.len() {
+            bits[gate] = graph.inputs(Vertex::new(gate)).fold(0, |union, input| union | within(&bits, gate, input));
+        }
+        let on_cycle = |group: &Group| {
+            let reached =
+                group.members.iter().flat_map(|at| blames(at.position).map(|blame| within(&bits, at.position, blame)));
+            let reached = reached.fold(0, |union, bits| union | bits);
+            group.waits_for.iter().copied().filter(|other| reached >> other & 1 == 1).collect()
+        };
+        groups.iter().map(on_cycle).collect()
+    }
+}

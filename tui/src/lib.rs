@@ -1,0 +1,32 @@
+//! `mpitask top`. A [`Model`] changes only in [`update`], and [`view`] draws it. Neither touches a clock, a file
+//! or a socket, and what they show of MPI comes from the analysis.
+//!
+//! All work that grows faster than the number of ranks, or that may wait, is done on the sampler's thread.
+#![forbid(unsafe_code)]
+
+mod actions;
+mod event_loop;
+mod filter;
+mod layout;
+mod listing;
+mod model;
+mod mouse;
+mod page;
+mod pages;
+mod place;
+mod sample;
+mod sampler;
+mod terminal;
+mod text;
+mod theme;
+mod timeline;
+mod track;
+mod update;
+mod view;
+
+pub use event_loop::run;
+pub use model::{Model, Settings};
+pub use sample::{Look, Sample};
+pub use sampler::{Feed, Focus, News, Round, Sampler};
+pub use update::{Effect, Msg, update};
+pub use view::view;

@@ -1,0 +1,169 @@
+//! The rows of the table and the timeline: the roster, filtered, sorted and folded.
+
+use std::cmp::Ordering;
+use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
+
+use mpitask_analysis::ranges;
+use mpitask_analysis::roster::{Entry, Roster};
+
+use crate::filter::Filter;
+use crate::sample::Sample;
+
+/// More ranges than this fit no column.
+const MOST_RANGES: usize = 12;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Sort {
+    #[default]
+    Outliers,
+    Rank,
+    Function,
+    Time,
+    Rate,
+}
+
+impl Sort {
+    const ALL: [Self; 5] = [Self::Outliers, Self::Rank, Self::Function, Self::Time, Self::Rate];
+
+    pub fn next(self) -> Self {
+        Self::ALL[(self as usize + 1) % Self::ALL.len()]
+    }
+
+    pub fn name(self) -> &'static str {
+        ["outliers first", "rank", "function", "time", "call rate"][self as usize]
+    }
+
+    fn compare(self, a: &Entry, b: &Entry) -> Ordering {
+        let descending = |a: Option<f32>, b: Option<f32>| b.unwrap_or(-1.0).total_cmp(&a.unwrap_or(-1.0));
+        match self {
+            Self::Outliers => a.fold.cmp(&b.fold),
+            Self::Rank => a.task.at.rank().cmp(&b.task.at.rank()),
+            Self::Function => a.function().cmp(b.function()),
+            Self::Time => descending(a.seconds, b.seconds),
+            Self::Rate => descending(a.calls_per_second, b.calls_per_second),
+        }
+    }
+}
+
+/// The positions of a roster's entries in each order, and their ranks.
+pub struct Orders {
+    by_sort: [Vec<u32>; 5],
+    ranks: Vec<u32>,
+}
+
+impl Orders {
+    pub fn of(Roster { entries, .. }: &Roster) -> Self {
+        let sorted = |mut order: Vec<u32>, sort: Sort| {
+            order.sort_by(|a, b| sort.compare(&entries[*a as usize], &entries[*b as usize]));
+            order
+        };
+        let by_rank = sorted((0..entries.len() as u32).collect(), Sort::Rank);
+        let ranks = entries.iter().map(|entry| entry.task.at.rank().0).collect();
+        Self { by_sort: Sort::ALL.map(|sort| sorted(by_rank.clone(), sort)), ranks }
+    }
+}
+
+/// The user's choices, which last from one sample to the next.
+#[derive(Default)]
+pub struct Arrangement {
+    pub filter: Filter,
+    pub sort: Sort,
+    pub is_reversed: bool,
+    /// No rows are folded.
+    pub is_flat: bool,
+    /// The ids of the folds whose members are listed.
+    pub opened: BTreeSet<u64>,
+}
+
+/// Positions in the roster.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Row {
+    Fold(u32),
+    Single(u32),
+    /// Under its fold.
+    Member(u32),
+}
+
+/// The members of a fold that pass the filter.
+#[derive(Clone, Default)]
+pub struct Members {
+    pub entries: Vec<u32>,
+    /// The first few.
+    ranks: Vec<RangeInclusive<u32>>,
+    /// The least, and the mean.
+    pub seconds: Option<f32>,
+    pub calls_per_second: Option<f32>,
+}
+
+impl Members {
+    pub fn ranks(&self) -> String {
+        ranges::list(&self.ranks) + if self.ranks.len() > MOST_RANGES { ",…" } else { "" }
+    }
+}
+
+pub struct Listing {
+    pub rows: Vec<Row>,
+    /// For each fold of the roster.
+    pub folds: Vec<Members>,
+}
+
+impl Listing {
+    pub fn new(sample: &Sample, arrangement: &Arrangement, passes: &[bool]) -> Self {
+        let (roster, Orders { by_sort, ranks }) = (&sample.study().roster, &sample.study().orders);
+        let passing = |sort: Sort| by_sort[sort as usize].iter().copied().filter(|entry| passes[*entry as usize]);
+        let mut order: Vec<u32> = passing(arrangement.sort).collect();
+        if arrangement.is_reversed {
+            order.reverse();
+        }
+        if arrangement.is_flat {
+            return Self { rows: order.into_iter().map(Row::Single).collect(), folds: Vec::new() };
+        }
+
+        let (mut folds, mut appearance) = (vec![Members::default(); roster.folds.len()], Vec::new());
+        for position in order {
+            let entry = &roster.entries[position as usize];
+            let members = &mut folds[entry.fold as usize];
+            appearance.extend(members.entries.is_empty().then_some(entry.fold));
+            members.entries.push(position);
+            members.seconds = members.seconds.into_iter().chain(entry.seconds).reduce(f32::min);
+            if let Some(rate) = entry.calls_per_second {
+                let mean = members.calls_per_second.get_or_insert(rate);
+                *mean += (rate - *mean) / members.entries.len() as f32;
+            }
+        }
+        for position in passing(Sort::Rank).map(|position| position as usize) {
+            let (rank, listed) = (ranks[position], &mut folds[roster.entries[position].fold as usize].ranks);
+            let has_room = listed.len() <= MOST_RANGES;
+            match listed.last_mut() {
+                Some(last) if rank - last.end() <= 1 => *last = *last.start()..=rank,
+                _ => listed.extend(has_room.then_some(rank..=rank)),
+            }
+        }
+
+        let mut rows = Vec::new();
+        for fold in appearance {
+            let entries = &folds[fold as usize].entries;
+            rows.push(if let [only] = entries[..] { Row::Single(only) } else { Row::Fold(fold) });
+            if entries.len() > 1 && arrangement.opened.contains(&roster.folds[fold as usize].id) {
+                rows.extend(entries.iter().copied().map(Row::Member));
+            }
+        }
+        Self { rows, folds }
+    }
+
+    /// The entry of a row, or its first.
+    pub fn lead(&self, row: Row) -> usize {
+        match row {
+            Row::Fold(fold) => self.folds[fold as usize].entries[0] as usize,
+            Row::Single(entry) | Row::Member(entry) => entry as usize,
+        }
+    }
+
+    /// The line that shows `entry` of `fold`: its own if it has one, unless `prefers_fold`.
+    pub fn line_of(&self, entry: u32, fold: u32, prefers_fold: bool) -> Option<usize> {
+        let own = || self.rows.iter().position(|row| matches!(row, Row::Single(it) | Row::Member(it) if *it == entry));
+        let folded = || self.rows.iter().position(|row| *row == Row::Fold(fold));
+        if prefers_fold { folded().or_else(own) } else { own().or_else(folded) }
+    }
+}

@@ -1,0 +1,136 @@
+//! The wait-for graph: a box for each group of ranks, with arrows to the groups that it waits for.
+
+use mpitask_analysis::describe::Sources;
+use mpitask_analysis::why::Group;
+use unicode_width::UnicodeWidthStr;
+
+use super::lanes::{Arrow, route};
+use crate::page::{Goal, Page, Target};
+use crate::sample::{Sample, Vertex};
+use crate::text::{cut, fit};
+use crate::theme;
+
+/// An arrow arrives at a box's middle line and leaves from its last.
+const BOX_LINES: usize = 3;
+const NARROWEST: usize = 40;
+
+#[derive(Default)]
+struct Card {
+    title: String,
+    remark: &'static str,
+    is_cause: bool,
+    call: String,
+    source: String,
+    waits: String,
+    target: Option<Target>,
+}
+
+/// Each cycle in the order of its arrows, from the first culprit on.
+fn order(sample: &Sample) -> Vec<usize> {
+    let (vertices, mut order) = (&sample.study().vertices, Vec::new());
+    let mut open: Vec<usize> = (0..vertices.len()).rev().collect();
+    while let Some(position) = open.pop() {
+        if !order.contains(&position) {
+            order.push(position);
+            open.extend(vertices[position].cycle.iter().rev());
+        }
+    }
+    order
+}
+
+fn card(sample: &Sample, position: usize) -> Card {
+    let (group, vertices) = (&sample.diagnosis().groups[position], &sample.study().vertices);
+    let Vertex { name: title, call: row, cycle } = &vertices[position];
+    let name = |other: &usize| {
+        if *other == position && group.members.len() > 1 { "one another" } else { &vertices[*other].name }
+    };
+    let awaited: Vec<&str> =
+        group.waits_for.iter().map(name).chain(group.waits_for_unknown.then_some("unknown ranks")).collect();
+    let remark = group.call.and_then(|call| call.remark).map(|remark| format!(" ({remark})")).unwrap_or_default();
+    Card {
+        title: title.clone(),
+        remark: match (group.is_cause, !cycle.is_empty()) {
+            (true, true) => "! cause, on a cycle",
+            (true, false) => "! cause",
+            (false, true) => "on a cycle",
+            (false, false) => "",
+        },
+        is_cause: group.is_cause,
+        call: row.as_ref().map_or("various calls".to_owned(), |row| row.sentence() + &remark),
+        source: row
+            .iter()
+            .map(|row| sample.look().sources.location(row.mention.at.books(), row.mention.call.site))
+            .collect(),
+        waits: if awaited.is_empty() { String::new() } else { format!(" waits for {}", awaited.join("; ")) },
+        target: group.members.first().map(|at| sample.target(*at)),
+    }
+}
+
+pub fn draw(page: &mut Page, sample: &Sample, width: usize) {
+    let groups = &sample.diagnosis().groups;
+    if groups.is_empty() {
+        return page.paragraph("No rank has been waiting, so there is no graph.", width, theme::GOOD);
+    }
+    let mut order = order(sample);
+    let mut cards: Vec<Card> = order.iter().map(|position| card(sample, *position)).collect();
+    if groups.iter().any(|group| group.waits_for_unknown) {
+        order.push(groups.len());
+        cards.push(Card { title: "unknown ranks".to_owned(), call: "not heard from".to_owned(), ..Card::default() });
+    }
+
+    let top = |group: usize| order.iter().position(|it| *it == group).unwrap_or(0) * BOX_LINES;
+    let arrows_of = |(from, group): (usize, &Group)| {
+        let awaited = group.waits_for.iter().copied().chain(group.waits_for_unknown.then_some(groups.len()));
+        let is_marked = |to| sample.study().vertices[from].cycle.contains(&to);
+        awaited.map(|to| Arrow { from: top(from) + 2, to: top(to) + 1, is_marked: is_marked(to) }).collect::<Vec<_>>()
+    };
+    let arrows: Vec<Arrow> = groups.iter().enumerate().flat_map(arrows_of).collect();
+    let key = page.line().add("──▶", theme::QUIET).add(" waits for   ", theme::PLAIN);
+    if arrows.iter().any(|arrow| arrow.is_marked) {
+        key.add("══▶", theme::FAULT).add(" waits for, on a cycle", theme::PLAIN);
+    }
+
+    let lanes = route(&arrows, cards.len() * BOX_LINES);
+    let wanted = |it: &Card| {
+        (it.call.width() + it.source.width() + 2)
+            .max(it.title.width() + it.remark.width() + 6)
+            .max(it.waits.width() + 2)
+    };
+    let inner =
+        cards.iter().map(wanted).max().unwrap_or(0).min(width.saturating_sub(lanes[0].len() + 6)).max(NARROWEST);
+    for (card, lanes) in cards.iter().zip(lanes.chunks(BOX_LINES)) {
+        let frame = if card.is_cause { theme::FAULT } else { theme::QUIET };
+        for (part, cells) in lanes.iter().enumerate() {
+            let (line, end) = (page.line(), cells[cells.len() - 1]);
+            for (column, cell) in (1..).zip(cells) {
+                let is_head = part == 1 && column == cells.len() && !cell.is_empty();
+                line.add(
+                    if is_head { "▶" } else { cell.symbol() },
+                    if cell.is_marked { theme::FAULT } else { theme::QUIET },
+                );
+            }
+            let right = line.width + inner + 3;
+            match part {
+                0 => {
+                    let remark = if card.remark.is_empty() { String::new() } else { format!(" {} ", card.remark) };
+                    line.add("┌ ", frame).add(cut(&card.title, inner - remark.width() - 1) + " ", theme::STRONG);
+                    line.add("─".repeat(right - line.width - remark.width()) + &remark + "┐", frame);
+                }
+                1 => {
+                    let (start, source) = (line.add("│", frame).width, cut(&card.source, inner / 2));
+                    line.add(format!(" {} ", fit(&card.call, inner - source.width() - 1)), theme::PLAIN)
+                        .add(source + " ", theme::QUIET);
+                    card.target.into_iter().for_each(|target| _ = line.link(start, Goal::Call(target)));
+                    line.add("│", frame);
+                }
+                _ => {
+                    line.add(if end.is_empty() { "└" } else { "┴" }, frame);
+                    if !card.waits.is_empty() {
+                        line.add(cut(&card.waits, inner) + " ", theme::QUIET);
+                    }
+                    line.add("─".repeat(right - line.width) + "┘", frame);
+                }
+            }
+        }
+    }
+}

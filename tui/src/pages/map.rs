@@ -1,0 +1,209 @@
+//! A cell for each rank, or for each few, by node. A cell shows the oddest of its ranks.
+
+use mpitask_analysis::Located;
+use mpitask_analysis::roster::Phase;
+use mpitask_analysis::text::printable;
+use ratatui::layout::Size;
+use ratatui::style::Style;
+use unicode_width::UnicodeWidthStr;
+
+use crate::filter::NONE_PASSES;
+use crate::page::{Goal, Page};
+use crate::sample::Sample;
+use crate::text::fit;
+use crate::theme;
+
+/// A state that no more than one rank in so many is in gets a filled cell.
+const RARE: usize = 20;
+const LONGEST_HOST: usize = 16;
+const GUTTER: usize = 2;
+
+/// Entries of a letter and its meaning, in as few lines as will do.
+pub fn legend(page: &mut Page, entries: impl IntoIterator<Item = ((&'static str, Style), String)>, width: usize) {
+    let mut line = page.line();
+    for ((letter, style), meaning) in entries {
+        if line.width > 0 && line.width + letter.width() + meaning.width() + 1 > width {
+            line = page.line();
+        }
+        line.add(letter, style).add(format!(" {meaning}   "), theme::PLAIN);
+    }
+}
+
+/// A phase, or that a finding names the rank.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Mark {
+    Culprit,
+    Phase(Phase),
+}
+
+impl Mark {
+    fn index(self) -> usize {
+        if let Self::Phase(phase) = self { phase as usize + 1 } else { 0 }
+    }
+}
+
+/// How the cells are laid out.
+struct Grid {
+    ranks_per_cell: usize,
+    /// With room for the rank's number, if over 1.
+    cell_width: usize,
+    label_width: usize,
+    names_hosts: bool,
+    cells_per_line: usize,
+    /// Nodes side by side; 0 where they are too many to begin a line each.
+    columns: usize,
+}
+
+impl Grid {
+    /// The most detailed that fits.
+    fn fitting(nodes: &[&[&Located]], width: usize, height: usize) -> Self {
+        let largest = nodes.iter().map(|node| node.len()).max().unwrap_or(1);
+        let id_width = nodes.last().map_or(0, |node| node[0].gps.node.to_string().len()) + 1;
+        let host_width =
+            id_width + nodes.iter().map(|node| node[0].host.width()).max().unwrap_or(0).min(LONGEST_HOST) + 1;
+        let total: usize = nodes.iter().map(|node| node.len()).sum();
+        let try_grid = |ranks_per_cell: usize, cell_width: usize, label_width: usize, columns: usize| {
+            let room = ((width + GUTTER) / columns).checked_sub(label_width + GUTTER)? / cell_width;
+            let needed = largest.div_ceil(ranks_per_cell);
+            // Round numbers make it easy to count.
+            let cells_per_line = if needed <= room { needed } else { 1 << room.checked_ilog2()? };
+            let lines = nodes.len().div_ceil(columns) * needed.div_ceil(cells_per_line);
+            let names_hosts = label_width > id_width;
+            (lines <= height).then_some(Self {
+                ranks_per_cell,
+                cell_width,
+                label_width,
+                names_hosts,
+                cells_per_line,
+                columns,
+            })
+        };
+        let highest = || nodes.iter().flat_map(|node| node.iter().map(|at| at.rank().0)).max().unwrap_or(0);
+        let numbered = (total * 4 <= width * height).then(|| (1, highest().to_string().len() + 3));
+        let plain = (0..=largest.next_power_of_two().ilog2()).map(|power| (1 << power, 1));
+        let grids = numbered.into_iter().chain(plain).flat_map(|(ranks, cell)| {
+            let labelled = [host_width, id_width]
+                .into_iter()
+                .flat_map(|label| (1..=width / 8).map(move |columns| (label, columns)));
+            labelled.filter_map(move |(label, columns)| try_grid(ranks, cell, label, columns))
+        });
+        // Labels for nearly every cell would drown the cells.
+        grids
+            .into_iter()
+            .find(|grid| grid.columns == 1 || grid.cells_per_line * grid.cell_width >= grid.label_width)
+            .unwrap_or_else(|| {
+                let cells_per_line = 1 << width.saturating_sub(id_width).max(1).ilog2();
+                let ranks_per_cell = total.div_ceil(cells_per_line * height.max(1)).next_power_of_two();
+                Self {
+                    ranks_per_cell,
+                    cell_width: 1,
+                    label_width: id_width,
+                    names_hosts: false,
+                    cells_per_line,
+                    columns: 0,
+                }
+            })
+    }
+}
+
+struct Map<'s> {
+    sample: &'s Sample,
+    /// For each process; `None` if the filter leaves it out.
+    marks: Vec<Option<Mark>>,
+    /// By [`Mark::index`].
+    counts: Vec<usize>,
+    /// How odd the oddest cell so far is, its first rank, and where it is.
+    oddest: Option<(Oddness, usize, (usize, usize))>,
+}
+
+/// The lower, the odder.
+type Oddness = (bool, usize);
+
+pub fn draw(page: &mut Page, sample: &Sample, passes: &[bool], room: Size) {
+    let (mut marks, mut processes) = (vec![None; sample.job().processes.len()], Vec::new());
+    let mut counts = vec![0; Phase::ALL.len() + 1];
+    for (entry, _) in sample.study().roster.entries.iter().zip(passes).filter(|(_, passes)| **passes) {
+        let (at, mark) = (&entry.task.at, if entry.is_culprit { Mark::Culprit } else { Mark::Phase(entry.phase) });
+        if marks[at.position].is_none() {
+            marks[at.position] = Some(mark);
+            counts[mark.index()] += 1;
+            processes.push(at);
+        }
+    }
+    if processes.is_empty() {
+        return page.paragraph(NONE_PASSES, room.width.into(), theme::WARNING);
+    }
+    let mut map = Map { sample, marks, counts, oddest: None };
+
+    let present = [Mark::Culprit]
+        .into_iter()
+        .chain(Phase::ALL.iter().copied().map(Mark::Phase))
+        .filter(|it| map.counts[it.index()] > 0);
+    let entry = |mark: Mark| {
+        let name = if let Mark::Phase(phase) = mark { phase.name() } else { "to look at" };
+        (map.look_of(mark), format!("{name} ({})", map.counts[mark.index()]))
+    };
+    legend(page, present.map(entry), room.width.into());
+
+    let nodes: Vec<&[&Located]> = processes.chunk_by(|a, b| a.gps.node == b.gps.node).collect();
+    let grid = Grid::fitting(&nodes, room.width.into(), usize::from(room.height).saturating_sub(page.lines.len() + 1));
+    let scale = format!("A cell is {} ranks, and shows the oddest of them.", grid.ranks_per_cell);
+    page.line().add(if grid.ranks_per_cell > 1 { scale } else { String::new() }, theme::QUIET);
+
+    let id_width = nodes[nodes.len() - 1][0].gps.node.to_string().len();
+    let (top, per_line) = (page.lines.len(), grid.ranks_per_cell * grid.cells_per_line);
+    let blocks = if grid.columns == 0 { processes.chunks(per_line).collect() } else { nodes };
+    let lines_per_block = blocks.iter().map(|block| block.len().div_ceil(per_line)).max().unwrap_or(1);
+    let per_column = blocks.len().div_ceil(grid.columns.max(1));
+    page.lines.resize_with(top + per_column * lines_per_block, Default::default);
+    for (number, block) in blocks.iter().enumerate() {
+        let left = number / per_column * (grid.label_width + grid.cells_per_line * grid.cell_width + GUTTER);
+        for (part, ranks) in block.chunks(per_line).enumerate() {
+            let position = top + number % per_column * lines_per_block + part;
+            let (line, id) = (&mut page.lines[position], ranks[0].gps.node.to_string());
+            let named = format!("{id:id_width$} {}", printable(ranks[0].host));
+            let label = if part > 0 {
+                ""
+            } else if grid.names_hosts {
+                &named
+            } else {
+                &id
+            };
+            line.add(" ".repeat(left - line.width) + &fit(label, grid.label_width - 1) + " ", theme::QUIET);
+            ranks.chunks(grid.ranks_per_cell).for_each(|cell| map.add_cell(page, position, cell, grid.cell_width));
+        }
+    }
+    page.start = map.oddest.map(|(.., at)| at);
+}
+
+impl Map<'_> {
+    fn oddness(&self, mark: Mark) -> Oddness {
+        (mark != Mark::Culprit, self.counts[mark.index()])
+    }
+
+    fn look_of(&self, mark: Mark) -> (&'static str, Style) {
+        let (letter, style) =
+            if let Mark::Phase(phase) = mark { theme::phase(phase) } else { (theme::CULPRIT, theme::FAULT) };
+        let (count, all) = (self.counts[mark.index()], self.counts.iter().sum());
+        let is_rare = count * RARE <= all || mark == Mark::Culprit && count * 2 <= all;
+        (letter, if is_rare { theme::filled(style) } else { style })
+    }
+
+    fn add_cell(&mut self, page: &mut Page, position: usize, ranks: &[&Located], width: usize) {
+        let line = &mut page.lines[position];
+        let marked = ranks.iter().filter_map(|at| Some((at, self.marks[at.position]?)));
+        let Some((at, mark)) = marked.min_by_key(|(_, mark)| self.oddness(*mark)) else { return };
+        let ((letter, style), start) = (self.look_of(mark), line.width);
+        if width > 1 {
+            line.add(format!("{:>digits$}:{letter}", at.rank().0, digits = width - 3), style);
+        } else {
+            line.add(letter, style);
+        }
+        line.link(start, Goal::Call(self.sample.target(**at)));
+        if width > 1 {
+            line.add(" ", theme::PLAIN);
+        }
+        let here = (self.oddness(mark), at.position, (position, line.links.len() - 1));
+        self.oddest = Some(self.oddest.map_or(here, |known| known.min(here)));
+    }
+}

@@ -1,0 +1,63 @@
+//! The page of each screen that is not a table.
+
+mod collectives;
+mod graph;
+mod help;
+mod jobs;
+mod lanes;
+mod map;
+mod messages;
+mod objects;
+mod rank;
+pub mod source;
+
+use mpitask_analysis::text::capitalized;
+use ratatui::layout::Size;
+
+pub use self::map::legend;
+use crate::model::Model;
+use crate::page::{Goal, Page};
+use crate::place::Screen;
+use crate::sample::Sample;
+use crate::theme;
+
+pub fn build(model: &Model, room: Size) -> Page {
+    let (mut page, width) = (Page::default(), usize::from(room.width));
+    match (model.place.screen, model.sample()) {
+        (Screen::Help, _) => help::write(&mut page, width),
+        (Screen::Jobs, Some(_)) => jobs::list(&mut page, model),
+        (_, None) => jobs::waiting(&mut page, model, width),
+        (Screen::Ranks | Screen::Timeline, _) => {}
+        (Screen::Why, Some(sample)) => why(&mut page, sample, width),
+        (Screen::Map, Some(sample)) => map::draw(&mut page, sample, &model.passes, room),
+        (Screen::Graph, Some(sample)) => graph::draw(&mut page, sample, width),
+        (Screen::Messages, Some(sample)) => messages::write(&mut page, sample, &model.passes, width),
+        (Screen::Collectives, Some(sample)) => collectives::write(&mut page, sample, width),
+        (Screen::Rank(gps), Some(sample)) => {
+            sample.locate(gps).into_iter().for_each(|at| rank::write(&mut page, sample, at, width))
+        }
+        (Screen::Communicator(target), Some(sample)) => _ = objects::communicator(&mut page, sample, target, width),
+        (Screen::Datatype(target), Some(sample)) => _ = objects::datatype(&mut page, sample, target, width),
+        (Screen::Source(target), Some(sample)) => source::write(&mut page, sample, target, width),
+    }
+    if page.lines.is_empty() {
+        page.paragraph("This process is not in the sample.", width, theme::WARNING);
+    }
+    page
+}
+
+fn why(page: &mut Page, sample: &Sample, width: usize) {
+    let study = sample.study();
+    page.extend(&study.report, 0, width);
+    let is_culprit =
+        |goal| matches!(goal, Goal::Call(it) if sample.locate(it.gps).is_some_and(|at| study.roster.is_culprit(at)));
+    let start = page.links().find(|(_, link)| is_culprit(link.goal)).map(|(at, _)| at);
+    page.start = start;
+    if study.report.is_empty() {
+        page.paragraph("Nothing was found: calls complete, or no rank waits.", width, theme::GOOD);
+    }
+    for note in study.gaps.iter().chain(&sample.look().source_notes) {
+        page.gap();
+        page.paragraph(&(capitalized(note) + "."), width, theme::WARNING);
+    }
+}

@@ -1,0 +1,128 @@
+//! All about one rank: its calls, whom it waits for, what it holds, its threads and its history.
+
+use mpitask_analysis::roster::Entry;
+use mpitask_analysis::text::{counted, duration, printable};
+use mpitask_analysis::{Located, Task};
+use mpitask_protocol::vitals::ThreadState;
+
+use crate::page::{Goal, Page, Target};
+use crate::sample::Sample;
+use crate::text::{fit, rate};
+use crate::theme;
+
+const MARGIN: usize = 11;
+const MOST_AWAITED: usize = 4;
+/// Histories are listed for so many threads.
+const MOST_THREADS: usize = 16;
+
+/// Puts `title` in the margin of the lines that `write` adds.
+fn section(page: &mut Page, title: &str, write: impl FnOnce(&mut Page)) {
+    let mut part = Page::default();
+    write(&mut part);
+    for (number, inner) in part.lines.into_iter().enumerate() {
+        let line = page.line().add(fit(if number == 0 { title } else { "" }, MARGIN), theme::ACCENT);
+        inner.spans.into_iter().for_each(|span| _ = line.add(span.content, span.style));
+        inner.links.into_iter().for_each(|link| _ = line.link(MARGIN, link.goal));
+    }
+}
+
+pub fn write(page: &mut Page, sample: &Sample, at: Located, width: usize) {
+    let (cells, study, width) = (sample.cells(), sample.study(), width.saturating_sub(MARGIN));
+    let (entries, process) = (study.roster.of_process(at), at.process);
+    let task = Task { thread: None, ..entries[0].task };
+    let calls = entries[0].calls_per_second.map(|it| format!(", {} calls/s", rate(it))).unwrap_or_default();
+    let about = format!(
+        "{}, pid {} on {} ({}){calls}",
+        printable(&process.identity.name),
+        process.pid,
+        printable(at.host),
+        at.gps
+    );
+    page.line()
+        .add(fit(&format!("Rank {} ", at.rank()), MARGIN.max(at.rank().to_string().len() + 6)), theme::STRONG)
+        .add(about, theme::PLAIN);
+
+    let is_current = |call| entries.iter().any(|entry| entry.task.call() == Some(call));
+    section(page, "Look at", |part| {
+        for site in sample.cited(at).iter().filter(|site| !is_current(site.call)).take(MOST_THREADS) {
+            let remark = site.remark.map(|remark| format!("  ({remark})")).unwrap_or_default();
+            part.call(
+                format!("! {}{remark}", cells.sentence(&task, site.call)),
+                theme::FAULT,
+                Target::new(at, Some(site.call)),
+            );
+        }
+    });
+    section(page, "Now", |part| entries.iter().for_each(|entry| current(part, sample, entry, width)));
+    section(page, "Waits for", |part| {
+        let mut awaited = study.inquiry.awaited_by(at);
+        awaited.sort_by_key(|other| !study.roster.is_culprit(*other));
+        for other in awaited.iter().take(MOST_AWAITED) {
+            let entry = &study.roster.of_process(*other)[0];
+            let doing =
+                entry.task.call().map_or(entry.phase.name().to_owned(), |call| cells.sentence(&entry.task, call));
+            part.call(format!("rank {}: {doing}", other.rank()), theme::PLAIN, sample.target(*other));
+        }
+        if awaited.len() > MOST_AWAITED {
+            part.line().add(format!("and {}", counted(awaited.len() - MOST_AWAITED, "more rank")), theme::QUIET);
+        }
+    });
+    section(page, "Requests", |part| part.extend(&cells.holdings(&task), 0, width));
+    section(page, "Threads", |part| threads(part, &task));
+    for thread in task.books().threads.iter().take(MOST_THREADS) {
+        section(page, "History", |part| {
+            if task.books().threads.len() > 1 {
+                part.line().add(format!("of thread {}", thread.tid), theme::QUIET);
+            }
+            let digits = thread.history.last().map_or(0, |last| last.serial.to_string().len());
+            for past in thread.history.iter().rev().filter(|past| !past.inside) {
+                let line = part.line().add(format!("{:>digits$} ", past.serial), theme::QUIET);
+                line.add(cells.past_call(&task, past), theme::PLAIN)
+                    .link(0, Goal::Call(Target::new(at, Some(&past.call))));
+            }
+        });
+    }
+}
+
+fn current(part: &mut Page, sample: &Sample, entry: &Entry, width: usize) {
+    let (cells, task, (letter, style)) = (sample.cells(), &entry.task, theme::phase(entry.phase));
+    let time = entry.seconds.map(|seconds| format!("  for {}", duration(seconds.into()))).unwrap_or_default();
+    let thread = task.thread.filter(|_| task.books().threads.len() > 1).map(|it| format!(", in thread {}", it.tid));
+    let text = match (task.call(), entry.function()) {
+        (Some(call), state) if state.starts_with('<') => format!("{state} {}", cells.sentence(task, call)),
+        (Some(call), _) => cells.sentence(task, call),
+        (None, _) => entry.phase.name().to_owned(),
+    };
+    let is_cited = sample.cited(task.at).iter().any(|site| Some(site.call) == task.call());
+    let (letter, style, text_style) =
+        if is_cited { (theme::CULPRIT, theme::FAULT, theme::FAULT) } else { (letter, style, theme::PLAIN) };
+    let line = part
+        .line()
+        .add(format!("{letter} "), style)
+        .add(text, text_style)
+        .add(time + &thread.unwrap_or_default(), theme::QUIET);
+    line.link(0, Goal::Call(Target::new(task.at, entry.call())));
+    part.extend(&cells.awaited(task), 2, width);
+}
+
+fn threads(part: &mut Page, task: &Task) {
+    let all = &task.at.process.vitals.threads;
+    for thread in all.iter().take(MOST_THREADS) {
+        let state = match thread.state {
+            ThreadState::Running => "running",
+            ThreadState::Sleeping => "sleeping",
+            ThreadState::DiskWait => "in disk wait",
+        };
+        let mpi = match task.books().threads.iter().find(|it| it.tid == thread.tid).map(|it| it.activity.calls().next())
+        {
+            None => "has not called MPI".to_owned(),
+            Some(None) => "outside MPI".to_owned(),
+            Some(Some(call)) => format!("in {}", call.function.name()),
+        };
+        part.line()
+            .add(format!("{}: {state}, {mpi}, {} of CPU", thread.tid, duration(thread.cpu_seconds)), theme::PLAIN);
+    }
+    if all.len() > MOST_THREADS {
+        part.line().add(format!("and {}", counted(all.len() - MOST_THREADS, "more thread")), theme::QUIET);
+    }
+}

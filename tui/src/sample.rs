@@ -1,0 +1,168 @@
+//! One look at one job, with all that the screens need worked out in advance.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use mpitask_analysis::describe::{Cells, Line, Report, SourceMap, gaps};
+use mpitask_analysis::roster::Roster;
+use mpitask_analysis::why::{
+    Backlog, Circumstances, Diagnosis, Group, Inquiry, Lineup, Mention, Row, Subject, inquire,
+};
+use mpitask_analysis::{Job, Located, Node};
+use mpitask_protocol::ids::Gps;
+use mpitask_protocol::saved::{Saved, Silent};
+use self_cell::self_cell;
+
+use crate::listing::Orders;
+use crate::page::Target;
+use crate::timeline::Moment;
+
+const MOST_LINEUPS: usize = 64;
+
+/// What was gathered about one job.
+#[derive(Default)]
+pub struct Look {
+    pub this_host: String,
+    pub nodes: Vec<Node>,
+    pub silent: Vec<Silent>,
+    pub sources: SourceMap,
+    /// The lines of each source file that is still as it was compiled.
+    pub files: BTreeMap<String, Arc<[String]>>,
+    /// Why some sites have no source line.
+    pub source_notes: Vec<String>,
+}
+
+pub struct Vertex<'a> {
+    /// Such as `ranks 0-3`.
+    pub name: String,
+    pub call: Option<Row<'a>>,
+    /// The groups that it waits for on a cycle.
+    pub cycle: Vec<usize>,
+}
+
+pub struct Study<'a> {
+    pub inquiry: Inquiry<'a>,
+    pub roster: Roster<'a>,
+    pub orders: Orders,
+    pub headline: String,
+    pub report: Vec<Line<'a>>,
+    pub gaps: Vec<String>,
+    pub backlogs: Vec<Backlog<'a>>,
+    pub lineups: Vec<Lineup<'a>>,
+    /// How many communicators have had collectives.
+    pub communicators: usize,
+    /// For each group of the diagnosis.
+    pub vertices: Vec<Vertex<'a>>,
+    /// The culprits' sites in the findings, by process.
+    cited: Vec<Mention<'a>>,
+}
+
+self_cell!(
+    struct Assembled {
+        owner: Look,
+        #[covariant]
+        dependent: Job,
+    }
+);
+
+self_cell!(
+    struct Studied {
+        owner: Assembled,
+        #[covariant]
+        dependent: Study,
+    }
+);
+
+pub struct Sample {
+    studied: Studied,
+    pub(crate) moment: Arc<Moment>,
+}
+
+impl<'a> Study<'a> {
+    fn new(assembled: &'a Assembled, stall: f64, earlier: Option<(&Job, f64)>) -> Self {
+        let (look, job) = (assembled.borrow_owner(), assembled.borrow_dependent());
+        let inquiry = inquire(job, Circumstances { stall, is_partial: !look.silent.is_empty() });
+        let diagnosis = &inquiry.diagnosis;
+        let roster = Roster::new(job, &inquiry, earlier, &Cells::new(&look.sources));
+        let report = Report { job, diagnosis, names_job: false, is_whole: false };
+        let is_culprits = |site: &&Mention| roster.is_culprit(site.at);
+        let mut cited: Vec<Mention> =
+            diagnosis.findings.iter().flat_map(|it| &it.sites).filter(is_culprits).copied().collect();
+        cited.sort_by_key(|site| site.at.position);
+        let (lineups, communicators) = inquiry.lineups(MOST_LINEUPS);
+        let vertex = |(group, cycle): (&Group<'a>, _)| Vertex {
+            name: Subject::of(group.members.iter().copied()).to_string(),
+            call: inquiry.call_of(group),
+            cycle,
+        };
+        Self {
+            orders: Orders::of(&roster),
+            headline: report.headline(),
+            report: report.body(&look.sources),
+            gaps: gaps(&[job], &look.silent),
+            backlogs: inquiry.backlogs(),
+            vertices: diagnosis.groups.iter().zip(inquiry.cycles()).map(vertex).collect(),
+            lineups,
+            communicators,
+            cited,
+            roster,
+            inquiry,
+        }
+    }
+}
+
+impl Sample {
+    /// `None` if no process was heard from. `stall` is in seconds.
+    pub fn new(look: Look, stall: f64, previous: Option<&Self>) -> Option<Self> {
+        let taken = look.nodes.iter().map(|node| node.snapshot.taken).fold(0.0, f64::max);
+        let assembled = Assembled::try_new(look, |look| Job::all(&look.nodes).pop().ok_or(())).ok()?;
+        let earlier = previous.map(|previous| (previous.job(), taken - previous.moment.taken));
+        let studied = Studied::new(assembled, |assembled| Study::new(assembled, stall, earlier));
+        let (job, study) = (studied.borrow_owner().borrow_dependent(), studied.borrow_dependent());
+        let moment = Arc::new(Moment::new(job, study, taken, previous.map(|previous| &*previous.moment)));
+        Some(Self { studied, moment })
+    }
+
+    pub fn saved(&self) -> Saved<'_> {
+        let Look { this_host, nodes, silent, sources, .. } = self.look();
+        Saved::new(this_host.clone(), nodes.into(), silent.clone(), sources.resolved())
+    }
+
+    pub(crate) fn look(&self) -> &Look {
+        self.studied.borrow_owner().borrow_owner()
+    }
+
+    pub(crate) fn job(&self) -> &Job<'_> {
+        self.studied.borrow_owner().borrow_dependent()
+    }
+
+    pub(crate) fn study(&self) -> &Study<'_> {
+        self.studied.borrow_dependent()
+    }
+
+    pub(crate) fn diagnosis(&self) -> &Diagnosis<'_> {
+        &self.study().inquiry.diagnosis
+    }
+
+    pub(crate) fn cells(&self) -> Cells<'_> {
+        Cells { long: true, ..Cells::new(&self.look().sources) }
+    }
+
+    pub(crate) fn locate(&self, gps: Gps) -> Option<Located<'_>> {
+        let processes = &self.job().processes;
+        processes.binary_search_by_key(&gps, |at| at.gps).ok().map(|position| processes[position])
+    }
+
+    /// The calls of `at` that findings point to.
+    pub(crate) fn cited(&self, at: Located) -> &[Mention<'_>] {
+        let cited = &self.study().cited;
+        let before = |position| cited.partition_point(|site| site.at.position < position);
+        &cited[before(at.position)..before(at.position + 1)]
+    }
+
+    /// The call of `at` that is most worth looking at.
+    pub(crate) fn target(&self, at: Located) -> Target {
+        let cited = self.cited(at).first().map(|site| site.call);
+        Target::new(at, cited.or_else(|| self.study().roster.of_process(at).first()?.call()))
+    }
+}

@@ -1,0 +1,81 @@
+//! Turns what a feed gathers into samples, on a thread of its own.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use mpitask_protocol::ids::JobId;
+
+use crate::sample::{Look, Sample};
+
+/// Where the jobs come from.
+pub trait Feed: Send + 'static {
+    /// An error is shown, and the feed is asked again.
+    fn look(&mut self, is_wanted: &dyn Fn(JobId) -> bool) -> Result<Round, String>;
+}
+
+#[derive(Default)]
+pub struct Round {
+    /// Also the jobs that were not wanted.
+    pub running: BTreeSet<JobId>,
+    /// That of a job which no longer runs is what was kept of its end.
+    pub looks: BTreeMap<JobId, Look>,
+    /// Why there may be jobs that are not listed.
+    pub notes: Vec<String>,
+}
+
+/// Which jobs are sampled, besides those that have never been.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Focus {
+    All,
+    One(JobId),
+}
+
+/// A round, studied.
+#[derive(Default)]
+pub struct News {
+    pub running: BTreeSet<JobId>,
+    pub samples: Vec<Arc<Sample>>,
+    /// Why nothing was heard of a running job.
+    pub silences: BTreeMap<JobId, String>,
+    pub notes: Vec<String>,
+}
+
+pub struct Sampler {
+    /// In seconds.
+    stall: f64,
+    latest: BTreeMap<JobId, Arc<Sample>>,
+    /// Freeing a large sample would hold up a key, so the last reference to each is here.
+    given_out: Vec<Arc<Sample>>,
+}
+
+impl Sampler {
+    pub fn new(stall: f64) -> Self {
+        Self { stall, latest: BTreeMap::new(), given_out: Vec::new() }
+    }
+
+    pub fn sample(&mut self, feed: &mut dyn Feed, focus: Focus) -> Result<News, String> {
+        self.given_out.retain(|sample| Arc::strong_count(sample) > 1);
+        let is_wanted = |job| [Focus::All, Focus::One(job)].contains(&focus) || !self.latest.contains_key(&job);
+        let round = feed.look(&is_wanted)?;
+        Ok(self.study(round))
+    }
+
+    pub fn study(&mut self, Round { running, looks, notes }: Round) -> News {
+        let mut news = News { running, notes, ..News::default() };
+        for (job, look) in looks {
+            let reason = look.silent.first().map(|silent| format!("no answer from {}: {}", silent.host, silent.reason));
+            match Sample::new(look, self.stall, self.latest.get(&job).map(Arc::as_ref)).map(Arc::new) {
+                // The end of a job that was killed says less than its last live sample.
+                Some(sample) if !news.running.contains(&job) && !sample.diagnosis().has_crashed => {}
+                Some(sample) => {
+                    self.latest.insert(job, Arc::clone(&sample));
+                    self.given_out.push(Arc::clone(&sample));
+                    news.samples.push(sample);
+                }
+                None => news.silences.extend(reason.map(|reason| (job, reason))),
+            }
+        }
+        self.latest.retain(|job, _| news.running.contains(job));
+        news
+    }
+}

@@ -1,0 +1,43 @@
+//! What is kept of a sample for the timeline, long after the sample itself has gone.
+
+use std::sync::Arc;
+
+use mpitask_analysis::roster::Phase;
+use mpitask_analysis::why::Verdict;
+use mpitask_analysis::{Job, Located};
+use mpitask_protocol::ids::Gps;
+
+use crate::sample::Study;
+
+pub struct Moment {
+    /// Counts the job's samples.
+    pub number: u64,
+    /// Seconds since 1970.
+    pub taken: f64,
+    pub verdict: Verdict,
+    processes: Arc<[Gps]>,
+    phases: Vec<Phase>,
+}
+
+impl Moment {
+    pub fn new(job: &Job, study: &Study, taken: f64, previous: Option<&Self>) -> Self {
+        let processes: Arc<[Gps]> = job.processes.iter().map(|at| at.gps).collect();
+        Self {
+            number: previous.map_or(0, |previous| previous.number + 1),
+            taken,
+            verdict: study.inquiry.diagnosis.verdict,
+            processes: previous
+                .map(|it| &it.processes)
+                .filter(|known| **known == processes)
+                .unwrap_or(&processes)
+                .clone(),
+            phases: job.processes.iter().map(|at| study.roster.of_process(*at)[0].phase).collect(),
+        }
+    }
+
+    /// `at` may be of another sample.
+    pub fn phase_of(&self, at: Located) -> Option<Phase> {
+        let usual = Some(at.position).filter(|position| self.processes.get(*position) == Some(&at.gps));
+        Some(self.phases[usual.or_else(|| self.processes.binary_search(&at.gps).ok())?])
+    }
+}

@@ -1,0 +1,137 @@
+//! The verdict, its cause, the age of the data, and the tabs.
+
+use mpitask_analysis::describe::wrapped;
+use mpitask_analysis::text::{capitalized, counted, printable, spoken};
+use ratatui::buffer::Buffer;
+use ratatui::style::Style;
+use unicode_width::UnicodeWidthStr;
+
+use super::{Buttons, draw_line};
+use crate::actions::Action;
+use crate::layout::Areas;
+use crate::model::Model;
+use crate::page::Line;
+use crate::place::{Place, Screen, TABS};
+use crate::sample::Sample;
+use crate::text::{cut, cut_inside};
+use crate::theme;
+use crate::track::Track;
+
+const MOST_CAUSE_LINES: usize = 2;
+
+pub fn draw(model: &Model, areas: &Areas, buffer: &mut Buffer) {
+    let mut draw = |line: &Line, area, number| draw_line(line, area, number, 0, buffer);
+    draw(&headline(model), areas.headline, 0);
+    for (number, text) in cause(model).into_iter().enumerate() {
+        draw(Line::default().add(text, theme::PLAIN), areas.cause, number);
+    }
+    draw(&tabs(model).line, areas.tabs, 0);
+    draw(Line::default().add(warning(model).unwrap_or_default(), theme::WARNING), areas.warning, 0);
+}
+
+pub fn badge_style(sample: &Sample) -> Style {
+    if sample.diagnosis().has_crashed { theme::FAULT } else { theme::verdict(sample.diagnosis().verdict).1 }
+}
+
+fn headline(model: &Model) -> Line {
+    let mut line = Line::default();
+    let Some(track) = model.track() else {
+        let text = if model.news.is_some() { " no job is running yet" } else { " looking for jobs…" };
+        line.add(" mpitask top ", theme::filled(theme::ACCENT)).add(text, theme::STRONG);
+        return line;
+    };
+    let (sample, (age, age_style)) = (track.shown(), freshness(model, track));
+    let (word, rest) = sample.study().headline.split_once(' ').unwrap_or_default();
+    line.add(format!(" {} ", word.trim_end_matches(':')), theme::filled(badge_style(sample)));
+    let room = usize::from(model.size.width).saturating_sub(line.width + age.width() + 2);
+    // The verdict says as much, if the rest does not fit.
+    let rest = rest.split_once("; calls complete").filter(|_| rest.width() > room).map_or(rest, |(subject, _)| subject);
+    line.add(format!(" {}", cut_inside(rest, room)), theme::STRONG);
+    line.add(" ".repeat(usize::from(model.size.width).saturating_sub(line.width + age.width())), theme::PLAIN);
+    line.add(age, age_style);
+    line
+}
+
+fn freshness(model: &Model, track: &Track) -> (String, Style) {
+    let (behind, loud) = (track.latest().moment.taken - track.shown().moment.taken, theme::filled(theme::WARNING));
+    match (model.settings.recording, model.staleness(track)) {
+        (Some(recording), _) => (recording.to_owned(), theme::QUIET),
+        _ if track.is_paused() && behind > 0.0 => (format!(" PAUSED -{} ", spoken(behind + 0.5)), loud),
+        _ if track.has_ended => (" ENDED ".to_owned(), loud),
+        _ if track.is_paused() => (" PAUSED ".to_owned(), loud),
+        (_, Some(age)) => (format!(" STALE {} ", spoken(age.as_secs_f64())), loud),
+        _ => ("live".to_owned(), theme::GOOD),
+    }
+}
+
+pub fn cause(model: &Model) -> Vec<String> {
+    let (Some(sample), width) = (model.sample(), usize::from(model.size.width)) else { return Vec::new() };
+    let diagnosis = sample.diagnosis();
+    let text = match (&diagnosis.findings[..], &diagnosis.reservation) {
+        ([only], _) => only.summary.clone(),
+        ([first, more @ ..], _) => format!("{} ({} under 2 Why.)", first.summary, counted(more.len(), "more finding")),
+        ([], Some(reason)) => capitalized(reason) + ".",
+        ([], None) => String::new(),
+    };
+    let mut lines = wrapped(&text, width, 0);
+    let rest = lines.split_off(lines.len().min(MOST_CAUSE_LINES - 1));
+    lines.extend(rest.first().map(|_| cut(&rest.join(" "), width)));
+    lines
+}
+
+/// The gravest reason not to take the picture as whole and current.
+pub fn warning(model: &Model) -> Option<String> {
+    let (news, track) = (model.news.as_ref(), model.track());
+    let silence = || Some(format!("this picture is old: {}", printable(news?.silences.get(&model.job?)?)));
+    let ended = || {
+        let others = if news?.running.is_empty() { "" } else { "; J switches to one that runs" };
+        track?.has_ended.then(|| format!("the job has ended, and this is its last picture{others}"))
+    };
+    let gap = || track?.shown().study().gaps.first().cloned();
+    model.trouble.clone().or_else(silence).or_else(ended).or_else(gap).map(|text| capitalized(&text) + ".")
+}
+
+/// That of the first screen on the trail.
+pub fn current_tab(model: &Model) -> usize {
+    let screen = model.trail.first().unwrap_or(&model.place).screen;
+    TABS.iter().position(|(tab, _)| *tab == screen).unwrap_or(0)
+}
+
+fn crumb(model: &Model, place: &Place) -> String {
+    match place.screen {
+        Screen::Rank(gps) => {
+            let at = model.sample().and_then(|sample| sample.locate(gps));
+            at.map_or(gps.to_string(), |at| format!("rank {}", at.rank()))
+        }
+        Screen::Communicator(_) => "communicator".to_owned(),
+        Screen::Datatype(_) => "datatype".to_owned(),
+        Screen::Source(_) => "source".to_owned(),
+        Screen::Jobs => "jobs".to_owned(),
+        Screen::Help => "help".to_owned(),
+        _ => TABS[current_tab(model)].1.to_owned(),
+    }
+}
+
+/// The tabs, or below one of them, the way that led here.
+pub fn tabs(model: &Model) -> Buttons {
+    let (mut buttons, width) = (Buttons::default(), usize::from(model.size.width));
+    if !model.trail.is_empty() {
+        let (way, here) = (model.trail.iter().map(|place| crumb(model, place) + " › "), crumb(model, &model.place));
+        let way = cut_inside(&format!(" {}", way.collect::<String>()), width.saturating_sub(here.width() + 4));
+        buttons.add([(way, theme::QUIET)], Some(Action::Back));
+        buttons.add([(here, theme::STRONG), (" ".to_owned(), theme::PLAIN)], None);
+    } else if model.sample().is_some() {
+        let is_narrow = TABS.iter().map(|(_, name)| name.len() + 4).sum::<usize>() > width;
+        for (tab, (_, name)) in TABS.iter().enumerate() {
+            let parts = match tab + 1 {
+                number if tab == current_tab(model) => vec![(format!("[{number} {name}]"), theme::ACCENT)],
+                number if is_narrow => vec![(format!(" {number} "), theme::STRONG)],
+                number => vec![(format!(" {number}"), theme::STRONG), (format!(" {name} "), theme::QUIET)],
+            };
+            buttons.add(parts, Some(Action::Tab(tab)));
+        }
+    }
+    let rule = "─".repeat(width.saturating_sub(buttons.line.width));
+    buttons.add([(rule, theme::QUIET)], None);
+    buttons
+}

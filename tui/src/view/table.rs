@@ -1,0 +1,177 @@
+//! The classic columns, with time and call rate. Only the rows that are in view are worked out.
+
+use mpitask_analysis::describe::{CLASSIC_TITLES, blank_if_none};
+use mpitask_analysis::roster::Entry;
+use mpitask_analysis::text::{duration, printable};
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use unicode_width::UnicodeWidthStr;
+
+use super::{Buttons, draw_line, highlight};
+use crate::actions::Action;
+use crate::filter::NONE_PASSES;
+use crate::layout::Areas;
+use crate::listing::{Listing, Row, Sort};
+use crate::model::Model;
+use crate::page::Line;
+use crate::place::Body;
+use crate::sample::Sample;
+use crate::text::{cut_inside, fit, rate};
+use crate::theme;
+
+const TASK: usize = 0;
+const FUNCTION: usize = 1;
+const TIME: usize = 7;
+const RATE: usize = 8;
+const SOURCE: usize = 9;
+/// Those from [`SOURCE`] on are shown as far as there is room.
+const COLUMNS: usize = 12;
+/// The letter of the phase, the mark of a culprit, and that of a fold.
+pub const MARKS: usize = 4;
+const WIDEST_TASK: usize = 40;
+
+pub struct Table<'m> {
+    model: &'m Model,
+    rows: Vec<(Line, &'m Entry<'m>, [String; COLUMNS])>,
+    widths: Vec<usize>,
+}
+
+fn titles() -> [&'static str; COLUMNS] {
+    let [function, peer, tag, comm, count, datatype] = CLASSIC_TITLES.map(|(title, _)| title);
+    ["TASK (G/L)", function, peer, tag, comm, count, datatype, "TIME", "CALLS/S", "SOURCE", "HOST", "PID"]
+}
+
+/// The [`MARKS`] of a row, and its ranks.
+pub fn label(model: &Model, sample: &Sample, listing: &Listing, row: Row) -> (Line, String) {
+    let (roster, mut marks) = (&sample.study().roster, Line::default());
+    let entry = &roster.entries[listing.lead(row)];
+    let (letter, style) = theme::phase(entry.phase);
+    marks.add(if entry.is_culprit { theme::CULPRIT } else { " " }, theme::FAULT).add(letter, style);
+    let (fold, ranks) = match row {
+        Row::Fold(fold) => {
+            let (members, is_open) =
+                (&listing.folds[fold as usize], model.arrangement.opened.contains(&roster.folds[fold as usize].id));
+            (if is_open { " ▾" } else { " ▸" }, format!("{} ({})", members.ranks(), members.entries.len()))
+        }
+        Row::Single(_) => ("  ", sample.cells().task(&entry.task)),
+        Row::Member(_) => ("  ", format!(" {}", sample.cells().task(&entry.task))),
+    };
+    marks.add(fold, theme::ACCENT);
+    (marks, ranks)
+}
+
+/// Shortens a label of [`label`]. A fold keeps its count, and a task its rank.
+pub fn shortened(label: &str, width: usize) -> String {
+    match label.rfind(" (").filter(|_| label.ends_with(')')).map(|count| label.split_at(count)) {
+        Some((mut ranks, count)) if label.width() > width => {
+            // Half a number would name another rank.
+            while ranks.width() + count.width() + 2 > width && !ranks.is_empty() {
+                ranks = ranks.rsplit_once(',').map_or("", |(start, _)| start);
+            }
+            fit(&format!("{ranks}{}…{count}", if ranks.is_empty() { "" } else { "," }), width)
+        }
+        _ => fit(label, width),
+    }
+}
+
+impl<'m> Table<'m> {
+    pub fn of(model: &'m Model, area: Rect) -> Option<Self> {
+        let (sample, Body::Table(listing)) = (model.sample()?, &model.body) else { return None };
+        let roster = &sample.study().roster;
+        let row = |row: &Row| {
+            let (entry, (marks, task)) = (&roster.entries[listing.lead(*row)], label(model, sample, listing, *row));
+            let at = entry.task.at;
+            let (columns, seconds, calls, host, pid) = match *row {
+                Row::Fold(fold) => {
+                    let members = &listing.folds[fold as usize];
+                    (roster.folds[fold as usize].columns.clone(), members.seconds, members.calls_per_second, None, None)
+                }
+                _ => (
+                    entry.columns(&sample.cells()),
+                    entry.seconds,
+                    entry.calls_per_second,
+                    Some(printable(at.host)),
+                    Some(at.process.pid),
+                ),
+            };
+            let [function, peer, tag, comm, count, datatype, source] = columns;
+            let (time, calls) = (blank_if_none(seconds.map(|it| duration(it.into()))), blank_if_none(calls.map(rate)));
+            (
+                marks,
+                entry,
+                [
+                    task,
+                    function,
+                    peer,
+                    tag,
+                    comm,
+                    count,
+                    datatype,
+                    time,
+                    calls,
+                    source,
+                    blank_if_none(host),
+                    blank_if_none(pid),
+                ],
+            )
+        };
+        let rows: Vec<_> = listing.rows.iter().skip(model.place.top).take(area.height.into()).map(row).collect();
+
+        let least = titles().map(str::len);
+        let mut widths: Vec<usize> = (0..COLUMNS)
+            .map(|at| rows.iter().map(|(.., cells)| cells[at].width()).fold(least[at], usize::max))
+            .collect();
+        (widths[TASK], widths[TIME]) = (widths[TASK].min(WIDEST_TASK), widths[TIME].max(5));
+        let room = usize::from(area.width).saturating_sub(MARKS + usize::from(listing.rows.len() > area.height.into()));
+        let total = |widths: &[usize]| widths.iter().sum::<usize>() + widths.len() - 1;
+        while total(&widths) > room && widths.len() > SOURCE {
+            widths.pop();
+        }
+        while total(&widths) > room
+            && let Some(widest) = (0..TIME).filter(|at| widths[*at] > least[*at]).max_by_key(|at| widths[*at])
+        {
+            widths[widest] -= 1;
+        }
+        // What is left over parts the columns, the last needing none.
+        let (spare, gaps) = (room.saturating_sub(total(&widths)), widths.len() - 1);
+        (0..spare.min(2 * gaps)).for_each(|turn| widths[turn % gaps] += 1);
+        Some(Self { model, rows, widths })
+    }
+
+    pub fn titles(&self) -> Buttons {
+        let (mut buttons, arrangement) = (Buttons::default(), &self.model.arrangement);
+        buttons.add([(" ".repeat(MARKS), theme::PLAIN)], Some(Action::SortBy(Sort::Outliers)));
+        for (column, (title, width)) in titles().into_iter().zip(&self.widths).enumerate() {
+            let sorts = [(TASK, Sort::Rank), (FUNCTION, Sort::Function), (TIME, Sort::Time), (RATE, Sort::Rate)];
+            let sort = sorts.into_iter().find(|(its, _)| *its == column).map(|(_, sort)| sort);
+            let is_descending = arrangement.is_reversed != matches!(column, TIME | RATE);
+            let (arrow, style) = match sort == Some(arrangement.sort) {
+                true => (if is_descending { "▼" } else { "▲" }, theme::ACCENT),
+                false => ("", theme::STRONG),
+            };
+            buttons.add([(fit(&format!("{title}{arrow}"), width + 1), style)], sort.map(Action::SortBy));
+        }
+        buttons
+    }
+}
+
+pub fn draw(model: &Model, areas: &Areas, buffer: &mut Buffer) {
+    let Some(table) = Table::of(model, areas.body) else { return };
+    draw_line(&table.titles().line, areas.titles, 0, 0, buffer);
+    if table.rows.is_empty() {
+        return draw_line(Line::default().add(NONE_PASSES, theme::WARNING), areas.body, 0, 0, buffer);
+    }
+    for (number, (mut line, entry, cells)) in table.rows.into_iter().enumerate() {
+        for (column, (cell, width)) in cells.iter().zip(table.widths.iter().copied()).enumerate() {
+            let (text, style) = match column {
+                TASK => (shortened(cell, width), if entry.is_culprit { theme::FAULT } else { theme::PLAIN }),
+                FUNCTION => (fit(&cut_inside(cell, width), width), theme::phase(entry.phase).1.patch(theme::STRONG)),
+                SOURCE.. => (fit(cell, width), theme::QUIET),
+                _ => (fit(cell, width), theme::PLAIN),
+            };
+            line.add(text + " ", style);
+        }
+        draw_line(&line, areas.body, number, 0, buffer);
+    }
+    highlight(model, areas.body, MARKS - 1..usize::MAX, buffer);
+}

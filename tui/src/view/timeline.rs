@@ -1,0 +1,96 @@
+//! A letter for each row of the table at each recent sample, the latest on the right.
+
+use mpitask_analysis::roster::Phase;
+use mpitask_analysis::text::spoken;
+use ratatui::buffer::Buffer;
+use unicode_width::UnicodeWidthStr;
+
+use super::table::{MARKS, label, shortened};
+use super::{draw_line, highlight};
+use crate::layout::Areas;
+use crate::listing::{Listing, Row};
+use crate::model::Model;
+use crate::page::{Line, Page};
+use crate::pages::legend;
+use crate::text::fit;
+use crate::theme;
+use crate::timeline::Moment;
+
+/// A fold shows the commonest phase among so many of its members, spread evenly.
+const POLLED: usize = 32;
+/// Columns between the labels of the axis.
+const AXIS_STEP: usize = 15;
+
+pub fn draw(model: &Model, listing: &Listing, areas: &Areas, buffer: &mut Buffer) -> Option<()> {
+    let (track, sample, width) = (model.track()?, model.sample()?, usize::from(areas.body.width));
+    let rows = listing.rows.iter().skip(model.place.top).take(areas.body.height.into());
+    let rows: Vec<_> = rows.map(|row| (*row, label(model, sample, listing, *row))).collect();
+    let labels = rows.iter().map(|(_, (_, ranks))| ranks.width()).fold(10, usize::max).min(width / 4);
+    let room = width.saturating_sub(MARKS + labels + 2);
+
+    // The window follows a sample that is shown out of its left edge.
+    let shown = track.moments.iter().position(|moment| moment.number == sample.moment.number);
+    let first = track.moments.len().saturating_sub(room).min(shown.unwrap_or(usize::MAX));
+    let moments: Vec<&Moment> = track.moments.iter().skip(first).take(room).map(AsRef::as_ref).collect();
+
+    let mut seen = vec![false; Phase::ALL.len()];
+    for (number, (row, (mut line, ranks))) in rows.into_iter().enumerate() {
+        line.add(shortened(&ranks, labels) + " ", theme::PLAIN);
+        let alone = [listing.lead(row) as u32];
+        let members = if let Row::Fold(fold) = row { &listing.folds[fold as usize].entries[..] } else { &alone };
+        let polled = members.iter().step_by(members.len().div_ceil(POLLED));
+        let polled: Vec<_> = polled.map(|entry| sample.study().roster.entries[*entry as usize].task.at).collect();
+        for moment in &moments {
+            let mut votes = [0; Phase::ALL.len()];
+            polled.iter().filter_map(|at| moment.phase_of(*at)).for_each(|phase| votes[phase as usize] += 1);
+            let phase = Phase::ALL.iter().filter(|it| votes[**it as usize] > 0).max_by_key(|it| votes[**it as usize]);
+            phase.into_iter().for_each(|phase| seen[*phase as usize] = true);
+            let (letter, style) = phase.map_or((" ", theme::PLAIN), |phase| theme::phase(*phase));
+            line.add(letter, style);
+        }
+        draw_line(&line, areas.body, number, 0, buffer);
+    }
+    highlight(model, areas.body, MARKS - 1..MARKS + labels, buffer);
+
+    let mut titles = Page::default();
+    let phases = Phase::ALL
+        .iter()
+        .rev()
+        .filter(|phase| seen[**phase as usize])
+        .map(|it| (theme::phase(*it), it.name().to_owned()));
+    let mut verdicts: Vec<_> =
+        moments.iter().map(|moment| moment.verdict).filter(|it| theme::verdict(*it).0 != ".").collect();
+    verdicts.sort_by_key(|verdict| *verdict as u8);
+    verdicts.dedup();
+    let verdicts = verdicts.into_iter().map(|it| (theme::verdict(it), <&str>::from(it).to_owned()));
+    legend(&mut titles, phases.chain(verdicts), width);
+    titles.lines.resize_with(2, Line::default);
+    titles.lines.extend(axis(&moments, track.latest().moment.taken, sample.moment.number, MARKS + labels + 1, width));
+    let line = titles.line().add(fit(&format!("{:MARKS$}verdict", ""), MARKS + labels + 1), theme::STRONG);
+    moments.iter().map(|moment| theme::verdict(moment.verdict)).for_each(|(letter, style)| _ = line.add(letter, style));
+    titles.lines.iter().enumerate().for_each(|(number, line)| draw_line(line, areas.titles, number, 0, buffer));
+    Some(())
+}
+
+/// Ages above ticks, and a mark at the sample that is shown.
+fn axis(moments: &[&Moment], latest: f64, shown: u64, margin: usize, width: usize) -> [Line; 2] {
+    let [mut ages, mut ticks] = [(); 2].map(|()| Line::default());
+    ticks.add(" ".repeat(margin), theme::PLAIN);
+    for (column, moment) in (margin..).zip(moments) {
+        let is_tick = (margin + moments.len() - 1 - column).is_multiple_of(AXIS_STEP);
+        if is_tick {
+            let age = if moment.taken == latest {
+                "latest".to_owned()
+            } else {
+                format!("-{}", spoken(latest - moment.taken + 0.5))
+            };
+            let start = column.saturating_sub(age.len() / 2).min(width.saturating_sub(age.len()));
+            ages.add(" ".repeat(start.saturating_sub(ages.width)) + &age, theme::QUIET);
+        }
+        match moment.number == shown {
+            true => ticks.add("▼", theme::ACCENT),
+            false => ticks.add(if is_tick { "┴" } else { "─" }, theme::QUIET),
+        };
+    }
+    [ages, ticks]
+}
