@@ -1,8 +1,10 @@
 //! `MPITASK_DIR`, through which clients find daemons and agree on node ids.
 //!
 //! ```text
+//! key                           what daemons and clients on different hosts know each other by
 //! lib/                          the shim, under its content hash
 //! jobs/JOB/HOST@NETNS@SOCKET    one empty file per daemon
+//! jobs/JOB/...@SOCKET@FACTS     and a few more, whose names have its addresses and ranks
 //! nodes/nN -> ../jobs/JOB/...   a node id, claimed by the first client that sees the daemon
 //! crashes/JOB/HOST@SOCKET.gz    a daemon's last snapshot of a job that crashed
 //! watches/WATCHER/JOB           an empty file for each job that `mpitask watch` has started
@@ -11,20 +13,23 @@
 //! It may be on NFS, so there are no locks and no heartbeats: files are made and removed, never
 //! changed. A daemon that is killed leaves its file behind, and clients prune it.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, DirBuilder, File};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::{env, io};
 
 use mpitask_protocol::environment;
 use mpitask_protocol::ids::{JobId, NodeId};
 use mpitask_protocol::wire::DaemonKey;
+use serde::{Deserialize, Serialize};
 
+use crate::claims::Claims;
+
+#[derive(Clone)]
 pub struct StateDirectory(PathBuf);
 
 /// Where an abstract socket can be reached from.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Place {
     pub host: String,
     network_namespace: u64,
@@ -38,6 +43,11 @@ impl Place {
             network_namespace: fs::metadata("/proc/self/ns/net").map_or(0, |namespace| namespace.ino()),
         })
     }
+
+    /// False if it is certain that the two have different loopback interfaces.
+    pub fn may_share_loopback(&self, other: &Self) -> bool {
+        self.network_namespace == other.network_namespace
+    }
 }
 
 impl std::fmt::Display for Place {
@@ -47,7 +57,7 @@ impl std::fmt::Display for Place {
 }
 
 /// One daemon's file.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Entry {
     pub job: JobId,
     pub place: Place,
@@ -59,17 +69,17 @@ impl Entry {
         Ok(Self { job, place: Place::here()?, key })
     }
 
-    fn parse(job: JobId, name: &str) -> Option<Self> {
+    pub(crate) fn parse(job: JobId, name: &str) -> Option<Self> {
         let [host, namespace, key] = name.split('@').collect::<Vec<_>>()[..] else { return None };
         let place = Place { host: host.to_owned(), network_namespace: namespace.parse().ok()? };
         Some(Self { job, place, key: DaemonKey::from_name(key)? })
     }
 
-    fn path(&self) -> PathBuf {
+    pub(crate) fn path(&self) -> PathBuf {
         format!("jobs/{}/{}@{}", self.job, self.place, self.key.name()).into()
     }
 
-    fn link_target(&self) -> PathBuf {
+    pub(crate) fn link_target(&self) -> PathBuf {
         Path::new("..").join(self.path())
     }
 }
@@ -108,8 +118,15 @@ impl StateDirectory {
 
     /// False if the entry was there already.
     pub fn announce(&self, entry: &Entry) -> io::Result<bool> {
-        let create =
-            || self.make(format!("jobs/{}", entry.job)).and_then(|_| File::create_new(self.0.join(entry.path())));
+        self.create(entry.job, &entry.path())
+    }
+
+    pub fn is_listed(&self, entry: &Entry) -> bool {
+        self.0.join(entry.path()).exists()
+    }
+
+    pub(crate) fn create(&self, job: JobId, file: &Path) -> io::Result<bool> {
+        let create = || self.make(format!("jobs/{job}")).and_then(|_| File::create_new(self.0.join(file)));
         // The job's last daemon elsewhere may remove the directory between the two steps.
         match create().or_else(|_| create()) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
@@ -123,62 +140,12 @@ impl StateDirectory {
     }
 
     pub fn entries(&self) -> io::Result<Vec<Entry>> {
-        let mut entries = Vec::new();
-        for name in names(&self.0.join("jobs"))? {
-            let Ok(job) = name.parse() else { continue };
-            entries.extend(names(&self.0.join("jobs").join(name))?.iter().filter_map(|name| Entry::parse(job, name)));
-        }
-        Ok(entries)
+        Ok(self.listings()?.into_iter().map(|listing| listing.entry).collect())
     }
 
     /// The node id of each entry. Those without one get the lowest free ids, in the order given. If the
     /// claim cannot be written, the id holds for this call only.
     pub fn node_ids(&self, entries: &[&Entry]) -> Vec<NodeId> {
-        let directory = self.0.join("nodes");
-        let wanted: BTreeSet<PathBuf> = entries.iter().map(|entry| entry.link_target()).collect();
-        let mut claims = BTreeMap::new();
-        let mut taken = BTreeSet::new();
-        for name in names(&directory).unwrap_or_default() {
-            let link = directory.join(&name);
-            let id = name.strip_prefix('n').and_then(|number| number.parse().ok()).map(NodeId);
-            let (Some(id), Ok(target)) = (id, fs::read_link(&link)) else { continue };
-            if wanted.contains(&target) || link.exists() || fs::remove_file(&link).is_err() {
-                taken.insert(id);
-                claims.entry(target).and_modify(|lowest: &mut NodeId| *lowest = id.min(*lowest)).or_insert(id);
-            }
-        }
-        let mut free = (0..).map(NodeId).filter(|id| !taken.contains(id));
-        let mut claim = |target: &Path| {
-            let _ = self.make("nodes");
-            free.find(|id| {
-                let link = directory.join(id.to_string());
-                let lost = symlink(target, &link).is_err_and(|error| error.kind() == io::ErrorKind::AlreadyExists);
-                // Another client may just have made the same claim.
-                !lost || fs::read_link(&link).is_ok_and(|winner| winner == target)
-            })
-        };
-        let targets = entries.iter().map(|entry| entry.link_target());
-        targets.filter_map(|target| claims.get(&target).copied().or_else(|| claim(&target))).collect()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_node_keeps_its_id_and_a_gone_one_frees_it() {
-        let scratch = tempfile::tempdir().unwrap();
-        let directory = StateDirectory::at(scratch.path()).unwrap();
-        let [a, b, c] = [1, 2, 3].map(|job| Entry::here(JobId(job), DaemonKey(job.into())).unwrap());
-        assert!(directory.announce(&a).unwrap() && directory.announce(&b).unwrap());
-        assert!(!directory.announce(&a).unwrap());
-        assert_eq!(directory.node_ids(&[&a, &b]), [NodeId(0), NodeId(1)]);
-        assert_eq!(directory.node_ids(&[&b]), [NodeId(1)]);
-
-        directory.withdraw(&a);
-        assert_eq!(directory.entries().unwrap(), std::slice::from_ref(&b));
-        directory.announce(&c).unwrap();
-        assert_eq!(directory.node_ids(&[&b, &c]), [NodeId(1), NodeId(0)]);
+        Claims::default().ids(self, &entries.iter().map(|entry| (*entry, true)).collect::<Vec<_>>())
     }
 }

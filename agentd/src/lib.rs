@@ -3,8 +3,15 @@
 //! It is disposable: no rank waits for it, a scheduler may kill it unannounced, and a client that
 //! misses it starts another, which finds the ranks again.
 
+mod answer;
+pub mod claims;
+pub mod clerk;
 mod clock;
 pub mod directory;
+pub mod key;
+pub mod listen;
+pub mod listing;
+pub mod network;
 pub mod postmortem;
 pub mod procfs;
 mod ranks;
@@ -15,12 +22,12 @@ mod system;
 
 use std::io;
 
+use mpitask_protocol::environment;
 use mpitask_protocol::ids::JobId;
 use mpitask_protocol::wire::DaemonKey;
 pub use mpitask_shm::REGION_SIZE;
 
 use crate::directory::{Entry, StateDirectory};
-use crate::postmortem::Coroner;
 use crate::ranks::Ranks;
 
 /// Serves until the job's last rank on this host has ended. Standard input is the listening socket.
@@ -29,16 +36,12 @@ pub fn run(directory: &StateDirectory, job: JobId, key: DaemonKey) -> io::Result
     let entry = Entry::here(job, key)?;
     roll::sign(directory, job);
     let mut ranks = Ranks::new(job, entry.place.host.clone());
-    if !directory.announce(&entry)? {
+    if directory.is_listed(&entry) || std::env::var_os(environment::SUCCESSOR).is_some() {
         // A predecessor was lost, and the ranks that registered with it will not do so again.
         for (_, pid, region) in procfs::regions(&[key]) {
             ranks.add(pid, &region, None);
         }
     }
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let served = tokio::task::LocalSet::new()
-        .block_on(&runtime, server::serve(listener, ranks, Coroner::new(directory, &entry)));
-    // Withdrawn while the socket is still ours, so that a successor's entry is not. If ranks are left, the
-    // entry makes the next client start a successor.
-    served.map(|socket| socket.into_iter().for_each(|_socket| directory.withdraw(&entry)))
+    tokio::task::LocalSet::new().block_on(&runtime, server::serve(listener, ranks, directory, &entry))
 }

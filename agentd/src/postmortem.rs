@@ -72,6 +72,10 @@ pub fn jobs(directory: &StateDirectory) -> io::Result<Vec<(JobId, PathBuf)>> {
     Ok(jobs)
 }
 
+pub fn folder(directory: &StateDirectory, job: JobId) -> PathBuf {
+    directory.path().join(format!("{FOLDER}/{job}"))
+}
+
 /// The snapshots in one job's folder.
 pub fn read(folder: &std::path::Path) -> io::Result<Vec<NodeSnapshot>> {
     let read = |name: &String| {

@@ -1,12 +1,19 @@
 //! What `/proc` says about ranks.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::Read;
+use std::ops::RangeInclusive;
 use std::os::unix::fs::MetadataExt;
 
 use mpitask_protocol::snapshot::Liveness;
 use mpitask_protocol::vitals::{ExitStatus, OsThread, ThreadState};
 use mpitask_protocol::wire::DaemonKey;
+use mpitask_shm::Mapping;
+use nix::sched::{CpuSet, sched_getaffinity};
+use nix::unistd::Pid;
+
+use crate::directory::{Entry, StateDirectory};
 
 /// `USER_HZ`, on every architecture that mpitask runs on.
 const TICKS_PER_SECOND: f64 = 100.0;
@@ -82,8 +89,19 @@ pub fn descendants(ancestor: u32) -> Vec<u32> {
     found.split_off(1)
 }
 
+/// The CPUs that `pid` may run on.
+pub fn cpus(pid: u32) -> Vec<RangeInclusive<u32>> {
+    let Ok(allowed) = sched_getaffinity(Pid::from_raw(pid as i32)) else { return Vec::new() };
+    let cpus: Vec<u32> = (0..CpuSet::count() as u32).filter(|cpu| allowed.is_set(*cpu as usize) == Ok(true)).collect();
+    cpus.chunk_by(|a, b| a + 1 == *b).map(|run| run[0]..=run[run.len() - 1]).collect()
+}
+
 /// The regions of this user's live ranks that belong to one of the daemons `keys`, with their pids.
 pub fn regions(keys: &[DaemonKey]) -> impl Iterator<Item = (DaemonKey, u32, File)> {
+    all_regions().filter(|(key, ..)| keys.contains(key))
+}
+
+fn all_regions() -> impl Iterator<Item = (DaemonKey, u32, File)> {
     let user = nix::unistd::geteuid().as_raw();
     fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(move |process| {
         let pid: u32 = process.file_name().to_str()?.parse().ok()?;
@@ -91,10 +109,21 @@ pub fn regions(keys: &[DaemonKey]) -> impl Iterator<Item = (DaemonKey, u32, File
         fs::read_dir(process.path().join("fd")).ok()?.flatten().find_map(|descriptor| {
             let target = fs::read_link(descriptor.path()).ok()?;
             let name = target.to_str()?.strip_prefix("/memfd:")?.trim_end_matches(" (deleted)");
-            let key = keys.iter().find(|key| key.region_name(pid) == name)?;
-            Some((*key, pid, File::open(descriptor.path()).ok()?))
+            let key = DaemonKey::from_name(name.split_once('.')?.0).filter(|key| key.region_name(pid) == name)?;
+            Some((key, pid, File::open(descriptor.path()).ok()?))
         })
     })
+}
+
+/// The entries that this host's ranks under `directory` should have, whether or not they are there.
+pub fn entries(directory: &StateDirectory) -> HashSet<Entry> {
+    let (user, path) = (nix::unistd::geteuid().as_raw(), directory.path().as_os_str().as_encoded_bytes());
+    let entry = |(key, _, file): (DaemonKey, u32, File)| {
+        let mapping = Mapping::open(&file).ok().filter(|mapping| mapping.region().is_readable())?;
+        let job = mapping.region().identity()?.job.filter(|job| DaemonKey::new(user, path, *job) == key)?;
+        Entry::here(job, key).ok()
+    };
+    all_regions().filter_map(entry).collect()
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::os::fd::OwnedFd;
-use std::time::{Instant, UNIX_EPOCH};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use mpitask_protocol::ids::JobId;
 use mpitask_protocol::snapshot::{Books, Identity, Liveness, Loss, NodeSnapshot, Process};
@@ -17,6 +17,12 @@ use crate::{procfs, system};
 
 /// How many ranks each sample asks `/proc` about, in turn. Asking about all would cost too much.
 const STATES_PER_SAMPLE: usize = 4;
+/// The period of the samples is the resolution of every duration that mpitask shows. It grows with the number of
+/// ranks, so that their cost does not.
+const PERIOD_PER_RANK: Duration = Duration::from_millis(2);
+const PERIODS: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(500)];
+/// So long after a query, the pages that it read are released.
+const REST: Duration = Duration::from_secs(3);
 
 pub struct Ranks {
     job: JobId,
@@ -27,6 +33,8 @@ pub struct Ranks {
     is_suspended: bool,
     /// The position of the next rank whose state is looked at.
     turn: usize,
+    /// `None` once it has rested since.
+    asked: Option<Instant>,
 }
 
 struct Rank {
@@ -62,37 +70,46 @@ fn seconds_since_1970() -> f64 {
 
 impl Ranks {
     pub fn new(job: JobId, host: String) -> Self {
-        Self { job, host, by_index: BTreeMap::new(), time: JobTime::new(Instant::now()), is_suspended: false, turn: 0 }
+        Self {
+            job,
+            host,
+            by_index: BTreeMap::new(),
+            time: JobTime::new(Instant::now()),
+            is_suspended: false,
+            turn: 0,
+            asked: None,
+        }
     }
 
-    pub fn add(&mut self, pid: u32, region: &File, pidfd: Option<OwnedFd>) {
+    /// Says who the rank is, if it is new.
+    pub fn add(&mut self, pid: u32, region: &File, pidfd: Option<OwnedFd>) -> Option<&Identity> {
         // The kernel gives 0 for a process in another pid namespace.
         if pid == 0 || self.live(pid).is_some() {
-            return;
+            return None;
         }
         let mapping = Mapping::open(region).ok();
         let identity = readable(&mapping).and_then(Region::identity).unwrap_or_default();
         let wanted = identity.local_rank.or(identity.rank.map(|rank| rank.0)).unwrap_or(0);
-        let is_free = |index: &u32| self.by_index.get(index).is_none_or(|holder| holder.exited);
-        if let Some(index) = (wanted..=u32::MAX).find(is_free) {
-            // A rank may crash before the daemon has started. Its region still tells where.
-            let (start_time, clocks) = (procfs::status(pid).map(|status| status.start_time), Vec::new());
-            self.by_index.insert(
-                index,
-                Rank {
-                    pid,
-                    start_time,
-                    pidfd,
-                    exited: false,
-                    ending: None,
-                    stopped_since: None,
-                    connected: false,
-                    mapping,
-                    identity,
-                    clocks,
-                },
-            );
-        }
+        let index = (wanted..=u32::MAX).find(|index| self.by_index.get(index).is_none_or(|holder| holder.exited))?;
+        // A rank may crash before the daemon has started. Its region still tells where.
+        let (start_time, clocks) = (procfs::status(pid).map(|status| status.start_time), Vec::new());
+        let rank = Rank {
+            pid,
+            start_time,
+            pidfd,
+            exited: false,
+            ending: None,
+            stopped_since: None,
+            connected: false,
+            mapping,
+            identity,
+            clocks,
+        };
+        Some(&self.by_index.entry(index).insert_entry(rank).into_mut().identity)
+    }
+
+    pub fn identities(&self) -> impl Iterator<Item = &Identity> {
+        self.by_index.values().map(|rank| &rank.identity)
     }
 
     fn live(&mut self, pid: u32) -> Option<&mut Rank> {
@@ -133,7 +150,14 @@ impl Ranks {
         ended.any(|identity| identity.abi.is_some() && !identity.finalized)
     }
 
+    pub fn sample_period(&self) -> Duration {
+        (PERIOD_PER_RANK * self.by_index.len() as u32).clamp(PERIODS[0], PERIODS[1])
+    }
+
     pub fn sample(&mut self) {
+        if self.asked.take_if(|asked| asked.elapsed() > REST).is_some() {
+            self.by_index.values().flat_map(|rank| &rank.mapping).for_each(Mapping::release_pages);
+        }
         self.look_for_stops();
         let now = self.time.advance(Instant::now(), self.is_suspended);
         for rank in self.by_index.values_mut().filter(|rank| !rank.exited) {
@@ -168,6 +192,7 @@ impl Ranks {
     }
 
     pub fn snapshot(&mut self, query: &Query) -> NodeSnapshot {
+        self.asked = Some(Instant::now());
         let (now, taken) = (self.time.advance(Instant::now(), self.is_suspended), seconds_since_1970());
         let processes = self.by_index.iter_mut().map(|(index, rank)| {
             // A rank that is found to have ended has made its last entry in its books.
@@ -205,6 +230,7 @@ impl Rank {
             } else {
                 Vec::new()
             },
+            cpus: if query.placement && !self.exited { procfs::cpus(self.pid) } else { Vec::new() },
             motion: None,
         }
     }

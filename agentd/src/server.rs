@@ -7,46 +7,60 @@ use std::pin::pin;
 use std::rc::Rc;
 use std::time::Duration;
 
-use mpitask_protocol::wire::{ASK, Header, QUERY_LIMIT, Query, REGISTER};
+use mpitask_protocol::wire::{ASK, REGISTER};
 use nix::sys::socket::{getsockopt, sockopt};
-use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
+use tokio::io::Interest;
 use tokio::net::{UnixListener, UnixStream};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::Notify;
-use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
+use crate::answer::{Snapshots, answer};
+use crate::clerk::Clerk;
+use crate::directory::{Entry, StateDirectory};
+use crate::listen::{Listen, own_addresses};
 use crate::postmortem::Coroner;
 use crate::ranks::Ranks;
-use crate::system;
+use crate::{network, system};
 
-/// The resolution of every duration that mpitask shows.
-const SAMPLE_PERIOD: Duration = Duration::from_millis(100);
-const EXIT_CHECK_PERIOD: Duration = Duration::from_secs(1);
+const SAMPLES_PER_EXIT_CHECK: u32 = 10;
 const OPENING_TIME: Duration = Duration::from_secs(5);
 /// A scheduler signals the daemon along with the ranks, whose end it should still see and save.
 const NOTICE: Duration = Duration::from_secs(3);
 
 struct Daemon {
-    ranks: RefCell<Ranks>,
+    ranks: Rc<RefCell<Ranks>>,
+    snapshots: Snapshots,
+    /// `None` once the daemon is withdrawn.
+    clerk: RefCell<Option<Clerk>>,
     /// Connections that have not said yet whether they are a rank's.
     opening: Cell<usize>,
     changed: Notify,
 }
 
-/// Gives the socket back, still open, unless it was told to leave before the ranks have.
+/// If it is told to leave before the ranks have, it stays listed, and the next client starts a successor.
 pub async fn serve(
     listener: std::os::unix::net::UnixListener,
     ranks: Ranks,
-    mut coroner: Coroner<'_>,
-) -> io::Result<Option<std::os::unix::net::UnixListener>> {
+    directory: &StateDirectory,
+    entry: &Entry,
+) -> io::Result<()> {
     listener.set_nonblocking(true)?;
-    let listener = UnixListener::from_std(listener)?;
-    let daemon = Rc::new(Daemon { ranks: RefCell::new(ranks), opening: Cell::new(0), changed: Notify::new() });
-    let [mut samples, mut exit_checks] = [SAMPLE_PERIOD, EXIT_CHECK_PERIOD].map(|period| {
-        let mut ticks = interval(period);
-        ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
-        ticks
+    let (listener, ranks) = (UnixListener::from_std(listener)?, Rc::new(RefCell::new(ranks)));
+    let served = Rc::clone(&ranks);
+    let snapshots: Snapshots = Rc::new(move |query| served.borrow_mut().snapshot(query));
+    let addresses = Listen::from_environment().unwrap_or(Listen::Off).among(own_addresses());
+    let clerk = network::open(directory, entry, &addresses, Rc::clone(&snapshots))?;
+    ranks.borrow().identities().for_each(|identity| clerk.add(identity.rank, identity.slurm));
+    let daemon = Rc::new(Daemon {
+        ranks,
+        snapshots,
+        clerk: RefCell::new(Some(clerk)),
+        opening: Cell::new(0),
+        changed: Notify::new(),
     });
+    let mut coroner = Coroner::new(directory, entry);
+    let (mut next_sample, mut samples) = (pin!(sleep(Duration::ZERO)), 0u32);
     let mut terminations = signal(SignalKind::terminate())?;
     let mut dismissal = pin!(async {
         terminations.recv().await;
@@ -57,20 +71,29 @@ pub async fn serve(
     while daemon.opening.get() > 0 || !daemon.ranks.borrow().all_exited() {
         tokio::select! {
             () = accept(&listener, &daemon) => {}
-            _ = samples.tick() => daemon.ranks.borrow_mut().sample(),
-            _ = exit_checks.tick() => daemon.ranks.borrow_mut().look_for_exits(),
+            () = &mut next_sample => {
+                let mut ranks = daemon.ranks.borrow_mut();
+                ranks.sample();
+                if samples.is_multiple_of(SAMPLES_PER_EXIT_CHECK) {
+                    ranks.look_for_exits();
+                }
+                samples = samples.wrapping_add(1);
+                next_sample.as_mut().reset(Instant::now() + ranks.sample_period());
+            }
             () = daemon.changed.notified() => {}
-            () = &mut dismissal => return Ok(None),
+            () = &mut dismissal => return Ok(()),
         }
         coroner.attend(&mut daemon.ranks.borrow_mut());
     }
-    listener.into_std().map(Some)
+    // Withdrawn while the socket is still ours, so that a successor's entry is not.
+    daemon.clerk.take().into_iter().for_each(Clerk::withdraw);
+    Ok(())
 }
 
 async fn accept(listener: &UnixListener, daemon: &Rc<Daemon>) {
     let Ok((stream, _)) = listener.accept().await else {
         // Out of descriptors, most likely; trying again at once would spin.
-        return sleep(SAMPLE_PERIOD).await;
+        return sleep(Duration::from_millis(100)).await;
     };
     // Anyone can connect to an abstract socket.
     if let Some(peer) = stream.peer_cred().ok().filter(|peer| peer.uid() == nix::unistd::geteuid().as_raw()) {
@@ -86,11 +109,15 @@ async fn converse(mut stream: UnixStream, pid: u32, daemon: Rc<Daemon>) {
     daemon.changed.notify_one();
     match opening {
         Ok(Ok((REGISTER, Some(region)))) => {
-            daemon.ranks.borrow_mut().add(pid, &region, getsockopt(&stream, sockopt::PeerPidfd).ok());
+            if let Some(identity) =
+                daemon.ranks.borrow_mut().add(pid, &region, getsockopt(&stream, sockopt::PeerPidfd).ok())
+            {
+                daemon.clerk.borrow().iter().for_each(|clerk| clerk.add(identity.rank, identity.slurm));
+            }
             drop(region);
             follow_rank(stream, pid, &daemon).await;
         }
-        Ok(Ok((ASK, _))) => while answer(&mut stream, &daemon).await.is_ok() {},
+        Ok(Ok((ASK, _))) => while answer(&mut stream, &daemon.snapshots).await.is_ok() {},
         _ => {}
     }
 }
@@ -108,18 +135,4 @@ async fn follow_rank(mut stream: UnixStream, pid: u32, daemon: &Daemon) {
     }
     daemon.ranks.borrow_mut().note_survival(pid);
     daemon.changed.notify_one();
-}
-
-async fn answer(stream: &mut UnixStream, daemon: &Daemon) -> io::Result<()> {
-    let mut header = [0; Header::SIZE];
-    stream.read_exact(&mut header).await?;
-    let Header { encoding, length } = Header::parse(header, QUERY_LIMIT).map_err(io::Error::other)?;
-    let mut body = vec![0; length];
-    stream.read_exact(&mut body).await?;
-    let Some(encoding) = encoding else {
-        return stream.write_all(&[0; Header::SIZE]).await;
-    };
-    let query: Query = encoding.decode(&body).map_err(io::Error::other)?;
-    let snapshot = daemon.ranks.borrow_mut().snapshot(&query);
-    stream.write_all(&encoding.frame(&snapshot).map_err(io::Error::other)?).await
 }

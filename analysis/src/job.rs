@@ -89,6 +89,11 @@ impl<'a> Job<'a> {
         jobs
     }
 
+    /// A job that no node of has answered.
+    pub fn unheard(id: JobId) -> Self {
+        Self::new(id, Vec::new())
+    }
+
     fn new(id: JobId, mut processes: Vec<Located<'a>>) -> Self {
         processes.sort_by_key(|located| located.gps);
         processes.iter_mut().enumerate().for_each(|(position, located)| located.position = position);

@@ -1,8 +1,10 @@
 //! Ranks, folded into ranges.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
 use mpitask_protocol::group::Group;
+use mpitask_protocol::ids::WorldRank;
 
 use crate::text::join;
 
@@ -46,6 +48,36 @@ pub fn briefly(numbers: impl IntoIterator<Item = u32>) -> String {
     }
 }
 
+/// Ascending ranks, such as `0-3,8` or, for every fourth, `1-61:4`.
+pub fn strided(ranks: impl IntoIterator<Item = u32>) -> String {
+    of_group(&ranks.into_iter().map(|rank| Some(WorldRank(rank))).collect()).join(",")
+}
+
+/// Host names as Slurm folds them: `login,node[01-04,09]`.
+pub fn hosts<'h>(names: impl IntoIterator<Item = &'h str>) -> String {
+    // By prefix, and the number of digits.
+    let mut series: BTreeMap<(&str, usize), BTreeSet<u32>> = BTreeMap::new();
+    for name in names {
+        let prefix = name.trim_end_matches(|last: char| last.is_ascii_digit());
+        match name[prefix.len()..].parse() {
+            Ok(number) => _ = series.entry((prefix, name.len() - prefix.len())).or_default().insert(number),
+            Err(_) => _ = series.entry((name, 0)).or_default(),
+        }
+    }
+    let text = |((prefix, digits), numbers): ((&str, usize), BTreeSet<u32>)| {
+        let range = |range: RangeInclusive<u32>| match range.into_inner() {
+            (start, end) if start == end => format!("{start:0digits$}"),
+            (start, end) => format!("{start:0digits$}-{end:0digits$}"),
+        };
+        match numbers.len() {
+            0 => prefix.to_owned(),
+            1 | 2 => join(numbers.iter().map(|number| format!("{prefix}{number:0digits$}")), ","),
+            _ => format!("{prefix}[{}]", join(fold(numbers).into_iter().map(range), ",")),
+        }
+    };
+    join(series.into_iter().map(text), ",")
+}
+
 /// A group's members in its order: `0-63`, `126-0:2` for every second rank downwards, `?x8` for eight
 /// whose world ranks are unknown.
 pub fn of_group(group: &Group) -> Vec<String> {
@@ -65,8 +97,6 @@ pub fn of_group(group: &Group) -> Vec<String> {
 
 #[cfg(test)]
 mod tests {
-    use mpitask_protocol::ids::WorldRank;
-
     use super::*;
 
     #[test]
@@ -74,6 +104,14 @@ mod tests {
         assert_eq!(ranks(&fold((0..64).filter(|rank| *rank != 17))), "ranks 0-16,18-63");
         assert_eq!(briefly((0..10_000).step_by(2)), "ranks 0,2,4,6,8,10 and 4994 more");
         assert_eq!(ranks(&fold([3])), "rank 3");
+    }
+
+    #[test]
+    fn hosts_fold() {
+        assert_eq!(
+            hosts(["c09", "login", "c10", "c07", "gpu1", "c08", "c12", "gpu2", "c09"]),
+            "c[07-10,12],gpu1,gpu2,login"
+        );
     }
 
     #[test]

@@ -10,12 +10,16 @@ use mpitask_protocol::environment::AGENT_SUBCOMMAND;
 use mpitask_protocol::ids::JobId;
 use mpitask_protocol::wire::DaemonKey;
 
+use crate::gather::via;
+pub use crate::gather::via::Via;
+
 /// In seconds.
 pub const WHY_STALL: f64 = 10.0;
 
 const SELECTORS: &str = "\
 Selectors (a LIST is like 0-3,5):
   nLIST       nodes; N or C is all, h this host, o the node of rank 0
+  @HOSTS      the nodes on these hosts, like @node7 or @node[01-04],gpu1
   cLIST       the nodes of these CPUs, counting one CPU per process
   iLIST       processes by their index on each selected node; also %LIST
   rLIST       processes by their rank in MPI_COMM_WORLD
@@ -68,7 +72,7 @@ pub struct Layout {
 /// Which jobs to look at.
 #[derive(Args, Default)]
 pub struct Origin {
-    /// Only this job, as `mpitask jobs` lists it
+    /// Only this job, by the id that `mpitask jobs` lists, or by Slurm's
     #[arg(long, value_name = "ID")]
     pub job: Option<String>,
     /// Read a file that `mpitask save` wrote, instead of the live jobs
@@ -77,9 +81,13 @@ pub struct Origin {
     /// Read what was kept of the last job that crashed or was killed
     #[arg(long, conflicts_with = "from")]
     pub last: bool,
+    /// Reach the nodes through one of them, if a firewall is in the way: ssh:HOST or slurm:JOB
+    #[arg(long, value_name = "GATEWAY", conflicts_with_all = ["from", "last"])]
+    pub via: Option<Via>,
 }
 
 impl Origin {
+    /// Whether `--job`, if given, is this id.
     pub fn takes(&self, job: JobId) -> bool {
         self.job.as_ref().is_none_or(|wanted| *wanted == job.to_string())
     }
@@ -145,9 +153,12 @@ pub struct Watch {
     /// With each report, run this shell command, with the facts in MPITASK_* variables
     #[arg(long, value_name = "CMD", value_hint = ValueHint::CommandString)]
     pub exec: Option<OsString>,
-    /// Watch only this running job, as `mpitask jobs` lists it
+    /// Watch only this running job, by the id that `mpitask jobs` lists, or by Slurm's
     #[arg(long, value_name = "ID", conflicts_with = "command")]
     pub job: Option<String>,
+    /// Reach the nodes through one of them, if a firewall is in the way: ssh:HOST or slurm:JOB
+    #[arg(long, value_name = "GATEWAY")]
+    pub via: Option<Via>,
     /// The command to run, monitored
     #[arg(trailing_var_arg = true, value_name = "CMD", value_hint = ValueHint::CommandWithArguments)]
     pub command: Vec<OsString>,
@@ -218,6 +229,11 @@ pub enum Command {
         #[command(flatten)]
         scope: Scope,
     },
+    /// List the nodes of the running jobs: their ids, hosts, ranks and CPUs, and whether they answer
+    Nodes {
+        #[command(flatten)]
+        scope: Scope,
+    },
     /// Start a small job that hangs, show it, and end it
     ///
     /// It needs an MPI's mpicc and mpiexec on the PATH.
@@ -229,6 +245,9 @@ pub enum Command {
         /// The shell that will read it
         shell: clap_complete::Shell,
     },
+    /// The other end of --via
+    #[command(hide = true, name = via::SUBCOMMAND)]
+    Gateway,
     /// The node daemon, which ranks start by themselves
     #[command(hide = true, name = AGENT_SUBCOMMAND)]
     Agentd {

@@ -20,7 +20,9 @@ use clap::CommandFactory;
 use mpitask_agentd::directory::StateDirectory;
 use nix::sys::signal::{SigSet, Signal};
 
-use crate::cli::{Cli, Command};
+use crate::cli::{Cli, Command, Origin};
+use crate::gather::Cluster;
+use crate::views::View;
 
 const DONE: u8 = 0;
 const FAILED: u8 = 1;
@@ -48,18 +50,21 @@ fn dispatch(cli: Cli) -> Result<u8> {
     // A closed pipe or socket is then an error that can be handled.
     SigSet::from(Signal::SIGPIPE).thread_block()?;
     let directory = || StateDirectory::from_environment().context("cannot find the state directory");
+    let cluster = |origin: &Origin| Cluster::new(directory()?, origin.job.clone(), origin.via.clone());
     let mut out = BufWriter::new(io::stdout());
     let status = match cli.command {
-        None => views::show(&directory()?, &cli.scope, views::View::Tasks(cli.layout), &mut out)?,
-        Some(Command::Jobs { scope }) => views::show(&directory()?, &scope, views::View::Jobs, &mut out)?,
+        None => views::show(&mut cluster(&cli.scope.origin)?, &cli.scope, View::Tasks(cli.layout), &mut out)?,
+        Some(Command::Jobs { scope }) => views::show(&mut cluster(&scope.origin)?, &scope, View::Jobs, &mut out)?,
+        Some(Command::Nodes { scope }) => views::show(&mut cluster(&scope.origin)?, &scope, View::Nodes, &mut out)?,
         Some(Command::Msg { gps, long, scope }) => {
             let layout = cli::Layout { gps, long, ..cli::Layout::default() };
-            views::show(&directory()?, &scope, views::View::Messages(layout), &mut out)?
+            views::show(&mut cluster(&scope.origin)?, &scope, View::Messages(layout), &mut out)?
         }
-        Some(Command::Why(options)) => views::why::show(&directory()?, &options, &mut out)?,
+        Some(Command::Why(options)) => views::why::show(&mut cluster(&options.scope.origin)?, &options, &mut out)?,
         Some(Command::Top(options)) => top::run(directory()?, options)?,
         Some(Command::Watch(options)) => watch::run(&directory()?, &options)?,
-        Some(Command::Save { file, origin }) => saved::save(&directory()?, &origin, &file)?,
+        Some(Command::Save { file, origin }) => saved::save(&mut cluster(&origin)?, &origin, &file)?,
+        Some(Command::Gateway) => gather::gateway::serve(io::stdin().lock(), &mut out).map(|()| DONE)?,
         Some(Command::Demo) => demo::show(&mut out)?,
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();

@@ -1,44 +1,63 @@
 //! What a view is made from: the live jobs, a saved file, or what was kept of a crash.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::SocketAddr;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use mpitask_agentd::directory::{Entry, Place, StateDirectory};
+use mpitask_agentd::directory::{Entry, Place};
 use mpitask_agentd::postmortem;
 use mpitask_analysis::text::printable;
-use mpitask_analysis::why::{Circumstances, Diagnosis, diagnose};
+use mpitask_analysis::why::{Diagnosis, inquire_despite};
 use mpitask_analysis::{Job, Node};
 use mpitask_protocol::ids::{JobId, NodeId};
 use mpitask_protocol::saved::Silent;
+use mpitask_protocol::slurm::SlurmId;
 use mpitask_protocol::snapshot::{Liveness, NodeSnapshot, Process, Thread};
 use mpitask_protocol::wire::Query;
 
 use crate::cli::Origin;
-use crate::gather::gather;
+use crate::gather::Cluster;
 use crate::symbols::Symbols;
 
+#[derive(Default)]
 pub struct Picture {
     pub this_host: String,
     pub nodes: Vec<Node>,
     pub silent: Vec<Silent>,
-    /// Jobs with no daemon on this host.
+    /// Jobs on other hosts that do not listen for this one.
     pub elsewhere: Vec<Entry>,
     pub is_live: bool,
+    /// Only of live nodes.
+    pub reach: BTreeMap<NodeId, Reach>,
+    /// What to do about the nodes that did not answer.
+    pub advice: Vec<String>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Reach {
+    /// Where it answered, or was to. `None` for a node that was asked on its own host.
+    pub address: Option<SocketAddr>,
+    pub slurm: Option<SlurmId>,
+}
+
+/// Whether `wanted`, the value of `--job`, means this job.
+pub fn is_named(job: JobId, slurm: Option<SlurmId>, wanted: &str) -> bool {
+    job.to_string() == wanted || slurm.is_some_and(|slurm| slurm.is_named(wanted))
 }
 
 impl Picture {
     /// The one that the user asked for. `look` gives that of the live jobs.
     pub fn obtain(
-        directory: &StateDirectory,
         origin: &Origin,
-        look: impl FnOnce() -> Result<Self>,
+        cluster: &mut Cluster,
+        look: impl FnOnce(&mut Cluster) -> Result<Self>,
     ) -> Result<(Self, Symbols)> {
         let (mut picture, symbols) = match &origin.from {
             Some(path) => crate::saved::read(path)?,
-            None if origin.last => (Self::of_last_crash(directory, origin.job.as_deref())?, Symbols::of_this_machine()),
-            None => (look()?, Symbols::of_this_machine()),
+            None if origin.last => (Self::of_last_crash(cluster, origin.job.as_deref())?, Symbols::of_this_machine()),
+            None => (cluster.connect().and_then(|()| look(cluster))?, Symbols::of_this_machine()),
         };
         if let Some(wanted) = &origin.job {
             picture.insist_on(wanted)?;
@@ -46,18 +65,24 @@ impl Picture {
         Ok((picture, symbols))
     }
 
-    fn of_last_crash(directory: &StateDirectory, wanted: Option<&str>) -> Result<Self> {
-        await_daemons_of_ended_jobs(directory)?;
-        let mut kept = postmortem::jobs(directory)?.into_iter();
-        match (kept.find(|(job, _)| wanted.is_none_or(|wanted| job.to_string() == wanted)), wanted) {
-            (Some((_, folder)), _) => Self::of_crash(&folder),
-            (None, Some(wanted)) => {
-                bail!("no crash of job '{}' is kept; leave out --job for the last", printable(wanted))
-            }
-            (None, None) => {
-                bail!("no job under {} has crashed; leave out --last for live jobs", directory.path().display())
-            }
-        }
+    fn of_last_crash(cluster: &mut Cluster, wanted: Option<&str>) -> Result<Self> {
+        await_daemons_of_ended_jobs(cluster)?;
+        let mut kept = postmortem::jobs(&cluster.directory)?.into_iter();
+        let Some(wanted) = wanted else {
+            let none = || {
+                format!(
+                    "no job under {} has crashed; leave out --last for live jobs",
+                    cluster.directory.path().display()
+                )
+            };
+            return Self::of_crash(&kept.next().with_context(none)?.1);
+        };
+        let named = kept.find_map(|(job, folder)| match Self::of_crash(&folder) {
+            crash if job.to_string() == wanted => Some(crash),
+            crash => crash.ok().filter(|crash| is_named(job, crash.slurm_id(job), wanted)).map(Ok),
+        });
+        named
+            .with_context(|| format!("no crash of job '{}' is kept; leave out --job for the last", printable(wanted)))?
     }
 
     pub fn of_crash(folder: &Path) -> Result<Self> {
@@ -66,7 +91,7 @@ impl Picture {
         snapshots.sort_by_key(|snapshot| snapshot.processes.iter().map(|process| process.identity.rank).min());
         let node = |(id, snapshot): (u32, NodeSnapshot)| Node { id: NodeId(id), snapshot };
         let nodes = (0..).zip(snapshots).map(node).collect();
-        Ok(Self { this_host: Place::here()?.host, nodes, silent: Vec::new(), elsewhere: Vec::new(), is_live: false })
+        Ok(Self { this_host: Place::here()?.host, nodes, ..Self::default() })
     }
 
     pub fn retain(&mut self, is_wanted: impl Fn(JobId) -> bool) {
@@ -77,12 +102,21 @@ impl Picture {
 
     /// Keeps only the job that `--job` names, which must be there.
     pub fn insist_on(&mut self, wanted: &str) -> Result<()> {
-        self.retain(|job| job.to_string() == wanted);
+        if !self.is_live {
+            let named: BTreeSet<JobId> =
+                self.job_ids().into_iter().filter(|job| is_named(*job, self.slurm_id(*job), wanted)).collect();
+            self.retain(|job| named.contains(&job));
+        }
         match self.elsewhere.first() {
             _ if !self.job_ids().is_empty() => Ok(()),
             Some(entry) => {
-                bail!("job {} is not on this host; run mpitask on {}", entry.job, printable(&entry.place.host))
+                let host = printable(&entry.place.host);
+                bail!(
+                    "job {} does not listen for other hosts; run mpitask on {host}, or add --via ssh:{host}",
+                    entry.job
+                )
             }
+            None if !self.advice.is_empty() => bail!("{}", self.advice.join("; ")),
             None => bail!("there is no job '{}'; `mpitask jobs` lists them", printable(wanted)),
         }
     }
@@ -91,18 +125,31 @@ impl Picture {
         self.nodes.iter().map(|node| node.snapshot.job).chain(self.silent.iter().map(|silent| silent.job)).collect()
     }
 
+    pub fn slurm_id(&self, job: JobId) -> Option<SlurmId> {
+        let heard = self.nodes.iter().filter(|node| node.snapshot.job == job).flat_map(|node| &node.snapshot.processes);
+        let silent =
+            self.silent.iter().filter(|silent| silent.job == job).filter_map(|it| self.reach.get(&it.node)?.slurm);
+        heard.take(1).filter_map(|process| process.identity.slurm).chain(silent).next()
+    }
+
+    /// The jobs that no node of has answered.
+    pub fn unheard(&self) -> Vec<Job<'_>> {
+        let heard: BTreeSet<JobId> = self.nodes.iter().map(|node| node.snapshot.job).collect();
+        self.job_ids().difference(&heard).copied().map(Job::unheard).collect()
+    }
+
     /// Seconds since 1970.
     pub fn taken(&self) -> f64 {
         self.nodes.iter().map(|node| node.snapshot.taken).fold(0.0, f64::max)
     }
 
     pub fn diagnose<'a>(&self, job: &'a Job<'a>, stall: f64) -> Diagnosis<'a> {
-        diagnose(job, Circumstances { stall, is_partial: self.silent.iter().any(|silent| silent.job == job.id) })
+        inquire_despite(job, stall, &self.silent).diagnosis
     }
 }
 
 /// A launcher may return a moment before the daemon has saved the crash.
-fn await_daemons_of_ended_jobs(directory: &StateDirectory) -> Result<()> {
+fn await_daemons_of_ended_jobs(cluster: &mut Cluster) -> Result<()> {
     let deadline = Instant::now() + Duration::from_secs(1);
     let is_ending = |process: &Process| {
         let is_giving_up = |thread: &Thread| thread.raising || thread.abort().is_some();
@@ -110,7 +157,7 @@ fn await_daemons_of_ended_jobs(directory: &StateDirectory) -> Result<()> {
             || process.books.threads.iter().any(is_giving_up)
     };
     let has_ended = |node: &Node| node.snapshot.processes.iter().any(is_ending);
-    while gather(directory, Query { history: true, ..Query::default() })?.nodes.iter().any(has_ended)
+    while cluster.gather(Query { history: true, ..Query::default() }, &|_| true)?.nodes.iter().any(has_ended)
         && Instant::now() < deadline
     {
         std::thread::sleep(Duration::from_millis(5));

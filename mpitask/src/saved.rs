@@ -6,14 +6,13 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use mpitask_agentd::directory::StateDirectory;
 use mpitask_analysis::text::printable;
 use mpitask_protocol::saved::{FORMAT, KIND, LIMIT, Saved};
 use serde::Deserialize;
 use tempfile::NamedTempFile;
 
 use crate::cli::Origin;
-use crate::gather::examine_until_settled;
+use crate::gather::Cluster;
 use crate::picture::Picture;
 use crate::symbols::Symbols;
 use crate::views::notes;
@@ -21,16 +20,15 @@ use crate::{DONE, FAILED, note};
 
 const FOREIGN: &str = "`mpitask save` did not write it; give a file that it wrote";
 
-pub fn save(directory: &StateDirectory, origin: &Origin, path: &Path) -> Result<u8> {
+pub fn save(cluster: &mut Cluster, origin: &Origin, path: &Path) -> Result<u8> {
     check(path)?;
-    let look = || examine_until_settled(directory, &|job| origin.takes(job));
-    let (picture, symbols) = Picture::obtain(directory, origin, look)?;
+    let (picture, symbols) = Picture::obtain(origin, cluster, Cluster::examine_until_settled)?;
     if picture.nodes.is_empty() {
         ensure!(!path.exists(), "there is no job to save, so {} is left as it is", path.display());
         note("there is no job to save");
     }
     write(&picture, &symbols, path)?;
-    notes::about(directory, &picture, &[]).iter().for_each(note);
+    notes::about(&cluster.directory, &picture, &[]).iter().for_each(note);
     Ok(if picture.silent.is_empty() { DONE } else { FAILED })
 }
 
@@ -77,13 +75,7 @@ pub fn store(saved: &Saved, path: &Path) -> Result<()> {
 pub fn read(path: &Path) -> Result<(Picture, Symbols)> {
     let Saved { host, nodes, unreachable, sources, .. } =
         parse(path).with_context(|| format!("cannot read {}", path.display()))?;
-    let picture = Picture {
-        this_host: host,
-        nodes: nodes.into_owned(),
-        silent: unreachable,
-        elsewhere: Vec::new(),
-        is_live: false,
-    };
+    let picture = Picture { this_host: host, nodes: nodes.into_owned(), silent: unreachable, ..Picture::default() };
     Ok((picture, Symbols::saved(sources)))
 }
 

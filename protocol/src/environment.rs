@@ -2,10 +2,14 @@
 
 /// Where state lives.
 pub const DIR: &str = "MPITASK_DIR";
+/// Where daemons listen for other hosts.
+pub const LISTEN: &str = "MPITASK_LISTEN";
 /// The binary that a rank starts as its daemon. Set by `mpitask run`.
 pub const AGENT: &str = "MPITASK_AGENT";
 /// The largest group whose members a rank looks up itself.
 pub const GROUP_LIMIT: &str = "MPITASK_GROUP_LIMIT";
+/// Set for a daemon that replaces a lost one.
+pub const SUCCESSOR: &str = "MPITASK_SUCCESSOR";
 /// The hidden subcommand that runs the daemon.
 pub const AGENT_SUBCOMMAND: &str = "agentd";
 

@@ -13,6 +13,7 @@ pub mod group;
 pub mod ids;
 pub mod predefined;
 pub mod saved;
+pub mod slurm;
 pub mod snapshot;
 pub mod vitals;
 pub mod wire;

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
-use crate::ids::{JobId, NodeId};
+use crate::ids::{JobId, NodeId, WorldRank};
 use crate::snapshot::NodeSnapshot;
 
 pub const FORMAT: u32 = 1;
@@ -45,6 +45,9 @@ pub struct Silent {
     pub job: JobId,
     pub host: String,
     pub reason: String,
+    /// Empty if its daemon did not list them.
+    #[serde(default)]
+    pub ranks: Vec<WorldRank>,
 }
 
 /// The source of the sites at one offset of one module.

@@ -14,6 +14,7 @@ use crate::collective::{Collectives, Op};
 use crate::communicator::Communicator;
 use crate::datatype::{Datatype, TypeRef};
 use crate::ids::{CommRank, JobId, ObjectId, Peer, Site, Tag, WorldRank};
+use crate::slurm::SlurmId;
 use crate::vitals::Vitals;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -69,6 +70,11 @@ pub struct Identity {
     /// Equal for a world and the worlds that it spawns, if the launcher shows that.
     pub family: Option<u64>,
     pub spawned: bool,
+    /// By this, a rank whose daemon and entry are both lost is found again.
+    #[serde(default)]
+    pub job: Option<JobId>,
+    #[serde(default)]
+    pub slurm: Option<SlurmId>,
 }
 
 /// What a rank keeps, as far as the query asked for it.

@@ -1,5 +1,7 @@
 //! What the operating system knows of a process, and what two looks at it show.
 
+use std::ops::RangeInclusive;
+
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -11,6 +13,8 @@ pub struct Vitals {
     pub ending: Option<Ending>,
     /// The program's threads, without those that the library started in `MPI_Init`.
     pub threads: Vec<OsThread>,
+    /// The CPUs that its main thread may run on.
+    pub cpus: Vec<RangeInclusive<u32>>,
     /// Set by the client, from a second look.
     pub motion: Option<Motion>,
 }

@@ -3,7 +3,7 @@
 //! A connection opens with one byte, [`REGISTER`] or [`ASK`]. After [`ASK`] come frames: a
 //! [`Header`] and a body. The body is bincode if both ends were built from the same protocol
 //! sources, and JSON otherwise, because jobs outlive upgrades: a daemon answers a foreign schema
-//! with an empty frame, and the client asks again in JSON.
+//! with an empty frame, and the client asks again in JSON. Over TLS there are only the frames.
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -37,6 +37,8 @@ pub struct Query {
     pub history: bool,
     /// What each of the program's threads is doing, by `/proc`.
     pub threads: bool,
+    /// The CPUs that each process is bound to.
+    pub placement: bool,
 }
 
 impl Query {
@@ -48,6 +50,7 @@ impl Query {
         collectives: true,
         history: true,
         threads: true,
+        placement: true,
     };
 }
 
@@ -86,14 +89,19 @@ impl Header {
 impl Encoding {
     /// A header and `value`.
     pub fn frame(self, value: &impl Serialize) -> Result<Vec<u8>, Error> {
-        let (schema, body) = match self {
-            Self::Binary => (SCHEMA, codec::encode(value)?),
-            Self::Json => (0, serde_json::to_vec(value)?),
-        };
+        self.frame_of(&match self {
+            Self::Binary => codec::encode(value)?,
+            Self::Json => serde_json::to_vec(value)?,
+        })
+    }
+
+    /// A header and `body`, which is in this encoding already.
+    pub fn frame_of(self, body: &[u8]) -> Result<Vec<u8>, Error> {
         if body.len() > codec::LIMIT {
             return Err(Error::TooLarge(body.len()));
         }
-        Ok([&schema.to_le_bytes()[..], &(body.len() as u32).to_le_bytes(), &body].concat())
+        let schema = if self == Self::Binary { SCHEMA } else { 0 };
+        Ok([&schema.to_le_bytes()[..], &(body.len() as u32).to_le_bytes(), body].concat())
     }
 
     pub fn decode<T: DeserializeOwned>(self, body: &[u8]) -> Result<T, Error> {
@@ -105,7 +113,7 @@ impl Encoding {
 }
 
 /// Names one daemon on a host: one user, state directory and job.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct DaemonKey(pub u64);
 
 impl DaemonKey {

@@ -4,7 +4,7 @@
 use std::fs::File;
 use std::io;
 
-use memmap2::{Advice, MmapOptions, MmapRaw};
+use memmap2::{Advice, MmapOptions, MmapRaw, UncheckedAdvice};
 use nix::fcntl::{FcntlArg, SealFlag, fcntl};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::resource::{Resource, getrlimit};
@@ -48,6 +48,12 @@ impl Mapping {
         let _ = map.advise(Advice::DontDump);
         let _ = map.advise(Advice::NoHugePage);
         Self(map)
+    }
+
+    /// Stops counting the pages that were read as this process's, until they are read again.
+    pub fn release_pages(&self) {
+        // SAFETY: the mapping is shared, so its contents stay as they are.
+        let _ = unsafe { self.0.unchecked_advise(UncheckedAdvice::DontNeed) };
     }
 
     pub fn region(&self) -> &Region {

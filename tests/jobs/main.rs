@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod books;
+mod cluster;
 mod command_line;
 mod communicators;
 mod constants;
@@ -16,6 +17,7 @@ mod languages;
 mod limits;
 mod manual;
 mod messages;
+mod network;
 mod real_programs;
 mod reports;
 mod saved;

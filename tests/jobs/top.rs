@@ -176,3 +176,22 @@ fn what_cannot_be_shown_is_refused_before_the_screen_is_taken() {
         assert_eq!(top.finish().code(), Some(status));
     }
 }
+
+#[test]
+fn a_job_that_crashes_between_two_samples_is_noticed() {
+    let (site, mpi) = (Site::new(), Mpi::any());
+    let program = mpi.compile("programs/crashes.c");
+    let top = Terminal::top(&site, "--interval 3");
+    top.await_text("no job");
+    site.monitored(&mpi, 3, &program).arg("abort").output().unwrap();
+    top.await_text("CRASH").await_text("ENDED").await_text("MPI_Abort(");
+}
+
+#[test]
+fn members_that_differ_in_the_root_of_an_intercommunicator_get_their_own_column() {
+    let site = Site::new();
+    let _job = Case::named("coupler_root_given_as_zero.c").start(&site, &Mpi::any());
+    let top = Terminal::top(&site, "--interval 0.2");
+    let screen = top.await_text("Collective mismatch").press("6").await_text("members differ").screen().contents();
+    assert!(!screen.contains("several"), "{screen}");
+}

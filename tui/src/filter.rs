@@ -21,6 +21,8 @@ impl Filter {
             // A bare number is a rank.
             match word.parse().or_else(|_| format!("r{word}").parse()) {
                 Ok(selector) => filter.selectors.push(selector),
+                // Tag 1 is not tag 10.
+                Err(_) if word.starts_with("tag=") && word != "tag=" => filter.terms.push(word.to_lowercase() + " "),
                 Err(_) => filter.terms.push(word.to_lowercase()),
             }
         }

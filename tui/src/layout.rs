@@ -57,7 +57,7 @@ impl Areas {
         let keys = take_bottom(&mut rest, 1);
         let cause = take_top(&mut rest, if is_roomy { header::cause(model).len() as u16 } else { 0 });
         let tabs = take_top(&mut rest, is_roomy.into());
-        let warning = take_bottom(&mut rest, (is_roomy && header::warning(model).is_some()).into());
+        let warning = take_bottom(&mut rest, if is_roomy { header::warning(model).len() as u16 } else { 0 });
         let titles = match screen {
             Screen::Ranks if model.sample().is_some() => 1,
             Screen::Timeline if model.sample().is_some() => 5,

@@ -91,6 +91,8 @@ pub struct Members {
     pub entries: Vec<u32>,
     /// The first few.
     ranks: Vec<RangeInclusive<u32>>,
+    /// Some rank has several of the entries.
+    pub has_threads: bool,
     /// The least, and the mean.
     pub seconds: Option<f32>,
     pub calls_per_second: Option<f32>,
@@ -133,7 +135,9 @@ impl Listing {
             }
         }
         for position in passing(Sort::Rank).map(|position| position as usize) {
-            let (rank, listed) = (ranks[position], &mut folds[roster.entries[position].fold as usize].ranks);
+            let (rank, members) = (ranks[position], &mut folds[roster.entries[position].fold as usize]);
+            members.has_threads |= members.ranks.last().is_some_and(|last| *last.end() == rank);
+            let listed = &mut members.ranks;
             let has_room = listed.len() <= MOST_RANGES;
             match listed.last_mut() {
                 Some(last) if rank - last.end() <= 1 => *last = *last.start()..=rank,

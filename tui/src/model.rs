@@ -181,8 +181,10 @@ impl Model {
     fn chosen_link(&self, page: &Page) -> Option<(usize, usize)> {
         let (chosen, (line, link)) = (self.place.chosen?.0, self.place.cursor);
         let unlikeness = |goal: &Goal| match (goal, chosen) {
-            (Goal::Call(it), Goal::Call(chosen)) => (it.gps != chosen.gps, it.site != chosen.site),
-            _ => (*goal != chosen, true),
+            (Goal::Call(it), Goal::Call(chosen)) => {
+                (it.gps != chosen.gps, it.site != chosen.site, it.serial != chosen.serial)
+            }
+            _ => (*goal != chosen, true, true),
         };
         let distance = |at: (usize, usize)| (at.0.abs_diff(line), at.1.abs_diff(link));
         page.links().min_by_key(|(at, link)| (unlikeness(&link.goal), distance(*at))).map(|(at, _)| at)

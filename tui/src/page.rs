@@ -19,11 +19,13 @@ pub struct Target {
     pub gps: Gps,
     pub site: Option<Site>,
     pub call: Option<Call>,
+    /// Tells it from the other calls of a history that were made at its site.
+    pub serial: Option<u64>,
 }
 
 impl Target {
     pub fn new(at: Located, call: Option<&Call>) -> Self {
-        Self { gps: at.gps, site: call.map(|call| call.site), call: call.copied() }
+        Self { gps: at.gps, site: call.map(|call| call.site), call: call.copied(), serial: None }
     }
 }
 
@@ -114,7 +116,8 @@ impl Page {
                 Role::Advice => theme::GOOD,
                 Role::Plain | Role::Remark => theme::PLAIN,
             };
-            let mut target = line.site.map(|(at, site)| Target { gps: at.gps, site: Some(site), call: line.call });
+            let mut target =
+                line.site.map(|(at, site)| Target { gps: at.gps, site: Some(site), call: line.call, serial: None });
             for text in line.wrapped(width.saturating_sub(indent)) {
                 let text = " ".repeat(indent) + &without_tabs(&text);
                 match target.take() {

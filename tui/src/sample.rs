@@ -5,9 +5,7 @@ use std::sync::Arc;
 
 use mpitask_analysis::describe::{Cells, Line, Report, SourceMap, gaps};
 use mpitask_analysis::roster::Roster;
-use mpitask_analysis::why::{
-    Backlog, Circumstances, Diagnosis, Group, Inquiry, Lineup, Mention, Row, Subject, inquire,
-};
+use mpitask_analysis::why::{Backlog, Diagnosis, Group, Inquiry, Lineup, Mention, Row, Subject, inquire_despite};
 use mpitask_analysis::{Job, Located, Node};
 use mpitask_protocol::ids::Gps;
 use mpitask_protocol::saved::{Saved, Silent};
@@ -38,6 +36,7 @@ pub struct Vertex<'a> {
     pub call: Option<Row<'a>>,
     /// The groups that it waits for on a cycle.
     pub cycle: Vec<usize>,
+    pub waits_for_others: bool,
 }
 
 pub struct Study<'a> {
@@ -81,7 +80,7 @@ pub struct Sample {
 impl<'a> Study<'a> {
     fn new(assembled: &'a Assembled, stall: f64, earlier: Option<(&Job, f64)>) -> Self {
         let (look, job) = (assembled.borrow_owner(), assembled.borrow_dependent());
-        let inquiry = inquire(job, Circumstances { stall, is_partial: !look.silent.is_empty() });
+        let inquiry = inquire_despite(job, stall, &look.silent);
         let diagnosis = &inquiry.diagnosis;
         let roster = Roster::new(job, &inquiry, earlier, &Cells::new(&look.sources));
         let report = Report { job, diagnosis, names_job: false, is_whole: false };
@@ -90,10 +89,11 @@ impl<'a> Study<'a> {
             diagnosis.findings.iter().flat_map(|it| &it.sites).filter(is_culprits).copied().collect();
         cited.sort_by_key(|site| site.at.position);
         let (lineups, communicators) = inquiry.lineups(MOST_LINEUPS);
-        let vertex = |(group, cycle): (&Group<'a>, _)| Vertex {
+        let vertex = |((group, cycle), waits_for_others): ((&Group<'a>, _), _)| Vertex {
             name: Subject::of(group.members.iter().copied()).to_string(),
             call: inquiry.call_of(group),
             cycle,
+            waits_for_others,
         };
         Self {
             orders: Orders::of(&roster),
@@ -101,7 +101,13 @@ impl<'a> Study<'a> {
             report: report.body(&look.sources),
             gaps: gaps(&[job], &look.silent),
             backlogs: inquiry.backlogs(),
-            vertices: diagnosis.groups.iter().zip(inquiry.cycles()).map(vertex).collect(),
+            vertices: diagnosis
+                .groups
+                .iter()
+                .zip(inquiry.cycles())
+                .zip(inquiry.wait_for_others())
+                .map(vertex)
+                .collect(),
             lineups,
             communicators,
             cited,

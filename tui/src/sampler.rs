@@ -19,7 +19,7 @@ pub struct Round {
     pub running: BTreeSet<JobId>,
     /// That of a job which no longer runs is what was kept of its end.
     pub looks: BTreeMap<JobId, Look>,
-    /// Why there may be jobs that are not listed.
+    /// Why jobs or nodes are missing, and what to do.
     pub notes: Vec<String>,
 }
 

@@ -1,7 +1,7 @@
 //! Colours and letters. No colour says anything that a letter or a word does not.
 
 use mpitask_analysis::roster::Phase;
-use mpitask_analysis::why::Verdict;
+use mpitask_analysis::why::{Diagnosis, Verdict};
 use ratatui::buffer::Buffer;
 use ratatui::style::{Color, Modifier, Style};
 
@@ -52,14 +52,17 @@ pub fn phase(phase: Phase) -> (&'static str, Style) {
     (letter, PLAIN.fg(color))
 }
 
-pub fn verdict(verdict: Verdict) -> (&'static str, Style) {
-    match verdict {
+/// With its name.
+pub fn verdict(diagnosis: &Diagnosis) -> ((&'static str, Style), &'static str) {
+    let look = match diagnosis.verdict {
+        _ if diagnosis.has_crashed => return (("C", FAULT), "crash"),
         Verdict::Progressing => (".", GOOD),
         Verdict::Waiting => ("W", WARNING),
         Verdict::Stalled => ("S", FAULT),
         Verdict::Deadlock => ("D", FAULT),
         Verdict::Unknown => ("?", QUIET),
-    }
+    };
+    (look, diagnosis.verdict.into())
 }
 
 pub fn remove_color(buffer: &mut Buffer) {

@@ -3,18 +3,24 @@
 use std::sync::Arc;
 
 use mpitask_analysis::roster::Phase;
-use mpitask_analysis::why::Verdict;
 use mpitask_analysis::{Job, Located};
 use mpitask_protocol::ids::Gps;
+use ratatui::style::Style;
 
 use crate::sample::Study;
+use crate::theme;
+
+const MOST_CULPRITS: usize = 8;
 
 pub struct Moment {
     /// Counts the job's samples.
     pub number: u64,
     /// Seconds since 1970.
     pub taken: f64,
-    pub verdict: Verdict,
+    /// Its letter and style, and its name.
+    pub verdict: ((&'static str, Style), &'static str),
+    /// The first few.
+    pub culprits: Vec<(Gps, Phase)>,
     processes: Arc<[Gps]>,
     phases: Vec<Phase>,
 }
@@ -22,10 +28,12 @@ pub struct Moment {
 impl Moment {
     pub fn new(job: &Job, study: &Study, taken: f64, previous: Option<&Self>) -> Self {
         let processes: Arc<[Gps]> = job.processes.iter().map(|at| at.gps).collect();
+        let culprits = study.roster.entries.iter().filter(|entry| entry.is_culprit);
         Self {
             number: previous.map_or(0, |previous| previous.number + 1),
             taken,
-            verdict: study.inquiry.diagnosis.verdict,
+            verdict: theme::verdict(&study.inquiry.diagnosis),
+            culprits: culprits.take(MOST_CULPRITS).map(|entry| (entry.task.at.gps, entry.phase)).collect(),
             processes: previous
                 .map(|it| &it.processes)
                 .filter(|known| **known == processes)

@@ -7,7 +7,7 @@ use std::time::Instant;
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers, MouseEvent};
 use mpitask_analysis::Located;
 use mpitask_analysis::text::printable;
-use mpitask_analysis::why::Subject;
+use mpitask_analysis::why::{Awaited, Subject};
 use ratatui::layout::Size;
 
 use crate::actions::Action;
@@ -120,11 +120,14 @@ fn act(model: &mut Model, action: Action) -> Option<Effect> {
             screen if screen == model.place.screen => go_back(model),
             screen => model.open(screen, model.job.map(Goal::Job)),
         },
-        Action::ToggleFlat | Action::NextSort | Action::SortBy(_) | Action::Reverse => arrange(model, action),
+        Action::ToggleFlat | Action::NextSort | Action::SortBy(_) | Action::Reverse => match model.body {
+            Body::Table(_) => arrange(model, action),
+            Body::Page(_) => model.status = Some("That key is for the table, which 1 shows.".to_owned()),
+        },
         Action::Pause | Action::Earlier | Action::Later => travel(model, action),
         Action::Filter => {
             if !matches!(model.place.screen, Screen::Ranks | Screen::Map | Screen::Messages | Screen::Timeline) {
-                model.show_tab(Screen::Ranks);
+                model.open(Screen::Ranks, None);
             }
             model.prompt = Some(Prompt { question: Question::Filter, text: model.arrangement.filter.text.clone() });
         }
@@ -181,7 +184,7 @@ fn arrange(model: &mut Model, action: Action) {
         model.place.chosen = None;
     }
     model.place.is_scrolled = false;
-    if matches!(model.body, Body::Table(_)) { model.rebuild() } else { model.show_tab(Screen::Ranks) }
+    model.rebuild();
 }
 
 fn travel(model: &mut Model, action: Action) {
@@ -250,11 +253,12 @@ fn follow(model: &mut Model, target: Target) {
     let Some(at) = sample.locate(if let Screen::Rank(gps) = model.place.screen { gps } else { target.gps }) else {
         return;
     };
-    let (study, awaited) = (sample.study(), sample.study().inquiry.awaited_by(at));
+    let (study, Awaited { ranks: awaited, has_unknown }) = (sample.study(), sample.study().inquiry.awaited_by(at));
     let is_culprit = |other: &&Located| study.roster.is_culprit(**other);
     let picked = awaited.iter().find(|other| other.gps == target.gps && other.gps != at.gps);
     let Some(next) = picked.or_else(|| awaited.iter().find(is_culprit)).or(awaited.first()) else {
-        model.status = Some(format!("Rank {} waits for no rank that is known.", at.rank()));
+        let whom = if has_unknown { "a rank that was not heard from" } else { "no rank" };
+        model.status = Some(format!("Rank {} waits for {whom}.", at.rank()));
         return;
     };
     model.open(Screen::Rank(next.gps), None);

@@ -34,6 +34,18 @@ pub fn packages(names: &[&str]) -> Result<bool> {
     Ok(true)
 }
 
+/// Debian starts a server when it is installed. The testbed runs its own, so those that are new here are stopped.
+pub fn packages_without_servers(names: &[&str], servers: &[&str]) -> Result<bool> {
+    let has_unit = |server: &&&str| read(Command::new("systemctl").args(["cat", server])).is_ok();
+    let earlier: Vec<_> = servers.iter().filter(has_unit).collect();
+    let are_installed = packages(names)?;
+    for server in servers.iter().filter(has_unit).filter(|server| !earlier.contains(server)) {
+        // Without a running systemd, nothing was started.
+        let _ = read(Command::new("systemctl").args(["disable", "--now", server]));
+    }
+    Ok(are_installed)
+}
+
 pub fn require_packages(names: &[&str]) -> Result<()> {
     ensure!(packages(names)?, "this needs Debian's packages; as root, run: apt-get install {}", names.join(" "));
     Ok(())

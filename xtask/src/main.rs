@@ -21,7 +21,7 @@ usage: cargo xtask COMMAND
   test [FILTER...]      install what is missing, and test on Open MPI and MPICH
   test-all [FILTER...]  also test on other MPIs, with real programs, and `cargo install`
   lint                  check formatting, clippy, scripts and manual pages
-  bench [NAME...]       measure: overhead, table, why, scale, top
+  bench [NAME...]       measure: overhead, table, why, scale, top, cluster, daemon
   man                   write the manual pages again
   screenshot            take the README's picture again";
 
@@ -61,7 +61,7 @@ fn lint() -> Result<()> {
     install::require_packages(&["shellcheck", "mandoc"])?;
     run(cargo().args(["fmt", "--all", "--check"]))?;
     run(cargo().args(["clippy", "--locked", "--workspace", "--all-targets", "--", "--deny=warnings"]))?;
-    run(Command::new("shellcheck").arg(".ci/run"))?;
+    run(Command::new("shellcheck").args([".ci/run", "tests/cluster/testbed"]))?;
     let ruff = install::wheels("ruff", &["ruff==0.17.8"])?.join("ruff");
     run(Command::new(&ruff).args(["check", "--quiet", "--no-cache", "tests"]))?;
     run(Command::new(&ruff).args(["format", "--check", "--quiet", "--no-cache", "tests"]))?;

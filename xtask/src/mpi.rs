@@ -54,7 +54,11 @@ impl Mpi {
 
     pub fn tool(&self, name: &str) -> Command {
         let mut tool = Command::new(self.directory.join(format!("{name}{}", self.suffix)));
-        tool.envs([("OMPI_ALLOW_RUN_AS_ROOT", "1"), ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1")]);
+        tool.envs([
+            ("MPITASK_LISTEN", "127.0.0.1"),
+            ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
+            ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
+        ]);
         tool
     }
 }

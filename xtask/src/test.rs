@@ -11,12 +11,14 @@ use crate::shell::{cargo, read, root, run};
 
 /// What the tests marked `ignore` need, beside Debian's MPIs.
 const FOR_IGNORED: [&str; 5] = ["g++", "gfortran", "python3-mpi4py", "lam-runtime", "lam4-dev"];
+const FOR_TESTBED: [&str; 7] =
+    ["iproute2", "openssh-server", "openssh-client", "slurm-wlm", "munge", "nftables", "procps"];
 const REAL_PROGRAMS: [&str; 4] = ["hpcc", "lammps", "lammps-examples", "libhdf5-openmpi-dev"];
 const MPI4PY: &str = "mpi4py==4.1.2";
 
 /// What CI runs.
 pub fn usual(filters: &[String]) -> Result<()> {
-    if install::is_root() && install::packages(&[&DEBIAN[..], &FOR_IGNORED].concat())? {
+    if install::is_root() && install::packages(&[&DEBIAN[..], &FOR_IGNORED].concat())? && testbed()? {
         let options = ["--include-ignored", "--skip=real_programs::"];
         return run(tests(&["openmpi", "mpich", "openmpi5", "mpich5"], filters)?.args(options));
     }
@@ -27,12 +29,17 @@ pub fn usual(filters: &[String]) -> Result<()> {
 pub fn all(filters: &[String]) -> Result<()> {
     ensure!(install::is_root(), "test-all needs root; `cargo xtask test` does not");
     install::require_packages(&[&DEBIAN[..], &FOR_IGNORED, &REAL_PROGRAMS].concat())?;
+    testbed()?;
     install::python_source("mpi4py-source", MPI4PY)?;
     let names = ["openmpi", "mpich", "openmpi5", "mpich5", "abi", "mvapich", "intel"];
     if filters.is_empty() || filters.iter().any(|filter| "cargo_install".contains(filter)) {
         cargo_install()?;
     }
     run(tests(&names, filters)?.arg("--include-ignored"))
+}
+
+fn testbed() -> Result<bool> {
+    install::packages_without_servers(&FOR_TESTBED, &["ssh", "munge", "slurmd", "slurmctld"])
 }
 
 pub fn screenshot() -> Result<()> {

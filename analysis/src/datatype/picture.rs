@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use mpitask_protocol::predefined::Predefined;
+
 use super::{Measures, Piece};
 
 /// How many runs are looked at, and how many rows that hold data are worked out.
@@ -9,6 +11,7 @@ const MOST_RUNS: usize = 4096;
 const MOST_ROWS: usize = 512;
 /// More equal rows than this are only counted.
 const MOST_ALIKE: usize = 3;
+const INT: i64 = 4;
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Picture {
@@ -38,15 +41,31 @@ struct Run<'p> {
     datatype: &'p str,
 }
 
+fn add<'p>(runs: &mut Vec<Run<'p>>, start: Option<i64>, length: Option<i64>, element: i64, datatype: &'p str) -> bool {
+    // Only a damaged record has more, and below this no sum overflows.
+    let is_sane = |bytes: &i64| bytes.unsigned_abs() < 1 << 60;
+    let run = start.filter(is_sane).zip(length.filter(is_sane)).filter(|_| runs.len() < MOST_RUNS);
+    runs.extend(run.map(|(start, length)| Run { start, length, element, datatype }));
+    run.is_some()
+}
+
 /// Says whether all were found.
 fn flatten<'p>(pieces: &'p [Piece], shift: i64, runs: &mut Vec<Run<'p>>) -> bool {
     pieces.iter().all(|piece| match piece {
-        Piece::Run { offset, count, datatype, extent } if runs.len() < MOST_RUNS => {
-            // Only a damaged record has more, and below this no sum overflows.
-            let is_sane = |bytes: &i64| bytes.unsigned_abs() < 1 << 60;
-            let run = offset.checked_add(shift).filter(is_sane).zip(count.checked_mul(*extent).filter(is_sane));
-            runs.extend(run.map(|(start, length)| Run { start, length, element: *extent, datatype }));
-            run.is_some()
+        // A pair such as `MPI_SHORT_INT` is a value and an int, with the padding of a C struct.
+        Piece::Run { offset, count, datatype, extent }
+            if let Some(value) =
+                Predefined::named(datatype).filter(|it| it.size() < *extent).map(|it| it.size() - INT) =>
+        {
+            (0..*count).all(|turn| {
+                let start = shift.saturating_add(*offset).saturating_add(turn.saturating_mul(*extent));
+                [(0, value), (value.max(INT), INT)]
+                    .into_iter()
+                    .all(|(at, length)| add(runs, start.checked_add(at), Some(length), length, datatype))
+            })
+        }
+        Piece::Run { offset, count, datatype, extent } => {
+            add(runs, offset.checked_add(shift), count.checked_mul(*extent), *extent, datatype)
         }
         Piece::Repeat { repeat, stride, pieces } if !pieces.is_empty() => {
             (0..*repeat).all(|turn| flatten(pieces, shift.saturating_add(turn.saturating_mul(*stride)), runs))
@@ -137,6 +156,12 @@ mod tests {
     fn a_struct_shows_its_padding_byte_by_byte() {
         let (unit, bands, _) = drawn(&[run(8, 1, "d", 8), run(0, 3, "c", 1)], -2, 20);
         assert_eq!((unit, bands), (1, vec!["-2 ..ccc.....dddddddd..".to_owned()]));
+    }
+
+    #[test]
+    fn a_pair_has_its_padding() {
+        let holes = |name, extent| drawn(&[run(0, 1, name, extent)], 0, extent).1[0].replace(name, "x");
+        assert_eq!([holes("MPI_SHORT_INT", 8), holes("MPI_DOUBLE_INT", 16)], ["0 xx..xxxx", "0 xxxxxxxxxxxx...."]);
     }
 
     #[test]

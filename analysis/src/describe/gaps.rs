@@ -9,17 +9,30 @@ use crate::text::printable;
 use crate::{Job, ranges};
 
 pub fn gaps(jobs: &[&Job], silent: &[Silent]) -> Vec<String> {
-    let unanswered = |Silent { node, job, host, reason }: &Silent| {
-        format!("job {job}: no answer from {node} ({}): {reason}", printable(host))
-    };
-    jobs.iter().flat_map(|job| about_job(job)).chain(silent.iter().map(unanswered)).collect()
+    let mut by_reason: BTreeMap<_, Vec<&Silent>> = BTreeMap::new();
+    silent.iter().for_each(|node| by_reason.entry((node.job, &node.reason)).or_default().push(node));
+    let unanswered = by_reason.iter().map(|((job, reason), nodes)| {
+        let mut ranks = nodes.iter().flat_map(|node| &node.ranks).map(|rank| rank.0).peekable();
+        let whose = if ranks.peek().is_some() { format!(", with {}", ranges::briefly(ranks)) } else { String::new() };
+        format!("job {job}: no answer from {}{whose}: {}", silent_nodes(nodes), printable(reason))
+    });
+    unanswered.chain(jobs.iter().flat_map(|job| about_job(job, silent))).collect()
 }
 
-fn about_job(job: &Job) -> Vec<String> {
+/// Such as `n2-3 (node[07-08])`.
+pub fn silent_nodes(nodes: &[&Silent]) -> String {
+    let ids = ranges::fold(nodes.iter().map(|silent| silent.node.0).collect::<BTreeSet<_>>());
+    format!("n{} ({})", ranges::list(&ids), printable(&ranges::hosts(nodes.iter().map(|silent| silent.host.as_str()))))
+}
+
+fn about_job(job: &Job, silent: &[Silent]) -> Vec<String> {
     let mut notes = Vec::new();
-    let missing = job.missing_ranks();
+    let mut missing = job.missing_ranks();
+    let explained: BTreeSet<u32> =
+        silent.iter().filter(|it| it.job == job.id).flat_map(|it| &it.ranks).map(|it| it.0).collect();
+    missing.retain(|ranks| !ranks.clone().all(|rank| explained.contains(&rank)));
     if !missing.is_empty() {
-        let why = "not yet in MPI_Init, started without `mpitask run`, or on another host";
+        let why = "not yet in MPI_Init, started without `mpitask run`, or under another MPITASK_DIR";
         notes.push(format!("job {}: nothing is known of {}: {why}", job.id, ranges::ranks(&missing)));
     }
     let mut affected: BTreeMap<String, BTreeSet<u32>> = BTreeMap::new();

@@ -13,7 +13,7 @@ mod sources;
 mod task;
 
 pub use self::cells::{Cells, RECENT_COLLECTIVES, blank_if_none};
-pub use self::gaps::gaps;
+pub use self::gaps::{gaps, silent_nodes};
 pub use self::line::{Line, Role, filled, wrapped};
 pub use self::report::Report;
 pub use self::sources::{SourceMap, Sources, location};

@@ -93,6 +93,7 @@ impl<'a> Report<'_, 'a> {
         let subject = format!("{} ({id}{ranks}, {nodes})", printable(&job.name()));
         let (word, time) = (<&str>::from(verdict).to_uppercase(), spoken(seconds));
         match verdict {
+            _ if heard == 0 => format!("{word}: no verdict on job {}", job.id),
             _ if has_crashed => format!("CRASH in {subject}"),
             Verdict::Progressing if self.diagnosis.killed.is_some() => {
                 format!("KILLED: {subject}, which was not stuck")
@@ -114,7 +115,10 @@ impl<'a> Report<'_, 'a> {
         if let (Kind::RankExited, Some(site)) = (finding.kind, finding.sites.first()) {
             lines.extend(crash::last_moments(self.job, site, self.is_whole, sources));
         }
-        let is_fault = !matches!(finding.kind, Kind::Straggler | Kind::Startup | Kind::RankExited | Kind::NoProgress);
+        let is_fault = !matches!(
+            finding.kind,
+            Kind::Straggler | Kind::Startup | Kind::RankExited | Kind::NoProgress | Kind::NodeSilent
+        );
         let title = if is_fault { "Fix: " } else { "Next: " };
         lines.push(Line::new(Role::Advice, format!("{title}{}", finding.advice)));
         lines

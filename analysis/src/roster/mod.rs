@@ -23,7 +23,7 @@ pub struct Roster<'a> {
     pub folds: Vec<Fold>,
     /// For each process, the position of its first entry.
     firsts: Vec<u32>,
-    /// What a search looks at, in lower case. Many entries share one.
+    /// What a search looks at, in lower case, each word followed by a space. Many entries share one.
     pub descriptions: Vec<String>,
 }
 
@@ -114,7 +114,7 @@ impl<'a> Roster<'a> {
                     is_culprit: blame[at.position].is_some(),
                     seconds: (!matches!(phase, Phase::Progressing | Phase::Exited | Phase::Unknown))
                         .then_some(seconds as f32),
-                    calls_per_second: rate.map(|rate| rate as f32),
+                    calls_per_second: rate.filter(|_| task.state() != State::Exited).map(|rate| rate as f32),
                     fold: 0,
                     description: 0,
                 }
@@ -160,7 +160,7 @@ impl<'a> Roster<'a> {
                 let entry = &mut self.entries[*entry];
                 let columns = entry.columns(cells);
                 let next = described.len() as u32;
-                entry.description = *described.entry(description(entry, &columns)).or_insert(next);
+                entry.description = *described.entry(description(entry, &columns, cells)).or_insert(next);
                 entry.fold = self.folds.len() as u32;
                 let shared = common.get_or_insert_with(|| columns.clone());
                 for (shared, _) in shared.iter_mut().zip(&columns).filter(|(shared, own)| shared != own) {
@@ -189,9 +189,15 @@ impl<'a> Roster<'a> {
     }
 }
 
-fn description(entry: &Entry, [function, _, tag, comm, _, datatype, source]: &Columns) -> String {
+fn description(entry: &Entry, [function, .., source]: &Columns, cells: &Cells) -> String {
+    const MOST_REQUESTS: usize = 32;
     let (name, phase) = (printable(&entry.task.at.process.identity.name), entry.phase.name());
-    let tag = if tag.is_empty() { String::new() } else { format!("tag={tag}") };
-    let prefix = if function.starts_with('<') { "" } else { "mpi_" };
-    format!("{name} {phase} {prefix}{function} {tag} {comm} {datatype} {source}").to_lowercase()
+    let mut text =
+        format!("{name} {phase} {}{function} {source} ", if function.starts_with('<') { "" } else { "mpi_" });
+    for call in entry.subject().into_iter().chain(entry.task.still_awaited()).take(MOST_REQUESTS) {
+        let [_, tag, comm, _, datatype] = cells.arguments(&entry.task, call);
+        text +=
+            &format!("{} {}{tag} {comm} {datatype} ", call.function.name(), if tag.is_empty() { "" } else { "tag=" });
+    }
+    text.to_lowercase()
 }

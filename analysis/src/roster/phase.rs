@@ -2,8 +2,8 @@
 
 use mpitask_protocol::calls::Kind;
 
-use crate::Task;
 use crate::why::{Condition, PATIENCE};
+use crate::{State, Task};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::VariantArray)]
 pub enum Phase {
@@ -28,13 +28,15 @@ impl Phase {
     pub const ALL: &[Self] = <Self as strum::VariantArray>::VARIANTS;
 
     pub(super) fn of(task: &Task, (condition, seconds): (Condition, f64)) -> Self {
+        let has_exited = task.state() == State::Exited;
         match condition {
+            Condition::Moving | Condition::Outside if has_exited => Self::Exited,
             Condition::Crashed => Self::Exited,
             Condition::Stopped => Self::Stopped,
             Condition::Unknown => Self::Unknown,
             Condition::Finished => Self::Finalizing,
             Condition::Moving => Self::Progressing,
-            _ if seconds < PATIENCE => Self::Progressing,
+            _ if seconds < PATIENCE && !has_exited => Self::Progressing,
             Condition::Outside => Self::Outside,
             Condition::Polling => Self::Polling,
             Condition::Blocked => task.subject().or(task.call()).map_or(Self::Outside, |call| {

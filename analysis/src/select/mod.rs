@@ -1,5 +1,6 @@
 //! Selectors: which processes to show, and in which order.
 
+mod hosts;
 mod list;
 
 use std::collections::BTreeSet;
@@ -7,7 +8,9 @@ use std::ops::Range;
 use std::str::FromStr;
 
 use mpitask_protocol::ids::{NodeId, WorldRank};
+use mpitask_protocol::saved::Silent;
 
+pub use self::hosts::{Hosts, HostsError};
 pub use self::list::{List, ListError};
 use crate::job::{Job, Located};
 
@@ -28,16 +31,20 @@ pub enum Selector {
         node: NodeId,
         indices: List,
     },
+    /// The nodes on these hosts.
+    Hosts(Hosts),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum SelectorError {
     #[error(
-        "not a selector or command; a command comes before its options, and selectors look like n0, i9, n0,i9, r0-3,8 or p1234"
+        "not a selector or command; a command comes before its options, and selectors look like n0, i9, n0,i9, r0-3,8, p1234 or @host"
     )]
     Unknown,
     #[error(transparent)]
     List(#[from] ListError),
+    #[error(transparent)]
+    Hosts(#[from] HostsError),
 }
 
 impl FromStr for Selector {
@@ -48,6 +55,7 @@ impl FromStr for Selector {
             "N" | "C" => return Ok(Self::AllNodes),
             "h" => return Ok(Self::ThisHost),
             "o" => return Ok(Self::Origin),
+            _ if let Some(hosts) = text.strip_prefix('@') => return Ok(Self::Hosts(hosts.parse()?)),
             _ => {}
         }
         let (letter, list) = text.split_at_checked(1).ok_or(SelectorError::Unknown)?;
@@ -77,6 +85,8 @@ pub enum Missing {
     Node(NodeId),
     #[error("there is no CPU c{0}")]
     Cpu(u32),
+    #[error("no node is on a host that was named")]
+    Host,
 }
 
 pub struct Selection<'a> {
@@ -130,6 +140,7 @@ fn place_of_node(
     first_place(selectors, |selector| match selector {
         Selector::Nodes(list) => Some(list.place(at.gps.node.0)),
         Selector::Cpus(list) => Some(cpus.clone().filter_map(|cpu| list.place(cpu as u32)).min()),
+        Selector::Hosts(hosts) => Some(hosts.place(at.host).map(|place| (place, at.gps.node.0))),
         Selector::AllNodes => whole(true),
         Selector::ThisHost => whole(at.host == this_host),
         Selector::Origin => whole(job.gps(WorldRank(0)).is_some_and(|first| first.node == at.gps.node)),
@@ -167,6 +178,27 @@ fn first_place(
         selectors.iter().enumerate().filter_map(|(position, selector)| Some((position, place(selector)?))).peekable();
     opinions.peek()?;
     Some(opinions.find_map(|(position, place)| Some((position, place?))))
+}
+
+/// Whether a node that did not answer may have selected processes.
+pub fn takes_node(selectors: &[Selector], silent: &Silent, this_host: &str) -> bool {
+    let opinion = |selector: &Selector| match selector {
+        Selector::Nodes(list) => Some(list.place(silent.node.0).is_some()),
+        Selector::Hosts(hosts) => Some(hosts.place(&silent.host).is_some()),
+        Selector::ThisHost => Some(silent.host == this_host),
+        Selector::Gps { node, .. } => Some(*node == silent.node),
+        Selector::Ranks(list) if !silent.ranks.is_empty() => {
+            Some(silent.ranks.iter().any(|it| list.place(it.0).is_some()))
+        }
+        Selector::AllNodes => Some(true),
+        _ => None,
+    };
+    selectors.iter().filter_map(opinion).reduce(|any, this| any || this).unwrap_or(true)
+}
+
+/// `hosts` are those of all nodes, also of the ones that did not answer.
+pub fn missing_hosts(selectors: &[Selector], hosts: &[&str]) -> Option<Missing> {
+    selectors.iter().any(|it| matches!(it, Selector::Hosts(named) if named.has_missing(hosts))).then_some(Missing::Host)
 }
 
 fn missing(selectors: &[Selector], nodes: &BTreeSet<NodeId>, cpus: usize) -> Vec<Missing> {
@@ -210,6 +242,7 @@ mod tests {
             ("n1,i2 n0,i0-1", "12 00 01"),
             ("n1,i2/5", "12"),
             ("h i1", "01 21"),
+            ("@b,a i1", "11 01 21"),
             ("o i0", "00 20"),
             ("c4", "10 11 12"),
             ("r4,0", "11 00 20"),

@@ -31,6 +31,7 @@ pub enum Kind {
     Straggler,
     Startup,
     NoProgress,
+    NodeSilent,
 }
 
 pub struct Finding<'a> {

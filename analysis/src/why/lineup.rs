@@ -1,4 +1,4 @@
-//! A communicator's collectives side by side, around the one at which its members part.
+//! A communicator's collectives side by side, up to the one at which its members part.
 
 use std::ops::RangeInclusive;
 
@@ -10,9 +10,8 @@ use super::teams::{Seat, Team};
 use super::{Inquiry, Verdict};
 use crate::Located;
 
-/// How many collectives are shown before and after that one.
+/// How many collectives are shown before that one.
 const BEFORE: u64 = 2;
-const AFTER: u64 = 1;
 const MOST_CAMPS: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -73,17 +72,17 @@ impl<'a> Inquiry<'a> {
     }
 
     fn lineup(&self, team: &Team<'a>, parting: Option<Parting>) -> Lineup<'a> {
-        let (least, most) = counts(team).into_inner();
-        let (focus, last) = match parting {
-            Some(Parting::Differ(at) | Parting::DifferedBefore(at) | Parting::Missing(at)) => {
-                (at, most.min(at.saturating_add(AFTER)))
-            }
-            None => (least.max(1), least.max(1)),
+        let last = match parting {
+            Some(Parting::Differ(at) | Parting::DifferedBefore(at) | Parting::Missing(at)) => at,
+            None => *counts(team).start().max(&1),
         };
-        let numbers = focus.saturating_sub(BEFORE).max(1)..=last;
+        let numbers = last.saturating_sub(BEFORE).max(1)..=last;
         let (mut positions, mut camps) = (FxHashMap::default(), Vec::<Vec<&Seat>>::new());
         for seat in &team.seats {
-            let made = |number| seat.run_at(number).map(|run| (Mention::new(seat.at, &run.call).key(), run.signature));
+            let made = |number| {
+                seat.run_at(number)
+                    .map(|run| (Mention::new(seat.at, &run.call).key(), run.signature, seat.root(&run.call)))
+            };
             let instead = Mention::latest(seat.at).filter(|_| seat.count < last).map(|it| it.key());
             let key = (numbers.clone().map(made).collect::<Vec<_>>(), seat.count.min(last), instead);
             let position = *positions.entry(key).or_insert(camps.len());

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use super::Diagnosis;
+use super::{Diagnosis, Kind};
 use crate::job::Located;
 
 impl Diagnosis<'_> {
@@ -24,7 +24,7 @@ impl Diagnosis<'_> {
             if is_cited && finding.ranks.len() > 2 {
                 finding.sites.retain(|site| is_selected(&site.at));
             }
-            is_cited || finding.ranks.iter().any(|rank| concerned.contains(rank))
+            is_cited || finding.kind == Kind::NodeSilent || finding.ranks.iter().any(|rank| concerned.contains(rank))
         });
         for (position, group) in self.groups.iter_mut().enumerate() {
             group.is_shown = reached.contains(&position);

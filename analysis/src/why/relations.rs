@@ -1,15 +1,23 @@
 //! Who waits for whom: for one rank, and between the groups of a diagnosis.
 
+use mpitask_protocol::calls::Kind;
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::DiGraph;
 
-use super::condition::Condition;
+use super::condition::{Condition, is_inside};
 use super::finding::Mention;
 use super::graph::Vertex;
 use super::rows::{Row, row};
 use super::waits::{Need, Wait};
 use super::{Group, Inquiry};
 use crate::{Located, Task};
+
+pub struct Awaited<'a> {
+    /// In order of GPS.
+    pub ranks: Vec<Located<'a>>,
+    /// Also a rank that was not heard from.
+    pub has_unknown: bool,
+}
 
 impl<'a> Inquiry<'a> {
     /// What `at` is up to, and for how many seconds it has been, at least.
@@ -22,12 +30,14 @@ impl<'a> Inquiry<'a> {
         self.free.as_ref().is_some_and(|free| !free[wait.vertex.index()])
     }
 
-    /// The ranks that `at` waits for, in order of GPS. If it is stuck, only those of the waits that hold it.
-    pub fn awaited_by(&self, at: Located) -> Vec<Located<'a>> {
+    /// Whom `at` waits for. If it is stuck, only the waits that hold it count.
+    pub fn awaited_by(&self, at: Located) -> Awaited<'a> {
         let (graph, waits) = (&self.model.graph, self.model.waits(at.position));
         let is_stuck = waits.iter().any(|wait| self.cannot_end(wait));
-        let mut open: Vec<Vertex> =
-            waits.iter().filter(|it| !is_stuck || self.cannot_end(it)).map(|it| it.blame).collect();
+        // Finalize may wait for all, but none of them can do anything for it.
+        let has_finished = self.model.condition(at.position) == Condition::Finished;
+        let waits = waits.iter().filter(|wait| !has_finished && (!is_stuck || self.cannot_end(wait)));
+        let mut open: Vec<Vertex> = waits.map(|wait| wait.blame).collect();
         let names_itself = open.contains(&Vertex::new(at.position));
         let mut reached = vec![false; graph.len()];
         while let Some(vertex) = open.pop() {
@@ -35,9 +45,24 @@ impl<'a> Inquiry<'a> {
                 open.extend(graph.inputs(vertex));
             }
         }
-        // A wildcard or a collective stands for the waiter too.
+        // A wildcard or a collective stands for the waiter too, and Init for all that are in it.
         reached[at.position] = names_itself;
-        self.model.job.processes.iter().copied().filter(|other| reached[other.position]).collect()
+        let is_starting = |it: &Located| is_inside(it.process, Kind::Init);
+        let (processes, is_in_init) = (self.model.job.processes.iter().copied(), is_starting(&at));
+        let ranks = processes.filter(|other| reached[other.position] && !(is_in_init && is_starting(other))).collect();
+        Awaited { ranks, has_unknown: reached[graph.unknown().index()] }
+    }
+
+    /// For each group, whether it waits for a rank that is in no group.
+    pub fn wait_for_others(&self) -> Vec<bool> {
+        let groups = &self.diagnosis.groups;
+        let mut is_outside = vec![true; self.model.job.processes.len()];
+        groups.iter().flat_map(|group| &group.members).for_each(|at| is_outside[at.position] = false);
+        let reaches = self.model.graph.spread(|position| is_outside[position].into(), 0);
+        let counts = |wait: &&Wait| self.free.is_none() || self.cannot_end(wait);
+        let does =
+            |at: &Located| self.model.waits(at.position).iter().filter(counts).any(|it| reaches[it.blame.index()] != 0);
+        groups.iter().map(|group| group.members.iter().any(does)).collect()
     }
 
     /// The call that the members of `group` are in, or the one request that each waits for.

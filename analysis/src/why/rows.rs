@@ -34,7 +34,9 @@ impl Row<'_> {
 
     /// Also with its communicator.
     pub fn sentence(&self) -> String {
-        if self.comm.is_empty() { self.words() } else { format!("{}, on {}", self.words(), self.comm) }
+        let words = self.words();
+        let comma = if words.contains(' ') { "," } else { "" };
+        if self.comm.is_empty() { words } else { format!("{words}{comma} on {}", self.comm) }
     }
 }
 

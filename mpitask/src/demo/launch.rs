@@ -15,7 +15,7 @@ use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::Pid;
 
-use crate::gather::gather;
+use crate::gather::Cluster;
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -91,7 +91,11 @@ impl<'a> RunningJob<'a> {
         let output = File::create(&log)?;
         let mut command = Command::new(mpi.launcher);
         command.args(["-n", &ranks.to_string()]).arg(std::env::current_exe()?).args(["run", program]);
-        command.current_dir(folder).envs(PERMISSIONS).env(environment::DIR, directory.path());
+        command
+            .current_dir(folder)
+            .envs(PERMISSIONS)
+            .env(environment::DIR, directory.path())
+            .env(environment::LISTEN, "off");
         command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output).process_group(0);
         // A child inherits the signal mask.
         interrupts().thread_unblock()?;
@@ -122,8 +126,13 @@ impl Drop for RunningJob<'_> {
         if matches!(self.launcher.try_wait(), Ok(None)) {
             let _ = kill(Pid::from_raw(self.launcher.id() as i32), Signal::SIGTERM);
         }
-        let is_over =
-            || Ok(self.launcher.try_wait()?.is_some() && gather(self.directory, Query::default())?.nodes.is_empty());
+        let is_over = || {
+            Ok(self.launcher.try_wait()?.is_some()
+                && Cluster::new(self.directory.clone(), None, None)?
+                    .gather(Query::default(), &|_| true)?
+                    .nodes
+                    .is_empty())
+        };
         if !wait_until(is_over).unwrap_or(false) {
             crate::note(format_args!(
                 "the demo's job may still be running; its launcher has pid {}",

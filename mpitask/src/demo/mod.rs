@@ -12,7 +12,7 @@ use mpitask_protocol::wire::Query;
 use self::launch::{Mpi, RunningJob, wait_until};
 use crate::DONE;
 use crate::cli::Command;
-use crate::gather::gather;
+use crate::gather::Cluster;
 use crate::views::{self, View};
 
 /// The call that each rank ends up in.
@@ -41,7 +41,8 @@ pub fn show(out: &mut impl Write) -> Result<u8> {
     writeln!(out, "$ {} -n {} mpitask run ./ring &", mpi.launcher, HUNG_IN.len())?;
     out.flush()?;
     let mut job = RunningJob::start(&mpi, scratch.path(), "./ring", HUNG_IN.len(), &directory)?;
-    if !wait_until(|| job.check().and_then(|()| is_hung(&directory)))? {
+    let mut cluster = Cluster::new(directory.clone(), None, None)?;
+    if !wait_until(|| job.check().and_then(|()| is_hung(&mut cluster)))? {
         bail!("the job did not reach its hang; {} said:\n{}", mpi.launcher, job.output());
     }
 
@@ -49,8 +50,8 @@ pub fn show(out: &mut impl Write) -> Result<u8> {
         let cli = crate::cli::parse(command.split(' ').map(Into::into));
         writeln!(out, "\n# {remark}\n$ {command}")?;
         match cli.command {
-            Some(Command::Why(options)) => views::why::show(&directory, &options, out)?,
-            _ => views::show(&directory, &cli.scope, View::Tasks(cli.layout), out)?,
+            Some(Command::Why(options)) => views::why::show(&mut cluster, &options, out)?,
+            _ => views::show(&mut cluster, &cli.scope, View::Tasks(cli.layout), out)?,
         };
     }
     drop(job);
@@ -58,8 +59,8 @@ pub fn show(out: &mut impl Write) -> Result<u8> {
     Ok(DONE)
 }
 
-fn is_hung(directory: &StateDirectory) -> Result<bool> {
-    let nodes = gather(directory, Query::default())?.nodes;
+fn is_hung(cluster: &mut Cluster) -> Result<bool> {
+    let nodes = cluster.gather(Query::default(), &|_| true)?.nodes;
     let threads = nodes.iter().flat_map(|node| &node.snapshot.processes).flat_map(|process| &process.books.threads);
     let settled = threads.filter(|thread| thread.seconds >= 0.3).filter_map(|thread| match &thread.activity {
         Activity::Inside(call) => Some(call.function.name()),

@@ -1,77 +1,189 @@
-//! Finds the user's daemons and asks them all at once.
+//! Finds the user's daemons on all hosts, and asks them all at once.
 
 mod ask;
+mod backoff;
+mod crashed;
+mod dial;
+mod direct;
+mod ending;
 mod examine;
+pub mod gateway;
+mod numbering;
 mod replace;
+mod route;
+mod stale;
+pub mod via;
 
-use std::io;
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
 
 use anyhow::{Context, Result};
-use mpitask_agentd::directory::{Entry, Place, StateDirectory};
+use mpitask_agentd::claims::Claims;
+use mpitask_agentd::directory::{Place, StateDirectory};
+use mpitask_agentd::listing::Listing;
+use mpitask_agentd::procfs;
 use mpitask_analysis::Node;
 use mpitask_protocol::ids::JobId;
 use mpitask_protocol::saved::Silent;
 use mpitask_protocol::snapshot::NodeSnapshot;
 use mpitask_protocol::wire::Query;
-use tokio::task::JoinSet;
+use tokio::runtime::Runtime;
+use tokio::task::LocalSet;
 
-pub use self::examine::{examine, examine_until_settled};
-use crate::picture::Picture;
+use self::ask::Failure;
+use self::route::Route;
+use self::stale::{Fate, Inquest};
+use self::via::Via;
+use crate::picture::{Picture, Reach};
 
-type Answer = (Entry, io::Result<NodeSnapshot>);
-
-pub fn gather(directory: &StateDirectory, query: Query) -> Result<Picture> {
-    gather_some(directory, query, &|_| true)
+struct Answer {
+    listing: Listing,
+    snapshot: Result<NodeSnapshot, Failure>,
+    address: Option<SocketAddr>,
 }
 
-pub fn gather_some(directory: &StateDirectory, query: Query, is_wanted: &dyn Fn(JobId) -> bool) -> Result<Picture> {
-    let here = Place::here()?;
-    let mut entries = directory.entries().with_context(|| format!("cannot read {}", directory.path().display()))?;
-    entries.retain(|entry| is_wanted(entry.job));
-    let (local, remote): (Vec<_>, Vec<_>) = entries.into_iter().partition(|entry| entry.place == here);
+/// The user's jobs, wherever they run. It keeps its connections from one look to the next.
+pub struct Cluster {
+    pub directory: StateDirectory,
+    here: Place,
+    /// What `--job` names.
+    wanted: Option<String>,
+    route: Route,
+    claims: Claims,
+    inquest: Inquest,
+    has_searched: bool,
+    /// Daemons of this host that could not be listed, as when the home directory is full.
+    unlisted: Vec<Listing>,
+    runtime: Runtime,
+}
 
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let is_gone = |(_, answer): &Answer| answer.as_ref().is_err_and(ask::is_gone);
-    let (gone, mut answers): (Vec<_>, Vec<_>) = runtime.block_on(ask_all(local, query)).into_iter().partition(is_gone);
-    if !gone.is_empty() {
-        let replaced = replace::lost_daemons(directory, gone.into_iter().map(|(entry, _)| entry).collect());
-        answers.extend(runtime.block_on(ask_all(replaced, query)).into_iter().filter(|answer| !is_gone(answer)));
+impl Cluster {
+    pub fn new(directory: StateDirectory, wanted: Option<String>, via: Option<Via>) -> Result<Self> {
+        let here = Place::here()?;
+        Ok(Self {
+            route: Route::new(&directory, &here, via),
+            runtime: tokio::runtime::Builder::new_current_thread().enable_all().build()?,
+            claims: Claims::default(),
+            inquest: Inquest::default(),
+            has_searched: false,
+            unlisted: Vec::new(),
+            directory,
+            here,
+            wanted,
+        })
     }
-    answers.retain(|(_, answer)| !answer.as_ref().is_ok_and(|snapshot| snapshot.processes.is_empty()));
-    answers.sort_by(|a, b| age(a).total_cmp(&age(b)));
 
-    let (beyond, elsewhere): (Vec<_>, Vec<_>) =
-        remote.into_iter().partition(|entry| answers.iter().any(|(local, _)| local.job == entry.job));
-    answers.extend(
-        beyond.into_iter().map(|entry| (entry, Err(io::Error::other("it is another host; run mpitask there")))),
-    );
+    /// Starts the gateway now, if there is to be one.
+    pub fn connect(&mut self) -> Result<()> {
+        self.runtime.block_on(self.route.open())
+    }
 
-    let ids = directory.node_ids(&answers.iter().map(|(entry, _)| entry).collect::<Vec<_>>());
-    let mut picture = Picture { this_host: here.host, nodes: Vec::new(), silent: Vec::new(), elsewhere, is_live: true };
-    for (id, (entry, answer)) in ids.into_iter().zip(answers) {
-        match answer {
-            Ok(snapshot) => picture.nodes.push(Node { id, snapshot }),
-            Err(error) => picture.silent.push(Silent {
-                node: id,
-                job: entry.job,
-                host: entry.place.host,
-                reason: error.to_string(),
-            }),
+    /// Looks in `/proc` for ranks of this host whose entry is missing.
+    pub fn search_this_host(&mut self) {
+        self.has_searched = true;
+        let missing = procfs::entries(&self.directory).into_iter().filter(|entry| !self.directory.is_listed(entry));
+        self.unlisted = missing.map(Listing::new).collect();
+    }
+
+    /// The daemons of the jobs that `--job` allows, by job.
+    pub fn listings(&mut self) -> Result<BTreeMap<JobId, Vec<Listing>>> {
+        let unreadable = || format!("cannot read {}", self.directory.path().display());
+        let mut listings = self.directory.listings().with_context(unreadable)?;
+        // A search takes longer than all the rest, so it is left out where there is a job to show anyway.
+        if !self.has_searched && listings.iter().all(|listing| listing.entry.place != self.here) {
+            self.search_this_host();
+        }
+        self.unlisted.retain(|unlisted| listings.iter().all(|listing| listing.entry != unlisted.entry));
+        listings.extend(self.unlisted.iter().cloned());
+        let mut jobs: BTreeMap<JobId, Vec<Listing>> = BTreeMap::new();
+        listings.into_iter().for_each(|listing| jobs.entry(listing.entry.job).or_default().push(listing));
+        if let Some(wanted) = &self.wanted {
+            jobs.retain(|id, job| crate::picture::is_named(*id, stale::slurm_id(job.iter()), wanted));
+        }
+        Ok(jobs)
+    }
+
+    pub fn gather(&mut self, query: Query, is_wanted: &dyn Fn(JobId) -> bool) -> Result<Picture> {
+        let answers = self.ask_jobs(query, is_wanted)?;
+        Ok(self.assemble(answers))
+    }
+
+    fn ask_jobs(&mut self, query: Query, is_wanted: &dyn Fn(JobId) -> bool) -> Result<Vec<Answer>> {
+        // The gateway may list daemons again. Without it, a job that has ended must still be seen to have.
+        let connected = self.connect();
+        let listings: Vec<Listing> =
+            self.listings()?.into_values().flatten().filter(|it| is_wanted(it.entry.job)).collect();
+        if listings.iter().any(|listing| listing.entry.place != self.here) {
+            connected?;
+        }
+        Ok(self.ask(listings, query))
+    }
+
+    fn ask(&mut self, listings: Vec<Listing>, query: Query) -> Vec<Answer> {
+        LocalSet::new().block_on(&self.runtime, self.route.ask(listings, query))
+    }
+
+    fn has_ended(&self, Answer { listing, snapshot, .. }: &Answer) -> bool {
+        match snapshot {
+            Ok(snapshot) => snapshot.processes.is_empty(),
+            Err(Failure::Ended) => true,
+            // It has withdrawn since the directory was read.
+            Err(_) => listing.entry.place != self.here && !self.directory.is_listed(&listing.entry),
         }
     }
-    Ok(picture)
+
+    /// `answers` are in order of job.
+    fn assemble(&mut self, answers: Vec<Answer>) -> Picture {
+        let mut picture = Picture { this_host: self.here.host.clone(), is_live: true, ..Picture::default() };
+        let mut jobs: Vec<Vec<Answer>> = Vec::new();
+        for answer in answers {
+            match jobs.last_mut() {
+                _ if self.has_ended(&answer) => self.unlisted.retain(|it| it.entry != answer.listing.entry),
+                Some(job) if job[0].listing.entry.job == answer.listing.entry.job => job.push(answer),
+                _ => jobs.push(vec![answer]),
+            }
+        }
+        jobs.retain(|job| {
+            match self.runtime.block_on(self.inquest.fate(job)) {
+                Fate::Open
+                    if job
+                        .iter()
+                        .all(|answer| answer.snapshot.as_ref().is_err_and(|it| *it == Failure::NotListening)) =>
+                {
+                    picture.elsewhere.extend(job.iter().map(|answer| answer.listing.entry.clone()));
+                    return false;
+                }
+                Fate::Open => return true,
+                Fate::Presumed(note) => picture.advice.push(note),
+                Fate::Ended => {}
+            }
+            job.iter().for_each(|answer| self.directory.prune(&answer.listing));
+            false
+        });
+
+        jobs.iter_mut().for_each(|job| _ = crashed::add_nodes(&self.directory, job));
+        let mut ids = numbering::ids(&mut jobs, &mut self.claims, &self.directory).into_iter();
+        for job in jobs {
+            picture.advice.extend(stale::advice(&self.directory, &job, self.route.has_gateway()));
+            for (Answer { listing, snapshot, address }, id) in job.into_iter().zip(&mut ids) {
+                let Listing { entry, ranks, slurm, addresses, .. } = listing;
+                let address = if snapshot.is_ok() { address } else { addresses.first().copied() };
+                picture.reach.insert(id, Reach { address, slurm });
+                match snapshot {
+                    Ok(snapshot) => picture.nodes.push(Node { id, snapshot }),
+                    Err(failure) => {
+                        let reason = failure.to_string();
+                        picture.silent.push(Silent { node: id, job: entry.job, host: entry.place.host, reason, ranks });
+                    }
+                }
+            }
+        }
+        picture
+    }
 }
 
-/// When the job started here. Older jobs get the lower node ids.
-fn age((_, answer): &Answer) -> f64 {
-    let processes = answer.iter().flat_map(|snapshot| &snapshot.processes);
-    processes.map(|process| process.identity.started).fold(f64::INFINITY, f64::min)
-}
-
-async fn ask_all(entries: Vec<Entry>, query: Query) -> Vec<Answer> {
-    let ask = |entry: Entry| async move {
-        let answer = ask::snapshot(entry.key, query).await;
-        (entry, answer)
-    };
-    entries.into_iter().map(ask).collect::<JoinSet<_>>().join_all().await
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        self.runtime.block_on(self.route.close());
+    }
 }

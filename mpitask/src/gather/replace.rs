@@ -1,39 +1,62 @@
-//! What to do about a daemon that is listed but gone.
+//! What to do about a daemon of this host that is listed but gone.
 
-use std::io;
+use std::ffi::OsStr;
 use std::os::fd::OwnedFd;
 use std::os::linux::net::SocketAddrExt;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::{SocketAddr, UnixListener};
 use std::process::{Command, Stdio};
+use std::{env, fs, io};
 
 use mpitask_agentd::directory::{Entry, StateDirectory};
+use mpitask_agentd::listing::Listing;
 use mpitask_agentd::procfs;
 use mpitask_protocol::environment;
 
-/// Starts a new daemon for each that has left ranks behind, and gives those. The others are pruned.
-pub fn lost_daemons(directory: &StateDirectory, mut gone: Vec<Entry>) -> Vec<Entry> {
-    let keys: Vec<_> = gone.iter().map(|entry| entry.key).collect();
-    let with_ranks: Vec<_> = procfs::regions(&keys).map(|(key, ..)| key).collect();
-    gone.extract_if(.., |entry| !with_ranks.contains(&entry.key)).for_each(|entry| directory.withdraw(&entry));
-    for entry in &gone {
-        // The socket is in use if another client has been quicker.
-        if let Err(error) = start_daemon(directory, entry)
-            && error.kind() != io::ErrorKind::AddrInUse
-        {
-            crate::note(format_args!("cannot replace the lost daemon of job {}: {error}", entry.job));
+use super::ask::Failure;
+
+/// Starts a new daemon for each that has left ranks behind. The others are pruned.
+pub fn lost_daemons(directory: &StateDirectory, gone: &[&Listing]) -> Vec<Result<(), Failure>> {
+    let keys: Vec<_> = gone.iter().map(|listing| listing.entry.key).collect();
+    let ranks: Vec<_> =
+        if gone.is_empty() { Vec::new() } else { procfs::regions(&keys).map(|(key, pid, _)| (key, pid)).collect() };
+    let replace = |listing: &&Listing| {
+        let Some((_, rank)) = ranks.iter().find(|(key, _)| *key == listing.entry.key) else {
+            directory.prune(listing);
+            return Err(Failure::Ended);
+        };
+        match start_daemon(directory, &listing.entry, *rank) {
+            // The socket is in use if another client has been quicker.
+            Err(error) if error.kind() != io::ErrorKind::AddrInUse => {
+                Err(Failure::Other(format!("its daemon is lost, and another cannot be started: {error}")))
+            }
+            _ => Ok(()),
         }
-    }
-    gone
+    };
+    gone.iter().map(replace).collect()
 }
 
-fn start_daemon(directory: &StateDirectory, entry: &Entry) -> io::Result<()> {
+/// It gets the job's settings and not ours, and if it can the job's release, which alone reads the ranks' regions.
+fn start_daemon(directory: &StateDirectory, entry: &Entry, rank: u32) -> io::Result<()> {
+    let variables = fs::read(format!("/proc/{rank}/environ"))?;
+    let of_rank = |name: &str| {
+        let mut values =
+            variables.split(|byte| *byte == 0).filter_map(|it| it.strip_prefix(name.as_bytes())?.strip_prefix(b"="));
+        values.next().map(OsStr::from_bytes)
+    };
     let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(entry.key.name())?)?;
-    Command::new(std::env::current_exe()?)
-        .args([environment::AGENT_SUBCOMMAND, &entry.job.to_string(), &entry.key.name()])
-        .env(environment::DIR, directory.path())
-        .stdin(OwnedFd::from(listener))
-        .stdout(Stdio::null())
-        .stderr(Stdio::null())
-        .spawn()
-        .map(drop)
+    let start = |program: &OsStr| {
+        let mut daemon = Command::new(program);
+        daemon.args([environment::AGENT_SUBCOMMAND, &entry.job.to_string(), &entry.key.name()]);
+        daemon.env_clear().env(environment::DIR, directory.path()).env(environment::SUCCESSOR, "1");
+        daemon
+            .envs([environment::LISTEN, "LD_LIBRARY_PATH"].into_iter().filter_map(|name| Some((name, of_rank(name)?))));
+        let mut daemon =
+            daemon.stdin(OwnedFd::from(listener.try_clone()?)).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+        // A client that runs for long would otherwise collect zombies.
+        std::thread::Builder::new().spawn(move || daemon.wait()).map(drop)
+    };
+    of_rank(environment::AGENT)
+        .and_then(|agent| start(agent).ok())
+        .map_or_else(|| start(env::current_exe()?.as_os_str()), Ok)
 }

@@ -1,18 +1,16 @@
 //! The jobs that `top` shows: live ones, or those of a recording.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use mpitask_agentd::directory::StateDirectory;
 use mpitask_agentd::postmortem;
 use mpitask_analysis::describe::Sources;
 use mpitask_protocol::ids::JobId;
 use mpitask_tui::{Feed, Look, Round};
 
 use super::listings::Listings;
-use crate::cli::Origin;
-use crate::gather::examine;
-use crate::picture::Picture;
+use crate::gather::Cluster;
+use crate::picture::{Picture, is_named};
 use crate::symbols::Symbols;
 use crate::views::notes;
 
@@ -42,34 +40,49 @@ impl Feed for Recording {
 }
 
 pub struct Live {
-    directory: StateDirectory,
-    origin: Origin,
+    cluster: Cluster,
+    wanted: Option<String>,
+    /// The ended jobs whose crash was kept at the last round.
+    crashes: Option<BTreeSet<JobId>>,
     /// Each job has its own, since the next may have been built from changed sources.
     jobs: BTreeMap<JobId, (Symbols, Listings)>,
 }
 
+fn afresh() -> (Symbols, Listings) {
+    (Symbols::of_this_machine(), Listings::default())
+}
+
 impl Live {
-    pub fn new(directory: StateDirectory, origin: Origin) -> Self {
-        Self { directory, origin, jobs: BTreeMap::new() }
+    pub fn new(cluster: Cluster, wanted: Option<String>) -> Self {
+        Self { cluster, wanted, crashes: None, jobs: BTreeMap::new() }
     }
 
     fn round(&mut self, is_wanted: &dyn Fn(JobId) -> bool) -> Result<Round> {
-        let is_wanted = |job| self.origin.takes(job) && is_wanted(job);
-        let mut picture = examine(&self.directory, &is_wanted)?;
-        let unasked = self.directory.entries()?.into_iter().map(|entry| entry.job);
+        let mut picture = self.cluster.examine(is_wanted)?;
+        let unasked = self.cluster.listings()?.into_keys();
         let unasked = unasked.filter(|job| self.jobs.contains_key(job) && !is_wanted(*job));
         let mut round = Round { running: unasked.chain(picture.job_ids()).collect(), ..Round::default() };
-        if round.running.is_empty() && self.jobs.is_empty() {
-            round.notes = notes::about(&self.directory, &picture, &[]);
+        if picture.nodes.is_empty() && self.jobs.is_empty() {
+            round.notes = notes::about(&self.cluster.directory, &picture, &[]);
+        } else {
+            round.notes = std::mem::take(&mut picture.advice);
         }
         for job in picture.job_ids() {
-            let (symbols, listings) =
-                self.jobs.entry(job).or_insert_with(|| (Symbols::of_this_machine(), Listings::default()));
+            let (symbols, listings) = self.jobs.entry(job).or_insert_with(afresh);
             round.looks.insert(job, look(&mut picture, job, symbols, listings));
         }
-        for (job, (symbols, mut listings)) in self.jobs.extract_if(.., |job, _| !round.running.contains(job)) {
-            if let Some((_, folder)) = postmortem::jobs(&self.directory)?.into_iter().find(|(kept, _)| *kept == job) {
-                round.looks.insert(job, look(&mut Picture::of_crash(&folder)?, job, &symbols, &mut listings));
+        let mut ended: BTreeMap<_, _> = self.jobs.extract_if(.., |job, _| !round.running.contains(job)).collect();
+        // A job may have come and crashed between two rounds.
+        let kept: BTreeMap<_, _> = postmortem::jobs(&self.cluster.directory)?.into_iter().collect();
+        let earlier = self.crashes.replace(kept.keys().copied().filter(|job| !round.running.contains(job)).collect());
+        for (job, folder) in kept.into_iter().filter(|(job, _)| !round.running.contains(job)) {
+            let known = ended.remove(&job);
+            if known.is_none() && earlier.as_ref().is_none_or(|earlier| earlier.contains(&job)) {
+                continue;
+            }
+            let (mut crash, (symbols, mut listings)) = (Picture::of_crash(&folder)?, known.unwrap_or_else(afresh));
+            if self.wanted.as_ref().is_none_or(|wanted| is_named(job, crash.slurm_id(job), wanted)) {
+                round.looks.insert(job, look(&mut crash, job, &symbols, &mut listings));
             }
         }
         Ok(round)

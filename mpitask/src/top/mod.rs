@@ -14,6 +14,7 @@ use mpitask_tui::Settings;
 
 use self::feed::{Live, Recording};
 use crate::cli::Top;
+use crate::gather::Cluster;
 use crate::picture::Picture;
 use crate::{DONE, saved};
 
@@ -36,18 +37,23 @@ pub fn run(directory: StateDirectory, Top { stall, interval, ascii, origin, sele
         filter: selectors.join(" "),
     };
     let store = |saved: &Saved, path: &Path| store(saved, path).map_err(|error| format!("Not saved: {error:#}."));
+    let mut cluster = Cluster::new(directory, origin.job.clone(), origin.via.clone())?;
     let signal = if settings.recording.is_some() {
-        let (picture, symbols) = Picture::obtain(&directory, &origin, || unreachable!("a recording is not live"))?;
+        let (picture, symbols) = Picture::obtain(&origin, &mut cluster, Cluster::examine_until_settled)?;
         ensure!(picture.nodes.iter().any(|node| !node.snapshot.processes.is_empty()), "the file holds no job");
         mpitask_tui::run(settings, Recording(Some((picture, symbols))), &store)
     } else {
-        mpitask_tui::run(settings, Live::new(directory, origin), &store)
+        // ssh may ask for a password, so this comes before the screen is taken.
+        cluster.connect()?;
+        mpitask_tui::run(settings, Live::new(cluster, origin.job), &store)
     };
     Ok(signal.context("cannot use the terminal")?.map_or(DONE, |signal| 128 + signal as u8))
 }
 
 /// A name is typed blind here, so no file is replaced.
 fn store(saved: &Saved, path: &Path) -> Result<()> {
+    let in_home = path.strip_prefix("~").ok().zip(env::home_dir()).map(|(rest, home)| home.join(rest));
+    let path = in_home.as_deref().unwrap_or(path);
     ensure!(path.symlink_metadata().is_err(), "{} exists; give another name", path.display());
     saved::store(saved, path)
 }

@@ -8,6 +8,8 @@ use mpitask_analysis::text::{duration, join, printable};
 use mpitask_analysis::{Job, ranges};
 use serde::Serialize;
 
+use crate::picture::Picture;
+
 #[derive(Serialize)]
 pub struct Summary {
     id: String,
@@ -23,6 +25,8 @@ pub struct Summary {
     library: String,
     /// The job that it descends from, if it was spawned.
     spawned_by: Option<String>,
+    /// Such as `4242.0`.
+    slurm: Option<String>,
 }
 
 pub fn summary(job: &Job) -> Summary {
@@ -31,6 +35,7 @@ pub fn summary(job: &Job) -> Summary {
         id: job.id.to_string(),
         spawned_by: job.ancestor.map(|ancestor| ancestor.to_string()),
         name: job.name(),
+        slurm: identities().next().and_then(|identity| identity.slurm).map(|id| id.to_string()),
         size: job.size(),
         monitored: job.processes.len(),
         nodes: job.processes.iter().map(|at| at.gps.node.0).collect(),
@@ -40,19 +45,34 @@ pub fn summary(job: &Job) -> Summary {
     }
 }
 
-/// `now` is in seconds since 1970.
-pub fn print(jobs: &[&Job], now: f64, out: &mut impl Write) -> io::Result<()> {
-    let row = |job: &&Job| {
-        let Summary { id, name, size, monitored, nodes, hosts, started, library, spawned_by } = summary(job);
+pub fn print(jobs: &[&Job], picture: &Picture, out: &mut impl Write) -> io::Result<()> {
+    let (now, unheard) = (picture.taken(), picture.unheard());
+    let row = |job: &Job| {
+        let Summary { id, name, size, monitored, mut nodes, mut hosts, started, library, spawned_by, .. } =
+            summary(job);
+        for silent in picture.silent.iter().filter(|silent| silent.job == job.id) {
+            nodes.insert(silent.node.0);
+            hosts.insert(silent.host.clone());
+        }
         let name = spawned_by.map_or(name.clone(), |ancestor| format!("{name} (spawned by {ancestor})"));
         let ranks = match size {
             Some(size) if size as usize > monitored => format!("{monitored} of {size}"),
             _ => monitored.to_string(),
         };
-        let nodes = format!("n{}", ranges::list(&ranges::fold(nodes)));
-        let cells = [id, name, ranks, nodes, join(hosts, ","), duration((now - started).max(0.0)), library];
-        Row::from(cells.map(|cell| printable(&cell)).to_vec())
+        let [name, ranks, time] = if monitored == 0 {
+            ["?", "?", "?"].map(str::to_owned)
+        } else {
+            [name, ranks, duration((now - started).max(0.0))]
+        };
+        let (nodes, hosts) =
+            (format!("n{}", ranges::list(&ranges::fold(nodes))), ranges::hosts(hosts.iter().map(String::as_str)));
+        let cells = [id, name, ranks, nodes, hosts, time, library]
+            .into_iter()
+            .chain(picture.slurm_id(job.id).map(|it| it.to_string()));
+        Row::from(cells.map(|cell| printable(&cell)).collect::<Vec<_>>())
     };
-    let titles = [("JOB", 9), ("NAME", 16), ("RANKS", 7), ("NODES", 6), ("HOSTS", 8), ("TIME", 7), ("MPI", 0)];
-    columns::print(&titles, &jobs.iter().map(row).collect::<Vec<_>>(), out)
+    let rows: Vec<Row> = jobs.iter().copied().chain(&unheard).map(row).collect();
+    let mut titles = vec![("JOB", 9), ("NAME", 16), ("RANKS", 7), ("NODES", 6), ("HOSTS", 8), ("TIME", 7), ("MPI", 0)];
+    titles.extend(rows.iter().any(|row| row.cells.len() > titles.len()).then_some(("SLURM", 0)));
+    columns::print(&titles, &rows, out)
 }

@@ -5,6 +5,7 @@ mod history;
 mod jobs;
 mod json;
 mod messages;
+mod nodes;
 pub mod notes;
 mod table;
 pub mod why;
@@ -14,12 +15,12 @@ use std::io::Write;
 use anyhow::Result;
 use mpitask_agentd::directory::StateDirectory;
 use mpitask_analysis::describe::Cells;
-use mpitask_analysis::select::{Selection, select};
+use mpitask_analysis::select::{Selection, missing_hosts, select};
 use mpitask_analysis::{Job, Task};
 use mpitask_protocol::wire::Query;
 
 use crate::cli::{Layout, Scope};
-use crate::gather::gather;
+use crate::gather::Cluster;
 use crate::picture::Picture;
 use crate::{DONE, FAILED, note};
 
@@ -28,6 +29,7 @@ pub enum View {
     Tasks(Layout),
     Messages(Layout),
     Jobs,
+    Nodes,
 }
 
 impl View {
@@ -47,13 +49,20 @@ impl View {
             collectives: communicators,
             history,
             threads: false,
+            placement: matches!(self, Self::Nodes),
         }
     }
 }
 
-pub fn show(directory: &StateDirectory, scope: &Scope, view: View, out: &mut impl Write) -> Result<u8> {
+pub fn show(cluster: &mut Cluster, scope: &Scope, view: View, out: &mut impl Write) -> Result<u8> {
     let layout = view.layout();
-    let (picture, symbols) = Picture::obtain(directory, &scope.origin, || gather(directory, view.query(scope.json)))?;
+    let look = |cluster: &mut Cluster| {
+        if matches!(view, View::Nodes) {
+            cluster.search_this_host();
+        }
+        cluster.gather(view.query(scope.json), &|_| true)
+    };
+    let (picture, symbols) = Picture::obtain(&scope.origin, cluster, look)?;
     let jobs = Job::all(&picture.nodes);
     let selection = selection(&picture, &jobs, scope);
     let (processes, shown) = (&selection.processes, selected_jobs(&jobs, &selection));
@@ -63,7 +72,8 @@ pub fn show(directory: &StateDirectory, scope: &Scope, view: View, out: &mut imp
     let cells = Cells { gps: layout.gps, long: layout.long, sources: &symbols };
     match view {
         View::Jobs if scope.json => json::print(&picture.silent, shown.iter().map(|job| jobs::summary(job)), out)?,
-        View::Jobs => jobs::print(&shown, picture.taken(), out)?,
+        View::Jobs => jobs::print(&shown, &picture, out)?,
+        View::Nodes => nodes::print(&picture, &selection, &shown, scope, out)?,
         View::Messages(_) if scope.json => {
             json::print(&picture.silent, shown.iter().map(|job| json::job_with_messages(job, &messages, &cells)), out)?
         }
@@ -84,12 +94,15 @@ pub fn show(directory: &StateDirectory, scope: &Scope, view: View, out: &mut imp
     if layout.long || layout.history {
         cells.sources.take_notes().iter().for_each(note);
     }
-    Ok(conclude(directory, &picture, &selection, &shown))
+    Ok(conclude(&cluster.directory, &picture, &selection, &shown))
 }
 
 fn selection<'a>(picture: &Picture, jobs: &'a [Job<'a>], scope: &Scope) -> Selection<'a> {
     let silent: Vec<_> = picture.silent.iter().map(|silent| silent.node).collect();
-    select(jobs, &scope.selectors, &picture.this_host, &silent)
+    let mut selection = select(jobs, &scope.selectors, &picture.this_host, &silent);
+    let hosts = picture.nodes.iter().map(|node| &node.snapshot.host).chain(picture.silent.iter().map(|it| &it.host));
+    selection.missing.extend(missing_hosts(&scope.selectors, &hosts.map(String::as_str).collect::<Vec<_>>()));
+    selection
 }
 
 fn selected_jobs<'a>(jobs: &'a [Job<'a>], selection: &Selection) -> Vec<&'a Job<'a>> {
@@ -100,7 +113,7 @@ fn selected_jobs<'a>(jobs: &'a [Job<'a>], selection: &Selection) -> Vec<&'a Job<
 fn conclude(directory: &StateDirectory, picture: &Picture, selection: &Selection, shown: &[&Job]) -> u8 {
     notes::about(directory, picture, shown).iter().for_each(note);
     for missing in &selection.missing {
-        note(format_args!("{missing}; `mpitask jobs` lists the nodes"));
+        note(format_args!("{missing}; `mpitask nodes` lists them"));
     }
     if selection.missing.is_empty() && picture.silent.is_empty() { DONE } else { FAILED }
 }

@@ -24,6 +24,7 @@ pub enum Event {
     Hang,
     Crash,
     Terminated,
+    Silence,
 }
 
 pub struct Alarm<'r, 'a> {
@@ -69,6 +70,7 @@ impl Alarm<'_, '_> {
             Event::Hang => "hang",
             Event::Crash => "crash",
             Event::Terminated => "terminated",
+            Event::Silence => "silence",
         };
         let facts = [
             ("MPITASK_EVENT", event.to_owned()),

@@ -63,6 +63,10 @@ impl Children {
         Ok(posix_spawn(words[0].as_os_str(), &PosixSpawnFileActions::init()?, &attributes, &arguments, &pairs)?)
     }
 
+    pub fn has_command(&self) -> bool {
+        self.command.is_some()
+    }
+
     pub fn signal_command(&self, signal: Signal) {
         if let Some(command) = self.command.filter(|_| self.status.is_none()) {
             let _ = kill(command, signal);

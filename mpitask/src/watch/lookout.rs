@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use mpitask_agentd::directory::StateDirectory;
 use mpitask_agentd::postmortem;
 use mpitask_agentd::roll::Roll;
 use mpitask_analysis::Job;
@@ -17,7 +16,7 @@ use nix::sys::signal::Signal;
 use super::alarm::{Alarm, Event};
 use super::children::Children;
 use crate::cli::Watch;
-use crate::gather::{examine, gather_some};
+use crate::gather::Cluster;
 use crate::note;
 use crate::picture::Picture;
 
@@ -25,6 +24,7 @@ use crate::picture::Picture;
 const LAUNCHERS_TURN: Duration = Duration::from_secs(5);
 /// How long daemons may take to start, or to save a crash, once the command has ended.
 const DAEMONS_TIME: Duration = Duration::from_secs(1);
+const SILENT_EFFORT: Duration = Duration::from_millis(100);
 
 pub enum Outcome {
     Quiet,
@@ -41,10 +41,12 @@ struct Told {
     hang: bool,
     crash: Option<Instant>,
     ended: bool,
+    /// Since when some node has not answered, and whether that has been reported.
+    silence: Option<(Instant, bool)>,
 }
 
 pub struct Lookout<'w> {
-    directory: &'w StateDirectory,
+    pub cluster: Cluster,
     options: &'w Watch,
     roll: Option<Roll>,
     jobs: BTreeMap<JobId, Told>,
@@ -62,20 +64,16 @@ fn is_suspect(process: &Process) -> bool {
 }
 
 impl<'w> Lookout<'w> {
-    pub fn new(directory: &'w StateDirectory, options: &'w Watch, roll: Option<Roll>) -> Self {
+    pub fn new(cluster: Cluster, options: &'w Watch, roll: Option<Roll>) -> Self {
         let (jobs, effort) = (BTreeMap::new(), Duration::ZERO);
-        Self { directory, options, roll, jobs, has_remarked: false, is_termination_pending: false, effort }
+        Self { cluster, options, roll, jobs, has_remarked: false, is_termination_pending: false, effort }
     }
 
     /// A quick look at the watched jobs that are running.
     fn glance(&mut self) -> Result<Picture> {
         let signed = self.roll.as_ref().map(Roll::jobs).unwrap_or_default();
-        let Watch { command, job: wanted, .. } = self.options;
-        let is_watched = |job: JobId| match wanted {
-            Some(wanted) => *wanted == job.to_string(),
-            None => command.is_empty() || signed.contains(&job),
-        };
-        let picture = gather_some(self.directory, Query::default(), &is_watched)?;
+        let is_watched = |job: JobId| self.options.command.is_empty() || signed.contains(&job);
+        let picture = self.cluster.gather(Query::default(), &is_watched)?;
         picture.job_ids().union(&signed).for_each(|job| _ = self.jobs.entry(*job).or_default());
         Ok(picture)
     }
@@ -83,13 +81,15 @@ impl<'w> Lookout<'w> {
     pub fn look(&mut self, children: &mut Children) -> Result<Outcome> {
         let started = Instant::now();
         let glance = self.glance()?;
-        self.effort = started.elapsed();
+        // Waiting for a silent node is no burden on the job.
+        self.effort = started.elapsed().min(if glance.silent.is_empty() { Duration::MAX } else { SILENT_EFFORT });
         let running = glance.job_ids();
         self.report_crashes(&running, Event::Crash, children)?;
         if running.is_empty() && !self.jobs.is_empty() {
             return Ok(Outcome::AllEnded);
         }
         for job in running {
+            self.report_silence(job, &glance, children)?;
             let mut processes =
                 glance.nodes.iter().filter(|it| it.snapshot.job == job).flat_map(|it| &it.snapshot.processes);
             if !processes.any(is_suspect) {
@@ -99,6 +99,27 @@ impl<'w> Lookout<'w> {
             }
         }
         Ok(Outcome::Quiet)
+    }
+
+    /// A job that a node has dropped out of gets no verdict, and is never ended, but the user must hear of it.
+    fn report_silence(&mut self, id: JobId, glance: &Picture, children: &mut Children) -> Result<()> {
+        let silence = &mut self.jobs.entry(id).or_default().silence;
+        if glance.silent.iter().all(|silent| silent.job != id) {
+            *silence = None;
+            return Ok(());
+        }
+        let (since, is_told) = silence.get_or_insert((Instant::now(), false));
+        if since.elapsed().as_secs_f64() >= self.options.stall && !std::mem::replace(is_told, true) {
+            let picture = self.cluster.examine(&|job| job == id)?;
+            for job in Job::all(&picture.nodes).iter().chain(&picture.unheard()) {
+                let diagnosis = &picture.diagnose(job, self.options.stall);
+                if !picture.silent.is_empty() && !diagnosis.verdict.is_hang() {
+                    Alarm { event: Event::Silence, picture: &picture, job, diagnosis }.raise(self.options, children);
+                    picture.advice.iter().for_each(note);
+                }
+            }
+        }
+        Ok(())
     }
 
     fn is_overdue(&self, diagnosis: &Diagnosis) -> bool {
@@ -112,7 +133,7 @@ impl<'w> Lookout<'w> {
     }
 
     fn judge(&mut self, id: JobId, children: &mut Children) -> Result<Outcome> {
-        let picture = examine(self.directory, &|job| job == id)?;
+        let picture = self.cluster.examine(&|job| job == id)?;
         let started = Instant::now();
         let jobs = Job::all(&picture.nodes);
         let Some(job) = jobs.first() else { return Ok(Outcome::Quiet) };
@@ -156,15 +177,15 @@ impl<'w> Lookout<'w> {
     }
 
     /// Nothing is ended on one examination.
-    fn confirm(&self, id: JobId) -> Result<bool> {
-        let picture = examine(self.directory, &|job| job == id)?;
+    fn confirm(&mut self, id: JobId) -> Result<bool> {
+        let picture = self.cluster.examine(&|job| job == id)?;
         Ok(Job::all(&picture.nodes).iter().any(|job| self.is_doomed(&picture.diagnose(job, self.options.stall))))
     }
 
     /// Reports on the jobs that are gone, from what their daemons kept.
     fn report_crashes(&mut self, running: &BTreeSet<JobId>, event: Event, children: &mut Children) -> Result<()> {
         for (id, told) in self.jobs.iter_mut().filter(|(id, told)| !running.contains(id) && !told.ended) {
-            let kept = postmortem::jobs(self.directory)?.into_iter().find(|(job, _)| job == id);
+            let kept = postmortem::jobs(&self.cluster.directory)?.into_iter().find(|(job, _)| job == id);
             let Some((_, folder)) = kept else { continue };
             told.ended = true;
             let picture = Picture::of_crash(&folder)?;
@@ -187,7 +208,7 @@ impl<'w> Lookout<'w> {
     pub fn report_termination(&mut self, children: &mut Children) -> Result<()> {
         self.is_termination_pending = true;
         let running = self.glance()?.job_ids();
-        let picture = examine(self.directory, &|job| running.contains(&job))?;
+        let picture = self.cluster.examine(&|job| running.contains(&job))?;
         self.pass_on_termination(children);
         for job in &Job::all(&picture.nodes) {
             if !std::mem::replace(&mut self.jobs.entry(job.id).or_default().ended, true) {
@@ -222,10 +243,10 @@ impl<'w> Lookout<'w> {
     pub fn remark_on_absence(&mut self) {
         if self.jobs.is_empty() && !std::mem::replace(&mut self.has_remarked, true) {
             note(
-                "no rank has registered, so nothing is watched; ranks on other hosts need `mpitask run` before the program",
+                "no rank has registered, so nothing is watched; if the launcher does not pass on its environment, put `mpitask run` before the program",
             );
-            crate::run::check(self.directory).err().iter().for_each(note);
-            crate::unseen::explanations(self.directory).iter().for_each(note);
+            crate::run::check(&self.cluster.directory).err().iter().for_each(note);
+            crate::unseen::explanations(&self.cluster.directory).iter().for_each(note);
         }
     }
 }

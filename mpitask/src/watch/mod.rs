@@ -17,9 +17,10 @@ use mpitask_protocol::wire::Query;
 use nix::sys::signal::Signal;
 
 use self::children::Children;
+pub use self::ending::end_ranks;
 use self::lookout::{Lookout, Outcome};
 use crate::cli::Watch;
-use crate::gather::gather;
+use crate::gather::Cluster;
 use crate::{DONE, HUNG, note};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
@@ -29,8 +30,12 @@ const PAUSE_PER_LOOK: u32 = 20;
 
 pub fn run(directory: &StateDirectory, options: &Watch) -> Result<u8> {
     options.save.iter().try_for_each(|path| crate::saved::check(path))?;
+    let mut cluster = Cluster::new(directory.clone(), options.job.clone(), options.via.clone())?;
+    if options.command.is_empty() {
+        cluster.connect()?;
+    }
     if let Some(wanted) = &options.job {
-        gather(directory, Query::default())?.insist_on(wanted)?;
+        cluster.gather(Query::default(), &|_| true)?.insist_on(wanted)?;
     }
     let has_command = !options.command.is_empty();
     let mut children = Children::new(has_command)?;
@@ -40,7 +45,7 @@ pub fn run(directory: &StateDirectory, options: &Watch) -> Result<u8> {
         children.start_command(&options.command, &variables)?;
     }
 
-    let mut lookout = Lookout::new(directory, options, roll);
+    let mut lookout = Lookout::new(cluster, options, roll);
     let mut trouble = Trouble::default();
     let (mut pause, started) = (if has_command { SHORTEST_PAUSE } else { Duration::ZERO }, Instant::now());
     loop {
@@ -61,6 +66,7 @@ pub fn run(directory: &StateDirectory, options: &Watch) -> Result<u8> {
                 if !left.is_empty() {
                     note(format_args!("these processes could not be ended: {left:?}"));
                 }
+                trouble.shield(|| ending::end_elsewhere(&mut lookout.cluster, &jobs, &mut children));
                 return Ok(HUNG);
             }
             Some(Outcome::Reported) if !has_command => return Ok(HUNG),

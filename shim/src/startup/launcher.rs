@@ -5,6 +5,7 @@ use std::{env, fs};
 
 use mpitask_protocol::fingerprint;
 use mpitask_protocol::ids::{JobId, WorldRank};
+use mpitask_protocol::slurm::SlurmId;
 
 use super::system;
 
@@ -14,6 +15,7 @@ pub struct Launch {
     pub rank: Option<WorldRank>,
     pub size: Option<u32>,
     pub local_rank: Option<u32>,
+    pub slurm: Option<SlurmId>,
 }
 
 /// The variables that may hold rank, size and local rank; the first that is set counts.
@@ -28,6 +30,9 @@ const PMIX: Variables = [
 const PALS: Variables = [&["PALS_RANKID"], &["PMI_SIZE"], &["PALS_LOCAL_RANKID"]];
 const FLUX: Variables = [&["FLUX_TASK_RANK"], &["FLUX_JOB_SIZE"], &["FLUX_TASK_LOCAL_ID"]];
 const SLURM: Variables = [&["SLURM_PROCID"], &["SLURM_STEP_NUM_TASKS"], &["SLURM_LOCALID"]];
+
+/// From here on, Slurm's step ids stand for `batch`, `interactive` and the like.
+const SPECIAL_STEPS: u32 = 0xffff_fff0;
 
 pub fn number(variable: &str) -> Option<u32> {
     env::var(variable).ok()?.parse().ok()
@@ -57,7 +62,14 @@ pub fn identify() -> Launch {
     };
     // Open MPI 5 numbers the ranks of an oversubscribed host out of order.
     let is_on_one_host = size.is_some() && size == number("OMPI_COMM_WORLD_LOCAL_SIZE");
+    let has_mpirun = hydra.is_some() || number("OMPI_COMM_WORLD_SIZE").is_some();
+    let slurm = number("SLURM_JOB_ID").map(|job| SlurmId {
+        job,
+        step: number("SLURM_STEP_ID").filter(|step| !has_mpirun && *step < SPECIAL_STEPS),
+        array: number("SLURM_ARRAY_JOB_ID").zip(number("SLURM_ARRAY_TASK_ID")),
+    });
     Launch {
+        slurm,
         job: JobId((id ^ id >> 32) as u32),
         family: hydra.map(|(family, _)| family).or_else(pmix_family),
         rank: rank.map(WorldRank),

@@ -51,6 +51,8 @@ fn register() -> Option<Rank> {
         library: abi.and_then(|_| queries::library_version(library)).unwrap_or_else(|| library.file_name.clone()),
         started: UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64(),
         family: launch.family,
+        job: Some(launch.job),
+        slurm: launch.slurm,
         ..Identity::default()
     };
     let mut store = Store::new(region);

@@ -5,6 +5,7 @@ mod job;
 mod mpi;
 mod site;
 mod terminal;
+mod testbed;
 
 use std::fmt::Debug;
 use std::path::{Path, PathBuf};
@@ -15,6 +16,7 @@ pub use self::job::Job;
 pub use self::mpi::Mpi;
 pub use self::site::{Reply, Site};
 pub use self::terminal::Terminal;
+pub use self::testbed::Testbed;
 
 pub const MPITASK: &str = env!("CARGO_BIN_EXE_mpitask");
 pub const TITLE: &str = "TASK (G/L)           FUNCTION      PEER|ROOT  TAG    COMM   COUNT   DATATYPE\n";

@@ -53,9 +53,14 @@ pub fn process(name: &str, rank: u32, size: u32) -> Process {
 }
 
 /// `processes` are in order of rank, and were read `seconds` after they started.
-pub fn nodes(mut processes: impl Iterator<Item = Process>, seconds: f64) -> Vec<Node> {
+pub fn nodes(processes: impl Iterator<Item = Process>, seconds: f64) -> Vec<Node> {
+    nodes_of(RANKS_PER_NODE as usize, processes, seconds)
+}
+
+pub fn nodes_of(ranks: usize, mut processes: impl Iterator<Item = Process>, seconds: f64) -> Vec<Node> {
     let node = |id| {
-        let processes: Vec<Process> = processes.by_ref().take(RANKS_PER_NODE as usize).collect();
+        let placed = (0..).zip(processes.by_ref().take(ranks));
+        let processes: Vec<Process> = placed.map(|(index, process)| Process { index, ..process }).collect();
         let job = JobId(mpitask_protocol::fingerprint(&processes.first()?.identity.name) as u32);
         let snapshot = NodeSnapshot { job, host: format!("node{id:04}"), taken: STARTED + seconds, processes };
         Some(Node { id: NodeId(id), snapshot })

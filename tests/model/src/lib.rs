@@ -3,6 +3,7 @@
 
 mod calls;
 mod cluster;
+pub mod daemons;
 mod recorder;
 pub mod reference;
 pub mod synthetic;

@@ -38,6 +38,11 @@ pub fn culprit(size: u32) -> u32 {
     size / 3
 }
 
+/// The job on `nodes`, with `ranks` on each node instead.
+pub fn spread(nodes: Vec<Node>, ranks: usize) -> Vec<Node> {
+    cluster::nodes_of(ranks, nodes.into_iter().flat_map(|node| node.snapshot.processes), 2.0 * SECONDS)
+}
+
 /// A source for each site on `nodes`, as if the executable had been built from one file.
 pub fn sources(nodes: &[Node]) -> Vec<Resolved> {
     let mut found = BTreeMap::new();

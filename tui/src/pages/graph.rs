@@ -1,7 +1,7 @@
 //! The wait-for graph: a box for each group of ranks, with arrows to the groups that it waits for.
 
 use mpitask_analysis::describe::Sources;
-use mpitask_analysis::why::Group;
+use mpitask_analysis::roster::Phase;
 use unicode_width::UnicodeWidthStr;
 
 use super::lanes::{Arrow, route};
@@ -13,6 +13,8 @@ use crate::theme;
 /// An arrow arrives at a box's middle line and leaves from its last.
 const BOX_LINES: usize = 3;
 const NARROWEST: usize = 40;
+/// The boxes that follow those of the groups, each with its one line.
+const BEYOND: [(&str, &str); 2] = [("other ranks", "not waiting, or finished"), ("unknown ranks", "not heard from")];
 
 #[derive(Default)]
 struct Card {
@@ -38,14 +40,29 @@ fn order(sample: &Sample) -> Vec<usize> {
     order
 }
 
+/// The positions of the boxes that a group waits for.
+fn awaited(sample: &Sample, position: usize) -> impl Iterator<Item = usize> {
+    let groups = &sample.diagnosis().groups;
+    let beyond = [sample.study().vertices[position].waits_for_others, groups[position].waits_for_unknown];
+    groups[position]
+        .waits_for
+        .iter()
+        .copied()
+        .chain((groups.len()..).zip(beyond).filter_map(|(at, does)| does.then_some(at)))
+}
+
 fn card(sample: &Sample, position: usize) -> Card {
     let (group, vertices) = (&sample.diagnosis().groups[position], &sample.study().vertices);
-    let Vertex { name: title, call: row, cycle } = &vertices[position];
-    let name = |other: &usize| {
-        if *other == position && group.members.len() > 1 { "one another" } else { &vertices[*other].name }
+    let Vertex { name: title, call: row, cycle, .. } = &vertices[position];
+    let name = |other: usize| match vertices.get(other) {
+        _ if other == position && group.members.len() > 1 => "one another",
+        Some(vertex) => &vertex.name,
+        None => BEYOND[other - vertices.len()].0,
     };
-    let awaited: Vec<&str> =
-        group.waits_for.iter().map(name).chain(group.waits_for_unknown.then_some("unknown ranks")).collect();
+    let awaited: Vec<&str> = awaited(sample, position).map(name).collect();
+    let phase = group.members.first().map(|at| sample.study().roster.of_process(*at)[0].phase);
+    let state = phase.filter(|it| matches!(it, Phase::Stopped | Phase::Outside | Phase::Exited | Phase::Polling));
+    let state = state.map(|phase| format!("{}: ", phase.name())).unwrap_or_default();
     let remark = group.call.and_then(|call| call.remark).map(|remark| format!(" ({remark})")).unwrap_or_default();
     Card {
         title: title.clone(),
@@ -56,7 +73,7 @@ fn card(sample: &Sample, position: usize) -> Card {
             (false, false) => "",
         },
         is_cause: group.is_cause,
-        call: row.as_ref().map_or("various calls".to_owned(), |row| row.sentence() + &remark),
+        call: row.as_ref().map_or("various calls".to_owned(), |row| state + &row.sentence() + &remark),
         source: row
             .iter()
             .map(|row| sample.look().sources.location(row.mention.at.books(), row.mention.call.site))
@@ -73,18 +90,21 @@ pub fn draw(page: &mut Page, sample: &Sample, width: usize) {
     }
     let mut order = order(sample);
     let mut cards: Vec<Card> = order.iter().map(|position| card(sample, *position)).collect();
-    if groups.iter().any(|group| group.waits_for_unknown) {
-        order.push(groups.len());
-        cards.push(Card { title: "unknown ranks".to_owned(), call: "not heard from".to_owned(), ..Card::default() });
+    let edges: Vec<(usize, usize)> =
+        (0..groups.len()).flat_map(|from| awaited(sample, from).map(move |to| (from, to))).collect();
+    for (position, (title, call)) in (groups.len()..).zip(BEYOND).filter(|(at, _)| edges.iter().any(|(_, to)| to == at))
+    {
+        order.push(position);
+        cards.push(Card { title: title.to_owned(), call: call.to_owned(), ..Card::default() });
     }
 
     let top = |group: usize| order.iter().position(|it| *it == group).unwrap_or(0) * BOX_LINES;
-    let arrows_of = |(from, group): (usize, &Group)| {
-        let awaited = group.waits_for.iter().copied().chain(group.waits_for_unknown.then_some(groups.len()));
-        let is_marked = |to| sample.study().vertices[from].cycle.contains(&to);
-        awaited.map(|to| Arrow { from: top(from) + 2, to: top(to) + 1, is_marked: is_marked(to) }).collect::<Vec<_>>()
+    let arrow = |(from, to)| Arrow {
+        from: top(from) + 2,
+        to: top(to) + 1,
+        is_marked: sample.study().vertices[from].cycle.contains(&to),
     };
-    let arrows: Vec<Arrow> = groups.iter().enumerate().flat_map(arrows_of).collect();
+    let arrows: Vec<Arrow> = edges.into_iter().map(arrow).collect();
     let key = page.line().add("──▶", theme::QUIET).add(" waits for   ", theme::PLAIN);
     if arrows.iter().any(|arrow| arrow.is_marked) {
         key.add("══▶", theme::FAULT).add(" waits for, on a cycle", theme::PLAIN);

@@ -28,7 +28,9 @@ pub fn build(model: &Model, room: Size) -> Page {
         (Screen::Jobs, Some(_)) => jobs::list(&mut page, model),
         (_, None) => jobs::waiting(&mut page, model, width),
         (Screen::Ranks | Screen::Timeline, _) => {}
-        (Screen::Why, Some(sample)) => why(&mut page, sample, width),
+        (Screen::Why, Some(sample)) => {
+            why(&mut page, sample, model.news.as_ref().map_or(&[], |news| &news.notes), width)
+        }
         (Screen::Map, Some(sample)) => map::draw(&mut page, sample, &model.passes, room),
         (Screen::Graph, Some(sample)) => graph::draw(&mut page, sample, width),
         (Screen::Messages, Some(sample)) => messages::write(&mut page, sample, &model.passes, width),
@@ -46,7 +48,7 @@ pub fn build(model: &Model, room: Size) -> Page {
     page
 }
 
-fn why(page: &mut Page, sample: &Sample, width: usize) {
+fn why(page: &mut Page, sample: &Sample, advice: &[String], width: usize) {
     let study = sample.study();
     page.extend(&study.report, 0, width);
     let is_culprit =
@@ -56,7 +58,7 @@ fn why(page: &mut Page, sample: &Sample, width: usize) {
     if study.report.is_empty() {
         page.paragraph("Nothing was found: calls complete, or no rank waits.", width, theme::GOOD);
     }
-    for note in study.gaps.iter().chain(&sample.look().source_notes) {
+    for note in study.gaps.iter().chain(advice).chain(&sample.look().source_notes) {
         page.gap();
         page.paragraph(&(capitalized(note) + "."), width, theme::WARNING);
     }

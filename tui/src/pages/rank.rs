@@ -2,8 +2,11 @@
 
 use mpitask_analysis::roster::Entry;
 use mpitask_analysis::text::{counted, duration, printable};
+use mpitask_analysis::why::Awaited;
 use mpitask_analysis::{Located, Task};
+use mpitask_protocol::snapshot::Liveness;
 use mpitask_protocol::vitals::ThreadState;
+use unicode_width::UnicodeWidthStr;
 
 use crate::page::{Goal, Page, Target};
 use crate::sample::Sample;
@@ -11,18 +14,27 @@ use crate::text::{fit, rate};
 use crate::theme;
 
 const MARGIN: usize = 11;
+const HANG: usize = 4;
 const MOST_AWAITED: usize = 4;
 /// Histories are listed for so many threads.
 const MOST_THREADS: usize = 16;
 
-/// Puts `title` in the margin of the lines that `write` adds.
-fn section(page: &mut Page, title: &str, write: impl FnOnce(&mut Page)) {
+/// Puts `title` in the margin of the lines that `write` adds, and breaks those that are wider than `width`.
+fn section(page: &mut Page, title: &str, width: usize, write: impl FnOnce(&mut Page)) {
     let mut part = Page::default();
     write(&mut part);
     for (number, inner) in part.lines.into_iter().enumerate() {
-        let line = page.line().add(fit(if number == 0 { title } else { "" }, MARGIN), theme::ACCENT);
-        inner.spans.into_iter().for_each(|span| _ = line.add(span.content, span.style));
-        inner.links.into_iter().for_each(|link| _ = line.link(MARGIN, link.goal));
+        let first = page.lines.len();
+        let mut line = page.line().add(fit(if number == 0 { title } else { "" }, MARGIN), theme::ACCENT);
+        for (word, style) in
+            inner.spans.iter().flat_map(|span| span.content.split_inclusive(' ').map(|word| (word, span.style)))
+        {
+            if line.width + word.trim_end().width() > MARGIN + width && line.width > MARGIN + HANG && word != " " {
+                line = page.line().add(" ".repeat(MARGIN + HANG), theme::PLAIN);
+            }
+            line.add(word.to_owned(), style);
+        }
+        inner.links.into_iter().for_each(|link| _ = page.lines[first].link(MARGIN, link.goal));
     }
 }
 
@@ -43,7 +55,7 @@ pub fn write(page: &mut Page, sample: &Sample, at: Located, width: usize) {
         .add(about, theme::PLAIN);
 
     let is_current = |call| entries.iter().any(|entry| entry.task.call() == Some(call));
-    section(page, "Look at", |part| {
+    section(page, "Look at", width, |part| {
         for site in sample.cited(at).iter().filter(|site| !is_current(site.call)).take(MOST_THREADS) {
             let remark = site.remark.map(|remark| format!("  ({remark})")).unwrap_or_default();
             part.call(
@@ -53,9 +65,12 @@ pub fn write(page: &mut Page, sample: &Sample, at: Located, width: usize) {
             );
         }
     });
-    section(page, "Now", |part| entries.iter().for_each(|entry| current(part, sample, entry, width)));
-    section(page, "Waits for", |part| {
-        let mut awaited = study.inquiry.awaited_by(at);
+    section(page, "Now", width, |part| entries.iter().for_each(|entry| current(part, sample, entry, width)));
+    section(page, "Waits for", width, |part| {
+        let Awaited { ranks: mut awaited, has_unknown } = study.inquiry.awaited_by(at);
+        if has_unknown {
+            part.line().add("a rank that was not heard from", theme::WARNING);
+        }
         awaited.sort_by_key(|other| !study.roster.is_culprit(*other));
         for other in awaited.iter().take(MOST_AWAITED) {
             let entry = &study.roster.of_process(*other)[0];
@@ -67,10 +82,11 @@ pub fn write(page: &mut Page, sample: &Sample, at: Located, width: usize) {
             part.line().add(format!("and {}", counted(awaited.len() - MOST_AWAITED, "more rank")), theme::QUIET);
         }
     });
-    section(page, "Requests", |part| part.extend(&cells.holdings(&task), 0, width));
-    section(page, "Threads", |part| threads(part, &task));
-    for thread in task.books().threads.iter().take(MOST_THREADS) {
-        section(page, "History", |part| {
+    section(page, "Requests", width, |part| part.extend(&cells.holdings(&task), 0, width));
+    section(page, "Threads", width, |part| threads(part, &task));
+    for thread in task.books().threads.iter().filter(|it| it.history.iter().any(|past| !past.inside)).take(MOST_THREADS)
+    {
+        section(page, "History", width, |part| {
             if task.books().threads.len() > 1 {
                 part.line().add(format!("of thread {}", thread.tid), theme::QUIET);
             }
@@ -78,7 +94,7 @@ pub fn write(page: &mut Page, sample: &Sample, at: Located, width: usize) {
             for past in thread.history.iter().rev().filter(|past| !past.inside) {
                 let line = part.line().add(format!("{:>digits$} ", past.serial), theme::QUIET);
                 line.add(cells.past_call(&task, past), theme::PLAIN)
-                    .link(0, Goal::Call(Target::new(at, Some(&past.call))));
+                    .link(0, Goal::Call(Target { serial: Some(past.serial), ..Target::new(at, Some(&past.call)) }));
             }
         });
     }
@@ -109,6 +125,7 @@ fn threads(part: &mut Page, task: &Task) {
     let all = &task.at.process.vitals.threads;
     for thread in all.iter().take(MOST_THREADS) {
         let state = match thread.state {
+            _ if task.at.process.liveness == Liveness::Stopped => "stopped",
             ThreadState::Running => "running",
             ThreadState::Sleeping => "sleeping",
             ThreadState::DiskWait => "in disk wait",

@@ -4,10 +4,11 @@ use mpitask_analysis::describe::{Sources, filled, location};
 use mpitask_analysis::text::{capitalized, join, printable};
 use mpitask_analysis::why::Mention;
 use mpitask_protocol::saved::Source;
+use unicode_width::UnicodeWidthStr;
 
 use crate::page::{Page, Target};
 use crate::sample::Sample;
-use crate::text::without_tabs;
+use crate::text::{cut_inside, without_tabs};
 use crate::theme;
 
 /// How many lines the screen has on each side of the call.
@@ -20,15 +21,26 @@ fn source_of(sample: &Sample, target: Target) -> Option<Source> {
 }
 
 /// Such as `rank 3 on node7 · halo.c:12 · exchange`.
-pub fn title(sample: &Sample, target: Target) -> String {
-    let rank = sample.locate(target.gps).map(|at| format!("rank {} on {}", at.rank(), printable(at.host)));
+pub fn title(sample: &Sample, target: Target, width: usize) -> String {
+    let at = sample.locate(target.gps);
     let source = source_of(sample, target).filter(|source| *source != Source::default());
     let function = source.as_ref().and_then(|it| it.function.as_deref().filter(|_| it.line.is_some())).map(printable);
     let fault = citation(sample, target).map(|site| {
         let remark = site.remark.map(|remark| format!(" ({remark})")).unwrap_or_default();
         format!("{} {}{remark}", theme::CULPRIT, site.call.function.name())
     });
-    join(rank.into_iter().chain(source.as_ref().map(location)).chain(fault).chain(function), " · ")
+    let with = |has_host: bool, function: Option<String>| {
+        let rank = at.map(|at| {
+            format!(
+                "rank {}{}",
+                at.rank(),
+                if has_host { format!(" on {}", printable(at.host)) } else { String::new() }
+            )
+        });
+        join(rank.into_iter().chain(source.as_ref().map(location)).chain(fault.clone()).chain(function), " · ")
+    };
+    let fitting = [with(true, function), with(true, None)].into_iter().find(|title| title.width() <= width);
+    fitting.unwrap_or_else(|| cut_inside(&with(false, None), width))
 }
 
 fn citation(sample: &Sample, target: Target) -> Option<&Mention<'_>> {
@@ -36,7 +48,7 @@ fn citation(sample: &Sample, target: Target) -> Option<&Mention<'_>> {
 }
 
 pub fn write(page: &mut Page, sample: &Sample, target: Target, width: usize) {
-    page.line().add(title(sample, target), theme::ACCENT);
+    page.line().add(title(sample, target, width), theme::ACCENT);
     excerpt(page, sample, target, 2 * REACH, width);
 }
 

@@ -88,6 +88,7 @@ fn hints(model: &Model) -> Vec<Hint> {
         Screen::Timeline => [EARLIER, LATER, OPEN].into_iter().chain(fold).chain([FILTER]).collect(),
         Screen::Map | Screen::Messages => vec![OPEN, FOLLOW, FILTER, COMM, TYPE],
         Screen::Why | Screen::Graph | Screen::Collectives => vec![OPEN, FOLLOW, COMM, TYPE],
+        Screen::Rank(gps) if model.target().is_some_and(|it| it.gps != gps) => vec![OPEN, FOLLOW, COMM, TYPE, BACK],
         Screen::Rank(_) => vec![("Enter", "source", Action::Open), FOLLOW, COMM, TYPE, BACK],
         Screen::Communicator(_) | Screen::Datatype(_) => vec![BACK, ("Enter", "source", Action::Open), COMM, TYPE],
         Screen::Source(_) => vec![BACK, FOLLOW, COMM, TYPE],

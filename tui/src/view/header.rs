@@ -17,7 +17,7 @@ use crate::text::{cut, cut_inside};
 use crate::theme;
 use crate::track::Track;
 
-const MOST_CAUSE_LINES: usize = 2;
+const SHORTEST_NAME: usize = 8;
 
 pub fn draw(model: &Model, areas: &Areas, buffer: &mut Buffer) {
     let mut draw = |line: &Line, area, number| draw_line(line, area, number, 0, buffer);
@@ -26,11 +26,13 @@ pub fn draw(model: &Model, areas: &Areas, buffer: &mut Buffer) {
         draw(Line::default().add(text, theme::PLAIN), areas.cause, number);
     }
     draw(&tabs(model).line, areas.tabs, 0);
-    draw(Line::default().add(warning(model).unwrap_or_default(), theme::WARNING), areas.warning, 0);
+    for (number, text) in warning(model).into_iter().enumerate() {
+        draw(Line::default().add(text, theme::WARNING), areas.warning, number);
+    }
 }
 
 pub fn badge_style(sample: &Sample) -> Style {
-    if sample.diagnosis().has_crashed { theme::FAULT } else { theme::verdict(sample.diagnosis().verdict).1 }
+    sample.moment.verdict.0.1
 }
 
 fn headline(model: &Model) -> Line {
@@ -46,7 +48,12 @@ fn headline(model: &Model) -> Line {
     let room = usize::from(model.size.width).saturating_sub(line.width + age.width() + 2);
     // The verdict says as much, if the rest does not fit.
     let rest = rest.split_once("; calls complete").filter(|_| rest.width() > room).map_or(rest, |(subject, _)| subject);
-    line.add(format!(" {}", cut_inside(rest, room)), theme::STRONG);
+    // The executable's name gives way first.
+    let (name, facts) = rest.split_at(rest.rfind(" (").unwrap_or(0));
+    line.add(
+        format!(" {}", cut(&(cut(name, room.saturating_sub(facts.width()).max(SHORTEST_NAME)) + facts), room)),
+        theme::STRONG,
+    );
     line.add(" ".repeat(usize::from(model.size.width).saturating_sub(line.width + age.width())), theme::PLAIN);
     line.add(age, age_style);
     line
@@ -55,7 +62,7 @@ fn headline(model: &Model) -> Line {
 fn freshness(model: &Model, track: &Track) -> (String, Style) {
     let (behind, loud) = (track.latest().moment.taken - track.shown().moment.taken, theme::filled(theme::WARNING));
     match (model.settings.recording, model.staleness(track)) {
-        (Some(recording), _) => (recording.to_owned(), theme::QUIET),
+        (Some(recording), _) => (format!("[{recording}]"), theme::QUIET),
         _ if track.is_paused() && behind > 0.0 => (format!(" PAUSED -{} ", spoken(behind + 0.5)), loud),
         _ if track.has_ended => (" ENDED ".to_owned(), loud),
         _ if track.is_paused() => (" PAUSED ".to_owned(), loud),
@@ -65,7 +72,7 @@ fn freshness(model: &Model, track: &Track) -> (String, Style) {
 }
 
 pub fn cause(model: &Model) -> Vec<String> {
-    let (Some(sample), width) = (model.sample(), usize::from(model.size.width)) else { return Vec::new() };
+    let Some(sample) = model.sample() else { return Vec::new() };
     let diagnosis = sample.diagnosis();
     let text = match (&diagnosis.findings[..], &diagnosis.reservation) {
         ([only], _) => only.summary.clone(),
@@ -73,22 +80,29 @@ pub fn cause(model: &Model) -> Vec<String> {
         ([], Some(reason)) => capitalized(reason) + ".",
         ([], None) => String::new(),
     };
-    let mut lines = wrapped(&text, width, 0);
-    let rest = lines.split_off(lines.len().min(MOST_CAUSE_LINES - 1));
+    in_two_lines(&text, model.size.width.into())
+}
+
+fn in_two_lines(text: &str, width: usize) -> Vec<String> {
+    let mut lines = wrapped(text, width, 0);
+    let rest = lines.split_off(lines.len().min(1));
     lines.extend(rest.first().map(|_| cut(&rest.join(" "), width)));
     lines
 }
 
 /// The gravest reason not to take the picture as whole and current.
-pub fn warning(model: &Model) -> Option<String> {
+pub fn warning(model: &Model) -> Vec<String> {
     let (news, track) = (model.news.as_ref(), model.track());
     let silence = || Some(format!("this picture is old: {}", printable(news?.silences.get(&model.job?)?)));
     let ended = || {
         let others = if news?.running.is_empty() { "" } else { "; J switches to one that runs" };
-        track?.has_ended.then(|| format!("the job has ended, and this is its last picture{others}"))
+        let is_last = track?.shown().moment.number == track?.latest().moment.number;
+        let picture = if is_last { ", and this is its last picture" } else { "" };
+        track?.has_ended.then(|| format!("the job has ended{picture}{others}"))
     };
     let gap = || track?.shown().study().gaps.first().cloned();
-    model.trouble.clone().or_else(silence).or_else(ended).or_else(gap).map(|text| capitalized(&text) + ".")
+    let text = model.trouble.clone().or_else(silence).or_else(ended).or_else(gap);
+    text.map(|text| in_two_lines(&(capitalized(&text) + "."), model.size.width.into())).unwrap_or_default()
 }
 
 /// That of the first screen on the trail.
@@ -108,7 +122,7 @@ fn crumb(model: &Model, place: &Place) -> String {
         Screen::Source(_) => "source".to_owned(),
         Screen::Jobs => "jobs".to_owned(),
         Screen::Help => "help".to_owned(),
-        _ => TABS[current_tab(model)].1.to_owned(),
+        screen => TABS.iter().filter(|(tab, _)| *tab == screen).map(|(_, name)| *name).collect(),
     }
 }
 

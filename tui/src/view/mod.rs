@@ -14,12 +14,12 @@ use ratatui::style::Style;
 use ratatui::widgets::{Paragraph, Widget};
 
 use crate::actions::Action;
+use crate::filter::NONE_PASSES;
 use crate::layout::Areas;
 use crate::model::Model;
 use crate::page::{Line, Page};
 use crate::pages::source;
 use crate::place::{Body, Screen};
-use crate::text::cut;
 use crate::theme;
 
 /// A line whose parts can be clicked.
@@ -47,6 +47,9 @@ pub fn view(model: &Model, frame: &mut Frame) {
     let areas = Areas::of(model);
     header::draw(model, &areas, &mut buffer);
     match (&model.body, model.place.screen) {
+        (Body::Table(listing), _) if listing.rows.is_empty() => {
+            draw_line(Line::default().add(NONE_PASSES, theme::WARNING), areas.titles, 0, 0, &mut buffer);
+        }
         (Body::Table(listing), Screen::Timeline) => _ = timeline::draw(model, listing, &areas, &mut buffer),
         (Body::Table(_), _) => table::draw(model, &areas, &mut buffer),
         (Body::Page(page), _) => draw_page(model, page, areas.body, &mut buffer),
@@ -112,10 +115,8 @@ fn draw_scrollbar(model: &Model, area: Rect, buffer: &mut Buffer) {
 fn draw_source(model: &Model, area: Rect, buffer: &mut Buffer) {
     let (Some(sample), Some(target), false) = (model.sample(), model.target(), area.is_empty()) else { return };
     let (mut pane, width) = (Page::default(), usize::from(area.width));
-    let title = pane
-        .line()
-        .add("── ", theme::QUIET)
-        .add(cut(&source::title(sample, target), width.saturating_sub(4)), theme::STRONG);
+    let title =
+        pane.line().add("── ", theme::QUIET).add(source::title(sample, target, width.saturating_sub(4)), theme::STRONG);
     title.add(format!(" {}", "─".repeat(width.saturating_sub(title.width + 1))), theme::QUIET);
     source::excerpt(&mut pane, sample, target, usize::from(area.height) - 1, width);
     pane.lines.iter().enumerate().for_each(|(number, line)| draw_line(line, area, number, 0, buffer));

@@ -9,7 +9,6 @@ use unicode_width::UnicodeWidthStr;
 
 use super::{Buttons, draw_line, highlight};
 use crate::actions::Action;
-use crate::filter::NONE_PASSES;
 use crate::layout::Areas;
 use crate::listing::{Listing, Row, Sort};
 use crate::model::Model;
@@ -28,6 +27,7 @@ const SOURCE: usize = 9;
 const COLUMNS: usize = 12;
 /// The letter of the phase, the mark of a culprit, and that of a fold.
 pub const MARKS: usize = 4;
+const USUAL_TASK: usize = 20;
 const WIDEST_TASK: usize = 40;
 
 pub struct Table<'m> {
@@ -47,14 +47,26 @@ pub fn label(model: &Model, sample: &Sample, listing: &Listing, row: Row) -> (Li
     let entry = &roster.entries[listing.lead(row)];
     let (letter, style) = theme::phase(entry.phase);
     marks.add(if entry.is_culprit { theme::CULPRIT } else { " " }, theme::FAULT).add(letter, style);
+    let task = || match entry.task.thread.filter(|_| roster.of_process(entry.task.at).len() > 1) {
+        Some(thread) => format!("{} thread {}", entry.task.at.rank(), thread.tid),
+        None => sample.cells().task(&entry.task),
+    };
     let (fold, ranks) = match row {
         Row::Fold(fold) => {
             let (members, is_open) =
                 (&listing.folds[fold as usize], model.arrangement.opened.contains(&roster.folds[fold as usize].id));
-            (if is_open { " ▾" } else { " ▸" }, format!("{} ({})", members.ranks(), members.entries.len()))
+            (
+                if is_open { " ▾" } else { " ▸" },
+                format!(
+                    "{} ({}{})",
+                    members.ranks(),
+                    members.entries.len(),
+                    if members.has_threads { " threads" } else { "" }
+                ),
+            )
         }
-        Row::Single(_) => ("  ", sample.cells().task(&entry.task)),
-        Row::Member(_) => ("  ", format!(" {}", sample.cells().task(&entry.task))),
+        Row::Single(_) => ("  ", task()),
+        Row::Member(_) => ("  ", format!(" {}", task())),
     };
     marks.add(fold, theme::ACCENT);
     (marks, ranks)
@@ -123,9 +135,16 @@ impl<'m> Table<'m> {
             .collect();
         (widths[TASK], widths[TIME]) = (widths[TASK].min(WIDEST_TASK), widths[TIME].max(5));
         let room = usize::from(area.width).saturating_sub(MARKS + usize::from(listing.rows.len() > area.height.into()));
-        let total = |widths: &[usize]| widths.iter().sum::<usize>() + widths.len() - 1;
+        let total =
+            |widths: &[usize]| widths.iter().filter(|width| **width > 0).map(|width| width + 1).sum::<usize>() - 1;
         while total(&widths) > room && widths.len() > SOURCE {
             widths.pop();
+        }
+        // An argument that no row has makes way for the ranks.
+        for column in (FUNCTION + 1..TIME).rev().filter(|at| rows.iter().all(|(.., cells)| cells[*at].is_empty())) {
+            if total(&widths) - widths[TASK].saturating_sub(USUAL_TASK) > room {
+                widths[column] = 0;
+            }
         }
         while total(&widths) > room
             && let Some(widest) = (0..TIME).filter(|at| widths[*at] > least[*at]).max_by_key(|at| widths[*at])
@@ -134,14 +153,17 @@ impl<'m> Table<'m> {
         }
         // What is left over parts the columns, the last needing none.
         let (spare, gaps) = (room.saturating_sub(total(&widths)), widths.len() - 1);
-        (0..spare.min(2 * gaps)).for_each(|turn| widths[turn % gaps] += 1);
+        let shown: Vec<usize> = (0..gaps).filter(|at| widths[*at] > 0).collect();
+        shown.iter().chain(&shown).take(spare).for_each(|at| widths[*at] += 1);
         Some(Self { model, rows, widths })
     }
 
     pub fn titles(&self) -> Buttons {
         let (mut buttons, arrangement) = (Buttons::default(), &self.model.arrangement);
         buttons.add([(" ".repeat(MARKS), theme::PLAIN)], Some(Action::SortBy(Sort::Outliers)));
-        for (column, (title, width)) in titles().into_iter().zip(&self.widths).enumerate() {
+        for (column, (title, width)) in
+            titles().into_iter().zip(&self.widths).enumerate().filter(|(_, (_, width))| **width > 0)
+        {
             let sorts = [(TASK, Sort::Rank), (FUNCTION, Sort::Function), (TIME, Sort::Time), (RATE, Sort::Rate)];
             let sort = sorts.into_iter().find(|(its, _)| *its == column).map(|(_, sort)| sort);
             let is_descending = arrangement.is_reversed != matches!(column, TIME | RATE);
@@ -158,11 +180,10 @@ impl<'m> Table<'m> {
 pub fn draw(model: &Model, areas: &Areas, buffer: &mut Buffer) {
     let Some(table) = Table::of(model, areas.body) else { return };
     draw_line(&table.titles().line, areas.titles, 0, 0, buffer);
-    if table.rows.is_empty() {
-        return draw_line(Line::default().add(NONE_PASSES, theme::WARNING), areas.body, 0, 0, buffer);
-    }
     for (number, (mut line, entry, cells)) in table.rows.into_iter().enumerate() {
-        for (column, (cell, width)) in cells.iter().zip(table.widths.iter().copied()).enumerate() {
+        for (column, (cell, width)) in
+            cells.iter().zip(table.widths.iter().copied()).enumerate().filter(|(_, (_, width))| *width > 0)
+        {
             let (text, style) = match column {
                 TASK => (shortened(cell, width), if entry.is_culprit { theme::FAULT } else { theme::PLAIN }),
                 FUNCTION => (fit(&cut_inside(cell, width), width), theme::phase(entry.phase).1.patch(theme::STRONG)),

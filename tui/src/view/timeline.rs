@@ -1,5 +1,7 @@
 //! A letter for each row of the table at each recent sample, the latest on the right.
 
+use std::collections::BTreeMap;
+
 use mpitask_analysis::roster::Phase;
 use mpitask_analysis::text::spoken;
 use ratatui::buffer::Buffer;
@@ -16,7 +18,7 @@ use crate::text::fit;
 use crate::theme;
 use crate::timeline::Moment;
 
-/// A fold shows the commonest phase among so many of its members, spread evenly.
+/// A fold shows the phase of a member that was then at fault, or else the commonest among so many members.
 const POLLED: usize = 32;
 /// Columns between the labels of the axis.
 const AXIS_STEP: usize = 15;
@@ -40,10 +42,17 @@ pub fn draw(model: &Model, listing: &Listing, areas: &Areas, buffer: &mut Buffer
         let members = if let Row::Fold(fold) = row { &listing.folds[fold as usize].entries[..] } else { &alone };
         let polled = members.iter().step_by(members.len().div_ceil(POLLED));
         let polled: Vec<_> = polled.map(|entry| sample.study().roster.entries[*entry as usize].task.at).collect();
+        let is_member = |gps| {
+            let (roster, entry) =
+                (&sample.study().roster, sample.locate(gps).map(|at| sample.study().roster.position_of(at)));
+            entry.is_some_and(|entry| model.passes[entry] && row == Row::Fold(roster.entries[entry].fold))
+        };
         for moment in &moments {
             let mut votes = [0; Phase::ALL.len()];
             polled.iter().filter_map(|at| moment.phase_of(*at)).for_each(|phase| votes[phase as usize] += 1);
-            let phase = Phase::ALL.iter().filter(|it| votes[**it as usize] > 0).max_by_key(|it| votes[**it as usize]);
+            let commonest =
+                Phase::ALL.iter().filter(|it| votes[**it as usize] > 0).max_by_key(|it| votes[**it as usize]);
+            let phase = moment.culprits.iter().find(|(gps, _)| is_member(*gps)).map(|(_, phase)| phase).or(commonest);
             phase.into_iter().for_each(|phase| seen[*phase as usize] = true);
             let (letter, style) = phase.map_or((" ", theme::PLAIN), |phase| theme::phase(*phase));
             line.add(letter, style);
@@ -58,16 +67,14 @@ pub fn draw(model: &Model, listing: &Listing, areas: &Areas, buffer: &mut Buffer
         .rev()
         .filter(|phase| seen[**phase as usize])
         .map(|it| (theme::phase(*it), it.name().to_owned()));
-    let mut verdicts: Vec<_> =
-        moments.iter().map(|moment| moment.verdict).filter(|it| theme::verdict(*it).0 != ".").collect();
-    verdicts.sort_by_key(|verdict| *verdict as u8);
-    verdicts.dedup();
-    let verdicts = verdicts.into_iter().map(|it| (theme::verdict(it), <&str>::from(it).to_owned()));
+    let verdicts: BTreeMap<_, _> =
+        moments.iter().map(|it| (it.verdict.1, it.verdict.0)).filter(|(_, look)| look.0 != ".").collect();
+    let verdicts = verdicts.into_iter().map(|(name, look)| (look, name.to_owned()));
     legend(&mut titles, phases.chain(verdicts), width);
     titles.lines.resize_with(2, Line::default);
     titles.lines.extend(axis(&moments, track.latest().moment.taken, sample.moment.number, MARKS + labels + 1, width));
     let line = titles.line().add(fit(&format!("{:MARKS$}verdict", ""), MARKS + labels + 1), theme::STRONG);
-    moments.iter().map(|moment| theme::verdict(moment.verdict)).for_each(|(letter, style)| _ = line.add(letter, style));
+    moments.iter().map(|moment| moment.verdict.0).for_each(|(letter, style)| _ = line.add(letter, style));
     titles.lines.iter().enumerate().for_each(|(number, line)| draw_line(line, areas.titles, number, 0, buffer));
     Some(())
 }

@@ -1,7 +1,7 @@
 //! What the keys and the mouse lead to.
 
 use crossterm::event::{KeyCode, MouseButton, MouseEventKind};
-use mpitask_model::synthetic::{halo, missing_from_allreduce, ring, wildcards};
+use mpitask_model::synthetic::{half_finished, halo, missing_from_allreduce, ring, wildcards};
 use mpitask_tui::{Effect, Focus, Settings};
 
 use crate::support::{Top, developing_hang, look, real_hang, settings};
@@ -121,4 +121,33 @@ fn saving_takes_the_sample_that_is_shown() {
     assert_eq!(sample.saved().nodes, developing_hang(8, 0).nodes);
     assert!(path.to_str().unwrap().ends_with(".jsonx"));
     assert!(top.press("S\x1b").key(KeyCode::Enter).is_none());
+}
+
+#[test]
+fn a_tag_is_matched_whole_and_also_in_the_requests_of_a_waitall() {
+    let mut top = Top::showing(look(halo(64)));
+    top.press("/tag=99\n").shows(": 1 of 64").press("\x1b/tag=9\n").shows(": 0 of 64").shows("No rank passes");
+    top.press("7").shows("No rank passes");
+}
+
+#[test]
+fn keys_of_the_table_do_not_lose_the_way_back() {
+    let mut top = Top::showing(real_hang());
+    top.press("wsru").shows("Ranks › rank 1").shows("for the table").press("/\n\x1b").shows("Ranks › rank 1 ─");
+}
+
+#[test]
+fn a_rank_in_finalize_leads_to_no_victim_and_keeps_its_numbers() {
+    Top::showing(look(half_finished(10_000)))
+        .is_on("5000-9999 (5000)")
+        .press("w")
+        .shows("Rank 5000 waits for no rank.");
+}
+
+#[test]
+fn a_rank_that_waits_for_one_that_was_not_heard_from_says_so() {
+    let mut nodes = ring(4);
+    nodes[0].snapshot.processes.pop();
+    let mut top = Top::showing(look(nodes));
+    top.press("uw").shows("waits for a rank that was not heard from").press("4").shows("unknown ranks");
 }

@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use mpitask_protocol::ids::{JobId, NodeId};
 use mpitask_protocol::saved::Silent;
+use mpitask_protocol::snapshot::{Liveness, PastCall};
+use mpitask_protocol::vitals::{Ending, ExitStatus, Vitals};
 use mpitask_tui::{Feed, Focus, Look, Msg, Round, Sampler, update};
 
 use crate::support::{Top, developing_hang, settings};
@@ -34,7 +36,13 @@ fn data_that_is_overdue_is_marked() {
     let mut top = after(20);
     top.pass(3).shows("live").pass(2).shows("STALE 5 s");
     let job = developing_hang(8, 0).nodes[0].snapshot.job;
-    let silent = Silent { node: NodeId(0), job, host: "node0000".to_owned(), reason: "it was silent".to_owned() };
+    let silent = Silent {
+        node: NodeId(0),
+        job,
+        host: "node0000".to_owned(),
+        reason: "it was silent".to_owned(),
+        ranks: Vec::new(),
+    };
     top.hear([Look { silent: vec![silent], ..Look::default() }]).shows("STALE 6 s").shows("no answer from node0000");
     update(&mut top.model, Msg::News(Err("cannot read the directory".to_owned())));
     top.shows("DEADLOCK").shows("Cannot read the directory.");
@@ -44,7 +52,14 @@ fn data_that_is_overdue_is_marked() {
 #[test]
 fn the_last_picture_of_an_ended_job_stays() {
     let mut top = after(20);
-    top.hear([]).pass(60).shows("ENDED").shows("DEADLOCK").is_on("2/2").press("[").shows("PAUSED -1 s");
+    top.hear([])
+        .pass(60)
+        .shows("ENDED")
+        .shows("DEADLOCK")
+        .is_on("2/2")
+        .press("[")
+        .shows("PAUSED -1 s")
+        .lacks("last picture");
 }
 
 #[test]
@@ -66,4 +81,34 @@ fn old_samples_are_freed() {
         update(&mut top.model, Msg::News(Ok(news)));
     }
     assert_eq!(all.iter().filter(|sample| sample.strong_count() > 0).count(), 61);
+}
+
+#[test]
+fn after_a_crash_no_rank_progresses() {
+    let mut top = after(3);
+    let mut crash = developing_hang(8, 4);
+    for process in &mut crash.nodes[0].snapshot.processes {
+        let (at, signal) = if process.index == 2 { (1.0, 11) } else { (1.1, 9) };
+        process.liveness = Liveness::Exited;
+        process.vitals =
+            Vitals { ending: Some(Ending { at, status: Some(ExitStatus::Signal(signal)) }), ..Vitals::default() };
+    }
+    top.hear([crash]).shows("CRASH").is_on("<exited>").shows("(7)").shows("Allreduce").lacks("progressing");
+    top.press("7").shows("....C").shows("C crash");
+}
+
+#[test]
+fn the_timeline_shows_a_straggler_that_has_caught_up() {
+    after(8).hear([developing_hang(8, 0)]).press("7").shows("0-7 (8)    ......ooo.");
+}
+
+#[test]
+fn the_cursor_stays_on_its_call_in_a_history_that_moves() {
+    let mut top = after(1);
+    let before = top.press("\njj").selected();
+    let mut later = developing_hang(8, 2);
+    let history = &mut later.nodes[0].snapshot.processes[0].books.threads[0].history;
+    let repeated: Vec<_> = history.iter().map(|past| PastCall { serial: past.serial + 100, ..past.clone() }).collect();
+    history.extend(repeated);
+    assert_eq!(top.hear([later]).selected(), before);
 }

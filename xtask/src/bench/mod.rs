@@ -1,9 +1,13 @@
 //! Benchmarks. Each compares side by side in one run, since absolute times vary severalfold between runs.
 
+mod daemon;
 mod overhead;
+mod processes;
 mod table;
 mod top;
 mod why;
+
+use std::path::Path;
 
 use anyhow::{Result, ensure};
 
@@ -11,7 +15,7 @@ use crate::mpi::Mpi;
 use crate::shell::{cargo, release_binary};
 
 pub fn run(names: &[String]) -> Result<()> {
-    let known = ["overhead", "table", "why", "scale", "top"];
+    let known = ["overhead", "table", "why", "scale", "top", "cluster", "daemon"];
     ensure!(names.iter().all(|name| known.contains(&name.as_str())), "the benchmarks are: {}", known.join(", "));
     let is_wanted = |name: &str| names.is_empty() || names.iter().any(|wanted| wanted == name);
     let (mpitask, mpis) = (release_binary()?, Mpi::usual()?);
@@ -27,18 +31,28 @@ pub fn run(names: &[String]) -> Result<()> {
         all_met &= why::measure(&mpitask, &mpis, scratch.path())?;
     }
     if is_wanted("scale") {
-        all_met &= example("mpitask-model", "scale")?;
+        all_met &= example("mpitask-model", "scale", &[])?;
     }
     if is_wanted("top") {
-        all_met &= example("mpitask-tui", "keys")?;
+        all_met &= example("mpitask-tui", "keys", &[])?;
         all_met &= top::measure(&mpitask, &mpis[0], scratch.path())?;
+    }
+    if is_wanted("cluster") {
+        all_met &= example("mpitask-model", "cluster", &[&mpitask])?;
+    }
+    if is_wanted("daemon") {
+        all_met &= daemon::measure(&mpitask, &mpis[0], scratch.path())?;
     }
     ensure!(all_met, "a target was missed");
     Ok(())
 }
 
-fn example(package: &str, name: &str) -> Result<bool> {
-    Ok(cargo().args(["run", "--quiet", "--release", "--package", package, "--example", name]).status()?.success())
+fn example(package: &str, name: &str, arguments: &[&Path]) -> Result<bool> {
+    Ok(cargo()
+        .args(["run", "--quiet", "--release", "--package", package, "--example", name, "--"])
+        .args(arguments)
+        .status()?
+        .success())
 }
 
 fn median(mut values: Vec<f64>) -> f64 {

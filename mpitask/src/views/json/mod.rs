@@ -19,6 +19,7 @@ use self::held::{Held, PastRecord};
 pub use self::messages::job_with_messages;
 use self::objects::{CommunicatorRecord, DatatypeRecord, communicator, datatype};
 use super::jobs::{Summary, summary};
+use super::nodes::NodeRecord;
 use crate::cli::Layout;
 
 const FORMAT: u32 = 1;
@@ -28,6 +29,8 @@ struct Document<'a, J> {
     format: u32,
     unreachable: Vec<Unreachable<'a>>,
     jobs: Vec<J>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    nodes: Option<Vec<NodeRecord<'a>>>,
 }
 
 #[derive(Serialize)]
@@ -36,18 +39,29 @@ struct Unreachable<'a> {
     host: &'a str,
     job: String,
     reason: &'a str,
+    ranks: &'a [WorldRank],
 }
 
 pub fn print(silent: &[Silent], jobs: impl Iterator<Item = impl Serialize>, out: &mut impl Write) -> io::Result<()> {
-    let unreachable = silent.iter().map(|Silent { node, job, host, reason }| Unreachable {
+    print_with_nodes(silent, jobs, None, out)
+}
+
+pub fn print_with_nodes(
+    silent: &[Silent],
+    jobs: impl Iterator<Item = impl Serialize>,
+    nodes: Option<Vec<NodeRecord>>,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let unreachable = silent.iter().map(|Silent { node, job, host, reason, ranks }| Unreachable {
         node: node.0,
         host,
         job: job.to_string(),
         reason,
+        ranks,
     });
     serde_json::to_writer(
         &mut *out,
-        &Document { format: FORMAT, unreachable: unreachable.collect(), jobs: jobs.collect() },
+        &Document { format: FORMAT, unreachable: unreachable.collect(), jobs: jobs.collect(), nodes },
     )?;
     writeln!(out)
 }

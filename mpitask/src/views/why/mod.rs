@@ -7,26 +7,25 @@ use std::io::Write;
 use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::Result;
-use mpitask_agentd::directory::StateDirectory;
 use mpitask_analysis::Job;
 use mpitask_analysis::describe::{Cells, Report};
 use mpitask_analysis::why::Diagnosis;
 
 use super::{conclude, json, selected_jobs, selection};
 use crate::cli::Why;
-use crate::gather::examine_until_settled;
+use crate::gather::Cluster;
 use crate::picture::Picture;
 use crate::{HUNG, note};
 
-pub fn show(directory: &StateDirectory, options: &Why, out: &mut impl Write) -> Result<u8> {
+pub fn show(cluster: &mut Cluster, options: &Why, out: &mut impl Write) -> Result<u8> {
     let scope = &options.scope;
-    let look = || examine_until_settled(directory, &|job| scope.origin.takes(job));
-    let (picture, symbols) = Picture::obtain(directory, &scope.origin, look)?;
+    let (picture, symbols) = Picture::obtain(&scope.origin, cluster, Cluster::examine_until_settled)?;
     let jobs = Job::all(&picture.nodes);
     let selection = selection(&picture, &jobs, scope);
     let shown = selected_jobs(&jobs, &selection);
+    let unheard = picture.unheard();
     let mut diagnoses: Vec<(&Job, Diagnosis)> =
-        shown.iter().map(|job| (*job, picture.diagnose(job, options.stall))).collect();
+        shown.iter().copied().chain(&unheard).map(|job| (job, picture.diagnose(job, options.stall))).collect();
     if !scope.selectors.is_empty() {
         let selected: BTreeSet<_> = selection.processes.iter().map(|(_, at)| at.gps).collect();
         diagnoses.iter_mut().for_each(|(_, diagnosis)| diagnosis.narrow(|at| selected.contains(&at.gps)));
@@ -66,6 +65,6 @@ pub fn show(directory: &StateDirectory, options: &Why, out: &mut impl Write) -> 
     {
         note(format_args!("job {} ended at {}", job.id, humantime::format_rfc3339_seconds(UNIX_EPOCH + taken)));
     }
-    let status = conclude(directory, &picture, &selection, &shown);
+    let status = conclude(&cluster.directory, &picture, &selection, &shown);
     Ok(if is_hung { HUNG } else { status })
 }

@@ -1,0 +1,34 @@
+//! A node that does not answer is a finding, and may be the cause.
+
+use mpitask_protocol::ids::WorldRank;
+use mpitask_protocol::saved::Silent;
+
+use super::{Circumstances, Finding, Inquiry, Kind, Verdict, inquire};
+use crate::describe::silent_nodes;
+use crate::text::printable;
+use crate::{Job, ranges};
+
+/// As [`inquire`], where the nodes `silent`, of this job or others, did not answer. `stall` is in seconds.
+pub fn inquire_despite<'a>(job: &'a Job<'a>, stall: f64, silent: &[Silent]) -> Inquiry<'a> {
+    let silent: Vec<&Silent> = silent.iter().filter(|silent| silent.job == job.id).collect();
+    let mut inquiry = inquire(job, Circumstances { stall, is_partial: !silent.is_empty() });
+    let (diagnosis, Some(first)) = (&mut inquiry.diagnosis, silent.first()) else { return inquiry };
+
+    let mut ranks: Vec<WorldRank> = silent.iter().flat_map(|silent| &silent.ranks).copied().collect();
+    ranks.sort_unstable();
+    let whose = match silent.iter().all(|silent| !silent.ranks.is_empty()) {
+        true => ranges::briefly(ranks.iter().map(|rank| rank.0)),
+        false => if silent.len() == 1 { "its ranks" } else { "their ranks" }.to_owned(),
+    };
+    let reason =
+        if silent.iter().all(|it| it.reason == first.reason) { format!(": {}", first.reason) } else { String::new() };
+    let summary = format!("No answer from {}, with {whose}{}.", silent_nodes(&silent), printable(&reason));
+    let advice = "see whether the host is up and on the network; ranks that wait for it cannot go on if it is not.";
+    let position = if diagnosis.verdict.is_hang() || diagnosis.has_crashed { diagnosis.findings.len() } else { 0 };
+    diagnosis.findings.insert(position, Finding { ranks, ..Finding::new(Kind::NodeSilent, summary, advice, [], []) });
+    // Those ranks may be stuck among themselves.
+    if diagnosis.verdict == Verdict::Progressing || job.processes.is_empty() {
+        (diagnosis.verdict, diagnosis.reservation) = (Verdict::Unknown, Some("a node did not answer".to_owned()));
+    }
+    inquiry
+}

@@ -1,0 +1,97 @@
+//! Puts a question to the daemons, directly or through a gateway.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow};
+use mpitask_agentd::directory::{Entry, Place, StateDirectory};
+use mpitask_agentd::listing::Listing;
+use mpitask_protocol::wire::{Encoding, Query};
+
+use super::Answer;
+use super::ask::{Failure, Question, Reply};
+use super::backoff::Backoff;
+use super::direct::Direct;
+use super::gateway::Gateway;
+use super::via::Via;
+
+/// A node that has used up its time is not asked again so soon. One command then waits for it only once.
+const SILENCE_HOLDS: Duration = Duration::from_millis(1500);
+const SLOW: Duration = Duration::from_secs(1);
+
+pub struct Route {
+    directory: StateDirectory,
+    here: Place,
+    direct: Direct,
+    via: Option<Via>,
+    /// `None` until it is first needed; then running, or why not.
+    gateway: Option<Result<Gateway, String>>,
+    restarts: Backoff,
+    silences: HashMap<Entry, (Instant, Failure)>,
+}
+
+impl Route {
+    pub fn new(directory: &StateDirectory, here: &Place, via: Option<Via>) -> Self {
+        let direct = Direct::new(directory.clone(), here.clone());
+        let (gateway, restarts, silences) = Default::default();
+        Self { directory: directory.clone(), here: here.clone(), direct, via, gateway, restarts, silences }
+    }
+
+    pub fn has_gateway(&self) -> bool {
+        self.via.is_some()
+    }
+
+    /// Starts the gateway, if one is wanted and none runs. Only the first time may ssh ask for a password.
+    pub async fn open(&mut self) -> Result<()> {
+        if let Some(via) = self.via.as_ref().filter(|_| !matches!(self.gateway, Some(Ok(_))) && self.restarts.is_due())
+        {
+            let started = Gateway::start(via, &self.directory, self.gateway.is_none()).await;
+            self.gateway = Some(started.map_err(|error| format!("{error:#}")));
+        }
+        if let Some(Err(why)) = &self.gateway { Err(anyhow!("{why}")) } else { Ok(()) }
+    }
+
+    pub async fn close(&mut self) {
+        if let Some(Ok(gateway)) = self.gateway.take() {
+            gateway.close().await;
+        }
+    }
+
+    /// The answers are in the order of `listings`.
+    pub async fn ask(&mut self, listings: Vec<Listing>, query: Query) -> Vec<Answer> {
+        self.silences.retain(|_, (since, _)| since.elapsed() < SILENCE_HOLDS);
+        let mut outcomes: Vec<_> =
+            listings.iter().map(|it| Some((Err(self.silences.get(&it.entry)?.1.clone()), None))).collect();
+        let open = (0..listings.len()).filter(|position| outcomes[*position].is_none());
+        let (relayed, direct): (Vec<usize>, Vec<usize>) =
+            open.partition(|position| self.via.is_some() && listings[*position].entry.place != self.here);
+        let those = |positions: &[usize]| positions.iter().map(|position| &listings[*position]).collect::<Vec<_>>();
+
+        let (started, mut slow) = (Instant::now(), Vec::new());
+        let mut take = |position: usize, answer: Result<Reply, Failure>| {
+            slow.extend(
+                answer.as_ref().err().filter(|_| started.elapsed() > SLOW).map(|failure| (position, failure.clone())),
+            );
+            let address = answer.as_ref().ok().and_then(|reply| reply.address);
+            outcomes[position] = Some((answer.and_then(|reply| reply.decode()), address));
+        };
+        let question = Question { query, encoding: Encoding::Binary };
+        self.direct.ask_all(&those(&direct), question, |at, answer| take(direct[at], answer)).await;
+        if let Some(Ok(gateway)) = self.gateway.as_mut().filter(|_| !relayed.is_empty())
+            && let Err(error) = gateway.ask_all(&those(&relayed), query, |at, answer| take(relayed[at], answer)).await
+            && let Some(Ok(failed)) = self.gateway.take()
+        {
+            self.gateway = Some(Err(format!("{:#}", failed.explain(error).await)));
+        }
+        let now = Instant::now();
+        self.silences
+            .extend(slow.into_iter().map(|(position, failure)| (listings[position].entry.clone(), (now, failure))));
+
+        let unasked = if let Some(Err(why)) = &self.gateway { why } else { "it was not asked" };
+        let answer = |(listing, outcome): (Listing, Option<_>)| {
+            let (snapshot, address) = outcome.unwrap_or_else(|| (Err(Failure::Other(unasked.to_owned())), None));
+            Answer { listing, snapshot, address }
+        };
+        listings.into_iter().zip(outcomes).map(answer).collect()
+    }
+}

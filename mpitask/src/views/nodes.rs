@@ -1,0 +1,82 @@
+//! `mpitask nodes`.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Write};
+use std::net::SocketAddr;
+
+use mpitask_analysis::describe::columns::{self, Row};
+use mpitask_analysis::select::{Selection, takes_node};
+use mpitask_analysis::text::printable;
+use mpitask_analysis::{Job, ranges};
+use mpitask_protocol::ids::{JobId, NodeId};
+use serde::Serialize;
+
+use super::{jobs, json};
+use crate::cli::Scope;
+use crate::picture::Picture;
+
+/// No machine has more, but a damaged file may claim to.
+const MOST_CPUS: usize = 1 << 16;
+
+#[derive(Serialize)]
+pub struct NodeRecord<'a> {
+    node: u32,
+    job: String,
+    host: &'a str,
+    ranks: BTreeSet<u32>,
+    /// Those that any of its ranks may run on.
+    cpus: BTreeSet<u32>,
+    address: Option<SocketAddr>,
+    reachable: bool,
+    reason: Option<&'a str>,
+}
+
+fn records<'a>(picture: &'a Picture, selection: &Selection<'a>, scope: &Scope) -> Vec<NodeRecord<'a>> {
+    let record = |node: NodeId, job: JobId, host, reason: Option<&'a str>| NodeRecord {
+        node: node.0,
+        job: job.to_string(),
+        host,
+        ranks: BTreeSet::new(),
+        cpus: BTreeSet::new(),
+        address: picture.reach.get(&node).and_then(|reach| reach.address),
+        reachable: reason.is_none(),
+        reason,
+    };
+    let mut records = BTreeMap::new();
+    for (job, at) in &selection.processes {
+        let node = records.entry(at.gps.node).or_insert_with(|| record(at.gps.node, job.id, at.host, None));
+        node.ranks.extend(at.process.identity.rank.map(|rank| rank.0));
+        node.cpus.extend(at.process.vitals.cpus.iter().cloned().flatten().take(MOST_CPUS));
+    }
+    for silent in picture.silent.iter().filter(|silent| takes_node(&scope.selectors, silent, &picture.this_host)) {
+        let ranks = silent.ranks.iter().map(|rank| rank.0).collect();
+        records.insert(
+            silent.node,
+            NodeRecord { ranks, ..record(silent.node, silent.job, &silent.host, Some(&silent.reason)) },
+        );
+    }
+    records.into_values().collect()
+}
+
+pub fn print(
+    picture: &Picture,
+    selection: &Selection,
+    shown: &[&Job],
+    scope: &Scope,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let nodes = records(picture, selection, scope);
+    if scope.json {
+        return json::print_with_nodes(&picture.silent, shown.iter().map(|job| jobs::summary(job)), Some(nodes), out);
+    }
+    let row = |NodeRecord { node, job, host, ranks, cpus, address, reachable, .. }: NodeRecord| {
+        let address =
+            address.map_or(if reachable && picture.is_live { "local" } else { "-" }.to_owned(), |it| it.to_string());
+        let or_unknown = |list: String| if list.is_empty() { "?".to_owned() } else { list };
+        let (ranks, cpus) = (or_unknown(ranges::strided(ranks)), or_unknown(ranges::list(&ranges::fold(cpus))));
+        let state = if reachable { "answers" } else { "silent" }.to_owned();
+        Row::from(vec![format!("n{node}"), printable(host), job, ranks, cpus, address, state])
+    };
+    let titles = [("NODE", 5), ("HOST", 10), ("JOB", 9), ("RANKS", 10), ("CPUS", 8), ("ADDRESS", 8), ("STATE", 0)];
+    columns::print(&titles, &nodes.into_iter().map(row).collect::<Vec<_>>(), out)
+}

@@ -1,0 +1,116 @@
+//! Each way to start a job.
+
+use serde_json::{Value, json};
+
+use crate::support::{Terminal, Testbed, line_of, squeezed};
+
+const OPEN_MPI_OVER_SSH: &str = "mpirun.openmpi --host n1:2,n2:2,n3:2 -n 6";
+/// Each is what goes before the launcher, the launcher, the MPI, and what goes after the program.
+const IN_SLURM: [[&str; 4]; 4] = [
+    ["", "srun -N3 --ntasks-per-node=2 --mpi=pmix", "openmpi", ""],
+    ["", "srun -N3 --ntasks-per-node=2 --mpi=pmi2", "mpich", ""],
+    ["sbatch -N3 -n6 --ntasks-per-node=2 --wrap '", "mpirun.openmpi", "openmpi", "'"],
+    ["sbatch -N3 -n6 --ntasks-per-node=2 --wrap '", "mpirun.mpich", "mpich", "'"],
+];
+const OVER_SSH: [[&str; 4]; 2] =
+    [["", OPEN_MPI_OVER_SSH, "openmpi", ""], ["", "mpirun.mpich -hosts n1,n2,n3 -ppn 2 -n 6", "mpich", ""]];
+
+fn is_seen_whole(testbed: &Testbed, line: &str) {
+    let job = testbed.start(line);
+    let finding = &testbed.await_deadlock(1, "")["findings"][0];
+    assert_eq!((&finding["kind"], &finding["ranks"]), (&json!("tag-mismatch"), &json!([0, 5])));
+    assert_eq!(finding["sites"][1]["line"], line_of("programs/across.c", "MPI_Recv"));
+
+    let place = |task: &Value| json!([task["rank"], task["host"], task["node"], task["index"]]);
+    let places: Vec<Value> = testbed.json("")["jobs"][0]["tasks"].as_array().unwrap().iter().map(place).collect();
+    assert_eq!(
+        places,
+        (0..6).map(|rank| json!([rank, format!("n{}", rank / 2 + 1), rank / 2, rank % 2])).collect::<Vec<_>>()
+    );
+    let block = squeezed(&testbed.view("-c n2 i1"));
+    assert!(block[0].starts_with("TASK (G/L): 5/5 across.") && block[3] == "GROUP: 0 1 2 3 4 5", "{block:?}");
+    testbed.end(job);
+}
+
+fn per_rank_and_around_the_launcher(testbed: &Testbed, launches: &[[&str; 4]]) {
+    for [before, launcher, mpi, after] in launches {
+        is_seen_whole(testbed, &format!("{before}{launcher} mpitask run across.{mpi}{after}"));
+        is_seen_whole(testbed, &format!("{before}mpitask run {launcher} across.{mpi}{after}"));
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn in_slurm() {
+    per_rank_and_around_the_launcher(&Testbed::up("--slurm"), &IN_SLURM);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn over_ssh() {
+    let testbed = Testbed::up("");
+    per_rank_and_around_the_launcher(&testbed, &OVER_SSH);
+    // The user's own options and the way a program is found stay as they are.
+    let words = "-x HOME -n 3 here.across.openmpi : -n 3 here.across.openmpi";
+    let line = format!(
+        "cp /usr/local/bin/across.openmpi here.across.openmpi; mpitask run mpirun.openmpi --host n1:2,n2:2,n3:2 {words}"
+    );
+    let job = testbed.start(&line);
+    assert_eq!(testbed.await_deadlock(1, "")["monitored"], 6);
+    testbed.end(job);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn with_private_tmp() {
+    let testbed = Testbed::up("--private-tmp");
+    for [before, launcher, mpi, after] in IN_SLURM {
+        is_seen_whole(&testbed, &format!("{before}mpitask run {launcher} across.{mpi}{after}"));
+    }
+    // A login to a node is outside the job's /tmp.
+    let job = testbed.start(super::SRUN);
+    testbed.await_deadlock(1, "");
+    assert_eq!(testbed.on("alice", "login", "ssh n2 mpitask h").lines().count(), 3);
+    testbed.end(job);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn two_steps_of_one_job_are_two_jobs() {
+    let testbed = Testbed::up("--slurm");
+    let step = |mpi| format!("srun -N3 -n3 --exact --mpi={mpi}");
+    let job = testbed.start(&format!(
+        "sbatch -N3 -n6 --ntasks-per-node=2 --wrap '{} mpitask run across.openmpi & {} mpitask run across.mpich; wait'",
+        step("pmix"),
+        step("pmi2")
+    ));
+    testbed.await_deadlock(2, "");
+    let slurm_ids = |words| {
+        let mut ids: Vec<String> =
+            testbed.json(words)["jobs"].as_array().unwrap().iter().map(|it| it["slurm"].to_string()).collect();
+        ids.sort();
+        ids.join(" ").replace('"', "")
+    };
+    assert_eq!(["jobs", "jobs --job 1", "why --job 1.1"].map(slurm_ids), ["1.0 1.1", "1.0 1.1", "1.1"]);
+    assert!(testbed.mpitask("--job 2").stderr.contains("there is no job '2'"));
+
+    let nodes = squeezed(&testbed.view("nodes"));
+    let ids: Vec<&str> = nodes[1..].iter().map(|row| &row[..2]).collect();
+    assert_eq!(ids, ["n0", "n1", "n2", "n3", "n4", "n5"], "{nodes:#?}");
+    let row = regex::Regex::new(r"^n\d n2 [0-9a-f]{8} 1 \d[\d,-]* 10\.77\.0\.2:\d+ answers$").unwrap();
+    assert_eq!(nodes.iter().filter(|it| row.is_match(it)).count(), 2, "{nodes:#?}");
+    assert_eq!(testbed.view("@n2").lines().count(), 3);
+    assert_eq!(testbed.view("'@n[2-3]' --job 1.0").lines().count(), 3);
+    assert_eq!(testbed.mpitask("@n9").status, Some(1));
+
+    testbed.view("save both.json");
+    assert_eq!(slurm_ids("jobs --from both.json --job 1.0"), "1.0");
+    let mut command = testbed.command("alice", "login", "exec setsid --ctty --wait mpitask top --job 1.1");
+    let mut top = Terminal::start(&mut command, 100, 30);
+    top.await_text("(3 ranks, 3 nodes)").await_text("Tag mismatch").press("3").await_text(" n3 ").press("q");
+    assert_eq!(top.finish().code(), Some(0));
+
+    testbed.on("alice", "login", "scancel 1");
+    job.finish();
+    testbed.await_idle();
+}

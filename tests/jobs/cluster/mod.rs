@@ -1,0 +1,11 @@
+//! Jobs that span hosts, seen from the login host. Making hosts takes root.
+
+mod failures;
+mod firewalls;
+mod launchers;
+mod strangers;
+mod watching;
+
+/// 6 ranks, 2 on each node.
+const SRUN: &str = "srun -N3 --ntasks-per-node=2 --mpi=pmix mpitask run across.openmpi";
+const OVER_SSH: &str = "mpirun.openmpi --host n1:2,n2:2,n3:2 -n 6 mpitask run across.openmpi";

@@ -1,0 +1,72 @@
+//! `mpitask watch` on a job that spans hosts.
+
+use std::fs;
+
+use super::{OVER_SSH, SRUN};
+use crate::support::{Testbed, eventually, repository};
+
+const REPORT: &str = "Tag mismatch on WORLD: rank 0 sends tag 1, rank 5 waits for tag 2.";
+
+#[test]
+#[ignore = "needs root"]
+fn the_batch_script_of_the_manual_ends_a_deadlock_and_leaves_the_report() {
+    let testbed = Testbed::up("--slurm");
+    let manual = fs::read_to_string(repository("docs/clusters.md")).unwrap();
+    let script = manual.split("```sh\n").find(|block| block.contains("#SBATCH")).unwrap().split("```").next().unwrap();
+    for (job, launch) in
+        (1..).zip(["srun --mpi=pmix across.openmpi", "mpirun.openmpi across.openmpi", "mpirun.mpich across.mpich"])
+    {
+        fs::write(testbed.home().join("job.sh"), script.replace("srun ./app", launch)).unwrap();
+        testbed.on("alice", "login", "sbatch -N3 --ntasks-per-node=2 job.sh");
+        let record = eventually(
+            || testbed.on("alice", "login", &format!("scontrol show job {job}")),
+            |it| !it.contains("ExitCode=0:0"),
+        );
+        assert!(record.contains("ExitCode=3:0"), "{launch}: {record}");
+        let output = fs::read_to_string(testbed.home().join(format!("slurm-{job}.out"))).unwrap();
+        assert!(output.contains("(6 ranks, 3 nodes)") && output.contains(REPORT), "{output}");
+        assert!(testbed.mpitask(&format!("why --from hang-{job}.json")).stdout.contains(REPORT));
+        testbed.await_idle();
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn from_the_login_host_it_leaves_no_rank_on_any_node() {
+    let testbed = Testbed::up("--slurm");
+    for launch in
+        ["mpirun.openmpi --host n1:2,n2:2,n3:2 -n 6 across.openmpi", "mpirun.mpich -hosts n1,n2,n3 -n 6 across.mpich"]
+    {
+        let reply = testbed.start(&format!("mpitask watch -- {launch}")).finish();
+        assert!(reply.status == Some(3) && reply.stderr.contains(REPORT), "{reply:#?}");
+        testbed.await_idle();
+    }
+    for launch in [SRUN, OVER_SSH] {
+        let mut job = testbed.start(launch);
+        testbed.await_deadlock(1, "");
+        assert!(testbed.mpitask("watch").stderr.contains("is left running") && job.is_running());
+        let reply = testbed.mpitask("watch --kill-stalled");
+        assert!(reply.status == Some(3) && reply.stderr.ends_with("which hangs\n"), "{reply:#?}");
+        job.finish();
+        testbed.await_idle();
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_silent_node_is_reported_and_its_job_never_ended() {
+    let testbed = Testbed::up("--slurm");
+    let job = testbed
+        .start("mpitask watch --stall 1 --kill-stalled -- srun -N3 --ntasks-per-node=2 --mpi=pmix across.openmpi over");
+    job.await_output("ready");
+    testbed.kill("n3", "STOP", " agentd ");
+    job.await_output("No answer from n2 (n3)");
+    testbed.kill("n3", "CONT", " agentd ");
+    testbed.on("alice", "login", "touch over");
+    let reply = job.finish();
+    assert!(
+        reply.status == Some(0) && reply.stdout.contains("done") && reply.stderr.matches("UNKNOWN").count() == 1,
+        "{reply:#?}"
+    );
+    testbed.await_idle();
+}

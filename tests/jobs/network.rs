@@ -1,0 +1,166 @@
+//! Asking daemons over TLS, on loopback. `cluster/` has real hosts.
+
+use std::fs::{self, Permissions};
+use std::io::{Read, Write};
+use std::net::{Ipv4Addr, TcpStream};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::{SocketAddr, UnixListener};
+use std::sync::Arc;
+
+use mpitask_agentd::directory::{Entry, StateDirectory};
+use mpitask_agentd::key::Key;
+use mpitask_agentd::listing::Listing;
+use mpitask_model::daemons::Daemons;
+use mpitask_model::synthetic::{ring, spread};
+use mpitask_protocol::ids::JobId;
+use mpitask_protocol::wire::{DaemonKey, Encoding, Header, Query};
+use nix::sys::signal::{Signal, kill};
+use serde_json::{Value, json};
+
+use crate::support::{Job, MPITASK, Mpi, Reply, Site, TITLE, eventually, repository};
+
+fn directory(site: &Site) -> StateDirectory {
+    StateDirectory::at(&site.state).unwrap()
+}
+
+fn await_listings(site: &Site, count: usize) -> Vec<Listing> {
+    eventually(
+        || directory(site).listings().unwrap(),
+        |all| all.len() == count && all.iter().all(|it| !it.ranks.is_empty()),
+    )
+}
+
+#[test]
+fn more_nodes_than_descriptors_are_all_asked() {
+    let site = Site::new();
+    let _daemons = Daemons::start(&directory(&site), spread(ring(400), 2)).unwrap();
+    await_listings(&site, 200);
+    let reply = Reply::from(site.command("sh").args(["-c", "ulimit -n 100; exec $0 why", MPITASK]).output().unwrap());
+    assert!(reply.stdout.starts_with("DEADLOCK in ring (400 ranks, 200 nodes), for 10 min\n"), "{reply:#?}");
+    let task = &site.tasks("n150 i1")[0];
+    assert_eq!(json!([task["rank"], task["host"]]), json!([301, "node0150"]));
+}
+
+#[test]
+fn node_ids_follow_the_ranks_even_if_the_daemons_come_in_another_order() {
+    let site = Site::new();
+    let (mut nodes, mut daemons) = (spread(ring(6), 2), Vec::new());
+    for node in &mut nodes {
+        node.snapshot.taken = node.snapshot.processes[0].identity.started + 1.0;
+    }
+    for count in 1..=3 {
+        daemons.push(Daemons::start(&directory(&site), nodes.split_off(nodes.len() - 1)).unwrap());
+        await_listings(&site, count);
+        assert_eq!(site.tasks("").len(), 2 * count);
+    }
+    assert!(site.tasks("").iter().all(|task| task["node"] == task["rank"].as_u64().unwrap() / 2));
+    daemons.pop();
+    assert_eq!(site.tasks("n2 i0")[0]["rank"], 4);
+}
+
+#[test]
+fn a_key_that_others_can_read_is_refused_and_a_new_one_takes_over() {
+    let site = Site::new();
+    let _daemons = Daemons::start(&directory(&site), ring(2)).unwrap();
+    let listing = &await_listings(&site, 1)[0];
+    let (path, leaked) = (site.state.join("key"), Key::of(&directory(&site)).unwrap());
+    assert!(ask(listing, &leaked, &Encoding::Json.frame(&Query::default()).unwrap()));
+
+    fs::set_permissions(&path, Permissions::from_mode(0o640)).unwrap();
+    let reply = site.mpitask("");
+    assert!(reply.status == Some(1) && reply.stderr.contains("others have access to it; remove it"), "{reply:#?}");
+    fs::write(&path, "nonsense").and_then(|()| fs::set_permissions(&path, Permissions::from_mode(0o600))).unwrap();
+    assert!(site.mpitask("").stderr.contains("it is damaged; remove it"));
+
+    fs::remove_file(&path).unwrap();
+    eventually(|| site.mpitask(""), |reply| reply.stdout.lines().count() == 3);
+    assert!(!ask(listing, &leaked, &Encoding::Json.frame(&Query::default()).unwrap()));
+}
+
+/// Whether the daemon answers `frame`.
+fn ask(listing: &Listing, key: &Key, frame: &[u8]) -> bool {
+    let name = key.name_of(&listing.entry).try_into().unwrap();
+    let client = rustls::ClientConnection::new(Arc::clone(&key.client), name).unwrap();
+    let mut stream = rustls::StreamOwned::new(client, TcpStream::connect(listing.addresses[0]).unwrap());
+    stream.write_all(frame).and_then(|()| stream.read_exact(&mut [0; Header::SIZE])).is_ok()
+}
+
+fn job_that_listens(site: &Site, setting: &str) -> (Job, Listing) {
+    let mpi = Mpi::any();
+    let job = Job::start(site.monitored(&mpi, 2, &mpi.compile("lam/programs/probe.c")).env("MPITASK_LISTEN", setting));
+    site.await_all_in(2, "MPI_Probe");
+    (job, await_listings(site, 1).remove(0))
+}
+
+#[test]
+fn even_its_owner_cannot_make_a_daemon_read_a_huge_frame() {
+    let site = Site::new();
+    let (_job, listing) = job_that_listens(&site, "127.0.0.1");
+    let key = Key::of(&directory(&site)).unwrap();
+    assert!(!ask(&listing, &key, &[[0; 8].as_slice(), &[0xff; 4]].concat()));
+    assert!(ask(&listing, &key, &Encoding::Binary.frame(&Query::EVERYTHING).unwrap()));
+}
+
+#[test]
+fn a_daemon_listens_only_where_the_job_allows_and_so_does_its_successor() {
+    for (setting, addresses) in [("off", 0), ("127.0.0.1", 1), ("127.0.0.0/8", 1), ("127.0.0.1:80", 0)] {
+        let site = Site::new();
+        let (_job, first) = job_that_listens(&site, setting);
+        kill(site.daemons()[0], Signal::SIGKILL).unwrap();
+        assert_eq!(site.tasks("").len(), 2);
+        let is_new = |all: &Vec<Listing>| all.len() == 1 && (addresses == 0 || all[0].addresses != first.addresses);
+        for listing in [&first, &eventually(|| directory(&site).listings().unwrap(), is_new)[0]] {
+            assert_eq!(
+                listing.addresses.iter().map(|it| it.ip()).collect::<Vec<_>>(),
+                vec![Ipv4Addr::LOCALHOST; addresses]
+            );
+        }
+        assert_eq!(site.state.join("key").exists(), addresses > 0);
+    }
+    let site = Site::new();
+    let reply = Reply::from(site.command(MPITASK).env("MPITASK_LISTEN", "127.0.0.1:80").output().unwrap());
+    assert!(reply.stderr.contains("so daemons listen nowhere; give an address"), "{reply:#?}");
+}
+
+#[test]
+fn a_job_on_another_host_that_does_not_listen_is_pointed_to() {
+    let site = Site::new();
+    let mut entry = Entry::here(JobId(1), DaemonKey(1)).unwrap();
+    entry.place.host = "far".to_owned();
+    directory(&site).announce(&entry).unwrap();
+    let reply = site.mpitask("");
+    assert!(
+        reply.status == Some(0) && reply.stdout == TITLE && reply.stderr.contains("jobs on far are not shown"),
+        "{reply:#?}"
+    );
+    assert!(directory(&site).is_listed(&entry));
+}
+
+/// It knows no binary encoding of ours, and its snapshot is one that the first release wrote.
+#[test]
+fn a_daemon_of_the_first_release_is_understood() {
+    let site = Site::new();
+    let saved: Value = serde_json::from_slice(&fs::read(repository("tests/saved/format-1.json")).unwrap()).unwrap();
+    let snapshot = saved["nodes"][0]["snapshot"].clone();
+    let job = JobId(snapshot["job"].as_u64().unwrap() as u32);
+    let entry = Entry::here(job, DaemonKey::new(0, site.state.as_os_str().as_encoded_bytes(), job)).unwrap();
+    let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(entry.key.name()).unwrap()).unwrap();
+    directory(&site).announce(&entry).unwrap();
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            let mut header = [0; Header::SIZE];
+            stream.read_exact(&mut [0]).unwrap();
+            while stream.read_exact(&mut header).is_ok() {
+                let Header { encoding, length } = Header::parse(header, 1 << 16).unwrap();
+                stream.read_exact(&mut vec![0; length]).unwrap();
+                let is_json = encoding == Some(Encoding::Json);
+                stream
+                    .write_all(&if is_json { Encoding::Json.frame(&snapshot).unwrap() } else { vec![0; Header::SIZE] })
+                    .unwrap();
+            }
+        }
+    });
+    assert_eq!(site.why("")["findings"][0]["kind"], "tag-mismatch");
+    assert_eq!(site.json("nodes")["nodes"][0]["ranks"], json!([0, 1, 2, 3]));
+}

@@ -1,0 +1,76 @@
+//! The daemon's own network code, serving synthetic nodes on loopback as if each were another host.
+
+use std::io;
+use std::net::Ipv4Addr;
+use std::rc::Rc;
+use std::sync::mpsc;
+use std::thread::{self, JoinHandle};
+
+use mpitask_agentd::directory::{Entry, StateDirectory};
+use mpitask_agentd::network;
+use mpitask_protocol::saved::Node;
+use mpitask_protocol::snapshot::{Books, NodeSnapshot, Process, Thread};
+use mpitask_protocol::wire::{DaemonKey, Query};
+use tokio::sync::oneshot;
+use tokio::task::LocalSet;
+
+/// All run on one thread, and withdraw when this is dropped.
+pub struct Daemons(Option<(oneshot::Sender<()>, JoinHandle<io::Result<()>>)>);
+
+/// What a rank's region gives to a query for the current calls only.
+fn current_calls(process: &Process, query: &Query) -> Process {
+    let Process { index, pid, liveness, identity, vitals, books } = process;
+    let threads = books.threads.iter().map(|it| Thread {
+        history: Vec::new(),
+        requests: Vec::new(),
+        activity: it.activity.clone(),
+        ..*it
+    });
+    let books = Books { threads: threads.collect(), communicators: books.communicators.clone(), ..Books::default() };
+    let vitals = if query.threads { vitals.clone() } else { Default::default() };
+    Process { index: *index, pid: *pid, liveness: *liveness, identity: identity.clone(), vitals, books }
+}
+
+fn answer(whole: &NodeSnapshot, query: &Query) -> NodeSnapshot {
+    let processes = whole.processes.iter().map(|it| if query.messages { it.clone() } else { current_calls(it, query) });
+    NodeSnapshot { host: whole.host.clone(), processes: processes.collect(), ..*whole }
+}
+
+impl Daemons {
+    /// Returns when all listen. They are listed a moment later.
+    pub fn start(directory: &StateDirectory, nodes: Vec<Node>) -> io::Result<Self> {
+        let ((stop, stopped), (listening, all_listen), directory) =
+            (oneshot::channel(), mpsc::channel(), directory.clone());
+        let serve = async move {
+            let mut clerks = Vec::new();
+            for Node { snapshot, .. } in nodes {
+                let mut entry = Entry::here(snapshot.job, DaemonKey(0))?;
+                entry.place.host.clone_from(&snapshot.host);
+                let ranks: Vec<_> = snapshot.processes.iter().map(|process| process.identity.rank).collect();
+                let snapshots = Rc::new(move |query: &Query| answer(&snapshot, query));
+                let clerk =
+                    clerks.push_mut(network::open(&directory, &entry, &[Ipv4Addr::LOCALHOST.into()], snapshots)?);
+                ranks.into_iter().for_each(|rank| clerk.add(rank, None));
+            }
+            let _ = (listening.send(()), stopped.await);
+            clerks.into_iter().for_each(|clerk| clerk.withdraw());
+            Ok(())
+        };
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let thread = thread::spawn(move || LocalSet::new().block_on(&runtime, serve));
+        match all_listen.recv() {
+            Ok(()) => Ok(Self(Some((stop, thread)))),
+            Err(_) => {
+                Err(thread.join().ok().and_then(Result::err).unwrap_or_else(|| io::Error::other("a daemon panicked")))
+            }
+        }
+    }
+}
+
+impl Drop for Daemons {
+    fn drop(&mut self) {
+        if let Some((stop, thread)) = self.0.take() {
+            let _ = (stop.send(()), thread.join());
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! A job of many ranks, and the CPU time and memory of a process.
+
+use std::fs;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use nix::sys::signal::{Signal, kill};
+use nix::time::clock_getcpuclockid;
+use nix::unistd::Pid;
+
+use crate::mpi::Mpi;
+use crate::shell::{read, root};
+
+const CPU_SPAN: Duration = Duration::from_secs(30);
+
+/// Ended when dropped.
+pub struct Running(pub Child);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = kill(Pid::from_raw(self.0.id() as i32), Signal::SIGTERM);
+        let _ = self.0.wait();
+    }
+}
+
+/// The share of a core that each of `pids` takes, in percent.
+pub fn percent<const N: usize>(pids: [u32; N]) -> Result<Vec<f64>> {
+    let used = |pid: &u32| Ok(Duration::from(clock_getcpuclockid(Pid::from_raw(*pid as i32))?.now()?));
+    let before = pids.iter().map(used).collect::<Result<Vec<_>>>()?;
+    sleep(CPU_SPAN);
+    pids.iter().zip(before).map(|(pid, before)| Ok((used(pid)? - before).div_duration_f64(CPU_SPAN) * 100.0)).collect()
+}
+
+pub fn megabytes(pid: u32) -> Result<f64> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
+    let resident = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).context("it has ended")?;
+    Ok(resident.trim_end_matches("kB").trim().parse::<f64>()? * 1024.0 / 1e6)
+}
+
+fn daemon_of(job: &str) -> Option<u32> {
+    let is_it = |pid: &u32| {
+        fs::read_to_string(format!("/proc/{pid}/cmdline")).is_ok_and(|it| it.contains(&format!("agentd\0{job}")))
+    };
+    fs::read_dir("/proc").ok()?.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).find(is_it)
+}
+
+/// Runs `tests/programs/NAME.c` until `is_ready` takes what `mpitask why` prints, and gives the daemon's pid.
+pub fn start_job(
+    mpitask: &Path,
+    mpi: &Mpi,
+    scratch: &Path,
+    name: &str,
+    ranks: usize,
+    is_ready: impl Fn(&str) -> bool,
+) -> Result<(Running, u32)> {
+    let program = scratch.join(name);
+    read(mpi.tool("mpicc").arg(root().join(format!("tests/programs/{name}.c"))).args(["-g", "-o"]).arg(&program))?;
+    let mut launch = mpi.tool("mpiexec");
+    launch.envs([
+        ("OMPI_MCA_rmaps_base_oversubscribe", "1"),
+        ("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe"),
+    ]);
+    launch.args(["-n", &ranks.to_string()]).arg(mpitask).arg("run").arg(&program).env("MPITASK_DIR", scratch);
+    let job = Running(launch.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?);
+    let view = |word: &str| -> Result<String> {
+        Ok(String::from_utf8(Command::new(mpitask).arg(word).env("MPITASK_DIR", scratch).output()?.stdout)?)
+    };
+    let deadline = Instant::now() + Duration::from_secs(300);
+    while !is_ready(&view("why")?) {
+        ensure!(Instant::now() < deadline, "the job did not reach its hang");
+        sleep(Duration::from_secs(1));
+    }
+    let daemon = view("jobs")?.lines().nth(1).and_then(|row| daemon_of(row.split(' ').next()?));
+    Ok((job, daemon.context("the job has no daemon")?))
+}
