@@ -56,15 +56,21 @@ impl<'a> Coroner<'a> {
         serde_json::to_writer(&mut packed, &saved::Part { format: saved::FORMAT, snapshot })?;
         let file = packed.into_inner()?.finish()?;
         file.persist(folder.join(format!("{}@{}.gz", self.entry.place.host, self.entry.key.name())))?;
-        for (_, old) in jobs(self.directory)?.iter().skip(JOBS_KEPT) {
-            fs::remove_dir_all(old)?;
-        }
-        Ok(())
+        // A daemon that was killed as it wrote leaves a folder without a snapshot.
+        let oldest_kept = jobs(self.directory)?.into_iter().take(JOBS_KEPT).next_back();
+        let mut older = folders(self.directory)?.into_iter().skip_while(|it| Some(it) != oldest_kept.as_ref()).skip(1);
+        older.try_for_each(|(_, old)| fs::remove_dir_all(old))
     }
 }
 
 /// The jobs that are kept, and their folders, the latest first.
 pub fn jobs(directory: &StateDirectory) -> io::Result<Vec<(JobId, PathBuf)>> {
+    let has_snapshot =
+        |(_, folder): &(JobId, PathBuf)| names(folder).is_ok_and(|all| all.iter().any(|it| it.ends_with(".gz")));
+    Ok(folders(directory)?.into_iter().filter(has_snapshot).collect())
+}
+
+fn folders(directory: &StateDirectory) -> io::Result<Vec<(JobId, PathBuf)>> {
     let folder = directory.path().join(FOLDER);
     let job = |name: String| Some((name.parse().ok()?, folder.join(name)));
     let mut jobs: Vec<(JobId, PathBuf)> = names(&folder)?.into_iter().filter_map(job).collect();

@@ -123,6 +123,13 @@ impl Ranks {
         }
     }
 
+    /// Takes `pid` for ended if it has finalized, and says whether it has.
+    pub fn dismiss(&mut self, pid: u32) -> bool {
+        let has_finalized =
+            |rank: &&mut Rank| readable(&rank.mapping).and_then(Region::identity).is_some_and(|it| it.finalized);
+        self.live(pid).filter(has_finalized).map(|rank| rank.exited = true).is_some()
+    }
+
     /// Looks whether `pid` has ended, and says so.
     pub fn has_exited(&mut self, pid: u32) -> bool {
         self.live(pid).is_none_or(|rank| rank.liveness() == Liveness::Exited)

@@ -7,9 +7,9 @@ use std::pin::pin;
 use std::rc::Rc;
 use std::time::Duration;
 
-use mpitask_protocol::wire::{ASK, REGISTER};
+use mpitask_protocol::wire::{ASK, FAREWELL, REGISTER};
 use nix::sys::socket::{getsockopt, sockopt};
-use tokio::io::Interest;
+use tokio::io::{AsyncReadExt, Interest};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::Notify;
@@ -124,7 +124,16 @@ async fn converse(mut stream: UnixStream, pid: u32, daemon: Rc<Daemon>) {
 
 async fn follow_rank(mut stream: UnixStream, pid: u32, daemon: &Daemon) {
     daemon.ranks.borrow_mut().set_connected(pid, true);
-    let _ = tokio::io::copy(&mut stream, &mut tokio::io::sink()).await;
+    while let Ok(byte) = stream.read_u8().await {
+        if byte == FAREWELL && daemon.ranks.borrow_mut().dismiss(pid) {
+            daemon.changed.notify_one();
+            // The last rank is held until the daemon has withdrawn and left.
+            if daemon.ranks.borrow().all_exited() {
+                std::mem::forget(stream);
+            }
+            return;
+        }
+    }
     daemon.ranks.borrow_mut().set_connected(pid, false);
     // A process closes its descriptors a moment before it is gone. It may also just have closed them.
     for pause in (0..8).map(|attempt| Duration::from_millis(1 << attempt)) {

@@ -4,6 +4,7 @@
 pub mod cli;
 mod demo;
 mod gather;
+mod over_ssh;
 mod picture;
 mod run;
 mod saved;

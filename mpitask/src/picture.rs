@@ -33,6 +33,8 @@ pub struct Picture {
     pub reach: BTreeMap<NodeId, Reach>,
     /// What to do about the nodes that did not answer.
     pub advice: Vec<String>,
+    /// Jobs whose daemons were gone without having withdrawn, with a note where the job may yet live.
+    pub pruned: BTreeMap<JobId, Option<String>>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -116,7 +118,7 @@ impl Picture {
                     entry.job
                 )
             }
-            None if !self.advice.is_empty() => bail!("{}", self.advice.join("; ")),
+            None if let Some(note) = self.pruned.values().flatten().next() => bail!("{note}"),
             None => bail!("there is no job '{}'; `mpitask jobs` lists them", printable(wanted)),
         }
     }

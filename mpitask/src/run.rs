@@ -17,8 +17,9 @@ use nix::sys::resource::{Resource, getrlimit};
 use nix::sys::statvfs::{FsFlags, statvfs};
 use nix::unistd::{AccessFlags, access, execvpe, geteuid};
 
-use crate::note;
+use crate::{note, over_ssh};
 
+pub const ANY_LINK_ORDER: &str = "verify_asan_link_order=0";
 const SHIM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libmpitask.so"));
 const SHIM_NAME: &str = concat!("libmpitask-", env!("SHIM_HASH"), ".so");
 
@@ -57,36 +58,19 @@ fn add_monitoring(variables: &mut BTreeMap<OsString, OsString>) -> Result<()> {
     let others =
         preloaded.as_bytes().split(|byte| b": ".contains(byte)).filter(|path| !path.is_empty() && !is_shim(path));
     let preload: Vec<&[u8]> = [shim.as_os_str().as_bytes()].into_iter().chain(others).collect();
+    let preload_is_ours = preload.len() == 1;
     variables.insert("LD_PRELOAD".into(), OsString::from_vec(preload.join(&b':')));
 
     // AddressSanitizer otherwise ends a program that has anything preloaded before it.
     let sanitizer = variables.entry("ASAN_OPTIONS".into()).or_default();
-    sanitizer.push(if sanitizer.is_empty() { "verify_asan_link_order=0" } else { ":verify_asan_link_order=0" });
+    sanitizer.push(if sanitizer.is_empty() { "" } else { ":" });
+    sanitizer.push(ANY_LINK_ORDER);
     variables.insert(environment::DIR.into(), directory.path().into());
     variables.insert(environment::AGENT.into(), agent.into());
-    forward_over_ssh(variables);
-    Ok(())
-}
-
-/// Open MPI passes no environment over ssh, so the command that starts its remote daemons is made to set ours, which
-/// their ranks inherit. Its options for that conflict with the user's `-x`, and a wrapper for the ranks would change
-/// how their program is found.
-fn forward_over_ssh(variables: &mut BTreeMap<OsString, OsString>) {
-    const LAUNCH_AGENTS: [(&str, &str); 2] =
-        [("OMPI_MCA_orte_launch_agent", "orted"), ("PRTE_MCA_prte_launch_agent", "prted")];
-    let is_rank = ["PMIX_RANK", "PMI_RANK"].iter().any(|name| variables.contains_key(OsStr::new(name)));
-    let is_ours =
-        |name: &OsStr| name.as_bytes().starts_with(b"MPITASK_") || name == "LD_PRELOAD" || name == "ASAN_OPTIONS";
-    let settings = variables.iter().filter(|(name, _)| is_ours(name)).map(|(name, value)| {
-        // It goes through a remote shell, unquoted.
-        let is_plain = |text: &&str| text.chars().all(|it| it.is_ascii_alphanumeric() || "_-./:=@,+".contains(it));
-        Some(format!("{}={}", name.to_str().filter(is_plain)?, value.to_str().filter(is_plain)?))
-    });
-    let Some(settings) = settings.collect::<Option<Vec<_>>>().filter(|_| !is_rank) else { return };
-    for (parameter, usual) in LAUNCH_AGENTS {
-        let agent = variables.entry(parameter.into()).or_insert(usual.into());
-        *agent = [format!("env {}", settings.join(" ")).as_ref(), agent.as_os_str()].join(" ".as_ref());
+    if preload_is_ours {
+        over_ssh::forward(variables, directory.path());
     }
+    Ok(())
 }
 
 /// Says why jobs cannot be monitored under `directory`, without changing it.

@@ -14,6 +14,8 @@ use crate::ids::JobId;
 /// Sent by a rank, along with its region's descriptor.
 pub const REGISTER: u8 = b'R';
 pub const ASK: u8 = b'Q';
+/// Sent later by a rank that has finalized and is exiting. The daemon closes the connection in reply.
+pub const FAREWELL: u8 = b'X';
 
 /// The most that a daemon reads of a query.
 pub const QUERY_LIMIT: usize = 64 << 10;

@@ -26,5 +26,8 @@ int main(int argc, char **argv)
     /* MPICH 4.0.2 may otherwise hang in MPI_Finalize across hosts. */
     usleep(200000);
     MPI_Finalize();
+    /* Rank 0 then outlives the others until a second file exists. */
+    while (argc > 2 && rank == 0 && access(argv[2], F_OK) != 0)
+        usleep(20000);
     return rank == 0 && puts("done") < 0;
 }

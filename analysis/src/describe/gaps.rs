@@ -31,8 +31,10 @@ fn about_job(job: &Job, silent: &[Silent]) -> Vec<String> {
     let explained: BTreeSet<u32> =
         silent.iter().filter(|it| it.job == job.id).flat_map(|it| &it.ranks).map(|it| it.0).collect();
     missing.retain(|ranks| !ranks.clone().all(|rank| explained.contains(&rank)));
-    if !missing.is_empty() {
-        let why = "not yet in MPI_Init, started without `mpitask run`, or under another MPITASK_DIR";
+    let may_be_silent = silent.iter().any(|it| it.job == job.id && it.ranks.is_empty());
+    let is_ending = job.processes.iter().all(|at| at.process.identity.finalized);
+    if !missing.is_empty() && !may_be_silent && !is_ending {
+        let why = "not yet in MPI_Init, started without `mpitask run`, or on a host that has no daemon listed here";
         notes.push(format!("job {}: nothing is known of {}: {why}", job.id, ranges::ranks(&missing)));
     }
     let mut affected: BTreeMap<String, BTreeSet<u32>> = BTreeMap::new();

@@ -23,7 +23,8 @@ pub fn inquire_despite<'a>(job: &'a Job<'a>, stall: f64, silent: &[Silent]) -> I
     let reason =
         if silent.iter().all(|it| it.reason == first.reason) { format!(": {}", first.reason) } else { String::new() };
     let summary = format!("No answer from {}, with {whose}{}.", silent_nodes(&silent), printable(&reason));
-    let advice = "see whether the host is up and on the network; ranks that wait for it cannot go on if it is not.";
+    let advice =
+        "if the host is down or cut off, ranks that wait for it cannot go on. If it is well, run mpitask there.";
     let position = if diagnosis.verdict.is_hang() || diagnosis.has_crashed { diagnosis.findings.len() } else { 0 };
     diagnosis.findings.insert(position, Finding { ranks, ..Finding::new(Kind::NodeSilent, summary, advice, [], []) });
     // Those ranks may be stuck among themselves.

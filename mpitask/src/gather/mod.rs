@@ -11,6 +11,7 @@ pub mod gateway;
 mod numbering;
 mod replace;
 mod route;
+mod squeue;
 mod stale;
 pub mod via;
 
@@ -32,6 +33,7 @@ use tokio::task::LocalSet;
 
 use self::ask::Failure;
 use self::route::Route;
+use self::squeue::Queue;
 use self::stale::{Fate, Inquest};
 use self::via::Via;
 use crate::picture::{Picture, Reach};
@@ -143,8 +145,9 @@ impl Cluster {
                 _ => jobs.push(vec![answer]),
             }
         }
+        let mut queue = Queue::new(self.route.has_waited());
         jobs.retain(|job| {
-            match self.runtime.block_on(self.inquest.fate(job)) {
+            match self.runtime.block_on(self.inquest.fate(job, &mut queue)) {
                 Fate::Open
                     if job
                         .iter()
@@ -154,9 +157,9 @@ impl Cluster {
                     return false;
                 }
                 Fate::Open => return true,
-                Fate::Presumed(note) => picture.advice.push(note),
-                Fate::Ended => {}
-            }
+                Fate::Presumed(note) => picture.pruned.insert(job[0].listing.entry.job, Some(note)),
+                Fate::Ended => picture.pruned.insert(job[0].listing.entry.job, None),
+            };
             job.iter().for_each(|answer| self.directory.prune(&answer.listing));
             false
         });

@@ -37,6 +37,11 @@ impl Route {
         Self { directory: directory.clone(), here: here.clone(), direct, via, gateway, restarts, silences }
     }
 
+    /// Whether some node has just used up its time.
+    pub fn has_waited(&self) -> bool {
+        !self.silences.is_empty()
+    }
+
     pub fn has_gateway(&self) -> bool {
         self.via.is_some()
     }

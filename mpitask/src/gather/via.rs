@@ -64,7 +64,7 @@ impl Via {
         match self {
             Self::Ssh(host) => {
                 let quoted = shlex::try_quote(&program.to_string_lossy()).map_err(io::Error::other)?.into_owned();
-                command.args(["-T", "-x", "-o", "ConnectTimeout=10"]).args((!may_prompt).then_some("-oBatchMode=yes"));
+                command.args(["-T", "-x", "-o", "ConnectTimeout=5"]).args((!may_prompt).then_some("-oBatchMode=yes"));
                 command.args(["--", host, &format!("exec {quoted} {SUBCOMMAND}")]);
             }
             Self::Slurm { job, host } => {

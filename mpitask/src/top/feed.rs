@@ -65,7 +65,7 @@ impl Live {
         if picture.nodes.is_empty() && self.jobs.is_empty() {
             round.notes = notes::about(&self.cluster.directory, &picture, &[]);
         } else {
-            round.notes = std::mem::take(&mut picture.advice);
+            round.notes = picture.advice.iter().chain(picture.pruned.values().flatten()).cloned().collect();
         }
         for job in picture.job_ids() {
             let (symbols, listings) = self.jobs.entry(job).or_insert_with(afresh);

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use mpitask_agentd::directory::Entry;
 use mpitask_agentd::postmortem;
 use mpitask_agentd::roll::Roll;
 use mpitask_analysis::Job;
@@ -15,10 +16,12 @@ use nix::sys::signal::Signal;
 
 use super::alarm::{Alarm, Event};
 use super::children::Children;
+use super::silence::Silence;
 use crate::cli::Watch;
 use crate::gather::Cluster;
 use crate::note;
 use crate::picture::Picture;
+use crate::views::notes;
 
 /// After a crash, the launcher gets this long to end the job in its own way.
 const LAUNCHERS_TURN: Duration = Duration::from_secs(5);
@@ -41,8 +44,10 @@ struct Told {
     hang: bool,
     crash: Option<Instant>,
     ended: bool,
-    /// Since when some node has not answered, and whether that has been reported.
-    silence: Option<(Instant, bool)>,
+    silence: Silence,
+    is_out_of_reach: bool,
+    /// Its daemons went without withdrawing.
+    has_lost_daemons: bool,
 }
 
 pub struct Lookout<'w> {
@@ -75,6 +80,7 @@ impl<'w> Lookout<'w> {
         let is_watched = |job: JobId| self.options.command.is_empty() || signed.contains(&job);
         let picture = self.cluster.gather(Query::default(), &is_watched)?;
         picture.job_ids().union(&signed).for_each(|job| _ = self.jobs.entry(*job).or_default());
+        picture.pruned.keys().for_each(|job| self.jobs.entry(*job).or_default().has_lost_daemons = true);
         Ok(picture)
     }
 
@@ -83,9 +89,15 @@ impl<'w> Lookout<'w> {
         let glance = self.glance()?;
         // Waiting for a silent node is no burden on the job.
         self.effort = started.elapsed().min(if glance.silent.is_empty() { Duration::MAX } else { SILENT_EFFORT });
+        glance.pruned.values().flatten().for_each(note);
+        let mut is_new =
+            |entry: &Entry| !std::mem::replace(&mut self.jobs.entry(entry.job).or_default().is_out_of_reach, true);
+        if glance.elsewhere.iter().filter(|entry| is_new(entry)).count() > 0 {
+            notes::out_of_reach(&self.cluster.directory, &glance.elsewhere).iter().for_each(note);
+        }
         let running = glance.job_ids();
         self.report_crashes(&running, Event::Crash, children)?;
-        if running.is_empty() && !self.jobs.is_empty() {
+        if running.is_empty() && !self.jobs.is_empty() && glance.elsewhere.is_empty() {
             return Ok(Outcome::AllEnded);
         }
         for job in running {
@@ -101,15 +113,10 @@ impl<'w> Lookout<'w> {
         Ok(Outcome::Quiet)
     }
 
-    /// A job that a node has dropped out of gets no verdict, and is never ended, but the user must hear of it.
+    /// A job that a node has dropped out of gets no verdict, but the user must hear of it.
     fn report_silence(&mut self, id: JobId, glance: &Picture, children: &mut Children) -> Result<()> {
-        let silence = &mut self.jobs.entry(id).or_default().silence;
-        if glance.silent.iter().all(|silent| silent.job != id) {
-            *silence = None;
-            return Ok(());
-        }
-        let (since, is_told) = silence.get_or_insert((Instant::now(), false));
-        if since.elapsed().as_secs_f64() >= self.options.stall && !std::mem::replace(is_told, true) {
+        let is_silent = glance.silent.iter().any(|silent| silent.job == id);
+        if self.jobs.entry(id).or_default().silence.is_due(is_silent, self.options.stall) {
             let picture = self.cluster.examine(&|job| job == id)?;
             for job in Job::all(&picture.nodes).iter().chain(&picture.unheard()) {
                 let diagnosis = &picture.diagnose(job, self.options.stall);
@@ -122,14 +129,22 @@ impl<'w> Lookout<'w> {
         Ok(())
     }
 
-    fn is_overdue(&self, diagnosis: &Diagnosis) -> bool {
-        diagnosis.verdict.is_hang() && diagnosis.seconds >= self.options.stall
+    /// After a node has come back, its ranks get the whole stall time to catch up.
+    fn stall_of(&self, job: JobId) -> f64 {
+        let is_recovering = self.jobs.get(&job).is_some_and(|told| told.silence.ended_within(self.options.stall));
+        if is_recovering { f64::INFINITY } else { self.options.stall }
     }
 
-    fn is_doomed(&self, diagnosis: &Diagnosis) -> bool {
+    fn is_overdue(&self, job: JobId, diagnosis: &Diagnosis) -> bool {
+        diagnosis.verdict.is_hang() && diagnosis.seconds >= self.stall_of(job)
+    }
+
+    fn is_doomed(&self, job: JobId, diagnosis: &Diagnosis, picture: &Picture) -> bool {
         let may_end = self.options.kill_stalled || !self.options.command.is_empty();
-        let is_hopeless = diagnosis.certain || self.options.kill_stalled && self.is_overdue(diagnosis);
-        may_end && is_hopeless && diagnosis.killed.is_none()
+        let is_hopeless = diagnosis.certain || self.options.kill_stalled && self.is_overdue(job, diagnosis);
+        // Ranks may stall for no other reason than that a node is cut off for a while.
+        let may_recover = !picture.silent.is_empty() && diagnosis.verdict != Verdict::Deadlock;
+        may_end && is_hopeless && diagnosis.killed.is_none() && !may_recover
     }
 
     fn judge(&mut self, id: JobId, children: &mut Children) -> Result<Outcome> {
@@ -137,9 +152,10 @@ impl<'w> Lookout<'w> {
         let started = Instant::now();
         let jobs = Job::all(&picture.nodes);
         let Some(job) = jobs.first() else { return Ok(Outcome::Quiet) };
-        let diagnosis = picture.diagnose(job, self.options.stall);
+        let diagnosis = picture.diagnose(job, self.stall_of(id));
         self.effort += started.elapsed();
-        let (is_doomed, is_due) = (self.is_doomed(&diagnosis), diagnosis.certain || self.is_overdue(&diagnosis));
+        let is_doomed = self.is_doomed(id, &diagnosis, &picture);
+        let is_due = diagnosis.certain || self.is_overdue(id, &diagnosis);
         let alarm = |event| Alarm { event, picture: &picture, job, diagnosis: &diagnosis };
 
         let told = self.jobs.entry(id).or_default();
@@ -167,9 +183,14 @@ impl<'w> Lookout<'w> {
         } else if is_due && !is_doomed && diagnosis.killed.is_none() {
             if !std::mem::replace(&mut self.jobs.entry(id).or_default().hang, true) {
                 alarm(Event::Hang).raise(self.options, children);
-                let how =
-                    if diagnosis.certain { "it was not started by this watch" } else { "its hang is not certain" };
-                note(format_args!("job {id} is left running, since {how}; --kill-stalled would end it"));
+                let how = match diagnosis.certain {
+                    _ if !picture.silent.is_empty() && diagnosis.verdict != Verdict::Deadlock => {
+                        "a node does not answer"
+                    }
+                    true => "it was not started by this watch; --kill-stalled would end it",
+                    false => "its hang is not certain; --kill-stalled would end it",
+                };
+                note(format_args!("job {id} is left running, since {how}"));
             }
             return Ok(Outcome::Reported);
         }
@@ -179,7 +200,9 @@ impl<'w> Lookout<'w> {
     /// Nothing is ended on one examination.
     fn confirm(&mut self, id: JobId) -> Result<bool> {
         let picture = self.cluster.examine(&|job| job == id)?;
-        Ok(Job::all(&picture.nodes).iter().any(|job| self.is_doomed(&picture.diagnose(job, self.options.stall))))
+        Ok(Job::all(&picture.nodes)
+            .iter()
+            .any(|job| self.is_doomed(id, &picture.diagnose(job, self.stall_of(id)), &picture)))
     }
 
     /// Reports on the jobs that are gone, from what their daemons kept.
@@ -230,11 +253,21 @@ impl<'w> Lookout<'w> {
     pub fn conclude(&mut self, children: &mut Children) -> Result<()> {
         let deadline = Instant::now() + DAEMONS_TIME;
         loop {
-            let running = self.glance()?.job_ids();
+            let glance = self.glance()?;
             let is_starting = self.jobs.is_empty() && Instant::now() + DAEMONS_TIME * 4 / 5 < deadline;
-            if running.is_empty() && !is_starting || Instant::now() >= deadline {
+            if glance.nodes.is_empty() && !is_starting || Instant::now() >= deadline {
                 self.remark_on_absence();
-                return self.report_crashes(&BTreeSet::new(), Event::Crash, children);
+                self.report_crashes(&BTreeSet::new(), Event::Crash, children)?;
+                let is_lost =
+                    |id: &JobId, told: &Told| told.has_lost_daemons || glance.silent.iter().any(|it| it.job == *id);
+                for (id, _) in
+                    self.jobs.iter().filter(|(id, told)| !told.ended && is_lost(id, told) && children.status != Some(0))
+                {
+                    note(format_args!(
+                        "there is no report on job {id}: its daemons were killed with it, before they could keep its state"
+                    ));
+                }
+                return Ok(());
             }
             children.linger(Duration::from_millis(10));
         }

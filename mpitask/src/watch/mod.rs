@@ -5,6 +5,7 @@ mod alarm;
 mod children;
 mod ending;
 mod lookout;
+mod silence;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};

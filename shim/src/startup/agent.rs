@@ -1,6 +1,6 @@
 //! Hands the region to the node's daemon, starting one if there is none.
 //!
-//! The rank never waits for the daemon. Whoever binds the socket first starts it and passes the socket
+//! The rank does not wait for the daemon to start. Whoever binds the socket first starts it and passes the socket
 //! on; until it runs, registrations wait in the socket's queue.
 
 use std::env;
@@ -8,19 +8,26 @@ use std::ffi::{CString, OsString};
 use std::io::IoSlice;
 use std::os::fd::{AsFd, AsRawFd, IntoRawFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use mpitask_protocol::environment;
 use mpitask_protocol::ids::JobId;
-use mpitask_protocol::wire::{DaemonKey, REGISTER};
+use mpitask_protocol::wire::{DaemonKey, FAREWELL, REGISTER};
 use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::socket::{self, AddressFamily, Backlog, ControlMessage, MsgFlags, SockFlag, SockType, UnixAddr, sockopt};
+use nix::sys::stat::fstat;
 
 use super::system;
 
 /// Covers another rank being descheduled between `bind` and `listen`, or a queue that is full.
 const ATTEMPTS: u32 = 200;
 const PAUSE: Duration = Duration::from_millis(1);
+const FAREWELL_MILLISECONDS: u8 = 100;
+
+/// With its inode.
+static CONNECTION: OnceLock<(libc::ino_t, OwnedFd)> = OnceLock::new();
 
 pub fn register(key: DaemonKey, job: JobId, memfd: OwnedFd) -> Option<()> {
     // Both descriptors stay open for good. By the first, a replacement daemon finds the region;
@@ -46,8 +53,18 @@ pub fn register(key: DaemonKey, job: JobId, memfd: OwnedFd) -> Option<()> {
     let rights = [ControlMessage::ScmRights(&[memfd])];
     socket::sendmsg::<()>(connection.as_raw_fd(), &[IoSlice::new(&[REGISTER])], &rights, MsgFlags::MSG_NOSIGNAL, None)
         .ok()?;
-    std::mem::forget(connection);
+    let _ = CONNECTION.set((fstat(&connection).ok()?.st_ino, connection));
     start_daemon(key, job, listener?)
+}
+
+/// Slurm kills the daemon the moment that a node's last rank has exited, and then takes a second longer to end the
+/// step. So a rank that exits in good order lets the daemon withdraw first.
+pub fn bid_farewell() -> Option<()> {
+    let (inode, connection) = CONNECTION.get()?;
+    // The program may have closed the descriptor, and opened something else under its number.
+    fstat(connection).ok().filter(|now| now.st_ino == *inode && now.st_mode & libc::S_IFMT == libc::S_IFSOCK)?;
+    socket::send(connection.as_raw_fd(), &[FAREWELL], MsgFlags::MSG_NOSIGNAL).ok()?;
+    poll(&mut [PollFd::new(connection.as_fd(), PollFlags::POLLIN)], FAREWELL_MILLISECONDS).ok().map(drop)
 }
 
 fn new_socket() -> Option<OwnedFd> {

@@ -58,7 +58,18 @@ fn register() -> Option<Rank> {
     let mut store = Store::new(region);
     store.set_identity(&identity);
     agent::register(key, launch.job, memfd.into());
+    if launch.slurm.is_some() {
+        system::at_exit(leave);
+    }
     new_rank(library, abi?, region, store, identity)
+}
+
+extern "C" fn leave() {
+    // Another thread may hold the lock for good, now that the process exits.
+    let has_finalized = |rank: &Rank| rank.objects.try_lock().is_ok_and(|objects| objects.identity.finalized);
+    if Rank::get().is_some_and(has_finalized) {
+        agent::bid_farewell();
+    }
 }
 
 fn new_rank(

@@ -17,6 +17,11 @@ pub fn after_fork(in_child: extern "C" fn()) -> Option<()> {
     (unsafe { libc::pthread_atfork(None, None, Some(in_child as unsafe extern "C" fn())) } == 0).then_some(())
 }
 
+pub fn at_exit(handler: extern "C" fn()) {
+    // SAFETY: as in `after_fork`.
+    unsafe { libc::atexit(handler) };
+}
+
 /// The process at the other end of an inherited socket.
 pub fn peer_pid(descriptor: RawFd) -> Option<i32> {
     // SAFETY: the descriptor is only asked about; if it is not open, the question fails.

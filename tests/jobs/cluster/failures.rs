@@ -24,6 +24,7 @@ fn a_node_that_is_cut_off_is_named_and_comes_back() {
         table.stdout.lines().collect::<Vec<_>>(),
         whole.lines().filter(|row| !row.starts_with("n1,")).collect::<Vec<_>>()
     );
+    assert!(table.stderr.contains("keeps this host from n2, add --via ssh:n1"), "{table:#?}");
     let answer = testbed.json("why");
     let (job_record, silent) = (&answer["jobs"][0], &answer["unreachable"][0]);
     assert_eq!(
@@ -81,12 +82,9 @@ fn a_job_that_is_taken_for_ended_is_found_again_on_its_host() {
     testbed.await_deadlock(1, "");
     testbed.kill("n2", "KILL", " agentd ");
     let reply = testbed.mpitask("");
-    assert!(
-        reply.status == Some(0) && reply.stderr.contains("taken to have ended; if it has not, add --via ssh:n2"),
-        "{reply:#?}"
-    );
+    assert!(reply.status == Some(0) && reply.stderr.contains("rejects: --via ssh:n2 finds it"), "{reply:#?}");
     assert_eq!(fs::read_dir(testbed.state().join("jobs")).unwrap().count(), 0);
-    assert_eq!(testbed.view("--via ssh:n2").lines().count(), 4);
+    assert_eq!(testbed.json("why --via ssh:n2")["jobs"][0]["verdict"], "deadlock");
     testbed.await_deadlock(1, "");
     testbed.end(job);
 }

@@ -66,7 +66,7 @@ fn a_firewall_that_rejects_makes_a_job_seem_ended_only_once() {
     let job = testbed.start(OVER_SSH);
     testbed.await_deadlock(1, "");
     raise_firewall(&testbed, "reject with tcp reset");
-    assert!(testbed.mpitask("").stderr.contains("if it has not, add --via ssh:"));
+    assert!(testbed.mpitask("").stderr.contains("a firewall rejects: --via ssh:"));
     eventually(|| testbed.json("")["unreachable"].clone(), |silent| silent.as_array().unwrap().len() == 3);
     assert!(testbed.mpitask("").stderr.contains("--via ssh:n1 runs one, and passes a firewall"));
     testbed.await_deadlock(1, "--via ssh:n1");

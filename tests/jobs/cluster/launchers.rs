@@ -1,8 +1,10 @@
 //! Each way to start a job.
 
+use std::process::Command;
+
 use serde_json::{Value, json};
 
-use crate::support::{Terminal, Testbed, line_of, squeezed};
+use crate::support::{Terminal, Testbed, installed, line_of, squeezed};
 
 const OPEN_MPI_OVER_SSH: &str = "mpirun.openmpi --host n1:2,n2:2,n3:2 -n 6";
 /// Each is what goes before the launcher, the launcher, the MPI, and what goes after the program.
@@ -113,4 +115,37 @@ fn two_steps_of_one_job_are_two_jobs() {
     testbed.on("alice", "login", "scancel 1");
     job.finish();
     testbed.await_idle();
+}
+
+/// A launch tree of depth 3, in which daemons start daemons.
+#[test]
+#[ignore = "needs root"]
+fn open_mpi_over_ssh_starts_what_it_would_without_us() {
+    let testbed = Testbed::up("");
+    // The hosts cannot see into every folder that the repository may be in.
+    let copy = Command::new("cp").arg("-rL").arg(installed("openmpi5")).arg(testbed.home().join("five")).status();
+    assert!(copy.unwrap().success());
+    let preloads = |before: &str, launcher: &str| {
+        let reply = testbed.run_as(
+            "alice",
+            "login",
+            &format!("{before} mpitask run {launcher} --host n1,n2,n3 -n 3 sh -c 'echo \"[$LD_PRELOAD]\"'"),
+        );
+        assert!(
+            reply.status == Some(0) && reply.stdout.lines().count() == 3 && !reply.stderr.contains("ld.so"),
+            "{reply:#?}"
+        );
+        reply.stdout
+    };
+    for launcher in ["mpirun.openmpi --mca routed_radix 1", "~/five/bin/mpirun --prtemca rml_base_radix 1"] {
+        assert_eq!(preloads("", launcher).matches("/libmpitask-").count(), 3);
+        assert_eq!(preloads("mpitask run env MPITASK_DIR=$HOME/inner", launcher).matches("/inner/").count(), 3);
+        for before in ["LD_PRELOAD=libm.so.6", "MPITASK_DIR=/tmp/state"] {
+            assert_eq!(preloads(before, launcher), "[]\n".repeat(3));
+        }
+        assert_eq!(preloads("", &format!("{launcher} -x LD_PRELOAD=libm.so.6")), "[libm.so.6]\n".repeat(3));
+    }
+    assert_eq!(preloads("OMPI_MCA_orte_launch_agent='exec orted'", "mpirun.openmpi"), "[]\n".repeat(3));
+    let in_file = "echo 'orte_launch_agent = env LD_PRELOAD=libm.so.6 orted' >> .openmpi/mca-params.conf;";
+    assert_eq!(preloads(in_file, "mpirun.openmpi"), "[libm.so.6]\n".repeat(3));
 }

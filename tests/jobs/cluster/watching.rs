@@ -70,3 +70,36 @@ fn a_silent_node_is_reported_and_its_job_never_ended() {
     );
     testbed.await_idle();
 }
+
+#[test]
+#[ignore = "needs root"]
+fn a_node_whose_ranks_have_finished_is_not_silent() {
+    let testbed = Testbed::up("--slurm");
+    let job =
+        testbed.start("touch over; mpitask watch --stall 0.5 -- srun -N3 -n3 --mpi=pmix across.openmpi over written");
+    job.await_output("ready");
+    eventually(|| ["n2", "n3"].map(|node| testbed.processes(node)), |left| left.iter().all(Vec::is_empty));
+    let reply = testbed.mpitask("");
+    assert_eq!((reply.status, reply.stdout.lines().count(), reply.stderr.as_str()), (Some(0), 2, ""));
+    testbed.on("alice", "login", "touch written");
+    let reply = job.finish();
+    assert_eq!((reply.status, reply.stdout.as_str(), reply.stderr.as_str()), (Some(0), "ready\ndone\n", ""));
+    assert_eq!(fs::read_dir(testbed.state().join("jobs")).unwrap().count(), 0);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn it_says_so_when_it_cannot_see_a_job_or_its_end() {
+    let testbed = Testbed::up("--slurm");
+    let job = testbed.start("MPITASK_LISTEN=off mpitask watch -- srun -N3 -n3 --mpi=pmix across.openmpi");
+    job.await_output("do not listen for other hosts");
+    testbed.end(job);
+
+    let job = testbed
+        .start("rm -rf .local/state/mpitask/crashes; mpitask watch -- srun -N3 -n3 --mpi=pmix across.openmpi over");
+    job.await_output("ready");
+    ["n1", "n2", "n3"].iter().for_each(|node| testbed.kill(node, "KILL", " agentd "));
+    testbed.on("alice", "login", "scancel --signal=KILL 2");
+    assert!(job.finish().stderr.contains("its daemons were killed with it"));
+    testbed.await_idle();
+}

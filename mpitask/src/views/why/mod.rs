@@ -51,7 +51,8 @@ pub fn show(cluster: &mut Cluster, options: &Why, out: &mut impl Write) -> Resul
         || shown.is_empty() && jobs.iter().any(|job| picture.diagnose(job, options.stall).verdict.is_hang());
     print().or_else(|error| if error.kind() == std::io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })?;
 
-    if shown.is_empty() && picture.silent.is_empty() && !scope.json {
+    let may_run_unseen = !picture.silent.is_empty() || jobs.is_empty() && !picture.elsewhere.is_empty();
+    if shown.is_empty() && !may_run_unseen && !scope.json {
         note(match jobs.is_empty() {
             true if !picture.is_live => "the file holds no job",
             true => "no job is running; start one with `mpitask run`, or see the last crash with `mpitask why --last`",
