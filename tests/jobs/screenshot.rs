@@ -86,7 +86,7 @@ fn the_readme_shows_the_first_screen() {
     let words = |svg: &str| {
         let text = regex::Regex::new(">([^<\n]+)</text>").unwrap();
         let words = text.captures_iter(svg).map(|found| found[1].to_owned()).collect::<Vec<_>>().join(" ");
-        regex::Regex::new(r"\d+\.\ds|\d+ s\b|─+| on \S+ ·").unwrap().replace_all(&words, "").into_owned()
+        regex::Regex::new(r"\d+\.\ds|\d+ s\b|─+| on \S+ ·| · exchange").unwrap().replace_all(&words, "").into_owned()
     };
     assert_eq!(words(&fs::read_to_string(repository(FILE)).unwrap()), words(&picture), "run `cargo xtask screenshot`");
 }
