@@ -1,6 +1,6 @@
 //! The daemon that serves one user's job on one host.
 //!
-//! It is disposable: no rank waits for it, a scheduler may kill it unannounced, and a client that
+//! It is disposable: no rank depends on it, a scheduler may kill it unannounced, and a client that
 //! misses it starts another, which finds the ranks again.
 
 mod answer;

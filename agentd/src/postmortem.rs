@@ -51,7 +51,7 @@ impl<'a> Coroner<'a> {
     }
 
     fn save(&self, snapshot: &NodeSnapshot) -> io::Result<()> {
-        let folder = self.directory.make(format!("{FOLDER}/{}", self.entry.job))?;
+        let folder = self.directory.make(folder(self.directory, self.entry.job))?;
         let mut packed = BufWriter::new(GzEncoder::new(tempfile::NamedTempFile::new_in(&folder)?, Compression::fast()));
         serde_json::to_writer(&mut packed, &saved::Part { format: saved::FORMAT, snapshot })?;
         let file = packed.into_inner()?.finish()?;

@@ -37,7 +37,6 @@ pub struct Picture {
     pub pruned: BTreeMap<JobId, Option<String>>,
 }
 
-#[derive(Clone, Copy, Default)]
 pub struct Reach {
     /// Where it answered, or was to. `None` for a node that was asked on its own host.
     pub address: Option<SocketAddr>,

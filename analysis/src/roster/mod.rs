@@ -44,7 +44,6 @@ pub struct Entry<'a> {
 pub struct Fold {
     /// Equal for the same state in later looks at the job.
     pub id: u64,
-    pub size: usize,
     /// Each is `several` where the members differ.
     pub columns: Columns,
 }
@@ -168,7 +167,7 @@ impl<'a> Roster<'a> {
                 }
             }
             let columns = self.refined(common.unwrap_or_default(), &members);
-            self.folds.push(Fold { id, size: members.len(), columns });
+            self.folds.push(Fold { id, columns });
         }
         self.descriptions = vec![String::new(); described.len()];
         described.into_iter().for_each(|(text, position)| self.descriptions[position as usize] = text);
@@ -180,10 +179,11 @@ impl<'a> Roster<'a> {
         if first.phase == Phase::Progressing {
             columns = Columns::default();
             columns[0] = "<progressing>".to_owned();
-        } else if let Some(subjects) = members.iter().map(subject).collect::<Option<Vec<_>>>()
-            && let Some(step) = common_step(first.task.job, &subjects).filter(|_| columns[1] == "several")
+        } else if columns[1] == "several"
+            && let Some(subjects) = members.iter().map(subject).collect::<Option<Vec<_>>>()
+            && let Some(step) = common_step(first.task.job, &subjects)
         {
-            columns[1] = if step == 0 { "itself".to_owned() } else { format!("rank{step:+}") };
+            columns[1] = step;
         }
         columns
     }

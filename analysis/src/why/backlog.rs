@@ -2,12 +2,12 @@
 
 use mpitask_protocol::calls::Role;
 use mpitask_protocol::ids::Peer;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
 use super::Inquiry;
 use super::causes::nearest;
 use super::finding::{Kind, Mention, Subject};
-use super::rows::{Row, row};
+use super::rows::{Row, grouped, row};
 use super::waits::Need;
 use crate::matching::Fate;
 use crate::{Located, Unreceived};
@@ -35,14 +35,10 @@ impl<'a> Inquiry<'a> {
     pub fn backlogs(&self) -> Vec<Backlog<'a>> {
         let job = self.model.job;
         let is_short = job.matching.unreceived.len() <= MOST_UNFOLDED;
-        let (mut positions, mut folds) = (FxHashMap::default(), Vec::<Vec<Missed>>::new());
-        for (number, (message, miss)) in self.with_near_misses().into_iter().enumerate() {
+        let folds = grouped(self.with_near_misses(), |(message, miss)| {
             let send = message.sent_by.as_ref().map(|call| Mention::new(message.source.at, call).key());
-            let key = (is_short.then_some(number), send, miss.map(|(kind, receive)| (kind, receive.key())));
-            let position = *positions.entry(key).or_insert(folds.len());
-            folds.resize_with(folds.len().max(position + 1), Vec::new);
-            folds[position].push((message, miss));
-        }
+            (is_short.then_some(std::ptr::from_ref(*message)), send, miss.map(|(kind, receive)| (kind, receive.key())))
+        });
         let backlog = |fold: Vec<Missed<'a>>| {
             let messages: Vec<&Unreceived> = fold.iter().map(|(message, _)| *message).collect();
             let sends: Vec<Mention> =

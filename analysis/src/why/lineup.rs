@@ -2,10 +2,8 @@
 
 use std::ops::RangeInclusive;
 
-use rustc_hash::FxHashMap;
-
 use super::finding::{Mention, Subject};
-use super::rows::{Row, row};
+use super::rows::{Row, grouped, row};
 use super::teams::{Seat, Team};
 use super::{Inquiry, Verdict};
 use crate::Located;
@@ -77,18 +75,14 @@ impl<'a> Inquiry<'a> {
             None => *counts(team).start().max(&1),
         };
         let numbers = last.saturating_sub(BEFORE).max(1)..=last;
-        let (mut positions, mut camps) = (FxHashMap::default(), Vec::<Vec<&Seat>>::new());
-        for seat in &team.seats {
+        let mut camps = grouped(&team.seats, |seat| {
             let made = |number| {
                 seat.run_at(number)
                     .map(|run| (Mention::new(seat.at, &run.call).key(), run.signature, seat.root(&run.call)))
             };
             let instead = Mention::latest(seat.at).filter(|_| seat.count < last).map(|it| it.key());
-            let key = (numbers.clone().map(made).collect::<Vec<_>>(), seat.count.min(last), instead);
-            let position = *positions.entry(key).or_insert(camps.len());
-            camps.resize_with(camps.len().max(position + 1), Vec::new);
-            camps[position].push(seat);
-        }
+            (numbers.clone().map(made).collect::<Vec<_>>(), seat.count.min(last), instead)
+        });
         camps.sort_by_key(Vec::len);
         let camps_left_out = camps.len().saturating_sub(MOST_CAMPS);
         camps.drain(camps.len() - 1 - camps_left_out..camps.len() - 1);

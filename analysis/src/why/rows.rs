@@ -52,7 +52,7 @@ pub fn rows<'a>(job: &Job<'a>, mentions: &[Mention<'a>]) -> Vec<Vec<Row<'a>>> {
         (halves, it.communicator().map(|comm| comm.id), it.call.op())
     };
     let of_site = |site: Vec<Mention<'a>>| {
-        let variants = grouped(&site, |it| arguments(it, false));
+        let variants = grouped(site.iter().copied(), |it| arguments(it, false));
         let is_shift = site.len() > 2 && common(site.iter().map(|it| arguments(it, true))).is_some();
         if is_shift || variants.len() > MOST_VARIANTS {
             vec![row(job, &site)]
@@ -60,20 +60,21 @@ pub fn rows<'a>(job: &Job<'a>, mentions: &[Mention<'a>]) -> Vec<Vec<Row<'a>>> {
             variants.iter().map(|same| row(job, same)).collect()
         }
     };
-    grouped(mentions, Mention::key).into_iter().map(of_site).collect()
+    grouped(mentions.iter().copied(), Mention::key).into_iter().map(of_site).collect()
 }
 
-fn grouped<'a, K: Eq + std::hash::Hash>(
-    mentions: &[Mention<'a>],
-    key: impl Fn(&Mention<'a>) -> K,
-) -> Vec<Vec<Mention<'a>>> {
+/// Items with equal keys, in the order in which each key first appears.
+pub(super) fn grouped<T, K: Eq + std::hash::Hash>(
+    items: impl IntoIterator<Item = T>,
+    key: impl Fn(&T) -> K,
+) -> Vec<Vec<T>> {
     let (mut positions, mut groups) = (FxHashMap::default(), Vec::new());
-    for mention in mentions {
-        let position = *positions.entry(key(mention)).or_insert_with(|| {
+    for item in items {
+        let position = *positions.entry(key(&item)).or_insert_with(|| {
             groups.push(Vec::new());
             groups.len() - 1
         });
-        groups[position].push(*mention);
+        groups[position].push(item);
     }
     groups
 }
@@ -134,9 +135,13 @@ fn step_of(job: &Job, mentions: &[Mention], half: Half) -> Option<i64> {
     common(mentions.iter().map(|it| step_to(job, it, peer_of(job, it, half(it.call)))))?
 }
 
-/// How many ranks on from the caller the peer of each call is, if that is the same for all.
-pub fn common_step(job: &Job, mentions: &[Mention]) -> Option<i64> {
-    step_of(job, mentions, |call| &call.transfer)
+fn step_text(step: i64) -> String {
+    if step == 0 { "itself".to_owned() } else { format!("rank{step:+}") }
+}
+
+/// Such as `rank+1`, if the peer of each call is equally many ranks on from its caller.
+pub fn common_step(job: &Job, mentions: &[Mention]) -> Option<String> {
+    step_of(job, mentions, |call| &call.transfer).map(step_text)
 }
 
 fn peer_text(job: &Job, mentions: &[Mention], half: Half) -> Option<String> {
@@ -145,8 +150,7 @@ fn peer_text(job: &Job, mentions: &[Mention], half: Half) -> Option<String> {
     let Some(peer) = common(mentions.iter().map(peer)).or_else(step) else { return Some("several".to_owned()) };
     Some(match peer? {
         Party::World(rank) => rank.to_string(),
-        Party::Step(0) => "itself".to_owned(),
-        Party::Step(step) => format!("rank{step:+}"),
+        Party::Step(step) => step_text(step),
         Party::Absent(number) => format!("{number} (no such rank)"),
         Party::Other(Peer::Rank(rank)) => format!("{rank} (world rank unknown)"),
         Party::Other(Peer::Any) => "ANY".to_owned(),

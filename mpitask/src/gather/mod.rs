@@ -47,6 +47,8 @@ struct Answer {
 /// The user's jobs, wherever they run. It keeps its connections from one look to the next.
 pub struct Cluster {
     pub directory: StateDirectory,
+    /// The jobs that the latest look found in the directory, whether or not it asked them.
+    pub listed: Vec<JobId>,
     here: Place,
     /// What `--job` names.
     wanted: Option<String>,
@@ -67,6 +69,7 @@ impl Cluster {
             runtime: tokio::runtime::Builder::new_current_thread().enable_all().build()?,
             claims: Claims::default(),
             inquest: Inquest::default(),
+            listed: Vec::new(),
             has_searched: false,
             unlisted: Vec::new(),
             directory,
@@ -88,7 +91,7 @@ impl Cluster {
     }
 
     /// The daemons of the jobs that `--job` allows, by job.
-    pub fn listings(&mut self) -> Result<BTreeMap<JobId, Vec<Listing>>> {
+    fn listings(&mut self) -> Result<BTreeMap<JobId, Vec<Listing>>> {
         let unreadable = || format!("cannot read {}", self.directory.path().display());
         let mut listings = self.directory.listings().with_context(unreadable)?;
         // A search takes longer than all the rest, so it is left out where there is a job to show anyway.
@@ -102,6 +105,7 @@ impl Cluster {
         if let Some(wanted) = &self.wanted {
             jobs.retain(|id, job| crate::picture::is_named(*id, stale::slurm_id(job.iter()), wanted));
         }
+        self.listed = jobs.keys().copied().collect();
         Ok(jobs)
     }
 

@@ -75,9 +75,11 @@ pub fn advice(directory: &StateDirectory, job: &[Answer], has_gateway: bool) -> 
         // The host may be down, so one that has answered makes the better gateway.
         let answering =
             job.iter().find(|answer| answer.address.is_some()).map(|it| printable(&it.listing.entry.place.host));
-        let on_host =
-            answering.as_ref().map(|host| format!("@{}", host.split('.').next().unwrap_or(host))).unwrap_or_default();
-        let by_slurm = slurm.map(|job| format!("--via slurm:{job}{on_host} or ")).unwrap_or_default();
+        let by_slurm = |job: u32| match &answering {
+            Some(host) => Via::to(host, Some(job)),
+            None => Via::Slurm { job: job.to_string(), host: None },
+        };
+        let by_slurm = slurm.map(|job| format!("--via {} or ", by_slurm(job))).unwrap_or_default();
         advice.push(format!(
             "if a firewall keeps this host from {host}, add {by_slurm}--via ssh:{}",
             answering.as_ref().unwrap_or(&host)

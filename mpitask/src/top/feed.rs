@@ -59,8 +59,7 @@ impl Live {
 
     fn round(&mut self, is_wanted: &dyn Fn(JobId) -> bool) -> Result<Round> {
         let mut picture = self.cluster.examine(is_wanted)?;
-        let unasked = self.cluster.listings()?.into_keys();
-        let unasked = unasked.filter(|job| self.jobs.contains_key(job) && !is_wanted(*job));
+        let unasked = self.cluster.listed.iter().copied().filter(|job| self.jobs.contains_key(job) && !is_wanted(*job));
         let mut round = Round { running: unasked.chain(picture.job_ids()).collect(), ..Round::default() };
         if picture.nodes.is_empty() && self.jobs.is_empty() {
             round.notes = notes::about(&self.cluster.directory, &picture, &[]);

@@ -68,6 +68,11 @@ fn is_suspect(process: &Process) -> bool {
         || threads.any(|thread| thread.activity != Activity::Outside && thread.seconds >= PATIENCE)
 }
 
+/// Ranks may stall for no other reason than that a node is cut off for a while.
+fn may_recover(picture: &Picture, diagnosis: &Diagnosis) -> bool {
+    !picture.silent.is_empty() && diagnosis.verdict != Verdict::Deadlock
+}
+
 impl<'w> Lookout<'w> {
     pub fn new(cluster: Cluster, options: &'w Watch, roll: Option<Roll>) -> Self {
         let (jobs, effort) = (BTreeMap::new(), Duration::ZERO);
@@ -142,9 +147,7 @@ impl<'w> Lookout<'w> {
     fn is_doomed(&self, job: JobId, diagnosis: &Diagnosis, picture: &Picture) -> bool {
         let may_end = self.options.kill_stalled || !self.options.command.is_empty();
         let is_hopeless = diagnosis.certain || self.options.kill_stalled && self.is_overdue(job, diagnosis);
-        // Ranks may stall for no other reason than that a node is cut off for a while.
-        let may_recover = !picture.silent.is_empty() && diagnosis.verdict != Verdict::Deadlock;
-        may_end && is_hopeless && diagnosis.killed.is_none() && !may_recover
+        may_end && is_hopeless && diagnosis.killed.is_none() && !may_recover(picture, diagnosis)
     }
 
     fn judge(&mut self, id: JobId, children: &mut Children) -> Result<Outcome> {
@@ -184,9 +187,7 @@ impl<'w> Lookout<'w> {
             if !std::mem::replace(&mut self.jobs.entry(id).or_default().hang, true) {
                 alarm(Event::Hang).raise(self.options, children);
                 let how = match diagnosis.certain {
-                    _ if !picture.silent.is_empty() && diagnosis.verdict != Verdict::Deadlock => {
-                        "a node does not answer"
-                    }
+                    _ if may_recover(&picture, &diagnosis) => "a node does not answer",
                     true => "it was not started by this watch; --kill-stalled would end it",
                     false => "its hang is not certain; --kill-stalled would end it",
                 };
