@@ -195,3 +195,17 @@ fn members_that_differ_in_the_root_of_an_intercommunicator_get_their_own_column(
     let screen = top.await_text("Collective mismatch").press("6").await_text("members differ").screen().contents();
     assert!(!screen.contains("several"), "{screen}");
 }
+
+#[test]
+fn each_view_and_command_works_on_a_real_job() {
+    let site = Site::new();
+    let _job = site.start(&Mpi::any(), 4, "programs/heat.c", &[]);
+    let top = Terminal::top(&site, "--interval 0.2");
+    top.await_text("rank 1 sent tag 2").await_text("0,3 (2)");
+    top.press("2").await_text("Fix: use one tag").press("3").await_text("0:c 1:! 2:! 3:c");
+    top.press("5").await_text("Near miss: rank 2 waits").press("6").await_text("not all have entered the 71st");
+    top.press("7").await_text("DDD").press("1jj ").await_text("3/3 heat");
+    top.press("gc").await_text("cartesian 4").press("b").press(ENTER).await_text("History").await_text("of CPU");
+    top.press("1us").await_text("TASK (G/L)▲").press("/recv\r").await_text("/recv: 1 of 4 tasks");
+    top.press("p").await_text("PAUSED").press("[[").await_text("PAUSED -").press("p").await_text("live");
+}
