@@ -3,20 +3,53 @@
 use std::io;
 use std::rc::Rc;
 
-use mpitask_protocol::snapshot::NodeSnapshot;
+use mpitask_protocol::snapshot::{Books, NodeSnapshot};
+use mpitask_protocol::stack::Indices;
 use mpitask_protocol::wire::{Header, QUERY_LIMIT, Query};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
+use crate::survey::Surveyor;
+use crate::tracing;
+
 pub type Snapshots = Rc<dyn Fn(&Query) -> NodeSnapshot>;
 
-pub async fn answer(stream: &mut (impl AsyncRead + AsyncWrite + Unpin), snapshots: &Snapshots) -> io::Result<()> {
+pub struct Service {
+    pub snapshots: Snapshots,
+    /// `None` where the processes of the snapshots are not this host's.
+    pub surveyor: Option<Surveyor>,
+}
+
+impl Service {
+    async fn snapshot(&self, query: &Query) -> NodeSnapshot {
+        let mut snapshot = (self.snapshots)(query);
+        let Some(surveyor) = &self.surveyor else { return snapshot };
+        if query.stacks != Indices::NONE {
+            let before = snapshot.processes.iter_mut().filter(|process| query.stacks.contains(process.index));
+            tracing::trace(before.collect()).await;
+            // The calls are read again, so that the client can tell whether a stack is of the call that it knows.
+            let later = (self.snapshots)(query);
+            for process in &mut snapshot.processes {
+                if let Some(later) = later.processes.iter().find(|later| later.pid == process.pid) {
+                    process.books =
+                        Books { modules: std::mem::take(&mut process.books.modules), ..later.books.clone() };
+                }
+            }
+        }
+        if query.machine {
+            surveyor.complete(&mut snapshot).await;
+        }
+        snapshot
+    }
+}
+
+pub async fn answer(stream: &mut (impl AsyncRead + AsyncWrite + Unpin), service: &Service) -> io::Result<()> {
     let mut header = [0; Header::SIZE];
     stream.read_exact(&mut header).await?;
     let Header { encoding, length } = Header::parse(header, QUERY_LIMIT).map_err(io::Error::other)?;
     let mut body = vec![0; length];
     stream.read_exact(&mut body).await?;
     let reply = match encoding {
-        Some(encoding) => encoding.decode(&body).and_then(|query| encoding.frame(&snapshots(&query))),
+        Some(encoding) => encoding.frame(&service.snapshot(&encoding.decode(&body).map_err(io::Error::other)?).await),
         None => Ok(vec![0; Header::SIZE]),
     };
     stream.write_all(&reply.map_err(io::Error::other)?).await?;

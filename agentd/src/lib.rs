@@ -11,14 +11,18 @@ pub mod directory;
 pub mod key;
 pub mod listen;
 pub mod listing;
+pub mod maps;
 pub mod network;
 pub mod postmortem;
 pub mod procfs;
 mod ranks;
 pub mod roll;
 mod server;
+mod survey;
 #[allow(unsafe_code)]
 mod system;
+pub mod tracing;
+pub mod waiting;
 
 use std::io;
 

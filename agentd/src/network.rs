@@ -14,7 +14,7 @@ use tokio::task::{AbortHandle, spawn_local, yield_now};
 use tokio::time::{sleep, timeout};
 use tokio_rustls::StartHandshake;
 
-use crate::answer::{Snapshots, answer};
+use crate::answer::{Service, Snapshots, answer};
 use crate::clerk::{Clerk, Keys};
 use crate::directory::{Entry, StateDirectory};
 use crate::key::Key;
@@ -51,7 +51,7 @@ impl Room {
 struct Door {
     entry: Entry,
     keys: Keys,
-    snapshots: Snapshots,
+    service: Rc<Service>,
     /// They have not yet called the daemon by its name; have, but have not proved the key; have proved it.
     strangers: Room,
     handshakes: Room,
@@ -66,6 +66,15 @@ pub fn open(
     addresses: &[IpAddr],
     snapshots: Snapshots,
 ) -> io::Result<Clerk> {
+    offer(directory, entry, addresses, Rc::new(Service { snapshots, surveyor: None }))
+}
+
+pub(crate) fn offer(
+    directory: &StateDirectory,
+    entry: &Entry,
+    addresses: &[IpAddr],
+    service: Rc<Service>,
+) -> io::Result<Clerk> {
     let bind = |address: &IpAddr| {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         socket.bind(SocketAddr::new(*address, 0))?;
@@ -74,7 +83,7 @@ pub fn open(
     let listeners: Vec<TcpListener> = addresses.iter().flat_map(bind).collect();
     let (clerk, keys) = Clerk::start(directory, entry, listeners.iter().flat_map(TcpListener::local_addr).collect())?;
     let [strangers, handshakes, clients] = [MOST_STRANGERS, MOST_HANDSHAKES, MOST_CLIENTS].map(Room::new);
-    let door = Rc::new(Door { entry: entry.clone(), keys, snapshots, strangers, handshakes, clients });
+    let door = Rc::new(Door { entry: entry.clone(), keys, service, strangers, handshakes, clients });
     listeners.into_iter().for_each(|listener| _ = spawn_local(accept(listener, Rc::clone(&door))));
     Ok(clerk)
 }
@@ -123,11 +132,11 @@ async fn hear_name(stream: TcpStream, door: Rc<Door>) -> Option<()> {
 
 async fn hear_proof(start: StartHandshake<TcpStream>, key: Arc<Key>, door: Rc<Door>) -> Option<()> {
     let mut stream = timeout(HANDSHAKE_TIME, start.into_stream(Arc::clone(&key.server))).await.ok()?.ok()?;
-    let (keys, snapshots) = (door.keys.clone(), Rc::clone(&door.snapshots));
+    let (keys, service) = (door.keys.clone(), Rc::clone(&door.service));
     let is_current = move || keys.borrow().as_ref().is_some_and(|now| Arc::ptr_eq(now, &key));
     door.clients.admit(async move {
         while is_current() {
-            timeout(IDLE_TIME, answer(&mut stream, &snapshots)).await.ok()?.ok()?;
+            timeout(IDLE_TIME, answer(&mut stream, &service)).await.ok()?.ok()?;
         }
         Some(())
     });

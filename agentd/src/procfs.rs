@@ -5,6 +5,7 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::ops::RangeInclusive;
 use std::os::unix::fs::MetadataExt;
+use std::time::UNIX_EPOCH;
 
 use mpitask_protocol::snapshot::Liveness;
 use mpitask_protocol::vitals::{ExitStatus, OsThread, ThreadState};
@@ -26,19 +27,49 @@ pub struct Status {
     pub start_time: u64,
     /// Known from when it begins to exit until its parent collects it, unless it is 0.
     pub exit: Option<ExitStatus>,
-    parent: u32,
+    pub parent: u32,
     state: ThreadState,
     cpu_seconds: f64,
+    major_faults: u64,
 }
 
 pub fn status(pid: u32) -> Option<Status> {
     read_status(format!("/proc/{pid}/stat"))
 }
 
+impl Status {
+    /// Seconds since 1970.
+    pub fn started(&self) -> Option<f64> {
+        let uptime: f64 = read_short("/proc/uptime".to_owned())?.split(' ').next()?.parse().ok()?;
+        Some(UNIX_EPOCH.elapsed().ok()?.as_secs_f64() - uptime + self.start_time as f64 / TICKS_PER_SECOND)
+    }
+}
+
 fn read_status(path: String) -> Option<Status> {
+    parse_status(&read_short(path)?)
+}
+
+/// With half the system calls of `fs::read`.
+pub(crate) fn read_short(path: String) -> Option<String> {
     let mut buffer = [0; 1280];
     let length = File::open(path).ok()?.read(&mut buffer).ok()?;
-    parse_status(&String::from_utf8_lossy(&buffer[..length]))
+    Some(String::from_utf8_lossy(&buffer[..length]).into_owned())
+}
+
+/// A number in the file `status` of a process or thread, such as `TracerPid`.
+pub fn status_number(pid: u32, name: &str) -> Option<u64> {
+    let status = fs::read(format!("/proc/{pid}/status")).ok()?;
+    let value = |line: &str| line.strip_prefix(name)?.strip_prefix(':')?.split_whitespace().next()?.parse().ok();
+    String::from_utf8_lossy(&status).lines().find_map(value)
+}
+
+/// Those of the processes of this user.
+pub fn own_pids() -> impl Iterator<Item = u32> {
+    let user = nix::unistd::geteuid().as_raw();
+    fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(move |process| {
+        let pid = process.file_name().to_str()?.parse().ok()?;
+        (process.metadata().ok()?.uid() == user).then_some(pid)
+    })
 }
 
 fn parse_status(stat: &str) -> Option<Status> {
@@ -62,6 +93,7 @@ fn parse_status(stat: &str) -> Option<Status> {
         parent: field(4)? as u32,
         state,
         cpu_seconds: (field(14)? + field(15)?) as f64 / TICKS_PER_SECOND,
+        major_faults: field(12)?,
     })
 }
 
@@ -69,8 +101,8 @@ fn parse_status(stat: &str) -> Option<Status> {
 pub fn threads(pid: u32, is_wanted: impl Fn(u32) -> bool) -> Vec<OsThread> {
     let thread = |entry: fs::DirEntry| {
         let tid = entry.file_name().to_str()?.parse().ok().filter(|tid| is_wanted(*tid))?;
-        let Status { state, cpu_seconds, .. } = read_status(format!("/proc/{pid}/task/{tid}/stat"))?;
-        Some(OsThread { tid, state, cpu_seconds })
+        let Status { state, cpu_seconds, major_faults, .. } = read_status(format!("/proc/{pid}/task/{tid}/stat"))?;
+        Some(OsThread { tid, state, cpu_seconds, major_faults })
     };
     fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten().filter_map(thread).collect()
 }
@@ -102,11 +134,8 @@ pub fn regions(keys: &[DaemonKey]) -> impl Iterator<Item = (DaemonKey, u32, File
 }
 
 fn all_regions() -> impl Iterator<Item = (DaemonKey, u32, File)> {
-    let user = nix::unistd::geteuid().as_raw();
-    fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(move |process| {
-        let pid: u32 = process.file_name().to_str()?.parse().ok()?;
-        process.metadata().ok().filter(|metadata| metadata.uid() == user)?;
-        fs::read_dir(process.path().join("fd")).ok()?.flatten().find_map(|descriptor| {
+    own_pids().filter_map(|pid| {
+        fs::read_dir(format!("/proc/{pid}/fd")).ok()?.flatten().find_map(|descriptor| {
             let target = fs::read_link(descriptor.path()).ok()?;
             let name = target.to_str()?.strip_prefix("/memfd:")?.trim_end_matches(" (deleted)");
             let key = DaemonKey::from_name(name.split_once('.')?.0).filter(|key| key.region_name(pid) == name)?;

@@ -6,13 +6,14 @@ use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use mpitask_protocol::ids::JobId;
-use mpitask_protocol::snapshot::{Books, Identity, Liveness, Loss, NodeSnapshot, Process};
+use mpitask_protocol::snapshot::{Activity, Books, Identity, Liveness, Loss, NodeSnapshot, Process};
 use mpitask_protocol::vitals::{Ending, Vitals};
 use mpitask_protocol::wire::Query;
 use mpitask_shm::{Mapping, Pulse, Region, Timing};
 use nix::unistd::Pid;
 
 use crate::clock::{Clock, JobTime};
+use crate::waiting::{self, QueueMarks};
 use crate::{procfs, system};
 
 /// How many ranks each sample asks `/proc` about, in turn. Asking about all would cost too much.
@@ -35,6 +36,7 @@ pub struct Ranks {
     turn: usize,
     /// `None` once it has rested since.
     asked: Option<Instant>,
+    queues_marked: Instant,
 }
 
 struct Rank {
@@ -53,6 +55,7 @@ struct Rank {
     /// As last read; it still names a rank that has damaged its region.
     identity: Identity,
     clocks: Vec<Clock>,
+    queue_marks: QueueMarks,
 }
 
 fn readable(mapping: &Option<Mapping>) -> Option<&Region> {
@@ -78,6 +81,7 @@ impl Ranks {
             is_suspended: false,
             turn: 0,
             asked: None,
+            queues_marked: Instant::now(),
         }
     }
 
@@ -104,6 +108,7 @@ impl Ranks {
             mapping,
             identity,
             clocks,
+            queue_marks: QueueMarks::new(pid),
         };
         Some(&self.by_index.entry(index).insert_entry(rank).into_mut().identity)
     }
@@ -165,6 +170,10 @@ impl Ranks {
         if self.asked.take_if(|asked| asked.elapsed() > REST).is_some() {
             self.by_index.values().flat_map(|rank| &rank.mapping).for_each(Mapping::release_pages);
         }
+        if self.queues_marked.elapsed() > QueueMarks::PERIOD {
+            self.queues_marked = Instant::now();
+            self.by_index.values_mut().for_each(|rank| rank.queue_marks.advance(rank.pid));
+        }
         self.look_for_stops();
         let now = self.time.advance(Instant::now(), self.is_suspended);
         for rank in self.by_index.values_mut().filter(|rank| !rank.exited) {
@@ -207,7 +216,13 @@ impl Ranks {
             let vitals = rank.vitals(query, &books);
             Process { index: *index, pid: rank.pid, liveness, identity: rank.identity.clone(), vitals, books }
         });
-        NodeSnapshot { job: self.job, host: self.host.clone(), taken, processes: processes.collect() }
+        NodeSnapshot {
+            job: self.job,
+            host: self.host.clone(),
+            taken,
+            processes: processes.collect(),
+            machine: Default::default(),
+        }
     }
 }
 
@@ -229,17 +244,25 @@ impl Rank {
     fn vitals(&self, query: &Query, books: &Books) -> Vitals {
         let has_called = |tid| books.threads.iter().any(|thread| thread.tid == tid);
         let is_the_programs = |tid| has_called(tid) || !self.identity.library_threads.contains(&tid);
-        Vitals {
+        let mut vitals = Vitals {
             stopped_seconds: self.stopped_since.map_or(0.0, |since| since.elapsed().as_secs_f64()),
             ending: self.ending.filter(|_| self.exited),
-            threads: if query.threads && !self.exited {
-                procfs::threads(self.pid, is_the_programs)
-            } else {
-                Vec::new()
-            },
-            cpus: if query.placement && !self.exited { procfs::cpus(self.pid) } else { Vec::new() },
-            motion: None,
+            ..Vitals::default()
+        };
+        if query.threads && !self.exited {
+            vitals.threads = procfs::threads(self.pid, is_the_programs);
         }
+        if query.placement && !self.exited {
+            vitals.cpus = procfs::cpus(self.pid);
+        }
+        if query.machine && !self.exited {
+            vitals.queueing = self.queue_marks.queueing(self.pid);
+            let away = || books.threads.iter().filter(|it| it.activity == Activity::Outside && it.seconds > 0.0);
+            vitals.system_calls = away().filter_map(|thread| waiting::blocked(self.pid, thread.tid)?.call).collect();
+            let swapped = away().next().and_then(|_| procfs::status_number(self.pid, "VmSwap"));
+            vitals.swapped_bytes = swapped.unwrap_or(0) << 10;
+        }
+        vitals
     }
 
     fn books(&mut self, query: &Query, now: Instant) -> Books {

@@ -15,12 +15,13 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::answer::{Snapshots, answer};
+use crate::answer::{Service, Snapshots, answer};
 use crate::clerk::Clerk;
 use crate::directory::{Entry, StateDirectory};
 use crate::listen::{Listen, own_addresses};
 use crate::postmortem::Coroner;
 use crate::ranks::Ranks;
+use crate::survey::Surveyor;
 use crate::{network, system};
 
 const SAMPLES_PER_EXIT_CHECK: u32 = 10;
@@ -30,7 +31,7 @@ const NOTICE: Duration = Duration::from_secs(3);
 
 struct Daemon {
     ranks: Rc<RefCell<Ranks>>,
-    snapshots: Snapshots,
+    service: Rc<Service>,
     /// `None` once the daemon is withdrawn.
     clerk: RefCell<Option<Clerk>>,
     /// Connections that have not said yet whether they are a rank's.
@@ -49,12 +50,13 @@ pub async fn serve(
     let (listener, ranks) = (UnixListener::from_std(listener)?, Rc::new(RefCell::new(ranks)));
     let served = Rc::clone(&ranks);
     let snapshots: Snapshots = Rc::new(move |query| served.borrow_mut().snapshot(query));
+    let service = Rc::new(Service { snapshots, surveyor: Some(Surveyor::default()) });
     let addresses = Listen::from_environment().unwrap_or(Listen::Off).among(own_addresses());
-    let clerk = network::open(directory, entry, &addresses, Rc::clone(&snapshots))?;
+    let clerk = network::offer(directory, entry, &addresses, Rc::clone(&service))?;
     ranks.borrow().identities().for_each(|identity| clerk.add(identity.rank, identity.slurm));
     let daemon = Rc::new(Daemon {
         ranks,
-        snapshots,
+        service,
         clerk: RefCell::new(Some(clerk)),
         opening: Cell::new(0),
         changed: Notify::new(),
@@ -117,7 +119,7 @@ async fn converse(mut stream: UnixStream, pid: u32, daemon: Rc<Daemon>) {
             drop(region);
             follow_rank(stream, pid, &daemon).await;
         }
-        Ok(Ok((ASK, _))) => while answer(&mut stream, &daemon.snapshots).await.is_ok() {},
+        Ok(Ok((ASK, _))) => while answer(&mut stream, &daemon.service).await.is_ok() {},
         _ => {}
     }
 }

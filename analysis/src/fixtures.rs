@@ -18,5 +18,14 @@ pub fn node(id: u32, job: u32, host: &str, ranks: Range<u32>) -> Node {
         books: Books::default(),
     };
     let processes = (0..).zip(ranks).map(process).collect();
-    Node { id: NodeId(id), snapshot: NodeSnapshot { job: JobId(job), host: host.to_owned(), taken: 0.0, processes } }
+    Node {
+        id: NodeId(id),
+        snapshot: NodeSnapshot {
+            job: JobId(job),
+            host: host.to_owned(),
+            taken: 0.0,
+            processes,
+            machine: Default::default(),
+        },
+    }
 }

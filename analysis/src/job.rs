@@ -7,7 +7,8 @@ use std::ops::RangeInclusive;
 use mpitask_protocol::communicator::{CommKind, Communicator, Members};
 use mpitask_protocol::datatype::TypeRef;
 use mpitask_protocol::group::Group;
-use mpitask_protocol::ids::{CommId, CommRank, Gps, JobId, Site, WorldRank};
+use mpitask_protocol::ids::{CommId, CommRank, Gps, JobId, NodeId, Site, WorldRank};
+use mpitask_protocol::machine::Machine;
 use mpitask_protocol::saved::Node;
 use mpitask_protocol::snapshot::{Books, Epoch, Process};
 
@@ -52,6 +53,7 @@ pub struct Job<'a> {
     pub matching: Matching<'a>,
     /// If it was spawned, the job that its launcher started.
     pub ancestor: Option<JobId>,
+    pub machines: BTreeMap<NodeId, &'a Machine>,
     /// Positions in `processes`, sorted by rank.
     by_rank: Vec<(WorldRank, usize)>,
     /// The members that were heard from, of each group that is too large for a rank to look up.
@@ -76,6 +78,11 @@ impl<'a> Job<'a> {
             }
         }
         let mut jobs: Vec<Self> = by_job.into_iter().map(|(id, processes)| Self::new(id, processes)).collect();
+        for Node { id, snapshot } in nodes {
+            if let Ok(position) = jobs.binary_search_by_key(&snapshot.job, |job| job.id) {
+                jobs[position].machines.insert(*id, &snapshot.machine);
+            }
+        }
         jobs.sort_by_key(|job| job.processes.first().map(|first| first.gps));
         let family = |job: &Self, spawned: bool| {
             let identity = &job.processes.first()?.process.identity;
@@ -115,6 +122,7 @@ impl<'a> Job<'a> {
             by_rank,
             matching: Matching::of(&processes),
             ancestor: None,
+            machines: BTreeMap::new(),
             rebuilt,
             comm_labels: Labels::new(comms.map(|comm| comm.id.0)),
             type_labels: Labels::new(datatypes.map(|datatype| datatype.fingerprint)),
@@ -152,6 +160,21 @@ impl<'a> Job<'a> {
             at.process.books.epochs.iter().map(|epoch| (Task { job: self, at: *at, thread: None }, epoch))
         });
         all.filter(|(holder, epoch)| holder.books().communicator(&epoch.call).is_some_and(|its| its.id == window.id))
+    }
+
+    /// Whether it was started without the shim.
+    pub fn is_unmonitored(&self) -> bool {
+        !self.processes.is_empty() && self.processes.iter().all(|at| at.process.is_unmonitored())
+    }
+
+    pub fn on_node(&self, node: NodeId) -> &[Located<'a>] {
+        let before = |is_before: &dyn Fn(NodeId) -> bool| self.processes.partition_point(|at| is_before(at.gps.node));
+        &self.processes[before(&|other| other < node)..before(&|other| other <= node)]
+    }
+
+    pub fn at(&self, node: NodeId, index: u32) -> Option<Located<'a>> {
+        let position = self.processes.binary_search_by_key(&Gps { node, index }, |at| at.gps).ok()?;
+        Some(self.processes[position])
     }
 
     pub fn gps(&self, rank: WorldRank) -> Option<Gps> {

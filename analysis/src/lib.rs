@@ -6,6 +6,7 @@
 
 pub mod datatype;
 pub mod describe;
+pub mod doing;
 #[cfg(test)]
 mod fixtures;
 mod job;
@@ -15,8 +16,10 @@ pub mod motion;
 pub mod ranges;
 pub mod roster;
 pub mod select;
+pub mod stacks;
 mod task;
 pub mod text;
+pub mod traffic;
 pub mod why;
 
 pub use job::{Job, Located, Place};

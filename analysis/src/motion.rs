@@ -20,8 +20,13 @@ pub fn compare(first: &mut NodeSnapshot, second: &NodeSnapshot) {
     for process in &mut first.processes {
         let found = second.processes.binary_search_by_key(&process.index, |later| later.index);
         let later = found.ok().map(|at| &second.processes[at]).filter(|later| later.pid == process.pid);
-        process.vitals.motion =
-            later.map(|later| Motion { moved: has_moved(process, later), computing: computing(process, later, gap) });
+        let faults = |it: &Process| it.vitals.threads.iter().fold(0, |sum: u64, it| sum.wrapping_add(it.major_faults));
+        process.vitals.motion = later.map(|later| Motion {
+            moved: has_moved(process, later),
+            computing: computing(process, later, gap),
+            major_faults: faults(later).saturating_sub(faults(process)),
+            is_trace_later: false,
+        });
     }
 }
 
@@ -43,7 +48,8 @@ fn failures(activity: &Activity) -> u64 {
     }
 }
 
-fn has_moved(before: &Process, now: &Process) -> bool {
+/// Whether it has entered or left a call, stopped or ended between two looks.
+pub fn has_moved(before: &Process, now: &Process) -> bool {
     let position = |thread: &Thread| (thread.tid, thread.serial, std::mem::discriminant(&thread.activity));
     before.liveness != now.liveness
         || !before.books.threads.iter().map(position).eq(now.books.threads.iter().map(position))

@@ -42,6 +42,11 @@ pub fn spoken(seconds: f64) -> String {
     }
 }
 
+/// Such as `512 B` or `1.5 MiB`.
+pub fn bytes(count: u64) -> String {
+    bytesize::ByteSize(count).display().iec().to_string()
+}
+
 /// `text` with a capital letter first.
 pub fn capitalized(text: &str) -> String {
     let mut letters = text.chars();

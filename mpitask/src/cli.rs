@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueHint};
 use mpitask_analysis::select::Selector;
-use mpitask_protocol::environment::AGENT_SUBCOMMAND;
+use mpitask_protocol::environment::{AGENT_SUBCOMMAND, TRACER_SUBCOMMAND};
 use mpitask_protocol::ids::JobId;
 use mpitask_protocol::wire::DaemonKey;
 
@@ -30,6 +30,7 @@ Examples:
   mpirun -n 4 mpitask run ./app    start a job, monitored
   mpitask why                      whether it is stuck, and whose fault that is
   mpitask top                      the same, live, with the source
+  mpitask stack                    where each rank is, even without `mpitask run`
   mpitask -l                       what each rank waits for, and at which line
   mpitask -c n0 i9                 the communicator that one process is using";
 
@@ -117,6 +118,30 @@ pub struct Why {
     /// Leave nothing out, even if the report does not fit the screen
     #[arg(short = 'l')]
     pub long: bool,
+    #[command(flatten)]
+    pub scope: Scope,
+}
+
+#[derive(Args)]
+pub struct Stack {
+    /// Show every frame and thread, and do not fold those of libraries
+    #[arg(short = 'l')]
+    pub long: bool,
+    #[command(flatten)]
+    pub scope: Scope,
+}
+
+#[derive(Args)]
+pub struct Traffic {
+    /// List every flow, with exact bytes, and not only the largest
+    #[arg(short = 'l')]
+    pub long: bool,
+    /// Write the flows between hosts as a schedule file for InfiniBand congestion analysis
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, requires = "order")]
+    pub schedule: Option<PathBuf>,
+    /// Write the order file that goes with the schedule: each rank's host
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, requires = "schedule")]
+    pub order: Option<PathBuf>,
     #[command(flatten)]
     pub scope: Scope,
 }
@@ -224,6 +249,16 @@ pub enum Command {
         #[command(flatten)]
         scope: Scope,
     },
+    /// Show the stacks of all ranks, merged into one tree, the odd ones first
+    ///
+    /// Each selected rank is paused for a moment. It also takes in the MPI processes of this host that were
+    /// started without `mpitask run`.
+    Stack(Stack),
+    /// Show who has sent how much to whom, between ranks and between nodes
+    ///
+    /// It counts point-to-point messages since the job began, and neither collectives nor one-sided
+    /// operations. Selectors keep the flows from and to the selected ranks.
+    Traffic(Traffic),
     /// List the running jobs
     Jobs {
         #[command(flatten)]
@@ -231,6 +266,9 @@ pub enum Command {
     },
     /// List the nodes of the running jobs: their ids, hosts, ranks and CPUs, and whether they answer
     Nodes {
+        /// Add each rank's binding, cpuset and doing, and each node's library builds, ports and stuck sockets
+        #[arg(short = 'l')]
+        long: bool,
         #[command(flatten)]
         scope: Scope,
     },
@@ -248,6 +286,9 @@ pub enum Command {
     /// The other end of --via
     #[command(hide = true, name = via::SUBCOMMAND)]
     Gateway,
+    /// Takes stacks for a daemon or for `stack`
+    #[command(hide = true, name = TRACER_SUBCOMMAND)]
+    Tracer,
     /// The node daemon, which ranks start by themselves
     #[command(hide = true, name = AGENT_SUBCOMMAND)]
     Agentd {

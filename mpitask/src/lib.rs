@@ -3,6 +3,7 @@
 
 pub mod cli;
 mod demo;
+mod files;
 mod gather;
 mod over_ssh;
 mod picture;
@@ -10,6 +11,7 @@ mod run;
 mod saved;
 mod symbols;
 mod top;
+mod unmonitored;
 mod unseen;
 mod views;
 mod watch;
@@ -56,12 +58,21 @@ fn dispatch(cli: Cli) -> Result<u8> {
     let status = match cli.command {
         None => views::show(&mut cluster(&cli.scope.origin)?, &cli.scope, View::Tasks(cli.layout), &mut out)?,
         Some(Command::Jobs { scope }) => views::show(&mut cluster(&scope.origin)?, &scope, View::Jobs, &mut out)?,
-        Some(Command::Nodes { scope }) => views::show(&mut cluster(&scope.origin)?, &scope, View::Nodes, &mut out)?,
+        Some(Command::Nodes { long, scope }) => {
+            views::show(&mut cluster(&scope.origin)?, &scope, View::Nodes { long }, &mut out)?
+        }
+        Some(Command::Stack(options)) => views::stack::show(&mut cluster(&options.scope.origin)?, &options, &mut out)?,
+        Some(Command::Tracer) => {
+            mpitask_tracer::run().context("the tracer starts by itself; see `mpitask stack`").map(|()| DONE)?
+        }
         Some(Command::Msg { gps, long, scope }) => {
             let layout = cli::Layout { gps, long, ..cli::Layout::default() };
             views::show(&mut cluster(&scope.origin)?, &scope, View::Messages(layout), &mut out)?
         }
         Some(Command::Why(options)) => views::why::show(&mut cluster(&options.scope.origin)?, &options, &mut out)?,
+        Some(Command::Traffic(options)) => {
+            views::traffic::show(&mut cluster(&options.scope.origin)?, &options, &mut out)?
+        }
         Some(Command::Top(options)) => top::run(directory()?, options)?,
         Some(Command::Watch(options)) => watch::run(&directory()?, &options)?,
         Some(Command::Save { file, origin }) => saved::save(&mut cluster(&origin)?, &origin, &file)?,

@@ -7,11 +7,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use mpitask_agentd::directory::{Entry, Place};
+use mpitask_agentd::listing::Listing;
 use mpitask_agentd::postmortem;
 use mpitask_analysis::text::printable;
 use mpitask_analysis::why::{Diagnosis, inquire_despite};
 use mpitask_analysis::{Job, Node};
-use mpitask_protocol::ids::{JobId, NodeId};
+use mpitask_protocol::ids::{Gps, JobId, NodeId};
 use mpitask_protocol::saved::Silent;
 use mpitask_protocol::slurm::SlurmId;
 use mpitask_protocol::snapshot::{Liveness, NodeSnapshot, Process, Thread};
@@ -21,7 +22,7 @@ use crate::cli::Origin;
 use crate::gather::Cluster;
 use crate::symbols::Symbols;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Picture {
     pub this_host: String,
     pub nodes: Vec<Node>,
@@ -37,10 +38,12 @@ pub struct Picture {
     pub pruned: BTreeMap<JobId, Option<String>>,
 }
 
+#[derive(Clone)]
 pub struct Reach {
     /// Where it answered, or was to. `None` for a node that was asked on its own host.
     pub address: Option<SocketAddr>,
     pub slurm: Option<SlurmId>,
+    pub listing: Listing,
 }
 
 /// Whether `wanted`, the value of `--job`, means this job.
@@ -120,6 +123,12 @@ impl Picture {
             None if let Some(note) = self.pruned.values().flatten().next() => bail!("{note}"),
             None => bail!("there is no job '{}'; `mpitask jobs` lists them", printable(wanted)),
         }
+    }
+
+    pub fn processes_mut(&mut self) -> impl Iterator<Item = (Gps, &mut Process)> {
+        self.nodes.iter_mut().flat_map(|Node { id, snapshot }| {
+            snapshot.processes.iter_mut().map(|process| (Gps { node: *id, index: process.index }, process))
+        })
     }
 
     pub fn job_ids(&self) -> BTreeSet<JobId> {

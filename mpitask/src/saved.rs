@@ -1,28 +1,29 @@
 //! `mpitask save`, and reading its files.
 
-use std::fs::{self, File, Permissions};
+use std::fs::File;
 use std::io::{BufRead, BufReader, BufWriter, Read};
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use mpitask_analysis::text::printable;
 use mpitask_protocol::saved::{FORMAT, KIND, LIMIT, Saved};
 use serde::Deserialize;
-use tempfile::NamedTempFile;
 
 use crate::cli::Origin;
 use crate::gather::Cluster;
 use crate::picture::Picture;
 use crate::symbols::Symbols;
 use crate::views::notes;
-use crate::{DONE, FAILED, note};
+use crate::{DONE, FAILED, files, note};
 
 const FOREIGN: &str = "`mpitask save` did not write it; give a file that it wrote";
 
 pub fn save(cluster: &mut Cluster, origin: &Origin, path: &Path) -> Result<u8> {
-    check(path)?;
-    let (picture, symbols) = Picture::obtain(origin, cluster, Cluster::examine_until_settled)?;
+    files::check(path)?;
+    let (mut picture, symbols) = Picture::obtain(origin, cluster, Cluster::examine_whatever_runs)?;
+    if !picture.reach.is_empty() {
+        cluster.trace(&mut picture, |_| true);
+    }
     if picture.nodes.is_empty() {
         ensure!(!path.exists(), "there is no job to save, so {} is left as it is", path.display());
         note("there is no job to save");
@@ -30,24 +31,6 @@ pub fn save(cluster: &mut Cluster, origin: &Origin, path: &Path) -> Result<u8> {
     write(&picture, &symbols, path)?;
     notes::about(&cluster.directory, &picture, &[]).iter().for_each(note);
     Ok(if picture.silent.is_empty() { DONE } else { FAILED })
-}
-
-/// Fails now if [`write`] would fail later.
-pub fn check(path: &Path) -> Result<()> {
-    begin(path).map(drop).with_context(|| format!("cannot write {}", path.display()))
-}
-
-/// A new file, and the name that it is to take.
-fn begin(path: &Path) -> Result<(NamedTempFile, PathBuf)> {
-    // Such a name leads to whatever a stream is redirected to, as a batch job's log.
-    let is_stream =
-        ["-", "/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"].iter().any(|streams| path.starts_with(streams));
-    ensure!(!is_stream, "it is a stream; give the name of a file");
-    let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-    ensure!(path.is_file() || path.symlink_metadata().is_err(), "it is not a regular file; give the name of one");
-    let folder = path.parent().filter(|folder| folder.is_dir()).context("its directory does not exist")?;
-    let permissions = path.metadata().map_or(Permissions::from_mode(0o666), |old| old.permissions());
-    Ok((tempfile::Builder::new().prefix(".mpitask-").permissions(permissions).tempfile_in(folder)?, path))
 }
 
 pub fn write(picture: &Picture, symbols: &Symbols, path: &Path) -> Result<()> {
@@ -58,18 +41,14 @@ pub fn write(picture: &Picture, symbols: &Symbols, path: &Path) -> Result<()> {
     )
 }
 
-/// The file appears whole or not at all.
 pub fn store(saved: &Saved, path: &Path) -> Result<()> {
-    let write = || -> Result<()> {
-        let (file, path) = begin(path)?;
-        let mut buffered = BufWriter::new(file.as_file());
+    files::replace(path, |file| {
+        let mut buffered = BufWriter::new(file);
         serde_json::to_writer(&mut buffered, saved)?;
         let written = buffered.into_inner().map_err(|error| error.into_error())?;
         ensure!(written.metadata()?.len() <= LIMIT, "it would be over {} GiB; save one job, with --job", LIMIT >> 30);
-        written.sync_all()?;
-        Ok(file.persist(path).map(drop)?)
-    };
-    write().with_context(|| format!("cannot write {}", path.display()))
+        Ok(())
+    })
 }
 
 pub fn read(path: &Path) -> Result<(Picture, Symbols)> {

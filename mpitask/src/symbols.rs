@@ -7,14 +7,15 @@ use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use addr2line::Loader;
 use mpitask_analysis::describe::{SourceMap, Sources};
+use mpitask_analysis::stacks::ownership;
 use mpitask_analysis::text::{file_name, printable};
 use mpitask_protocol::ids::Site;
-use mpitask_protocol::saved::{Node, Resolved, Source};
-use mpitask_protocol::snapshot::{Books, Module};
+use mpitask_protocol::saved::{Node, Resolved, Scope, Source};
+use mpitask_protocol::snapshot::{Books, Module, Process};
 use object::{Object, ReadCache};
 
 /// No text is shown from a larger source file.
@@ -53,8 +54,8 @@ impl Symbols {
     /// The sources of all sites on `nodes`.
     pub fn of_all(&self, nodes: &[Node]) -> SourceMap {
         let mut all = SourceMap::default();
-        for books in nodes.iter().flat_map(|node| &node.snapshot.processes).map(|process| &process.books) {
-            for (site, module) in books.sites().filter_map(|site| Some((site, books.module_of(site)?))) {
+        for process @ Process { books, .. } in nodes.iter().flat_map(|node| &node.snapshot.processes) {
+            for (site, module) in process.sites().filter_map(|site| Some((site, books.module_of(site)?))) {
                 let offset = site.0.wrapping_sub(module.bias);
                 if all.get(module, offset).is_none() {
                     all.insert(resolved(module, offset, self.source(books, site)));
@@ -79,12 +80,12 @@ impl Sources for Symbols {
             known.insert(resolved(module, offset, source.clone()));
             source
         });
-        if source.line.is_none() {
+        let path = String::from_utf8_lossy(&module.path);
+        if source.line.is_none() && !module.is_script() && is_own(&path) {
             let build = (module.path.clone(), module.build_id.clone());
             let unreadable = files.as_ref().and_then(|files| files.loaders.get(&build)?.as_ref().err());
-            let path = String::from_utf8_lossy(&module.path);
-            if let Some(why) = unreadable.map(String::as_str).or((!is_installed(&path)).then_some("compile it with -g"))
-            {
+            let is_start_up = source.function.as_deref() == Some("_start");
+            if let Some(why) = unreadable.map(String::as_str).or((!is_start_up).then_some("compile it with -g")) {
                 self.notes.borrow_mut().insert(format!("no source lines for {}: {why}", printable(&path)));
             }
         }
@@ -98,6 +99,9 @@ impl Sources for Symbols {
 
 impl Files {
     fn source(&mut self, module: &Module, offset: u64) -> Source {
+        if module.is_script() {
+            return self.line_of_script(module, offset as u32);
+        }
         let address = format!("{}+{offset:#x}", file_name(&String::from_utf8_lossy(&module.path)));
         let mut source = Source { address: Some(address), ..Source::default() };
         let loader = self.loaders.entry((module.path.clone(), module.build_id.clone())).or_insert_with(|| load(module));
@@ -106,21 +110,44 @@ impl Files {
         // A return address lies just past its call.
         let call = offset.wrapping_sub(1);
         source.function = loader.find_symbol(call).map(|name| addr2line::demangle_auto(name.into(), None).into_owned());
-        if let Ok(Some(location)) = loader.find_location(call) {
-            (source.file, source.line) = (location.file.map(str::to_owned), location.line);
+        source.scopes = scopes(loader, call);
+        let is_users = |scope: &&Scope| scope.file.as_deref().is_some_and(|file| !ownership::is_system_header(file));
+        if let Some(scope) = source.scopes.iter().find(is_users).or(source.scopes.first()) {
+            (source.file, source.line) = (scope.file.clone(), scope.line);
         }
-        source.text = self.text(module, &source);
+        let built = path_of(module).metadata().and_then(|file| file.modified());
+        source.text = built.ok().and_then(|built| self.text(&source, built));
         source
     }
 
+    fn line_of_script(&mut self, module: &Module, line: u32) -> Source {
+        let file = String::from_utf8_lossy(&module.path).into_owned();
+        let source = Source { file: Some(file), line: Some(line), ..Source::default() };
+        let written = module.build_id[..].try_into().ok().map(u64::from_le_bytes);
+        let written = written.and_then(|seconds| UNIX_EPOCH.checked_add(Duration::from_secs(seconds)));
+        Source { text: written.and_then(|written| self.text(&source, written)), ..source }
+    }
+
     /// `None` also if the file has changed since the build, when the line may be another.
-    fn text(&mut self, module: &Module, source: &Source) -> Option<String> {
+    fn text(&mut self, source: &Source, built: SystemTime) -> Option<String> {
         let (changed, text) =
             self.texts.entry(source.file.clone()?).or_insert_with_key(|path| read_source(path)).as_ref()?;
-        let built = path_of(module).metadata().ok()?.modified().ok()?;
-        let line = text.lines().nth(source.line?.checked_sub(1)? as usize).filter(|_| *changed <= built + COPY_TIME)?;
+        let line = text
+            .lines()
+            .nth(source.line?.checked_sub(1)? as usize)
+            .filter(|_| changed.duration_since(built).unwrap_or_default() <= COPY_TIME)?;
         Some(quotation(line))
     }
+}
+
+fn scopes(loader: &Loader, address: u64) -> Vec<Scope> {
+    let Ok(mut frames) = loader.find_frames(address) else { return Vec::new() };
+    let scope = |addr2line::Frame { function, location, .. }| Scope {
+        function: function.and_then(|function| Some(function.raw_name().ok()?.into_owned())),
+        file: location.as_ref().and_then(|location| location.file).map(str::to_owned),
+        line: location.and_then(|location| location.line),
+    };
+    std::iter::from_fn(|| frames.next().ok()?).map(scope).collect()
 }
 
 /// When a source file was last changed, and its text.
@@ -134,10 +161,9 @@ pub fn quotation(line: &str) -> String {
     line.trim().replace('\t', " ").chars().take(LONGEST_TEXT).collect()
 }
 
-/// Whether a module came with the system or with Python, so that the user is not the one who compiles it.
-fn is_installed(path: &str) -> bool {
-    ["/usr/bin/", "/usr/lib/", "/usr/lib64/", "/lib/", "/lib64/"].iter().any(|folder| path.starts_with(folder))
-        || ["/site-packages/", "/dist-packages/", "/bin/python", "/libpython"].iter().any(|part| path.contains(part))
+/// Whether the user is the one who compiles a module.
+fn is_own(path: &str) -> bool {
+    !path.starts_with("/usr/bin/") && !ownership::is_library(path)
 }
 
 fn path_of(module: &Module) -> &Path {

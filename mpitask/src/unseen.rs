@@ -55,7 +55,7 @@ fn library_of_mpi4py(process: &Path) -> Option<String> {
     paths.find(is_mpi).filter(|_| maps.contains("/mpi4py/MPI.")).map(str::to_owned)
 }
 
-fn defines_mpi(executable: &Path) -> Option<bool> {
+pub fn defines_mpi(executable: &Path) -> Option<bool> {
     let cache = ReadCache::new(File::open(executable).ok()?);
     let file = object::File::parse(&cache).ok()?;
     let mut symbols = file.symbols().chain(file.dynamic_symbols());

@@ -12,6 +12,10 @@ pub const GROUP_LIMIT: &str = "MPITASK_GROUP_LIMIT";
 pub const SUCCESSOR: &str = "MPITASK_SUCCESSOR";
 /// The hidden subcommand that runs the daemon.
 pub const AGENT_SUBCOMMAND: &str = "agentd";
+/// The hidden subcommand that takes stacks.
+pub const TRACER_SUBCOMMAND: &str = "tracer";
+/// Set to 1, it makes each rank allow its user to take its stack where Yama would forbid that.
+pub const PTRACE: &str = "MPITASK_PTRACE";
 
 /// Names the `mpitask watch` that started the job.
 pub const WATCH: &str = "MPITASK_WATCH";

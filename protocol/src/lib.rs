@@ -11,10 +11,13 @@ pub mod datatype;
 pub mod environment;
 pub mod group;
 pub mod ids;
+pub mod machine;
 pub mod predefined;
 pub mod saved;
 pub mod slurm;
 pub mod snapshot;
+pub mod stack;
+pub mod traffic;
 pub mod vitals;
 pub mod wire;
 

@@ -70,6 +70,18 @@ pub struct Source {
     pub function: Option<String>,
     /// Such as `app+0x11f2`.
     pub address: Option<String>,
+    /// The functions that the site lies in by the debug information: those that were inlined first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub scopes: Vec<Scope>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Scope {
+    /// Mangled.
+    pub function: Option<String>,
+    pub file: Option<String>,
+    pub line: Option<u32>,
 }
 
 /// What one daemon keeps of a job that has crashed.

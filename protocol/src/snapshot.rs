@@ -14,7 +14,10 @@ use crate::collective::{Collectives, Op};
 use crate::communicator::Communicator;
 use crate::datatype::{Datatype, TypeRef};
 use crate::ids::{CommRank, JobId, ObjectId, Peer, Site, Tag, WorldRank};
+use crate::machine::Machine;
 use crate::slurm::SlurmId;
+use crate::stack::{Stack, Trace};
+use crate::traffic::{Destination, Volume};
 use crate::vitals::Vitals;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -25,6 +28,8 @@ pub struct NodeSnapshot {
     pub taken: f64,
     /// In order of index.
     pub processes: Vec<Process>,
+    #[serde(default)]
+    pub machine: Machine,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -92,6 +97,9 @@ pub struct Books {
     /// The executable and libraries that sites lie in.
     pub modules: Vec<Module>,
     pub losses: BTreeMap<Loss, u64>,
+    /// `None` also from a release that did not count bytes.
+    #[serde(default)]
+    pub traffic: Option<Vec<(Destination, Volume)>>,
 }
 
 /// Something that could not be recorded.
@@ -112,6 +120,8 @@ pub enum Loss {
     Damage,
     /// The shim is of another release than the daemon, which cannot read its region.
     OtherRelease,
+    /// It has no region, and was found by the client.
+    Unmonitored,
 }
 
 /// A thread that has called MPI.
@@ -312,6 +322,34 @@ impl Activity {
             Self::Polling { polls, .. } => (None, &polls[..]),
         };
         inside.into_iter().chain(polls.iter().map(|poll| &poll.call))
+    }
+}
+
+impl Process {
+    /// Empty unless they were taken.
+    pub fn stacks(&self) -> &[Stack] {
+        if let Some(Trace::Stacks(stacks)) = &self.vitals.trace { stacks } else { &[] }
+    }
+
+    /// Those of its books and of its stacks.
+    pub fn sites(&self) -> impl Iterator<Item = Site> {
+        self.books.sites().chain(self.stacks().iter().flat_map(|stack| &stack.frames).map(|frame| frame.site))
+    }
+
+    pub fn is_unmonitored(&self) -> bool {
+        self.books.losses.contains_key(&Loss::Unmonitored)
+    }
+
+    /// `modules` are those that the frames lie in.
+    pub fn set_trace(&mut self, trace: Trace, modules: Vec<Module>) {
+        self.books.modules.retain(|module| !module.is_script());
+        for module in modules {
+            // The shim's word on a module stands: it read the build id from memory.
+            if self.books.modules.iter().all(|known| known.end <= module.start || module.end <= known.start) {
+                self.books.modules.push(module);
+            }
+        }
+        self.vitals.trace = Some(trace);
     }
 }
 

@@ -4,6 +4,8 @@ use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 
+use crate::stack::Trace;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Vitals {
@@ -15,8 +17,31 @@ pub struct Vitals {
     pub threads: Vec<OsThread>,
     /// The CPUs that its main thread may run on.
     pub cpus: Vec<RangeInclusive<u32>>,
+    /// The CPUs of its cgroup, or without a cpuset all that are online.
+    pub cpuset: Vec<RangeInclusive<u32>>,
+    pub queueing: Option<Queueing>,
+    pub swapped_bytes: u64,
+    /// Of the threads that sleep outside MPI.
+    pub system_calls: Vec<SystemCall>,
+    pub trace: Option<Trace>,
     /// Set by the client, from a second look.
     pub motion: Option<Motion>,
+}
+
+/// How long its main thread has lately been ready to run, and has had no CPU.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Queueing {
+    pub seconds: f32,
+    /// Out of so many.
+    pub span: f32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SystemCall {
+    pub tid: u32,
+    pub name: String,
+    /// What its descriptor refers to, such as a path or `pipe:[4242]`.
+    pub file: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -47,6 +72,9 @@ pub struct OsThread {
     pub tid: u32,
     pub state: ThreadState,
     pub cpu_seconds: f64,
+    /// Page faults that had to wait for a disk.
+    #[serde(default)]
+    pub major_faults: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -63,4 +91,10 @@ pub struct Motion {
     pub moved: bool,
     /// The threads that worked outside MPI meanwhile, even if they polled.
     pub computing: Vec<u32>,
+    /// Those of all its threads, meanwhile.
+    #[serde(default)]
+    pub major_faults: u64,
+    /// It had moved by the time that its stacks were taken, so they are not those of its calls.
+    #[serde(default)]
+    pub is_trace_later: bool,
 }

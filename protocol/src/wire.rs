@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::codec::{self, Error};
 use crate::ids::JobId;
+use crate::stack::Indices;
 
 /// Sent by a rank, along with its region's descriptor.
 pub const REGISTER: u8 = b'R';
@@ -19,6 +20,9 @@ pub const FAREWELL: u8 = b'X';
 
 /// The most that a daemon reads of a query.
 pub const QUERY_LIMIT: usize = 64 << 10;
+
+/// How long a daemon may take over the stacks of a query, in addition to the rest.
+pub const TRACING_TIME: std::time::Duration = std::time::Duration::from_secs(6);
 
 /// Identifies the binary encodings of this build. Never 0.
 pub const SCHEMA: u64 = include!(concat!(env!("OUT_DIR"), "/schema.rs"));
@@ -41,9 +45,15 @@ pub struct Query {
     pub threads: bool,
     /// The CPUs that each process is bound to.
     pub placement: bool,
+    pub traffic: bool,
+    /// Cpusets, builds, ports, sockets in trouble, and system calls.
+    pub machine: bool,
+    /// The processes to take the stacks of. Nothing else in a query pauses one.
+    pub stacks: Indices,
 }
 
 impl Query {
+    /// Everything that only reads.
     pub const EVERYTHING: Self = Self {
         modules: true,
         definitions: true,
@@ -53,6 +63,9 @@ impl Query {
         history: true,
         threads: true,
         placement: true,
+        traffic: true,
+        machine: true,
+        stacks: Indices::NONE,
     };
 }
 

@@ -10,15 +10,19 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use mpitask_protocol::abi::Abi;
 use mpitask_protocol::channel::{Channel, Direction, SendRun, TagSums, Tags, bucket_of};
-use mpitask_protocol::ids::ObjectId;
+use mpitask_protocol::ids::{CommRank, ObjectId};
 use mpitask_protocol::snapshot::Loss;
+use mpitask_protocol::traffic::Volume;
 
 use crate::call::{RawCall, RawId, RawTransfer};
 use crate::cell::SeqCell;
 use crate::region::Region;
 use crate::table::{Slot, Table, slots_in};
+use crate::traffic::Meter;
 
 const LOG: usize = 1024;
+/// A channel whose messages vary in size is written at each send, and leaving it out would falsify a total.
+const VOLUME_ATTEMPTS: usize = 256;
 const DIRECTIONS: [Direction; 3] = [Direction::Sent, Direction::Received, Direction::Doubtful];
 /// Set in every key, so that none is 0. In an envelope it only repeats the sign of the peer.
 const OCCUPIED: u64 = 1 << 31;
@@ -28,6 +32,22 @@ const PRESENT: u64 = 1 << 16;
 pub struct Channels {
     single: Table<ChannelSlot, { slots_in(2) }>,
     buckets: Table<ChannelSlot>,
+    /// One for each slot of the two tables.
+    single_meters: [Meter; slots_in(2)],
+    bucket_meters: [Meter; slots_in(4)],
+}
+
+impl Channels {
+    fn slots(&self) -> impl Iterator<Item = Found<'_>> {
+        self.single.occupied().map(Found::Single).chain(self.buckets.occupied().map(Found::Bucket))
+    }
+
+    fn meter(&self, found: Found) -> &Meter {
+        match found {
+            Found::Single(slot) => &self.single_meters[self.single.offset_of(slot) as usize],
+            Found::Bucket(slot) => &self.bucket_meters[self.buckets.offset_of(slot) as usize],
+        }
+    }
 }
 
 #[repr(C, align(64))]
@@ -83,6 +103,10 @@ impl ChannelId {
         RawId((self.owner >> 32) as u32)
     }
 
+    fn direction(self) -> Option<Direction> {
+        DIRECTIONS.get(usize::from((self.owner >> 8) as u8)).copied()
+    }
+
     fn tag(self) -> i32 {
         (self.envelope >> 32) as i32
     }
@@ -131,6 +155,7 @@ fn place<const N: usize>(table: &Table<ChannelSlot, N>, id: ChannelId) -> Option
     table.place(id.key(), |slot| slot.try_claim(id.key(), true)).inspect(|slot| slot.owner.store(id.owner, Release))
 }
 
+#[derive(Clone, Copy)]
 enum Found<'a> {
     Single(&'a ChannelSlot),
     Bucket(&'a ChannelSlot),
@@ -189,18 +214,22 @@ impl Region {
     #[inline(never)]
     fn count_other_send(&self, id: ChannelId, origin: u64, count: u64, datatype: u64, serial: u64) -> u64 {
         let (log, shape) = (&self.send_logs[usize::from(id.owner as u8)], [origin, count, datatype]);
+        let bytes = count.wrapping_mul(self.size_of(RawId(datatype as u32)));
         match self.channel(id) {
-            Some(Found::Single(slot)) => {
+            Some(found @ Found::Single(slot)) => {
                 if !slot.continues_run(shape) {
                     let sent = slot.messages.load(Relaxed);
                     if let Some((began, [shape @ .., first])) = slot.details.read(|stamp, words| (stamp, words)) {
                         log.push(id, shape, [first, sent.wrapping_sub(first).max(1), began]);
                     }
+                    slot.details.clear();
+                    self.channels.meter(found).resize(sent, bytes);
                     slot.details.write_words(serial, [origin, count, datatype, sent]);
                 }
                 slot.add(1)
             }
-            Some(Found::Bucket(slot)) => {
+            Some(found @ Found::Bucket(slot)) => {
+                self.channels.meter(found).add(bytes);
                 let before = slot.add_to_sums(id.tag(), 1) as u64;
                 log.push(id, shape, [before, 0, serial]);
                 before.wrapping_add(1)
@@ -211,7 +240,7 @@ impl Region {
 
     #[inline(always)]
     fn channel(&self, id: ChannelId) -> Option<Found<'_>> {
-        let Channels { single, buckets } = &self.channels;
+        let Channels { single, buckets, .. } = &self.channels;
         // Without a communicator there is nothing to match, and that loss has been counted.
         id.comm().slot()?;
         let found = (find(single, id).map(Found::Single))
@@ -239,9 +268,9 @@ impl Region {
                 logged.entry(key).or_default().push(run(call, [first, length.max(1), serial]));
             }
         }
-        let Channels { single, buckets } = &self.channels;
-        let slots = single.occupied().map(|slot| (false, slot)).chain(buckets.occupied().map(|slot| (true, slot)));
-        let read = |(is_bucket, slot): (bool, &ChannelSlot)| {
+        let read = |found: Found| {
+            let (Found::Single(slot) | Found::Bucket(slot)) = found;
+            let is_bucket = matches!(found, Found::Bucket(_));
             let id = ChannelId::of_slot(slot)?;
             let mut runs = logged.remove(&(is_bucket, id)).unwrap_or_default();
             let details = (0..4).find_map(|_| slot.details.read(|stamp, words| (stamp, words)));
@@ -264,11 +293,24 @@ impl Region {
                 }));
                 Tags::One { tag: abi.tag(id.tag()), messages: messages as i64 }
             };
-            let direction = *DIRECTIONS.get(usize::from((id.owner >> 8) as u8))?;
             let (comm, peer) = (ObjectId(id.comm().0), abi.peer(id.envelope as i32));
-            Some(Channel { comm, thread: id.owner as u8, direction, peer, tags, runs })
+            Some(Channel { comm, thread: id.owner as u8, direction: id.direction()?, peer, tags, runs })
         };
-        slots.filter_map(read).collect()
+        self.channels.slots().filter_map(read).collect()
+    }
+
+    /// The communicator, the peer and the volume of each channel of sends.
+    pub(crate) fn sent_volumes(&self) -> impl Iterator<Item = (RawId, CommRank, Volume)> {
+        self.channels.slots().filter_map(|found| {
+            let (Found::Single(slot) | Found::Bucket(slot)) = found;
+            let id = ChannelId::of_slot(slot).filter(|id| id.direction() == Some(Direction::Sent))?;
+            let volume = |_, [in_bucket, ..]: [u64; 4]| {
+                let messages = if let Found::Single(_) = found { slot.messages.load(Acquire) } else { in_bucket };
+                self.channels.meter(found).read(messages)
+            };
+            let volume = (0..VOLUME_ATTEMPTS).find_map(|_| slot.details.read(volume))?;
+            Some((id.comm(), CommRank(id.envelope as u32), volume))
+        })
     }
 
     /// The datatypes of the sends that are remembered.
@@ -280,8 +322,9 @@ impl Region {
 
     /// Makes room for others. No thread may use these communicators any more.
     pub(crate) fn forget_channels(&self, is_gone: impl Fn(RawId) -> bool) {
-        for slot in self.channels.single.occupied().chain(self.channels.buckets.occupied()) {
+        for found @ (Found::Single(slot) | Found::Bucket(slot)) in self.channels.slots() {
             if ChannelId::of_slot(slot).is_some_and(|id| is_gone(id.comm())) {
+                self.channels.meter(found).clear();
                 slot.owner.store(0, Relaxed);
                 slot.details.write_words(0, [0; 4]);
                 slot.messages.store(0, Relaxed);

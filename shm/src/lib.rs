@@ -16,6 +16,7 @@ mod region;
 mod requests;
 mod table;
 mod threads;
+mod traffic;
 mod windows;
 
 pub use call::{RawCall, RawId, RawTransfer};

@@ -122,8 +122,9 @@ impl Store {
         let slot = *self.vacant.last()?;
         let generation = self.entries[usize::from(slot)].generation.wrapping_add(1).max(1);
         let id = RawId::new(slot, generation);
-        if matches!(object, Object::Communicator(_)) {
-            self.region.collectives[usize::from(slot)].reset();
+        match object {
+            Object::Communicator(_) => self.region.collectives[usize::from(slot)].reset(),
+            Object::Datatype(it) => self.region.sizes[usize::from(slot)].store(it.size.max(0) as u64, Release),
         }
         let extent = self.write(id, object)?;
         self.vacant.pop();
@@ -141,6 +142,10 @@ impl Store {
     fn entry_is_gone(&self, id: RawId) -> bool {
         let entry = id.slot().and_then(|slot| self.entries.get(slot));
         entry.is_none_or(|entry| entry.extent.is_none() || u32::from(entry.generation) != id.0 >> 16)
+    }
+
+    fn is_unheld(&self, id: RawId) -> bool {
+        !self.entry_is_gone(id) && id.slot().is_some_and(|slot| self.entries[slot].holds == 0)
     }
 
     fn entry(&mut self, id: RawId) -> Option<&mut Entry> {
@@ -189,6 +194,7 @@ impl Store {
             .filter(|id| id.slot().is_some())
             .collect();
 
+        self.region.keep_traffic(|comm| !referred.contains(&comm) && self.is_unheld(comm));
         let mut kept = Vec::new();
         while let Some(id) = self.retired.pop() {
             if referred.contains(&id) {

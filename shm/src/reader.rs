@@ -68,6 +68,7 @@ impl Region {
         if query.messages {
             books.channels = self.read_channels(abi);
         }
+        books.traffic = query.traffic.then(|| self.read_traffic());
         if query.windows {
             (books.epochs, books.unflushed) = self.read_windows(abi);
         }

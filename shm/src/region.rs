@@ -12,6 +12,7 @@ use crate::collectives::CollectiveLog;
 use crate::requests::RequestSlot;
 use crate::table::{Table, slots_in};
 use crate::threads::ThreadSlot;
+use crate::traffic::PastSlot;
 use crate::windows::TargetSlot;
 
 const THREADS: usize = 256;
@@ -50,6 +51,10 @@ pub struct Region {
     pub(crate) objects: [RecordCell; OBJECTS],
     /// In the same slots as `objects`.
     pub(crate) collectives: [CollectiveLog; OBJECTS],
+    /// Likewise, each datatype's size.
+    pub(crate) sizes: [AtomicU64; OBJECTS],
+    pub(crate) past_unknown: PastSlot,
+    pub(crate) past: Table<PastSlot, { slots_in(3) }>,
     pub(crate) arena: Arena,
 }
 

@@ -47,7 +47,7 @@ pub const HELP: [(&str, &[(&str, &str)]); 4] = [
             ("w", "go to the rank it waits for"),
             ("Esc  b", "go back"),
             ("c  d  v", "comm, datatype, source"),
-            ("1-7  Tab", "another view"),
+            ("1-8  Tab", "another view"),
             ("J", "another job"),
         ],
     ),

@@ -68,7 +68,7 @@ impl Areas {
         let is_narrow = matches!(screen, Screen::Rank(_) | Screen::Why | Screen::Graph | Screen::Communicator(_));
         let least = match screen {
             _ if !has_source || rest.height < 2 * SMALL_PANE => None,
-            Screen::Source(_) | Screen::Jobs | Screen::Help => None,
+            Screen::Source(_) | Screen::Jobs | Screen::Help | Screen::Traffic => None,
             _ if rest.height >= 3 * LARGE_PANE => Some(LARGE_PANE),
             Screen::Rank(_) => Some(SMALL_PANE),
             _ => Some(2),

@@ -209,7 +209,7 @@ impl Model {
         let (roster, entry) = (&sample.study().roster, listing.lead(row));
         let entry = &roster.entries[entry];
         let is_alone = roster.of_process(entry.task.at).len() == 1;
-        Some(Goal::Call(if is_alone { sample.target(entry.task.at) } else { Target::new(entry.task.at, entry.call()) }))
+        Some(Goal::Call(if is_alone { sample.target(entry.task.at) } else { sample.target_of(entry) }))
     }
 
     /// The call that keys act on.

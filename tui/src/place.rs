@@ -18,6 +18,7 @@ pub enum Screen {
     Messages,
     Collectives,
     Timeline,
+    Traffic,
     Rank(Gps),
     Communicator(Target),
     Datatype(Target),
@@ -26,7 +27,7 @@ pub enum Screen {
     Help,
 }
 
-pub const TABS: [(Screen, &str); 7] = [
+pub const TABS: [(Screen, &str); 8] = [
     (Screen::Ranks, "Ranks"),
     (Screen::Why, "Why"),
     (Screen::Map, "Map"),
@@ -34,6 +35,7 @@ pub const TABS: [(Screen, &str); 7] = [
     (Screen::Messages, "Messages"),
     (Screen::Collectives, "Collectives"),
     (Screen::Timeline, "Timeline"),
+    (Screen::Traffic, "Traffic"),
 ];
 
 pub enum Body {

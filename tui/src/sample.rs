@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use mpitask_analysis::describe::{Cells, Line, Report, SourceMap, gaps};
-use mpitask_analysis::roster::Roster;
+use mpitask_analysis::roster::{Entry, Roster};
+use mpitask_analysis::stacks::OwnFrame;
 use mpitask_analysis::why::{Backlog, Diagnosis, Group, Inquiry, Lineup, Mention, Row, Subject, inquire_despite};
 use mpitask_analysis::{Job, Located, Node};
 use mpitask_protocol::ids::Gps;
@@ -13,6 +14,7 @@ use self_cell::self_cell;
 
 use crate::listing::Orders;
 use crate::page::Target;
+use crate::pages::traffic;
 use crate::timeline::Moment;
 
 const MOST_LINEUPS: usize = 64;
@@ -52,6 +54,7 @@ pub struct Study<'a> {
     pub communicators: usize,
     /// For each group of the diagnosis.
     pub vertices: Vec<Vertex<'a>>,
+    pub traffic: traffic::Summary,
     /// The culprits' sites in the findings, by process.
     cited: Vec<Mention<'a>>,
 }
@@ -108,6 +111,7 @@ impl<'a> Study<'a> {
                 .zip(inquiry.wait_for_others())
                 .map(vertex)
                 .collect(),
+            traffic: traffic::Summary::of(job),
             lineups,
             communicators,
             cited,
@@ -166,9 +170,21 @@ impl Sample {
         &cited[before(at.position)..before(at.position + 1)]
     }
 
+    /// Its call, at the user's own line where a stack has shown that.
+    pub(crate) fn target_of(&self, entry: &Entry) -> Target {
+        let target = Target::new(entry.task.at, entry.call());
+        Target { site: entry.own_site(&self.look().sources).or(target.site), ..target }
+    }
+
     /// The call of `at` that is most worth looking at.
     pub(crate) fn target(&self, at: Located) -> Target {
-        let cited = self.cited(at).first().map(|site| site.call);
-        Target::new(at, cited.or_else(|| self.study().roster.of_process(at).first()?.call()))
+        let latest = self.study().roster.of_process(at).first().map_or(Target::new(at, None), |it| self.target_of(it));
+        match self.cited(at).first() {
+            Some(cited) if Some(*cited.call) != latest.call => {
+                let own = OwnFrame::behind(cited, &self.look().sources).map(|own| own.step.site);
+                Target { site: own.or(Some(cited.call.site)), ..Target::new(at, Some(cited.call)) }
+            }
+            _ => latest,
+        }
     }
 }

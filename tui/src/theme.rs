@@ -28,6 +28,10 @@ pub const SELECTED: Style = Style::new().fg(Color::Reset).bg(Color::Reset).add_m
 
 pub const CULPRIT: &str = "!";
 pub const DATA: [Color; 6] = [BLUE, ORANGE, GREEN, MAGENTA, TEAL, VIOLET];
+/// The hottest first.
+pub const HEAT: [(&str, Style); 4] =
+    [("█", PLAIN.fg(RED)), ("▓", PLAIN.fg(ORANGE)), ("▒", PLAIN.fg(OLIVE)), ("░", PLAIN.fg(BLUE))];
+pub const COLD: (&str, Style) = ("·", QUIET);
 
 /// White on the colour of `style`.
 pub fn filled(style: Style) -> Style {
@@ -78,6 +82,9 @@ pub fn reduce_to_ascii(buffer: &mut Buffer) {
             "═" => "=",
             "┌" | "┐" | "└" | "┘" | "├" | "┬" | "┴" | "┼" => "+",
             "║" | "╔" | "╚" | "╠" | "╦" | "╩" | "╬" | "█" => "#",
+            "▓" => "x",
+            "▒" => "+",
+            "░" => ":",
             "▶" | "▸" | "›" => ">",
             "▾" | "▼" => "v",
             "▲" => "^",

@@ -26,6 +26,13 @@ pub fn silent_nodes(nodes: &[&Silent]) -> String {
 }
 
 fn about_job(job: &Job, silent: &[Silent]) -> Vec<String> {
+    if job.is_unmonitored() {
+        let elsewhere = Some(job.missing_ranks()).filter(|missing| !missing.is_empty());
+        let elsewhere = elsewhere.map(|ranks| format!("; for {}, run mpitask on their hosts", ranges::ranks(&ranks)));
+        let (name, ranks) = (printable(&job.name()), ranges::briefly(job.processes.iter().map(|at| at.rank().0)));
+        let why = "was started without `mpitask run`, so only stacks are known";
+        return vec![format!("{name} ({ranks}) {why}{}", elsewhere.unwrap_or_default())];
+    }
     let mut notes = Vec::new();
     let mut missing = job.missing_ranks();
     let explained: BTreeSet<u32> =
@@ -64,6 +71,7 @@ fn explain(loss: Loss) -> &'static str {
         Loss::Epochs => "too many windows and targets, so some epochs and operations are not shown",
         Loss::Collectives => "a collective has failed, so later ones are not compared with other ranks'",
         Loss::Damage => "the program has overwritten mpitask's record of it",
+        Loss::Unmonitored => "not yet in MPI_Init, or started without `mpitask run`",
         Loss::OtherRelease => "started by another release of mpitask, whose record this one cannot read",
     }
 }

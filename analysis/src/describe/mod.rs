@@ -10,6 +10,7 @@ mod line;
 mod report;
 mod sentence;
 mod sources;
+pub mod stacks;
 mod task;
 
 pub use self::cells::{Cells, RECENT_COLLECTIVES, blank_if_none};

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use mpitask_protocol::snapshot::Liveness;
 use unicode_width::UnicodeWidthStr;
 
-use super::{Line, Role, Sources, columns, crash, location};
+use super::{Line, Role, Sources, columns, crash, location, stacks};
+use crate::stacks::{OwnFrame, Whereabouts};
 use crate::text::{capitalized, counted, printable, spoken};
-use crate::why::{Diagnosis, Finding, Group, Kind, Row, Subject, Verdict, rows};
+use crate::why::{Diagnosis, Finding, Group, Kind, Mention, Row, Subject, Verdict, grouped, rows};
 use crate::{Job, Located};
 
 /// The columns and lines of the screen that a report should fit.
@@ -76,7 +78,11 @@ impl<'a> Report<'_, 'a> {
             findings.iter().take(room.findings).map(|it| self.finding(it, room, sources)).collect();
         let more = left_out(findings.len(), room.findings, "finding");
         paragraphs.extend(more.map(|line| vec![Line::from(capitalized(&line) + ".")]));
+        if self.job.is_unmonitored() {
+            paragraphs.push(stacks::unmonitored(self.job, room.sites, sources));
+        }
         paragraphs.push([self.victims(room, sources), self.caveats(sources)].concat());
+        paragraphs.extend(self.diagnosis.warnings.iter().map(|warning| self.warning(warning, room)));
         paragraphs.retain(|paragraph| !paragraph.is_empty());
         paragraphs.join(&Line::from(String::new()))
     }
@@ -106,12 +112,16 @@ impl<'a> Report<'_, 'a> {
     }
 
     fn finding(&self, finding: &Finding<'a>, room: Room, sources: &dyn Sources) -> Vec<Line<'a>> {
-        let sites = rows(self.job, &finding.sites);
+        let sites = self.rows(finding, sources);
         let shown = &sites[..sites.len().min(room.sites)];
         let mut lines = vec![Line::new(Role::Summary, finding.summary.clone())];
+        if matches!(finding.kind, Kind::Straggler | Kind::RankStopped) {
+            lines.extend(stacks::positions(finding.sites.iter().map(|site| site.at), room.sites, sources));
+        }
         lines.extend(table(shown, sources));
         lines.extend(left_out(sites.len(), room.sites, "call").map(|line| format!("  {line}").into()));
         lines.extend(self.origins(shown, sources));
+        lines.extend(details(finding, room));
         if let (Kind::RankExited, Some(site)) = (finding.kind, finding.sites.first()) {
             lines.extend(crash::last_moments(self.job, site, self.is_whole, sources));
         }
@@ -122,6 +132,25 @@ impl<'a> Report<'_, 'a> {
         let title = if is_fault { "Fix: " } else { "Next: " };
         lines.push(Line::new(Role::Advice, format!("{title}{}", finding.advice)));
         lines
+    }
+
+    /// Calls that a library made at one site are told apart by the user's own lines, if all of those are known.
+    fn rows(&self, finding: &Finding<'a>, sources: &dyn Sources) -> Vec<Vec<Row<'a>>> {
+        let own = |site: &Mention<'a>| OwnFrame::behind(site, sources).map(|own| site.at.place(own.step.site));
+        let split = |rows_of_site: Vec<Row<'a>>| {
+            let sites: Vec<Mention> = rows_of_site.iter().flat_map(|row| &row.mentions).copied().collect();
+            match sites.iter().all(|site| own(site).is_some()) {
+                true => grouped(sites, own).iter().flat_map(|sites| rows(self.job, sites)).collect(),
+                false => vec![rows_of_site],
+            }
+        };
+        rows(self.job, &finding.sites).into_iter().flat_map(split).collect()
+    }
+
+    fn warning(&self, warning: &Finding<'a>, room: Room) -> Vec<Line<'a>> {
+        let summary = Line::new(Role::Remark, format!("Warning: {}", warning.summary));
+        let advice = Line::new(Role::Advice, format!("Next: {}", warning.advice));
+        [summary].into_iter().chain(details(warning, room)).chain([advice]).collect()
     }
 
     /// A number such as `<7>` means nothing to the program's author until it is tied to a line.
@@ -153,14 +182,15 @@ impl<'a> Report<'_, 'a> {
                 .copied()
                 .collect();
             let whom = if others.is_empty() { String::new() } else { format!(" for {}", Subject::of(others)) };
-            let place = group.call.map_or("other calls".to_owned(), |it| {
-                format!("{} ({})", it.call.function.name(), sources.location(it.at.books(), it.call.site))
+            let found = group.call.zip(group.whereabouts(sources));
+            let place = found.as_ref().map_or("other calls".to_owned(), |(it, place)| {
+                format!("{} ({})", it.call.function.name(), place.text(sources))
             });
             let text = capitalized(&format!(
                 "{} in {place}{whom}.",
                 Subject::of(group.members.iter().copied()).does("waits", "wait")
             ));
-            let (site, call) = group.call.map(|it| ((it.at, it.call.site), *it.call)).unzip();
+            let (site, call) = found.map(|(it, place)| ((place.at, place.site), *it.call)).unzip();
             Line { role: Role::Remark, text, site, call }
         };
         let mut lines: Vec<Line> = victims.iter().take(room.groups).map(|group| sentence(group)).collect();
@@ -173,22 +203,34 @@ impl<'a> Report<'_, 'a> {
         let title = if *verdict == Verdict::Unknown { "Missing" } else { "Not certain" };
         let reservation = reservation.iter().map(|reason| format!("{title}: {reason}."));
         let killed = killed.iter().map(|how| format!("This is the job as it was when it was killed: {how}."));
-        let notes = sources.take_notes().into_iter().map(|note| capitalized(&note) + ".");
+        let mut notes = sources.take_notes();
+        notes.extend(stacks::refusals(
+            self.job.processes.iter().copied().filter(|at| at.process.liveness != Liveness::Exited),
+        ));
+        let notes = notes.into_iter().map(|note| capitalized(&note) + ".");
         reservation.chain(killed).chain(notes).map(|text| Line::new(Role::Remark, text)).collect()
     }
+}
+
+fn details<'a>(finding: &Finding, room: Room) -> impl Iterator<Item = Line<'a>> {
+    let lines =
+        finding.details.iter().take(room.sites).cloned().chain(left_out(finding.details.len(), room.sites, "line"));
+    lines.map(|line| format!("  {line}").into())
 }
 
 /// The rows, with the text of a source line below the last row for it.
 fn table<'a>(sites: &[Vec<Row<'a>>], sources: &dyn Sources) -> Vec<Line<'a>> {
     let names_comm = sites.iter().flatten().any(|row| !["", "WORLD"].contains(&row.comm.as_str()));
     let mut table = Vec::new();
-    let source_of = |row: &Row| sources.source(row.mention.at.books(), row.mention.call.site);
-    let places: Vec<_> = sites.iter().flatten().map(source_of).collect();
+    let find = |row: &Row<'a>| Whereabouts::of(row.mention, row.mentions.iter().copied(), sources);
+    let found: Vec<Whereabouts> = sites.iter().flatten().map(find).collect();
+    let places: Vec<_> = found.iter().map(|it| sources.source(it.at.books(), it.site)).collect();
     for (position, (row, source)) in sites.iter().flatten().zip(&places).enumerate() {
         let is_last =
             places.get(position + 1).is_none_or(|next| (&next.file, next.line) != (&source.file, source.line));
         let comm = if names_comm && !row.comm.is_empty() { format!("on {}", row.comm) } else { String::new() };
-        let place = location(source) + &row.mention.remark.map(|remark| format!("  ({remark})")).unwrap_or_default();
+        let place = location(source)
+            + &found[position].remark.as_ref().map(|remark| format!("  ({remark})")).unwrap_or_default();
         let function = row.mention.call.function.short_name().to_owned();
         table.push(columns::Row {
             cells: vec![
@@ -204,8 +246,9 @@ fn table<'a>(sites: &[Vec<Row<'a>>], sources: &dyn Sources) -> Vec<Line<'a>> {
         });
     }
     let mut lines = Vec::new();
-    for ((text, cells), row) in columns::indented(&table).into_iter().zip(table).zip(sites.iter().flatten()) {
-        lines.push(Line::of_call(text, row.mention.at, row.mention.call));
+    let rows = sites.iter().flatten().zip(found);
+    for ((text, cells), (row, found)) in columns::indented(&table).into_iter().zip(table).zip(rows) {
+        lines.push(Line { call: Some(*row.mention.call), ..Line::about(text, found.at, found.site) });
         lines.extend(cells.details.iter().map(|text| Line::new(Role::Quotation, format!("    {text}"))));
     }
     lines

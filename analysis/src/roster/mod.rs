@@ -4,11 +4,13 @@ mod phase;
 
 use std::hash::BuildHasher;
 
+use mpitask_protocol::ids::Site;
 use mpitask_protocol::snapshot::Call;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 pub use self::phase::Phase;
-use crate::describe::{Cells, state_label};
+use crate::describe::{Cells, Sources, state_label};
+use crate::stacks::{OwnFrame, position_outside};
 use crate::text::printable;
 use crate::why::{Inquiry, Mention, common_step};
 use crate::{Job, Located, State, Task, motion};
@@ -75,11 +77,26 @@ impl<'a> Entry<'a> {
         self.task.call().or_else(|| Some(Mention::latest(self.task.at)?.call))
     }
 
+    /// Where it is in the user's code, if its stack has shown that and its call does not.
+    pub fn own_site(&self, sources: &dyn Sources) -> Option<Site> {
+        let own = match self.task.call() {
+            Some(call) => OwnFrame::behind(&Mention::new(self.task.at, call), sources),
+            None => position_outside(self.task.at, sources),
+        };
+        own.map(|own| own.step.site)
+    }
+
     pub fn columns(&self, cells: &Cells) -> Columns {
         let [peer, tag, comm, count, datatype] =
             self.subject().map(|call| cells.arguments(&self.task, call)).unwrap_or_default();
-        let after = if self.task.call().is_some() { "" } else { "after " };
-        let source = self.call().map(|call| after.to_owned() + &cells.sources.location(self.task.books(), call.site));
+        let own = self.own_site(cells.sources);
+        let word = match (self.task.call(), own) {
+            (Some(_), _) => "",
+            (None, Some(_)) => "at ",
+            (None, None) => "after ",
+        };
+        let site = own.or(self.call().map(|call| call.site));
+        let source = site.map(|site| word.to_owned() + &cells.sources.location(self.task.books(), site));
         [self.function().to_owned(), peer, tag, comm, count, datatype, source.unwrap_or_default()]
     }
 }
@@ -166,7 +183,12 @@ impl<'a> Roster<'a> {
                     "several".clone_into(shared);
                 }
             }
-            let columns = self.refined(common.unwrap_or_default(), &members);
+            let mut columns = self.refined(common.unwrap_or_default(), &members);
+            let traced =
+                members.iter().map(|entry| &self.entries[*entry]).find(|it| it.own_site(cells.sources).is_some());
+            if let Some(traced) = traced.filter(|_| columns[6] == "several") {
+                columns[6] = format!("{} (rank {})", traced.columns(cells)[6], traced.task.at.rank());
+            }
             self.folds.push(Fold { id, columns });
         }
         self.descriptions = vec![String::new(); described.len()];

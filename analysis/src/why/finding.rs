@@ -32,6 +32,9 @@ pub enum Kind {
     Startup,
     NoProgress,
     NodeSilent,
+    CpuOverlap,
+    VersionDrift,
+    LinkDown,
 }
 
 pub struct Finding<'a> {
@@ -41,6 +44,8 @@ pub struct Finding<'a> {
     /// The ranks to look at, ascending.
     pub ranks: Vec<WorldRank>,
     pub sites: Vec<Mention<'a>>,
+    /// Lines of evidence other than calls.
+    pub details: Vec<String>,
 }
 
 /// A call to look at.
@@ -126,7 +131,7 @@ impl<'a> Finding<'a> {
         ranks.sort_unstable();
         ranks.dedup();
         let summary = crate::text::capitalized(&summary);
-        Self { kind, summary, advice: advice.into(), ranks, sites: sites.into_iter().collect() }
+        Self { kind, summary, advice: advice.into(), ranks, sites: sites.into_iter().collect(), details: Vec::new() }
     }
 
     /// Makes one finding of those that are about the same calls in the source, as in a job where every

@@ -10,6 +10,7 @@ mod causes;
 mod condition;
 mod crash;
 mod divergence;
+pub mod environment;
 mod finding;
 mod graph;
 mod knots;
@@ -29,12 +30,13 @@ pub use self::backlog::Backlog;
 use self::causes::ranks;
 pub use self::condition::Condition;
 use self::condition::Standing;
+use self::environment::network;
 pub use self::finding::{Finding, Kind, Mention, Subject};
 pub use self::lineup::{Camp, Lineup, Parting, Step};
 pub use self::outline::Group;
 pub use self::relations::Awaited;
-pub(crate) use self::rows::common_step;
 pub use self::rows::{Row, rows};
+pub(crate) use self::rows::{common_step, grouped};
 pub use self::silence::inquire_despite;
 use self::verdict::{Judge, Judgement};
 use self::waits::{Model, Wait};
@@ -74,6 +76,8 @@ pub struct Diagnosis<'a> {
     pub seconds: f64,
     /// Causes first.
     pub findings: Vec<Finding<'a>>,
+    /// About the machines. They have no part in the verdict.
+    pub warnings: Vec<Finding<'a>>,
     /// The culprits and the ranks that wait.
     pub groups: Vec<Group<'a>>,
     /// A rank has ended without `MPI_Finalize`, by itself.
@@ -113,13 +117,17 @@ pub fn inquire<'a>(job: &'a Job<'a>, circumstances: Circumstances) -> Inquiry<'a
     let standings =
         job.processes.iter().zip(has_crashed).map(|(at, has_crashed)| Standing::of(at.process, has_crashed));
     let model = Model::new(job, standings.collect());
-    let judge = Judge { model: &model, circumstances };
+    let judge = Judge { model: &model, circumstances, is_network_stuck: !network::stuck_sockets(job).is_empty() };
 
     let judgement = judge.deadlock().or_else(|| judge.standstill()).unwrap_or_else(|| judge.waiting());
     let Judgement { verdict, reservation, mut findings, waiters, free } = judgement;
     if !crashed.is_empty() {
         findings.retain(|finding| verdict == Verdict::Deadlock && finding.kind != Kind::NoProgress);
         findings.insert(0, ranks::exited(&crashed));
+    }
+    let mut warnings = environment::warnings(job, Some(verdict));
+    if let Some(stuck) = network::blame_sockets(job, &mut findings) {
+        if verdict == Verdict::Stalled { &mut findings } else { &mut warnings }.insert(0, stuck);
     }
     let mut culprits: Vec<_> = findings.iter().flat_map(|finding| finding.ranks.iter().copied()).collect();
     culprits.sort_unstable();
@@ -139,6 +147,7 @@ pub fn inquire<'a>(job: &'a Job<'a>, circumstances: Circumstances) -> Inquiry<'a
         reservation,
         seconds: waited.reduce(if verdict.is_hang() { f64::min } else { f64::max }).unwrap_or(0.0),
         findings,
+        warnings,
         groups: outline::outline(judge.model, &waiters, &culprits, counts),
         has_crashed: !crashed.is_empty(),
         killed: killed.first().map(first_to_end),

@@ -6,7 +6,9 @@ use rustc_hash::FxHashMap;
 use super::condition::Condition;
 use super::finding::Mention;
 use super::waits::{Model, Wait};
+use crate::describe::Sources;
 use crate::job::Located;
+use crate::stacks::Whereabouts;
 
 /// Up to this many culprits are each a group.
 const MOST_SINGLED_OUT: usize = 12;
@@ -24,6 +26,14 @@ pub struct Group<'a> {
     /// The positions of the groups that some member waits for.
     pub waits_for: Vec<usize>,
     pub waits_for_unknown: bool,
+}
+
+impl<'a> Group<'a> {
+    /// The place of its call, which is the user's own line where that is known.
+    pub fn whereabouts(&self, sources: &dyn Sources) -> Option<Whereabouts<'a>> {
+        let first = Mention { remark: None, ..self.call? };
+        Some(Whereabouts::of(first, self.members.iter().copied().filter_map(Mention::latest), sources))
+    }
 }
 
 /// The groups of `waiters`, of `culprits`, and of the finished ranks that hold others up.

@@ -16,6 +16,7 @@ const MOST_VARIANTS: usize = 4;
 pub struct Row<'a> {
     /// The first of the calls that it stands for.
     pub mention: Mention<'a>,
+    pub mentions: Vec<Mention<'a>>,
     pub ranks: Subject,
     /// Such as `from 3`, or `to rank+1` for each rank's neighbour.
     pub peer: String,
@@ -64,7 +65,7 @@ pub fn rows<'a>(job: &Job<'a>, mentions: &[Mention<'a>]) -> Vec<Vec<Row<'a>>> {
 }
 
 /// Items with equal keys, in the order in which each key first appears.
-pub(super) fn grouped<T, K: Eq + std::hash::Hash>(
+pub(crate) fn grouped<T, K: Eq + std::hash::Hash>(
     items: impl IntoIterator<Item = T>,
     key: impl Fn(&T) -> K,
 ) -> Vec<Vec<T>> {
@@ -173,6 +174,7 @@ pub(super) fn row<'a>(job: &Job<'a>, mentions: &[Mention<'a>]) -> Row<'a> {
     let comm = common(mentions.iter().map(|it| it.communicator().map(|comm| comm.id)));
     Row {
         mention,
+        mentions: mentions.to_vec(),
         ranks: Subject::of(mentions.iter().map(|it| it.at)),
         peer: join(peers, ", "),
         tag: join(tags.into_iter().chain(op), ", "),

@@ -41,6 +41,8 @@ enum Trail {
 pub struct Judge<'m, 'a> {
     pub model: &'m Model<'a>,
     pub circumstances: Circumstances,
+    /// A send that the library would buffer may then be held up by the network.
+    pub is_network_stuck: bool,
 }
 
 impl<'m, 'a> Judge<'m, 'a> {
@@ -61,7 +63,7 @@ impl<'m, 'a> Judge<'m, 'a> {
         };
         let holds = |hold| match hold {
             Hold::Firm => true,
-            Hold::Soft(quiet) => f64::from(quiet) >= seconds,
+            Hold::Soft(quiet) => f64::from(quiet) >= seconds && !self.is_network_stuck,
             Hold::Underway => false,
         };
         Standstill { model: self.model, free: self.model.graph.reduce(is_active, holds) }
@@ -195,7 +197,9 @@ impl<'m, 'a> Judge<'m, 'a> {
             .take(1 << 24)
             .chain(model.those(Condition::Unknown).map(|it| job.processes[it].rank().0))
             .collect();
-        let reservation = if unknown.is_empty() {
+        let reservation = if job.is_unmonitored() {
+            "it was started without `mpitask run`, so only its stacks on this host are known".to_owned()
+        } else if unknown.is_empty() {
             "ranks wait for a process outside their world, or on a communicator that was not recorded".to_owned()
         } else {
             format!("too little is known of {}", ranges::briefly(unknown))

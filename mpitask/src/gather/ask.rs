@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use mpitask_protocol::codec;
 use mpitask_protocol::snapshot::NodeSnapshot;
-use mpitask_protocol::wire::{ASK, DaemonKey, Encoding, Header, Query};
+use mpitask_protocol::stack::Indices;
+use mpitask_protocol::wire::{ASK, DaemonKey, Encoding, Header, Query, TRACING_TIME};
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::UnixStream;
@@ -92,11 +93,12 @@ pub async fn converse(
     Question { query, encoding }: Question,
     patience: Duration,
 ) -> io::Result<Reply> {
+    let tracing_time = if query.stacks == Indices::NONE { Duration::ZERO } else { TRACING_TIME };
     for encoding in [encoding, Encoding::Json] {
         opening.extend(encoding.frame(&query).map_err(io::Error::other)?);
         timeout(patience, stream.write_all(&std::mem::take(&mut opening))).await??;
         timeout(patience, stream.flush()).await??;
-        let body = read_frame(stream, patience).await?;
+        let body = read_frame(stream, patience + tracing_time).await?;
         if !body.is_empty() {
             return Ok(Reply { encoding, body, address: None });
         }

@@ -12,6 +12,7 @@ mod numbering;
 mod replace;
 mod route;
 mod squeue;
+mod stacks;
 mod stale;
 pub mod via;
 
@@ -173,9 +174,9 @@ impl Cluster {
         for job in jobs {
             picture.advice.extend(stale::advice(&self.directory, &job, self.route.has_gateway()));
             for (Answer { listing, snapshot, address }, id) in job.into_iter().zip(&mut ids) {
-                let Listing { entry, ranks, slurm, addresses, .. } = listing;
+                let Listing { entry, ranks, slurm, addresses, .. } = listing.clone();
                 let address = if snapshot.is_ok() { address } else { addresses.first().copied() };
-                picture.reach.insert(id, Reach { address, slurm });
+                picture.reach.insert(id, Reach { address, slurm, listing });
                 match snapshot {
                     Ok(snapshot) => picture.nodes.push(Node { id, snapshot }),
                     Err(failure) => {

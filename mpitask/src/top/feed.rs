@@ -9,6 +9,7 @@ use mpitask_protocol::ids::JobId;
 use mpitask_tui::{Feed, Look, Round};
 
 use super::listings::Listings;
+use super::stacks::Stacks;
 use crate::gather::Cluster;
 use crate::picture::{Picture, is_named};
 use crate::symbols::Symbols;
@@ -42,19 +43,20 @@ impl Feed for Recording {
 pub struct Live {
     cluster: Cluster,
     wanted: Option<String>,
+    stall: f64,
     /// The ended jobs whose crash was kept at the last round.
     crashes: Option<BTreeSet<JobId>>,
     /// Each job has its own, since the next may have been built from changed sources.
-    jobs: BTreeMap<JobId, (Symbols, Listings)>,
+    jobs: BTreeMap<JobId, (Symbols, Listings, Stacks)>,
 }
 
-fn afresh() -> (Symbols, Listings) {
-    (Symbols::of_this_machine(), Listings::default())
+fn afresh() -> (Symbols, Listings, Stacks) {
+    (Symbols::of_this_machine(), Listings::default(), Stacks::default())
 }
 
 impl Live {
-    pub fn new(cluster: Cluster, wanted: Option<String>) -> Self {
-        Self { cluster, wanted, crashes: None, jobs: BTreeMap::new() }
+    pub fn new(cluster: Cluster, wanted: Option<String>, stall: f64) -> Self {
+        Self { cluster, wanted, stall, crashes: None, jobs: BTreeMap::new() }
     }
 
     fn round(&mut self, is_wanted: &dyn Fn(JobId) -> bool) -> Result<Round> {
@@ -67,7 +69,8 @@ impl Live {
             round.notes = picture.advice.iter().chain(picture.pruned.values().flatten()).cloned().collect();
         }
         for job in picture.job_ids() {
-            let (symbols, listings) = self.jobs.entry(job).or_insert_with(afresh);
+            let (symbols, listings, stacks) = self.jobs.entry(job).or_insert_with(afresh);
+            stacks.add(&mut self.cluster, &mut picture, job, self.stall, symbols);
             round.looks.insert(job, look(&mut picture, job, symbols, listings));
         }
         let mut ended: BTreeMap<_, _> = self.jobs.extract_if(.., |job, _| !round.running.contains(job)).collect();
@@ -79,7 +82,7 @@ impl Live {
             if known.is_none() && earlier.as_ref().is_none_or(|earlier| earlier.contains(&job)) {
                 continue;
             }
-            let (mut crash, (symbols, mut listings)) = (Picture::of_crash(&folder)?, known.unwrap_or_else(afresh));
+            let (mut crash, (symbols, mut listings, _)) = (Picture::of_crash(&folder)?, known.unwrap_or_else(afresh));
             if self.wanted.as_ref().is_none_or(|wanted| is_named(job, crash.slurm_id(job), wanted)) {
                 round.looks.insert(job, look(&mut crash, job, &symbols, &mut listings));
             }

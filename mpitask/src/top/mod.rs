@@ -2,6 +2,7 @@
 
 mod feed;
 mod listings;
+mod stacks;
 
 use std::env;
 use std::io::{self, IsTerminal};
@@ -45,7 +46,7 @@ pub fn run(directory: StateDirectory, Top { stall, interval, ascii, origin, sele
     } else {
         // ssh may ask for a password, so this comes before the screen is taken.
         cluster.connect()?;
-        mpitask_tui::run(settings, Live::new(cluster, origin.job), &store)
+        mpitask_tui::run(settings, Live::new(cluster, origin.job, stall), &store)
     };
     Ok(signal.context("cannot use the terminal")?.map_or(DONE, |signal| 128 + signal as u8))
 }

@@ -37,7 +37,7 @@ pub fn summary(job: &Job) -> Summary {
         name: job.name(),
         slurm: identities().next().and_then(|identity| identity.slurm).map(|id| id.to_string()),
         size: job.size(),
-        monitored: job.processes.len(),
+        monitored: job.processes.iter().filter(|at| !at.process.is_unmonitored()).count(),
         nodes: job.processes.iter().map(|at| at.gps.node.0).collect(),
         hosts: job.processes.iter().map(|at| at.host.to_owned()).collect(),
         started: identities().map(|identity| identity.started).fold(f64::INFINITY, f64::min),

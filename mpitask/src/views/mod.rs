@@ -4,10 +4,13 @@ mod blocks;
 mod history;
 mod jobs;
 mod json;
+mod machine;
 mod messages;
 mod nodes;
 pub mod notes;
+pub mod stack;
 mod table;
+pub mod traffic;
 pub mod why;
 
 use std::io::Write;
@@ -29,7 +32,7 @@ pub enum View {
     Tasks(Layout),
     Messages(Layout),
     Jobs,
-    Nodes,
+    Nodes { long: bool },
 }
 
 impl View {
@@ -48,8 +51,8 @@ impl View {
             windows: long || communicators || datatypes,
             collectives: communicators,
             history,
-            threads: false,
-            placement: matches!(self, Self::Nodes),
+            placement: matches!(self, Self::Nodes { .. }),
+            ..Query::default()
         }
     }
 }
@@ -57,8 +60,11 @@ impl View {
 pub fn show(cluster: &mut Cluster, scope: &Scope, view: View, out: &mut impl Write) -> Result<u8> {
     let layout = view.layout();
     let look = |cluster: &mut Cluster| {
-        if matches!(view, View::Nodes) {
+        if let View::Nodes { long } = view {
             cluster.search_this_host();
+            if long {
+                return cluster.examine(&|_| true);
+            }
         }
         cluster.gather(view.query(scope.json), &|_| true)
     };
@@ -73,7 +79,7 @@ pub fn show(cluster: &mut Cluster, scope: &Scope, view: View, out: &mut impl Wri
     match view {
         View::Jobs if scope.json => json::print(&picture.silent, shown.iter().map(|job| jobs::summary(job)), out)?,
         View::Jobs => jobs::print(&shown, &picture, out)?,
-        View::Nodes => nodes::print(&picture, &selection, &shown, scope, out)?,
+        View::Nodes { long } => nodes::print(&picture, &selection, &shown, scope, long, out)?,
         View::Messages(_) if scope.json => {
             json::print(&picture.silent, shown.iter().map(|job| json::job_with_messages(job, &messages, &cells)), out)?
         }

@@ -11,6 +11,7 @@ use mpitask_analysis::{Job, ranges};
 use mpitask_protocol::ids::{JobId, NodeId};
 use serde::Serialize;
 
+use super::machine::{MachineRecord, print_warnings};
 use super::{jobs, json};
 use crate::cli::Scope;
 use crate::picture::Picture;
@@ -29,9 +30,11 @@ pub struct NodeRecord<'a> {
     address: Option<SocketAddr>,
     reachable: bool,
     reason: Option<&'a str>,
+    #[serde(flatten)]
+    machine: Option<MachineRecord<'a>>,
 }
 
-fn records<'a>(picture: &'a Picture, selection: &Selection<'a>, scope: &Scope) -> Vec<NodeRecord<'a>> {
+fn records<'a>(picture: &'a Picture, selection: &Selection<'a>, scope: &Scope, long: bool) -> Vec<NodeRecord<'a>> {
     let record = |node: NodeId, job: JobId, host, reason: Option<&'a str>| NodeRecord {
         node: node.0,
         job: job.to_string(),
@@ -41,12 +44,17 @@ fn records<'a>(picture: &'a Picture, selection: &Selection<'a>, scope: &Scope) -
         address: picture.reach.get(&node).and_then(|reach| reach.address),
         reachable: reason.is_none(),
         reason,
+        machine: long.then(MachineRecord::default),
     };
     let mut records = BTreeMap::new();
     for (job, at) in &selection.processes {
         let node = records.entry(at.gps.node).or_insert_with(|| record(at.gps.node, job.id, at.host, None));
         node.ranks.extend(at.process.identity.rank.map(|rank| rank.0));
         node.cpus.extend(at.process.vitals.cpus.iter().cloned().flatten().take(MOST_CPUS));
+    }
+    for here in selection.processes.chunk_by(|(_, a), (_, b)| a.gps.node == b.gps.node).filter(|_| long) {
+        let ((job, first), processes): (_, Vec<_>) = (here[0], here.iter().map(|(_, at)| *at).collect());
+        records.entry(first.gps.node).and_modify(|node| node.machine = Some(MachineRecord::new(job, &processes)));
     }
     for silent in picture.silent.iter().filter(|silent| takes_node(&scope.selectors, silent, &picture.this_host)) {
         let ranks = silent.ranks.iter().map(|rank| rank.0).collect();
@@ -58,25 +66,28 @@ fn records<'a>(picture: &'a Picture, selection: &Selection<'a>, scope: &Scope) -
     records.into_values().collect()
 }
 
-pub fn print(
-    picture: &Picture,
-    selection: &Selection,
-    shown: &[&Job],
+pub fn print<'a>(
+    picture: &'a Picture,
+    selection: &Selection<'a>,
+    shown: &[&'a Job<'a>],
     scope: &Scope,
+    long: bool,
     out: &mut impl Write,
 ) -> io::Result<()> {
-    let nodes = records(picture, selection, scope);
+    let nodes = records(picture, selection, scope, long);
     if scope.json {
         return json::print_with_nodes(&picture.silent, shown.iter().map(|job| jobs::summary(job)), Some(nodes), out);
     }
-    let row = |NodeRecord { node, job, host, ranks, cpus, address, reachable, .. }: NodeRecord| {
+    let row = |NodeRecord { node, job, host, ranks, cpus, address, reachable, machine, .. }: NodeRecord| {
         let address =
             address.map_or(if reachable && picture.is_live { "local" } else { "-" }.to_owned(), |it| it.to_string());
         let or_unknown = |list: String| if list.is_empty() { "?".to_owned() } else { list };
         let (ranks, cpus) = (or_unknown(ranges::strided(ranks)), or_unknown(ranges::list(&ranges::fold(cpus))));
         let state = if reachable { "answers" } else { "silent" }.to_owned();
-        Row::from(vec![format!("n{node}"), printable(host), job, ranks, cpus, address, state])
+        let cells = vec![format!("n{node}"), printable(host), job, ranks, cpus, address, state];
+        Row { cells, details: machine.map(|machine| machine.lines()).unwrap_or_default() }
     };
     let titles = [("NODE", 5), ("HOST", 10), ("JOB", 9), ("RANKS", 10), ("CPUS", 8), ("ADDRESS", 8), ("STATE", 0)];
-    columns::print(&titles, &nodes.into_iter().map(row).collect::<Vec<_>>(), out)
+    columns::print(&titles, &nodes.into_iter().map(row).collect::<Vec<_>>(), out)?;
+    if long { print_warnings(shown, out) } else { Ok(()) }
 }

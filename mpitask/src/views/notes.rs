@@ -16,6 +16,7 @@ pub fn about(directory: &StateDirectory, picture: &Picture, shown: &[&Job]) -> V
     if picture.is_live && picture.nodes.is_empty() {
         notes.extend(crate::run::check(directory).err().map(|problem| format!("jobs run unmonitored: {problem}")));
         notes.extend(crate::unseen::explanations(directory));
+        notes.extend(crate::unmonitored::notes(directory));
     }
     notes
 }

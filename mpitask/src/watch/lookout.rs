@@ -21,6 +21,7 @@ use crate::cli::Watch;
 use crate::gather::Cluster;
 use crate::note;
 use crate::picture::Picture;
+use crate::symbols::Symbols;
 use crate::views::notes;
 
 /// After a crash, the launcher gets this long to end the job in its own way.
@@ -159,12 +160,12 @@ impl<'w> Lookout<'w> {
         self.effort += started.elapsed();
         let is_doomed = self.is_doomed(id, &diagnosis, &picture);
         let is_due = diagnosis.certain || self.is_overdue(id, &diagnosis);
-        let alarm = |event| Alarm { event, picture: &picture, job, diagnosis: &diagnosis };
 
         let told = self.jobs.entry(id).or_default();
         if diagnosis.has_crashed {
             let crashed = *told.crash.get_or_insert_with(|| {
-                alarm(Event::Crash).raise(self.options, children);
+                Alarm { event: Event::Crash, picture: &picture, job, diagnosis: &diagnosis }
+                    .raise(self.options, children);
                 Instant::now()
             });
             if crashed.elapsed() < LAUNCHERS_TURN {
@@ -175,7 +176,7 @@ impl<'w> Lookout<'w> {
         told.hang &= diagnosis.verdict != Verdict::Progressing;
         if is_doomed && self.confirm(id)? {
             if !diagnosis.has_crashed {
-                alarm(Event::Hang).raise(self.options, children);
+                self.report_hang(&picture, id, children);
             }
             // `--exec` may have taken long, or have freed a job whose hang was not certain.
             if self.options.exec.is_none() || diagnosis.certain || self.confirm(id)? {
@@ -185,7 +186,7 @@ impl<'w> Lookout<'w> {
             }
         } else if is_due && !is_doomed && diagnosis.killed.is_none() {
             if !std::mem::replace(&mut self.jobs.entry(id).or_default().hang, true) {
-                alarm(Event::Hang).raise(self.options, children);
+                self.report_hang(&picture, id, children);
                 let how = match diagnosis.certain {
                     _ if may_recover(&picture, &diagnosis) => "a node does not answer",
                     true => "it was not started by this watch; --kill-stalled would end it",
@@ -196,6 +197,17 @@ impl<'w> Lookout<'w> {
             return Ok(Outcome::Reported);
         }
         Ok(Outcome::Quiet)
+    }
+
+    /// Ranks are paused only here and at SIGTERM, when there is something to report.
+    fn report_hang(&mut self, picture: &Picture, id: JobId, children: &mut Children) {
+        let (mut picture, stall) = (picture.clone(), self.stall_of(id));
+        let few = picture.worth_tracing(stall, &Symbols::of_this_machine(), |_| true);
+        self.cluster.trace(&mut picture, |gps| self.options.save.is_some() || few.contains(&gps));
+        for job in &Job::all(&picture.nodes) {
+            let diagnosis = &picture.diagnose(job, stall);
+            Alarm { event: Event::Hang, picture: &picture, job, diagnosis }.raise(self.options, children);
+        }
     }
 
     /// Nothing is ended on one examination.
@@ -232,7 +244,9 @@ impl<'w> Lookout<'w> {
     pub fn report_termination(&mut self, children: &mut Children) -> Result<()> {
         self.is_termination_pending = true;
         let running = self.glance()?.job_ids();
-        let picture = self.cluster.examine(&|job| running.contains(&job))?;
+        let mut picture = self.cluster.examine(&|job| running.contains(&job))?;
+        let few = picture.worth_tracing(self.options.stall, &Symbols::of_this_machine(), |_| true);
+        self.cluster.trace(&mut picture, |gps| few.contains(&gps));
         self.pass_on_termination(children);
         for job in &Job::all(&picture.nodes) {
             if !std::mem::replace(&mut self.jobs.entry(job.id).or_default().ended, true) {

@@ -30,7 +30,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 const PAUSE_PER_LOOK: u32 = 20;
 
 pub fn run(directory: &StateDirectory, options: &Watch) -> Result<u8> {
-    options.save.iter().try_for_each(|path| crate::saved::check(path))?;
+    options.save.iter().try_for_each(|path| crate::files::check(path).map(drop))?;
     let mut cluster = Cluster::new(directory.clone(), options.job.clone(), options.via.clone())?;
     if options.command.is_empty() {
         cluster.connect()?;

@@ -2,7 +2,6 @@
 //! hand it to the daemon.
 
 mod agent;
-mod launcher;
 #[allow(unsafe_code)]
 mod system;
 
@@ -33,10 +32,21 @@ pub fn start() -> Option<&'static Rank> {
     Rank::get()
 }
 
+fn number(variable: &str) -> Option<u32> {
+    env::var(variable).ok()?.parse().ok()
+}
+
 fn register() -> Option<Rank> {
     let library = loader::library()?;
     let directory = env::var_os(environment::DIR)?;
-    let launch = launcher::identify();
+    let launch = mpitask_launch::identify(&mpitask_launch::Process {
+        pid: std::process::id(),
+        environment: &|name| env::var_os(name),
+        server: number("PMI_FD").and_then(|descriptor| system::peer_pid(descriptor as i32)),
+    });
+    if number(environment::PTRACE) == Some(1) {
+        system::allow_tracing();
+    }
     let key = DaemonKey::new(nix::unistd::geteuid().as_raw(), directory.as_bytes(), launch.job);
     let (region, memfd) = create_region(&key.region_name(std::process::id())).ok()?;
 
@@ -106,7 +116,7 @@ fn new_rank(
         comm_self: library.handle(abi, abi::COMM_SELF)?,
         comm_null: library.handle(abi, abi::COMM_NULL)?,
         datatype_null: library.handle(abi, abi::DATATYPE_NULL)?,
-        group_limit: launcher::number(environment::GROUP_LIMIT),
+        group_limit: number(environment::GROUP_LIMIT),
         objects: Mutex::new(Objects {
             store,
             identity,

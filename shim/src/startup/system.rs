@@ -22,6 +22,13 @@ pub fn at_exit(handler: extern "C" fn()) {
     unsafe { libc::atexit(handler) };
 }
 
+/// Lifts Yama's rule that only an ancestor may trace us. Naming just the daemon would undo what MPIs set for their
+/// single-copy transfers.
+pub fn allow_tracing() {
+    // SAFETY: this request takes no pointer.
+    unsafe { libc::prctl(libc::PR_SET_PTRACER, libc::PR_SET_PTRACER_ANY) };
+}
+
 /// The process at the other end of an inherited socket.
 pub fn peer_pid(descriptor: RawFd) -> Option<i32> {
     // SAFETY: the descriptor is only asked about; if it is not open, the question fails.

@@ -41,7 +41,7 @@ pub fn process(name: &str, rank: u32, size: u32) -> Process {
         history: Vec::new(),
     };
     let modules = vec![module(&format!("/opt/app/{name}"), TEXT), module("/usr/lib/libmpich.so.12", 0x7f00_0000_0000)];
-    let threads = vec![OsThread { tid: pid, state: ThreadState::Running, cpu_seconds: 0.0 }];
+    let threads = vec![OsThread { tid: pid, state: ThreadState::Running, cpu_seconds: 0.0, major_faults: 0 }];
     Process {
         index,
         pid,
@@ -62,7 +62,13 @@ pub fn nodes_of(ranks: usize, mut processes: impl Iterator<Item = Process>, seco
         let placed = (0..).zip(processes.by_ref().take(ranks));
         let processes: Vec<Process> = placed.map(|(index, process)| Process { index, ..process }).collect();
         let job = JobId(mpitask_protocol::fingerprint(&processes.first()?.identity.name) as u32);
-        let snapshot = NodeSnapshot { job, host: format!("node{id:04}"), taken: STARTED + seconds, processes };
+        let snapshot = NodeSnapshot {
+            job,
+            host: format!("node{id:04}"),
+            taken: STARTED + seconds,
+            processes,
+            machine: Default::default(),
+        };
         Some(Node { id: NodeId(id), snapshot })
     };
     (0..).map_while(node).collect()

@@ -33,7 +33,7 @@ fn current_calls(process: &Process, query: &Query) -> Process {
 
 fn answer(whole: &NodeSnapshot, query: &Query) -> NodeSnapshot {
     let processes = whole.processes.iter().map(|it| if query.messages { it.clone() } else { current_calls(it, query) });
-    NodeSnapshot { host: whole.host.clone(), processes: processes.collect(), ..*whole }
+    NodeSnapshot { host: whole.host.clone(), processes: processes.collect(), machine: whole.machine.clone(), ..*whole }
 }
 
 impl Daemons {

@@ -2,6 +2,8 @@
 
 use mpitask_analysis::describe::Sources;
 use mpitask_analysis::roster::Phase;
+use mpitask_analysis::stacks::OwnFrame;
+use mpitask_analysis::why::Mention;
 use unicode_width::UnicodeWidthStr;
 
 use super::lanes::{Arrow, route};
@@ -76,7 +78,13 @@ fn card(sample: &Sample, position: usize) -> Card {
         call: row.as_ref().map_or("various calls".to_owned(), |row| state + &row.sentence() + &remark),
         source: row
             .iter()
-            .map(|row| sample.look().sources.location(row.mention.at.books(), row.mention.call.site))
+            .map(|row| {
+                let (Mention { at, call, .. }, sources) = (row.mention, &sample.look().sources);
+                sources.location(
+                    at.books(),
+                    OwnFrame::behind(&row.mention, sources).map_or(call.site, |own| own.step.site),
+                )
+            })
             .collect(),
         waits: if awaited.is_empty() { String::new() } else { format!(" waits for {}", awaited.join("; ")) },
         target: group.members.first().map(|at| sample.target(*at)),

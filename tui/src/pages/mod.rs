@@ -10,6 +10,7 @@ mod messages;
 mod objects;
 mod rank;
 pub mod source;
+pub mod traffic;
 
 use mpitask_analysis::text::capitalized;
 use ratatui::layout::Size;
@@ -32,6 +33,7 @@ pub fn build(model: &Model, room: Size) -> Page {
             why(&mut page, sample, model.news.as_ref().map_or(&[], |news| &news.notes), width)
         }
         (Screen::Map, Some(sample)) => map::draw(&mut page, sample, &model.passes, room),
+        (Screen::Traffic, Some(sample)) => traffic::draw(&mut page, sample, room),
         (Screen::Graph, Some(sample)) => graph::draw(&mut page, sample, width),
         (Screen::Messages, Some(sample)) => messages::write(&mut page, sample, &model.passes, width),
         (Screen::Collectives, Some(sample)) => collectives::write(&mut page, sample, width),

@@ -1,6 +1,8 @@
 //! All about one rank: its calls, whom it waits for, what it holds, its threads and its history.
 
-use mpitask_analysis::roster::Entry;
+use mpitask_analysis::doing::Doing;
+use mpitask_analysis::roster::{Entry, Phase};
+use mpitask_analysis::stacks::{Branch, Owner, Tree};
 use mpitask_analysis::text::{counted, duration, printable};
 use mpitask_analysis::why::Awaited;
 use mpitask_analysis::{Located, Task};
@@ -82,6 +84,7 @@ pub fn write(page: &mut Page, sample: &Sample, at: Located, width: usize) {
             part.line().add(format!("and {}", counted(awaited.len() - MOST_AWAITED, "more rank")), theme::QUIET);
         }
     });
+    section(page, "Stack", width, |part| stack(part, sample, at));
     section(page, "Requests", width, |part| part.extend(&cells.holdings(&task), 0, width));
     section(page, "Threads", width, |part| threads(part, &task));
     for thread in task.books().threads.iter().filter(|it| it.history.iter().any(|past| !past.inside)).take(MOST_THREADS)
@@ -107,7 +110,10 @@ fn current(part: &mut Page, sample: &Sample, entry: &Entry, width: usize) {
     let text = match (task.call(), entry.function()) {
         (Some(call), state) if state.starts_with('<') => format!("{state} {}", cells.sentence(task, call)),
         (Some(call), _) => cells.sentence(task, call),
-        (None, _) => entry.phase.name().to_owned(),
+        (None, _) => match Doing::of(task.at.process).filter(|_| entry.phase == Phase::Outside) {
+            Some(doing) => format!("{}, {}", entry.phase.name(), doing.words()),
+            None => entry.phase.name().to_owned(),
+        },
     };
     let is_cited = sample.cited(task.at).iter().any(|site| Some(site.call) == task.call());
     let (letter, style, text_style) =
@@ -117,8 +123,18 @@ fn current(part: &mut Page, sample: &Sample, entry: &Entry, width: usize) {
         .add(format!("{letter} "), style)
         .add(text, text_style)
         .add(time + &thread.unwrap_or_default(), theme::QUIET);
-    line.link(0, Goal::Call(Target::new(task.at, entry.call())));
+    line.link(0, Goal::Call(sample.target_of(entry)));
     part.extend(&cells.awaited(task), 2, width);
+}
+
+fn stack(part: &mut Page, sample: &Sample, at: Located) {
+    for Branch { indent, step, .. } in Tree::new([at], false, &sample.look().sources).branches() {
+        let style = if step.owner == Owner::Program { theme::PLAIN } else { theme::QUIET };
+        let line = part.line().add(format!("{indent}{}  ", step.name()), style).add(step.location(), theme::QUIET);
+        if step.line.is_some() {
+            line.link(0, Goal::Call(Target { site: Some(step.site), ..Target::new(at, None) }));
+        }
+    }
 }
 
 fn threads(part: &mut Page, task: &Task) {

@@ -1,6 +1,7 @@
 //! The source around a call, for the pane and for a screen of its own.
 
 use mpitask_analysis::describe::{Sources, filled, location};
+use mpitask_analysis::stacks::OwnFrame;
 use mpitask_analysis::text::{capitalized, join, printable};
 use mpitask_analysis::why::Mention;
 use mpitask_protocol::saved::Source;
@@ -44,7 +45,11 @@ pub fn title(sample: &Sample, target: Target, width: usize) -> String {
 }
 
 fn citation(sample: &Sample, target: Target) -> Option<&Mention<'_>> {
-    sample.cited(sample.locate(target.gps)?).iter().find(|site| Some(site.call.site) == target.site)
+    let own = |site: &Mention| OwnFrame::behind(site, &sample.look().sources).map(|own| own.step.site);
+    sample
+        .cited(sample.locate(target.gps)?)
+        .iter()
+        .find(|site| target.site.is_some_and(|it| it == site.call.site || Some(it) == own(site)))
 }
 
 pub fn write(page: &mut Page, sample: &Sample, target: Target, width: usize) {

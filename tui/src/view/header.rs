@@ -78,7 +78,7 @@ pub fn cause(model: &Model) -> Vec<String> {
         ([only], _) => only.summary.clone(),
         ([first, more @ ..], _) => format!("{} ({} under 2 Why.)", first.summary, counted(more.len(), "more finding")),
         ([], Some(reason)) => capitalized(reason) + ".",
-        ([], None) => String::new(),
+        ([], None) => diagnosis.warnings.first().map(|it| format!("Warning: {}", it.summary)).unwrap_or_default(),
     };
     in_two_lines(&text, model.size.width.into())
 }
@@ -135,15 +135,22 @@ pub fn tabs(model: &Model) -> Buttons {
         buttons.add([(way, theme::QUIET)], Some(Action::Back));
         buttons.add([(here, theme::STRONG), (" ".to_owned(), theme::PLAIN)], None);
     } else if model.sample().is_some() {
-        let is_narrow = TABS.iter().map(|(_, name)| name.len() + 4).sum::<usize>() > width;
+        let needed = |around: usize| TABS.iter().map(|(_, name)| name.len() + around).sum::<usize>();
+        let (is_narrow, gap) = (needed(3) + 2 > width, if needed(4) > width { "" } else { " " });
         for (tab, (_, name)) in TABS.iter().enumerate() {
             let parts = match tab + 1 {
-                number if tab == current_tab(model) => vec![(format!("[{number} {name}]"), theme::ACCENT)],
+                number if tab == current_tab(model) => {
+                    let space = if gap.is_empty() && !is_narrow && tab > 0 { " " } else { "" };
+                    vec![(format!("{space}[{number} {name}]"), theme::ACCENT)]
+                }
                 number if is_narrow => vec![(format!(" {number} "), theme::STRONG)],
-                number => vec![(format!(" {number}"), theme::STRONG), (format!(" {name} "), theme::QUIET)],
+                number => vec![(format!(" {number}"), theme::STRONG), (format!(" {name}{gap}"), theme::QUIET)],
             };
             buttons.add(parts, Some(Action::Tab(tab)));
         }
+    }
+    if buttons.line.spans.last().is_some_and(|last| last.content.ends_with(char::is_alphabetic)) {
+        buttons.add([(" ".to_owned(), theme::PLAIN)], None);
     }
     let rule = "─".repeat(width.saturating_sub(buttons.line.width));
     buttons.add([(rule, theme::QUIET)], None);

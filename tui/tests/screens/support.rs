@@ -49,7 +49,7 @@ pub fn developing_hang(size: u32, second: u32) -> Look {
         for process in &mut node.snapshot.processes {
             let is_culprit = process.identity.rank.unwrap().0 == synthetic::culprit(size);
             let thread = &mut process.books.threads[0];
-            process.vitals.motion = Some(Motion { moved: second <= 5, computing: Vec::new() });
+            process.vitals.motion = Some(Motion { moved: second <= 5, ..Motion::default() });
             thread.serial += u64::from(second.min(5)) * 2000;
             thread.seconds = second.saturating_sub(if is_culprit && second >= 12 { 11 } else { 5 }).into();
             if is_culprit && (6..12).contains(&second) {

@@ -3,8 +3,9 @@
 use mpitask_protocol::calls::{Flow, Kind as CallKind, Making, Role};
 use mpitask_protocol::ids::WorldRank;
 use mpitask_protocol::snapshot::Thread;
-use mpitask_protocol::vitals::{ExitStatus, ThreadState};
+use mpitask_protocol::vitals::ExitStatus;
 
+use crate::doing::Doing;
 use crate::job::{Job, Located};
 use crate::ranges;
 use crate::text::{counted, printable, spoken};
@@ -20,21 +21,14 @@ fn address(at: Located) -> String {
     format!("pid {} on {}", at.process.pid, printable(at.host))
 }
 
-fn doing(at: &Located) -> Option<&'static str> {
-    let vitals = &at.process.vitals;
-    if vitals.threads.iter().any(|thread| thread.state == ThreadState::DiskWait) {
-        Some("waiting for a disk")
-    } else if vitals.motion.as_ref().is_some_and(|motion| !motion.computing.is_empty()) {
-        Some("computing")
-    } else {
-        (!vitals.threads.is_empty()).then_some("sleeping")
-    }
-}
-
 /// `late` starts with the rank that has been away longest, for `seconds`.
 pub fn straggler<'a>(waiters: &[Located<'a>], late: &[Located<'a>], seconds: f64) -> Finding<'a> {
     let (subject, first) = (Subject::of(late.iter().copied()), late[0]);
-    let activity = doing(&first).filter(|first| late.iter().all(|at| doing(at) == Some(first)));
+    let common = |words: &dyn Fn(Doing) -> String| {
+        let of = |at: &Located| Doing::of(at.process).map(words);
+        of(&first).filter(|first| late.iter().all(|at| of(at).as_ref() == Some(first)))
+    };
+    let activity = common(&|doing| doing.words()).or_else(|| common(&|it| Doing { system_call: None, ..it }.words()));
     let place = match Mention::latest(first) {
         _ if raising_thread(&first).is_some() => "in an error handler, or past one that has jumped",
         _ if is_inside(first.process, CallKind::Finalize) => "in the callbacks of MPI_Finalize",
@@ -51,8 +45,11 @@ pub fn straggler<'a>(waiters: &[Located<'a>], late: &[Located<'a>], seconds: f64
         time.unwrap_or_default(),
         activity.map(|activity| format!(", {activity}")).unwrap_or_default(),
     );
-    let advice =
-        format!("if that is too long, look at what rank {} ({}) does after this call.", first.rank(), address(first));
+    let advice = format!(
+        "if that is too long, look at what rank {0} ({1}) does; `mpitask stack r{0}` shows how it got there.",
+        first.rank(),
+        address(first)
+    );
     Finding::new(Kind::Straggler, summary, advice, late.iter().copied(), latest_calls(late))
 }
 

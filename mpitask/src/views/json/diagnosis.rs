@@ -1,12 +1,15 @@
 //! The JSON of `mpitask why`.
 
 use mpitask_analysis::describe::Cells;
-use mpitask_analysis::why::{Diagnosis, Finding, Group, Mention};
+use mpitask_analysis::doing::Doing;
+use mpitask_analysis::stacks::{OwnFrame, Place, places, position_outside};
+use mpitask_analysis::why::{Diagnosis, Finding, Group, Kind, Mention};
 use mpitask_analysis::{Job, Located, Task};
 use mpitask_protocol::ids::WorldRank;
 use serde::Serialize;
 
-use super::{CallRecord, call_record};
+use super::stacks::{OwnRecord, Untraced, untraced};
+use super::{CallRecord, SourceRecord, call_record};
 use crate::views::jobs::{Summary, summary};
 
 #[derive(Serialize)]
@@ -21,6 +24,27 @@ pub struct JobWithDiagnosis<'a> {
     killed: bool,
     findings: Vec<FindingRecord<'a>>,
     waiting: Vec<WaitingRecord>,
+    /// Only of a job that has no shim.
+    places: Vec<PlaceRecord>,
+    untraced: Vec<Untraced>,
+}
+
+#[derive(Serialize)]
+struct PlaceRecord {
+    ranks: Vec<WorldRank>,
+    function: Option<String>,
+    #[serde(flatten)]
+    own: OwnRecord,
+}
+
+#[derive(Serialize)]
+struct OutsideRecord<'a> {
+    rank: WorldRank,
+    doing: Option<&'static str>,
+    system_call: Option<&'a str>,
+    system_call_on: Option<&'a str>,
+    #[serde(flatten)]
+    own: OwnRecord,
 }
 
 #[derive(Serialize)]
@@ -30,6 +54,8 @@ struct FindingRecord<'a> {
     advice: &'a str,
     ranks: &'a [WorldRank],
     sites: Vec<SiteRecord>,
+    details: &'a [String],
+    outside: Vec<OutsideRecord<'a>>,
 }
 
 #[derive(Serialize)]
@@ -39,6 +65,7 @@ struct SiteRecord {
     call: CallRecord,
     text: Option<String>,
     remark: Option<&'static str>,
+    via: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -47,24 +74,45 @@ struct WaitingRecord {
     site: Option<SiteRecord>,
 }
 
-fn site(job: &Job, &Mention { at, call, remark }: &Mention, cells: &Cells) -> SiteRecord {
-    SiteRecord {
+fn site(job: &Job, mention @ &Mention { at, call, remark }: &Mention, cells: &Cells) -> SiteRecord {
+    let mut record = call_record(&Task { job, at, thread: None }, call, Some(call), cells);
+    let own = OwnFrame::behind(mention, cells.sources);
+    let text = cells.sources.source(at.books(), own.as_ref().map_or(call.site, |own| own.step.site)).text;
+    let via = own.map(OwnRecord::from).and_then(|OwnRecord { caller, file, line, via }| {
+        record.source = SourceRecord { file, line, caller };
+        via
+    });
+    SiteRecord { rank: at.rank(), call: record, text, remark, via }
+}
+
+fn outside<'a>(at: Located<'a>, cells: &Cells) -> OutsideRecord<'a> {
+    let doing = Doing::of(at.process);
+    let call = doing.and_then(|doing| doing.system_call);
+    OutsideRecord {
         rank: at.rank(),
-        call: call_record(&Task { job, at, thread: None }, call, Some(call), cells),
-        text: cells.sources.source(at.books(), call.site).text,
-        remark,
+        doing: doing.map(|doing| doing.occupation.into()),
+        system_call: call.map(|call| call.name.as_str()),
+        system_call_on: call.and_then(|call| call.file.as_deref()),
+        own: position_outside(at, cells.sources).map(OwnRecord::from).unwrap_or_default(),
     }
 }
 
+fn place(Place { members, call, own }: Place) -> PlaceRecord {
+    let own = own.map(OwnRecord::from).unwrap_or_default();
+    PlaceRecord { ranks: members.iter().map(Located::rank).collect(), function: call, own }
+}
+
 pub fn job_with_diagnosis<'a>(job: &Job, diagnosis: &'a Diagnosis, cells: &Cells) -> JobWithDiagnosis<'a> {
-    let finding = |Finding { kind, summary, advice, ranks, sites }: &'a Finding| FindingRecord {
+    let finding = |Finding { kind, summary, advice, ranks, sites, details }: &'a Finding| FindingRecord {
         kind: kind.into(),
         summary,
         advice,
         ranks,
         sites: sites.iter().map(|mention| site(job, mention, cells)).collect(),
+        details,
+        outside: sites.iter().filter(|_| *kind == Kind::Straggler).map(|site| outside(site.at, cells)).collect(),
     };
-    let findings = diagnosis.findings.iter().map(finding).collect();
+    let findings = diagnosis.findings.iter().chain(&diagnosis.warnings).map(finding).collect();
     let waiting = |group: &Group| {
         let mut ranks: Vec<WorldRank> = group.members.iter().map(Located::rank).collect();
         ranks.sort_unstable();
@@ -80,5 +128,10 @@ pub fn job_with_diagnosis<'a>(job: &Job, diagnosis: &'a Diagnosis, cells: &Cells
         killed: diagnosis.killed.is_some(),
         findings,
         waiting: diagnosis.groups.iter().filter(|group| group.is_shown && !group.is_cause).map(waiting).collect(),
+        places: if job.is_unmonitored() { places(job, cells.sources) } else { Vec::new() }
+            .into_iter()
+            .map(place)
+            .collect(),
+        untraced: untraced(&job.processes),
     }
 }

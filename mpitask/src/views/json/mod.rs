@@ -4,6 +4,8 @@ mod diagnosis;
 mod held;
 mod messages;
 mod objects;
+mod stacks;
+mod traffic;
 
 use std::io::{self, Write};
 
@@ -18,6 +20,8 @@ pub use self::diagnosis::job_with_diagnosis;
 use self::held::{Held, PastRecord};
 pub use self::messages::job_with_messages;
 use self::objects::{CommunicatorRecord, DatatypeRecord, communicator, datatype};
+pub use self::stacks::job_with_stacks;
+pub use self::traffic::job_with_traffic;
 use super::jobs::{Summary, summary};
 use super::nodes::NodeRecord;
 use crate::cli::Layout;

@@ -23,10 +23,10 @@ pub fn print(diagnoses: &[(&Job, Diagnosis)], sources: &dyn Sources, out: &mut i
         let groups = || diagnosis.groups.iter().enumerate().filter(|(_, group)| group.is_shown);
         for (position, group) in groups() {
             let mut lines = vec![Subject::of(group.members.iter().copied()).to_string()];
-            if let Some(site) = group.call {
+            if let Some((site, place)) = group.call.zip(group.whereabouts(sources)) {
                 let remark = site.remark.map(|remark| format!(" ({remark})")).unwrap_or_default();
                 lines.push(format!("{}{remark}", site.call.function.name()));
-                lines.push(sources.location(site.at.books(), site.call.site));
+                lines.push(place.text(sources));
             }
             let style = if group.is_cause { ", color=red, penwidth=3" } else { "" };
             writeln!(out, "    {} [{}{style}];", name(&position), label(lines))?;

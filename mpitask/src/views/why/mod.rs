@@ -19,7 +19,9 @@ use crate::{HUNG, note};
 
 pub fn show(cluster: &mut Cluster, options: &Why, out: &mut impl Write) -> Result<u8> {
     let scope = &options.scope;
-    let (picture, symbols) = Picture::obtain(&scope.origin, cluster, Cluster::examine_until_settled)?;
+    let (mut picture, symbols) = Picture::obtain(&scope.origin, cluster, Cluster::examine_whatever_runs)?;
+    let wanted = picture.worth_tracing(options.stall, &symbols, |_| true);
+    cluster.trace(&mut picture, |gps| wanted.contains(&gps));
     let jobs = Job::all(&picture.nodes);
     let selection = selection(&picture, &jobs, scope);
     let shown = selected_jobs(&jobs, &selection);

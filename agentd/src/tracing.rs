@@ -1,0 +1,57 @@
+//! Runs the tracer.
+//!
+//! It is a process of its own, so that its memory is given back, a file system that hangs holds up only it, and
+//! killing it frees whatever it has paused. Its own process group keeps Ctrl-Z from stopping it meanwhile.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::process::Stdio;
+
+use mpitask_protocol::environment::TRACER_SUBCOMMAND;
+use mpitask_protocol::snapshot::{Liveness, Process};
+use mpitask_protocol::stack::{Refusal, Target, Trace, Traced};
+use mpitask_protocol::wire::TRACING_TIME;
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::process::Command;
+use tokio::time::timeout;
+
+/// Gives each of `processes` a trace: its stacks, or why there are none.
+pub async fn trace(processes: Vec<&mut Process>) {
+    let target = |process: &&mut Process| {
+        let mut spared = process.identity.library_threads.clone();
+        spared.retain(|tid| process.books.threads.iter().all(|thread| thread.tid != *tid));
+        (process.liveness != Liveness::Exited).then_some(Target { pid: process.pid, spared })
+    };
+    let (targets, mut traces): (Vec<Target>, _) = (processes.iter().filter_map(target).collect(), BTreeMap::new());
+    let failure = match timeout(TRACING_TIME, run(&targets, &mut traces)).await {
+        Err(_) => Refusal::OutOfTime,
+        Ok(Err(error)) => Refusal::Failed(format!("the tracer cannot be run: {error}")),
+        Ok(Ok(())) => Refusal::Failed("the tracer ended early".to_owned()),
+    };
+    for process in processes {
+        match traces.remove(&process.pid) {
+            _ if process.liveness == Liveness::Exited => process.set_trace(Trace::Refused(Refusal::Ended), Vec::new()),
+            Some(Traced { trace, modules, .. }) => process.set_trace(trace, modules),
+            None => process.set_trace(Trace::Refused(failure.clone()), Vec::new()),
+        }
+    }
+}
+
+async fn run(targets: &[Target], traces: &mut BTreeMap<u32, Traced>) -> io::Result<()> {
+    if targets.is_empty() {
+        return Ok(());
+    }
+    // This name holds even after an upgrade has replaced the file.
+    let mut command = Command::new("/proc/self/exe");
+    command.arg0("mpitask").arg(TRACER_SUBCOMMAND).process_group(0).kill_on_drop(true);
+    let mut tracer = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+    let (mut input, output) = tracer.stdin.take().zip(tracer.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
+    input.write_all(&serde_json::to_vec(targets)?).await?;
+    drop(input);
+    let mut lines = BufReader::new(output).lines();
+    while let Some(line) = lines.next_line().await? {
+        let traced: Traced = serde_json::from_str(&line)?;
+        traces.insert(traced.pid, traced);
+    }
+    tracer.wait().await.map(drop)
+}

@@ -1,0 +1,128 @@
+//! Stacks in words: why there are none, and what they say of ranks that the books say little of.
+
+use std::collections::BTreeMap;
+
+use mpitask_protocol::stack::{Refusal, Trace};
+
+use super::{Line, Role, Sources, columns};
+use crate::stacks::{OwnFrame, Place, places, position_outside};
+use crate::text::{capitalized, counted, printable};
+use crate::why::{Subject, grouped};
+use crate::{Job, Located};
+
+/// Why, and what to do about it.
+pub fn refusal(refusal: &Refusal) -> String {
+    match refusal {
+        Refusal::Yama(1) => "ptrace is refused, since kernel.yama.ptrace_scope is 1; start the job with `MPITASK_PTRACE=1 mpitask run`, or have an administrator set it to 0".to_owned(),
+        Refusal::Yama(scope) => format!("ptrace is refused, since kernel.yama.ptrace_scope is {scope}; only an administrator can lower it"),
+        Refusal::Traced(tracer) => format!("ptrace is refused, since {} is attached; detach it, or ask it for the stack", printable(tracer)),
+        Refusal::NotDumpable => "ptrace is refused, since the process is not dumpable; make its executable readable and not setuid, and do not clear PR_SET_DUMPABLE".to_owned(),
+        Refusal::Forbidden => "ptrace is refused, by seccomp, SELinux or AppArmor; have an administrator allow it, or give the container CAP_SYS_PTRACE".to_owned(),
+        Refusal::Ended => "it had ended".to_owned(),
+        Refusal::OutOfTime => "it took too long; a file system may hang there, or else select fewer ranks".to_owned(),
+        Refusal::Unsupported => "the daemon is of an earlier release; start the job with this mpitask".to_owned(),
+        Refusal::Failed(why) => printable(why),
+    }
+}
+
+/// The ranks that have no stack for each reason.
+pub fn refused<'a>(processes: impl IntoIterator<Item = Located<'a>>) -> BTreeMap<&'a Refusal, Vec<Located<'a>>> {
+    let mut ranks: BTreeMap<&Refusal, Vec<Located>> = BTreeMap::new();
+    for at in processes {
+        if let Some(Trace::Refused(why)) = &at.process.vitals.trace {
+            ranks.entry(why).or_default().push(at);
+        }
+    }
+    ranks
+}
+
+pub fn refusals<'a>(processes: impl IntoIterator<Item = Located<'a>>) -> Vec<String> {
+    refused(processes)
+        .into_iter()
+        .map(|(why, ranks)| format!("no stack of {}: {}", Subject::of(ranks), refusal(why)))
+        .collect()
+}
+
+/// A table of ranks, what they do and their own frame, with the text of each line.
+fn table<'a>(rows: &[(&[Located<'a>], String, Option<&OwnFrame>)], sources: &dyn Sources) -> Vec<Line<'a>> {
+    let cells = |(ranks, what, own): &(&[Located], String, Option<&OwnFrame>)| {
+        let place = own.map(|OwnFrame { step, via }| {
+            step.location() + &via.as_ref().map(|via| format!("  (in {})", printable(via))).unwrap_or_default()
+        });
+        columns::Row::from(vec![
+            Subject::of(ranks.iter().copied()).to_string(),
+            what.clone(),
+            place.unwrap_or_default(),
+        ])
+    };
+    let mut lines = Vec::new();
+    for (text, (ranks, _, own)) in columns::indented(&rows.iter().map(cells).collect::<Vec<_>>()).into_iter().zip(rows)
+    {
+        let site = own.map(|own| own.step.site);
+        lines.push(Line { site: site.map(|site| (ranks[0], site)), ..text.into() });
+        let quoted = site.and_then(|site| sources.source(ranks[0].books(), site).text);
+        lines.extend(quoted.map(|text| Line::new(Role::Quotation, format!("    | {}", printable(&text)))));
+    }
+    lines
+}
+
+/// Where those of `ranks` that have stacks are now.
+pub(super) fn positions<'a>(
+    ranks: impl Iterator<Item = Located<'a>>,
+    most: usize,
+    sources: &dyn Sources,
+) -> Vec<Line<'a>> {
+    let known = ranks.filter_map(|at| Some((at, position_outside(at, sources)?)));
+    let alike = grouped(known, |(_, own)| (own.step.name(), own.step.location()));
+    let groups: Vec<(Vec<Located>, Vec<OwnFrame>)> = alike.into_iter().map(|group| group.into_iter().unzip()).collect();
+    let rows = groups.iter().map(|(ranks, own)| (&ranks[..], format!("now in {}", own[0].step.name()), own.first()));
+    table(&rows.take(most).collect::<Vec<_>>(), sources)
+}
+
+/// Which ranks differ from the rest.
+pub fn contrast(places: &[Place]) -> String {
+    let subject = |places: &[Place]| Subject::of(places.iter().flat_map(|place| place.members.iter().copied()));
+    let whereabouts =
+        |place: &Place| place.call.as_ref().map_or("outside MPI".to_owned(), |it| format!("in {}", printable(it)));
+    capitalized(&match places {
+        [] => "no stack could be taken.".to_owned(),
+        [only] if only.members.len() == 1 => format!("{} {}.", subject(places).does("is", "are"), whereabouts(only)),
+        [only] => format!("no rank differs: all are {}, in the same place.", whereabouts(only)),
+        [odd @ .., usual] if usual.members.len() > odd[odd.len() - 1].members.len() => format!(
+            "{} from the {} that are {}.",
+            subject(odd).does("differs", "differ"),
+            counted(usual.members.len(), "rank"),
+            whereabouts(usual)
+        ),
+        _ => format!("the ranks are in {} places, and none has the most.", places.len()),
+    })
+}
+
+/// The body of a report on a job that has no shim.
+pub(super) fn unmonitored<'a>(job: &Job<'a>, most: usize, sources: &dyn Sources) -> Vec<Line<'a>> {
+    let places = places(job, sources);
+    let row = |place: &'_ Place<'a>| match (&place.call, &place.own) {
+        (Some(call), _) => printable(call),
+        (None, Some(own)) => format!("outside MPI, in {}", own.step.name()),
+        (None, None) => "outside MPI".to_owned(),
+    };
+    let rows: Vec<_> =
+        places.iter().take(most).map(|place| (&place.members[..], row(place), place.own.as_ref())).collect();
+    let mut lines = vec![Line::new(Role::Summary, contrast(&places))];
+    lines.extend(table(&rows, sources));
+    lines.extend(
+        (places.len() > most).then(|| format!("  and {} more; `mpitask why -l` lists all", places.len() - most).into()),
+    );
+    let has_moved = |at: &Located| at.process.vitals.motion.as_ref().is_some_and(|motion| motion.moved);
+    let moved: Vec<Located> = job.processes.iter().copied().filter(has_moved).collect();
+    if !moved.is_empty() {
+        let text = format!(
+            "{} elsewhere a moment earlier, so the job may be making progress.",
+            Subject::of(moved).does("was", "were")
+        );
+        lines.push(Line::new(Role::Remark, capitalized(&text)));
+    }
+    let advice = "Next: `mpitask stack` shows the whole stacks. For a verdict, start the job with `mpitask run`.";
+    lines.push(Line::new(Role::Advice, advice.to_owned()));
+    lines
+}

@@ -1,0 +1,81 @@
+//! What a rank that is outside MPI does instead, by what the operating system shows.
+
+use mpitask_protocol::snapshot::Process;
+use mpitask_protocol::vitals::{SystemCall, ThreadState};
+use strum::IntoStaticStr;
+
+use crate::text::printable;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Occupation {
+    Computing,
+    Sleeping,
+    DiskWait,
+    Swapping,
+}
+
+#[derive(Clone, Copy)]
+pub struct Doing<'a> {
+    pub occupation: Occupation,
+    pub system_call: Option<&'a SystemCall>,
+}
+
+/// Reading a library's pages causes a few major faults too.
+const LEAST_FAULTS: u64 = 4;
+
+impl<'a> Doing<'a> {
+    /// `None` if its threads were not looked at.
+    pub fn of(Process { vitals, .. }: &'a Process) -> Option<Self> {
+        vitals.threads.first()?;
+        let (is_computing, faults) =
+            vitals.motion.as_ref().map_or((false, 0), |it| (!it.computing.is_empty(), it.major_faults));
+        let held = vitals.threads.iter().find(|thread| thread.state == ThreadState::DiskWait);
+        let call_of = |tid| vitals.system_calls.iter().find(|call| call.tid == tid);
+        let (occupation, system_call) = match held {
+            _ if vitals.swapped_bytes > 0 && faults >= LEAST_FAULTS => (Occupation::Swapping, None),
+            Some(thread) => (Occupation::DiskWait, call_of(thread.tid)),
+            None if is_computing => (Occupation::Computing, None),
+            None => (Occupation::Sleeping, vitals.system_calls.first()),
+        };
+        Some(Self { occupation, system_call })
+    }
+
+    /// Such as `sleeping in read on /scratch/in.fifo`.
+    pub fn words(&self) -> String {
+        let call = self.system_call.map(|SystemCall { name, file, .. }| {
+            let file = file.as_deref().map(|file| match file.split_once(":[") {
+                Some((kind @ ("pipe" | "socket"), _)) => format!(" on a {kind}"),
+                _ => format!(" on {file}"),
+            });
+            printable(&format!(" in {name}{}", file.unwrap_or_default()))
+        });
+        let occupation = match self.occupation {
+            Occupation::Computing => "computing",
+            Occupation::Sleeping => "sleeping",
+            Occupation::DiskWait => "waiting for a disk",
+            Occupation::Swapping => "swapping",
+        };
+        occupation.to_owned() + &call.unwrap_or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use mpitask_protocol::vitals::{Motion, OsThread};
+
+    use super::*;
+
+    #[test]
+    fn faults_mean_swapping_only_with_memory_in_swap() {
+        let mut process = crate::fixtures::node(0, 1, "a", 0..1).snapshot.processes.remove(0);
+        process.vitals.threads =
+            vec![OsThread { tid: 7, state: ThreadState::DiskWait, cpu_seconds: 0.0, major_faults: 0 }];
+        process.vitals.system_calls =
+            vec![SystemCall { tid: 7, name: "fsync".into(), file: Some("/scratch/out".into()) }];
+        process.vitals.motion = Some(Motion { major_faults: 50, ..Motion::default() });
+        assert_eq!(Doing::of(&process).unwrap().words(), "waiting for a disk in fsync on /scratch/out");
+        process.vitals.swapped_bytes = 1 << 30;
+        assert_eq!(Doing::of(&process).unwrap().words(), "swapping");
+    }
+}

@@ -1,0 +1,168 @@
+//! The user's own frame, where the call's site does not tell it: on a rank that is outside MPI, and in a call that a
+//! library has made.
+
+use mpitask_protocol::ids::Site;
+use mpitask_protocol::snapshot::{Activity, Books, Call, Liveness, Process};
+use mpitask_protocol::stack::Stack;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{Owner, Step, folded, framework_entry, ownership, steps};
+use crate::Located;
+use crate::describe::Sources;
+use crate::text::printable;
+use crate::why::{Diagnosis, Kind, Mention, PATIENCE, Subject, Verdict};
+
+/// How many ranks are paused for one diagnosis, and how many of those for being outside MPI.
+const MOST_TRACED: usize = 16;
+const MOST_OUTSIDE: usize = 4;
+
+pub struct OwnFrame {
+    pub step: Step,
+    /// The library function that it has called, unless that is MPI itself.
+    pub via: Option<String>,
+}
+
+impl OwnFrame {
+    /// The innermost of the program's. A statically linked library seldom has lines, so one with a line is preferred.
+    pub(super) fn among(steps: &[Step]) -> Option<Self> {
+        let own = |step: &Step| step.owner == Owner::Program;
+        let depth =
+            steps.iter().rposition(|it| own(it) && it.line.is_some()).or_else(|| steps.iter().rposition(own))?;
+        let inner = &steps[depth + 1..];
+        let called = folded(inner).into_iter().next().filter(|step| step.owner != Owner::Mpi);
+        Some(Self {
+            step: steps[depth].clone(),
+            via: framework_entry(inner).cloned().or(called).and_then(|it| it.function),
+        })
+    }
+
+    /// The one that the rank of `mention` waits in, if the call was made in a library.
+    pub fn behind(mention: &Mention, sources: &dyn Sources) -> Option<Self> {
+        let (at, stacks) = (mention.at, current_stacks(mention.at));
+        if stacks.is_empty() || mention.remark.is_some() || !made_in_library(at.books(), mention.call, sources) {
+            return None;
+        }
+        let waiting = || at.books().threads.iter().filter(|thread| thread.activity != Activity::Outside);
+        let maker = waiting().find(|thread| thread.activity.calls().any(|call| call.site == mention.call.site));
+        let thread = maker.or_else(|| waiting().next().filter(|_| waiting().count() == 1))?;
+        let steps = steps(at, stacks.iter().find(|stack| stack.tid == thread.tid)?, false, sources);
+        Self::among(
+            &steps[..steps.iter().rposition(|step| step.owner == Owner::Mpi).map_or(steps.len(), |call| call + 1)],
+        )
+    }
+}
+
+fn current_stacks(at: Located<'_>) -> &[Stack] {
+    if at.process.vitals.motion.as_ref().is_some_and(|motion| motion.is_trace_later) {
+        &[]
+    } else {
+        at.process.stacks()
+    }
+}
+
+fn made_in_library(books: &Books, call: &Call, sources: &dyn Sources) -> bool {
+    books.module_of(call.site).is_some_and(|module| {
+        ownership::is_library(&String::from_utf8_lossy(&module.path)) || {
+            let source = sources.source(books, call.site);
+            ownership::is_library_code(source.function.as_deref(), source.file.as_deref())
+        }
+    })
+}
+
+/// Where a rank that is outside MPI is: in a thread that computes, if it has one, or else in the one that calls MPI.
+pub fn position_outside(at: Located, sources: &dyn Sources) -> Option<OwnFrame> {
+    let computing = at.process.vitals.motion.as_ref().map_or(&[][..], |motion| &motion.computing);
+    let candidates = current_stacks(at).iter().filter_map(|stack| {
+        let caller = at.books().threads.iter().find(|thread| thread.tid == stack.tid);
+        let is_inside = caller.is_some_and(|thread| matches!(thread.activity, Activity::Inside(_)));
+        let frame = OwnFrame::among(&steps(at, stack, false, sources))?;
+        // A thread that waits for others in an OpenMP barrier may spin too.
+        Some((
+            (
+                is_inside,
+                !computing.contains(&stack.tid),
+                frame.via.is_some() && !computing.is_empty(),
+                caller.is_none(),
+            ),
+            frame,
+        ))
+    });
+    candidates.min_by_key(|(order, _)| *order).map(|(_, frame)| frame)
+}
+
+/// The place to show for calls that were made at one site.
+pub struct Whereabouts<'a> {
+    pub at: Located<'a>,
+    pub site: Site,
+    /// Such as `in H5Dwrite`, and whose place it is if not of all.
+    pub remark: Option<String>,
+}
+
+impl<'a> Whereabouts<'a> {
+    /// `first` is among `all`.
+    pub fn of(first: Mention<'a>, all: impl IntoIterator<Item = Mention<'a>>, sources: &dyn Sources) -> Self {
+        let all: Vec<_> =
+            all.into_iter().map(|mention| (mention, OwnFrame::behind(&mention, sources).map(Box::new))).collect();
+        let Some((mention, own)) = all.iter().find_map(|(mention, own)| Some((mention, own.as_ref()?))) else {
+            return Self { at: first.at, site: first.call.site, remark: first.remark.map(str::to_owned) };
+        };
+        let place = mention.at.place(own.step.site);
+        let is_there = |(it, own): &&(Mention, Option<Box<OwnFrame>>)| {
+            own.as_ref().is_some_and(|own| it.at.place(own.step.site) == place)
+        };
+        let there: Vec<Located> = all.iter().filter(is_there).map(|(mention, _)| mention.at).collect();
+        let mut current = mention.at.books().threads.iter().flat_map(|thread| thread.activity.calls());
+        let remarks = [
+            (!current.any(|call| call.function == mention.call.function)).then(|| "awaited here".to_owned()),
+            own.via.as_ref().map(|via| format!("in {}", printable(via))),
+            (there.len() < all.len()).then(|| format!("seen on {}", Subject::of(there))),
+        ];
+        let remark = Some(remarks.into_iter().flatten().collect::<Vec<_>>().join(", ")).filter(|it| !it.is_empty());
+        Self { at: mention.at, site: own.step.site, remark }
+    }
+
+    /// Such as `write.py:12, in H5Dwrite`.
+    pub fn text(&self, sources: &dyn Sources) -> String {
+        let remark = self.remark.as_ref().map(|remark| format!(", {remark}"));
+        sources.location(self.at.books(), self.site) + &remark.unwrap_or_default()
+    }
+}
+
+/// Whether a diagnosis could gain by its stack. This is quicker to tell than [`worth_tracing`].
+pub fn may_need_stack(Process { liveness, books, vitals, .. }: &Process, sources: &dyn Sources) -> bool {
+    let calls = || books.threads.iter().flat_map(|thread| thread.activity.calls());
+    let is_away = calls().next().is_none() || vitals.motion.as_ref().is_some_and(|motion| !motion.computing.is_empty());
+    books.threads.iter().any(|thread| thread.seconds >= PATIENCE)
+        && (is_away
+            || *liveness == Liveness::Stopped
+            || calls().take(1).any(|call| made_in_library(books, call, sources)))
+}
+
+/// The few ranks whose stacks would add to `diagnosis`. There are none in a job that progresses.
+pub fn worth_tracing<'a>(diagnosis: &Diagnosis<'a>, sources: &dyn Sources) -> Vec<Located<'a>> {
+    if diagnosis.verdict == Verdict::Progressing {
+        return Vec::new();
+    }
+    let (outside, cited): (Vec<_>, Vec<_>) =
+        diagnosis.findings.iter().partition(|finding| matches!(finding.kind, Kind::Straggler | Kind::RankStopped));
+    let outside = outside.iter().flat_map(|finding| &finding.sites).map(|site| site.at).take(MOST_OUTSIDE);
+    let members = diagnosis.groups.iter().flat_map(|group| group.members.iter().take(MOST_TRACED));
+    let waits =
+        cited.iter().flat_map(|it| it.sites.iter().copied()).chain(members.filter_map(|at| Mention::latest(*at)));
+
+    // One rank for each call in the source comes before a second for any.
+    let (mut keys, mut ranks) = (FxHashMap::default(), FxHashSet::default());
+    let mut turns = Vec::new();
+    for mention in waits.filter(|mention| mention.remark.is_none()) {
+        let (is_hidden, count) = keys
+            .entry(mention.key())
+            .or_insert_with(|| (made_in_library(mention.at.books(), mention.call, sources), 0));
+        if *is_hidden && *count < MOST_TRACED {
+            turns.push((*count, mention.at));
+            *count += 1;
+        }
+    }
+    turns.sort_by_key(|(turn, _)| *turn);
+    let wanted = outside.chain(turns.into_iter().map(|(_, at)| at));
+    wanted.filter(|at| at.process.liveness != Liveness::Exited && ranks.insert(at.position)).take(MOST_TRACED).collect()
+}

@@ -1,0 +1,95 @@
+//! Which code is the user's own. A library that is not known here, and is not installed with the system, counts as
+//! theirs.
+
+use crate::text::file_name;
+
+const SYSTEM_FOLDERS: [&str; 4] = ["/usr/lib/", "/usr/lib64/", "/lib/", "/lib64/"];
+const PYTHON_FOLDERS: [&str; 4] = ["/site-packages/", "/dist-packages/", "/lib/python3", "/lib64/python3"];
+
+/// The starts of file names, after `lib`. These call MPI for the program.
+const FRAMEWORKS: [&str; 24] = [
+    "hdf5",
+    "netcdf",
+    "pnetcdf",
+    "adios",
+    "cgns",
+    "pio",
+    "petsc",
+    "slepc",
+    "HYPRE",
+    "scalapack",
+    "elpa",
+    "fftw3",
+    "superlu",
+    "dmumps",
+    "zmumps",
+    "parmetis",
+    "ptscotch",
+    "p4est",
+    "sundials",
+    "tpetra",
+    "teuchos",
+    "epetra",
+    "boost_mpi",
+    "caf_",
+];
+const RUNTIMES: [&str; 44] = [
+    "mpi.", "mpi_", "mpich", "mpicxx", "mpifort", "mpitask", "open-", "mca_", "pmi", "ucp", "uct", "ucs", "ucc",
+    "fabric", "psm", "ibverbs", "hcoll", "hwloc", "event", "c.", "c-", "m.", "m-", "pthread", "stdc++", "c++", "gcc_s",
+    "gfortran", "gomp", "omp.", "iomp5", "ifcore", "intlc", "imf", "svml", "mkl_", "openblas", "blas", "lapack",
+    "cuda", "cublas", "nccl", "amdhip", "python",
+];
+
+/// Of an executable, a library or a script.
+pub fn is_library(path: &str) -> bool {
+    let name = file_name(path);
+    SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder))
+        || PYTHON_FOLDERS.iter().any(|folder| path.contains(folder))
+        || path.is_empty()
+        || ["[", "<frozen ", "mca_", "ld-linux"].iter().any(|start| name.starts_with(start))
+        || name.strip_prefix("python").is_some_and(|rest| rest.chars().all(|it| it.is_ascii_digit() || it == '.'))
+        || is_one_of(path, &RUNTIMES)
+        || is_framework(path)
+}
+
+pub fn is_framework(path: &str) -> bool {
+    is_one_of(path, &FRAMEWORKS)
+}
+
+/// Its frames say nothing that the MPI call below them does not.
+pub fn is_binding(path: &str) -> bool {
+    path.contains("/mpi4py/")
+}
+
+fn is_one_of(path: &str, starts: &[&str]) -> bool {
+    let name = file_name(path).strip_prefix("lib").filter(|name| name.contains(".so"));
+    name.is_some_and(|name| starts.iter().any(|start| name.starts_with(start)))
+}
+
+pub fn is_system_header(file: &str) -> bool {
+    file.starts_with("/usr/include/")
+        || ["/include/c++/", "/lib/gcc/", "/lib/clang/"].iter().any(|it| file.contains(it))
+}
+
+/// Whether a function in the program's own module is a library's: from a header, or linked statically.
+pub fn is_library_code(symbol: Option<&str>, file: Option<&str>) -> bool {
+    const PETSC: [&str; 9] = ["Petsc", "Vec", "Mat", "KSP", "SNES", "PC", "DM", "TS", "IS"];
+    let starts = |starts: &[&str]| symbol.is_some_and(|symbol| starts.iter().any(|start| symbol.starts_with(start)));
+    file.is_some_and(is_system_header)
+        || symbol == Some("_start")
+        || starts(&["H5", "ncmpi"])
+        || starts(&PETSC) && file.is_some_and(|file| file.contains("petsc") && file.contains("/src/"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn libraries_are_known_wherever_they_are_installed() {
+        let theirs = ["/sw/petsc/lib/libpetsc.so.3.20", "/sw/ompi/mca_pml_ob1.so", "/u/env/bin/python3.12", "[vdso]"];
+        assert!(theirs.iter().all(|path| is_library(path)));
+        let own = ["/u/libcore.so", "/u/libmesh.so", "/u/python_driver.py", "/usr/bin/lmp", "/u/libpython_tools.py"];
+        assert!(!own.iter().any(|path| is_library(path)));
+    }
+}

@@ -1,0 +1,98 @@
+//! Where a process's threads are, and how to ask for that.
+
+use serde::{Deserialize, Serialize};
+
+use crate::ids::Site;
+use crate::snapshot::Module;
+
+/// The most frames that are taken of a thread: the innermost.
+pub const MOST_FRAMES: usize = 512;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Trace {
+    /// The main thread first. The modules that the frames lie in are among those of the process's books.
+    Stacks(Vec<Stack>),
+    Refused(Refusal),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stack {
+    pub tid: u32,
+    /// The innermost first.
+    pub frames: Vec<Frame>,
+    /// The outermost frames are missing.
+    pub is_cut: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Frame {
+    /// Just past the instruction, as a return address is; or a line of a [`script`].
+    pub site: Site,
+    /// As the module has it: mangled.
+    pub symbol: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Refusal {
+    /// By the value of `kernel.yama.ptrace_scope`.
+    Yama(u8),
+    /// A debugger or profiler is attached; this is its name.
+    Traced(String),
+    NotDumpable,
+    /// For none of the reasons above.
+    Forbidden,
+    Ended,
+    OutOfTime,
+    /// Its daemon is of a release that takes no stacks.
+    Unsupported,
+    Failed(String),
+}
+
+/// Scripts get addresses that no code can have, so that their lines are sites like any other.
+const SCRIPTS: u64 = 1 << 62;
+
+/// The module that stands for a process's script number `number`. An offset in it is a line, and its build id is
+/// the time of its last change, in seconds and little-endian.
+pub fn script(number: u16, path: Vec<u8>) -> Module {
+    let start = SCRIPTS | u64::from(number) << 32;
+    Module { path, build_id: Vec::new(), start, end: start + (1 << 32), bias: start }
+}
+
+impl Module {
+    pub fn is_script(&self) -> bool {
+        self.start >= SCRIPTS
+    }
+}
+
+/// Processes of one node, by their indices. From 1,024 on, an index shares its place with a lower one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Indices([u64; 16]);
+
+impl Indices {
+    pub const NONE: Self = Self([0; 16]);
+    pub const ALL: Self = Self([u64::MAX; 16]);
+
+    pub fn insert(&mut self, index: u32) {
+        self.0[index as usize / 64 % 16] |= 1 << (index % 64);
+    }
+
+    pub fn contains(&self, index: u32) -> bool {
+        self.0[index as usize / 64 % 16] >> (index % 64) & 1 == 1
+    }
+}
+
+/// What the tracer is to look at. It reads a list of these, as JSON.
+#[derive(Serialize, Deserialize)]
+pub struct Target {
+    pub pid: u32,
+    /// Threads that are left alone.
+    pub spared: Vec<u32>,
+}
+
+/// One line of the tracer's output, as JSON.
+#[derive(Serialize, Deserialize)]
+pub struct Traced {
+    pub pid: u32,
+    pub trace: Trace,
+    pub modules: Vec<Module>,
+}

@@ -1,0 +1,119 @@
+//! Bytes sent, at no cost to a send that is like the one before it.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use mpitask_protocol::communicator::Members;
+use mpitask_protocol::datatype::TypeRef;
+use mpitask_protocol::ids::{CommRank, ObjectId, WorldRank};
+use mpitask_protocol::traffic::{Destination, Volume};
+
+use crate::call::RawId;
+use crate::objects::Object;
+use crate::region::Region;
+use crate::table::{Slot, add};
+
+/// A channel's bytes are `base + messages * each`, wrapping. Only a change in the size of its messages writes here.
+#[repr(C)]
+pub struct Meter {
+    base: AtomicU64,
+    each: AtomicU64,
+}
+
+impl Meter {
+    /// The messages after the first `sent` have `bytes` each.
+    pub(crate) fn resize(&self, sent: u64, bytes: u64) {
+        self.add(sent.wrapping_mul(self.each.load(Relaxed).wrapping_sub(bytes)));
+        self.each.store(bytes, Relaxed);
+    }
+
+    pub(crate) fn add(&self, bytes: u64) {
+        add(&self.base, bytes, false);
+    }
+
+    pub(crate) fn read(&self, messages: u64) -> Volume {
+        Volume { messages, bytes: self.base.load(Relaxed).wrapping_add(messages.wrapping_mul(self.each.load(Relaxed))) }
+    }
+
+    pub(crate) fn clear(&self) {
+        self.base.store(0, Relaxed);
+        self.each.store(0, Relaxed);
+    }
+}
+
+/// What was sent to one world rank on communicators that have been freed.
+#[repr(C)]
+pub struct PastSlot {
+    /// The rank plus 1.
+    key: AtomicU64,
+    messages: AtomicU64,
+    bytes: AtomicU64,
+}
+
+impl Slot for PastSlot {
+    fn key(&self) -> &AtomicU64 {
+        &self.key
+    }
+}
+
+impl PastSlot {
+    fn volume(&self) -> Volume {
+        Volume { messages: self.messages.load(Relaxed), bytes: self.bytes.load(Relaxed) }
+    }
+}
+
+impl Region {
+    pub(crate) fn size_of(&self, datatype: RawId) -> u64 {
+        match (datatype.slot(), datatype.as_type()) {
+            (Some(slot), _) => self.sizes[slot].load(Relaxed),
+            (_, TypeRef::Predefined(predefined)) => predefined.size().max(0) as u64,
+            _ => 0,
+        }
+    }
+
+    /// What has been sent on the communicators that `is_wanted` takes.
+    fn volumes(&self, is_wanted: impl Fn(RawId) -> bool) -> BTreeMap<Destination, Volume> {
+        let (mut volumes, mut groups) = (BTreeMap::<_, Volume>::new(), BTreeMap::<u32, Option<Members>>::new());
+        for (comm, peer, volume) in self.sent_volumes().filter(|(comm, ..)| is_wanted(*comm)) {
+            let peers = groups.entry(comm.0).or_insert_with(|| match self.object(comm)? {
+                Object::Communicator(communicator) => Some(communicator.remote.unwrap_or(communicator.local)),
+                Object::Datatype(_) => None,
+            });
+            // Otherwise it has just been forgotten, and is among the past.
+            if let Some(peers) = peers {
+                *volumes.entry(destination(comm, peers, peer)).or_default() += volume;
+            }
+        }
+        volumes
+    }
+
+    /// Keeps the totals of communicators that are about to be forgotten.
+    pub(crate) fn keep_traffic(&self, is_going: impl Fn(RawId) -> bool) {
+        for (destination, volume) in self.volumes(is_going) {
+            let own =
+                |key| self.past.find(key, |_| true).or_else(|| self.past.place(key, |slot| slot.try_claim(key, false)));
+            let slot = if let Destination::World(rank) = destination { own(u64::from(rank.0) + 1) } else { None };
+            let slot = slot.unwrap_or(&self.past_unknown);
+            add(&slot.messages, volume.messages, false);
+            add(&slot.bytes, volume.bytes, false);
+        }
+    }
+
+    pub(crate) fn read_traffic(&self) -> Vec<(Destination, Volume)> {
+        let mut volumes = self.volumes(|_| true);
+        let rank = |slot: &PastSlot| WorldRank((slot.key.load(Relaxed) as u32).wrapping_sub(1));
+        let known = self.past.occupied().map(|slot| (Destination::World(rank(slot)), slot));
+        for (destination, slot) in known.chain([(Destination::Unknown, &self.past_unknown)]) {
+            *volumes.entry(destination).or_default() += slot.volume();
+        }
+        volumes.into_iter().filter(|(_, volume)| volume.messages > 0).collect()
+    }
+}
+
+fn destination(comm: RawId, peers: &Members, peer: CommRank) -> Destination {
+    match &peers.group {
+        Some(group) => group.world_rank(peer).map_or(Destination::Unknown, Destination::World),
+        None => Destination::Member(ObjectId(comm.0), peer),
+    }
+}

@@ -1,0 +1,70 @@
+//! Takes the stacks of processes on this host. It runs as a process of its own: see `mpitask_agentd::tracing`.
+//!
+//! A thread is paused only while its registers and the top of its stack are copied. Files are read, and the copy is
+//! unwound, after it has resumed.
+
+mod image;
+mod pause;
+mod python;
+mod refusal;
+mod space;
+mod unwind;
+
+use std::io::{self, Write};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use mpitask_agentd::procfs;
+use mpitask_protocol::snapshot::Module;
+use mpitask_protocol::stack::{Refusal, Stack, Target, Trace, Traced};
+use mpitask_protocol::wire::TRACING_TIME;
+
+use crate::image::Images;
+use crate::space::Space;
+
+/// Most of the time goes to waiting for a rank to get a CPU, on which it then stops.
+const WORKERS: usize = 4;
+/// Of each process.
+const MOST_THREADS: usize = 256;
+
+/// Reads [`Target`]s from standard input, and writes a line for each as it is done.
+pub fn run() -> io::Result<()> {
+    let targets: Vec<Target> = serde_json::from_reader(io::stdin().lock())?;
+    // Whoever started us may not live to end us.
+    nix::unistd::alarm::set(TRACING_TIME.as_secs() as u32 + 1);
+    let (images, next) = (Images::default(), AtomicUsize::new(0));
+    let work = || {
+        while let Some(target) = targets.get(next.fetch_add(1, Relaxed)) {
+            let (trace, modules) = match stacks(target, &images) {
+                Ok((stacks, modules)) => (Trace::Stacks(stacks), modules),
+                Err(refusal) => (Trace::Refused(refusal), Vec::new()),
+            };
+            let line = serde_json::to_string(&Traced { pid: target.pid, trace, modules })? + "\n";
+            io::stdout().write_all(line.as_bytes())?;
+        }
+        Ok(())
+    };
+    std::thread::scope(|scope| {
+        (1..WORKERS.min(targets.len())).for_each(|_| _ = std::thread::Builder::new().spawn_scoped(scope, work));
+        work()
+    })
+}
+
+fn stacks(Target { pid, spared }: &Target, images: &Images) -> Result<(Vec<Stack>, Vec<Module>), Refusal> {
+    let mut space = Space::of(*pid, images).map_err(|error| refusal::explain(*pid, *pid, &error))?;
+    let threads = procfs::threads(*pid, |tid| !spared.contains(&tid));
+    let (mut stacks, mut refusal) = (Vec::new(), Refusal::Ended);
+    for thread in threads.iter().take(MOST_THREADS) {
+        match unwind::stack(&mut space, thread) {
+            Ok(stack) => stacks.push(stack),
+            Err(Refusal::Ended) => {}
+            Err(other) if thread.tid == *pid => return Err(other),
+            Err(other) => refusal = other,
+        }
+    }
+    if stacks.is_empty() {
+        return Err(refusal);
+    }
+    let scripts = python::add_frames(&space, &mut stacks);
+    Ok((stacks, space.into_modules().chain(scripts).collect()))
+}

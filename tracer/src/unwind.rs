@@ -1,0 +1,120 @@
+//! From a thread to its frames.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use framehop::FrameAddress;
+use mpitask_agentd::waiting::{self, Blocked};
+use mpitask_protocol::stack::{Frame, MOST_FRAMES, Refusal, Stack};
+use mpitask_protocol::vitals::{OsThread, ThreadState};
+
+use crate::pause::{self, Registers};
+use crate::refusal;
+use crate::space::Space;
+
+/// So much of a stack is copied unasked, in bytes. Beyond it, frames are mostly arrays.
+const TOP: u64 = 64 << 10;
+/// Below its stack pointer, a function may use this much.
+const RED_ZONE: u64 = 128;
+/// The unit in which the rest is copied.
+const PIECE: u64 = 1024;
+const ATTEMPTS: usize = 3;
+
+/// A thread's registers and parts of its stack, from one moment.
+struct Copy {
+    registers: Registers,
+    /// By their addresses.
+    parts: BTreeMap<u64, Vec<u8>>,
+}
+
+impl Copy {
+    fn take(memory: &File, registers: Registers, pieces: &BTreeSet<u64>) -> Self {
+        let read = |(start, length): (u64, u64)| {
+            let mut bytes = vec![0; length as usize];
+            let length = memory.read_at(&mut bytes, start).ok()?;
+            bytes.truncate(length);
+            Some((start, bytes))
+        };
+        let top = registers.stack.saturating_sub(RED_ZONE);
+        let parts = pieces.iter().map(|start| (*start, PIECE)).chain([(top, TOP)]);
+        Self { registers, parts: parts.filter_map(read).collect() }
+    }
+
+    fn word(&self, address: u64) -> Option<u64> {
+        let within = |(start, bytes): (&u64, &Vec<u8>)| bytes.get((address - start) as usize..)?.first_chunk().copied();
+        self.parts.range(..=address).rev().find_map(within).map(u64::from_ne_bytes)
+    }
+}
+
+pub fn stack(space: &mut Space, thread: &OsThread) -> Result<Stack, Refusal> {
+    let (mut pieces, mut frames) = (BTreeSet::new(), Vec::new());
+    for _ in 0..ATTEMPTS {
+        let copy = copy(space, thread, &pieces)?;
+        let sure;
+        (frames, sure) = walk(space, &copy, &mut pieces);
+        if frames.len() == sure {
+            break;
+        }
+        frames.truncate(sure);
+    }
+    Ok(Stack { tid: thread.tid, is_cut: !is_whole(space, thread.tid, &frames), frames })
+}
+
+fn copy(space: &Space, thread: &OsThread, pieces: &BTreeSet<u64>) -> Result<Copy, Refusal> {
+    let (pid, tid, memory) = (space.pid, thread.tid, &*space.memory);
+    // The kernel tells two registers of a thread that it holds, which often lead to the program's own frame.
+    let undisturbed = |blocked: Blocked| {
+        let registers = Registers { instruction: blocked.instruction, stack: blocked.stack_pointer, frame: 0, link: 0 };
+        Some(Copy::take(memory, registers, pieces)).filter(|_| waiting::blocked(pid, tid) == Some(blocked))
+    };
+    let is_delicate = |blocked: &Blocked| {
+        thread.state == ThreadState::DiskWait || blocked.call.as_ref().is_some_and(|call| !pause::is_unaffected(call))
+    };
+    while let Some(blocked) = waiting::blocked(pid, tid).filter(is_delicate) {
+        if let Some(copy) = undisturbed(blocked) {
+            return Ok(copy);
+        }
+    }
+    pause::briefly(tid, |registers| Copy::take(memory, registers, pieces)).or_else(|error| {
+        waiting::blocked(pid, tid).and_then(undisturbed).ok_or_else(|| refusal::explain(pid, tid, &error))
+    })
+}
+
+/// The frames, and how many of them rest on `copy` alone. What else had to be read is added to `pieces`.
+fn walk(space: &mut Space, copy: &Copy, pieces: &mut BTreeSet<u64>) -> (Vec<Frame>, usize) {
+    let (memory, mut registers) = (Arc::clone(&space.memory), copy.registers.into());
+    let (mut frames, mut sure) = (Vec::new(), usize::MAX);
+    let mut next = Some(FrameAddress::from_instruction_pointer(copy.registers.instruction));
+    while let Some(address) = next.filter(|_| frames.len() < MOST_FRAMES)
+        && let Some(frame) = space.frame(address)
+    {
+        frames.push(frame);
+        next = space.caller(address, &mut registers, |at| {
+            copy.word(at).or_else(|| {
+                let mut word = [0; 8];
+                memory.read_exact_at(&mut word, at).ok()?;
+                pieces.insert(at / PIECE * PIECE);
+                sure = sure.min(frames.len());
+                Some(u64::from_ne_bytes(word))
+            })
+        });
+    }
+    let sure = sure.min(frames.len());
+    (frames, sure)
+}
+
+/// Every thread begins in the C library.
+fn is_whole(space: &Space, tid: u32, frames: &[Frame]) -> bool {
+    let is_in_libc = |frame: &&Frame| {
+        let name = space.mapping(frame.site.0 - 1).map_or("", |mapping| mapping.file_name());
+        ["libc.so", "libc-", "libpthread"].iter().any(|start| name.starts_with(start))
+    };
+    let is_start = |frame: &Frame| frame.symbol.as_ref().is_some_and(|name| name.starts_with("__libc_start_main"));
+    if tid == space.pid {
+        frames.iter().any(is_start)
+    } else {
+        (1..frames.len()).contains(&frames.iter().rev().take_while(is_in_libc).count())
+    }
+}

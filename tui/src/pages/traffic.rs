@@ -1,0 +1,92 @@
+//! The heat map of bytes: a row for each sender, and a column for each receiver.
+
+use mpitask_analysis::text::{bytes, capitalized, counted};
+use mpitask_analysis::traffic::{Flow, Heat, Traffic};
+use mpitask_analysis::{Job, ranges};
+use mpitask_protocol::ids::WorldRank;
+use mpitask_protocol::traffic::Volume;
+use ratatui::layout::Size;
+use ratatui::style::Style;
+
+use super::legend;
+use crate::page::{Goal, Page};
+use crate::sample::Sample;
+use crate::theme;
+
+/// No screen has more lines.
+const FINEST: usize = 128;
+const MOST_FLOWS: usize = 10;
+/// Each level is for so many times fewer bytes than the one before.
+const STEP: u64 = 4;
+
+/// What the page needs, which does not grow with the job.
+pub struct Summary {
+    heat: Heat,
+    total: Volume,
+    largest: Vec<Flow<WorldRank>>,
+    caveats: Vec<String>,
+}
+
+impl Summary {
+    pub fn of(job: &Job) -> Self {
+        let traffic = Traffic::of(job);
+        let heat = Heat::new(&traffic, job.size().unwrap_or(job.processes.len() as u32), FINEST);
+        let (total, caveats, mut largest) = (traffic.total(), traffic.caveats(job), traffic.flows);
+        largest.sort_by_key(|flow| std::cmp::Reverse(flow.volume));
+        largest.truncate(MOST_FLOWS);
+        largest.shrink_to_fit();
+        Self { heat, total, largest, caveats }
+    }
+}
+
+fn shade(cell: Volume, most: u64) -> (&'static str, Style) {
+    let level = (0..).zip(theme::HEAT).find(|(level, _)| cell.bytes > most / STEP.pow(level + 1));
+    if cell.messages == 0 { theme::COLD } else { level.map_or(theme::HEAT[theme::HEAT.len() - 1], |(_, look)| look) }
+}
+
+pub fn draw(page: &mut Page, sample: &Sample, room: Size) {
+    let (Summary { heat, total, largest, caveats }, width) = (&sample.study().traffic, usize::from(room.width));
+    let sum = format!("{} in {}, point to point.", bytes(total.bytes), counted(total.messages as usize, "message"));
+    page.paragraph(&sum, width, theme::STRONG);
+    caveats.iter().for_each(|it| page.paragraph(&(capitalized(it) + "."), width, theme::WARNING));
+    if largest.is_empty() {
+        return;
+    }
+    let label_width = 2 * heat.ranks.to_string().len() + 2;
+    let heat =
+        heat.coarsened((usize::from(room.height).saturating_sub(4).max(8)).min(width.saturating_sub(label_width) / 2));
+    let most = heat.rows().flatten().map(|cell| cell.bytes).max().unwrap_or(0);
+    let limits = (0..).zip(theme::HEAT).map(|(level, look)| (look, format!("to {}", bytes(most / STEP.pow(level)))));
+    legend(page, limits, width);
+    grid(page, sample, &heat, most, label_width, width);
+
+    page.heading("Largest flows");
+    for Flow { source, destination, volume } in largest {
+        let text = format!(
+            "rank {source} to rank {destination}: {} in {}",
+            bytes(volume.bytes),
+            counted(volume.messages as usize, "message")
+        );
+        let line = page.line().add(text, theme::PLAIN);
+        sample.job().process(*source).into_iter().for_each(|at| _ = line.link(0, Goal::Call(sample.target(at))));
+    }
+}
+
+fn grid(page: &mut Page, sample: &Sample, heat: &Heat, most: u64, label_width: usize, width: usize) {
+    let cell_width = (width.saturating_sub(label_width) / heat.side).clamp(1, 3);
+    let every = (heat.ranks.to_string().len() + 1).div_ceil(cell_width).next_power_of_two();
+    let titles =
+        (0..heat.side).step_by(every).map(|column| format!("{:<1$}", heat.span(column).start(), every * cell_width));
+    page.line().add(format!("{:>1$} ", "to", label_width - 1) + titles.collect::<String>().trim_end(), theme::QUIET);
+    for (position, row) in heat.rows().enumerate() {
+        let line =
+            page.line().add(format!("{:>1$} ", ranges::list(&[heat.span(position)]), label_width - 1), theme::QUIET);
+        let sender = sample.job().process(WorldRank(*heat.span(position).start()));
+        sender.into_iter().for_each(|at| _ = line.link(0, Goal::Call(sample.target(at))));
+        for cell in row {
+            let (symbol, style) = shade(*cell, most);
+            let filled = if cell.messages == 0 { 1 } else { cell_width };
+            line.add(symbol.repeat(filled) + &" ".repeat(cell_width - filled), style);
+        }
+    }
+}
