@@ -30,11 +30,11 @@ int main(int argc, char **argv) {
     pass(0, MPI_INT, 0, 1, 0, MPI_COMM_WORLD);
     MPI_Type_free(&column);
 
-    /* 0 to the last: 300 messages, 3,000 bytes, on communicators in reverse order that are soon forgotten. */
-    for (int i = 0; i < 300; i++) {
+    /* 0 to the last: 1,500 messages, 3,000 bytes, on communicators in reverse order that are soon forgotten. */
+    for (int i = 0; i < 1500; i++) {
         MPI_Comm reversed;
         MPI_Comm_split(MPI_COMM_WORLD, 0, -rank, &reversed);
-        pass(10, MPI_BYTE, last, 0, 0, reversed);
+        pass(2, MPI_BYTE, last, 0, 0, reversed);
         MPI_Comm_free(&reversed);
     }
 

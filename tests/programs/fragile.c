@@ -1,4 +1,5 @@
-/* Waits in system calls that a stop can disturb, and gets signals, until told to go on. It ends badly if it notices. */
+/* Waits in system calls that a stop can disturb, and gets signals, until told to go on. It ends badly if it notices.
+ * With an argument, one thread keeps entering such a call. */
 #define _GNU_SOURCE
 #include <mpi.h>
 #include <pthread.h>
@@ -18,7 +19,7 @@ static void require(int condition, const char *what) {
     _exit(1);
 }
 
-static void count(int number) { signals += number == SIGRTMIN; }
+static void note(int number) { signals += number == SIGRTMIN; }
 
 /* Often on its way into the call, and often in it. */
 static void *poller(void *unused) {
@@ -45,17 +46,18 @@ static void *signaller(void *unused) {
 }
 
 int main(int argc, char **argv) {
-    void *(*work[])(void *) = {poller, writer, signaller};
+    void *(*work[])(void *) = {writer, signaller, poller};
     pthread_t threads[3];
     MPI_Init(&argc, &argv);
-    signal(SIGRTMIN, count);
+    signal(SIGRTMIN, note);
     require(pipe(ends) == 0, "pipe");
-    for (int i = 0; i < 3; i++) pthread_create(&threads[i], NULL, work[i], NULL);
+    int count = argc > 1 ? 3 : 2;
+    for (int i = 0; i < count; i++) pthread_create(&threads[i], NULL, work[i], NULL);
     puts("ready");
     fflush(stdout);
     require(getchar() != EOF, "getchar");
     done = 1;
     for (long got = 0; got < (long)sizeof data;) got += read(ends[0], data, sizeof data);
-    for (int i = 0; i < 3; i++) pthread_join(threads[i], NULL);
+    for (int i = 0; i < count; i++) pthread_join(threads[i], NULL);
     MPI_Finalize();
 }

@@ -21,7 +21,7 @@ usage: cargo xtask COMMAND
   test [FILTER...]      install what is missing, and test on Open MPI and MPICH
   test-all [FILTER...]  also test on other MPIs, with real programs, and `cargo install`
   lint                  check formatting, clippy, scripts and manual pages
-  bench [NAME...]       measure: overhead, table, why, scale, top, cluster, daemon
+  bench [NAME...]       measure: overhead, table, why, stack, scale, top, cluster, daemon
   man                   write the manual pages again
   screenshot            take the README's picture again";
 

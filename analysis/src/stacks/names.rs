@@ -7,6 +7,7 @@ use crate::text::capitalized;
 
 /// In bytes. Nested templates can take megabytes.
 const LONGEST_SYMBOL: usize = 4096;
+const LONGEST_NAME: usize = 48;
 
 /// `file` tells a Fortran procedure from a C function with an underscore.
 pub fn demangled(symbol: &str, file: Option<&str>) -> String {
@@ -16,7 +17,27 @@ pub fn demangled(symbol: &str, file: Option<&str>) -> String {
     let rust = || Some(format!("{:#}", rustc_demangle::try_demangle(symbol).ok()?));
     let options = DemangleOptions::new().no_params().no_return_type();
     let cpp = || Symbol::new(symbol).ok().filter(|_| symbol.starts_with("_Z"))?.demangle_with_options(&options).ok();
-    rust().or_else(cpp).or_else(|| fortran(symbol, file)).unwrap_or_else(|| symbol.to_owned())
+    rust()
+        .or_else(|| cpp().map(without_long_arguments))
+        .or_else(|| fortran(symbol, file))
+        .unwrap_or_else(|| symbol.to_owned())
+}
+
+/// The arguments of a template can fill a screen.
+fn without_long_arguments(name: String) -> String {
+    if name.len() <= LONGEST_NAME || name.contains("operator<") || name.contains("operator>") || name.contains("->") {
+        return name;
+    }
+    let (mut short, mut depth) = (String::new(), 0usize);
+    for character in name.chars() {
+        match (character, depth) {
+            ('<', 0) => short += "<...>",
+            (_, 0) => short.push(character),
+            _ => {}
+        }
+        depth = depth.saturating_add_signed(isize::from(character == '<') - isize::from(character == '>'));
+    }
+    short
 }
 
 /// As gfortran, Intel's compilers and Flang mangle them.
@@ -54,6 +75,8 @@ mod tests {
         let names = symbols.map(|symbol| demangled(symbol, Some("heat.F90")));
         assert_eq!(names, ["heat::Grid::relax", "heat::relax", "heat::relax", "heat::relax", "relax", "i"]);
         assert_eq!(demangled("relax_", Some("heat.c")), "relax_");
+        let sleep = "_ZNSt11this_thread9sleep_forIlSt5ratioILl3600ELl1EEEEvRKNSt6chrono8durationIT_T0_EE";
+        assert_eq!(demangled(sleep, None), "std::this_thread::sleep_for<...>");
     }
 
     #[test]

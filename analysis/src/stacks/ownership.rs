@@ -5,6 +5,10 @@ use crate::text::file_name;
 
 const SYSTEM_FOLDERS: [&str; 4] = ["/usr/lib/", "/usr/lib64/", "/lib/", "/lib64/"];
 const PYTHON_FOLDERS: [&str; 4] = ["/site-packages/", "/dist-packages/", "/lib/python3", "/lib64/python3"];
+/// For packages that are installed elsewhere. A user's own scripts may well be in a folder of such a name.
+const PYTHON_PACKAGES: [&str; 5] = ["/h5py/", "/petsc4py/", "/netCDF4/", "/numpy/", "/scipy/"];
+const PYTHON_MODULES: [&str; 5] =
+    ["/h5py/_hl/", "/mpi4py/util/", "/mpi4py/futures/", "/mpi4py/run.py", "/mpi4py/__main__.py"];
 
 /// The starts of file names, after `lib`. These call MPI for the program.
 const FRAMEWORKS: [&str; 24] = [
@@ -49,6 +53,9 @@ pub fn is_library(path: &str) -> bool {
         || ["[", "<frozen ", "mca_", "ld-linux"].iter().any(|start| name.starts_with(start))
         || name.strip_prefix("python").is_some_and(|rest| rest.chars().all(|it| it.is_ascii_digit() || it == '.'))
         || is_one_of(path, &RUNTIMES)
+        || is_binding(path)
+        || PYTHON_PACKAGES.iter().any(|folder| path.contains(folder) && path.ends_with(".so"))
+        || PYTHON_MODULES.iter().any(|part| path.contains(part))
         || is_framework(path)
 }
 
@@ -58,7 +65,7 @@ pub fn is_framework(path: &str) -> bool {
 
 /// Its frames say nothing that the MPI call below them does not.
 pub fn is_binding(path: &str) -> bool {
-    path.contains("/mpi4py/")
+    path.contains("/mpi4py/MPI.")
 }
 
 fn is_one_of(path: &str, starts: &[&str]) -> bool {
@@ -89,7 +96,7 @@ mod tests {
     fn libraries_are_known_wherever_they_are_installed() {
         let theirs = ["/sw/petsc/lib/libpetsc.so.3.20", "/sw/ompi/mca_pml_ob1.so", "/u/env/bin/python3.12", "[vdso]"];
         assert!(theirs.iter().all(|path| is_library(path)));
-        let own = ["/u/libcore.so", "/u/libmesh.so", "/u/python_driver.py", "/usr/bin/lmp", "/u/libpython_tools.py"];
+        let own = ["/u/libcore.so", "/u/libmesh.so", "/u/python_driver.py", "/usr/bin/lmp", "/u/mpi4py/ring.py"];
         assert!(!own.iter().any(|path| is_library(path)));
     }
 }

@@ -29,13 +29,21 @@ use crate::rank::{FORKED, Objects, RANK, Rank};
 /// `None` if the process runs unmonitored.
 pub fn start() -> Option<&'static Rank> {
     RANK.get_or_init(register);
+    clear_stack();
     Rank::get()
+}
+
+/// A library that reads a variable before setting it, as LAM's `MPI_Init` does, must not find our leftovers there.
+#[inline(never)]
+fn clear_stack() {
+    std::hint::black_box(&mut [0u8; 16 << 10]);
 }
 
 fn number(variable: &str) -> Option<u32> {
     env::var(variable).ok()?.parse().ok()
 }
 
+#[inline(never)]
 fn register() -> Option<Rank> {
     let library = loader::library()?;
     let directory = env::var_os(environment::DIR)?;

@@ -3,6 +3,7 @@
 mod failures;
 mod firewalls;
 mod launchers;
+mod machines;
 mod strangers;
 mod watching;
 

@@ -77,7 +77,10 @@ impl Case {
 
     /// In which respect `answer`, one job of `why --json`, is not the right one.
     pub fn objection(&self, answer: &Value) -> Option<&'static str> {
-        let first = &answer["findings"][0];
+        // With more ranks than CPUs, that warning is right, and beside the point.
+        let mut findings = answer["findings"].as_array().cloned().unwrap_or_default();
+        findings.retain(|finding| finding["kind"] != "cpu-overlap");
+        let first = findings.first().unwrap_or(&Value::Null);
         let names = |rank: &&str| first["ranks"].as_array().is_some_and(|all| all.contains(&rank.parse().unwrap()));
         let cites = |line: &usize| {
             let is_it = |site: &Value| site["line"] == *line && site["file"].as_str().unwrap().ends_with(&self.name);
@@ -85,8 +88,7 @@ impl Case {
         };
         let is_also_found = |(kind, ranks): (&&str, &[&str])| {
             let ranks: Value = ranks.iter().map(|rank| rank.parse::<u32>().unwrap()).collect();
-            let mut later = answer["findings"].as_array().into_iter().flatten().skip(1);
-            later.any(|finding| finding["kind"] == *kind && finding["ranks"] == ranks)
+            findings.iter().skip(1).any(|finding| finding["kind"] == *kind && finding["ranks"] == ranks)
         };
         let kinds = self.values("kind");
         let is_certain = answer["verdict"] == "deadlock" && self.values("certain") != ["false"];
@@ -97,10 +99,7 @@ impl Case {
             ("innocent", !self.values("innocent").iter().any(names)),
             ("sites", self.sites.iter().all(cites)),
             ("also", self.values("also").split_first().is_none_or(is_also_found)),
-            (
-                "findings",
-                answer["findings"].as_array().map_or(0, Vec::len) <= 1 + usize::from(self.header.contains_key("also")),
-            ),
+            ("findings", findings.len() <= 1 + usize::from(self.header.contains_key("also"))),
             ("certain", answer["certain"] == is_certain),
         ];
         checks.into_iter().find(|(_, holds)| !holds).map(|(respect, _)| respect)

@@ -57,6 +57,10 @@ impl Job {
         eventually(|| contents(&self.stdout) + &contents(&self.stderr), |output| output.contains(text));
     }
 
+    pub fn output(&self) -> String {
+        contents(&self.stdout)
+    }
+
     pub fn signal(&self, signal: Signal) {
         kill(Pid::from_raw(self.launcher.id() as i32), signal).unwrap();
     }

@@ -3,6 +3,7 @@
 mod daemon;
 mod overhead;
 mod processes;
+mod stack;
 mod table;
 mod top;
 mod why;
@@ -15,7 +16,7 @@ use crate::mpi::Mpi;
 use crate::shell::{cargo, release_binary};
 
 pub fn run(names: &[String]) -> Result<()> {
-    let known = ["overhead", "table", "why", "scale", "top", "cluster", "daemon"];
+    let known = ["overhead", "table", "why", "stack", "scale", "top", "cluster", "daemon"];
     ensure!(names.iter().all(|name| known.contains(&name.as_str())), "the benchmarks are: {}", known.join(", "));
     let is_wanted = |name: &str| names.is_empty() || names.iter().any(|wanted| wanted == name);
     let (mpitask, mpis) = (release_binary()?, Mpi::usual()?);
@@ -29,6 +30,9 @@ pub fn run(names: &[String]) -> Result<()> {
     }
     if is_wanted("why") {
         all_met &= why::measure(&mpitask, &mpis, scratch.path())?;
+    }
+    if is_wanted("stack") {
+        all_met &= stack::measure(&mpitask, &mpis, scratch.path())?;
     }
     if is_wanted("scale") {
         all_met &= example("mpitask-model", "scale", &[])?;

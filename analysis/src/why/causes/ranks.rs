@@ -64,7 +64,7 @@ pub fn startup<'a>(job: &Job, waiters: &[Located<'a>]) -> Finding<'a> {
         subject.pick("has", "have")
     );
     let advice = format!(
-        "look at what {} before MPI_Init, and check that every rank was started under `mpitask run`.",
+        "look at what {} before MPI_Init, with `mpitask stack` on the host, and check that every rank was started under `mpitask run`.",
         subject.does("does", "do")
     );
     let ranks = absent.into_iter().map(WorldRank).collect();
