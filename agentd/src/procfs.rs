@@ -28,13 +28,18 @@ pub struct Status {
     /// Known from when it begins to exit until its parent collects it, unless it is 0.
     pub exit: Option<ExitStatus>,
     pub parent: u32,
-    state: ThreadState,
-    cpu_seconds: f64,
+    pub state: ThreadState,
+    /// Of CPU time, in user mode and in the kernel.
+    pub ticks: [u64; 2],
     major_faults: u64,
 }
 
 pub fn status(pid: u32) -> Option<Status> {
     read_status(format!("/proc/{pid}/stat"))
+}
+
+pub fn thread_status(pid: u32, tid: u32) -> Option<Status> {
+    read_status(format!("/proc/{pid}/task/{tid}/stat"))
 }
 
 impl Status {
@@ -92,7 +97,7 @@ fn parse_status(stat: &str) -> Option<Status> {
         exit: exit.map(|code| ExitStatus::of_wait(code as u16)),
         parent: field(4)? as u32,
         state,
-        cpu_seconds: (field(14)? + field(15)?) as f64 / TICKS_PER_SECOND,
+        ticks: [field(14)?, field(15)?],
         major_faults: field(12)?,
     })
 }
@@ -101,7 +106,8 @@ fn parse_status(stat: &str) -> Option<Status> {
 pub fn threads(pid: u32, is_wanted: impl Fn(u32) -> bool) -> Vec<OsThread> {
     let thread = |entry: fs::DirEntry| {
         let tid = entry.file_name().to_str()?.parse().ok().filter(|tid| is_wanted(*tid))?;
-        let Status { state, cpu_seconds, major_faults, .. } = read_status(format!("/proc/{pid}/task/{tid}/stat"))?;
+        let Status { state, ticks: [user, system], major_faults, .. } = thread_status(pid, tid)?;
+        let cpu_seconds = (user + system) as f64 / TICKS_PER_SECOND;
         Some(OsThread { tid, state, cpu_seconds, major_faults })
     };
     fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten().filter_map(thread).collect()

@@ -7,13 +7,14 @@ use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use mpitask_protocol::ids::JobId;
 use mpitask_protocol::snapshot::{Activity, Books, Identity, Liveness, Loss, NodeSnapshot, Process};
+use mpitask_protocol::stack::Indices;
 use mpitask_protocol::vitals::{Ending, Vitals};
 use mpitask_protocol::wire::Query;
 use mpitask_shm::{Mapping, Pulse, Region, Timing};
 use nix::unistd::Pid;
 
 use crate::clock::{Clock, JobTime};
-use crate::waiting::{self, QueueMarks};
+use crate::waiting::{QueueMarks, Sleeps};
 use crate::{procfs, system};
 
 /// How many ranks each sample asks `/proc` about, in turn. Asking about all would cost too much.
@@ -56,6 +57,7 @@ struct Rank {
     identity: Identity,
     clocks: Vec<Clock>,
     queue_marks: QueueMarks,
+    sleeps: Sleeps,
 }
 
 fn readable(mapping: &Option<Mapping>) -> Option<&Region> {
@@ -109,6 +111,7 @@ impl Ranks {
             identity,
             clocks,
             queue_marks: QueueMarks::new(pid),
+            sleeps: Sleeps::default(),
         };
         Some(&self.by_index.entry(index).insert_entry(rank).into_mut().identity)
     }
@@ -241,7 +244,7 @@ impl Rank {
         liveness
     }
 
-    fn vitals(&self, query: &Query, books: &Books) -> Vitals {
+    fn vitals(&mut self, query: &Query, books: &Books) -> Vitals {
         let has_called = |tid| books.threads.iter().any(|thread| thread.tid == tid);
         let is_the_programs = |tid| has_called(tid) || !self.identity.library_threads.contains(&tid);
         let mut vitals = Vitals {
@@ -255,10 +258,10 @@ impl Rank {
         if query.placement && !self.exited {
             vitals.cpus = procfs::cpus(self.pid);
         }
-        if query.machine && !self.exited {
+        if (query.machine || query.stacks != Indices::NONE) && !self.exited {
             vitals.queueing = self.queue_marks.queueing(self.pid);
             let away = || books.threads.iter().filter(|it| it.activity == Activity::Outside && it.seconds > 0.0);
-            vitals.system_calls = away().filter_map(|thread| waiting::blocked(self.pid, thread.tid)?.call).collect();
+            vitals.system_calls = self.sleeps.look(self.pid, away().map(|thread| thread.tid));
             let swapped = away().next().and_then(|_| procfs::status_number(self.pid, "VmSwap"));
             vitals.swapped_bytes = swapped.unwrap_or(0) << 10;
         }

@@ -8,7 +8,7 @@ use std::io;
 use std::process::Stdio;
 
 use mpitask_protocol::environment::TRACER_SUBCOMMAND;
-use mpitask_protocol::snapshot::{Liveness, Process};
+use mpitask_protocol::snapshot::{Activity, Liveness, Process, Thread};
 use mpitask_protocol::stack::{Refusal, Target, Trace, Traced};
 use mpitask_protocol::wire::TRACING_TIME;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
@@ -20,7 +20,9 @@ pub async fn trace(processes: Vec<&mut Process>) {
     let target = |process: &&mut Process| {
         let mut spared = process.identity.library_threads.clone();
         spared.retain(|tid| process.books.threads.iter().all(|thread| thread.tid != *tid));
-        (process.liveness != Liveness::Exited).then_some(Target { pid: process.pid, spared })
+        let is_settled = |thread: &&Thread| matches!(thread.activity, Activity::Inside(_)) && thread.seconds > 0.0;
+        let in_mpi = process.books.threads.iter().filter(is_settled).map(|thread| thread.tid).collect();
+        (process.liveness != Liveness::Exited).then_some(Target { pid: process.pid, spared, in_mpi })
     };
     let (targets, mut traces): (Vec<Target>, _) = (processes.iter().filter_map(target).collect(), BTreeMap::new());
     let failure = match timeout(TRACING_TIME, run(&targets, &mut traces)).await {

@@ -28,7 +28,7 @@ pub fn blocked(pid: u32, tid: u32) -> Option<Blocked> {
         return None;
     };
     let call = number.parse().ok().and_then(Sysno::new).map(|call| {
-        let name = if call == Sysno::restart_syscall { restarted(pid, tid) } else { None }.unwrap_or(call.name());
+        let name = call.name();
         let descriptor = arguments.first().filter(|_| ON_DESCRIPTORS.iter().any(|start| name.starts_with(start)));
         let file = descriptor.and_then(|descriptor| fs::read_link(format!("/proc/{pid}/fd/{descriptor}")).ok());
         SystemCall { tid, name: name.to_owned(), file: file.map(|path| path.to_string_lossy().into_owned()) }
@@ -36,10 +36,21 @@ pub fn blocked(pid: u32, tid: u32) -> Option<Blocked> {
     Some(Blocked { call, stack_pointer, instruction })
 }
 
-/// A wait that goes on after a stop has lost its name, but not its place in the kernel.
-fn restarted(pid: u32, tid: u32) -> Option<&'static str> {
-    let place = fs::read_to_string(format!("/proc/{pid}/task/{tid}/wchan")).ok()?;
-    ["nanosleep", "futex", "poll"].into_iter().find(|name| place.contains(name))
+/// The system calls that a process's threads were last seen to sleep in.
+#[derive(Default)]
+pub struct Sleeps(Vec<(u64, SystemCall)>);
+
+impl Sleeps {
+    /// A wait that goes on after a stop, such as the tracer's, has lost its name. It is given the one that it had.
+    pub fn look(&mut self, pid: u32, tids: impl Iterator<Item = u32>) -> Vec<SystemCall> {
+        let named = |tid| {
+            let Blocked { call, stack_pointer, .. } = blocked(pid, tid)?;
+            let earlier = || self.0.iter().find(|(then, call)| *then == stack_pointer && call.tid == tid).cloned();
+            call.filter(|call| call.name != "restart_syscall").map(|call| (stack_pointer, call)).or_else(earlier)
+        };
+        self.0 = tids.filter_map(named).collect();
+        self.0.iter().map(|(_, call)| call.clone()).collect()
+    }
 }
 
 /// Two readings of how long a process's main thread has been on a run queue, the older first.

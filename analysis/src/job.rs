@@ -246,10 +246,10 @@ impl<'a> Job<'a> {
     pub fn type_label(&self, books: &Books, datatype: TypeRef) -> String {
         match datatype {
             TypeRef::Predefined(predefined) => predefined.name().to_owned(),
-            TypeRef::Derived(id) if let Some(derived) = books.datatypes.get(&id) => {
+            TypeRef::Derived(id) => books.datatypes.get(&id).map_or("?".to_owned(), |derived| {
                 derived.name.as_deref().map_or_else(|| self.type_labels.of(derived.fingerprint), printable)
-            }
-            _ => "?".to_owned(),
+            }),
+            TypeRef::Unknown => "?".to_owned(),
         }
     }
 

@@ -1,11 +1,15 @@
 //! Names that come from a job stay text.
 
+/// A control character, or one that breaks a line or reorders it.
+pub fn acts_on_terminal(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
 /// `name` with everything that a terminal would act on written as an escape.
 pub fn printable(name: &str) -> String {
-    let reorders = |character| matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let mut shown = String::with_capacity(name.len());
     for character in name.chars() {
-        if character.is_control() || reorders(character) {
+        if acts_on_terminal(character) {
             shown.extend(character.escape_default());
         } else {
             shown.push(character);

@@ -189,6 +189,16 @@ pub struct Watch {
     pub command: Vec<OsString>,
 }
 
+#[derive(Args)]
+pub struct Doctor {
+    /// Reach the nodes through one of them, if a firewall is in the way: ssh:HOST or slurm:JOB
+    #[arg(long, value_name = "GATEWAY")]
+    pub via: Option<Via>,
+    /// The launcher and its options, without a program; by default `mpiexec -n 2`
+    #[arg(trailing_var_arg = true, value_name = "LAUNCHER", value_hint = ValueHint::CommandWithArguments)]
+    pub launcher: Vec<OsString>,
+}
+
 fn seconds(text: &str) -> Result<f64, &'static str> {
     let seconds = text.parse().ok().or_else(|| Some(humantime::parse_duration(text).ok()?.as_secs_f64()));
     seconds.filter(|it: &f64| it.is_finite() && *it >= 0.0).ok_or("give seconds, or a time like 90s, 5min or 1h")
@@ -276,6 +286,11 @@ pub enum Command {
     ///
     /// It needs an MPI's mpicc and mpiexec on the PATH.
     Demo,
+    /// Check with a job of two ranks that mpitask works at this site, and say how to fix what does not
+    ///
+    /// It needs an MPI's mpicc on the PATH. To check other hosts too, give a launcher that starts the ranks there,
+    /// as in `mpitask doctor srun -N 2`. The exit status is 1 if a check fails.
+    Doctor(Doctor),
     /// Print a completion script for a shell
     ///
     /// For bash, add `source <(mpitask completions bash)` to ~/.bashrc.
@@ -302,7 +317,7 @@ pub enum Command {
 pub fn parse(words: impl Iterator<Item = OsString>) -> Cli {
     let mut words: Vec<OsString> = words.collect();
     // clap would read LAM's spelling as three short options. A command's words are not ours.
-    if words.get(1).is_none_or(|first| first != "run" && first != "watch") {
+    if words.get(1).is_none_or(|first| !["run", "watch", "doctor"].map(OsString::from).contains(first)) {
         words.iter_mut().filter(|word| *word == "-gps").for_each(|word| *word = "--gps".into());
     }
     Cli::parse_from(words)

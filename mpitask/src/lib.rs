@@ -3,6 +3,7 @@
 
 pub mod cli;
 mod demo;
+mod doctor;
 mod files;
 mod gather;
 mod over_ssh;
@@ -11,6 +12,7 @@ mod run;
 mod saved;
 mod symbols;
 mod top;
+mod trial;
 mod unmonitored;
 mod unseen;
 mod views;
@@ -37,7 +39,7 @@ pub fn main() -> u8 {
     if let Some(Command::Run { command }) = cli.command {
         return run::execute(&command);
     }
-    match dispatch(cli) {
+    match execute(cli, io::stdout()) {
         Ok(status) => status,
         Err(error) if error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe) => {
             DONE
@@ -49,12 +51,13 @@ pub fn main() -> u8 {
     }
 }
 
-fn dispatch(cli: Cli) -> Result<u8> {
+/// Any command but `run`. Gives the exit status.
+pub fn execute(cli: Cli, out: impl Write) -> Result<u8> {
     // A closed pipe or socket is then an error that can be handled.
     SigSet::from(Signal::SIGPIPE).thread_block()?;
     let directory = || StateDirectory::from_environment().context("cannot find the state directory");
     let cluster = |origin: &Origin| Cluster::new(directory()?, origin.job.clone(), origin.via.clone());
-    let mut out = BufWriter::new(io::stdout());
+    let mut out = BufWriter::new(out);
     let status = match cli.command {
         None => views::show(&mut cluster(&cli.scope.origin)?, &cli.scope, View::Tasks(cli.layout), &mut out)?,
         Some(Command::Jobs { scope }) => views::show(&mut cluster(&scope.origin)?, &scope, View::Jobs, &mut out)?,
@@ -77,6 +80,7 @@ fn dispatch(cli: Cli) -> Result<u8> {
         Some(Command::Watch(options)) => watch::run(&directory()?, &options)?,
         Some(Command::Save { file, origin }) => saved::save(&mut cluster(&origin)?, &origin, &file)?,
         Some(Command::Gateway) => gather::gateway::serve(io::stdin().lock(), &mut out).map(|()| DONE)?,
+        Some(Command::Doctor(options)) => doctor::examine(directory()?, &options, &mut out)?,
         Some(Command::Demo) => demo::show(&mut out)?,
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();
@@ -84,7 +88,7 @@ fn dispatch(cli: Cli) -> Result<u8> {
             out.write_all(&script).map(|()| DONE)?
         }
         Some(Command::Agentd { job, key }) => mpitask_agentd::run(&directory()?, job, key).map(|()| DONE)?,
-        Some(Command::Run { .. }) => unreachable!("`run` keeps the signal mask, so `main` handles it"),
+        Some(Command::Run { .. }) => anyhow::bail!("`run` keeps the signal mask, so `main` handles it"),
     };
     match out.flush() {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),

@@ -120,8 +120,10 @@ impl Picture {
                     entry.job
                 )
             }
-            None if let Some(note) = self.pruned.values().flatten().next() => bail!("{note}"),
-            None => bail!("there is no job '{}'; `mpitask jobs` lists them", printable(wanted)),
+            None => match self.pruned.values().flatten().next() {
+                Some(note) => bail!("{note}"),
+                None => bail!("there is no job '{}'; `mpitask jobs` lists them", printable(wanted)),
+            },
         }
     }
 

@@ -1,6 +1,6 @@
 //! The host and the libraries that a job runs on.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use serde::{Deserialize, Serialize};
 
@@ -11,6 +11,8 @@ pub struct Machine {
     pub ports: Vec<Port>,
     /// Only those of ranks that are in trouble.
     pub sockets: Vec<Socket>,
+    /// Its own, by which the sockets between a job's hosts are told from others.
+    pub addresses: Vec<IpAddr>,
 }
 
 /// A file that ranks run or have loaded.

@@ -41,6 +41,8 @@ pub enum Refusal {
     NotDumpable,
     /// For none of the reasons above.
     Forbidden,
+    /// It runs in system calls that a stop could cut short.
+    Busy,
     Ended,
     OutOfTime,
     /// Its daemon is of a release that takes no stacks.
@@ -87,6 +89,8 @@ pub struct Target {
     pub pid: u32,
     /// Threads that are left alone.
     pub spared: Vec<u32>,
+    /// Threads that are known to be in an MPI call.
+    pub in_mpi: Vec<u32>,
 }
 
 /// One line of the tracer's output, as JSON.

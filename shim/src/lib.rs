@@ -17,3 +17,8 @@ mod queries;
 mod rank;
 mod record;
 mod startup;
+
+/// Marks the branch that calls it as rare.
+#[cold]
+#[inline]
+fn cold_path() {}

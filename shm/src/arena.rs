@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use mpitask_protocol::codec;
+use mpitask_protocol::{codec, fingerprint};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -17,9 +17,9 @@ const CLASSES: usize = 18;
 #[repr(C)]
 pub struct Arena([AtomicU64; ARENA_WORDS]);
 
-/// Where a record lies, how many bytes it has, and a label that says what it is.
+/// Where a record lies, how many bytes it has, a label that says what it is, and its checksum.
 #[repr(C)]
-pub struct RecordCell(SeqCell<2>);
+pub struct RecordCell(SeqCell<3>);
 
 /// The part of the arena that a record occupies.
 #[derive(Clone, Copy, Debug)]
@@ -47,6 +47,7 @@ impl Allocator {
     pub fn write(&mut self, arena: &Arena, cell: &RecordCell, label: u64, value: &impl Serialize) -> Option<Extent> {
         let mut bytes = codec::encode(value).ok()?;
         let length = bytes.len();
+        let checksum = fingerprint(&bytes);
         bytes.resize(length.next_multiple_of(8), 0);
         let extent = self.allocate(bytes.len() / 8)?;
         for (word, chunk) in arena.0.get(extent.start as usize..)?.iter().zip(bytes.as_chunks().0) {
@@ -56,6 +57,7 @@ impl Allocator {
         cell.0.write(self.stamp, |words| {
             words[0].store((length as u64) << 32 | u64::from(extent.start), Relaxed);
             words[1].store(label, Relaxed);
+            words[2].store(checksum, Relaxed);
         });
         Some(extent)
     }
@@ -82,21 +84,28 @@ impl RecordCell {
     }
 
     pub fn label(&self) -> Option<u64> {
-        self.0.read(|_, [_, label]| label)
+        self.0.read(|_, [_, label, _]| label)
     }
 
-    /// The record, if there is one whose label `accept` takes.
+    /// The record, if there is one whose label `accept` takes, and it is intact.
     pub fn read<T: DeserializeOwned>(&self, arena: &Arena, accept: impl Fn(u64) -> bool) -> Option<T> {
-        let copy = |_, [place, label]: [u64; 2]| {
+        codec::decode(&self.bytes(arena, accept)??).ok()
+    }
+
+    pub fn is_damaged(&self, arena: &Arena) -> bool {
+        self.bytes(arena, |_| true) == Some(None)
+    }
+
+    /// The inner `None` is for a record that has been overwritten.
+    fn bytes(&self, arena: &Arena, accept: impl Fn(u64) -> bool) -> Option<Option<Vec<u8>>> {
+        let copy = |place: u64, checksum| {
             let (start, length) = (place as u32 as usize, (place >> 32) as usize);
-            if !accept(label) || length > 8 << (CLASSES - 1) {
-                return None;
-            }
-            let words = arena.0.get(start..start + length.div_ceil(8))?;
-            Some(words.iter().flat_map(|word| word.load(Relaxed).to_le_bytes()).collect::<Vec<u8>>())
+            let words = arena.0.get(start..start + length.div_ceil(8)).filter(|_| length <= 8 << (CLASSES - 1))?;
+            let bytes: Vec<u8> = words.iter().flat_map(|word| word.load(Relaxed).to_le_bytes()).take(length).collect();
+            (fingerprint(&bytes) == checksum).then_some(bytes)
         };
+        let look = |_, [place, label, checksum]: [u64; 3]| accept(label).then(|| copy(place, checksum));
         // A rewrite takes nanoseconds, so a reader that meets one tries again.
-        let bytes = (0..4).find_map(|_| self.0.read(copy))??;
-        codec::decode(&bytes).ok()
+        (0..4).find_map(|_| self.0.read(look))?
     }
 }

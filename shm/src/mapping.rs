@@ -6,8 +6,10 @@ use std::io;
 
 use memmap2::{Advice, MmapOptions, MmapRaw, UncheckedAdvice};
 use nix::fcntl::{FcntlArg, SealFlag, fcntl};
-use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::resource::{Resource, getrlimit};
+
+// nix would call glibc for this, which has it only since 2.27.
+use rustix::fs::{MemfdFlags, memfd_create};
 
 use crate::region::Region;
 
@@ -19,7 +21,7 @@ pub fn create_region(name: &str) -> io::Result<(&'static Region, File)> {
     if getrlimit(Resource::RLIMIT_FSIZE)?.0 < REGION_SIZE {
         return Err(io::ErrorKind::FileTooLarge.into());
     }
-    let file = File::from(memfd_create(name, MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING)?);
+    let file = File::from(memfd_create(name, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?);
     file.set_len(REGION_SIZE)?;
     fcntl(&file, FcntlArg::F_ADD_SEALS(SealFlag::F_SEAL_SHRINK | SealFlag::F_SEAL_GROW | SealFlag::F_SEAL_SEAL))?;
     // Not `Box::leak`, which would fail a program that runs under a leak checker.

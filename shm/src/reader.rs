@@ -139,6 +139,9 @@ impl Region {
                     wanted.extend(datatype.components.iter().copied().filter_map(derived));
                     datatypes.insert(id, datatype);
                 }
+                None if RawId(id.0).slot().is_some_and(|slot| self.objects[slot].is_damaged(&self.arena)) => {
+                    books.losses.insert(Loss::Damage, 1);
+                }
                 None => {}
             }
         }

@@ -96,3 +96,22 @@ fn when_only_one_rank_has_the_shim() {
         assert_eq!(outcome(&mut mixed, is_listed_alone), unmonitored(&site, &mpi, "0"));
     }
 }
+
+#[test]
+fn when_a_rank_scribbles_on_its_region_only_its_own_row_is_spoilt() {
+    for rarity in ["1", "3", "20", "100", "500"] {
+        let site = Site::new();
+        let mut job = site.start(&Mpi::any(), 2, "programs/scribbles.c", &[rarity]);
+        assert_eq!(job.await_line("sum "), "359400");
+        let rows = || crate::support::squeezed(&site.view(""));
+        eventually(rows, |rows| {
+            rows[1].starts_with('0') && rows.last().unwrap() == "1/1 scribbles Recv 0/0 7 WORLD 1 INT"
+        });
+        for view in ["-l", "-c", "--history", "msg", "traffic", "stack"] {
+            site.view(view);
+        }
+        assert_eq!(site.why("")["certain"], false);
+        job.go();
+        assert_eq!(job.finish().status, Some(0));
+    }
+}

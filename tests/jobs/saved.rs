@@ -52,6 +52,20 @@ fn format_1_opens() {
     assert!(lines.len() == 4 && lines.iter().all(Value::is_u64), "{lines:?}");
 }
 
+/// Nor is this one, which has the fields that were added to that format.
+#[test]
+fn format_1_with_stacks_opens() {
+    let site = Site::new();
+    fs::copy(repository("tests/saved/format-1-stacks.json"), site.scratch.path().join("old.json")).unwrap();
+    let outside = &site.why("--from old.json")["findings"][0]["outside"][0];
+    assert_eq!(
+        (&outside["caller"], &outside["line"], &outside["system_call"]),
+        (&json!("wander"), &json!(38), &json!("read"))
+    );
+    assert!(site.view("stack --from old.json").contains("MPI_Allreduce"));
+    assert!(site.view("nodes -l --from old.json").contains("libmpich.so.12.2.2 (build 15ff2924)"));
+}
+
 #[test]
 fn a_bad_file_gets_a_clear_error() {
     let site = Site::new();

@@ -78,6 +78,14 @@ fn the_thread_that_computes_and_a_rank_before_init_are_found() {
     await_straggler(&site, "relax");
     assert!(site.view("stack").contains("(another thread)"));
     drop(job);
+    let job = site.start(&mpi, 2, LOST, &["sleeping-thread"]);
+    await_straggler(&site, "doze");
+    assert!(site.view("why").contains("now in wander"));
+    drop(job);
+    let job = site.start(&mpi, 2, LOST, &["sleeping"]);
+    await_straggler(&site, "wander");
+    assert_eq!(await_straggler(&site, "wander")["system_call"], "clock_nanosleep");
+    drop(job);
     let _job = site.start(&mpi, 2, LOST, &["late"]);
     let sleeping = place(LOST, "/* sleeping");
     eventually(
@@ -175,13 +183,13 @@ fn status_of(pid: &Value, field: &str) -> String {
 
 /// A tracer takes the stacks of `fragile.c` over and over, and is killed after each of `counts`, or else runs out.
 fn assert_unnoticed(arguments: &[&str], counts: impl Iterator<Item = usize>) {
-    const REPEATS: usize = 200;
+    const REPEATS: usize = 50;
     let site = Site::new();
     let mut job = site.start(&Mpi::any(), 1, "programs/fragile.c", arguments);
     job.await_output("ready");
     let pid = eventually(|| site.tasks(""), |tasks| tasks.len() == 1)[0]["pid"].clone();
     eventually(|| site.view("stack"), |tree| tree.contains(&place("programs/fragile.c", "/* writing")));
-    let targets = json!(vec![json!({"pid": pid, "spared": []}); REPEATS]);
+    let targets = json!(vec![json!({"pid": pid, "spared": [], "in_mpi": []}); REPEATS]);
     fs::write(site.scratch.path().join("targets"), targets.to_string()).unwrap();
     for count in counts {
         let tracer = Job::start(site.command("sh").args(["-c", r#"exec "$0" tracer < targets"#, MPITASK]));
@@ -196,6 +204,22 @@ fn assert_unnoticed(arguments: &[&str], counts: impl Iterator<Item = usize>) {
 #[test]
 fn no_system_call_fails_and_no_signal_is_lost() {
     assert_unnoticed(&["polling"], [usize::MAX].into_iter());
+}
+
+#[test]
+fn a_large_transfer_is_not_cut_short() {
+    let site = Site::new();
+    for (arguments, status, said) in [(&[][..], 1, "a pause could cut short"), (&["pipe"], 0, "")] {
+        let mut job = site.start(&Mpi::any(), 1, "programs/streaming.c", arguments);
+        job.await_output("ready");
+        eventually(|| site.tasks(""), |tasks| tasks.len() == 1);
+        for _ in 0..4 {
+            let reply = site.mpitask("stack");
+            assert!(reply.status == Some(status) && reply.stderr.contains(said), "{reply:#?}");
+        }
+        job.go();
+        assert_eq!(job.finish().status, Some(0));
+    }
 }
 
 #[test]

@@ -22,12 +22,18 @@ static __attribute__((noinline)) void *solve(void *unused) {
     return (char *)unused + grid[0];
 }
 
+static void *doze(void *unused) {
+    while (!converged) pause();
+    return unused;
+}
+
 static __attribute__((noinline)) void wander(const char *how) {
     char byte;
     pthread_t worker;
     if (!strcmp(how, "hidden")) prctl(PR_SET_DUMPABLE, 0);
     if (!strcmp(how, "computing")) solve(NULL); /* calls solve */
     if (!strcmp(how, "thread") && !pthread_create(&worker, NULL, solve, NULL)) pthread_join(worker, NULL);
+    if (!strcmp(how, "sleeping-thread") && !pthread_create(&worker, NULL, doze, NULL)) pthread_join(worker, NULL);
     if (!strcmp(how, "reading") && !mkfifo("input", 0600))
         converged = read(open("input", O_RDWR), &byte, 1); /* reading */
     while (!converged) sleep(100); /* sleeping */

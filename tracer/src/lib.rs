@@ -4,6 +4,7 @@
 //! unwound, after it has resumed.
 
 mod image;
+mod moment;
 mod pause;
 mod python;
 mod refusal;
@@ -22,8 +23,8 @@ use mpitask_protocol::wire::TRACING_TIME;
 use crate::image::Images;
 use crate::space::Space;
 
-/// Most of the time goes to waiting for a rank to get a CPU, on which it then stops.
-const WORKERS: usize = 4;
+/// Most of the time goes to watching a thread, or waiting for it to get a CPU, on which it then stops.
+const WORKERS: usize = 16;
 /// Of each process.
 const MOST_THREADS: usize = 256;
 
@@ -50,12 +51,12 @@ pub fn run() -> io::Result<()> {
     })
 }
 
-fn stacks(Target { pid, spared }: &Target, images: &Images) -> Result<(Vec<Stack>, Vec<Module>), Refusal> {
+fn stacks(Target { pid, spared, in_mpi }: &Target, images: &Images) -> Result<(Vec<Stack>, Vec<Module>), Refusal> {
     let mut space = Space::of(*pid, images).map_err(|error| refusal::explain(*pid, *pid, &error))?;
     let threads = procfs::threads(*pid, |tid| !spared.contains(&tid));
     let (mut stacks, mut refusal) = (Vec::new(), Refusal::Ended);
     for thread in threads.iter().take(MOST_THREADS) {
-        match unwind::stack(&mut space, thread) {
+        match unwind::stack(&mut space, thread.tid, in_mpi.contains(&thread.tid)) {
             Ok(stack) => stacks.push(stack),
             Err(Refusal::Ended) => {}
             Err(other) if thread.tid == *pid => return Err(other),

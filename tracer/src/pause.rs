@@ -9,7 +9,6 @@ use std::thread::{Builder, scope, sleep};
 use std::time::{Duration, Instant};
 
 use framehop::UnwindRegsNative;
-use mpitask_protocol::vitals::SystemCall;
 use nix::errno::Errno;
 use nix::libc::{PTRACE_EVENT_STOP, user_regs_struct};
 use nix::sys::ptrace;
@@ -22,24 +21,6 @@ const POLL: Duration = Duration::from_micros(50);
 const ATTEMPTS: u32 = 10;
 const BETWEEN_ATTEMPTS: Duration = Duration::from_millis(3);
 
-/// The system calls that go on after a stop as if there had been none. Others may fail with `EINTR`, begin their
-/// timeout anew, or return with only a part of their data moved.
-const UNAFFECTED: [&str; 13] = [
-    "nanosleep",
-    "clock_nanosleep",
-    "futex",
-    "poll",
-    "ppoll",
-    "select",
-    "pselect6",
-    "pause",
-    "rt_sigsuspend",
-    "wait4",
-    "waitid",
-    "sched_yield",
-    "restart_syscall",
-];
-
 #[derive(Clone, Copy)]
 pub struct Registers {
     pub instruction: u64,
@@ -47,11 +28,6 @@ pub struct Registers {
     /// 0 if they are not known.
     pub frame: u64,
     pub link: u64,
-}
-
-pub fn is_unaffected(SystemCall { name, file, .. }: &SystemCall) -> bool {
-    let is_stream = |file: &String| file.starts_with("pipe:") || file.starts_with("/dev/pts/");
-    UNAFFECTED.contains(&name.as_str()) || name == "read" && file.as_ref().is_some_and(is_stream)
 }
 
 /// `copy` runs while thread `tid` is stopped, and must not wait for anything.

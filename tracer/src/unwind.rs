@@ -8,8 +8,8 @@ use std::sync::Arc;
 use framehop::FrameAddress;
 use mpitask_agentd::waiting::{self, Blocked};
 use mpitask_protocol::stack::{Frame, MOST_FRAMES, Refusal, Stack};
-use mpitask_protocol::vitals::{OsThread, ThreadState};
 
+use crate::moment::{self, Moment};
 use crate::pause::{self, Registers};
 use crate::refusal;
 use crate::space::Space;
@@ -21,6 +21,8 @@ const RED_ZONE: u64 = 128;
 /// The unit in which the rest is copied.
 const PIECE: u64 = 1024;
 const ATTEMPTS: usize = 3;
+/// Of a thread that is not to be stopped, and wakes before it has been read.
+const MOST_GLIMPSES: usize = 200;
 
 /// A thread's registers and parts of its stack, from one moment.
 struct Copy {
@@ -48,10 +50,10 @@ impl Copy {
     }
 }
 
-pub fn stack(space: &mut Space, thread: &OsThread) -> Result<Stack, Refusal> {
+pub fn stack(space: &mut Space, tid: u32, is_in_mpi: bool) -> Result<Stack, Refusal> {
     let (mut pieces, mut frames) = (BTreeSet::new(), Vec::new());
     for _ in 0..ATTEMPTS {
-        let copy = copy(space, thread, &pieces)?;
+        let copy = copy(space, tid, is_in_mpi, &pieces)?;
         let sure;
         (frames, sure) = walk(space, &copy, &mut pieces);
         if frames.len() == sure {
@@ -59,22 +61,25 @@ pub fn stack(space: &mut Space, thread: &OsThread) -> Result<Stack, Refusal> {
         }
         frames.truncate(sure);
     }
-    Ok(Stack { tid: thread.tid, is_cut: !is_whole(space, thread.tid, &frames), frames })
+    Ok(Stack { tid, is_cut: !is_whole(space, tid, &frames), frames })
 }
 
-fn copy(space: &Space, thread: &OsThread, pieces: &BTreeSet<u64>) -> Result<Copy, Refusal> {
-    let (pid, tid, memory) = (space.pid, thread.tid, &*space.memory);
+fn copy(space: &Space, tid: u32, is_in_mpi: bool, pieces: &BTreeSet<u64>) -> Result<Copy, Refusal> {
+    let (pid, memory) = (space.pid, &*space.memory);
     // The kernel tells two registers of a thread that it holds, which often lead to the program's own frame.
     let undisturbed = |blocked: Blocked| {
         let registers = Registers { instruction: blocked.instruction, stack: blocked.stack_pointer, frame: 0, link: 0 };
         Some(Copy::take(memory, registers, pieces)).filter(|_| waiting::blocked(pid, tid) == Some(blocked))
     };
-    let is_delicate = |blocked: &Blocked| {
-        thread.state == ThreadState::DiskWait || blocked.call.as_ref().is_some_and(|call| !pause::is_unaffected(call))
-    };
-    while let Some(blocked) = waiting::blocked(pid, tid).filter(is_delicate) {
-        if let Some(copy) = undisturbed(blocked) {
-            return Ok(copy);
+    for attempt in 1.. {
+        match moment::choose(pid, tid, is_in_mpi) {
+            Moment::Stop => break,
+            Moment::Leave(blocked) if attempt < MOST_GLIMPSES => {
+                if let Some(copy) = undisturbed(blocked) {
+                    return Ok(copy);
+                }
+            }
+            _ => return Err(Refusal::Busy),
         }
     }
     pause::briefly(tid, |registers| Copy::take(memory, registers, pieces)).or_else(|error| {

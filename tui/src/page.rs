@@ -79,7 +79,9 @@ pub struct Page {
 
 impl Page {
     pub fn line(&mut self) -> &mut Line {
-        self.lines.push_mut(Line::default())
+        let position = self.lines.len();
+        self.lines.push(Line::default());
+        &mut self.lines[position]
     }
 
     /// An empty line, except at the top.

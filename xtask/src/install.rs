@@ -84,6 +84,12 @@ pub fn wheels(name: &str, requirements: &[&str]) -> Result<PathBuf> {
     Ok(prefix(name, &requirements.join(" "), fill)?.join("bin"))
 }
 
+/// Unpacks a wheel for aarch64 as `target/mpi/NAME`.
+pub fn wheel_for_aarch64(name: &str, requirement: &str) -> Result<()> {
+    let options = ["install", "--only-binary=:all:", "--platform=manylinux_2_28_aarch64", requirement, "--target"];
+    prefix(name, requirement, |folder| read(pip()?.args(options).arg(folder)).map(drop)).map(drop)
+}
+
 /// Makes `target/mpi/NAME` a folder for `PYTHONPATH`.
 pub fn python_modules(name: &str, requirements: &[&str]) -> Result<()> {
     let options = ["install", "--only-binary=:all:", "--target"];
@@ -105,12 +111,12 @@ pub fn python_source(name: &str, requirement: &str) -> Result<()> {
     prefix(name, &format!("the source of {requirement}"), fill).map(drop)
 }
 
-/// The `bin` directory of a prefix that holds this package from conda-forge.
-pub fn conda(name: &str, package: &str) -> Result<PathBuf> {
+/// The `bin` directory of a prefix that holds these packages from conda-forge, which spaces separate.
+pub fn conda(name: &str, packages: &str) -> Result<PathBuf> {
     let fill = |prefix: &PathBuf| {
         let micromamba = which::which("micromamba").context("it comes from conda-forge: put micromamba on the PATH")?;
-        let options = ["create", "--yes", "--override-channels", "--channel=conda-forge", package, "--prefix"];
-        read(Command::new(micromamba).args(options).arg(prefix)).map(drop)
+        let options = ["create", "--yes", "--override-channels", "--channel=conda-forge", "--prefix"];
+        read(Command::new(micromamba).args(options).arg(prefix).args(packages.split(' '))).map(drop)
     };
-    Ok(prefix(name, package, fill)?.join("bin"))
+    Ok(prefix(name, packages, fill)?.join("bin"))
 }

@@ -2,6 +2,8 @@
 #![forbid(unsafe_code)]
 
 mod bench;
+mod dist;
+mod fuzz;
 mod install;
 mod mpi;
 mod shell;
@@ -22,6 +24,8 @@ usage: cargo xtask COMMAND
   test-all [FILTER...]  also test on other MPIs, with real programs, and `cargo install`
   lint                  check formatting, clippy, scripts and manual pages
   bench [NAME...]       measure: overhead, table, why, stack, scale, top, cluster, daemon
+  dist [ARCH...]        build and test the packages in dist/: x86_64, aarch64
+  fuzz [SECONDS [NAME...]]  fuzz each of: region, wire, saved, selectors
   man                   write the manual pages again
   screenshot            take the README's picture again";
 
@@ -38,6 +42,8 @@ fn dispatch() -> Result<()> {
         Some(("test-all", filters)) => test::all(filters),
         Some(("lint", [])) => lint(),
         Some(("bench", names)) => bench::run(names),
+        Some(("dist", architectures)) => dist::make(architectures),
+        Some(("fuzz", words)) => fuzz::each(words),
         Some(("man", [])) => run(cargo().args(["test", "--test=jobs", "manual"]).env("MPITASK_WRITE_MANUAL", "1")),
         Some(("screenshot", [])) => test::screenshot(),
         _ => bail!(USAGE),

@@ -15,13 +15,16 @@ pub fn target() -> PathBuf {
 }
 
 pub fn cargo() -> Command {
-    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
-    // `cargo run` describes xtask in these, and some build scripts rerun when they change.
+    without_xtask_variables(Command::new(env::var_os("CARGO").unwrap_or("cargo".into())))
+}
+
+/// `cargo run` describes xtask in these, and some build scripts rerun when they change.
+pub fn without_xtask_variables(mut command: Command) -> Command {
     let is_about_xtask = |name: &String| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
     for name in env::vars_os().filter_map(|(name, _)| name.into_string().ok()).filter(is_about_xtask) {
-        cargo.env_remove(name);
+        command.env_remove(name);
     }
-    cargo
+    command
 }
 
 pub fn run(command: &mut Command) -> Result<()> {

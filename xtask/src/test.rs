@@ -20,7 +20,7 @@ const MPI4PY: &str = "mpi4py==4.1.2";
 /// What CI runs.
 pub fn usual(filters: &[String]) -> Result<()> {
     if install::is_root() && install::packages(&[&DEBIAN[..], &FOR_IGNORED].concat())? && testbed()? {
-        let options = ["--include-ignored", "--skip=real_programs::"];
+        let options = ["--include-ignored", "--skip=real_programs::", "--skip=packages::"];
         return run(tests(&["openmpi", "mpich", "openmpi5", "mpich5"], filters)?.args(options));
     }
     eprintln!("xtask: the tests marked `ignored` need root and Debian's packages");
@@ -36,7 +36,20 @@ pub fn all(filters: &[String]) -> Result<()> {
     if filters.is_empty() || filters.iter().any(|filter| "cargo_install".contains(filter)) {
         cargo_install()?;
     }
-    run(tests(&names, filters)?.arg("--include-ignored"))
+    run(tests(&names, filters)?.args(["--include-ignored", "--skip=packages::"]))
+}
+
+/// Of what is in `dist/`.
+pub fn packages(filters: &[String]) -> Result<()> {
+    if filters.iter().any(|filter| filter.contains("aarch64")) {
+        install::require_packages(&["qemu-user", "g++-aarch64-linux-gnu"])?;
+        install::wheel_for_aarch64("mpich-aarch64", "mpich==5.0.2")?;
+    }
+    if filters.iter().any(|filter| filter.contains("x86_64")) {
+        install::require_packages(&["environment-modules", "man-db", "g++"])?;
+        install::conda("glibc-2.17", "sysroot_linux-64=2.17 mpich=4.0 patchelf")?;
+    }
+    run(tests(&["openmpi5", "mpich5"], filters)?.arg("--include-ignored"))
 }
 
 fn testbed() -> Result<bool> {

@@ -9,6 +9,7 @@ mod ports;
 mod sockets;
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 use std::ops::RangeInclusive;
 use std::path::Path;
 use std::sync::Arc;
@@ -21,6 +22,7 @@ use tokio::sync::{Mutex, oneshot};
 use tokio::time::timeout;
 
 use self::builds::Builds;
+use crate::listen::own_addresses;
 
 const PATIENCE: Duration = Duration::from_millis(500);
 /// For what changes while a job hangs, and for what hardly ever does.
@@ -75,12 +77,15 @@ struct Memory {
     cpusets: BTreeMap<u32, Kept<Cpus>>,
     ports: Kept<Vec<Port>>,
     sockets: Kept<Vec<Socket>>,
+    addresses: Kept<Vec<IpAddr>>,
 }
 
 impl Memory {
     fn survey(&mut self, subjects: &[Subject]) -> (Machine, Vec<Cpus>) {
         let are_waiting = subjects.iter().any(|subject| subject.is_waiting);
+        let addresses = || own_addresses().into_iter().map(|(_, address)| address).collect();
         let machine = Machine {
+            addresses: self.addresses.get(FOR_LONG, addresses).clone(),
             builds: self.builds.of(subjects),
             ports: self.ports.get(BRIEFLY, || ports::under(Path::new("/sys/class/infiniband"))).clone(),
             sockets: if are_waiting {

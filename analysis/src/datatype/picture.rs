@@ -51,12 +51,11 @@ fn add<'p>(runs: &mut Vec<Run<'p>>, start: Option<i64>, length: Option<i64>, ele
 
 /// Says whether all were found.
 fn flatten<'p>(pieces: &'p [Piece], shift: i64, runs: &mut Vec<Run<'p>>) -> bool {
+    let size_of = |datatype: &str| Predefined::named(datatype).map(Predefined::size);
     pieces.iter().all(|piece| match piece {
         // A pair such as `MPI_SHORT_INT` is a value and an int, with the padding of a C struct.
-        Piece::Run { offset, count, datatype, extent }
-            if let Some(value) =
-                Predefined::named(datatype).filter(|it| it.size() < *extent).map(|it| it.size() - INT) =>
-        {
+        Piece::Run { offset, count, datatype, extent } if size_of(datatype).is_some_and(|size| size < *extent) => {
+            let value = size_of(datatype).unwrap_or(INT) - INT;
             (0..*count).all(|turn| {
                 let start = shift.saturating_add(*offset).saturating_add(turn.saturating_mul(*extent));
                 [(0, value), (value.max(INT), INT)]

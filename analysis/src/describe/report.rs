@@ -78,8 +78,8 @@ impl<'a> Report<'_, 'a> {
             findings.iter().take(room.findings).map(|it| self.finding(it, room, sources)).collect();
         let more = left_out(findings.len(), room.findings, "finding");
         paragraphs.extend(more.map(|line| vec![Line::from(capitalized(&line) + ".")]));
-        if self.job.is_unmonitored() {
-            paragraphs.push(stacks::unmonitored(self.job, room.sites, sources));
+        if !self.diagnosis.unmonitored.is_empty() {
+            paragraphs.push(stacks::unmonitored(self.job, &self.diagnosis.unmonitored, room.sites, sources));
         }
         paragraphs.push([self.victims(room, sources), self.caveats(sources)].concat());
         paragraphs.extend(self.diagnosis.warnings.iter().map(|warning| self.warning(warning, room)));

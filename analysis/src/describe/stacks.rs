@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use mpitask_protocol::stack::{Refusal, Trace};
 
 use super::{Line, Role, Sources, columns};
-use crate::stacks::{OwnFrame, Place, places, position_outside};
+use crate::stacks::{OwnFrame, Place, places, positions_outside};
 use crate::text::{capitalized, counted, printable};
 use crate::why::{Subject, grouped};
 use crate::{Job, Located};
@@ -18,6 +18,7 @@ pub fn refusal(refusal: &Refusal) -> String {
         Refusal::Traced(tracer) => format!("ptrace is refused, since {} is attached; detach it, or ask it for the stack", printable(tracer)),
         Refusal::NotDumpable => "ptrace is refused, since the process is not dumpable; make its executable readable and not setuid, and do not clear PR_SET_DUMPABLE".to_owned(),
         Refusal::Forbidden => "ptrace is refused, by seccomp, SELinux or AppArmor; have an administrator allow it, or give the container CAP_SYS_PTRACE".to_owned(),
+        Refusal::Busy => "it is busy in large reads or writes, or other system calls that a pause could cut short; try again later".to_owned(),
         Refusal::Ended => "it had ended".to_owned(),
         Refusal::OutOfTime => "it took too long; a file system may hang there, or else select fewer ranks".to_owned(),
         Refusal::Unsupported => "the daemon is of an earlier release; start the job with this mpitask".to_owned(),
@@ -58,7 +59,7 @@ fn table<'a>(rows: &[(&[Located<'a>], String, Option<&OwnFrame>)], sources: &dyn
     let mut lines = Vec::new();
     for (text, (ranks, _, own)) in columns::indented(&rows.iter().map(cells).collect::<Vec<_>>()).into_iter().zip(rows)
     {
-        let site = own.map(|own| own.step.site);
+        let site = own.filter(|own| own.step.line.is_some()).map(|own| own.step.site);
         lines.push(Line { site: site.map(|site| (ranks[0], site)), ..text.into() });
         let quoted = site.and_then(|site| sources.source(ranks[0].books(), site).text);
         lines.extend(quoted.map(|text| Line::new(Role::Quotation, format!("    | {}", printable(&text)))));
@@ -72,10 +73,13 @@ pub(super) fn positions<'a>(
     most: usize,
     sources: &dyn Sources,
 ) -> Vec<Line<'a>> {
-    let known = ranks.filter_map(|at| Some((at, position_outside(at, sources)?)));
+    let known = ranks.flat_map(|at| positions_outside(at, sources).into_iter().map(move |own| (at, own)));
     let alike = grouped(known, |(_, own)| (own.step.name(), own.step.location()));
     let groups: Vec<(Vec<Located>, Vec<OwnFrame>)> = alike.into_iter().map(|group| group.into_iter().unzip()).collect();
-    let rows = groups.iter().map(|(ranks, own)| (&ranks[..], format!("now in {}", own[0].step.name()), own.first()));
+    let words = |own: &OwnFrame| {
+        if own.step.function.is_some() { format!("now in {}", own.step.name()) } else { "now at".to_owned() }
+    };
+    let rows = groups.iter().map(|(ranks, own)| (&ranks[..], words(&own[0]), own.first()));
     table(&rows.take(most).collect::<Vec<_>>(), sources)
 }
 
@@ -87,7 +91,7 @@ pub fn contrast(places: &[Place]) -> String {
     capitalized(&match places {
         [] => "no stack could be taken.".to_owned(),
         [only] if only.members.len() == 1 => format!("{} {}.", subject(places).does("is", "are"), whereabouts(only)),
-        [only] => format!("no rank differs: all are {}, in the same place.", whereabouts(only)),
+        [only] => format!("no rank differs: all are {}, in the same function.", whereabouts(only)),
         [odd @ .., usual] if usual.members.len() > odd[odd.len() - 1].members.len() => format!(
             "{} from the {} that are {}.",
             subject(odd).does("differs", "differ"),
@@ -99,16 +103,21 @@ pub fn contrast(places: &[Place]) -> String {
 }
 
 /// The body of a report on a job that has no shim.
-pub(super) fn unmonitored<'a>(job: &Job<'a>, most: usize, sources: &dyn Sources) -> Vec<Line<'a>> {
-    let places = places(job, sources);
+pub(super) fn unmonitored<'a>(
+    job: &Job<'a>,
+    shown: &[Located<'a>],
+    most: usize,
+    sources: &dyn Sources,
+) -> Vec<Line<'a>> {
+    let (summary, places) = (contrast(&places(&job.processes, sources)), places(shown, sources));
     let row = |place: &'_ Place<'a>| match (&place.call, &place.own) {
         (Some(call), _) => printable(call),
-        (None, Some(own)) => format!("outside MPI, in {}", own.step.name()),
-        (None, None) => "outside MPI".to_owned(),
+        (None, Some(own)) if own.step.function.is_some() => format!("outside MPI, in {}", own.step.name()),
+        (None, _) => "outside MPI".to_owned(),
     };
     let rows: Vec<_> =
         places.iter().take(most).map(|place| (&place.members[..], row(place), place.own.as_ref())).collect();
-    let mut lines = vec![Line::new(Role::Summary, contrast(&places))];
+    let mut lines = vec![Line::new(Role::Summary, summary)];
     lines.extend(table(&rows, sources));
     lines.extend(
         (places.len() > most).then(|| format!("  and {} more; `mpitask why -l` lists all", places.len() - most).into()),

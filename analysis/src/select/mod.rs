@@ -55,7 +55,7 @@ impl FromStr for Selector {
             "N" | "C" => return Ok(Self::AllNodes),
             "h" => return Ok(Self::ThisHost),
             "o" => return Ok(Self::Origin),
-            _ if let Some(hosts) = text.strip_prefix('@') => return Ok(Self::Hosts(hosts.parse()?)),
+            _ if text.starts_with('@') => return Ok(Self::Hosts(text[1..].parse()?)),
             _ => {}
         }
         let (letter, list) = text.split_at_checked(1).ok_or(SelectorError::Unknown)?;

@@ -11,7 +11,7 @@ use mpitask_protocol::saved::{Scope, Source};
 use mpitask_protocol::snapshot::{Books, Module};
 use mpitask_protocol::stack::{Frame, MOST_FRAMES, Stack};
 
-pub use self::own::{OwnFrame, Whereabouts, may_need_stack, position_outside, worth_tracing};
+pub use self::own::{OwnFrame, Whereabouts, may_need_stack, position_outside, positions_outside, worth_tracing};
 pub use self::places::{Place, has_changed_call, places};
 pub use self::tree::{Branch, Path, Tree};
 use crate::Located;
@@ -118,13 +118,18 @@ fn steps_of(books: &Books, frame: &Frame, is_innermost: bool, is_whole: bool, so
 }
 
 /// Leaves of each run of library frames the one that the program called, the entry of a library such as HDF5, and the
-/// MPI call. What only starts the program is left out.
+/// MPI call. What only starts the program is left out, and so are repeats of a frame.
 pub fn folded(steps: &[Step]) -> Vec<Step> {
-    let start = steps.iter().position(|step| step.owner == Owner::Program).unwrap_or(0);
+    let is_start_up = |step: &Step| step.function.as_ref().is_some_and(|name| name.starts_with("__libc_start_main"));
+    let started = steps.iter().position(is_start_up).unwrap_or(0);
+    let start = (started..steps.len()).find(|depth| steps[*depth].owner == Owner::Program).unwrap_or(0);
     let mut kept = Vec::new();
     for run in steps[start..].chunk_by(|a, b| (a.owner == Owner::Program) == (b.owner == Owner::Program)) {
         if run[0].owner == Owner::Program {
-            kept.extend_from_slice(run);
+            for same in run.chunk_by(|a, b| (a.site, &a.function) == (b.site, &b.function)) {
+                kept.push(same[0].clone());
+                kept.extend((same.len() > 1).then(|| Step::remark("(recursively)")));
+            }
             continue;
         }
         let call = run.iter().position(|step| step.owner == Owner::Mpi);

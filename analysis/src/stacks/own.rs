@@ -69,25 +69,32 @@ fn made_in_library(books: &Books, call: &Call, sources: &dyn Sources) -> bool {
     })
 }
 
-/// Where a rank that is outside MPI is: in a thread that computes, if it has one, or else in the one that calls MPI.
-pub fn position_outside(at: Located, sources: &dyn Sources) -> Option<OwnFrame> {
-    let computing = at.process.vitals.motion.as_ref().map_or(&[][..], |motion| &motion.computing);
+/// Where a rank that is outside MPI is. The first is the thread that matters most. If that is so only because the one that
+/// calls MPI waits for other threads, the second is that one.
+pub fn positions_outside(at: Located, sources: &dyn Sources) -> Vec<OwnFrame> {
+    const PARKING: [&str; 6] = ["GOMP_", "__kmp", "pthread_join", "pthread_cond", "pthread_barrier", "Thread.join"];
+    let vitals = &at.process.vitals;
+    let computing = vitals.motion.as_ref().map_or(&[][..], |motion| &motion.computing);
     let candidates = current_stacks(at).iter().filter_map(|stack| {
         let caller = at.books().threads.iter().find(|thread| thread.tid == stack.tid);
         let is_inside = caller.is_some_and(|thread| matches!(thread.activity, Activity::Inside(_)));
         let frame = OwnFrame::among(&steps(at, stack, false, sources))?;
-        // A thread that waits for others in an OpenMP barrier may spin too.
-        Some((
-            (
-                is_inside,
-                !computing.contains(&stack.tid),
-                frame.via.is_some() && !computing.is_empty(),
-                caller.is_none(),
-            ),
-            frame,
-        ))
+        let is_parked =
+            frame.via.as_ref().is_some_and(|via| via == "join" || PARKING.iter().any(|it| via.starts_with(it)))
+                || vitals.system_calls.iter().any(|call| call.tid == stack.tid && call.name == "futex");
+        Some(((is_inside, is_parked, !computing.contains(&stack.tid), caller.is_none()), frame))
     });
-    candidates.min_by_key(|(order, _)| *order).map(|(_, frame)| frame)
+    let mut candidates: Vec<_> = candidates.collect();
+    candidates.sort_by_key(|(order, _)| *order);
+    let mut candidates = candidates.into_iter();
+    let Some(((_, _, is_idle, _), first)) = candidates.next() else { return Vec::new() };
+    let parked_caller =
+        candidates.find(|((is_inside, is_parked, _, is_other), _)| is_idle && *is_parked && !is_inside && !is_other);
+    [first].into_iter().chain(parked_caller.map(|(_, frame)| frame)).collect()
+}
+
+pub fn position_outside(at: Located, sources: &dyn Sources) -> Option<OwnFrame> {
+    positions_outside(at, sources).into_iter().next()
 }
 
 /// The place to show for calls that were made at one site.
@@ -112,9 +119,12 @@ impl<'a> Whereabouts<'a> {
         };
         let there: Vec<Located> = all.iter().filter(is_there).map(|(mention, _)| mention.at).collect();
         let mut current = mention.at.books().threads.iter().flat_map(|thread| thread.activity.calls());
+        let is_polling = mention.at.books().threads.iter().any(|it| matches!(it.activity, Activity::Polling { .. }));
+        let is_earlier = !current.any(|call| call.function == mention.call.function);
         let remarks = [
-            (!current.any(|call| call.function == mention.call.function)).then(|| "awaited here".to_owned()),
-            own.via.as_ref().map(|via| format!("in {}", printable(via))),
+            (is_polling || is_earlier)
+                .then(|| if is_polling { "polled in this loop" } else { "awaited here" }.to_owned()),
+            own.via.as_ref().filter(|_| !is_polling).map(|via| format!("in {}", printable(via))),
             (there.len() < all.len()).then(|| format!("seen on {}", Subject::of(there))),
         ];
         let remark = Some(remarks.into_iter().flatten().collect::<Vec<_>>().join(", ")).filter(|it| !it.is_empty());

@@ -1,39 +1,52 @@
 //! What stacks alone say of a job: which MPI call each rank is in, and where in the program.
 
-use super::{OwnFrame, Owner, Step, steps};
+use std::collections::BTreeSet;
+
+use super::{OwnFrame, Owner, Step, position_outside, steps};
+use crate::Located;
 use crate::describe::{SourceMap, Sources};
 use crate::why::grouped;
-use crate::{Job, Located};
 
 /// Ranks that are in the same MPI call at the same line, or outside MPI in the same function.
 pub struct Place<'a> {
     pub members: Vec<Located<'a>>,
     pub call: Option<String>,
-    /// That of the first member.
+    /// Without a line if the members are at different ones.
     pub own: Option<OwnFrame>,
 }
 
-/// Of the first thread that is in MPI, or else of the main one.
-fn position(at: Located, sources: &dyn Sources) -> Option<(Option<String>, Option<OwnFrame>)> {
+/// The MPI call, and the program's own frame.
+type Position = (Option<String>, Option<OwnFrame>);
+
+/// Of the first thread that is in MPI, or else of the one that matters most.
+fn position(at: Located, sources: &dyn Sources) -> Option<Position> {
     let call = |steps: &[Step]| {
         let own = steps.iter().rposition(|step| step.owner == Owner::Program).unwrap_or(0);
         steps[own..].iter().find(|step| step.owner == Owner::Mpi)?.function.clone()
     };
     let threads: Vec<_> = at.process.stacks().iter().map(|stack| steps(at, stack, false, sources)).collect();
-    let steps = threads.iter().find(|steps| call(steps).is_some()).or(threads.first())?;
-    Some((call(steps), OwnFrame::among(steps)))
+    threads.first()?;
+    let in_mpi = threads.iter().find_map(|steps| Some((Some(call(steps)?), OwnFrame::among(steps))));
+    Some(in_mpi.unwrap_or_else(|| (None, position_outside(at, sources))))
 }
 
 /// The smallest first. Ranks without a stack are in none.
-pub fn places<'a>(job: &Job<'a>, sources: &dyn Sources) -> Vec<Place<'a>> {
-    let positions = job.processes.iter().filter_map(|at| Some((*at, position(*at, sources)?)));
+pub fn places<'a>(processes: &[Located<'a>], sources: &dyn Sources) -> Vec<Place<'a>> {
+    let positions = processes.iter().filter_map(|at| Some((*at, position(*at, sources)?)));
     let groups = grouped(positions, |(_, (call, own))| {
-        let line = own.as_ref().filter(|_| call.is_some()).map(|own| own.step.location());
+        // A rank that computes is at another line each time.
+        let line = own
+            .as_ref()
+            .filter(|own| call.is_some() || own.via.is_some())
+            .map(|own| (own.step.location(), own.via.clone()));
         (call.clone(), own.as_ref().map(|own| own.step.name()), line)
     });
-    let place = |group: Vec<(Located<'a>, _)>| {
+    let place = |group: Vec<(Located<'a>, Position)>| {
         let members = group.iter().map(|(at, _)| *at).collect();
-        group.into_iter().next().map(|(_, (call, own))| Place { members, call, own })
+        let lines: BTreeSet<_> = group.iter().map(|(_, (_, own))| own.as_ref().map(|own| own.step.line)).collect();
+        let (_, (call, mut own)) = group.into_iter().next()?;
+        own.iter_mut().filter(|_| lines.len() > 1).for_each(|own| own.step.line = None);
+        Some(Place { members, call, own })
     };
     let mut places: Vec<Place> = groups.into_iter().filter_map(place).collect();
     places.sort_by_key(|place| (place.members.len(), place.call.is_some(), place.members[0].rank()));

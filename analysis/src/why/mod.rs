@@ -78,6 +78,8 @@ pub struct Diagnosis<'a> {
     pub findings: Vec<Finding<'a>>,
     /// About the machines. They have no part in the verdict.
     pub warnings: Vec<Finding<'a>>,
+    /// Of a job that has no shim, the ranks to tell of.
+    pub unmonitored: Vec<Located<'a>>,
     /// The culprits and the ranks that wait.
     pub groups: Vec<Group<'a>>,
     /// A rank has ended without `MPI_Finalize`, by itself.
@@ -117,7 +119,8 @@ pub fn inquire<'a>(job: &'a Job<'a>, circumstances: Circumstances) -> Inquiry<'a
     let standings =
         job.processes.iter().zip(has_crashed).map(|(at, has_crashed)| Standing::of(at.process, has_crashed));
     let model = Model::new(job, standings.collect());
-    let judge = Judge { model: &model, circumstances, is_network_stuck: !network::stuck_sockets(job).is_empty() };
+    let (between_hosts, other_sockets) = network::stuck_sockets(job);
+    let judge = Judge { model: &model, circumstances, is_network_stuck: !between_hosts.is_empty() };
 
     let judgement = judge.deadlock().or_else(|| judge.standstill()).unwrap_or_else(|| judge.waiting());
     let Judgement { verdict, reservation, mut findings, waiters, free } = judgement;
@@ -126,7 +129,8 @@ pub fn inquire<'a>(job: &'a Job<'a>, circumstances: Circumstances) -> Inquiry<'a
         findings.insert(0, ranks::exited(&crashed));
     }
     let mut warnings = environment::warnings(job, Some(verdict));
-    if let Some(stuck) = network::blame_sockets(job, &mut findings) {
+    warnings.extend(network::mention_sockets(job, &other_sockets).filter(|_| verdict != Verdict::Deadlock));
+    if let Some(stuck) = network::blame_sockets(job, &between_hosts, &mut findings) {
         if verdict == Verdict::Stalled { &mut findings } else { &mut warnings }.insert(0, stuck);
     }
     let mut culprits: Vec<_> = findings.iter().flat_map(|finding| finding.ranks.iter().copied()).collect();
@@ -148,6 +152,7 @@ pub fn inquire<'a>(job: &'a Job<'a>, circumstances: Circumstances) -> Inquiry<'a
         seconds: waited.reduce(if verdict.is_hang() { f64::min } else { f64::max }).unwrap_or(0.0),
         findings,
         warnings,
+        unmonitored: if job.is_unmonitored() { job.processes.clone() } else { Vec::new() },
         groups: outline::outline(judge.model, &waiters, &culprits, counts),
         has_crashed: !crashed.is_empty(),
         killed: killed.first().map(first_to_end),

@@ -8,6 +8,7 @@ use crate::job::Located;
 impl Diagnosis<'_> {
     /// Keeps the findings that the selected ranks are part of or held up by. The verdict stays the job's.
     pub fn narrow(&mut self, is_selected: impl Fn(&Located) -> bool) {
+        self.unmonitored.retain(&is_selected);
         let has_selected = |position: &usize| self.groups[*position].members.iter().any(&is_selected);
         let (mut open, mut reached): (Vec<usize>, _) =
             ((0..self.groups.len()).filter(has_selected).collect(), FxHashSet::default());

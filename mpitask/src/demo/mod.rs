@@ -1,18 +1,17 @@
 //! `mpitask demo`: a small job that really hangs, in a state directory of its own.
 
-mod launch;
-
 use std::io::Write;
 
 use anyhow::{Result, bail};
 use mpitask_agentd::directory::StateDirectory;
+use mpitask_protocol::environment;
 use mpitask_protocol::snapshot::Activity;
 use mpitask_protocol::wire::Query;
 
-use self::launch::{Mpi, RunningJob, wait_until};
 use crate::DONE;
 use crate::cli::Command;
 use crate::gather::Cluster;
+use crate::trial::{self, Mpi, PATIENCE, RunningJob, wait_until};
 use crate::views::{self, View};
 
 /// The call that each rank ends up in.
@@ -27,8 +26,8 @@ const TOUR: [(&str, &str); 5] = [
 ];
 
 pub fn show(out: &mut impl Write) -> Result<u8> {
-    launch::defer_interrupts()?;
-    let mpi = Mpi::find()?;
+    trial::defer_interrupts()?;
+    let mpi = Mpi::find(false)?;
     let scratch = tempfile::Builder::new().prefix("mpitask-demo-").tempdir()?;
     let directory = StateDirectory::at(&scratch.path().join("state"))?;
     crate::run::check(&directory).map_err(|_| {
@@ -40,23 +39,31 @@ pub fn show(out: &mut impl Write) -> Result<u8> {
     mpi.compile(scratch.path(), "ring", include_str!("ring.c"))?;
     writeln!(out, "$ {} -n {} mpitask run ./ring &", mpi.launcher, HUNG_IN.len())?;
     out.flush()?;
-    let mut job = RunningJob::start(&mpi, scratch.path(), "./ring", HUNG_IN.len(), &directory)?;
-    let mut cluster = Cluster::new(directory.clone(), None, None)?;
-    if !wait_until(|| job.check().and_then(|()| is_hung(&mut cluster)))? {
-        bail!("the job did not reach its hang; {} said:\n{}", mpi.launcher, job.output());
-    }
+    let mut command = std::process::Command::new(mpi.launcher);
+    command.args(["-n", &HUNG_IN.len().to_string()]).arg(std::env::current_exe()?).args(["run", "./ring"]);
+    command.current_dir(scratch.path()).env(environment::DIR, directory.path()).env(environment::LISTEN, "off");
+    let mut cluster = Cluster::new(directory, None, None)?;
+    let toured = tour(RunningJob::start(&mut command, scratch.path())?, &mut cluster, out);
+    // The daemon writes in the directory until it has gone.
+    wait_until(PATIENCE, || Ok(cluster.gather(Query::default(), &|_| true)?.nodes.is_empty()))?;
+    toured?;
+    writeln!(out, "\nThe job has been ended. Start your own with: {} -n 4 mpitask run ./your-program", mpi.launcher)?;
+    Ok(DONE)
+}
 
+fn tour(mut job: RunningJob, cluster: &mut Cluster, out: &mut impl Write) -> Result<()> {
+    if !wait_until(PATIENCE, || Ok(job.has_ended()? || is_hung(cluster)?))? || job.has_ended()? {
+        bail!("the job did not reach its hang; its launcher said:\n{}", job.output());
+    }
     for (command, remark) in TOUR {
         let cli = crate::cli::parse(command.split(' ').map(Into::into));
         writeln!(out, "\n# {remark}\n$ {command}")?;
         match cli.command {
-            Some(Command::Why(options)) => views::why::show(&mut cluster, &options, out)?,
-            _ => views::show(&mut cluster, &cli.scope, View::Tasks(cli.layout), out)?,
+            Some(Command::Why(options)) => views::why::show(cluster, &options, out)?,
+            _ => views::show(cluster, &cli.scope, View::Tasks(cli.layout), out)?,
         };
     }
-    drop(job);
-    writeln!(out, "\nThe job has been ended. Start your own with: {} -n 4 mpitask run ./your-program", mpi.launcher)?;
-    Ok(DONE)
+    Ok(())
 }
 
 fn is_hung(cluster: &mut Cluster) -> Result<bool> {

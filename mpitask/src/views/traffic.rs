@@ -46,6 +46,9 @@ impl<'a> Tables<'a> {
     fn print(&self, names_job: bool, is_whole: bool, out: &mut impl Write) -> io::Result<()> {
         let (total, id) =
             (self.traffic.total(), if names_job { format!(" (job {})", self.job.id) } else { String::new() });
+        if self.job.processes.iter().all(|at| at.books().traffic.is_none()) {
+            return writeln!(out, "{}{id}: not known", printable(&self.job.name()));
+        }
         let messages = counted(total.messages as usize, "message");
         writeln!(out, "{}{id}: {} in {messages}, point to point", printable(&self.job.name()), bytes(total.bytes))?;
         table(["FROM RANK", "TO RANK"], &self.traffic.flows, WorldRank::to_string, is_whole, out)?;

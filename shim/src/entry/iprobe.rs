@@ -3,7 +3,6 @@
 
 use std::cell::Cell;
 use std::ffi::c_int;
-use std::hint::cold_path;
 
 use mpitask_protocol::calls::Role;
 use mpitask_shm::ThreadSlot;
@@ -11,6 +10,7 @@ use mpitask_shm::ThreadSlot;
 use super::arch::local;
 use super::wrappers::MPI_Iprobe::{FUNCTION, record};
 use super::{Invocation, Local};
+use crate::cold_path;
 
 /// Valid while the thread's frame is [`armed_for`] its site. Any other call resets the frame.
 #[repr(C)]

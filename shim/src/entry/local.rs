@@ -118,7 +118,7 @@ impl Local {
     #[inline(always)]
     pub(super) fn recorder_for(&'static self, call: &Invocation) -> Option<Recorder> {
         if !self.is_direct(call.site) {
-            std::hint::cold_path();
+            crate::cold_path();
             if !call.is_admitted() {
                 return None;
             }

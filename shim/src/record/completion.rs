@@ -179,7 +179,7 @@ impl Held {
     fn complete(self, call: &Invocation, code: c_int) {
         let completed = Completed::by(call, code);
         if self.states.needs_status() {
-            std::hint::cold_path();
+            crate::cold_path();
             Self { ..self }.count_outcomes(completed, call.status());
         }
         if call.spec().kind == Kind::RequestFree && self.states.is_active() && code == SUCCESS {

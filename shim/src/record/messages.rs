@@ -5,7 +5,6 @@
 //! takes no message after all. A wildcard is counted from its status, even if the program ignores that.
 
 use std::ffi::c_int;
-use std::hint::cold_path;
 
 use mpitask_protocol::calls::{Kind, Role, Spec};
 use mpitask_protocol::channel::Direction;
@@ -13,6 +12,7 @@ use mpitask_protocol::snapshot::RequestState;
 use mpitask_shm::{ChannelId, RawCall, RawId, RawTransfer};
 
 use super::{SUCCESS, arguments, requests};
+use crate::cold_path;
 use crate::entry::{Argument, Invocation, Recorder};
 use crate::rank::Rank;
 

@@ -138,7 +138,7 @@ impl Recorder {
         if failed {
             inside.slot.count_failure(inside.serial);
         } else {
-            std::hint::cold_path();
+            crate::cold_path();
             self.local.polls.end(inside.slot);
         }
         failed

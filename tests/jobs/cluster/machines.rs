@@ -89,3 +89,34 @@ fn a_firewall_that_drops_only_mpis_traffic_is_a_stall_with_the_sockets_named() {
         testbed.end(job);
     }
 }
+
+#[test]
+#[ignore = "needs root"]
+fn the_doctor_tries_sharing_and_the_network() {
+    let testbed = Testbed::up("");
+    let doctor = |before: &str| {
+        let reply =
+            testbed.run_as("alice", "login", &format!("{before} mpitask doctor mpirun.openmpi --host n1,n2 -n 2"));
+        (reply.status, squeezed(&reply.stdout).join(" "))
+    };
+    let mpicc = "PATH=$HOME/bin:$PATH";
+    testbed.on("alice", "login", "mkdir bin; ln -s /usr/bin/mpicc.openmpi bin/mpicc");
+    let (status, text) = doctor(mpicc);
+    assert!(
+        status == Some(0) && text.contains("the same on n1,n2") && text.contains("2 of them over the network"),
+        "{text}"
+    );
+    let (status, text) = doctor(&format!("{mpicc} MPITASK_DIR=/tmp/state"));
+    assert!(status == Some(1) && text.contains("FAIL sharing /tmp/state is not shared with n"), "{text}");
+    let (status, text) = doctor(&format!("{mpicc} MPITASK_DIR=$HOME/other"));
+    assert!(status == Some(1) && text.contains("mpirun -x MPITASK_DIR"), "{text}");
+    let rule = "add rule ip fw in ip saddr 10.77.0.254 tcp flags == syn tcp dport != 22 drop";
+    testbed.on(
+        "root",
+        "n2",
+        &format!("nft 'add table ip fw; add chain ip fw in {{ type filter hook input priority 0; }}; {rule}'"),
+    );
+    let (status, text) = doctor(mpicc);
+    assert!(status == Some(1) && text.contains("FAIL daemons") && text.contains("(n2)"), "{text}");
+    testbed.await_idle();
+}

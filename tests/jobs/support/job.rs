@@ -57,6 +57,10 @@ impl Job {
         eventually(|| contents(&self.stdout) + &contents(&self.stderr), |output| output.contains(text));
     }
 
+    pub fn close_input(&mut self) {
+        self.launcher.stdin = None;
+    }
+
     pub fn output(&self) -> String {
         contents(&self.stdout)
     }

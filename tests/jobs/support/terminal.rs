@@ -20,6 +20,7 @@ pub struct Terminal {
     /// The program's side.
     line: File,
     parser: Arc<Mutex<Parser>>,
+    received: Arc<Mutex<Vec<u8>>>,
     modes_at_start: Termios,
 }
 
@@ -53,13 +54,16 @@ impl Terminal {
         let program = command.stdin(copy()).stdout(copy()).stderr(copy()).spawn().unwrap();
         let parser = Arc::new(Mutex::new(Parser::new(rows, columns, 0)));
         let (mut output, screen) = (keyboard.try_clone().unwrap(), Arc::clone(&parser));
+        let received = Arc::new(Mutex::new(Vec::new()));
+        let log = Arc::clone(&received);
         std::thread::spawn(move || {
             let mut bytes = [0; 4096];
             while let Ok(length @ 1..) = output.read(&mut bytes) {
+                log.lock().unwrap().extend_from_slice(&bytes[..length]);
                 screen.lock().unwrap().process(&bytes[..length]);
             }
         });
-        Self { program, keyboard, line, parser, modes_at_start }
+        Self { program, keyboard, line, parser, received, modes_at_start }
     }
 
     pub fn press(&self, keys: &str) -> &Self {
@@ -73,6 +77,10 @@ impl Terminal {
         stty.args(["cols", &columns.to_string(), "rows", &rows.to_string()]).stdin(self.line.try_clone().unwrap());
         assert!(stty.status().unwrap().success());
         self
+    }
+
+    pub fn has_received(&self, bytes: &[u8]) -> bool {
+        self.received.lock().unwrap().windows(bytes.len()).any(|window| window == bytes)
     }
 
     pub fn screen(&self) -> Screen {

@@ -48,9 +48,9 @@ impl Daemons {
                 entry.place.host.clone_from(&snapshot.host);
                 let ranks: Vec<_> = snapshot.processes.iter().map(|process| process.identity.rank).collect();
                 let snapshots = Rc::new(move |query: &Query| answer(&snapshot, query));
-                let clerk =
-                    clerks.push_mut(network::open(&directory, &entry, &[Ipv4Addr::LOCALHOST.into()], snapshots)?);
+                let clerk = network::open(&directory, &entry, &[Ipv4Addr::LOCALHOST.into()], snapshots)?;
                 ranks.into_iter().for_each(|rank| clerk.add(rank, None));
+                clerks.push(clerk);
             }
             let _ = (listening.send(()), stopped.await);
             clerks.into_iter().for_each(|clerk| clerk.withdraw());

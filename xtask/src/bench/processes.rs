@@ -47,7 +47,17 @@ fn daemon_of(job: &str) -> Option<u32> {
     fs::read_dir("/proc").ok()?.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).find(is_it)
 }
 
-/// Runs `tests/programs/NAME.c` until `is_ready` takes what `mpitask why` prints, and gives the daemon's pid.
+/// The pids of the processes of `program`.
+pub fn running(program: &Path) -> Result<Vec<String>> {
+    let is_it = |entry: &fs::DirEntry| fs::read_link(entry.path().join("exe")).is_ok_and(|its| its == program);
+    Ok(fs::read_dir("/proc")?.flatten().filter(is_it).map(|entry| entry.file_name().display().to_string()).collect())
+}
+
+fn view(mpitask: &Path, scratch: &Path, word: &str) -> Result<String> {
+    Ok(String::from_utf8(Command::new(mpitask).arg(word).env("MPITASK_DIR", scratch).output()?.stdout)?)
+}
+
+/// As [`launch`], monitored. It also gives the daemon's pid.
 pub fn start_job(
     mpitask: &Path,
     mpi: &Mpi,
@@ -56,6 +66,21 @@ pub fn start_job(
     ranks: usize,
     is_ready: impl Fn(&str) -> bool,
 ) -> Result<(Running, u32)> {
+    let job = launch(mpitask, Some(mpitask), mpi, scratch, name, ranks, is_ready)?;
+    let daemon = view(mpitask, scratch, "jobs")?.lines().nth(1).and_then(|row| daemon_of(row.split(' ').next()?));
+    Ok((job, daemon.context("the job has no daemon")?))
+}
+
+/// Runs `tests/programs/NAME.c`, under `wrapper run` if that is given, until `is_ready` takes what `mpitask why` prints.
+pub fn launch(
+    mpitask: &Path,
+    wrapper: Option<&Path>,
+    mpi: &Mpi,
+    scratch: &Path,
+    name: &str,
+    ranks: usize,
+    is_ready: impl Fn(&str) -> bool,
+) -> Result<Running> {
     let program = scratch.join(name);
     read(mpi.tool("mpicc").arg(root().join(format!("tests/programs/{name}.c"))).args(["-g", "-o"]).arg(&program))?;
     let mut launch = mpi.tool("mpiexec");
@@ -63,16 +88,17 @@ pub fn start_job(
         ("OMPI_MCA_rmaps_base_oversubscribe", "1"),
         ("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe"),
     ]);
-    launch.args(["-n", &ranks.to_string()]).arg(mpitask).arg("run").arg(&program).env("MPITASK_DIR", scratch);
+    launch
+        .args(["-n", &ranks.to_string()])
+        .args(wrapper)
+        .args(wrapper.map(|_| "run"))
+        .arg(&program)
+        .env("MPITASK_DIR", scratch);
     let job = Running(launch.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?);
-    let view = |word: &str| -> Result<String> {
-        Ok(String::from_utf8(Command::new(mpitask).arg(word).env("MPITASK_DIR", scratch).output()?.stdout)?)
-    };
     let deadline = Instant::now() + Duration::from_secs(300);
-    while !is_ready(&view("why")?) {
+    while !is_ready(&view(mpitask, scratch, "why")?) {
         ensure!(Instant::now() < deadline, "the job did not reach its hang");
         sleep(Duration::from_secs(1));
     }
-    let daemon = view("jobs")?.lines().nth(1).and_then(|row| daemon_of(row.split(' ').next()?));
-    Ok((job, daemon.context("the job has no daemon")?))
+    Ok(job)
 }

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 
-use super::processes::start_job;
+use super::processes::{launch, running};
 use super::{median, verdict};
 use crate::install;
 use crate::mpi::Mpi;
@@ -19,13 +19,16 @@ const LEAST_RATIO: f64 = 3.0;
 /// Says whether the target is met.
 pub fn measure(mpitask: &Path, mpis: &[Mpi], scratch: &Path) -> Result<bool> {
     install::require_packages(&["elfutils"])?;
-    println!("{:<9} {:>9} {:>12} {:>6}  TARGET", "MPI", "STACK ms", "EU-STACK ms", "RATIO");
+    println!("{:<9} {:<12} {:>9} {:>12} {:>6}  TARGET", "MPI", "JOB", "STACK ms", "EU-STACK ms", "RATIO");
     let mut all_met = true;
-    for mpi in mpis {
-        let _job = start_job(mpitask, mpi, scratch, "heat", RANKS, |report| report.starts_with("DEADLOCK"))?;
+    for (mpi, is_monitored) in mpis.iter().flat_map(|mpi| [(mpi, true), (mpi, false)]) {
+        let wrapper = is_monitored.then_some(mpitask);
+        let is_hung = |report: &str| {
+            report.starts_with("DEADLOCK") || report.contains("MPI_Waitall") && !report.contains("elsewhere")
+        };
+        let _job = launch(mpitask, wrapper, mpi, scratch, "heat", RANKS, is_hung)?;
         let view = |word| read(Command::new(mpitask).arg(word).env("MPITASK_DIR", scratch));
-        let tasks = view("--json")?;
-        let pids: Vec<&str> = tasks.split(r#""pid":"#).skip(1).filter_map(|rest| rest.split(',').next()).collect();
+        let pids = running(&scratch.join("heat"))?;
         ensure!(pids.len() == RANKS, "not all ranks are listed");
         let time = |work: &dyn Fn() -> Result<String>| {
             let started = Instant::now();
@@ -34,13 +37,14 @@ pub fn measure(mpitask: &Path, mpis: &[Mpi], scratch: &Path) -> Result<bool> {
         };
         // Without the variable, it asks no server for debug information.
         let eu_stack =
-            |pid: &&str| read(Command::new("eu-stack").args(["-s", "-p", pid]).env_remove("DEBUGINFOD_URLS"));
+            |pid: &String| read(Command::new("eu-stack").args(["-s", "-p", pid]).env_remove("DEBUGINFOD_URLS"));
         let round = |_| Ok((time(&|| view("stack"))?, time(&|| pids.iter().map(eu_stack).collect())?));
         let (ours, theirs) = (0..ROUNDS).map(round).collect::<Result<(Vec<_>, Vec<_>)>>()?;
         let (ours, theirs) = (median(ours), median(theirs));
         let is_met = theirs >= LEAST_RATIO * ours;
+        let job = if is_monitored { "monitored" } else { "unmonitored" };
         println!(
-            "{:<9} {ours:>9.0} {theirs:>12.0} {:>5.1}x  {LEAST_RATIO}x: {}",
+            "{:<9} {job:<12} {ours:>9.0} {theirs:>12.0} {:>5.1}x  {LEAST_RATIO}x: {}",
             mpi.name,
             theirs / ours,
             verdict(is_met)

@@ -234,9 +234,9 @@ fn describe<'a>(job: &Job<'a>, (kind, send, receive): Miss<'a>) -> Finding<'a> {
     let (from, to, comm) = (send.site.at.rank(), receive.site.at.rank(), job.comm_phrase(Some(send.comm)));
     let tag =
         |side: &Side| if let Some(Tag::Value(tag)) = side.transfer.tag { tag.to_string() } else { "ANY".to_owned() };
-    let peer = |side: &Side<'a>| match side.transfer.peer {
-        Some(Peer::Null) => "MPI_PROC_NULL".to_owned(),
-        _ if let Some(number) = side.absent_peer() => format!("{number} (no such rank)"),
+    let peer = |side: &Side<'a>| match (side.transfer.peer, side.absent_peer()) {
+        (Some(Peer::Null), _) => "MPI_PROC_NULL".to_owned(),
+        (_, Some(number)) => format!("{number} (no such rank)"),
         _ => side.peer(job).map_or("another rank".to_owned(), |peer| format!("rank {}", peer.rank())),
     };
     let sends = if send.site.remark.is_some() { "sent" } else { "sends" };

@@ -211,9 +211,10 @@ impl<'a> Builder<'a, '_> {
             }
             Kind::Probe => self.add_probe(at, call, comm),
             Kind::Mrecv => self.add_receive(at, call, comm, Some(crate::matching::Fate::Matched)),
-            Kind::PartitionedSend | Kind::PartitionedRecv if let Some(request) = request => {
-                self.add_partitioned(at, call, comm, request)
-            }
+            Kind::PartitionedSend | Kind::PartitionedRecv => match request {
+                Some(request) => self.add_partitioned(at, call, comm, request),
+                None => self.local(call),
+            },
             Kind::NewComm(Making::Bridge) if call.second.is_some() => self.add_leader(at, call, comm),
             Kind::Collective(Flow::Neighbors) => self.add_neighborhood(at, call, comm, request),
             _ if spec.is_collective() => self.add_collective(at, call, comm, request),

@@ -11,7 +11,7 @@ use mpitask_agentd::directory::StateDirectory;
 use mpitask_agentd::listing::Listing;
 use mpitask_analysis::text::{join, printable};
 use mpitask_protocol::wire::{DaemonKey, Encoding, Query, SCHEMA};
-use nix::sys::memfd::{MFdFlags, memfd_create};
+use rustix::fs::{MemfdFlags, memfd_create};
 use serde::Serialize;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
@@ -42,7 +42,7 @@ impl Gateway {
     pub async fn start(via: &Via, directory: &StateDirectory, may_prompt: bool) -> Result<Self> {
         let may_prompt = may_prompt && io::stdin().is_terminal();
         let (mut command, errors) =
-            (Command::from(via.command(may_prompt)?), File::from(memfd_create("errors", MFdFlags::MFD_CLOEXEC)?));
+            (Command::from(via.command(may_prompt)?), File::from(memfd_create("errors", MemfdFlags::CLOEXEC)?));
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(errors.try_clone()?).kill_on_drop(true);
         let program = command.as_std().get_program().display().to_string();
         let mut child = command.spawn().with_context(|| format!("--via {via} needs {program}"))?;

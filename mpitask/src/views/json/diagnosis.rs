@@ -128,10 +128,7 @@ pub fn job_with_diagnosis<'a>(job: &Job, diagnosis: &'a Diagnosis, cells: &Cells
         killed: diagnosis.killed.is_some(),
         findings,
         waiting: diagnosis.groups.iter().filter(|group| group.is_shown && !group.is_cause).map(waiting).collect(),
-        places: if job.is_unmonitored() { places(job, cells.sources) } else { Vec::new() }
-            .into_iter()
-            .map(place)
-            .collect(),
+        places: places(&diagnosis.unmonitored, cells.sources).into_iter().map(place).collect(),
         untraced: untraced(&job.processes),
     }
 }

@@ -1,6 +1,7 @@
 //! `--json`. Scripts rely on these names: add to them, and change none.
 
 mod diagnosis;
+mod escaping;
 mod held;
 mod messages;
 mod objects;
@@ -63,10 +64,8 @@ pub fn print_with_nodes(
         reason,
         ranks,
     });
-    serde_json::to_writer(
-        &mut *out,
-        &Document { format: FORMAT, unreachable: unreachable.collect(), jobs: jobs.collect(), nodes },
-    )?;
+    let document = Document { format: FORMAT, unreachable: unreachable.collect(), jobs: jobs.collect(), nodes };
+    document.serialize(&mut serde_json::Serializer::with_formatter(&mut *out, escaping::Harmless))?;
     writeln!(out)
 }
 

@@ -1,4 +1,4 @@
-//! Compiles, starts and ends a job on whichever MPI is installed.
+//! Compiles, starts and ends a small job on whichever MPI is installed, for `demo` and `doctor`.
 
 use std::fs::{self, File};
 use std::os::unix::process::CommandExt;
@@ -7,17 +7,12 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use mpitask_agentd::directory::StateDirectory;
 use mpitask_analysis::text::printable;
-use mpitask_protocol::environment;
-use mpitask_protocol::wire::Query;
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::Pid;
 
-use crate::gather::Cluster;
-
-const PATIENCE: Duration = Duration::from_secs(60);
+pub const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy)]
 pub struct Mpi {
@@ -42,8 +37,9 @@ const PERMISSIONS: [(&str, &str); 4] = [
 ];
 
 impl Mpi {
-    pub fn find() -> Result<Self> {
-        let is_installed = |mpi: &Self| [mpi.compiler, mpi.launcher].iter().all(|name| which::which(name).is_ok());
+    pub fn find(has_launcher: bool) -> Result<Self> {
+        let is_installed =
+            |mpi: &Self| which::which(mpi.compiler).is_ok() && (has_launcher || which::which(mpi.launcher).is_ok());
         let advice = "no mpicc and mpiexec on the PATH; load an MPI module, or get one with `pip install mpich`";
         CANDIDATES.into_iter().find(is_installed).context(advice)
     }
@@ -67,8 +63,8 @@ pub fn defer_interrupts() -> Result<()> {
 }
 
 /// False if `condition` does not come true in time.
-pub fn wait_until(mut condition: impl FnMut() -> Result<bool>) -> Result<bool> {
-    let deadline = Instant::now() + PATIENCE;
+pub fn wait_until(patience: Duration, mut condition: impl FnMut() -> Result<bool>) -> Result<bool> {
+    let deadline = Instant::now() + patience;
     while Instant::now() < deadline {
         if condition()? {
             return Ok(true);
@@ -79,29 +75,23 @@ pub fn wait_until(mut condition: impl FnMut() -> Result<bool>) -> Result<bool> {
 }
 
 /// Ended when dropped.
-pub struct RunningJob<'a> {
+pub struct RunningJob {
     launcher: Child,
     log: PathBuf,
-    directory: &'a StateDirectory,
 }
 
-impl<'a> RunningJob<'a> {
-    pub fn start(mpi: &Mpi, folder: &Path, program: &str, ranks: usize, directory: &'a StateDirectory) -> Result<Self> {
+impl RunningJob {
+    /// Its output goes to a file in `folder`.
+    pub fn start(command: &mut Command, folder: &Path) -> Result<Self> {
         let log = folder.join("log");
         let output = File::create(&log)?;
-        let mut command = Command::new(mpi.launcher);
-        command.args(["-n", &ranks.to_string()]).arg(std::env::current_exe()?).args(["run", program]);
-        command
-            .current_dir(folder)
-            .envs(PERMISSIONS)
-            .env(environment::DIR, directory.path())
-            .env(environment::LISTEN, "off");
-        command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output).process_group(0);
+        command.envs(PERMISSIONS).stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output).process_group(0);
         // A child inherits the signal mask.
         interrupts().thread_unblock()?;
         let launcher = command.spawn();
         defer_interrupts()?;
-        Ok(Self { launcher: launcher?, log, directory })
+        let name = || format!("cannot run {}", printable(&command.get_program().to_string_lossy()));
+        Ok(Self { launcher: launcher.with_context(name)?, log })
     }
 
     pub fn output(&self) -> String {
@@ -109,35 +99,22 @@ impl<'a> RunningJob<'a> {
         String::from_utf8_lossy(&log).lines().map(|line| printable(line) + "\n").collect()
     }
 
-    /// Fails if the job has ended, or the user wants it to.
-    pub fn check(&mut self) -> Result<()> {
+    /// Fails if the user wants it to end.
+    pub fn has_ended(&mut self) -> Result<bool> {
         if SignalFd::with_flags(&interrupts(), SfdFlags::SFD_NONBLOCK)?.read_signal()?.is_some() {
             bail!("interrupted");
         }
-        if let Some(status) = self.launcher.try_wait()? {
-            bail!("the job ended early ({status}):\n{}", self.output());
-        }
-        Ok(())
+        Ok(self.launcher.try_wait()?.is_some())
     }
 }
 
-impl Drop for RunningJob<'_> {
+impl Drop for RunningJob {
     fn drop(&mut self) {
         if matches!(self.launcher.try_wait(), Ok(None)) {
             let _ = kill(Pid::from_raw(self.launcher.id() as i32), Signal::SIGTERM);
         }
-        let is_over = || {
-            Ok(self.launcher.try_wait()?.is_some()
-                && Cluster::new(self.directory.clone(), None, None)?
-                    .gather(Query::default(), &|_| true)?
-                    .nodes
-                    .is_empty())
-        };
-        if !wait_until(is_over).unwrap_or(false) {
-            crate::note(format_args!(
-                "the demo's job may still be running; its launcher has pid {}",
-                self.launcher.id()
-            ));
+        if !wait_until(PATIENCE, || Ok(self.launcher.try_wait()?.is_some())).unwrap_or(false) {
+            crate::note(format_args!("the job may still be running; its launcher has pid {}", self.launcher.id()));
         }
     }
 }

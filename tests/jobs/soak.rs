@@ -1,0 +1,65 @@
+//! Many short jobs, some of them killed, leave nothing behind and make nothing grow.
+
+use std::fs;
+use std::path::Path;
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+use crate::support::{Job, MPITASK, Mpi, Site, Terminal, eventually};
+
+const JOBS: usize = 200;
+/// The key, the shim, five crashes with their folders, the folders at the top, and node ids that the next job will free.
+const MOST_FILES: usize = 2 + 5 * 2 + 5 + 4;
+
+fn files(folder: &Path) -> Vec<String> {
+    let below = |entry: fs::DirEntry| {
+        let inside = if entry.file_type().is_ok_and(|it| it.is_dir()) { files(&entry.path()) } else { Vec::new() };
+        inside.into_iter().chain([entry.path().display().to_string()])
+    };
+    fs::read_dir(folder).into_iter().flatten().flatten().flat_map(below).collect()
+}
+
+#[test]
+fn two_hundred_jobs() {
+    let (site, mpi) = (Site::new(), Mpi::any());
+    let program = mpi.compile("programs/brief.c");
+    let mut top = Terminal::top(&site, "--interval 0.2");
+    top.await_text("no job is running yet");
+    let top_pid = site.processes()[0].0;
+    let descriptors = || fs::read_dir(format!("/proc/{top_pid}/fd")).unwrap().count();
+    let before = descriptors();
+    let others = || site.processes().into_iter().filter(|(pid, _)| *pid != top_pid).collect::<Vec<_>>();
+
+    for number in 0..JOBS {
+        // What is killed: a rank, the daemon, the watchdog, or all at once.
+        let victim = [(1, "/brief"), (11, " agentd "), (21, " watch "), (31, "")]
+            .into_iter()
+            .find(|(turn, _)| number % 40 / 2 == turn / 2);
+        let mut command = site.command(MPITASK);
+        command
+            .arg(if victim.is_some() && number % 2 == 1 { "watch" } else { "run" })
+            .arg(mpi.tool("mpiexec"))
+            .args(["-n", "2"]);
+        let mut job = Job::start(command.arg(&program).args(victim.map(|_| "wait")));
+        if let Some((_, victim)) = victim {
+            job.await_output("ready");
+            eventually(|| site.daemons(), |daemons| !daemons.is_empty());
+            let is_victim =
+                |(_, line): &&(i32, String)| line.contains(victim) && (victim != "/brief" || !line.contains("mpiexec"));
+            others().iter().filter(is_victim).for_each(|(pid, _)| _ = kill(Pid::from_raw(*pid), Signal::SIGKILL));
+            job.close_input();
+        }
+        let reply = job.finish();
+        assert!(victim.is_some() || reply.status == Some(0) && reply.stderr.is_empty(), "{reply:#?}");
+        if victim.is_some() {
+            eventually(others, Vec::is_empty);
+        }
+    }
+    eventually(others, Vec::is_empty);
+    site.view("watch true");
+    eventually(|| files(&site.state), |files| files.len() <= MOST_FILES);
+    eventually(descriptors, |now| *now <= before);
+    top.press("q");
+    assert_eq!(top.finish().code(), Some(0));
+}

@@ -1,0 +1,113 @@
+//! Whether, and when, a thread can be stopped without its noticing.
+//!
+//! A stop interrupts the system call that the thread is in. Some calls go on as if nothing had happened. Others fail with
+//! `EINTR`, begin their timeout anew, or return with only a part of their data moved. The kernel names the call of a thread
+//! that sleeps, but not of one that runs, so that one is watched for a while first.
+
+use std::fs;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use mpitask_agentd::procfs;
+use mpitask_agentd::waiting::{self, Blocked};
+use mpitask_protocol::vitals::{SystemCall, ThreadState};
+
+const UNAFFECTED: [&str; 13] = [
+    "nanosleep",
+    "clock_nanosleep",
+    "futex",
+    "poll",
+    "ppoll",
+    "select",
+    "pselect6",
+    "pause",
+    "rt_sigsuspend",
+    "wait4",
+    "waitid",
+    "sched_yield",
+    "restart_syscall",
+];
+const PATIENCE: Duration = Duration::from_millis(300);
+const GLANCE: Duration = Duration::from_millis(1);
+/// A write of no more than this to a pipe is never cut.
+const SMALL_TRANSFER: u64 = 4096;
+/// CPU times count in hundredths of a second, so a step of one may be mere rounding.
+const LEAST_TICKS: u64 = 2;
+/// A loop around `sched_yield` is mostly in the kernel too, but not for so long without a tick outside.
+const LEAST_KERNEL_TICKS: u64 = 15;
+/// Giving up its CPU so often between two glances, unblocked, shows such a loop sooner.
+const LEAST_YIELDS: u64 = 10;
+
+pub enum Moment {
+    Stop,
+    /// It must be read as it lies.
+    Leave(Blocked),
+    /// It keeps running in system calls.
+    Never,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Counters {
+    user_ticks: u64,
+    system_ticks: u64,
+    bytes: u64,
+    transfers: u64,
+    blockings: u64,
+    preemptions: u64,
+}
+
+impl Counters {
+    fn of(pid: u32, tid: u32) -> Option<Self> {
+        let [user_ticks, system_ticks] = procfs::thread_status(pid, tid)?.ticks;
+        let files = ["io", "status"].map(|name| fs::read(format!("/proc/{pid}/task/{tid}/{name}")).unwrap_or_default());
+        let text = String::from_utf8_lossy(&files.concat()).into_owned();
+        let sum = |names: &[&str]| {
+            let counts = text.lines().filter_map(|line| line.split_once(':')).filter(|(name, _)| names.contains(name));
+            counts.flat_map(|(_, count)| count.trim().parse::<u64>()).sum()
+        };
+        Some(Self {
+            user_ticks,
+            system_ticks,
+            bytes: sum(&["rchar", "wchar"]),
+            transfers: sum(&["syscr", "syscw"]),
+            blockings: sum(&["voluntary_ctxt_switches"]),
+            preemptions: sum(&["nonvoluntary_ctxt_switches"]),
+        })
+    }
+
+    fn has_moved_much_since(&self, then: &Self) -> bool {
+        self.bytes.saturating_sub(then.bytes) > SMALL_TRANSFER * self.transfers.saturating_sub(then.transfers)
+    }
+}
+
+fn is_unaffected(SystemCall { name, file, .. }: &SystemCall) -> bool {
+    let is_stream = |file: &String| file.starts_with("pipe:") || file.starts_with("/dev/pts/");
+    UNAFFECTED.contains(&name.as_str()) || name == "read" && file.as_ref().is_some_and(is_stream)
+}
+
+/// An MPI library expects its transfers to be cut short, so a thread that `is_in_mpi` need not be watched.
+pub fn choose(pid: u32, tid: u32, is_in_mpi: bool) -> Moment {
+    let (deadline, mut first) = (Instant::now() + PATIENCE, None);
+    for glances in 1.. {
+        if let Some(blocked) = waiting::blocked(pid, tid) {
+            let is_held = procfs::thread_status(pid, tid).is_some_and(|status| status.state == ThreadState::DiskWait);
+            return if !is_held && blocked.call.as_ref().is_none_or(is_unaffected) {
+                Moment::Stop
+            } else {
+                Moment::Leave(blocked)
+            };
+        }
+        let Some(now) = (!is_in_mpi).then(|| Counters::of(pid, tid)).flatten() else { return Moment::Stop };
+        let then = *first.get_or_insert(now);
+        let yields = now.blockings == then.blockings && now.preemptions >= then.preemptions + LEAST_YIELDS * glances;
+        if (yields || now.user_ticks >= then.user_ticks + LEAST_TICKS) && !now.has_moved_much_since(&then) {
+            return Moment::Stop;
+        } else if Instant::now() >= deadline {
+            let is_in_kernel =
+                now.system_ticks >= then.system_ticks + LEAST_KERNEL_TICKS && now.user_ticks == then.user_ticks;
+            return if is_in_kernel || now.has_moved_much_since(&then) { Moment::Never } else { Moment::Stop };
+        }
+        sleep(GLANCE);
+    }
+    Moment::Never
+}

@@ -1,0 +1,44 @@
+//! A tree that works wherever it is unpacked.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::Result;
+
+use crate::shell::{cargo, read, root};
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+const COMPLETIONS: [(&str, &str); 3] = [
+    ("bash", "share/bash-completion/completions/mpitask"),
+    ("zsh", "share/zsh/site-functions/_mpitask"),
+    ("fish", "share/fish/vendor_completions.d/mpitask.fish"),
+];
+
+pub fn write(binary: &Path, architecture: &str, dist: &Path) -> Result<()> {
+    let (scratch, name) = (tempfile::tempdir()?, format!("mpitask-{VERSION}-{architecture}-linux"));
+    let place = |path: &str| {
+        let path = scratch.path().join(&name).join(path);
+        path.parent().map_or(Ok(()), fs::create_dir_all).map(|()| path)
+    };
+    fs::copy(binary, place("bin/mpitask")?)?;
+    fs::write(place(&format!("share/modulefiles/mpitask/{VERSION}"))?, include_str!("modulefile"))?;
+    for (shell, path) in COMPLETIONS {
+        fs::write(
+            place(path)?,
+            read(cargo().args(["run", "--quiet", "--package=mpitask", "--", "completions", shell]))?,
+        )?;
+    }
+    for (folder, into) in [("man", "share/man/man1"), ("docs", "share/doc/mpitask/docs")] {
+        for file in fs::read_dir(root().join(folder))?.flatten().filter(|entry| entry.path().is_file()) {
+            fs::copy(file.path(), place(&format!("{into}/{}", file.file_name().display()))?)?;
+        }
+    }
+    for file in ["README.md", "LICENSE"] {
+        fs::copy(root().join(file), place(&format!("share/doc/mpitask/{file}"))?)?;
+    }
+    let mut tar = Command::new("tar");
+    tar.args(["--sort=name", "--owner=0", "--group=0", "--numeric-owner", "-czf"])
+        .arg(dist.join(format!("{name}.tar.gz")));
+    read(tar.arg(&name).current_dir(scratch.path())).map(drop)
+}
