@@ -1,4 +1,4 @@
-/* What the shim adds to a call, on two ranks.
+/* What the shim adds to a call: on two ranks, or with the argument `threads` on four threads of one.
  *
  * A bare ping-pong varies severalfold between launches, so everything is compared within one process.
  * Short batches go in turn through the shim, through the library's own addresses, and through those
@@ -8,10 +8,11 @@
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <mpi.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <time.h>
 
-enum { ROUNDS = 600, WARM_UP = 30, BATCH = 400 };
+enum { ROUNDS = 600, WARM_UP = 30, BATCH = 400, SHORT_BATCH = 20, WINDOW = 50, THREADS = 4 };
 
 struct route {
     __typeof__(MPI_Iprobe) *iprobe;
@@ -20,6 +21,9 @@ struct route {
     __typeof__(MPI_Isend) *isend;
     __typeof__(MPI_Irecv) *irecv;
     __typeof__(MPI_Waitall) *waitall;
+    __typeof__(MPI_Allreduce) *allreduce;
+    __typeof__(MPI_Comm_dup) *dup;
+    __typeof__(MPI_Comm_free) *free;
 };
 
 static int rank;
@@ -28,7 +32,8 @@ static MPI_Status *volatile no_statuses = MPI_STATUSES_IGNORE;
 static struct route route_through(void *scope)
 {
     return (struct route){dlsym(scope, "MPI_Iprobe"), dlsym(scope, "MPI_Send"), dlsym(scope, "MPI_Recv"),
-                          dlsym(scope, "MPI_Isend"), dlsym(scope, "MPI_Irecv"), dlsym(scope, "MPI_Waitall")};
+                          dlsym(scope, "MPI_Isend"), dlsym(scope, "MPI_Irecv"), dlsym(scope, "MPI_Waitall"),
+                          dlsym(scope, "MPI_Allreduce"), dlsym(scope, "MPI_Comm_dup"), dlsym(scope, "MPI_Comm_free")};
 }
 
 /* A poll that fails. */
@@ -63,6 +68,73 @@ static void exchange(const struct route *route)
     }
 }
 
+static void allreduce(const struct route *route)
+{
+    double own = 1, sum;
+    for (int i = 0; i < BATCH; i++)
+        route->allreduce(&own, &sum, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+}
+
+/* Eight bytes, one way, in windows that are acknowledged. A step is one message. */
+static void stream(const struct route *route)
+{
+    static double data[WINDOW];
+    MPI_Request requests[WINDOW];
+    for (int window = 0; window < BATCH / WINDOW; window++) {
+        for (int i = 0; i < WINDOW; i++) {
+            if (rank == 0)
+                route->isend(&data[i], 1, MPI_DOUBLE, 1, 3, MPI_COMM_WORLD, &requests[i]);
+            else
+                route->irecv(&data[i], 1, MPI_DOUBLE, 0, 3, MPI_COMM_WORLD, &requests[i]);
+        }
+        route->waitall(WINDOW, requests, no_statuses);
+        if (rank == 0)
+            route->recv(data, 0, MPI_DOUBLE, 1, 4, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        else
+            route->send(data, 0, MPI_DOUBLE, 0, 4, MPI_COMM_WORLD);
+    }
+}
+
+static void communicator(const struct route *route)
+{
+    MPI_Comm copy;
+    for (int i = 0; i < SHORT_BATCH; i++) {
+        route->dup(MPI_COMM_WORLD, &copy);
+        route->free(&copy);
+    }
+}
+
+static MPI_Comm own_comms[THREADS];
+static pthread_barrier_t gate;
+static const struct route *shared_route;
+
+/* Each thread has an exchange with itself, on a communicator of its own. */
+static void exchange_alone(MPI_Comm comm)
+{
+    double in, out = 0;
+    MPI_Request requests[2];
+    pthread_barrier_wait(&gate);
+    for (int i = 0; i < BATCH; i++) {
+        shared_route->irecv(&in, 1, MPI_DOUBLE, 0, 5, comm, &requests[0]);
+        shared_route->isend(&out, 1, MPI_DOUBLE, 0, 5, comm, &requests[1]);
+        shared_route->waitall(2, requests, no_statuses);
+    }
+    pthread_barrier_wait(&gate);
+}
+
+static void *helper(void *comm)
+{
+    for (int batch = 0; batch < 3 * (WARM_UP + ROUNDS); batch++)
+        exchange_alone(*(MPI_Comm *)comm);
+    return NULL;
+}
+
+static void threads(const struct route *route)
+{
+    shared_route = route;
+    exchange_alone(own_comms[0]);
+}
+
 static double nanoseconds(void)
 {
     struct timespec now;
@@ -80,18 +152,32 @@ static void measure(const char *name, void (*workload)(const struct route *), co
             MPI_Barrier(MPI_COMM_WORLD);
             double start = nanoseconds();
             workload(&routes[which]);
-            time[which] = (nanoseconds() - start) / BATCH;
+            time[which] = (nanoseconds() - start) / (workload == communicator ? SHORT_BATCH : BATCH);
         }
     }
     for (int round = 0; round < ROUNDS && rank == 0; round++)
         printf("%s %.2f %.2f %.2f\n", name, times[round][0], times[round][1], times[round][2]);
 }
 
+static void measure_threads(const struct route routes[3])
+{
+    pthread_t helpers[THREADS];
+    pthread_barrier_init(&gate, NULL, THREADS);
+    for (int i = 0; i < THREADS; i++)
+        MPI_Comm_dup(MPI_COMM_WORLD, &own_comms[i]);
+    for (int i = 1; i < THREADS; i++)
+        pthread_create(&helpers[i], NULL, helper, &own_comms[i]);
+    measure("threads", threads, routes);
+    for (int i = 1; i < THREADS; i++)
+        pthread_join(helpers[i], NULL);
+}
+
 int main(int argc, char **argv)
 {
     Dl_info library;
+    int provided;
 
-    MPI_Init(&argc, &argv);
+    MPI_Init_thread(&argc, &argv, argc > 1 ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &provided);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     dladdr(dlsym(RTLD_DEFAULT, "PMPI_Comm_rank"), &library);
     struct route bare = route_through(dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD));
@@ -100,8 +186,15 @@ int main(int argc, char **argv)
         fputs("the shim is not loaded; start this with mpitask run\n", stderr);
         MPI_Abort(MPI_COMM_WORLD, 1);
     }
+    if (argc > 1) {
+        measure_threads(routes);
+        return MPI_Finalize();
+    }
     measure("iprobe", iprobe, routes);
     measure("ping-pong", ping_pong, routes);
     measure("exchange", exchange, routes);
+    measure("allreduce", allreduce, routes);
+    measure("stream", stream, routes);
+    measure("communicator", communicator, routes);
     return MPI_Finalize();
 }

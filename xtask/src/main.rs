@@ -19,15 +19,15 @@ use crate::shell::{cargo, release_binary, root, run};
 
 const USAGE: &str = "\
 usage: cargo xtask COMMAND
-  demo                  build mpitask and show a real hang
-  test [FILTER...]      install what is missing, and test on Open MPI and MPICH
-  test-all [FILTER...]  also test on other MPIs, with real programs, and `cargo install`
-  lint                  check formatting, clippy, scripts and manual pages
-  bench [NAME...]       measure: overhead, table, why, stack, scale, top, cluster, daemon
-  dist [ARCH...]        build and test the packages in dist/: x86_64, aarch64
+  demo                      build mpitask and show a real hang
+  test [FILTER...]          install what is missing, and test on Open MPI and MPICH
+  test-all [FILTER...]      also test on other MPIs, with real programs, and `cargo install`
+  lint                      check formatting, clippy, scripts and manual pages
+  bench [NAME...]           measure: overhead, start, programs, table, why, stack, scale, top, cluster, daemon
   fuzz [SECONDS [NAME...]]  fuzz each of: region, wire, saved, selectors
-  man                   write the manual pages again
-  screenshot            take the README's picture again";
+  dist [ARCH...]            build and test the packages in dist/: x86_64, aarch64
+  man                       write the manual pages again
+  screenshot                take the README's picture again";
 
 fn main() -> ExitCode {
     dispatch().inspect_err(|error| eprintln!("xtask: {error:#}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)

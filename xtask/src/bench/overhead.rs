@@ -31,10 +31,13 @@ impl Round {
 enum Target {
     AddedNanoseconds(f64),
     Ratio(f64),
+    None,
 }
 
-const WORKLOADS: [(&str, Target); 3] =
-    [("iprobe", Target::AddedNanoseconds(8.0)), ("ping-pong", Target::Ratio(1.08)), ("exchange", Target::Ratio(1.20))];
+const WORKLOADS: [(&str, Target); 7] = [
+    ("iprobe", Target::AddedNanoseconds(8.0)), ("ping-pong", Target::Ratio(1.08)), ("exchange", Target::Ratio(1.20)),
+    ("allreduce", Target::None), ("stream", Target::None), ("communicator", Target::None), ("threads", Target::None),
+];
 
 /// Says whether every target is met.
 pub fn measure(mpitask: &Path, mpis: &[Mpi], scratch: &Path) -> Result<bool> {
@@ -42,10 +45,14 @@ pub fn measure(mpitask: &Path, mpis: &[Mpi], scratch: &Path) -> Result<bool> {
     let mut all_met = true;
     for mpi in mpis {
         let program = scratch.join("overhead");
-        read(mpi.tool("mpicc").arg(root().join("tests/bench/overhead.c")).args(["-O2", "-ldl", "-o"]).arg(&program))?;
-        let mut launch = mpi.tool("mpiexec");
-        launch.args(["-n", "2", "--bind-to", "core"]).arg(mpitask).arg("run").arg(&program).env("MPITASK_DIR", scratch);
-        let output: String = (0..LAUNCHES).map(|_| read(&mut launch)).collect::<Result<_>>()?;
+        read(mpi.tool("mpicc").arg(root().join("tests/bench/overhead.c")).args(["-O2", "-pthread", "-ldl", "-o"]).arg(&program))?;
+        let launch = |(ranks, binding, argument): (&str, &str, Option<&str>)| {
+            let mut launch = mpi.tool("mpiexec");
+            launch.args(["-n", ranks, "--bind-to", binding]).arg(mpitask).arg("run").arg(&program).args(argument);
+            read(launch.env("MPITASK_DIR", scratch))
+        };
+        let launches = [("2", "core", None), ("1", "none", Some("threads"))].repeat(LAUNCHES);
+        let output: String = launches.into_iter().map(launch).collect::<Result<_>>()?;
 
         for (workload, target) in WORKLOADS {
             let mut rounds: Vec<Round> =
@@ -58,11 +65,12 @@ pub fn measure(mpitask: &Path, mpis: &[Mpi], scratch: &Path) -> Result<bool> {
             let (ratio, control) =
                 (middle(&rounds, |it| it.shim / it.bare), middle(&rounds, |it| it.control / it.bare));
             let (met, target) = match target {
-                Target::AddedNanoseconds(most) => (quiet_added <= most, format!("{most} ns when quiet")),
-                Target::Ratio(most) => (ratio <= most, format!("{most:.2}x")),
+                Target::AddedNanoseconds(most) => (quiet_added <= most, format!("{most} ns when quiet: {}", verdict(quiet_added <= most))),
+                Target::Ratio(most) => (ratio <= most, format!("{most:.2}x: {}", verdict(ratio <= most))),
+                Target::None => (true, String::new()),
             };
             print!("{:<9} {workload:<12} {bare:>8.1} {added:>9.1} {quiet_bare:>12.1} {quiet_added:>6.1} ", mpi.name);
-            println!("{ratio:>7.3} {control:>7.3}  {target}: {}", verdict(met));
+            println!("{ratio:>7.3} {control:>7.3}  {target}");
             all_met &= met;
         }
     }

@@ -1,12 +1,13 @@
 //! A job of many ranks, and the CPU time and memory of a process.
 
-use std::fs;
+use std::fs::{self, File};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use nix::pty::{Winsize, openpty};
 use nix::sys::signal::{Signal, kill};
 use nix::time::clock_getcpuclockid;
 use nix::unistd::Pid;
@@ -101,4 +102,14 @@ pub fn launch(
         sleep(Duration::from_secs(1));
     }
     Ok(job)
+}
+
+/// On a terminal that nobody looks at.
+pub fn top(mpitask: &Path, scratch: &Path, interval: &str) -> Result<Running> {
+    let pty = openpty(&Winsize { ws_row: 50, ws_col: 160, ws_xpixel: 0, ws_ypixel: 0 }, None)?;
+    let mut top = Command::new("setsid");
+    top.arg("--ctty").arg(mpitask).args(["top", "--interval", interval]);
+    top.env("MPITASK_DIR", scratch).envs([("TERM", "xterm-256color"), ("LC_ALL", "C.UTF-8")]);
+    std::thread::spawn(move || std::io::copy(&mut File::from(pty.master), &mut std::io::sink()));
+    Ok(Running(top.stdin(pty.slave.try_clone()?).stdout(pty.slave).spawn()?))
 }

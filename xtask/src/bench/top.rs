@@ -1,15 +1,12 @@
 //! The CPU time and memory of `mpitask top` on a hung job of 64 ranks, and what it adds to the daemon's.
 
-use std::fs::File;
 use std::path::Path;
-use std::process::Command;
 use std::thread::sleep;
 use std::time::Duration;
 
 use anyhow::Result;
-use nix::pty::{Winsize, openpty};
 
-use super::processes::{Running, megabytes, percent, start_job};
+use super::processes::{megabytes, percent, start_job, top};
 use super::verdict;
 use crate::mpi::Mpi;
 
@@ -18,15 +15,6 @@ const RANKS: usize = 64;
 const MEMORY_SPAN: Duration = Duration::from_secs(60);
 const MOST_PERCENT: f64 = 2.0;
 const MOST_GROWTH: f64 = 1.05;
-
-fn top(mpitask: &Path, scratch: &Path, interval: &str) -> Result<Running> {
-    let pty = openpty(&Winsize { ws_row: 50, ws_col: 160, ws_xpixel: 0, ws_ypixel: 0 }, None)?;
-    let mut top = Command::new("setsid");
-    top.arg("--ctty").arg(mpitask).args(["top", "--interval", interval]);
-    top.env("MPITASK_DIR", scratch).envs([("TERM", "xterm-256color"), ("LC_ALL", "C.UTF-8")]);
-    std::thread::spawn(move || std::io::copy(&mut File::from(pty.master), &mut std::io::sink()));
-    Ok(Running(top.stdin(pty.slave.try_clone()?).stdout(pty.slave).spawn()?))
-}
 
 /// Says whether the targets are met.
 pub fn measure(mpitask: &Path, mpi: &Mpi, scratch: &Path) -> Result<bool> {

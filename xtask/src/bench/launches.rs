@@ -1,0 +1,101 @@
+//! What monitoring adds to whole runs: of a program that does nothing, and of real ones.
+//!
+//! Each round runs every variant once, in an order that turns, and is compared only within itself.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+use std::time::Instant;
+
+use anyhow::Result;
+use regex::Regex;
+
+use super::processes::top;
+use super::{median, verdict};
+use crate::install;
+use crate::mpi::Mpi;
+use crate::shell::{read, root};
+
+const START_ROUNDS: usize = 101;
+const MOST_ADDED_MILLISECONDS: f64 = 10.0;
+const PROGRAM_ROUNDS: usize = 21;
+const MOST_RATIO: f64 = 1.01;
+
+/// The seconds of each of `N` variants, by round.
+fn rounds<const N: usize>(count: usize, time: impl Fn(usize) -> Result<f64>) -> Result<Vec<[f64; N]>> {
+    let round = |round: usize| {
+        let mut seconds = [0.0; N];
+        for variant in (0..N).map(|turn| (round + turn) % N) {
+            seconds[variant] = time(variant)?;
+        }
+        Ok(seconds)
+    };
+    (0..count).map(round).collect()
+}
+
+fn seconds(command: &mut Command) -> Result<f64> {
+    let started = Instant::now();
+    read(command).map(|_| started.elapsed().as_secs_f64())
+}
+
+/// The median, and the range that holds the true median with a chance of 95%.
+fn estimate(mut values: Vec<f64>) -> [f64; 3] {
+    values.sort_by(f64::total_cmp);
+    let low = ((values.len() as f64 - 1.96 * (values.len() as f64).sqrt()) / 2.0) as usize;
+    [values[values.len() / 2], values[low.saturating_sub(1)], values[values.len() - low.max(1)]]
+}
+
+/// Says whether the target is met.
+pub fn start_up(mpitask: &Path, mpis: &[Mpi], scratch: &Path) -> Result<bool> {
+    let mut all_met = true;
+    for mpi in mpis {
+        let program = scratch.join("brief");
+        read(mpi.tool("mpicc").arg(root().join("tests/programs/brief.c")).arg("-o").arg(&program))?;
+        let time = |variant| {
+            let mut launch = mpi.tool("mpiexec");
+            launch.args(["-n", "2"]).env("MPITASK_DIR", scratch);
+            seconds(if variant == 1 { launch.arg(mpitask).arg("run") } else { &mut launch }.arg(&program))
+        };
+        let rounds = rounds::<3>(START_ROUNDS, time)?;
+        let [added, control] = [1, 2].map(|variant| estimate(rounds.iter().map(|it| (it[variant] - it[0]) * 1e3).collect()));
+        let (bare, is_met) = (median(rounds.iter().map(|it| it[0] * 1e3).collect()), added[0] <= MOST_ADDED_MILLISECONDS);
+        println!("{}: {bare:.0} ms bare; added {added:.1?}; A/A {control:.1?}. {MOST_ADDED_MILLISECONDS} ms: {}", mpi.name, verdict(is_met));
+        all_met &= is_met;
+    }
+    Ok(all_met)
+}
+
+/// Debian's examples, made to take a few seconds on two ranks.
+fn write_inputs(scratch: &Path) -> Result<()> {
+    let edit = |text: String, pattern: &str, with: &str| anyhow::Ok(Regex::new(pattern)?.replace(&text, with).into_owned());
+    let melt = fs::read_to_string("/usr/share/lammps/examples/melt/in.melt")?;
+    fs::write(scratch.join("in.melt"), edit(melt, r"(?m)^run\s+\d+", "run 2500")?)?;
+    let hpcc = edit(fs::read_to_string("/usr/share/doc/hpcc/examples/_hpccinf.txt")?, r"(?m)^\d+( +Ps)$", "1$1")?;
+    Ok(fs::write(scratch.join("hpccinf.txt"), hpcc)?)
+}
+
+/// Says whether the target is met.
+pub fn programs(mpitask: &Path, scratch: &Path) -> Result<bool> {
+    install::require_packages(&["hpcc", "lammps", "lammps-examples", "eztrace"])?;
+    let (mpi, mut all_met) = (Mpi::get("openmpi")?, true);
+    write_inputs(scratch)?;
+    for words in [&["/usr/bin/lmp", "-in", "in.melt", "-log", "none"][..], &["/usr/bin/hpcc"]] {
+        let time = |variant| {
+            let (mut launch, traces) = (mpi.tool("mpiexec"), tempfile::tempdir_in(scratch)?);
+            launch.args(["-n", "2", "--bind-to", "core"]).current_dir(scratch).env("MPITASK_DIR", scratch);
+            let _viewer = (variant == 1).then(|| top(mpitask, scratch, "1")).transpose()?;
+            match variant {
+                1 => launch.arg(mpitask).arg("run"),
+                3 => launch.args(["eztrace", "-t", "openmpi", "-o"]).arg(traces.path()),
+                _ => &mut launch,
+            };
+            seconds(launch.args(words).envs([("OMP_NUM_THREADS", "1"), ("OPENBLAS_NUM_THREADS", "1")]))
+        };
+        let rounds = rounds::<4>(PROGRAM_ROUNDS, time)?;
+        let [ours, control, peer] = [1, 2, 3].map(|variant| estimate(rounds.iter().map(|it| it[variant] / it[0]).collect()));
+        let (bare, is_met) = (median(rounds.iter().map(|it| it[0]).collect()), ours[0] < MOST_RATIO);
+        println!("{}: {bare:.1} s bare; with top {ours:.3?}; A/A {control:.3?}; eztrace {peer:.3?}. {MOST_RATIO}x: {}", words[0], verdict(is_met));
+        all_met &= is_met;
+    }
+    Ok(all_met)
+}
