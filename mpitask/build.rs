@@ -7,7 +7,9 @@ use std::process::Command;
 use std::{env, fs};
 
 fn main() -> Result<(), Box<dyn Error>> {
-    for source in ["shim", "launch", "shm/src", "shm/Cargo.toml", "protocol", "Cargo.toml", "Cargo.lock"] {
+    for source in
+        ["shim", "launch", "shm/src", "shm/build.rs", "shm/Cargo.toml", "protocol", "Cargo.toml", "Cargo.lock"]
+    {
         println!("cargo::rerun-if-changed=../{source}");
     }
     let out = PathBuf::from(env::var("OUT_DIR")?);

@@ -9,7 +9,7 @@ use mpitask_protocol::wire::{Header, QUERY_LIMIT, Query};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use crate::survey::Surveyor;
-use crate::tracing;
+use crate::tracer;
 
 pub type Snapshots = Rc<dyn Fn(&Query) -> NodeSnapshot>;
 
@@ -25,7 +25,7 @@ impl Service {
         let Some(surveyor) = &self.surveyor else { return snapshot };
         if query.stacks != Indices::NONE {
             let before = snapshot.processes.iter_mut().filter(|process| query.stacks.contains(process.index));
-            tracing::trace(before.collect()).await;
+            tracer::trace(before.collect()).await;
             // The calls are read again, so that the client can tell whether a stack is of the call that it knows.
             let later = (self.snapshots)(query);
             for process in &mut snapshot.processes {

@@ -55,6 +55,14 @@ impl Claims {
     }
 }
 
+impl StateDirectory {
+    /// The node id of each entry. Those without one get the lowest free ids, in the order given. If the
+    /// claim cannot be written, the id holds for this call only.
+    pub fn node_ids(&self, entries: &[&Entry]) -> Vec<NodeId> {
+        Claims::default().ids(self, &entries.iter().map(|entry| (*entry, true)).collect::<Vec<_>>())
+    }
+}
+
 fn claim(link: &Path, target: &Path) -> bool {
     let lost = symlink(target, link).is_err_and(|error| error.kind() == ErrorKind::AlreadyExists);
     // Another client may just have made the same claim, or NFS have repeated ours.

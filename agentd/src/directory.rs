@@ -19,11 +19,9 @@ use std::path::{Path, PathBuf};
 use std::{env, io};
 
 use mpitask_protocol::environment;
-use mpitask_protocol::ids::{JobId, NodeId};
+use mpitask_protocol::ids::JobId;
 use mpitask_protocol::wire::DaemonKey;
 use serde::{Deserialize, Serialize};
-
-use crate::claims::Claims;
 
 #[derive(Clone)]
 pub struct StateDirectory(PathBuf);
@@ -137,15 +135,5 @@ impl StateDirectory {
     pub fn withdraw(&self, entry: &Entry) {
         let _ = fs::remove_file(self.0.join(entry.path()));
         let _ = fs::remove_dir(self.0.join(format!("jobs/{}", entry.job)));
-    }
-
-    pub fn entries(&self) -> io::Result<Vec<Entry>> {
-        Ok(self.listings()?.into_iter().map(|listing| listing.entry).collect())
-    }
-
-    /// The node id of each entry. Those without one get the lowest free ids, in the order given. If the
-    /// claim cannot be written, the id holds for this call only.
-    pub fn node_ids(&self, entries: &[&Entry]) -> Vec<NodeId> {
-        Claims::default().ids(self, &entries.iter().map(|entry| (*entry, true)).collect::<Vec<_>>())
     }
 }

@@ -2,6 +2,8 @@
 //!
 //! It is disposable: no rank depends on it, a scheduler may kill it unannounced, and a client that
 //! misses it starts another, which finds the ranks again.
+//!
+//! The public modules are what clients share with it: the state directory, the key, and the readers of `/proc`.
 
 mod answer;
 pub mod claims;
@@ -21,7 +23,7 @@ mod server;
 mod survey;
 #[allow(unsafe_code)]
 mod system;
-pub mod tracing;
+pub mod tracer;
 pub mod waiting;
 
 use std::io;
@@ -35,6 +37,8 @@ use crate::directory::{Entry, StateDirectory};
 use crate::ranks::Ranks;
 
 /// Serves until the job's last rank on this host has ended. Standard input is the listening socket.
+///
+/// It closes every other descriptor, so the process must not have opened any that something owns.
 pub fn run(directory: &StateDirectory, job: JobId, key: DaemonKey) -> io::Result<()> {
     let listener = system::detach()?;
     let entry = Entry::here(job, key)?;

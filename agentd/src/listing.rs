@@ -103,6 +103,10 @@ impl Listing {
 }
 
 impl StateDirectory {
+    pub fn entries(&self) -> io::Result<Vec<Entry>> {
+        Ok(self.listings()?.into_iter().map(|listing| listing.entry).collect())
+    }
+
     pub fn listings(&self) -> io::Result<Vec<Listing>> {
         let jobs = names(&self.path().join("jobs"))?.into_iter().filter_map(|name| name.parse().ok());
         Ok(jobs.map(|job| self.listings_of(job)).collect::<io::Result<Vec<_>>>()?.concat())

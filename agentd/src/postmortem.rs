@@ -6,6 +6,7 @@
 use std::fs::{self, File};
 use std::io::{self, BufReader, BufWriter, Read};
 use std::path::PathBuf;
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use flate2::Compression;
@@ -24,43 +25,54 @@ const JOBS_KEPT: usize = 5;
 /// Long enough for a launcher to kill the other ranks, if it is going to at once.
 const AFTERMATH: Duration = Duration::from_millis(20);
 
-pub(crate) struct Coroner<'a> {
-    directory: &'a StateDirectory,
-    entry: &'a Entry,
+/// It writes on a thread of its own, since the directory may hang while other ranks live. Dropping it waits for that.
+pub(crate) struct Coroner {
+    directory: StateDirectory,
+    entry: Entry,
     exits_seen: usize,
     crashed: Option<Instant>,
-    saves: usize,
+    writer: Option<JoinHandle<()>>,
 }
 
-impl<'a> Coroner<'a> {
-    pub fn new(directory: &'a StateDirectory, entry: &'a Entry) -> Self {
-        Self { directory, entry, exits_seen: 0, crashed: None, saves: 0 }
+impl Coroner {
+    pub fn new(directory: &StateDirectory, entry: &Entry) -> Self {
+        Self { directory: directory.clone(), entry: entry.clone(), exits_seen: 0, crashed: None, writer: None }
     }
 
     pub fn attend(&mut self, ranks: &mut Ranks) {
         if std::mem::replace(&mut self.exits_seen, ranks.exited()) != self.exits_seen && ranks.has_crashed() {
             self.crashed.get_or_insert_with(Instant::now);
         }
-        // While the daemon writes, it cannot see in which order the ranks end.
-        let is_due = |crashed: Instant| ranks.all_exited() || self.saves == 0 && crashed.elapsed() > AFTERMATH;
+        let is_due = |crashed: Instant| ranks.all_exited() || self.writer.is_none() && crashed.elapsed() > AFTERMATH;
         if self.crashed.is_some_and(is_due) {
-            self.saves += 1;
-            // The home directory may be full, and there is nobody to tell.
-            let _ = self.save(&ranks.snapshot(&Query::EVERYTHING));
+            let (directory, entry, earlier) = (self.directory.clone(), self.entry.clone(), self.writer.take());
+            let snapshot = ranks.snapshot(&Query::EVERYTHING);
+            let write = move || {
+                earlier.map(JoinHandle::join);
+                // The home directory may be full, and there is nobody to tell.
+                let _ = save(&directory, &entry, &snapshot);
+            };
+            self.writer = std::thread::Builder::new().spawn(write).ok();
         }
     }
+}
 
-    fn save(&self, snapshot: &NodeSnapshot) -> io::Result<()> {
-        let folder = self.directory.make(folder(self.directory, self.entry.job))?;
-        let mut packed = BufWriter::new(GzEncoder::new(tempfile::NamedTempFile::new_in(&folder)?, Compression::fast()));
-        serde_json::to_writer(&mut packed, &saved::Part { format: saved::FORMAT, snapshot })?;
-        let file = packed.into_inner()?.finish()?;
-        file.persist(folder.join(format!("{}@{}.gz", self.entry.place.host, self.entry.key.name())))?;
-        // A daemon that was killed as it wrote leaves a folder without a snapshot.
-        let oldest_kept = jobs(self.directory)?.into_iter().take(JOBS_KEPT).next_back();
-        let mut older = folders(self.directory)?.into_iter().skip_while(|it| Some(it) != oldest_kept.as_ref()).skip(1);
-        older.try_for_each(|(_, old)| fs::remove_dir_all(old))
+impl Drop for Coroner {
+    fn drop(&mut self) {
+        self.writer.take().map(JoinHandle::join);
     }
+}
+
+fn save(directory: &StateDirectory, entry: &Entry, snapshot: &NodeSnapshot) -> io::Result<()> {
+    let folder = directory.make(folder(directory, entry.job))?;
+    let mut packed = BufWriter::new(GzEncoder::new(tempfile::NamedTempFile::new_in(&folder)?, Compression::fast()));
+    serde_json::to_writer(&mut packed, &saved::Part { format: saved::FORMAT, snapshot })?;
+    let file = packed.into_inner()?.finish()?;
+    file.persist(folder.join(format!("{}@{}.gz", entry.place.host, entry.key.name())))?;
+    // A daemon that was killed as it wrote leaves a folder without a snapshot.
+    let oldest_kept = jobs(directory)?.into_iter().take(JOBS_KEPT).next_back();
+    let mut older = folders(directory)?.into_iter().skip_while(|it| Some(it) != oldest_kept.as_ref()).skip(1);
+    older.try_for_each(|(_, old)| fs::remove_dir_all(old))
 }
 
 /// The jobs that are kept, and their folders, the latest first.
@@ -82,11 +94,17 @@ pub fn folder(directory: &StateDirectory, job: JobId) -> PathBuf {
     directory.path().join(format!("{FOLDER}/{job}"))
 }
 
-/// The snapshots in one job's folder.
+/// The snapshots in one job's folder. A host that went down may have left one cut short, which is then left out, unless
+/// none can be read.
 pub fn read(folder: &std::path::Path) -> io::Result<Vec<NodeSnapshot>> {
     let read = |name: &String| {
         let unpacked = GzDecoder::new(File::open(folder.join(name))?).take(saved::LIMIT);
         Ok(serde_json::from_reader::<_, saved::Part<NodeSnapshot>>(BufReader::new(unpacked))?.snapshot)
     };
-    names(folder)?.iter().filter(|name| name.ends_with(".gz")).map(read).collect()
+    let mut all: Vec<io::Result<NodeSnapshot>> =
+        names(folder)?.iter().filter(|name| name.ends_with(".gz")).map(read).collect();
+    if all.iter().any(Result::is_ok) {
+        all.retain(Result::is_ok);
+    }
+    all.into_iter().collect()
 }

@@ -1,9 +1,11 @@
 //! What `/proc` says about ranks.
 
 use std::collections::HashSet;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::Read;
 use std::ops::RangeInclusive;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::time::UNIX_EPOCH;
 
@@ -66,6 +68,21 @@ pub fn status_number(pid: u32, name: &str) -> Option<u64> {
     let status = fs::read(format!("/proc/{pid}/status")).ok()?;
     let value = |line: &str| line.strip_prefix(name)?.strip_prefix(':')?.split_whitespace().next()?.parse().ok();
     String::from_utf8_lossy(&status).lines().find_map(value)
+}
+
+/// The one that a process was started with.
+pub struct Environment(Vec<u8>);
+
+impl Environment {
+    pub fn of(pid: u32) -> Option<Self> {
+        fs::read(format!("/proc/{pid}/environ")).ok().map(Self)
+    }
+
+    pub fn get(&self, name: &str) -> Option<OsString> {
+        let value =
+            self.0.split(|byte| *byte == 0).find_map(|pair| pair.strip_prefix(name.as_bytes())?.strip_prefix(b"="));
+        value.map(|value| OsStr::from_bytes(value).to_owned())
+    }
 }
 
 /// Those of the processes of this user.

@@ -192,6 +192,7 @@ impl Ranks {
         self.turn = (self.turn + STATES_PER_SAMPLE) % live.len().max(1);
         live.rotate_left(self.turn);
         let stopped = live.iter_mut().take(STATES_PER_SAMPLE).map(|rank| rank.liveness() == Liveness::Stopped);
+        // Not `all`: each of them is to be looked at.
         let are_stopped = stopped.filter(|is_stopped| !is_stopped).count() == 0;
         let was_suspended = self.is_suspended;
         self.is_suspended =

@@ -87,6 +87,8 @@ pub async fn serve(
         }
         coroner.attend(&mut daemon.ranks.borrow_mut());
     }
+    // Whoever sees the daemon withdrawn may read the crash.
+    drop(coroner);
     // Withdrawn while the socket is still ours, so that a successor's entry is not.
     daemon.clerk.take().into_iter().for_each(Clerk::withdraw);
     Ok(())

@@ -36,6 +36,7 @@ pub fn detach() -> io::Result<UnixListener> {
         std::mem::forget(null);
     }
     unistd::chdir("/")?;
+    // The rank had all signals blocked when it started us.
     SigSet::from(Signal::SIGPIPE).thread_set_mask()?;
 
     // The rank's core is busy. The kernel narrows this to the cores that the job may use.

@@ -10,11 +10,10 @@ use mpitask_protocol::group::Group;
 use mpitask_protocol::ids::{CommId, CommRank, Gps, JobId, NodeId, Site, WorldRank};
 use mpitask_protocol::machine::Machine;
 use mpitask_protocol::saved::Node;
-use mpitask_protocol::snapshot::{Books, Epoch, Process};
+use mpitask_protocol::snapshot::{Books, Process};
 
 use crate::labels::Labels;
 use crate::matching::Matching;
-use crate::task::Task;
 use crate::text::{file_name, join, printable};
 
 /// A process, and where it lives.
@@ -152,14 +151,6 @@ impl<'a> Job<'a> {
             next = present.saturating_add(1);
         }
         missing
-    }
-
-    /// The epochs that any member has open on `window`.
-    pub fn epochs_on(&'a self, window: &Communicator) -> impl Iterator<Item = (Task<'a>, &'a Epoch)> {
-        let all = self.processes.iter().flat_map(|at| {
-            at.process.books.epochs.iter().map(|epoch| (Task { job: self, at: *at, thread: None }, epoch))
-        });
-        all.filter(|(holder, epoch)| holder.books().communicator(&epoch.call).is_some_and(|its| its.id == window.id))
     }
 
     /// Whether it was started without the shim.

@@ -9,19 +9,23 @@ pub mod describe;
 pub mod doing;
 #[cfg(test)]
 mod fixtures;
+mod grouping;
 mod job;
 mod labels;
 mod matching;
+mod mention;
 pub mod motion;
 pub mod ranges;
 pub mod roster;
 pub mod select;
+mod sources;
 pub mod stacks;
 mod task;
 pub mod text;
 pub mod traffic;
 pub mod why;
 
+use grouping::grouped;
 pub use job::{Job, Located, Place};
 pub use matching::{End, Matching, Unreceived};
 pub use mpitask_protocol::saved::Node;

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use mpitask_protocol::calls::{Kind, Role};
 use mpitask_protocol::communicator::{CommKind, Communicator};
 use mpitask_protocol::ids::{CommRank, Peer, WorldRank};
-use mpitask_protocol::snapshot::{Activity, Books, Call, Liveness, Loss, Request, Thread};
+use mpitask_protocol::snapshot::{Activity, Books, Call, Epoch, Liveness, Loss, Request, Thread};
 use serde::Serialize;
 
 use crate::job::{Job, Located};
@@ -18,7 +18,7 @@ pub enum State {
     Running,
     Stopped,
     Exited,
-    /// It has the shim, but what it does is not known.
+    /// Its calls are not recorded.
     Unmonitored,
 }
 
@@ -42,9 +42,19 @@ pub struct Task<'a> {
     pub thread: Option<&'a Thread>,
 }
 
+impl<'a> Job<'a> {
+    /// The epochs that any member has open on `window`.
+    pub fn epochs_on(&'a self, window: &Communicator) -> impl Iterator<Item = (Task<'a>, &'a Epoch)> {
+        let all = self.processes.iter().flat_map(|at| {
+            at.process.books.epochs.iter().map(|epoch| (Task { job: self, at: *at, thread: None }, epoch))
+        });
+        all.filter(|(holder, epoch)| holder.books().communicator(&epoch.call).is_some_and(|its| its.id == window.id))
+    }
+}
+
 impl<'a> Task<'a> {
     pub fn of_process(job: &'a Job<'a>, at: Located<'a>) -> Vec<Self> {
-        let in_mpi = at.process.books.threads.iter().filter(|thread| thread.activity != Activity::Outside);
+        let in_mpi = at.process.books.threads.iter().filter(|thread| thread.is_in_mpi());
         let tasks: Vec<Self> = in_mpi.map(|thread| Self { job, at, thread: Some(thread) }).collect();
         if tasks.is_empty() { vec![Self { job, at, thread: None }] } else { tasks }
     }

@@ -1,4 +1,4 @@
-//! Names that come from a job stay text.
+//! Small pieces of wording. Names that come from a job stay text.
 
 /// A control character, or one that breaks a line or reorders it.
 pub fn acts_on_terminal(character: char) -> bool {

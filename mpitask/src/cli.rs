@@ -89,6 +89,7 @@ pub struct Origin {
 
 impl Origin {
     /// Whether `--job`, if given, is this id.
+    #[deprecated = "`--job` may also be Slurm's id, which this does not know"]
     pub fn takes(&self, job: JobId) -> bool {
         self.job.as_ref().is_none_or(|wanted| *wanted == job.to_string())
     }

@@ -6,6 +6,8 @@ mod demo;
 mod doctor;
 mod files;
 mod gather;
+mod notes;
+mod origin;
 mod over_ssh;
 mod picture;
 mod run;
@@ -87,6 +89,7 @@ pub fn execute(cli: Cli, out: impl Write) -> Result<u8> {
             clap_complete::generate(shell, &mut Cli::command(), "mpitask", &mut script);
             out.write_all(&script).map(|()| DONE)?
         }
+        // Nothing has opened a descriptor so far, as the daemon requires.
         Some(Command::Agentd { job, key }) => mpitask_agentd::run(&directory()?, job, key).map(|()| DONE)?,
         Some(Command::Run { .. }) => anyhow::bail!("`run` keeps the signal mask, so `main` handles it"),
     };

@@ -8,7 +8,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use crate::run::ANY_LINK_ORDER;
+pub const ANY_LINK_ORDER: &str = "verify_asan_link_order=0";
 
 /// For Open MPI 4: the command that starts its remote daemons, whose environment their ranks inherit. Open MPI 5 cuts
 /// that at an `=` when one daemon starts another.

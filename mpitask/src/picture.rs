@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 use std::path::Path;
-use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use mpitask_agentd::directory::{Entry, Place};
@@ -15,12 +14,7 @@ use mpitask_analysis::{Job, Node};
 use mpitask_protocol::ids::{Gps, JobId, NodeId};
 use mpitask_protocol::saved::Silent;
 use mpitask_protocol::slurm::SlurmId;
-use mpitask_protocol::snapshot::{Liveness, NodeSnapshot, Process, Thread};
-use mpitask_protocol::wire::Query;
-
-use crate::cli::Origin;
-use crate::gather::Cluster;
-use crate::symbols::Symbols;
+use mpitask_protocol::snapshot::{NodeSnapshot, Process};
 
 #[derive(Clone, Default)]
 pub struct Picture {
@@ -52,43 +46,6 @@ pub fn is_named(job: JobId, slurm: Option<SlurmId>, wanted: &str) -> bool {
 }
 
 impl Picture {
-    /// The one that the user asked for. `look` gives that of the live jobs.
-    pub fn obtain(
-        origin: &Origin,
-        cluster: &mut Cluster,
-        look: impl FnOnce(&mut Cluster) -> Result<Self>,
-    ) -> Result<(Self, Symbols)> {
-        let (mut picture, symbols) = match &origin.from {
-            Some(path) => crate::saved::read(path)?,
-            None if origin.last => (Self::of_last_crash(cluster, origin.job.as_deref())?, Symbols::of_this_machine()),
-            None => (cluster.connect().and_then(|()| look(cluster))?, Symbols::of_this_machine()),
-        };
-        if let Some(wanted) = &origin.job {
-            picture.insist_on(wanted)?;
-        }
-        Ok((picture, symbols))
-    }
-
-    fn of_last_crash(cluster: &mut Cluster, wanted: Option<&str>) -> Result<Self> {
-        await_daemons_of_ended_jobs(cluster)?;
-        let mut kept = postmortem::jobs(&cluster.directory)?.into_iter();
-        let Some(wanted) = wanted else {
-            let none = || {
-                format!(
-                    "no job under {} has crashed; leave out --last for live jobs",
-                    cluster.directory.path().display()
-                )
-            };
-            return Self::of_crash(&kept.next().with_context(none)?.1);
-        };
-        let named = kept.find_map(|(job, folder)| match Self::of_crash(&folder) {
-            crash if job.to_string() == wanted => Some(crash),
-            crash => crash.ok().filter(|crash| is_named(job, crash.slurm_id(job), wanted)).map(Ok),
-        });
-        named
-            .with_context(|| format!("no crash of job '{}' is kept; leave out --job for the last", printable(wanted)))?
-    }
-
     pub fn of_crash(folder: &Path) -> Result<Self> {
         let mut snapshots = postmortem::read(folder)
             .with_context(|| format!("cannot read {}; remove it to get at earlier crashes", folder.display()))?;
@@ -127,6 +84,10 @@ impl Picture {
         }
     }
 
+    pub fn processes(&self) -> impl Iterator<Item = &Process> {
+        self.nodes.iter().flat_map(|node| &node.snapshot.processes)
+    }
+
     pub fn processes_mut(&mut self) -> impl Iterator<Item = (Gps, &mut Process)> {
         self.nodes.iter_mut().flat_map(|Node { id, snapshot }| {
             snapshot.processes.iter_mut().map(|process| (Gps { node: *id, index: process.index }, process))
@@ -158,21 +119,4 @@ impl Picture {
     pub fn diagnose<'a>(&self, job: &'a Job<'a>, stall: f64) -> Diagnosis<'a> {
         inquire_despite(job, stall, &self.silent).diagnosis
     }
-}
-
-/// A launcher may return a moment before the daemon has saved the crash.
-fn await_daemons_of_ended_jobs(cluster: &mut Cluster) -> Result<()> {
-    let deadline = Instant::now() + Duration::from_secs(1);
-    let is_ending = |process: &Process| {
-        let is_giving_up = |thread: &Thread| thread.raising || thread.abort().is_some();
-        process.liveness == Liveness::Exited && !process.identity.finalized
-            || process.books.threads.iter().any(is_giving_up)
-    };
-    let has_ended = |node: &Node| node.snapshot.processes.iter().any(is_ending);
-    while cluster.gather(Query { history: true, ..Query::default() }, &|_| true)?.nodes.iter().any(has_ended)
-        && Instant::now() < deadline
-    {
-        std::thread::sleep(Duration::from_millis(5));
-    }
-    Ok(())
 }

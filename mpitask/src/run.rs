@@ -19,7 +19,6 @@ use nix::unistd::{AccessFlags, access, execvpe, geteuid};
 
 use crate::{note, over_ssh};
 
-pub const ANY_LINK_ORDER: &str = "verify_asan_link_order=0";
 const SHIM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libmpitask.so"));
 const SHIM_NAME: &str = concat!("libmpitask-", env!("SHIM_HASH"), ".so");
 
@@ -64,7 +63,7 @@ fn add_monitoring(variables: &mut BTreeMap<OsString, OsString>) -> Result<()> {
     // AddressSanitizer otherwise ends a program that has anything preloaded before it.
     let sanitizer = variables.entry("ASAN_OPTIONS".into()).or_default();
     sanitizer.push(if sanitizer.is_empty() { "" } else { ":" });
-    sanitizer.push(ANY_LINK_ORDER);
+    sanitizer.push(over_ssh::ANY_LINK_ORDER);
     variables.insert(environment::DIR.into(), directory.path().into());
     variables.insert(environment::AGENT.into(), agent.into());
     if preload_is_ours {

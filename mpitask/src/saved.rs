@@ -13,8 +13,7 @@ use crate::cli::Origin;
 use crate::gather::Cluster;
 use crate::picture::Picture;
 use crate::symbols::Symbols;
-use crate::views::notes;
-use crate::{DONE, FAILED, files, note};
+use crate::{DONE, FAILED, files, note, notes};
 
 const FOREIGN: &str = "`mpitask save` did not write it; give a file that it wrote";
 

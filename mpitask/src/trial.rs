@@ -1,18 +1,23 @@
 //! Compiles, starts and ends a small job on whichever MPI is installed, for `demo` and `doctor`.
 
+use std::env;
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use mpitask_analysis::text::printable;
-use nix::sys::signal::{SigSet, Signal, kill};
-use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const LAUNCH_TIME: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy)]
 pub struct Mpi {
@@ -37,29 +42,50 @@ const PERMISSIONS: [(&str, &str); 4] = [
 ];
 
 impl Mpi {
-    pub fn find(has_launcher: bool) -> Result<Self> {
-        let is_installed =
-            |mpi: &Self| which::which(mpi.compiler).is_ok() && (has_launcher || which::which(mpi.launcher).is_ok());
-        let advice = "no mpicc and mpiexec on the PATH; load an MPI module, or get one with `pip install mpich`";
-        CANDIDATES.into_iter().find(is_installed).context(advice)
+    /// With a `launcher` of the user's own, the compiler that goes with it if that can be told.
+    pub fn find(launcher: Option<&OsStr>) -> Result<Self> {
+        let is_installed = |mpi: &Self| {
+            which::which(mpi.compiler).is_ok() && (launcher.is_some() || which::which(mpi.launcher).is_ok())
+        };
+        let suffix = |name: &OsStr| Path::new(name).extension().map(OsStr::to_owned);
+        let installed = CANDIDATES.into_iter().filter(is_installed);
+        installed
+            .min_by_key(|mpi| launcher.and_then(suffix) != suffix(mpi.compiler.as_ref()))
+            .context("no mpicc and mpiexec on the PATH; load an MPI module, or get one with `pip install mpich`")
+    }
+
+    /// For so many ranks, whatever the machine.
+    pub fn launch(&self, ranks: usize) -> Command {
+        let mut command = Command::new(self.launcher);
+        command
+            .args(["-n", &ranks.to_string()])
+            .envs(PERMISSIONS.into_iter().filter(|(name, _)| env::var_os(name).is_none()));
+        command
     }
 
     pub fn compile(&self, folder: &Path, name: &str, source: &str) -> Result<()> {
         let file = format!("{name}.c");
         fs::write(folder.join(&file), source)?;
         let compiled = Command::new(self.compiler).args(["-g", &file, "-o", name]).current_dir(folder).output()?;
+        heed_interrupts()?;
         ensure!(compiled.status.success(), "{} failed:\n{}", self.compiler, String::from_utf8_lossy(&compiled.stderr));
         Ok(())
     }
 }
 
-fn interrupts() -> SigSet {
-    [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP].into_iter().collect()
-}
+static IS_INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
 /// The ranks spin, so an interrupt must not end us before we have ended them.
 pub fn defer_interrupts() -> Result<()> {
-    Ok(interrupts().thread_block()?)
+    for signal in [SIGINT, SIGTERM, SIGHUP] {
+        signal_hook::flag::register(signal, Arc::clone(&IS_INTERRUPTED))?;
+    }
+    Ok(())
+}
+
+pub fn heed_interrupts() -> Result<()> {
+    ensure!(!IS_INTERRUPTED.load(Relaxed), "interrupted");
+    Ok(())
 }
 
 /// False if `condition` does not come true in time.
@@ -85,13 +111,14 @@ impl RunningJob {
     pub fn start(command: &mut Command, folder: &Path) -> Result<Self> {
         let log = folder.join("log");
         let output = File::create(&log)?;
-        command.envs(PERMISSIONS).stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output).process_group(0);
-        // A child inherits the signal mask.
-        interrupts().thread_unblock()?;
-        let launcher = command.spawn();
-        defer_interrupts()?;
+        let launcher = command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output).process_group(0).spawn();
         let name = || format!("cannot run {}", printable(&command.get_program().to_string_lossy()));
         Ok(Self { launcher: launcher.with_context(name)?, log })
+    }
+
+    /// Whether it ends by itself within `time`. An interrupt does not cut that short.
+    pub fn await_end(&mut self, time: Duration) -> bool {
+        wait_until(time, || Ok(self.launcher.try_wait()?.is_some())).unwrap_or(false)
     }
 
     pub fn output(&self) -> String {
@@ -101,9 +128,7 @@ impl RunningJob {
 
     /// Fails if the user wants it to end.
     pub fn has_ended(&mut self) -> Result<bool> {
-        if SignalFd::with_flags(&interrupts(), SfdFlags::SFD_NONBLOCK)?.read_signal()?.is_some() {
-            bail!("interrupted");
-        }
+        heed_interrupts()?;
         Ok(self.launcher.try_wait()?.is_some())
     }
 }
@@ -113,7 +138,7 @@ impl Drop for RunningJob {
         if matches!(self.launcher.try_wait(), Ok(None)) {
             let _ = kill(Pid::from_raw(self.launcher.id() as i32), Signal::SIGTERM);
         }
-        if !wait_until(PATIENCE, || Ok(self.launcher.try_wait()?.is_some())).unwrap_or(false) {
+        if !self.await_end(LAUNCH_TIME) {
             crate::note(format_args!("the job may still be running; its launcher has pid {}", self.launcher.id()));
         }
     }

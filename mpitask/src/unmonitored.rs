@@ -1,14 +1,15 @@
 //! The user's MPI processes on this host that have no region. Stacks are all that can be had of them.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
 use mpitask_agentd::directory::StateDirectory;
-use mpitask_agentd::{maps, procfs};
+use mpitask_agentd::maps;
+use mpitask_agentd::procfs::{self, Environment};
 use mpitask_analysis::text::printable;
 use mpitask_analysis::{Node, ranges};
 use mpitask_protocol::environment;
@@ -43,20 +44,6 @@ pub enum Wanted {
     Bare,
     /// Also ranks that have not come as far as MPI.
     All,
-}
-
-struct Environment(Vec<u8>);
-
-impl Environment {
-    fn of(pid: u32) -> Option<Self> {
-        fs::read(format!("/proc/{pid}/environ")).ok().map(Self)
-    }
-
-    fn get(&self, name: &str) -> Option<OsString> {
-        let value =
-            self.0.split(|byte| *byte == 0).find_map(|pair| pair.strip_prefix(name.as_bytes())?.strip_prefix(b"="));
-        value.map(|value| OsStr::from_bytes(value).to_owned())
-    }
 }
 
 /// The launcher's own process has not got the variable that it gives its ranks.

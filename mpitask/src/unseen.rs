@@ -2,29 +2,27 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use mpitask_agentd::REGION_SIZE;
 use mpitask_agentd::directory::StateDirectory;
-use mpitask_analysis::text::{file_name, printable};
+use mpitask_agentd::procfs::{self, Environment};
+use mpitask_agentd::{REGION_SIZE, maps};
+use mpitask_analysis::stacks::ownership::is_binding;
+use mpitask_analysis::text::printable;
 use mpitask_protocol::environment;
+use mpitask_protocol::machine::Part;
 use object::{Object, ObjectSymbol, ReadCache};
 
 /// Why each such program on this host is not listed.
 pub fn explanations(directory: &StateDirectory) -> BTreeSet<String> {
-    let state = [environment::DIR.as_bytes(), b"=", directory.path().as_os_str().as_bytes()].concat();
-    let monitored = |process: fs::DirEntry| {
-        process.file_name().to_str()?.parse::<u32>().ok()?;
-        let variables = fs::read(process.path().join("environ")).ok()?;
-        let variables = || variables.split(|byte| *byte == 0);
-        let is_ours = variables().any(|variable| variable == state)
-            && variables().any(|variable| variable.starts_with(environment::AGENT.as_bytes()));
-        Some((fs::read_link(process.path().join("exe")).ok().filter(|_| is_ours)?, process.path()))
+    let monitored = |pid: u32| {
+        let variables = Environment::of(pid)?;
+        variables.get(environment::AGENT).and(variables.get(environment::DIR)).filter(|its| its == directory.path())?;
+        Some((fs::read_link(format!("/proc/{pid}/exe")).ok()?, pid))
     };
-    let by_executable: BTreeMap<PathBuf, PathBuf> =
-        fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(monitored).collect();
-    let explain = |(executable, process): (PathBuf, PathBuf)| {
+    let by_executable: BTreeMap<PathBuf, u32> = procfs::own_pids().filter_map(monitored).collect();
+    let explain = |(executable, pid): (PathBuf, u32)| {
+        let process = PathBuf::from(format!("/proc/{pid}"));
         let name = printable(&executable.to_string_lossy());
         if defines_mpi(&process.join("exe")) == Some(true) {
             return Some(format!("{name} runs unmonitored: MPI is linked into it statically; link it dynamically"));
@@ -33,7 +31,7 @@ pub fn explanations(directory: &StateDirectory) -> BTreeSet<String> {
             let needed = REGION_SIZE.div_ceil(1 << 20);
             return Some(format!("{name} runs unmonitored: raise `ulimit -f` to at least {needed} MiB"));
         }
-        let library = printable(&library_of_mpi4py(&process)?);
+        let library = printable(&library_of_mpi4py(pid)?);
         Some(format!(
             "{name} has not been seen to start MPI; if it uses only sessions, run it with LD_PRELOAD={library}"
         ))
@@ -47,12 +45,13 @@ fn file_size_limit(process: &Path) -> Option<u64> {
 }
 
 /// The shim sees `MPI_Session_init` only in a library that was there when the process started.
-fn library_of_mpi4py(process: &Path) -> Option<String> {
-    let maps = String::from_utf8_lossy(&fs::read(process.join("maps")).ok()?).into_owned();
-    let mut paths = maps.lines().filter_map(|line| line.get(line.find('/')?..));
-    let is_mpi =
-        |path: &&str| ["libmpi.so", "libmpich.so", "libmpi_abi.so"].iter().any(|it| file_name(path).starts_with(it));
-    paths.find(is_mpi).filter(|_| maps.contains("/mpi4py/MPI.")).map(str::to_owned)
+fn library_of_mpi4py(pid: u32) -> Option<String> {
+    let mappings = maps::of(pid).ok()?;
+    mappings.iter().find(|mapping| is_binding(&mapping.path.to_string_lossy()))?;
+    mappings
+        .iter()
+        .find(|it| it.library() == Some(Part::Mpi))
+        .map(|library| library.path.to_string_lossy().into_owned())
 }
 
 pub fn defines_mpi(executable: &Path) -> Option<bool> {

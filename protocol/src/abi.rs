@@ -29,6 +29,10 @@ pub const COMM_WORLD: PredefinedHandle = PredefinedHandle("ompi_mpi_comm_world",
 pub const COMM_SELF: PredefinedHandle = PredefinedHandle("ompi_mpi_comm_self", 0x4400_0001, 0x102);
 pub const COMM_NULL: PredefinedHandle = PredefinedHandle("ompi_mpi_comm_null", 0x0400_0000, 0x100);
 pub const REQUEST_NULL: PredefinedHandle = PredefinedHandle("ompi_request_null", 0x2c00_0000, 0x180);
+/// What Open MPI gives for a request that is complete at once. MPICH gives one of the built-in kind.
+pub const EMPTY_REQUEST: PredefinedHandle = PredefinedHandle("ompi_request_empty", 0, 0);
+pub const MPICH_KIND_MASK: u64 = 0xc000_0000;
+pub const MPICH_BUILT_IN: u64 = 0x4000_0000;
 pub const DATATYPE_NULL: PredefinedHandle = PredefinedHandle("ompi_mpi_datatype_null", 0x0c00_0000, 0x200);
 
 /// `MPI_UNDEFINED`, on which all families agree.

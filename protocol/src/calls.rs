@@ -151,10 +151,19 @@ pub enum Role {
     PeerComm,
     Group,
     Lock,
+    /// This one stays last: [`ROLES`] counts by it.
     Assert,
 }
 
 const ROLES: usize = Role::Assert as usize + 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SendMode {
+    Standard,
+    Buffered,
+    Synchronous,
+    Ready,
+}
 
 /// One row of the table.
 #[derive(Debug)]
@@ -184,6 +193,17 @@ const fn positions(mut roles: &[(Role, u8)]) -> [Option<u8>; ROLES] {
 pub const CALLS: &[Spec] = include!(concat!(env!("OUT_DIR"), "/calls.rs"));
 
 impl Spec {
+    /// `None` unless it is a send. The standard names the mode in the function, before `send`.
+    pub fn send_mode(&self) -> Option<SendMode> {
+        let prefix = self.name.strip_prefix("MPI_").filter(|_| self.kind == Kind::Send)?.split_once("end")?.0;
+        Some(match prefix {
+            "Bs" | "Ibs" => SendMode::Buffered,
+            "Ss" | "Iss" => SendMode::Synchronous,
+            "Rs" | "Irs" => SendMode::Ready,
+            _ => SendMode::Standard,
+        })
+    }
+
     #[inline(always)]
     pub const fn position(&self, role: Role) -> Option<u8> {
         self.positions[role as usize]

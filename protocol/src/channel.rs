@@ -3,8 +3,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::call::Call;
 use crate::ids::{ObjectId, Peer, Tag};
-use crate::snapshot::Call;
 
 /// One thread's count for one communicator, peer and direction.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

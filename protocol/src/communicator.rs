@@ -3,9 +3,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::code::Origin;
 use crate::group::Group;
 use crate::ids::{CommId, CommRank};
-use crate::snapshot::Origin;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Communicator {

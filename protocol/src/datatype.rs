@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::code::Origin;
 use crate::ids::ObjectId;
 use crate::predefined::Predefined;
-use crate::snapshot::Origin;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum TypeRef {

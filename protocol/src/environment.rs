@@ -1,4 +1,4 @@
-//! The environment variables through which `mpitask run`, the shim and the daemon find each other.
+//! The environment variables and hidden subcommands through which `mpitask run`, the shim and the daemon find each other.
 
 /// Where state lives.
 pub const DIR: &str = "MPITASK_DIR";

@@ -2,8 +2,10 @@
 #![forbid(unsafe_code)]
 
 pub mod abi;
+mod call;
 pub mod calls;
 pub mod channel;
+mod code;
 pub mod codec;
 pub mod collective;
 pub mod communicator;
@@ -12,6 +14,7 @@ pub mod environment;
 pub mod group;
 pub mod ids;
 pub mod machine;
+mod op;
 pub mod predefined;
 pub mod saved;
 pub mod slurm;

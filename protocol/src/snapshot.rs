@@ -8,12 +8,13 @@ use litemap::LiteMap;
 use serde::{Deserialize, Serialize};
 
 use crate::abi::Abi;
-use crate::calls::Function;
+pub use crate::call::{Call, Detail, Transfer};
 use crate::channel::Channel;
-use crate::collective::{Collectives, Op};
+pub use crate::code::{Module, Origin};
+use crate::collective::Collectives;
 use crate::communicator::Communicator;
-use crate::datatype::{Datatype, TypeRef};
-use crate::ids::{CommRank, JobId, ObjectId, Peer, Site, Tag, WorldRank};
+use crate::datatype::Datatype;
+use crate::ids::{CommRank, JobId, ObjectId, Peer, Site, WorldRank};
 use crate::machine::Machine;
 use crate::slurm::SlurmId;
 use crate::stack::{Stack, Trace};
@@ -102,7 +103,7 @@ pub struct Books {
     pub traffic: Option<Vec<(Destination, Volume)>>,
 }
 
-/// Something that could not be recorded.
+/// Something that could not be recorded. New variants go last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Loss {
     Threads,
@@ -144,6 +145,11 @@ pub struct Thread {
 }
 
 impl Thread {
+    /// Inside a call, or in a loop of polls.
+    pub fn is_in_mpi(&self) -> bool {
+        self.activity != Activity::Outside
+    }
+
     /// Its call of `MPI_Abort`. MPICH 5 returns from it, and the thread runs on until the launcher kills it.
     pub fn abort(&self) -> Option<&Call> {
         let mut calls = self.history.iter().map(|past| &past.call).chain(self.activity.calls());
@@ -206,42 +212,6 @@ pub struct Poll {
     pub failures: u64,
 }
 
-/// A call's arguments. What the function does not take is `None`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Call {
-    pub function: Function,
-    pub site: Site,
-    /// Its communicator, window or file. An invalid one is missing from [`Books::communicators`].
-    pub comm: Option<ObjectId>,
-    /// For a Sendrecv, the receive half.
-    pub transfer: Transfer,
-    /// The send half of a Sendrecv, the target side of a one-sided call, or the other leader of a
-    /// leader in `MPI_Intercomm_create`.
-    pub second: Option<Transfer>,
-    pub detail: Option<Detail>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Detail {
-    Collective {
-        /// Among those of its communicator, from 1.
-        number: u64,
-        /// `None` also for an operation of the program's own.
-        op: Option<Op>,
-    },
-    ExclusiveLock,
-    /// A Waitany or Waitsome was given a request that is complete, or one that is not in the books.
-    MayReturn,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Transfer {
-    pub peer: Option<Peer>,
-    pub tag: Option<Tag>,
-    pub count: Option<i64>,
-    pub datatype: Option<TypeRef>,
-}
-
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Request {
     /// The call that made it.
@@ -274,46 +244,6 @@ impl RequestState {
     }
 }
 
-/// The call that made an object.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Origin {
-    pub function: Function,
-    pub site: Site,
-}
-
-/// An executable or library, as loaded.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Module {
-    /// Bytes, since a path need not be text.
-    pub path: Vec<u8>,
-    /// Empty if it has none.
-    pub build_id: Vec<u8>,
-    pub start: u64,
-    pub end: u64,
-    /// What to subtract from an address to get the one in the file.
-    pub bias: u64,
-}
-
-impl Call {
-    /// Its number among the collectives of its communicator.
-    pub fn number(&self) -> Option<u64> {
-        if let Some(Detail::Collective { number, .. }) = self.detail { Some(number) } else { None }
-    }
-
-    pub fn op(&self) -> Option<Op> {
-        if let Some(Detail::Collective { op, .. }) = self.detail { op } else { None }
-    }
-
-    /// The half of it that sends, if it is a send or a Sendrecv.
-    pub fn sent_half(&self) -> &Transfer {
-        self.second.as_ref().unwrap_or(&self.transfer)
-    }
-
-    pub fn datatypes(&self) -> impl Iterator<Item = TypeRef> + use<> {
-        self.transfer.datatype.into_iter().chain(self.second.and_then(|second| second.datatype))
-    }
-}
-
 impl Activity {
     pub fn calls(&self) -> impl Iterator<Item = &Call> {
         let (inside, polls) = match self {
@@ -336,6 +266,11 @@ impl Process {
         self.books.sites().chain(self.stacks().iter().flat_map(|stack| &stack.frames).map(|frame| frame.site))
     }
 
+    /// Whether a thread worked outside MPI between two looks.
+    pub fn is_computing(&self) -> bool {
+        self.vitals.motion.as_ref().is_some_and(|motion| !motion.computing.is_empty())
+    }
+
     pub fn is_unmonitored(&self) -> bool {
         self.books.losses.contains_key(&Loss::Unmonitored)
     }
@@ -354,8 +289,13 @@ impl Process {
 }
 
 impl Books {
+    /// Those that its threads are in, or keep making.
+    pub fn current_calls(&self) -> impl Iterator<Item = &Call> {
+        self.threads.iter().flat_map(|thread| thread.activity.calls())
+    }
+
     pub fn calls(&self) -> impl Iterator<Item = &Call> {
-        let current = self.threads.iter().flat_map(|thread| thread.activity.calls());
+        let current = self.current_calls();
         let past = self.threads.iter().flat_map(|thread| &thread.history).map(|past| &past.call);
         let sends = self.channels.iter().flat_map(|channel| &channel.runs).map(|run| &run.call);
         let collectives = self.collectives.values().flat_map(|collectives| &collectives.runs).map(|run| &run.call);

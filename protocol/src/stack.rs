@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::code::Module;
 use crate::ids::Site;
-use crate::snapshot::Module;
 
 /// The most frames that are taken of a thread: the innermost.
 pub const MOST_FRAMES: usize = 512;

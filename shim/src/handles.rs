@@ -72,9 +72,26 @@ impl Known {
         RawId(self.0.id.load(Relaxed))
     }
 
-    /// A datatype's size, a predefined operation's id, or this process's rank in an intracommunicator. Negative if there is none.
+    /// Of a datatype. This and the next two are negative if it is not known.
     #[inline(always)]
-    pub fn fact(self) -> i64 {
+    pub fn size(self) -> i64 {
+        self.fact()
+    }
+
+    /// Of a predefined operation.
+    #[inline(always)]
+    pub fn op_id(self) -> i64 {
+        self.fact()
+    }
+
+    /// This process's, in an intracommunicator.
+    #[inline(always)]
+    pub fn own_rank(self) -> i64 {
+        self.fact()
+    }
+
+    #[inline(always)]
+    fn fact(self) -> i64 {
         self.0.fact.load(Relaxed)
     }
 }
@@ -108,7 +125,7 @@ pub fn bind(store: &mut Store, handle: u64, id: RawId, fact: i64) {
     binding.handle.store(handle, Release);
 }
 
-/// Notes that the library has handed out `handle` once more. False if it is new.
+/// Notes that the library has handed out `handle` once more. False if it is new. The store is proof that the lock is held.
 pub fn add_copy(_: &mut Store, handle: u64) -> bool {
     find(handle).map(|binding| binding.copies.fetch_add(1, Relaxed)).is_some()
 }

@@ -5,11 +5,17 @@
 //!
 //! A call arrives in `entry`, which decides whether it is the program's own, and is published by
 //! `record`. `startup` runs once, inside the first `MPI_Init`; `loader` deals with the dynamic linker.
+//!
+//! Each module uses only later ones: `entry`, `record`, `startup`, `callers`, `thread`, `invocation`, `rank`, `queries`,
+//! `handles`, `loader`.
 #![deny(clippy::expect_used, clippy::indexing_slicing, clippy::panic, clippy::print_stderr, clippy::print_stdout)]
 
+mod callers;
 #[allow(unsafe_code)]
 mod entry;
 mod handles;
+#[allow(unsafe_code)]
+mod invocation;
 #[allow(unsafe_code)]
 mod loader;
 #[allow(unsafe_code)]
@@ -17,6 +23,8 @@ mod queries;
 mod rank;
 mod record;
 mod startup;
+#[allow(unsafe_code)]
+mod thread;
 
 /// Marks the branch that calls it as rare.
 #[cold]

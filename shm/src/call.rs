@@ -147,6 +147,18 @@ impl RawCall {
         })
     }
 
+    /// A call of one transfer, from the words that the other books keep of it.
+    pub(crate) fn from_parts(
+        origin: u64,
+        comm: RawId,
+        datatype: u64,
+        envelope: u64,
+        count: u64,
+        detail: u64,
+    ) -> Option<Self> {
+        Self::unpack([origin, pair(comm.0, datatype as u32), envelope, count, 0, 0, detail])
+    }
+
     pub(crate) fn objects(&self) -> [RawId; 3] {
         [self.comm, self.transfer.datatype, self.second.map_or(RawId::ABSENT, |second| second.datatype)]
     }

@@ -174,8 +174,12 @@ impl SendLog {
     pub(crate) fn runs(&self) -> impl Iterator<Item = (RawCall, [u64; 3])> {
         let newest = self.written.load(Acquire);
         (newest.saturating_sub(LOG as u64 - 1).max(1)..=newest).filter_map(|number| {
-            let [a, b, c, d, first, length, serial] = self.runs[number as usize % LOG].read(|_, words| words)?;
-            Some((RawCall::unpack([a, b, c, d, 0, 0, 0])?, [first, length, serial]))
+            let [origin, objects, envelope, count, first, length, serial] =
+                self.runs[number as usize % LOG].read(|_, words| words)?;
+            Some((
+                RawCall::from_parts(origin, RawId(objects as u32), objects >> 32, envelope, count, 0)?,
+                [first, length, serial],
+            ))
         })
     }
 }
@@ -280,15 +284,7 @@ impl Region {
             } else {
                 let messages = slot.messages.load(Acquire);
                 runs.extend(details.and_then(|(serial, [origin, count, datatype, first])| {
-                    let call = RawCall::unpack([
-                        origin,
-                        datatype << 32 | u64::from(id.comm().0),
-                        id.envelope,
-                        count,
-                        0,
-                        0,
-                        0,
-                    ])?;
+                    let call = RawCall::from_parts(origin, id.comm(), datatype, id.envelope, count, 0)?;
                     Some(run(call, [first, messages.wrapping_sub(first), serial]))
                 }));
                 Tags::One { tag: abi.tag(id.tag()), messages: messages as i64 }

@@ -7,7 +7,9 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use mpitask_protocol::abi::Abi;
+use mpitask_protocol::calls::{Function, Kind};
 use mpitask_protocol::collective::{CollectiveRun, Collectives, digest};
+use mpitask_protocol::snapshot::Loss;
 
 use crate::call::{RawCall, RawId};
 use crate::cell::SeqCell;
@@ -61,8 +63,8 @@ impl CollectiveLog {
         let words = |run: u64| self.cell(run).read(|stamp, words| (stamp == run).then_some(words))?;
         let run = |run: u64| {
             let [origin, operands, root, items, first, signature, earlier] = words(run)?;
-            let (objects, detail) = (operands >> 32 << 32 | u64::from(comm.0), first << 8 | operands & 0xff);
-            let call = RawCall::unpack([origin, objects, root, items, 0, 0, detail])?.interpret(abi);
+            let detail = first << 8 | operands & 0xff;
+            let call = RawCall::from_parts(origin, comm, operands >> 32, root, items, detail)?.interpret(abi);
             // If the next run is forgotten, so is where this one ended.
             let end = if run == begun { count.checked_add(1) } else { words(run + 1).map(|next| next[4]) };
             let length = end.map_or(1, |end| end.saturating_sub(first));
@@ -74,6 +76,15 @@ impl CollectiveLog {
 }
 
 impl Region {
+    /// A collective is counted on entry, but the library may not count one that it refuses. Members that fail
+    /// to open a file all do so together.
+    #[cold]
+    pub fn note_failure(&self, function: Function) {
+        if function.spec().is_collective() && function.spec().kind != Kind::NewFile {
+            self.count_loss(Loss::Collectives);
+        }
+    }
+
     /// Gives the collective's number. `racing` says that another thread may do the same, in an erroneous
     /// program.
     #[inline(always)]

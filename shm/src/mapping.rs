@@ -5,11 +5,10 @@ use std::fs::File;
 use std::io;
 
 use memmap2::{Advice, MmapOptions, MmapRaw, UncheckedAdvice};
-use nix::fcntl::{FcntlArg, SealFlag, fcntl};
-use nix::sys::resource::{Resource, getrlimit};
 
-// nix would call glibc for this, which has it only since 2.27.
-use rustix::fs::{MemfdFlags, memfd_create};
+// rustix makes the system call itself: glibc has `memfd_create` only since 2.27.
+use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, fcntl_get_seals, memfd_create};
+use rustix::process::{Resource, getrlimit};
 
 use crate::region::Region;
 
@@ -18,12 +17,12 @@ pub const REGION_SIZE: u64 = size_of::<Region>() as u64;
 /// Makes this process's region, which stays mapped for good, and the memfd behind it.
 pub fn create_region(name: &str) -> io::Result<(&'static Region, File)> {
     // Growing a memfd past `ulimit -f` raises SIGXFSZ, which would end the job.
-    if getrlimit(Resource::RLIMIT_FSIZE)?.0 < REGION_SIZE {
+    if getrlimit(Resource::Fsize).current.is_some_and(|limit| limit < REGION_SIZE) {
         return Err(io::ErrorKind::FileTooLarge.into());
     }
     let file = File::from(memfd_create(name, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?);
     file.set_len(REGION_SIZE)?;
-    fcntl(&file, FcntlArg::F_ADD_SEALS(SealFlag::F_SEAL_SHRINK | SealFlag::F_SEAL_GROW | SealFlag::F_SEAL_SEAL))?;
+    fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
     // Not `Box::leak`, which would fail a program that runs under a leak checker.
     let mapping = std::mem::ManuallyDrop::new(Mapping::new(MmapRaw::map_raw(&file)?));
     // SAFETY: the mapping is never dropped.
@@ -38,8 +37,7 @@ pub struct Mapping(MmapRaw);
 impl Mapping {
     /// Fails unless `file` is a memfd of the right size that cannot shrink under the reader.
     pub fn open(file: &File) -> io::Result<Self> {
-        let seals = SealFlag::from_bits_truncate(fcntl(file, FcntlArg::F_GET_SEALS)?);
-        if !seals.contains(SealFlag::F_SEAL_SHRINK) || file.metadata()?.len() != REGION_SIZE {
+        if !fcntl_get_seals(file)?.contains(SealFlags::SHRINK) || file.metadata()?.len() != REGION_SIZE {
             return Err(io::ErrorKind::InvalidData.into());
         }
         Ok(Self::new(MmapOptions::new().map_raw_read_only(file)?))

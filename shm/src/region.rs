@@ -30,9 +30,15 @@ pub(crate) const COUNTED_LOSSES: [Loss; 8] = [
     Loss::Collectives,
 ];
 
-/// Raise this when the meaning of a word changes.
-const REVISION: u64 = 1;
-const LAYOUT: u64 = SCHEMA ^ REVISION << 32 ^ size_of::<Region>() as u64;
+const _: () = {
+    let mut position = 0;
+    while position < COUNTED_LOSSES.len() {
+        assert!(COUNTED_LOSSES[position] as usize == position);
+        position += 1;
+    }
+};
+
+const LAYOUT: u64 = SCHEMA ^ include!(concat!(env!("OUT_DIR"), "/sources.rs")) | 1;
 
 #[repr(C)]
 pub struct Region {

@@ -46,6 +46,9 @@ const STATES: [RequestState; 5] = [
     RequestState::Matched,
 ];
 
+// The two highest bits are taken, below.
+const _: () = assert!((RequestState::Freed as u8) < 6);
+
 impl From<RequestState> for SlotState {
     #[inline(always)]
     fn from(state: RequestState) -> Self {

@@ -134,7 +134,7 @@ impl Region {
         slots.sort_by_cached_key(|slot| slot.key.load(Relaxed));
         let epoch = |slot: &&TargetSlot| {
             let origin = Some(slot.epoch.load(Acquire)).filter(|origin| *origin != 0)?;
-            let opening = RawCall::unpack([origin, 0, 0, 0, 0, 0, 0])?.interpret(abi);
+            let opening = RawCall::from_parts(origin, RawId::ABSENT, 0, 0, 0, 0)?.interpret(abi);
             let peer = u32::try_from(slot.key.load(Relaxed) as i32).ok().map(|rank| Peer::Rank(CommRank(rank)));
             let call = Call {
                 comm: Some(ObjectId(slot.window().0)),

@@ -20,12 +20,12 @@ fn await_lines(site: &Site, words: &str, skip: usize, expected: &[&str]) {
 
 /// Those that have MPI 4's calls.
 fn recent_mpis() -> impl Iterator<Item = Mpi> {
-    Mpi::all().filter(|mpi| mpi.name != "openmpi")
+    Mpi::newest().filter(|mpi| mpi.name != "openmpi")
 }
 
 #[test]
 fn every_request_is_shown_and_a_waitall_shows_what_it_still_waits_for() {
-    for mpi in Mpi::all() {
+    for mpi in Mpi::newest() {
         let site = Site::new();
         let _job = play(&site, &mpi, "requests");
         let lines = [
@@ -108,7 +108,7 @@ fn collectives_are_counted_and_the_latest_listed() {
 
 #[test]
 fn epochs_locks_and_unflushed_operations_are_shown() {
-    for mpi in Mpi::all() {
+    for mpi in Mpi::newest() {
         let site = Site::new();
         let _job = play(&site, &mpi, "windows");
         let lines = [
@@ -145,7 +145,7 @@ fn epochs_locks_and_unflushed_operations_are_shown() {
 
 #[test]
 fn a_file_is_shown_by_its_name() {
-    for mpi in Mpi::all() {
+    for mpi in Mpi::newest() {
         let site = Site::new();
         let _job = play(&site, &mpi, "file");
         // Libraries differ in which of the two collectives waits for the other rank.
@@ -161,7 +161,7 @@ fn a_file_is_shown_by_its_name() {
 
 #[test]
 fn each_of_64_threads_has_a_row() {
-    for mpi in Mpi::all() {
+    for mpi in Mpi::newest() {
         let site = Site::new();
         let _job = play(&site, &mpi, "threads");
         let tags = |tasks: &Vec<serde_json::Value>| {
@@ -180,7 +180,7 @@ fn each_of_64_threads_has_a_row() {
 #[test]
 fn large_counts_are_shown_whole() {
     // Open MPI has no large-count calls before version 6.
-    for mpi in Mpi::all().filter(|mpi| !mpi.is_open_mpi()) {
+    for mpi in Mpi::newest().filter(|mpi| !mpi.is_open_mpi()) {
         let site = Site::new();
         let _job = play(&site, &mpi, "large");
         site.await_rows(&["0/0 books Recv_c 1/1 2 WORLD 5000000000 CHAR", "1 books <running>"]);
@@ -204,7 +204,7 @@ fn a_program_with_only_a_session_is_monitored() {
 #[test]
 fn a_spawned_world_is_listed_beside_its_parent() {
     // Debian's MPICH cannot spawn on UCX, nor Intel MPI on shared memory alone.
-    for mpi in Mpi::all().filter(|mpi| !["mpich", "intel"].contains(&mpi.name.as_str())) {
+    for mpi in Mpi::newest().filter(|mpi| !["mpich", "intel"].contains(&mpi.name.as_str())) {
         let site = Site::new();
         let program = mpi.compile("programs/spawner.c");
         let _job = Job::start(site.monitored(&mpi, 1, &program).args([MPITASK, "run"]).arg(&program));

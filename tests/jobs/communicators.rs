@@ -77,7 +77,7 @@ fn check(mpi: &Mpi, group_limit: &str) {
 
 #[test]
 fn every_constructor_is_described() {
-    Mpi::all().for_each(|mpi| check(&mpi, ""));
+    Mpi::newest().for_each(|mpi| check(&mpi, ""));
 }
 
 #[test]

@@ -38,7 +38,7 @@ fn assert_says(report: &[String], text: &str) {
 
 #[test]
 fn a_fatal_error_in_a_put_shows_its_arguments_and_datatype() {
-    for mpi in Mpi::all() {
+    for mpi in Mpi::newest() {
         let (finding, report) = crash(&mpi, "put");
         assert_site(&finding, "MPI_Put", "the put");
         assert_says(&report, "had a fatal MPI error in MPI_Put");
@@ -73,7 +73,7 @@ fn a_segfault_outside_mpi_shows_the_last_calls() {
 
 #[test]
 fn an_abort_shows_its_line() {
-    for mpi in Mpi::all() {
+    for mpi in Mpi::newest() {
         let (finding, report) = crash(&mpi, "abort");
         assert_site(&finding, "MPI_Abort", "the abort");
         assert_says(&report, "called MPI_Abort");

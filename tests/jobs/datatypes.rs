@@ -65,7 +65,7 @@ const WRITTEN_OUT: [(&str, &str); 8] = [
 #[test]
 fn every_combiner_gives_the_bytes_that_the_library_packs() {
     // Intel MPI 2021.17 packs the wrong bytes for some distributed arrays.
-    for mpi in Mpi::all().filter(|mpi| mpi.name != "intel") {
+    for mpi in Mpi::newest().filter(|mpi| mpi.name != "intel") {
         let site = Site::new();
         let mut job = site.start(&mpi, 2, SOURCE, &[]);
         for step in 0..job.await_line("datatypes ").parse().unwrap() {

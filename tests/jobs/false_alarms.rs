@@ -1,8 +1,7 @@
 //! `why` never finds a hang in a healthy job, whenever it looks.
 
-use crate::support::{Case, Mpi, Site, eventually};
+use crate::support::{Case, Mpi, Site, eventually, is_thorough};
 
-const SAMPLES: usize = 1000;
 const AT_ONCE: usize = 10;
 
 /// Samples the only job of `site`. Each sample spends most of its time between two looks, so several overlap.
@@ -18,7 +17,8 @@ pub fn assert_none(site: &Site, samples: usize) {
 }
 
 #[test]
-fn in_a_thousand_samples_of_the_healthy_cases() {
+fn in_samples_of_the_healthy_cases() {
+    let samples: usize = if is_thorough() { 1000 } else { 100 };
     let cases: Vec<Case> = Case::all().into_iter().filter(|case| case.is_healthy() && case.is_c()).collect();
     let mpis: Vec<Mpi> = Mpi::both().collect();
     let runs: Vec<_> =
@@ -26,6 +26,6 @@ fn in_a_thousand_samples_of_the_healthy_cases() {
     for (case, mpi) in &runs {
         let site = Site::new();
         let _job = case.start(&site, mpi);
-        assert_none(&site, SAMPLES.div_ceil(runs.len()));
+        assert_none(&site, samples.div_ceil(runs.len()));
     }
 }

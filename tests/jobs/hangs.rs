@@ -1,11 +1,15 @@
 //! Every program of `tests/hangs/` gets the answer that it states.
 
-use crate::support::{Case, Mpi, Site, eventually};
+use crate::support::{Case, Mpi, Site, eventually, is_thorough};
 
 fn check(cases: impl Iterator<Item = Case>, mpis: &[Mpi]) {
     let only = std::env::var("MPITASK_TEST_CASE").unwrap_or_default();
-    for case in cases.filter(|case| case.name.contains(&only)) {
-        for mpi in mpis.iter().filter(|mpi| case.runs_on(mpi)) {
+    for (turn, case) in cases.enumerate().filter(|(_, case)| case.name.contains(&only)) {
+        let mut mpis: Vec<&Mpi> = mpis.iter().filter(|mpi| case.runs_on(mpi)).collect();
+        if case.is_c() && !is_thorough() && !mpis.is_empty() {
+            mpis = vec![mpis[turn % mpis.len()]];
+        }
+        for mpi in mpis {
             let site = Site::new();
             let _job = case.start(&site, mpi);
             let look = || {
@@ -20,6 +24,7 @@ fn check(cases: impl Iterator<Item = Case>, mpis: &[Mpi]) {
     }
 }
 
+/// Unless the run is thorough, the two MPIs take the cases in turn.
 #[test]
 fn in_c() {
     check(Case::all().into_iter().filter(Case::is_c), &Mpi::both().collect::<Vec<_>>());

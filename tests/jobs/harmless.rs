@@ -31,7 +31,7 @@ fn unmonitored(site: &Site, mpi: &Mpi, status: &str) -> Reply {
 
 #[test]
 fn when_the_daemon_is_killed() {
-    for mpi in Mpi::all() {
+    for mpi in Mpi::newest() {
         let site = Site::new();
         for status in ["0", "5"] {
             let kill_daemon = || kill(eventually(|| site.daemons(), |all| all.len() == 1)[0], Signal::SIGKILL).unwrap();

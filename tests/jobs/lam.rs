@@ -5,7 +5,7 @@ use std::fs;
 
 use regex::{Captures, Regex};
 
-use crate::support::{Mpi, Site, eventually, repository};
+use crate::support::{Mpi, Site, eventually, is_thorough, repository};
 
 /// Hides the numbers in `<n>` without moving any column, and drops trailing spaces.
 fn comparable(text: &str) -> String {
@@ -54,7 +54,7 @@ fn check(program: &str) {
     let text = fs::read_to_string(repository("tests").join(&source)).unwrap();
     let ranks = Regex::new(r"ranks: (\d+)").unwrap().captures(&text).unwrap()[1].parse().unwrap();
     let label = Regex::new(r"<\d+>").unwrap();
-    for mpi in Mpi::both() {
+    for (_, mpi) in Mpi::both().enumerate().filter(|(turn, _)| is_thorough() || program.len() % 2 == *turn) {
         let site = Site::new();
         let _job = site.start(&mpi, ranks, &source, &[]);
         let table = expected(program, "table").unwrap();

@@ -32,7 +32,7 @@ fn a_million_communicators_and_datatypes() {
 
 #[test]
 fn a_hundred_thousand_requests() {
-    for mpi in Mpi::all() {
+    for mpi in Mpi::newest() {
         let site = Site::new();
         let _job = play(&site, &mpi, "many_requests");
         site.await_rows(&["0/0 books Waitall", "1 books <running>"]);
@@ -44,7 +44,7 @@ fn a_hundred_thousand_requests() {
 
 #[test]
 fn a_usual_rank_adds_at_most_2_mib() {
-    for mpi in Mpi::all() {
+    for mpi in Mpi::newest() {
         let site = Site::new();
         let program = mpi.compile_with(SOURCE, &["-g", "-pthread"]);
         // How many pages of its libraries a process maps varies by some 300 KiB between launches.

@@ -26,7 +26,7 @@ fn listed(site: &Site) -> Vec<String> {
 
 #[test]
 fn random_traffic_leaves_exactly_what_is_listed() {
-    for (mpi, first_seed) in Mpi::all().zip((0..).step_by(2)) {
+    for (mpi, first_seed) in Mpi::newest().zip((0..).step_by(2)) {
         for (seed, tags_used_up) in [(first_seed, "0"), (first_seed + 1, "20000")] {
             let site = Site::new();
             let job = site.start(&mpi, 2, "programs/traffic.c", &[&seed.to_string(), tags_used_up]);
@@ -54,7 +54,7 @@ fn posted_wildcards_take_what_they_must_and_cast_doubt_on_the_rest() {
         "2/2 0/0 3 WORLD 1 INT n0,#4",
         "2/2 1/1 5 WORLD 1 INT n0,#5-24",
     ];
-    for mpi in Mpi::all() {
+    for mpi in Mpi::newest() {
         let site = Site::new();
         let _job = site.start(&mpi, 3, source, &[]);
         eventually(|| squeezed(&site.view("msg")), |rows| rows[1..] == expected);

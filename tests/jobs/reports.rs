@@ -6,12 +6,12 @@ use std::io::BufWriter;
 use mpitask_model::synthetic::{self, SHAPES};
 use mpitask_protocol::saved::Saved;
 
-use crate::support::{Site, repository};
+use crate::support::{Site, is_thorough, repository};
 
 #[test]
 fn a_report_on_10_000_ranks_fits_one_screen() {
     let site = Site::new();
-    for (name, shape) in SHAPES {
+    for (name, shape) in SHAPES.into_iter().filter(|(name, _)| is_thorough() || *name == "missing_from_allreduce") {
         let nodes = shape(10_000);
         let saved = Saved::new(String::new(), nodes.as_slice().into(), Vec::new(), synthetic::sources(&nodes));
         serde_json::to_writer(BufWriter::new(File::create(site.scratch.path().join(name)).unwrap()), &saved).unwrap();

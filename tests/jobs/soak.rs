@@ -6,9 +6,8 @@ use std::path::Path;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use crate::support::{Job, MPITASK, Mpi, Site, Terminal, eventually};
+use crate::support::{Job, MPITASK, Mpi, Site, Terminal, eventually, is_thorough};
 
-const JOBS: usize = 200;
 /// The key, the shim, five crashes with their folders, the folders at the top, and node ids that the next job will free.
 const MOST_FILES: usize = 2 + 5 * 2 + 5 + 4;
 
@@ -21,7 +20,7 @@ fn files(folder: &Path) -> Vec<String> {
 }
 
 #[test]
-fn two_hundred_jobs() {
+fn many_jobs_leave_nothing_behind() {
     let (site, mpi) = (Site::new(), Mpi::any());
     let program = mpi.compile("programs/brief.c");
     let mut top = Terminal::top(&site, "--interval 0.2");
@@ -31,7 +30,7 @@ fn two_hundred_jobs() {
     let before = descriptors();
     let others = || site.processes().into_iter().filter(|(pid, _)| *pid != top_pid).collect::<Vec<_>>();
 
-    for number in 0..JOBS {
+    for number in 0..if is_thorough() { 200 } else { 40 } {
         // What is killed: a rank, the daemon, the watchdog, or all at once.
         let victim = [(1, "/brief"), (11, " agentd "), (21, " watch "), (31, "")]
             .into_iter()

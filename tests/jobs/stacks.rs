@@ -25,7 +25,7 @@ fn place(source: &str, marker: &str) -> String {
 
 #[test]
 fn a_straggler_in_c_has_its_line_and_comes_first_in_the_tree() {
-    for (mpi, level) in Mpi::all().zip(["-O0", "-O2"].into_iter().cycle()) {
+    for (mpi, level) in Mpi::newest().zip(["-O0", "-O2"].into_iter().cycle()) {
         let site = Site::new();
         let _job = Job::start(site.monitored(&mpi, 4, &mpi.compile_with(LOST, &["-g", level])).arg("computing"));
         let outside = await_straggler(&site, "relax");

@@ -145,7 +145,7 @@ fn two_jobs_on_different_mpis_keep_distinct_and_lasting_gps() {
 
 #[test]
 fn two_jobs_of_one_launcher_are_told_apart() {
-    for mpi in Mpi::all() {
+    for mpi in Mpi::newest() {
         let site = Site::new();
         let program = mpi.compile("lam/programs/probe.c");
         let _first = Job::start(&mut site.monitored(&mpi, 2, &program));

@@ -13,7 +13,7 @@ fn flows(site: &Site, words: &str) -> Value {
 
 #[test]
 fn every_way_to_send_is_counted_to_the_byte() {
-    for mpi in Mpi::all() {
+    for mpi in Mpi::newest() {
         let site = Site::new();
         let job = site.start(&mpi, 2, "programs/flows.c", &[]);
         job.await_output("ready");

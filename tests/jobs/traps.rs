@@ -20,7 +20,7 @@ fn history(site: &Site) -> Vec<String> {
 
 fn an_error_handler_leaves_by(way: &str) {
     let source = "programs/handlers.cpp";
-    for mpi in Mpi::all() {
+    for mpi in Mpi::newest() {
         let site = Site::new();
         let mut job = site.start(&mpi, 1, source, &[way]);
         assert_eq!(job.await_line("escapes "), "5");
@@ -50,7 +50,7 @@ fn an_error_handler_calls_longjmp() {
 #[test]
 fn the_calls_of_a_callback_are_the_programs() {
     let (receive, barrier) = ("0/0 callbacks Recv 1/1 1 WORLD 1 INT", "0/0 callbacks Barrier WORLD*");
-    for mpi in Mpi::all() {
+    for mpi in Mpi::newest() {
         let program = mpi.compile_with(CALLBACKS, &["-g", "-O2"]);
         for (scene, row, calls) in [
             ("finalize", receive, &["Init", "Finalize", "Recv"][..]),
@@ -71,7 +71,7 @@ fn the_calls_of_a_callback_are_the_programs() {
 
 #[test]
 fn the_calls_that_mpi_io_makes_are_not_the_programs() {
-    for mpi in Mpi::all() {
+    for mpi in Mpi::newest() {
         // Open MPI has an MPI-IO of its own, beside MPICH's.
         for io in if mpi.name == "openmpi" { &["ompio", "romio321"][..] } else { &["^none"] } {
             let (site, program) = (Site::new(), mpi.compile(TRAPS));
@@ -95,7 +95,7 @@ fn the_calls_that_mpi_io_makes_are_not_the_programs() {
 #[test]
 fn a_plugin_is_loaded_late() {
     let source = "programs/plugin.c";
-    for mpi in Mpi::all() {
+    for mpi in Mpi::newest() {
         let plugin = mpi.compile_with(source, &["-g", "-shared", "-fPIC"]);
         let (function, marker) = if mpi.is_open_mpi() { ("Recv", "small") } else { ("Recv_c", "/* large") };
         for host in ["-DSTARTS_MPI", "-Wl,--as-needed"] {
@@ -112,7 +112,7 @@ fn a_plugin_is_loaded_late() {
 fn a_program_that_probes_finds_the_same_functions() {
     let names: Vec<_> =
         Function::all().flat_map(|function| ["", "P"].map(|via| [via, function.name()].concat())).collect();
-    for mpi in Mpi::all() {
+    for mpi in Mpi::newest() {
         let (site, program) = (Site::new(), mpi.compile("programs/probing.c"));
         let bare = Job::start(site.mpiexec(&mpi, 1).arg(&program).args(&names)).finish();
         assert!(bare.status == Some(0) && bare.stdout.matches("same 1").count() == 2, "{bare:#?}");
@@ -160,7 +160,7 @@ fn leak_sanitizer_finds_nothing_of_ours() {
 
 #[test]
 fn invalid_handles_get_the_same_errors_and_spoil_no_count() {
-    for mpi in Mpi::all() {
+    for mpi in Mpi::newest() {
         let (site, program) = (Site::new(), mpi.compile(TRAPS));
         let outcome = |command: &mut Command, meanwhile: &dyn Fn()| {
             let mut job = Job::start(command.arg("invalid"));

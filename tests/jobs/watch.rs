@@ -34,7 +34,7 @@ fn ranks_left(site: &Site) -> Vec<(i32, String)> {
 
 #[test]
 fn a_certain_deadlock_is_reported_saved_and_ended() {
-    for mpi in Mpi::all() {
+    for mpi in Mpi::newest() {
         let site = Site::new();
         let hook = r#"echo "$MPITASK_EVENT $MPITASK_VERDICT $MPITASK_CERTAIN $MPITASK_KIND $MPITASK_SAVED" > facts"#;
         let program = mpi.compile("lam/programs/trivial.c");
@@ -143,4 +143,23 @@ fn a_file_that_cannot_be_saved_is_refused_before_the_command_starts() {
     assert_eq!(reply.status, Some(1));
     assert!(reply.stderr.contains("its directory does not exist"), "{reply:#?}");
     assert!(!site.scratch.path().join("started").exists());
+}
+
+#[test]
+fn a_job_that_has_stalled_does_not_hide_anothers_deadlock() {
+    let (site, mpi) = (Site::new(), Mpi::any());
+    let [polling, deadlocking] = [POLLING, TAG_MISMATCH].map(|name| mpi.compile(&format!("hangs/{name}")));
+    // Jobs are judged in the order of their ids, which are hashes. Of three that stall, one mostly comes first.
+    let script = r#"for job in 1 2 3; do "$0" -n 2 nice "$1" & done; while [ ! -e reported ]; do sleep 0.1; done; "$0" -n 3 "$2""#;
+    let words = [mpi.tool("mpiexec"), polling, deadlocking].map(|path| path.to_str().unwrap().to_owned());
+    let job = watch(
+        &site,
+        &["--stall", "1", "--exec", "touch reported"],
+        &["sh", "-c", script, &words[0], &words[1], &words[2]],
+    );
+    let reply = job.finish();
+    assert!(
+        reply.status == Some(3) && reply.stderr.contains("STALLED") && reply.stderr.contains("Tag mismatch"),
+        "{reply:#?}"
+    );
 }

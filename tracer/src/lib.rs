@@ -1,4 +1,4 @@
-//! Takes the stacks of processes on this host. It runs as a process of its own: see `mpitask_agentd::tracing`.
+//! Takes the stacks of processes on this host. It runs as a process of its own: see `mpitask_agentd::tracer`.
 //!
 //! A thread is paused only while its registers and the top of its stack are copied. Files are read, and the copy is
 //! unwound, after it has resumed.

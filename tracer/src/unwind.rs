@@ -25,13 +25,13 @@ const ATTEMPTS: usize = 3;
 const MOST_GLIMPSES: usize = 200;
 
 /// A thread's registers and parts of its stack, from one moment.
-struct Copy {
+struct StackCopy {
     registers: Registers,
     /// By their addresses.
     parts: BTreeMap<u64, Vec<u8>>,
 }
 
-impl Copy {
+impl StackCopy {
     fn take(memory: &File, registers: Registers, pieces: &BTreeSet<u64>) -> Self {
         let read = |(start, length): (u64, u64)| {
             let mut bytes = vec![0; length as usize];
@@ -64,12 +64,12 @@ pub fn stack(space: &mut Space, tid: u32, is_in_mpi: bool) -> Result<Stack, Refu
     Ok(Stack { tid, is_cut: !is_whole(space, tid, &frames), frames })
 }
 
-fn copy(space: &Space, tid: u32, is_in_mpi: bool, pieces: &BTreeSet<u64>) -> Result<Copy, Refusal> {
+fn copy(space: &Space, tid: u32, is_in_mpi: bool, pieces: &BTreeSet<u64>) -> Result<StackCopy, Refusal> {
     let (pid, memory) = (space.pid, &*space.memory);
     // The kernel tells two registers of a thread that it holds, which often lead to the program's own frame.
     let undisturbed = |blocked: Blocked| {
         let registers = Registers { instruction: blocked.instruction, stack: blocked.stack_pointer, frame: 0, link: 0 };
-        Some(Copy::take(memory, registers, pieces)).filter(|_| waiting::blocked(pid, tid) == Some(blocked))
+        Some(StackCopy::take(memory, registers, pieces)).filter(|_| waiting::blocked(pid, tid) == Some(blocked))
     };
     for attempt in 1.. {
         match moment::choose(pid, tid, is_in_mpi) {
@@ -82,13 +82,13 @@ fn copy(space: &Space, tid: u32, is_in_mpi: bool, pieces: &BTreeSet<u64>) -> Res
             _ => return Err(Refusal::Busy),
         }
     }
-    pause::briefly(tid, |registers| Copy::take(memory, registers, pieces)).or_else(|error| {
+    pause::briefly(tid, |registers| StackCopy::take(memory, registers, pieces)).or_else(|error| {
         waiting::blocked(pid, tid).and_then(undisturbed).ok_or_else(|| refusal::explain(pid, tid, &error))
     })
 }
 
 /// The frames, and how many of them rest on `copy` alone. What else had to be read is added to `pieces`.
-fn walk(space: &mut Space, copy: &Copy, pieces: &mut BTreeSet<u64>) -> (Vec<Frame>, usize) {
+fn walk(space: &mut Space, copy: &StackCopy, pieces: &mut BTreeSet<u64>) -> (Vec<Frame>, usize) {
     let (memory, mut registers) = (Arc::clone(&space.memory), copy.registers.into());
     let (mut frames, mut sure) = (Vec::new(), usize::MAX);
     let mut next = Some(FrameAddress::from_instruction_pointer(copy.registers.instruction));

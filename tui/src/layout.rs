@@ -2,9 +2,9 @@
 
 use ratatui::layout::{Rect, Size};
 
+use crate::banner;
 use crate::model::Model;
 use crate::place::{Body, Screen};
-use crate::view::header;
 
 /// From this width on, the source goes beside the narrow pages.
 const WIDE: u16 = 150;
@@ -55,9 +55,9 @@ impl Areas {
         let is_roomy = rest.height >= 12;
         let headline = take_top(&mut rest, 1);
         let keys = take_bottom(&mut rest, 1);
-        let cause = take_top(&mut rest, if is_roomy { header::cause(model).len() as u16 } else { 0 });
+        let cause = take_top(&mut rest, if is_roomy { banner::cause(model).len() as u16 } else { 0 });
         let tabs = take_top(&mut rest, is_roomy.into());
-        let warning = take_bottom(&mut rest, if is_roomy { header::warning(model).len() as u16 } else { 0 });
+        let warning = take_bottom(&mut rest, if is_roomy { banner::warning(model).len() as u16 } else { 0 });
         let titles = match screen {
             Screen::Ranks if model.sample().is_some() => 1,
             Screen::Timeline if model.sample().is_some() => 5,

@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 mod actions;
+mod banner;
 mod event_loop;
 mod filter;
 mod layout;
@@ -21,6 +22,7 @@ mod text;
 mod theme;
 mod timeline;
 mod track;
+mod traffic;
 mod update;
 mod view;
 

@@ -12,7 +12,7 @@ use crate::layout::Areas;
 use crate::listing::{Arrangement, Listing, Row};
 use crate::page::{Goal, Page, Target};
 use crate::pages;
-use crate::place::{Body, Place, Screen};
+use crate::place::{Body, Place, Screen, TABS};
 use crate::sample::Sample;
 use crate::sampler::{Focus, News};
 use crate::track::Track;
@@ -99,6 +99,12 @@ impl Model {
 
     pub(crate) fn track(&self) -> Option<&Track> {
         self.tracks.get(&self.job?)
+    }
+
+    /// That of the first screen on the trail.
+    pub(crate) fn current_tab(&self) -> usize {
+        let screen = self.trail.first().unwrap_or(&self.place).screen;
+        TABS.iter().position(|(tab, _)| *tab == screen).unwrap_or(0)
     }
 
     pub(crate) fn sample(&self) -> Option<&Arc<Sample>> {

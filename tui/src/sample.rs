@@ -14,8 +14,8 @@ use self_cell::self_cell;
 
 use crate::listing::Orders;
 use crate::page::Target;
-use crate::pages::traffic;
 use crate::timeline::Moment;
+use crate::traffic;
 
 const MOST_LINEUPS: usize = 64;
 
@@ -150,6 +150,11 @@ impl Sample {
         self.studied.borrow_dependent()
     }
 
+    pub(crate) fn badge_style(&self) -> ratatui::style::Style {
+        let ((_, style), _) = self.moment.verdict;
+        style
+    }
+
     pub(crate) fn diagnosis(&self) -> &Diagnosis<'_> {
         &self.study().inquiry.diagnosis
     }
@@ -159,8 +164,7 @@ impl Sample {
     }
 
     pub(crate) fn locate(&self, gps: Gps) -> Option<Located<'_>> {
-        let processes = &self.job().processes;
-        processes.binary_search_by_key(&gps, |at| at.gps).ok().map(|position| processes[position])
+        self.job().at(gps.node, gps.index)
     }
 
     /// The calls of `at` that findings point to.

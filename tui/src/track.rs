@@ -64,7 +64,9 @@ impl Track {
     pub fn step_back(&mut self) -> bool {
         let shown = self.shown().moment.number;
         let before = self.earlier.iter().rfind(|sample| sample.moment.number < shown);
-        before.map(|sample| self.held = Some(Arc::clone(sample))).is_some()
+        let Some(before) = before else { return false };
+        self.held = Some(Arc::clone(before));
+        true
     }
 
     /// A step beyond the latest sample ends the pause.

@@ -19,7 +19,6 @@ use crate::page::{Goal, Target};
 use crate::place::{Body, Screen, TABS};
 use crate::sample::Sample;
 use crate::sampler::News;
-use crate::view::header::current_tab;
 
 /// In bytes; a path may be as long.
 const LONGEST_ANSWER: usize = 4096;
@@ -114,7 +113,7 @@ fn act(model: &mut Model, action: Action) -> Option<Effect> {
         },
         Action::Tab(tab) => model.show_tab(TABS[tab].0),
         Action::NextTab(by) => {
-            model.show_tab(TABS[(current_tab(model) + TABS.len()).wrapping_add_signed(by) % TABS.len()].0)
+            model.show_tab(TABS[(model.current_tab() + TABS.len()).wrapping_add_signed(by) % TABS.len()].0)
         }
         Action::Jobs | Action::Help => match if action == Action::Jobs { Screen::Jobs } else { Screen::Help } {
             screen if screen == model.place.screen => go_back(model),
@@ -156,9 +155,10 @@ fn fold(model: &mut Model, action: Action) {
     let Some((sample, (listing, row))) = model.sample().zip(model.selected_row()) else { return };
     if matches!(row, Row::Single(_)) {
         // Whoever presses the key on a row of its own wants to see the others.
-        return if action == Action::ToggleFold {
-            arrange(model, Action::ToggleFlat)
-        };
+        if action == Action::ToggleFold {
+            arrange(model, Action::ToggleFlat);
+        }
+        return;
     }
     let roster = &sample.study().roster;
     let id = roster.folds[roster.entries[listing.lead(row)].fold as usize].id;

@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use crate::shell::{cargo, read, root, run, target};
 
@@ -15,6 +15,11 @@ const COVERAGE: &str = "-Cpasses=sancov-module -Cllvm-args=-sanitizer-coverage-l
 pub fn each(words: &[String]) -> Result<()> {
     let seconds: u32 =
         words.first().map_or(Ok(300), |word| word.parse()).context("give the seconds for each target")?;
+    ensure!(
+        words.iter().skip(1).all(|name| TARGETS.contains(&name.as_str())),
+        "the targets are: {}",
+        TARGETS.join(", ")
+    );
     let host = read(Command::new("rustc").arg("--print=host-tuple"))?.trim().to_owned();
     let folder = target().join("fuzz");
     let mut build = cargo();

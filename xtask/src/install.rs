@@ -86,8 +86,18 @@ pub fn wheels(name: &str, requirements: &[&str]) -> Result<PathBuf> {
 
 /// Unpacks a wheel for aarch64 as `target/mpi/NAME`.
 pub fn wheel_for_aarch64(name: &str, requirement: &str) -> Result<()> {
-    let options = ["install", "--only-binary=:all:", "--platform=manylinux_2_28_aarch64", requirement, "--target"];
-    prefix(name, requirement, |folder| read(pip()?.args(options).arg(folder)).map(drop)).map(drop)
+    let fill = |folder: &PathBuf| {
+        let download = tempfile::tempdir()?;
+        let options = ["download", "--only-binary=:all:", "--platform=manylinux_2_28_aarch64", requirement, "--dest"];
+        read(pip()?.args(options).arg(download.path()))?;
+        let wheel = fs::read_dir(download.path())?.next().context("pip has saved nothing")??.path();
+        // pip installs for another machine only with `--target`, which loses `lib`.
+        let unpacked = folder.join("wheel");
+        read(Command::new("python3").args(["-m", "zipfile", "--extract"]).args([&wheel, &unpacked]))?;
+        let data = unpacked.join(format!("{}.data/data", requirement.replace("==", "-")));
+        Ok(["include", "lib"].into_iter().try_for_each(|part| fs::rename(data.join(part), folder.join(part)))?)
+    };
+    prefix(name, requirement, fill).map(drop)
 }
 
 /// Makes `target/mpi/NAME` a folder for `PYTHONPATH`.

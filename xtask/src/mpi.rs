@@ -1,11 +1,12 @@
 //! The MPI libraries that tests and benchmarks run on.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Result, bail};
 
 use crate::install;
+use crate::shell::{read, root};
 
 pub const DEBIAN: [&str; 4] = ["openmpi-bin", "libopenmpi-dev", "mpich", "libmpich-dev"];
 
@@ -50,6 +51,21 @@ impl Mpi {
                 _ => continue,
             };
         }
+    }
+
+    /// Builds `tests/SOURCE` in `folder`.
+    pub fn compile(&self, source: &str, flags: &[&str], folder: &Path) -> Result<PathBuf> {
+        let source = root().join("tests").join(source);
+        let program = folder.join(source.file_stem().unwrap_or_default());
+        read(self.tool("mpicc").arg(source).args(flags).arg("-o").arg(&program)).map(|_| program)
+    }
+
+    /// `mpiexec`, for more ranks than there may be cores.
+    pub fn crowd(&self, ranks: usize) -> Command {
+        let mut launch = self.tool("mpiexec");
+        launch.args(["-n", &ranks.to_string()]).env("OMPI_MCA_rmaps_base_oversubscribe", "1");
+        launch.env("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe");
+        launch
     }
 
     pub fn tool(&self, name: &str) -> Command {

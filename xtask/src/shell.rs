@@ -14,6 +14,10 @@ pub fn target() -> PathBuf {
     root().join(env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()))
 }
 
+pub fn cargo_home() -> Option<PathBuf> {
+    env::var_os("CARGO_HOME").map(PathBuf::from).or(env::home_dir().map(|home| home.join(".cargo")))
+}
+
 pub fn cargo() -> Command {
     without_xtask_variables(Command::new(env::var_os("CARGO").unwrap_or("cargo".into())))
 }

@@ -1,7 +1,7 @@
 //! Sets up and runs the tests.
 
+use std::fs;
 use std::process::Command;
-use std::{env, fs};
 
 use anyhow::{Result, ensure};
 
@@ -36,7 +36,7 @@ pub fn all(filters: &[String]) -> Result<()> {
     if filters.is_empty() || filters.iter().any(|filter| "cargo_install".contains(filter)) {
         cargo_install()?;
     }
-    run(tests(&names, filters)?.args(["--include-ignored", "--skip=packages::"]))
+    run(tests(&names, filters)?.args(["--include-ignored", "--skip=packages::"]).env("MPITASK_TEST_THOROUGH", "1"))
 }
 
 /// Of what is in `dist/`.
@@ -80,7 +80,7 @@ fn cargo_install() -> Result<()> {
 
     // A cargo home of its own holds the checkout, and borrows the user's registry and its settings.
     fs::create_dir(&home)?;
-    let users = env::var_os("CARGO_HOME").map(Into::into).or(env::home_dir().map(|home| home.join(".cargo")));
+    let users = crate::shell::cargo_home();
     for shared in ["config.toml", "config", "registry"] {
         if let Some(original) = users.as_ref().map(|users| users.join(shared)).filter(|path| path.exists()) {
             std::os::unix::fs::symlink(original, home.join(shared))?;

@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 
 use mpitask_protocol::calls::Kind;
 use mpitask_protocol::machine::{Machine, Port, Socket};
-use mpitask_protocol::snapshot::{Activity, Liveness, NodeSnapshot, Process};
+use mpitask_protocol::snapshot::{Liveness, NodeSnapshot, Process};
 use tokio::sync::{Mutex, oneshot};
 use tokio::time::timeout;
 
@@ -48,9 +48,7 @@ impl Subject {
             pid: process.pid,
             is_starting: threads.is_empty()
                 || calls.any(|it| matches!(it.function.spec().kind, Kind::Init | Kind::SessionInit)),
-            is_waiting: threads
-                .iter()
-                .any(|thread| thread.activity != Activity::Outside && thread.seconds >= LEAST_WAIT),
+            is_waiting: threads.iter().any(|thread| thread.is_in_mpi() && thread.seconds >= LEAST_WAIT),
         }
     }
 }

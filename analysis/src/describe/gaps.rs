@@ -6,6 +6,7 @@ use mpitask_protocol::saved::Silent;
 use mpitask_protocol::snapshot::Loss;
 
 use crate::text::printable;
+use crate::why::silent_nodes;
 use crate::{Job, ranges};
 
 pub fn gaps(jobs: &[&Job], silent: &[Silent]) -> Vec<String> {
@@ -17,12 +18,6 @@ pub fn gaps(jobs: &[&Job], silent: &[Silent]) -> Vec<String> {
         format!("job {job}: no answer from {}{whose}: {}", silent_nodes(nodes), printable(reason))
     });
     unanswered.chain(jobs.iter().flat_map(|job| about_job(job, silent))).collect()
-}
-
-/// Such as `n2-3 (node[07-08])`.
-pub fn silent_nodes(nodes: &[&Silent]) -> String {
-    let ids = ranges::fold(nodes.iter().map(|silent| silent.node.0).collect::<BTreeSet<_>>());
-    format!("n{} ({})", ranges::list(&ids), printable(&ranges::hosts(nodes.iter().map(|silent| silent.host.as_str()))))
 }
 
 fn about_job(job: &Job, silent: &[Silent]) -> Vec<String> {

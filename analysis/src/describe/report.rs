@@ -8,8 +8,8 @@ use unicode_width::UnicodeWidthStr;
 use super::{Line, Role, Sources, columns, crash, location, stacks};
 use crate::stacks::{OwnFrame, Whereabouts};
 use crate::text::{capitalized, counted, printable, spoken};
-use crate::why::{Diagnosis, Finding, Group, Kind, Mention, Row, Subject, Verdict, grouped, rows};
-use crate::{Job, Located};
+use crate::why::{Diagnosis, Finding, Group, Kind, Mention, Row, Subject, Verdict, rows};
+use crate::{Job, Located, grouped};
 
 /// The columns and lines of the screen that a report should fit.
 const SCREEN: (usize, usize) = (80, 23);
@@ -47,6 +47,23 @@ fn left_out(count: usize, shown: usize, noun: &str) -> Option<String> {
         .then(|| format!("and {}; `mpitask why -l` lists all", counted(count - shown, &format!("more {noun}"))))
 }
 
+/// Such as `halo (4 of 6 ranks, 2 nodes)`, where `processes` are those that the report covers.
+pub fn job_title(job: &Job, processes: &[Located], names_job: bool) -> String {
+    let ranks = match job.size().map(|size| size as usize) {
+        Some(size) if size > processes.len() => format!("{} of {size} ranks", processes.len()),
+        _ => counted(processes.len(), "rank"),
+    };
+    let nodes = counted(processes.chunk_by(|a, b| a.gps.node == b.gps.node).count(), "node");
+    let id = if names_job { format!("job {}, ", job.id) } else { String::new() };
+    format!("{} ({id}{ranks}, {nodes})", printable(&job.name()))
+}
+
+pub fn warning_lines<'a>(warning: &Finding, most_details: usize) -> Vec<Line<'a>> {
+    let summary = Line::new(Role::Remark, format!("Warning: {}", warning.summary));
+    let advice = Line::new(Role::Advice, format!("Next: {}", warning.advice));
+    [summary].into_iter().chain(details(warning, most_details)).chain([advice]).collect()
+}
+
 impl<'a> Report<'_, 'a> {
     pub fn text(&self, sources: &dyn Sources) -> String {
         let height = |lines: &[String]| lines.iter().map(|line| line.width().div_ceil(SCREEN.0).max(1)).sum::<usize>();
@@ -82,7 +99,7 @@ impl<'a> Report<'_, 'a> {
             paragraphs.push(stacks::unmonitored(self.job, &self.diagnosis.unmonitored, room.sites, sources));
         }
         paragraphs.push([self.victims(room, sources), self.caveats(sources)].concat());
-        paragraphs.extend(self.diagnosis.warnings.iter().map(|warning| self.warning(warning, room)));
+        paragraphs.extend(self.diagnosis.warnings.iter().map(|warning| warning_lines(warning, room.sites)));
         paragraphs.retain(|paragraph| !paragraph.is_empty());
         paragraphs.join(&Line::from(String::new()))
     }
@@ -90,13 +107,7 @@ impl<'a> Report<'_, 'a> {
     pub fn headline(&self) -> String {
         let Diagnosis { verdict, certain, seconds, has_crashed, .. } = *self.diagnosis;
         let (job, heard) = (self.job, self.job.processes.len());
-        let ranks = match job.size().map(|size| size as usize) {
-            Some(size) if size > heard => format!("{heard} of {size} ranks"),
-            _ => counted(heard, "rank"),
-        };
-        let nodes = counted(job.processes.chunk_by(|a, b| a.gps.node == b.gps.node).count(), "node");
-        let id = if self.names_job { format!("job {}, ", job.id) } else { String::new() };
-        let subject = format!("{} ({id}{ranks}, {nodes})", printable(&job.name()));
+        let subject = job_title(job, &job.processes, self.names_job);
         let (word, time) = (<&str>::from(verdict).to_uppercase(), spoken(seconds));
         match verdict {
             _ if heard == 0 => format!("{word}: no verdict on job {}", job.id),
@@ -121,7 +132,7 @@ impl<'a> Report<'_, 'a> {
         lines.extend(table(shown, sources));
         lines.extend(left_out(sites.len(), room.sites, "call").map(|line| format!("  {line}").into()));
         lines.extend(self.origins(shown, sources));
-        lines.extend(details(finding, room));
+        lines.extend(details(finding, room.sites));
         if let (Kind::RankExited, Some(site)) = (finding.kind, finding.sites.first()) {
             lines.extend(crash::last_moments(self.job, site, self.is_whole, sources));
         }
@@ -145,12 +156,6 @@ impl<'a> Report<'_, 'a> {
             }
         };
         rows(self.job, &finding.sites).into_iter().flat_map(split).collect()
-    }
-
-    fn warning(&self, warning: &Finding<'a>, room: Room) -> Vec<Line<'a>> {
-        let summary = Line::new(Role::Remark, format!("Warning: {}", warning.summary));
-        let advice = Line::new(Role::Advice, format!("Next: {}", warning.advice));
-        [summary].into_iter().chain(details(warning, room)).chain([advice]).collect()
     }
 
     /// A number such as `<7>` means nothing to the program's author until it is tied to a line.
@@ -212,9 +217,8 @@ impl<'a> Report<'_, 'a> {
     }
 }
 
-fn details<'a>(finding: &Finding, room: Room) -> impl Iterator<Item = Line<'a>> {
-    let lines =
-        finding.details.iter().take(room.sites).cloned().chain(left_out(finding.details.len(), room.sites, "line"));
+fn details<'a>(finding: &Finding, most: usize) -> impl Iterator<Item = Line<'a>> {
+    let lines = finding.details.iter().take(most).cloned().chain(left_out(finding.details.len(), most, "line"));
     lines.map(|line| format!("  {line}").into())
 }
 

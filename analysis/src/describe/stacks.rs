@@ -7,8 +7,8 @@ use mpitask_protocol::stack::{Refusal, Trace};
 use super::{Line, Role, Sources, columns};
 use crate::stacks::{OwnFrame, Place, places, positions_outside};
 use crate::text::{capitalized, counted, printable};
-use crate::why::{Subject, grouped};
-use crate::{Job, Located};
+use crate::why::Subject;
+use crate::{Job, Located, grouped};
 
 /// Why, and what to do about it.
 pub fn refusal(refusal: &Refusal) -> String {

@@ -53,6 +53,11 @@ pub struct Fold {
 /// Function, peer or root, tag, communicator, count, datatype and source line.
 pub type Columns = [String; 7];
 
+const FUNCTION: usize = 0;
+const PEER: usize = 1;
+const SOURCE: usize = 6;
+const SEVERAL: &str = "several";
+
 impl<'a> Entry<'a> {
     /// A rank that was killed with its job is shown as it was last.
     fn is_in_call(&self) -> bool {
@@ -117,8 +122,7 @@ impl<'a> Roster<'a> {
         for at in &job.processes {
             let standing = inquiry.standing(*at);
             let rate = earlier.and_then(|(then, gap)| {
-                let position = then.processes.binary_search_by_key(&at.gps, |it| it.gps).ok()?;
-                motion::call_rate(then.processes[position].process, at.process, gap)
+                motion::call_rate(then.at(at.gps.node, at.gps.index)?.process, at.process, gap)
             });
             roster.firsts.push(roster.entries.len() as u32);
             roster.entries.extend(Task::of_process(job, *at).into_iter().map(|task| {
@@ -180,14 +184,14 @@ impl<'a> Roster<'a> {
                 entry.fold = self.folds.len() as u32;
                 let shared = common.get_or_insert_with(|| columns.clone());
                 for (shared, _) in shared.iter_mut().zip(&columns).filter(|(shared, own)| shared != own) {
-                    "several".clone_into(shared);
+                    SEVERAL.clone_into(shared);
                 }
             }
             let mut columns = self.refined(common.unwrap_or_default(), &members);
             let traced =
                 members.iter().map(|entry| &self.entries[*entry]).find(|it| it.own_site(cells.sources).is_some());
-            if let Some(traced) = traced.filter(|_| columns[6] == "several") {
-                columns[6] = format!("{} (rank {})", traced.columns(cells)[6], traced.task.at.rank());
+            if let Some(traced) = traced.filter(|_| columns[SOURCE] == SEVERAL) {
+                columns[SOURCE] = format!("{} (rank {})", traced.columns(cells)[SOURCE], traced.task.at.rank());
             }
             self.folds.push(Fold { id, columns });
         }
@@ -200,12 +204,12 @@ impl<'a> Roster<'a> {
         let subject = |entry: &usize| Some(Mention::new(self.entries[*entry].task.at, self.entries[*entry].subject()?));
         if first.phase == Phase::Progressing {
             columns = Columns::default();
-            columns[0] = "<progressing>".to_owned();
-        } else if columns[1] == "several"
+            columns[FUNCTION] = "<progressing>".to_owned();
+        } else if columns[PEER] == SEVERAL
             && let Some(subjects) = members.iter().map(subject).collect::<Option<Vec<_>>>()
             && let Some(step) = common_step(first.task.job, &subjects)
         {
-            columns[1] = step;
+            columns[PEER] = step;
         }
         columns
     }

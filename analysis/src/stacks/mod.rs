@@ -11,11 +11,11 @@ use mpitask_protocol::saved::{Scope, Source};
 use mpitask_protocol::snapshot::{Books, Module};
 use mpitask_protocol::stack::{Frame, MOST_FRAMES, Stack};
 
-pub use self::own::{OwnFrame, Whereabouts, may_need_stack, position_outside, positions_outside, worth_tracing};
+pub use self::own::{OwnFrame, Whereabouts, made_in_library, position_outside, positions_outside};
 pub use self::places::{Place, has_changed_call, places};
 pub use self::tree::{Branch, Path, Tree};
 use crate::Located;
-use crate::describe::Sources;
+use crate::sources::Sources;
 use crate::text::{file_name, printable};
 
 /// Of the functions that were inlined at one site.

@@ -2,19 +2,14 @@
 //! library has made.
 
 use mpitask_protocol::ids::Site;
-use mpitask_protocol::snapshot::{Activity, Books, Call, Liveness, Process};
+use mpitask_protocol::snapshot::{Activity, Books, Call};
 use mpitask_protocol::stack::Stack;
-use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Owner, Step, folded, framework_entry, ownership, steps};
 use crate::Located;
-use crate::describe::Sources;
+use crate::mention::{Mention, Subject};
+use crate::sources::Sources;
 use crate::text::printable;
-use crate::why::{Diagnosis, Kind, Mention, PATIENCE, Subject, Verdict};
-
-/// How many ranks are paused for one diagnosis, and how many of those for being outside MPI.
-const MOST_TRACED: usize = 16;
-const MOST_OUTSIDE: usize = 4;
 
 pub struct OwnFrame {
     pub step: Step,
@@ -42,7 +37,7 @@ impl OwnFrame {
         if stacks.is_empty() || mention.remark.is_some() || !made_in_library(at.books(), mention.call, sources) {
             return None;
         }
-        let waiting = || at.books().threads.iter().filter(|thread| thread.activity != Activity::Outside);
+        let waiting = || at.books().threads.iter().filter(|thread| thread.is_in_mpi());
         let maker = waiting().find(|thread| thread.activity.calls().any(|call| call.site == mention.call.site));
         let thread = maker.or_else(|| waiting().next().filter(|_| waiting().count() == 1))?;
         let steps = steps(at, stacks.iter().find(|stack| stack.tid == thread.tid)?, false, sources);
@@ -60,13 +55,23 @@ fn current_stacks(at: Located<'_>) -> &[Stack] {
     }
 }
 
-fn made_in_library(books: &Books, call: &Call, sources: &dyn Sources) -> bool {
+pub fn made_in_library(books: &Books, call: &Call, sources: &dyn Sources) -> bool {
     books.module_of(call.site).is_some_and(|module| {
         ownership::is_library(&String::from_utf8_lossy(&module.path)) || {
             let source = sources.source(books, call.site);
             ownership::is_library_code(source.function.as_deref(), source.file.as_deref())
         }
     })
+}
+
+/// Of two threads, the lesser says more about why its rank is late.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Irrelevance {
+    is_in_mpi: bool,
+    /// It waits for other threads.
+    is_parked: bool,
+    is_idle: bool,
+    never_calls_mpi: bool,
 }
 
 /// Where a rank that is outside MPI is. The first is the thread that matters most. If that is so only because the one that
@@ -77,19 +82,19 @@ pub fn positions_outside(at: Located, sources: &dyn Sources) -> Vec<OwnFrame> {
     let computing = vitals.motion.as_ref().map_or(&[][..], |motion| &motion.computing);
     let candidates = current_stacks(at).iter().filter_map(|stack| {
         let caller = at.books().threads.iter().find(|thread| thread.tid == stack.tid);
-        let is_inside = caller.is_some_and(|thread| matches!(thread.activity, Activity::Inside(_)));
+        let is_in_mpi = caller.is_some_and(|thread| matches!(thread.activity, Activity::Inside(_)));
         let frame = OwnFrame::among(&steps(at, stack, false, sources))?;
         let is_parked =
             frame.via.as_ref().is_some_and(|via| via == "join" || PARKING.iter().any(|it| via.starts_with(it)))
                 || vitals.system_calls.iter().any(|call| call.tid == stack.tid && call.name == "futex");
-        Some(((is_inside, is_parked, !computing.contains(&stack.tid), caller.is_none()), frame))
+        let is_idle = !computing.contains(&stack.tid);
+        Some((Irrelevance { is_in_mpi, is_parked, is_idle, never_calls_mpi: caller.is_none() }, frame))
     });
     let mut candidates: Vec<_> = candidates.collect();
     candidates.sort_by_key(|(order, _)| *order);
     let mut candidates = candidates.into_iter();
-    let Some(((_, _, is_idle, _), first)) = candidates.next() else { return Vec::new() };
-    let parked_caller =
-        candidates.find(|((is_inside, is_parked, _, is_other), _)| is_idle && *is_parked && !is_inside && !is_other);
+    let Some((Irrelevance { is_idle, .. }, first)) = candidates.next() else { return Vec::new() };
+    let parked_caller = candidates.find(|(it, _)| is_idle && it.is_parked && !it.is_in_mpi && !it.never_calls_mpi);
     [first].into_iter().chain(parked_caller.map(|(_, frame)| frame)).collect()
 }
 
@@ -118,7 +123,7 @@ impl<'a> Whereabouts<'a> {
             own.as_ref().is_some_and(|own| it.at.place(own.step.site) == place)
         };
         let there: Vec<Located> = all.iter().filter(is_there).map(|(mention, _)| mention.at).collect();
-        let mut current = mention.at.books().threads.iter().flat_map(|thread| thread.activity.calls());
+        let mut current = mention.at.books().current_calls();
         let is_polling = mention.at.books().threads.iter().any(|it| matches!(it.activity, Activity::Polling { .. }));
         let is_earlier = !current.any(|call| call.function == mention.call.function);
         let remarks = [
@@ -136,43 +141,4 @@ impl<'a> Whereabouts<'a> {
         let remark = self.remark.as_ref().map(|remark| format!(", {remark}"));
         sources.location(self.at.books(), self.site) + &remark.unwrap_or_default()
     }
-}
-
-/// Whether a diagnosis could gain by its stack. This is quicker to tell than [`worth_tracing`].
-pub fn may_need_stack(Process { liveness, books, vitals, .. }: &Process, sources: &dyn Sources) -> bool {
-    let calls = || books.threads.iter().flat_map(|thread| thread.activity.calls());
-    let is_away = calls().next().is_none() || vitals.motion.as_ref().is_some_and(|motion| !motion.computing.is_empty());
-    books.threads.iter().any(|thread| thread.seconds >= PATIENCE)
-        && (is_away
-            || *liveness == Liveness::Stopped
-            || calls().take(1).any(|call| made_in_library(books, call, sources)))
-}
-
-/// The few ranks whose stacks would add to `diagnosis`. There are none in a job that progresses.
-pub fn worth_tracing<'a>(diagnosis: &Diagnosis<'a>, sources: &dyn Sources) -> Vec<Located<'a>> {
-    if diagnosis.verdict == Verdict::Progressing {
-        return Vec::new();
-    }
-    let (outside, cited): (Vec<_>, Vec<_>) =
-        diagnosis.findings.iter().partition(|finding| matches!(finding.kind, Kind::Straggler | Kind::RankStopped));
-    let outside = outside.iter().flat_map(|finding| &finding.sites).map(|site| site.at).take(MOST_OUTSIDE);
-    let members = diagnosis.groups.iter().flat_map(|group| group.members.iter().take(MOST_TRACED));
-    let waits =
-        cited.iter().flat_map(|it| it.sites.iter().copied()).chain(members.filter_map(|at| Mention::latest(*at)));
-
-    // One rank for each call in the source comes before a second for any.
-    let (mut keys, mut ranks) = (FxHashMap::default(), FxHashSet::default());
-    let mut turns = Vec::new();
-    for mention in waits.filter(|mention| mention.remark.is_none()) {
-        let (is_hidden, count) = keys
-            .entry(mention.key())
-            .or_insert_with(|| (made_in_library(mention.at.books(), mention.call, sources), 0));
-        if *is_hidden && *count < MOST_TRACED {
-            turns.push((*count, mention.at));
-            *count += 1;
-        }
-    }
-    turns.sort_by_key(|(turn, _)| *turn);
-    let wanted = outside.chain(turns.into_iter().map(|(_, at)| at));
-    wanted.filter(|at| at.process.liveness != Liveness::Exited && ranks.insert(at.position)).take(MOST_TRACED).collect()
 }

@@ -3,9 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::{OwnFrame, Owner, Step, position_outside, steps};
-use crate::Located;
-use crate::describe::{SourceMap, Sources};
-use crate::why::grouped;
+use crate::sources::{SourceMap, Sources};
+use crate::{Located, grouped};
 
 /// Ranks that are in the same MPI call at the same line, or outside MPI in the same function.
 pub struct Place<'a> {

@@ -5,9 +5,8 @@ use std::collections::BTreeSet;
 use rustc_hash::FxHashMap;
 
 use super::{Owner, Step, folded, steps};
-use crate::Located;
-use crate::describe::Sources;
-use crate::why::grouped;
+use crate::sources::Sources;
+use crate::{Located, grouped};
 
 struct Vertex<'a> {
     step: Step,

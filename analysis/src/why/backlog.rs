@@ -7,8 +7,9 @@ use rustc_hash::FxHashSet;
 use super::Inquiry;
 use super::causes::nearest;
 use super::finding::{Kind, Mention, Subject};
-use super::rows::{Row, grouped, row};
+use super::rows::{Row, row};
 use super::waits::Need;
+use crate::grouping::grouped;
 use crate::matching::Fate;
 use crate::{Located, Unreceived};
 

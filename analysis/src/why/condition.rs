@@ -60,7 +60,7 @@ impl Standing {
         let Process { liveness, identity, vitals, books, .. } = process;
         let has_moved = vitals.motion.as_ref().map_or(*liveness != Liveness::Exited, |motion| motion.moved);
         let computes = vitals.motion.as_ref().is_some_and(|motion| !motion.computing.is_empty());
-        let in_mpi = || books.threads.iter().filter(|thread| thread.activity != Activity::Outside);
+        let in_mpi = || books.threads.iter().filter(|thread| thread.is_in_mpi());
         let polls = in_mpi().any(|thread| matches!(thread.activity, Activity::Polling { .. }));
         let is_in_callbacks = !identity.finishing && is_inside(process, Kind::Finalize);
 

@@ -1,16 +1,14 @@
-//! What a diagnosis says: findings, and the calls that they point to.
+//! What a diagnosis says: its findings.
 
 use std::collections::BTreeSet;
 
-use mpitask_protocol::calls::Function;
-use mpitask_protocol::communicator::Communicator;
 use mpitask_protocol::ids::WorldRank;
-use mpitask_protocol::snapshot::Call;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 use strum::IntoStaticStr;
 
-use crate::job::{Located, Place};
-use crate::ranges;
+use crate::job::Located;
+pub use crate::mention::{Mention, Subject};
+use crate::{grouped, ranges};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
@@ -48,77 +46,6 @@ pub struct Finding<'a> {
     pub details: Vec<String>,
 }
 
-/// A call to look at.
-#[derive(Clone, Copy)]
-pub struct Mention<'a> {
-    pub at: Located<'a>,
-    pub call: &'a Call,
-    /// Such as `returned`, if the rank is not simply waiting in it.
-    pub remark: Option<&'static str>,
-}
-
-impl<'a> Mention<'a> {
-    pub fn new(at: Located<'a>, call: &'a Call) -> Self {
-        Self { at, call, remark: None }
-    }
-
-    pub fn noting(self, remark: &'static str) -> Self {
-        Self { remark: Some(remark), ..self }
-    }
-
-    /// The call that `at` is in, or else the last that it made.
-    pub fn latest(at: Located<'a>) -> Option<Self> {
-        let threads = &at.books().threads;
-        let current = threads.iter().flat_map(|thread| thread.activity.calls()).next().map(|call| Self::new(at, call));
-        let recent = threads.iter().min_by(|a, b| a.seconds.total_cmp(&b.seconds));
-        current.or_else(|| Some(Self::new(at, &recent?.history.last()?.call).noting("its last call")))
-    }
-
-    pub fn communicator(&self) -> Option<&'a Communicator> {
-        self.at.books().communicator(self.call)
-    }
-
-    /// Equal for the same call in the source, on any rank.
-    pub fn key(&self) -> (Function, Place<'a>, Option<&'static str>) {
-        (self.call.function, self.at.place(self.call.site), self.remark)
-    }
-}
-
-/// Such as `rank 3` or `ranks 0-2`, with the forms of a verb that go with either.
-pub struct Subject {
-    text: String,
-    is_one: bool,
-}
-
-impl Subject {
-    pub fn of<'a>(processes: impl IntoIterator<Item = Located<'a>>) -> Self {
-        Self::of_ranks(processes.into_iter().map(|at| at.rank().0))
-    }
-
-    pub fn of_ranks(ranks: impl IntoIterator<Item = u32>) -> Self {
-        let text = ranges::briefly(ranks);
-        Self { is_one: text.starts_with("rank "), text }
-    }
-
-    pub fn is_one(&self) -> bool {
-        self.is_one
-    }
-
-    pub fn does(&self, one: &str, several: &str) -> String {
-        format!("{} {}", self.text, self.pick(one, several))
-    }
-
-    pub fn pick<'w>(&self, one: &'w str, several: &'w str) -> &'w str {
-        if self.is_one { one } else { several }
-    }
-}
-
-impl std::fmt::Display for Subject {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.text)
-    }
-}
-
 impl<'a> Finding<'a> {
     pub fn new(
         kind: Kind,
@@ -137,16 +64,9 @@ impl<'a> Finding<'a> {
     /// Makes one finding of those that are about the same calls in the source, as in a job where every
     /// pair of neighbours has the same fault.
     pub fn merge(findings: Vec<Self>) -> Vec<Self> {
-        let (mut positions, mut groups) = (FxHashMap::default(), Vec::<(Self, Vec<Self>)>::new());
-        for finding in findings {
-            let places: BTreeSet<_> = finding.sites.iter().map(|site| site.at.place(site.call.site)).collect();
-            let position = *positions.entry((finding.kind, places)).or_insert(groups.len());
-            match groups.get_mut(position) {
-                Some((_, others)) => others.push(finding),
-                None => groups.push((finding, Vec::new())),
-            }
-        }
-        groups.into_iter().map(|(first, others)| first.joined_by(others)).collect()
+        let places = |finding: &Self| finding.sites.iter().map(|it| it.at.place(it.call.site)).collect::<BTreeSet<_>>();
+        let merged = |mut alike: Vec<Self>| alike.remove(0).joined_by(alike);
+        grouped(findings, |finding| (finding.kind, places(finding))).into_iter().map(merged).collect()
     }
 
     fn joined_by(mut self, others: Vec<Self>) -> Self {

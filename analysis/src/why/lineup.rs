@@ -3,10 +3,11 @@
 use std::ops::RangeInclusive;
 
 use super::finding::{Mention, Subject};
-use super::rows::{Row, grouped, row};
+use super::rows::{Row, row};
 use super::teams::{Seat, Team};
 use super::{Inquiry, Verdict};
 use crate::Located;
+use crate::grouping::grouped;
 
 /// How many collectives are shown before that one.
 const BEFORE: u64 = 2;

@@ -6,8 +6,8 @@ use rustc_hash::FxHashMap;
 use super::condition::Condition;
 use super::finding::Mention;
 use super::waits::{Model, Wait};
-use crate::describe::Sources;
 use crate::job::Located;
+use crate::sources::Sources;
 use crate::stacks::Whereabouts;
 
 /// Up to this many culprits are each a group.

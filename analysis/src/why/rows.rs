@@ -1,11 +1,12 @@
 //! The calls that a finding points to, as the rows of a report. Ranks at one line of the source fold.
 
+use itertools::Itertools;
 use mpitask_protocol::calls::{Kind, Role};
 use mpitask_protocol::ids::{Peer, Tag};
 use mpitask_protocol::snapshot::{Call, Transfer};
-use rustc_hash::FxHashMap;
 
 use super::finding::{Mention, Subject};
+use crate::grouped;
 use crate::job::Job;
 use crate::text::join;
 
@@ -64,22 +65,6 @@ pub fn rows<'a>(job: &Job<'a>, mentions: &[Mention<'a>]) -> Vec<Vec<Row<'a>>> {
     grouped(mentions.iter().copied(), Mention::key).into_iter().map(of_site).collect()
 }
 
-/// Items with equal keys, in the order in which each key first appears.
-pub(crate) fn grouped<T, K: Eq + std::hash::Hash>(
-    items: impl IntoIterator<Item = T>,
-    key: impl Fn(&T) -> K,
-) -> Vec<Vec<T>> {
-    let (mut positions, mut groups) = (FxHashMap::default(), Vec::new());
-    for item in items {
-        let position = *positions.entry(key(&item)).or_insert_with(|| {
-            groups.push(Vec::new());
-            groups.len() - 1
-        });
-        groups[position].push(item);
-    }
-    groups
-}
-
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Party {
     World(u32),
@@ -114,8 +99,7 @@ fn type_of(job: &Job, mention: &Mention, half: &Transfer) -> Option<String> {
 
 /// The value that all have, or `None` if they differ.
 fn common<T: PartialEq>(mut values: impl Iterator<Item = T>) -> Option<T> {
-    let first = values.next()?;
-    values.all(|value| value == first).then_some(first)
+    values.all_equal_value().ok()
 }
 
 type Half = fn(&Call) -> &Transfer;

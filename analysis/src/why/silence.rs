@@ -1,12 +1,19 @@
 //! A node that does not answer is a finding, and may be the cause.
 
+use std::collections::BTreeSet;
+
 use mpitask_protocol::ids::WorldRank;
 use mpitask_protocol::saved::Silent;
 
 use super::{Circumstances, Finding, Inquiry, Kind, Verdict, inquire};
-use crate::describe::silent_nodes;
 use crate::text::printable;
 use crate::{Job, ranges};
+
+/// Such as `n2-3 (node[07-08])`.
+pub fn silent_nodes(nodes: &[&Silent]) -> String {
+    let ids = ranges::fold(nodes.iter().map(|silent| silent.node.0).collect::<BTreeSet<_>>());
+    format!("n{} ({})", ranges::list(&ids), printable(&ranges::hosts(nodes.iter().map(|silent| silent.host.as_str()))))
+}
 
 /// As [`inquire`], where the nodes `silent`, of this job or others, did not answer. `stall` is in seconds.
 pub fn inquire_despite<'a>(job: &'a Job<'a>, stall: f64, silent: &[Silent]) -> Inquiry<'a> {

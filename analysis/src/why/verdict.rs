@@ -52,8 +52,7 @@ impl<'m, 'a> Judge<'m, 'a> {
             let Standing { condition, doubt, .. } = self.model.standings[position];
             let is_idle = || self.model.waits(position).is_empty();
             let is_polling = || {
-                let mut calls =
-                    self.model.job.processes[position].books().threads.iter().flat_map(|it| it.activity.calls());
+                let mut calls = self.model.job.processes[position].books().current_calls();
                 calls.any(|call| call.function.spec().polls())
             };
             condition.is_active()
@@ -141,8 +140,7 @@ impl<'m, 'a> Judge<'m, 'a> {
         };
         // A poll may be waiting for something that MPI knows nothing of, so it stalls only with the whole job.
         let polls = waiters.iter().any(|at| model.condition(at.position) == Condition::Polling);
-        let is_busy =
-            |at: &Located| at.process.vitals.motion.as_ref().is_some_and(|motion| !motion.computing.is_empty());
+        let is_busy = |at: &Located| at.process.is_computing();
         let has_hope = waiters.is_empty() || polls && stopped.is_empty() && processes.iter().any(is_busy);
         let is_still = |standing: &Standing| {
             standing.condition != Condition::Moving && standing.seconds >= self.circumstances.stall
@@ -194,7 +192,7 @@ impl<'m, 'a> Judge<'m, 'a> {
             .missing_ranks()
             .into_iter()
             .flatten()
-            .take(1 << 24)
+            .take(ranges::MOST_RANKS)
             .chain(model.those(Condition::Unknown).map(|it| job.processes[it].rank().0))
             .collect();
         let reservation = if job.is_unmonitored() {

@@ -11,7 +11,7 @@ use mpitask_protocol::wire::Query;
 use crate::DONE;
 use crate::cli::Command;
 use crate::gather::Cluster;
-use crate::trial::{self, Mpi, PATIENCE, RunningJob, wait_until};
+use crate::trial::{self, LAUNCH_TIME, Mpi, RunningJob, wait_until};
 use crate::views::{self, View};
 
 /// The call that each rank ends up in.
@@ -27,7 +27,7 @@ const TOUR: [(&str, &str); 5] = [
 
 pub fn show(out: &mut impl Write) -> Result<u8> {
     trial::defer_interrupts()?;
-    let mpi = Mpi::find(false)?;
+    let mpi = Mpi::find(None)?;
     let scratch = tempfile::Builder::new().prefix("mpitask-demo-").tempdir()?;
     let directory = StateDirectory::at(&scratch.path().join("state"))?;
     crate::run::check(&directory).map_err(|_| {
@@ -39,20 +39,20 @@ pub fn show(out: &mut impl Write) -> Result<u8> {
     mpi.compile(scratch.path(), "ring", include_str!("ring.c"))?;
     writeln!(out, "$ {} -n {} mpitask run ./ring &", mpi.launcher, HUNG_IN.len())?;
     out.flush()?;
-    let mut command = std::process::Command::new(mpi.launcher);
-    command.args(["-n", &HUNG_IN.len().to_string()]).arg(std::env::current_exe()?).args(["run", "./ring"]);
+    let mut command = mpi.launch(HUNG_IN.len());
+    command.arg(std::env::current_exe()?).args(["run", "./ring"]);
     command.current_dir(scratch.path()).env(environment::DIR, directory.path()).env(environment::LISTEN, "off");
     let mut cluster = Cluster::new(directory, None, None)?;
     let toured = tour(RunningJob::start(&mut command, scratch.path())?, &mut cluster, out);
     // The daemon writes in the directory until it has gone.
-    wait_until(PATIENCE, || Ok(cluster.gather(Query::default(), &|_| true)?.nodes.is_empty()))?;
+    wait_until(LAUNCH_TIME, || Ok(cluster.gather(Query::default(), &|_| true)?.nodes.is_empty()))?;
     toured?;
     writeln!(out, "\nThe job has been ended. Start your own with: {} -n 4 mpitask run ./your-program", mpi.launcher)?;
     Ok(DONE)
 }
 
 fn tour(mut job: RunningJob, cluster: &mut Cluster, out: &mut impl Write) -> Result<()> {
-    if !wait_until(PATIENCE, || Ok(job.has_ended()? || is_hung(cluster)?))? || job.has_ended()? {
+    if !wait_until(LAUNCH_TIME, || Ok(job.has_ended()? || is_hung(cluster)?))? || job.has_ended()? {
         bail!("the job did not reach its hang; its launcher said:\n{}", job.output());
     }
     for (command, remark) in TOUR {

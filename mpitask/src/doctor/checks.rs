@@ -10,6 +10,7 @@ use mpitask_analysis::describe::{Sources, gaps, stacks};
 use mpitask_analysis::text::{counted, join};
 use mpitask_analysis::{Job, ranges};
 use mpitask_protocol::environment;
+use mpitask_protocol::stack::Refusal;
 
 use super::testimony::{Rank, Testimony};
 use crate::picture::Picture;
@@ -54,8 +55,9 @@ pub fn private_directory(directory: &StateDirectory) -> Outcome {
             _ => {}
         }
     }
-    Key::of(directory)
-        .map_or_else(failure, |_| Outcome::Passed(format!("{path} is yours alone, and libraries load from it")))
+    Key::of(directory).map_or_else(failure, |_| {
+        Outcome::Passed(format!("{path} can be written by you alone, and libraries load from it"))
+    })
 }
 
 fn hosts(names: &[String]) -> String {
@@ -67,7 +69,7 @@ fn hosts_of(ranks: &[Rank], is_wanted: impl Fn(&Rank) -> bool) -> Option<String>
         .filter(|it| !it.is_empty())
 }
 
-pub fn launch(testimony: &Testimony, launcher: &str) -> Outcome {
+pub fn launch(testimony: &Testimony, launcher: &str, is_timely: bool) -> Outcome {
     let Testimony { ranks, without_mpitask, without_probe, rest } = testimony;
     let matching = "use the launcher of the MPI that mpicc belongs to; srun may need --mpi=pmix or --mpi=pmi2";
     if !without_mpitask.is_empty() {
@@ -78,7 +80,10 @@ pub fn launch(testimony: &Testimony, launcher: &str) -> Outcome {
     } else if !testimony.is_complete() {
         let said = rest.iter().filter(|line| line.contains(char::is_alphanumeric)).take(MOST_QUOTED);
         let said: String = said.map(|line| format!("\n| {line}")).collect();
-        let fix = format!("give a launcher that works here, as in `mpitask doctor srun -n 2`, and {matching}");
+        let fix = match is_timely {
+            true => format!("give a launcher that works here, as in `mpitask doctor srun -n 2`, and {matching}"),
+            false => "if it was still queued after a minute, run the doctor inside an allocation".to_owned(),
+        };
         Outcome::Failed(format!("`{launcher}` did not bring the ranks through MPI_Init{said}"), fix)
     } else if ranks[0].world_size < 2 {
         Outcome::Failed(
@@ -122,7 +127,7 @@ pub fn shim(Testimony { ranks, .. }: &Testimony) -> Outcome {
     }
 }
 
-pub fn daemons(picture: &Picture, directory: &StateDirectory, ranks: usize) -> Outcome {
+pub fn daemons(picture: &Picture, ranks: usize) -> Outcome {
     let heard: usize = picture.nodes.iter().map(|node| node.snapshot.processes.len()).sum();
     if let Err(error) = Listen::from_environment() {
         failure(error)
@@ -137,13 +142,14 @@ pub fn daemons(picture: &Picture, directory: &StateDirectory, ranks: usize) -> O
             counted(picture.nodes.len(), "daemon")
         ))
     } else if !picture.silent.is_empty() {
-        let fix = Some(join(&picture.advice, "; ")).filter(|advice| !advice.is_empty());
+        let fix = "if a firewall is in the way, add --via ssh:HOST or --via slurm:JOB to each command";
+        Outcome::Failed(join(gaps(&[], &picture.silent), "; "), fix.to_owned())
+    } else if !picture.elsewhere.is_empty() {
+        let hosts = ranges::hosts(picture.elsewhere.iter().map(|entry| entry.place.host.as_str()));
         Outcome::Failed(
-            join(gaps(&[], &picture.silent), "; "),
-            fix.unwrap_or("try --via, or run mpitask on that host".to_owned()),
+            format!("those on {hosts} do not listen for other hosts"),
+            format!("unset {}, or add --via", environment::LISTEN),
         )
-    } else if let Some(note) = crate::views::notes::out_of_reach(directory, &picture.elsewhere) {
-        failure(note.split(". If job").next().unwrap_or_default())
     } else {
         let fix = "link MPI dynamically, raise `ulimit -v` and `ulimit -u`, and check that the directory is not full";
         Outcome::Failed(format!("only {heard} of {ranks} ranks have registered with a daemon"), fix.to_owned())
@@ -152,9 +158,7 @@ pub fn daemons(picture: &Picture, directory: &StateDirectory, ranks: usize) -> O
 
 pub fn library(job: &Job, sources: &dyn Sources) -> Outcome {
     let library = job.processes.first().map_or("", |at| &at.process.identity.library);
-    let mut calls = job.processes.iter().flat_map(|at| {
-        at.books().threads.iter().flat_map(|thread| thread.activity.calls()).map(move |call| (at, call))
-    });
+    let mut calls = job.processes.iter().flat_map(|at| at.books().current_calls().map(move |call| (at, call)));
     if job.processes.iter().any(|at| at.process.identity.abi.is_none()) {
         let fix = "use Open MPI, MPICH, or an MPI that descends from one of them; `mpitask stack` works with any";
         Outcome::Failed(format!("{library} is not an MPI that mpitask knows"), fix.to_owned())
@@ -172,6 +176,7 @@ pub fn library(job: &Job, sources: &dyn Sources) -> Outcome {
 
 pub fn ptrace(job: &Job) -> Outcome {
     match stacks::refused(job.processes.iter().copied()).into_keys().next() {
+        Some(why @ (Refusal::Busy | Refusal::Ended | Refusal::OutOfTime)) => Outcome::Unchecked(stacks::refusal(why)),
         Some(why) => failure(stacks::refusal(why)),
         None => Outcome::Passed("the stack of each rank was taken".to_owned()),
     }

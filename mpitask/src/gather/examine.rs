@@ -7,7 +7,6 @@ use anyhow::Result;
 use mpitask_analysis::why::{GRACE, PATIENCE};
 use mpitask_analysis::{Job, motion};
 use mpitask_protocol::ids::JobId;
-use mpitask_protocol::snapshot::Activity;
 use mpitask_protocol::wire::Query;
 
 use super::{Answer, Cluster};
@@ -42,11 +41,11 @@ impl Cluster {
         loop {
             let is_last = Instant::now() >= deadline;
             let picture = self.examine(&|_| true)?;
-            let processes = || picture.nodes.iter().flat_map(|node| &node.snapshot.processes);
+            let processes = || picture.processes();
             let threads = || processes().flat_map(|process| &process.books.threads);
             // A new daemon counts from 0, so until then a hang would pass for progress.
             let is_too_early = processes().all(|process| process.vitals.motion.as_ref().is_some_and(|it| !it.moved))
-                && threads().any(|it| it.activity != Activity::Outside)
+                && threads().any(|it| it.is_in_mpi())
                 && threads().all(|it| it.seconds < PATIENCE);
             let is_unsettled = |job: &Job| picture.diagnose(job, f64::INFINITY).is_unsettled;
             let may_settle =

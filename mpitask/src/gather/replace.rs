@@ -3,10 +3,9 @@
 use std::ffi::OsStr;
 use std::os::fd::OwnedFd;
 use std::os::linux::net::SocketAddrExt;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::{SocketAddr, UnixListener};
 use std::process::{Command, Stdio};
-use std::{env, fs, io};
+use std::{env, io};
 
 use mpitask_agentd::directory::{Entry, StateDirectory};
 use mpitask_agentd::listing::Listing;
@@ -38,12 +37,8 @@ pub fn lost_daemons(directory: &StateDirectory, gone: &[&Listing]) -> Vec<Result
 
 /// It gets the job's settings and not ours, and if it can the job's release, which alone reads the ranks' regions.
 fn start_daemon(directory: &StateDirectory, entry: &Entry, rank: u32) -> io::Result<()> {
-    let variables = fs::read(format!("/proc/{rank}/environ"))?;
-    let of_rank = |name: &str| {
-        let mut values =
-            variables.split(|byte| *byte == 0).filter_map(|it| it.strip_prefix(name.as_bytes())?.strip_prefix(b"="));
-        values.next().map(OsStr::from_bytes)
-    };
+    let variables = procfs::Environment::of(rank).ok_or(io::ErrorKind::NotFound)?;
+    let of_rank = |name: &str| variables.get(name);
     let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(entry.key.name())?)?;
     let start = |program: &OsStr| {
         let mut daemon = Command::new(program);
@@ -57,6 +52,6 @@ fn start_daemon(directory: &StateDirectory, entry: &Entry, rank: u32) -> io::Res
         std::thread::Builder::new().spawn(move || daemon.wait()).map(drop)
     };
     of_rank(environment::AGENT)
-        .and_then(|agent| start(agent).ok())
+        .and_then(|agent| start(&agent).ok())
         .map_or_else(|| start(env::current_exe()?.as_os_str()), Ok)
 }

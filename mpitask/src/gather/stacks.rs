@@ -5,8 +5,9 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use anyhow::Result;
-use mpitask_agentd::tracing;
-use mpitask_analysis::stacks::{has_changed_call, may_need_stack, worth_tracing};
+use mpitask_agentd::tracer;
+use mpitask_analysis::stacks::has_changed_call;
+use mpitask_analysis::why::{may_need_stack, worth_tracing};
 use mpitask_analysis::{Job, motion};
 use mpitask_protocol::ids::{Gps, JobId, NodeId};
 use mpitask_protocol::snapshot::{Identity, NodeSnapshot, Process};
@@ -62,7 +63,7 @@ impl Cluster {
             return;
         }
         let is_local = |(gps, process): &(Gps, &mut Process)| process.is_unmonitored() && is_wanted(*gps);
-        self.runtime.block_on(tracing::trace(picture.processes_mut().filter(is_local).map(|(_, it)| it).collect()));
+        self.runtime.block_on(tracer::trace(picture.processes_mut().filter(is_local).map(|(_, it)| it).collect()));
 
         // One round serves all nodes of which the same indices are wanted.
         let mut rounds: BTreeMap<Indices, Vec<usize>> = BTreeMap::new();

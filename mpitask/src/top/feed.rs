@@ -8,21 +8,21 @@ use mpitask_analysis::describe::Sources;
 use mpitask_protocol::ids::JobId;
 use mpitask_tui::{Feed, Look, Round};
 
-use super::listings::Listings;
+use super::source_files::SourceFiles;
 use super::stacks::Stacks;
 use crate::gather::Cluster;
+use crate::notes;
 use crate::picture::{Picture, is_named};
 use crate::symbols::Symbols;
-use crate::views::notes;
 
 /// Takes `job` out of `picture`.
-fn look(picture: &mut Picture, job: JobId, symbols: &Symbols, listings: &mut Listings) -> Look {
+fn look(picture: &mut Picture, job: JobId, symbols: &Symbols, files: &mut SourceFiles) -> Look {
     let nodes: Vec<_> = picture.nodes.extract_if(.., |node| node.snapshot.job == job).collect();
     let sources = symbols.of_all(&nodes);
     Look {
         this_host: picture.this_host.clone(),
         silent: picture.silent.extract_if(.., |silent| silent.job == job).collect(),
-        files: listings.of(&sources),
+        files: files.of(&sources),
         source_notes: symbols.take_notes(),
         sources,
         nodes,
@@ -34,8 +34,8 @@ pub struct Recording(pub Option<(Picture, Symbols)>);
 impl Feed for Recording {
     fn look(&mut self, _: &dyn Fn(JobId) -> bool) -> Result<Round, String> {
         let (mut picture, symbols) = self.0.take().ok_or("the recording has been read")?;
-        let (running, mut listings) = (picture.job_ids(), Listings::default());
-        let looks = running.iter().map(|job| (*job, look(&mut picture, *job, &symbols, &mut listings))).collect();
+        let (running, mut files) = (picture.job_ids(), SourceFiles::default());
+        let looks = running.iter().map(|job| (*job, look(&mut picture, *job, &symbols, &mut files))).collect();
         Ok(Round { running, looks, notes: Vec::new() })
     }
 }
@@ -47,11 +47,11 @@ pub struct Live {
     /// The ended jobs whose crash was kept at the last round.
     crashes: Option<BTreeSet<JobId>>,
     /// Each job has its own, since the next may have been built from changed sources.
-    jobs: BTreeMap<JobId, (Symbols, Listings, Stacks)>,
+    jobs: BTreeMap<JobId, (Symbols, SourceFiles, Stacks)>,
 }
 
-fn afresh() -> (Symbols, Listings, Stacks) {
-    (Symbols::of_this_machine(), Listings::default(), Stacks::default())
+fn afresh() -> (Symbols, SourceFiles, Stacks) {
+    (Symbols::of_this_machine(), SourceFiles::default(), Stacks::default())
 }
 
 impl Live {
@@ -69,9 +69,9 @@ impl Live {
             round.notes = picture.advice.iter().chain(picture.pruned.values().flatten()).cloned().collect();
         }
         for job in picture.job_ids() {
-            let (symbols, listings, stacks) = self.jobs.entry(job).or_insert_with(afresh);
+            let (symbols, files, stacks) = self.jobs.entry(job).or_insert_with(afresh);
             stacks.add(&mut self.cluster, &mut picture, job, self.stall, symbols);
-            round.looks.insert(job, look(&mut picture, job, symbols, listings));
+            round.looks.insert(job, look(&mut picture, job, symbols, files));
         }
         let mut ended: BTreeMap<_, _> = self.jobs.extract_if(.., |job, _| !round.running.contains(job)).collect();
         // A job may have come and crashed between two rounds.
@@ -82,9 +82,9 @@ impl Live {
             if known.is_none() && earlier.as_ref().is_none_or(|earlier| earlier.contains(&job)) {
                 continue;
             }
-            let (mut crash, (symbols, mut listings, _)) = (Picture::of_crash(&folder)?, known.unwrap_or_else(afresh));
+            let (mut crash, (symbols, mut files, _)) = (Picture::of_crash(&folder)?, known.unwrap_or_else(afresh));
             if self.wanted.as_ref().is_none_or(|wanted| is_named(job, crash.slurm_id(job), wanted)) {
-                round.looks.insert(job, look(&mut crash, job, &symbols, &mut listings));
+                round.looks.insert(job, look(&mut crash, job, &symbols, &mut files));
             }
         }
         Ok(round)

@@ -1,7 +1,7 @@
 //! `mpitask top`: gives the live view its jobs, and saves for it.
 
 mod feed;
-mod listings;
+mod source_files;
 mod stacks;
 
 use std::env;

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use mpitask_analysis::motion::has_moved;
 use mpitask_protocol::ids::{Gps, JobId};
-use mpitask_protocol::snapshot::{Activity, Process};
+use mpitask_protocol::snapshot::Process;
 
 use crate::gather::Cluster;
 use crate::picture::Picture;
@@ -24,7 +24,7 @@ pub struct Stacks {
 }
 
 fn is_waiting(process: &Process) -> bool {
-    process.books.threads.iter().any(|thread| thread.activity != Activity::Outside && thread.seconds >= LEAST_WAIT)
+    process.books.threads.iter().any(|thread| thread.is_in_mpi() && thread.seconds >= LEAST_WAIT)
 }
 
 impl Stacks {

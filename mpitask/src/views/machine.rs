@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::net::SocketAddr;
 
-use mpitask_analysis::describe::{Line, Role};
+use mpitask_analysis::describe::warning_lines;
 use mpitask_analysis::doing::Doing;
 use mpitask_analysis::text::{join, printable};
 use mpitask_analysis::why::environment::network::{port_words, socket_words};
@@ -61,7 +61,7 @@ struct SocketRecord<'a> {
 
 fn process(at: Located<'_>) -> ProcessRecord<'_> {
     let (vitals, liveness) = (&at.process.vitals, at.process.liveness);
-    let function = at.books().threads.iter().flat_map(|it| it.activity.calls()).next().map(|call| call.function.name());
+    let function = at.books().current_calls().next().map(|call| call.function.name());
     let doing = Doing::of(at.process).filter(|_| function.is_none() && liveness == Liveness::Alive);
     ProcessRecord {
         rank: at.rank(),
@@ -136,15 +136,8 @@ impl<'a> MachineRecord<'a> {
 
 pub fn print_warnings<'a>(jobs: &[&'a Job<'a>], out: &mut impl Write) -> io::Result<()> {
     for warning in jobs.iter().flat_map(|job| warnings(job, None)) {
-        let lines = [
-            (Role::Remark, format!("Warning: {}", warning.summary)),
-            (Role::Advice, format!("Next: {}", warning.advice)),
-        ];
-        writeln!(
-            out,
-            "\n{}",
-            join(lines.into_iter().flat_map(|(role, text)| Line::new(role, text).wrapped(80)), "\n")
-        )?;
+        let lines = warning_lines(&warning, usize::MAX);
+        writeln!(out, "\n{}", join(lines.iter().flat_map(|line| line.wrapped(80)), "\n"))?;
     }
     Ok(())
 }

@@ -7,7 +7,6 @@ mod json;
 mod machine;
 mod messages;
 mod nodes;
-pub mod notes;
 pub mod stack;
 mod table;
 pub mod traffic;
@@ -25,7 +24,7 @@ use mpitask_protocol::wire::Query;
 use crate::cli::{Layout, Scope};
 use crate::gather::Cluster;
 use crate::picture::Picture;
-use crate::{DONE, FAILED, note};
+use crate::{DONE, FAILED, note, notes};
 
 #[derive(Clone, Copy)]
 pub enum View {

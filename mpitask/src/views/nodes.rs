@@ -16,9 +16,6 @@ use super::{jobs, json};
 use crate::cli::Scope;
 use crate::picture::Picture;
 
-/// No machine has more, but a damaged file may claim to.
-const MOST_CPUS: usize = 1 << 16;
-
 #[derive(Serialize)]
 pub struct NodeRecord<'a> {
     node: u32,
@@ -50,7 +47,7 @@ fn records<'a>(picture: &'a Picture, selection: &Selection<'a>, scope: &Scope, l
     for (job, at) in &selection.processes {
         let node = records.entry(at.gps.node).or_insert_with(|| record(at.gps.node, job.id, at.host, None));
         node.ranks.extend(at.process.identity.rank.map(|rank| rank.0));
-        node.cpus.extend(at.process.vitals.cpus.iter().cloned().flatten().take(MOST_CPUS));
+        node.cpus.extend(at.process.vitals.cpus.iter().cloned().flatten().take(ranges::MOST_CPUS));
     }
     for here in selection.processes.chunk_by(|(_, a), (_, b)| a.gps.node == b.gps.node).filter(|_| long) {
         let ((job, first), processes): (_, Vec<_>) = (here[0], here.iter().map(|(_, at)| *at).collect());

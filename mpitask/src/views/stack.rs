@@ -5,9 +5,8 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use mpitask_analysis::describe::columns::{self, Row};
-use mpitask_analysis::describe::{Sources, stacks};
+use mpitask_analysis::describe::{Sources, job_title, stacks};
 use mpitask_analysis::stacks::{Branch, Tree};
-use mpitask_analysis::text::{counted, printable};
 use mpitask_analysis::{Job, Located, ranges};
 use mpitask_protocol::snapshot::Liveness;
 use mpitask_protocol::stack::Refusal;
@@ -72,14 +71,9 @@ pub fn show(cluster: &mut Cluster, Stack { long, scope }: &Stack, out: &mut impl
 
 impl Stacks<'_> {
     fn print(&self, names_job: bool, is_whole: bool, out: &mut impl Write) -> io::Result<()> {
-        let traced: Vec<&Located> = self.processes.iter().filter(|at| !at.process.stacks().is_empty()).collect();
-        let ranks = match self.job.size().map(|size| size as usize) {
-            Some(size) if size > traced.len() => format!("{} of {size} ranks", traced.len()),
-            _ => counted(traced.len(), "rank"),
-        };
-        let nodes = counted(traced.chunk_by(|a, b| a.gps.node == b.gps.node).count(), "node");
-        let id = if names_job { format!("job {}, ", self.job.id) } else { String::new() };
-        writeln!(out, "{} ({id}{ranks}, {nodes})", printable(&self.job.name()))?;
+        let traced: Vec<Located> =
+            self.processes.iter().copied().filter(|at| !at.process.stacks().is_empty()).collect();
+        writeln!(out, "{}", job_title(self.job, &traced, names_job))?;
         let row = |Branch { ranks, indent, step, .. }: Branch| {
             let ranks = ranks.map(|ranks| list(ranks, is_whole)).unwrap_or_default();
             Row::from(vec![ranks, indent + &step.name(), step.location()])

@@ -111,7 +111,10 @@ impl Children {
                 Ok(WaitStatus::Exited(pid, code)) => (pid, code as u8),
                 Ok(WaitStatus::Signaled(pid, signal, _)) => (pid, 128 + signal as u8),
                 // The status is lost if we were started with SIGCHLD ignored.
-                Err(Errno::ECHILD) if self.command.is_some() => return self.status = self.status.or(Some(FAILED)),
+                Err(Errno::ECHILD) if self.command.is_some() => {
+                    self.status.get_or_insert(FAILED);
+                    return;
+                }
                 _ => return,
             };
             if Some(pid) == self.command {

@@ -9,7 +9,7 @@ use mpitask_agentd::procfs;
 use mpitask_analysis::ranges;
 use mpitask_analysis::text::printable;
 use mpitask_protocol::ids::JobId;
-use mpitask_protocol::wire::{DaemonKey, Query};
+use mpitask_protocol::wire::Query;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
@@ -70,15 +70,4 @@ pub fn end_elsewhere(cluster: &mut Cluster, jobs: &BTreeSet<JobId>, children: &m
         note(format_args!("ranks are left on {}; end the job's launcher, or cancel it", printable(&hosts)));
     }
     Ok(())
-}
-
-/// Ends the ranks that the daemons `keys` have on this host.
-pub fn end_ranks(keys: &[DaemonKey]) {
-    let ranks = || procfs::regions(keys).map(|(_, pid, _)| Pid::from_raw(pid as i32));
-    ranks().for_each(|pid| _ = [Signal::SIGTERM, Signal::SIGCONT].map(|signal| kill(pid, signal)));
-    let deadline = Instant::now() + RANKS_TIME;
-    while ranks().next().is_some() && Instant::now() < deadline {
-        std::thread::sleep(Duration::from_millis(10));
-    }
-    ranks().for_each(|pid| _ = kill(pid, Signal::SIGKILL));
 }

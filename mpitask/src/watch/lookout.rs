@@ -4,13 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use mpitask_agentd::directory::Entry;
 use mpitask_agentd::postmortem;
 use mpitask_agentd::roll::Roll;
 use mpitask_analysis::Job;
 use mpitask_analysis::why::{Diagnosis, PATIENCE, Verdict};
 use mpitask_protocol::ids::JobId;
-use mpitask_protocol::snapshot::{Activity, Liveness, Process};
+use mpitask_protocol::snapshot::{Liveness, Process};
 use mpitask_protocol::wire::Query;
 use nix::sys::signal::Signal;
 
@@ -19,10 +18,9 @@ use super::children::Children;
 use super::silence::Silence;
 use crate::cli::Watch;
 use crate::gather::Cluster;
-use crate::note;
 use crate::picture::Picture;
 use crate::symbols::Symbols;
-use crate::views::notes;
+use crate::{note, notes};
 
 /// After a crash, the launcher gets this long to end the job in its own way.
 const LAUNCHERS_TURN: Duration = Duration::from_secs(5);
@@ -66,7 +64,7 @@ pub struct Lookout<'w> {
 fn is_suspect(process: &Process) -> bool {
     let mut threads = process.books.threads.iter();
     process.liveness != Liveness::Alive && !process.identity.finalized
-        || threads.any(|thread| thread.activity != Activity::Outside && thread.seconds >= PATIENCE)
+        || threads.any(|thread| thread.is_in_mpi() && thread.seconds >= PATIENCE)
 }
 
 /// Ranks may stall for no other reason than that a node is cut off for a while.
@@ -96,9 +94,11 @@ impl<'w> Lookout<'w> {
         // Waiting for a silent node is no burden on the job.
         self.effort = started.elapsed().min(if glance.silent.is_empty() { Duration::MAX } else { SILENT_EFFORT });
         glance.pruned.values().flatten().for_each(note);
-        let mut is_new =
-            |entry: &Entry| !std::mem::replace(&mut self.jobs.entry(entry.job).or_default().is_out_of_reach, true);
-        if glance.elsewhere.iter().filter(|entry| is_new(entry)).count() > 0 {
+        let mut is_news = false;
+        for entry in &glance.elsewhere {
+            is_news |= !std::mem::replace(&mut self.jobs.entry(entry.job).or_default().is_out_of_reach, true);
+        }
+        if is_news {
             notes::out_of_reach(&self.cluster.directory, &glance.elsewhere).iter().for_each(note);
         }
         let running = glance.job_ids();
@@ -106,17 +106,22 @@ impl<'w> Lookout<'w> {
         if running.is_empty() && !self.jobs.is_empty() && glance.elsewhere.is_empty() {
             return Ok(Outcome::AllEnded);
         }
+        let mut outcome = Outcome::Quiet;
         for job in running {
             self.report_silence(job, &glance, children)?;
             let mut processes =
                 glance.nodes.iter().filter(|it| it.snapshot.job == job).flat_map(|it| &it.snapshot.processes);
             if !processes.any(is_suspect) {
                 self.jobs.entry(job).or_default().hang = false;
-            } else if let outcome @ (Outcome::Reported | Outcome::Doomed(_)) = self.judge(job, children)? {
-                return Ok(outcome);
+                continue;
+            }
+            match self.judge(job, children)? {
+                doomed @ Outcome::Doomed(_) => return Ok(doomed),
+                Outcome::Reported => outcome = Outcome::Reported,
+                _ => {}
             }
         }
-        Ok(Outcome::Quiet)
+        Ok(outcome)
     }
 
     /// A job that a node has dropped out of gets no verdict, but the user must hear of it.

@@ -18,7 +18,6 @@ use mpitask_protocol::wire::Query;
 use nix::sys::signal::Signal;
 
 use self::children::Children;
-pub use self::ending::end_ranks;
 use self::lookout::{Lookout, Outcome};
 use crate::cli::Watch;
 use crate::gather::Cluster;

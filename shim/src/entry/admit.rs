@@ -9,18 +9,20 @@ use std::ffi::c_int;
 use mpitask_protocol::calls::Kind;
 use mpitask_shm::RawCall;
 
-use super::arch::local;
-use super::{Invocation, Recorder, Via, unwind};
-use crate::loader::{self, Owner};
+use super::{redirect, unwind};
+use crate::callers::{self, Owner};
+use crate::invocation::Invocation;
+use crate::loader::{self, Via};
 use crate::rank::Rank;
 use crate::startup;
+use crate::thread::{Recorder, local};
 
 /// # Safety
 /// `record` must be the recorder of `call`'s function.
 pub unsafe fn admit(call: &Invocation, record: *const ()) -> c_int {
     let rank = Rank::get().or_else(|| {
         let starts = matches!(call.spec().kind, Kind::Init | Kind::SessionInit);
-        (loader::bind() && starts).then(startup::start)?
+        (loader::bind(redirect::unexported_functions) && starts).then(startup::start)?
     });
     let Some((rank, recorder)) = rank.and_then(|rank| Some((rank, local().ready(rank)?))) else {
         return call.forward();
@@ -43,7 +45,7 @@ fn is_the_programs(rank: &Rank, recorder: Recorder, call: &Invocation, outer: us
     if recorder.local.is_in_program(call.site) || unwind::is_known_intermediary(call.site) && outer == 0 {
         return true;
     }
-    match loader::module_at(rank, call.site).owner {
+    match callers::module_at(rank, call.site).owner {
         Owner::Program | Owner::Binding => true,
         Owner::Shim => false,
         // A tool that we forwarded to is carrying out the call that is already recorded.
@@ -54,7 +56,7 @@ fn is_the_programs(rank: &Rank, recorder: Recorder, call: &Invocation, outer: us
             let in_finalize =
                 || current_call(recorder).is_some_and(|(_, it)| it.function.spec().kind == Kind::Finalize);
             Via::of_frame(call.frame()) == Via::Mpi
-                && (in_finalize() || !loader::imports(call.site, call.function.name()))
+                && (in_finalize() || !callers::imports(call.site, call.function.name()))
         }
     }
 }

@@ -1,25 +1,15 @@
 //! A shortcut for the commonest of all calls: the `MPI_Iprobe` that has just failed, again. Its cost is
 //! proportional to its instructions, so it compares raw arguments and keeps few values across the call.
 
-use std::cell::Cell;
 use std::ffi::c_int;
 
 use mpitask_protocol::calls::Role;
 use mpitask_shm::ThreadSlot;
 
-use super::arch::local;
 use super::wrappers::MPI_Iprobe::{FUNCTION, record};
-use super::{Invocation, Local};
 use crate::cold_path;
-
-/// Valid while the thread's frame is [`armed_for`] its site. Any other call resets the frame.
-#[repr(C)]
-pub struct Repeat {
-    peer: Cell<u32>,
-    tag: Cell<u32>,
-    comm: Cell<usize>,
-    armed: Cell<usize>,
-}
+use crate::invocation::Invocation;
+use crate::thread::{Local, Recorder, local};
 
 /// A frame that counts as no call in progress, since it is negative.
 #[inline(always)]
@@ -67,7 +57,7 @@ pub unsafe extern "C-unwind" fn enter(
 #[inline(always)]
 fn slot() -> &'static ThreadSlot {
     // SAFETY: only a thread that has recorded a poll is ever armed.
-    unsafe { super::Recorder::of_ready_thread() }.slot()
+    unsafe { Recorder::of_ready_thread() }.slot()
 }
 
 /// Ends the call and the loop.

@@ -9,9 +9,11 @@ use std::ops::ControlFlow;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Invocation, Local};
-use crate::loader::{self, Owner};
+use crate::callers::{self, Owner};
+use crate::invocation::Invocation;
+use crate::loader;
 use crate::rank::Rank;
+use crate::thread::Local;
 
 const MOST_INTERMEDIARIES: usize = 6;
 /// A remembered distance is read blindly. Every thread has more than this mapped above its frames.
@@ -81,7 +83,7 @@ fn is_confirmed(site: usize, stack: usize, distance: usize) -> bool {
 }
 
 fn is_intermediary(rank: &Rank, local: &Local, site: usize) -> bool {
-    let module = loader::module_at(rank, site);
+    let module = callers::module_at(rank, site);
     if module.owner == Owner::Program {
         local.set_direct(module.range);
     }

@@ -10,8 +10,10 @@ macro_rules! wrapper {
 
             use mpitask_protocol::calls::Function;
 
-            use crate::entry::arch::{local, thunk};
-            use crate::entry::{Invocation, admit};
+            use crate::entry::admit;
+            use crate::entry::thunk::thunk;
+            use crate::invocation::Invocation;
+            use crate::thread::local;
 
             pub(in crate::entry) const FUNCTION: Function = Function::from_id($id).unwrap();
 

@@ -10,9 +10,23 @@ use mpitask_protocol::abi::{Abi, HandleSource, PredefinedHandle};
 use mpitask_protocol::calls::{CALLS, Function};
 
 use super::elf::{each_module, with_module_at};
-use super::modules::shim_range;
-use super::redirect;
-use crate::entry::Via;
+
+/// Which of a function's two names was called.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Via {
+    Mpi = 0,
+    Pmpi = 1,
+}
+
+impl Via {
+    #[inline(always)]
+    pub fn of_frame(frame: usize) -> Self {
+        if frame & 1 == 0 { Self::Mpi } else { Self::Pmpi }
+    }
+}
+
+/// Is given the addresses of the library, and points what the shim does not export at the wrappers.
+type Redirect = fn(&Range<usize>) -> Option<()>;
 
 /// `MPI_ERR_OTHER` or its neighbour, in every ABI.
 const NO_SUCH_FUNCTION: c_int = 16;
@@ -31,10 +45,15 @@ pub fn next(function: Function, via: Via) -> *const () {
     names.and_then(|names| names.get(via as usize)).map_or(missing as *const (), |next| next.load(Relaxed))
 }
 
-pub(super) fn set_next(function: Function, via: Via, address: usize) {
+pub fn set_next(function: Function, via: Via, address: usize) {
     if let Some(next) = NEXT.get(usize::from(function.id())).and_then(|names| names.get(via as usize)) {
         next.store(address as *mut (), Relaxed);
     }
+}
+
+pub fn shim_range() -> Range<usize> {
+    static RANGE: OnceLock<Range<usize>> = OnceLock::new();
+    RANGE.get_or_init(|| with_module_at((&raw const RANGE).addr(), |shim| shim.range()).unwrap_or(0..0)).clone()
 }
 
 /// Where `dlsym` looks.
@@ -74,9 +93,9 @@ impl Scope {
 pub struct Library {
     scope: Scope,
     pub file_name: String,
-    pub(super) range: Range<usize>,
+    pub range: Range<usize>,
     /// Addresses inside other PMPI tools.
-    pub(super) tools: Vec<usize>,
+    pub tools: Vec<usize>,
     /// Whether the functions that the shim does not export reach it too.
     pub redirected: bool,
 }
@@ -86,13 +105,13 @@ pub fn library() -> Option<&'static Library> {
 }
 
 /// Fills in the functions behind the wrappers, once. False while no MPI is loaded.
-pub fn bind() -> bool {
+pub fn bind(redirect: Redirect) -> bool {
     if LIBRARY.get().is_some() {
         return true;
     }
     let after_shim = Scope::new(libc::RTLD_NEXT);
     if after_shim.find("MPI_Init").is_some() {
-        return bind_in(after_shim).is_some();
+        return bind_in(after_shim, redirect).is_some();
     }
     // A plugin, such as mpi4py, has loaded MPI into a scope of its own.
     let mut paths = Vec::new();
@@ -101,13 +120,13 @@ pub fn bind() -> bool {
         ControlFlow::<()>::Continue(())
     });
     paths.iter().filter(|path| !path.is_empty()).filter_map(Scope::of_loaded).any(|plugin| {
-        let bound = bind_in(plugin).is_some();
+        let bound = bind_in(plugin, redirect).is_some();
         plugin.close();
         bound
     })
 }
 
-fn bind_in(scope: Scope) -> Option<&'static Library> {
+fn bind_in(scope: Scope, redirect: Redirect) -> Option<&'static Library> {
     let init = scope.find("PMPI_Init").or_else(|| scope.find("MPI_Init"))?;
     let (path, range) = with_module_at(init, |module| (module.path.to_owned(), module.range()))?;
     let own_scope = Scope::of_loaded(&path)?;
@@ -121,38 +140,20 @@ fn bind_in(scope: Scope) -> Option<&'static Library> {
             tools.extend(found.into_iter().chain([before_shim]).flatten().filter(|address| !range.contains(address)));
         }
         let file_name = path.to_string_lossy().rsplit('/').next().unwrap_or_default().to_owned();
-        let redirected = redirect::unexported_functions(&range).is_some();
+        let redirected = redirect(&range).is_some();
         Library { scope: own_scope, file_name, range, tools, redirected }
     }))
 }
 
-/// `MPI_Session_init` is not exported, so a program that starts with it must be redirected before `main`.
-#[used]
-#[unsafe(link_section = ".init_array")]
-static BIND_FOR_SESSIONS: extern "C" fn() = {
-    extern "C" fn bind_for_sessions() {
-        if Scope::new(libc::RTLD_NEXT).find("PMPI_Session_init").is_some() {
-            bind();
-        }
-    }
-    bind_for_sessions
-};
+/// Whether an MPI that has sessions is loaded already.
+pub fn has_sessions() -> bool {
+    Scope::new(libc::RTLD_NEXT).find("PMPI_Session_init").is_some()
+}
 
 impl Library {
-    /// One of the library's own functions that the shim does not wrap.
+    /// One of the library's own symbols that the shim does not wrap.
     pub fn function(&self, name: &str) -> Option<usize> {
         self.scope.find(name)
-    }
-
-    pub fn recognise(&self) -> Option<Abi> {
-        // MPICH 5 has this function in both of its libraries, and says -1 in the traditional one.
-        if crate::queries::abi_major_version(self).is_some_and(|major| major > 0) {
-            Some(Abi::Standard)
-        } else if self.scope.find("ompi_mpi_comm_world").is_some() {
-            Some(Abi::OpenMpi)
-        } else {
-            self.scope.find("MPIR_Dup_fn").map(|_| Abi::Mpich)
-        }
     }
 
     pub fn handle(&self, abi: Abi, handle: PredefinedHandle) -> Option<u64> {

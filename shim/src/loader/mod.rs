@@ -1,10 +1,6 @@
 //! Everything that involves the dynamic linker.
 
-mod elf;
-mod errors;
+pub mod elf;
 mod library;
-mod modules;
-mod redirect;
 
-pub use library::{Library, bind, library, next};
-pub use modules::{Owner, imports, module_at, shim_range};
+pub use library::{Library, Via, bind, has_sessions, library, next, set_next, shim_range};

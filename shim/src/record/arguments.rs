@@ -3,8 +3,8 @@
 use mpitask_protocol::calls::Role;
 use mpitask_shm::{RawCall, RawId, RawTransfer};
 
-use crate::entry::Invocation;
 use crate::handles::{HandleFormat, Known, look_up};
+use crate::invocation::Invocation;
 
 /// The handle of the communicator, window or file that the call acts on.
 #[inline(always)]
@@ -35,7 +35,7 @@ pub fn describe(format: HandleFormat, call: &Invocation) -> RawCall {
     }
     // The leaders of `MPI_Intercomm_create` wait for each other, on the peer communicator.
     if let (Some(leader), Some(peer_comm)) = (call.get(Role::Leader), call.get(Role::PeerComm))
-        && comm.is_some_and(|local| local.fact() == i64::from(leader.int()))
+        && comm.is_some_and(|local| local.own_rank() == i64::from(leader.int()))
     {
         comm = Some(look_up(peer_comm.word() & format.mask));
         second = Some(envelope(call, Role::Peer2, Role::Key));
@@ -45,7 +45,7 @@ pub fn describe(format: HandleFormat, call: &Invocation) -> RawCall {
         choose_side(format, call, comm, &mut transfer);
     }
     let detail = match call.get(Role::Op).filter(|_| call.spec().is_collective()) {
-        Some(op) => (look_up(op.word() & format.mask).fact() + 1) as u8 as u64,
+        Some(op) => (look_up(op.word() & format.mask).op_id() + 1) as u8 as u64,
         None => call.get(Role::Lock).map_or(0, |lock| lock.word()),
     };
     let comm = comm.map_or(RawId::ABSENT, Known::id);
@@ -57,13 +57,13 @@ pub fn describe(format: HandleFormat, call: &Invocation) -> RawCall {
 #[inline(always)]
 pub fn signature(format: HandleFormat, call: &Invocation, comm: Known, described: &RawCall) -> u64 {
     let (spec, transfer) = (call.spec(), &described.transfer);
-    if comm.fact() < 0 {
+    if comm.own_rank() < 0 {
         return spec.family;
     }
-    let own_side = if i64::from(transfer.peer) == comm.fact() { call.get(Role::RootType) } else { None };
+    let own_side = if i64::from(transfer.peer) == comm.own_rank() { call.get(Role::RootType) } else { None };
     let datatype = own_side.or(call.get(Role::Type)).filter(|_| spec.has_uniform_size());
     let bytes =
-        datatype.map_or(0, |datatype| transfer.count.wrapping_mul(look_up(datatype.word() & format.mask).fact()));
+        datatype.map_or(0, |datatype| transfer.count.wrapping_mul(look_up(datatype.word() & format.mask).size()));
     let mix = |hash: u64, word: u64| (hash ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29);
     mix(mix(spec.family, (transfer.peer as u64) << 8 | described.detail), bytes as u64)
 }
@@ -93,12 +93,13 @@ fn half(format: HandleFormat, call: &Invocation, [peer, tag, count, datatype]: [
 /// In a collective, only some arguments mean anything on a given rank, and the rest may be garbage.
 #[inline(always)]
 fn choose_side(format: HandleFormat, call: &Invocation, comm: Known, transfer: &mut RawTransfer) {
-    let own_count = |counts: Role| call.get(counts)?.number_at(usize::try_from(comm.fact()).ok()?, call.spec().wide);
+    let own_count =
+        |counts: Role| call.get(counts)?.number_at(usize::try_from(comm.own_rank()).ok()?, call.spec().wide);
     if call.spec().has(Role::Counts) {
         transfer.count = own_count(Role::Counts).unwrap_or(RawTransfer::ABSENT.count);
     }
     let Some(root) = call.get(Role::Root).map(|root| root.int()) else { return };
-    let is_root = root == format.root || root >= 0 && i64::from(root) == comm.fact();
+    let is_root = root == format.root || root >= 0 && i64::from(root) == comm.own_rank();
     if root == format.proc_null {
         *transfer = RawTransfer::ABSENT;
     } else if is_root && call.spec().has(Role::RootType) {

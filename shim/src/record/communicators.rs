@@ -17,8 +17,8 @@ use mpitask_shm::Object;
 
 use super::arguments::comm_handle;
 use super::{SUCCESS, objects};
-use crate::entry::Invocation;
 use crate::handles::{self, look_up};
+use crate::invocation::Invocation;
 use crate::queries::OwnedGroup;
 use crate::rank::Rank;
 

@@ -11,10 +11,11 @@ use mpitask_protocol::calls::{Kind, Role};
 use mpitask_protocol::snapshot::RequestState;
 use mpitask_shm::{Mark, RawCall, RequestSlot, Slot, SlotState};
 
-use super::polling::PollKey;
+use super::polling::key_of;
 use super::requests::{self, Handles};
 use super::{SUCCESS, arguments};
-use crate::entry::{Argument, Invocation, Recorder};
+use crate::invocation::{Argument, Invocation};
+use crate::thread::Recorder;
 
 const END: u32 = u32::MAX;
 
@@ -32,7 +33,7 @@ pub fn wait(recorder: Recorder, call: &Invocation) -> c_int {
 
 #[inline(always)]
 pub fn test(recorder: Recorder, call: &Invocation) -> c_int {
-    let key = PollKey::of(recorder.format(), call);
+    let key = key_of(recorder.format(), call);
     let earlier = recorder.earlier_poll(key);
     let held = Held::all(recorder, call, earlier.unwrap_or(recorder.next_serial()));
     held.provide_statuses(call);
@@ -180,6 +181,7 @@ impl Held {
         let completed = Completed::by(call, code);
         if self.states.needs_status() {
             crate::cold_path();
+            // A copy made here keeps `self` in registers on the usual path.
             Self { ..self }.count_outcomes(completed, call.status());
         }
         if call.spec().kind == Kind::RequestFree && self.states.is_active() && code == SUCCESS {

@@ -13,8 +13,8 @@ use mpitask_shm::{Object, RawId};
 
 use super::arguments::object_handle;
 use super::{SUCCESS, objects};
-use crate::entry::{Argument, Invocation};
 use crate::handles::{self, look_up};
+use crate::invocation::{Argument, Invocation};
 use crate::rank::Rank;
 
 pub fn make(rank: &Rank, call: &Invocation, combiner: Combiner, run: impl FnOnce() -> c_int) -> c_int {

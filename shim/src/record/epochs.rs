@@ -7,9 +7,10 @@ use mpitask_protocol::calls::{EpochStep, Role};
 use mpitask_shm::{Object, RawCall, RawId, Target};
 
 use super::{SUCCESS, arguments, communicators};
-use crate::entry::{Invocation, Recorder};
 use crate::handles::look_up;
+use crate::invocation::Invocation;
 use crate::rank::{CONCURRENT, Rank};
+use crate::thread::Recorder;
 
 /// `MPI_Put` and its like.
 #[inline(always)]

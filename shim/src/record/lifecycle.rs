@@ -9,7 +9,7 @@ use mpitask_protocol::calls::{Kind, Role};
 use mpitask_protocol::ids::WorldRank;
 
 use super::{SUCCESS, communicators};
-use crate::entry::Invocation;
+use crate::invocation::Invocation;
 use crate::rank::{CONCURRENT, Rank};
 
 pub fn record(rank: &Rank, call: &Invocation, run: impl FnOnce() -> c_int) -> c_int {

@@ -13,8 +13,9 @@ use mpitask_shm::{ChannelId, RawCall, RawId, RawTransfer};
 
 use super::{SUCCESS, arguments, requests};
 use crate::cold_path;
-use crate::entry::{Argument, Invocation, Recorder};
+use crate::invocation::{Argument, Invocation};
 use crate::rank::Rank;
+use crate::thread::Recorder;
 
 /// Wildcards and `MPI_PROC_NULL` are negative in every ABI.
 #[inline(always)]

@@ -17,18 +17,17 @@ mod requests;
 use std::ffi::c_int;
 use std::sync::atomic::Ordering::Relaxed;
 
-use mpitask_protocol::calls::{Function, Kind, Role};
-use mpitask_protocol::snapshot::Loss;
-use mpitask_shm::{Mark, RawCall, Region, ThreadSlot};
+use mpitask_protocol::calls::{Kind, Role};
+use mpitask_shm::{Mark, RawCall, ThreadSlot};
 
 pub use self::completion::{test, wait};
 pub use self::epochs::operation;
 pub use self::messages::transfer;
-pub use self::polling::PollLoop;
 pub use self::requests::change_state;
-use crate::entry::{Invocation, Recorder};
 use crate::handles::look_up;
+use crate::invocation::Invocation;
 use crate::rank::{CONCURRENT, Rank};
+use crate::thread::Recorder;
 
 const SUCCESS: c_int = 0;
 
@@ -92,20 +91,11 @@ fn publish_as(recorder: Recorder, call: &Invocation, described: &RawCall) -> c_i
     let inside = recorder.enter(described);
     let code = call.forward();
     if code != SUCCESS {
-        note_failure(recorder.region(), described.function);
+        recorder.region().note_failure(described.function);
         return code;
     }
     requests::remember(recorder, call, described, recorder.mark(inside.serial), 0);
     code
-}
-
-/// A collective is counted on entry, but the library may not count one that it refuses. Members that fail
-/// to open a file all do so together.
-#[cold]
-pub fn note_failure(region: &Region, function: Function) {
-    if function.spec().is_collective() && function.spec().kind != Kind::NewFile {
-        region.count_loss(Loss::Collectives);
-    }
 }
 
 /// A call in progress. It ends when this is dropped, even if an error handler throws.

@@ -9,8 +9,8 @@ use mpitask_shm::Object;
 
 use super::SUCCESS;
 use super::arguments::object_handle;
-use crate::entry::Invocation;
 use crate::handles::{self, look_up};
+use crate::invocation::Invocation;
 use crate::rank::Rank;
 
 /// The largest `MPI_MAX_OBJECT_NAME`.

@@ -1,63 +1,24 @@
 //! Calls that return at once with a yes or a no. A loop of them that keeps failing takes one ring entry
 //! per distinct poll, however long it runs, and repeating a poll only counts.
 
-use std::cell::Cell;
 use std::ffi::c_int;
 use std::sync::atomic::Ordering::Relaxed;
 
 use mpitask_protocol::calls::Role;
-use mpitask_shm::{RawCall, Streak, ThreadSlot};
+use mpitask_shm::{RawCall, Streak};
 
 use super::{Inside, SUCCESS, arguments};
-use crate::entry::{Invocation, Recorder};
 use crate::handles::HandleFormat;
+use crate::invocation::Invocation;
+use crate::thread::{PollKey, Recorder};
 
-/// What makes two polls the same: origin, communicator handle and envelope.
-#[derive(Clone, Copy)]
-pub struct PollKey([u64; 3]);
-
-impl PollKey {
-    #[inline(always)]
-    pub fn of(format: HandleFormat, call: &Invocation) -> Self {
-        Self([
-            RawCall::origin(call.function, call.site),
-            arguments::comm_handle(format, call).unwrap_or(0),
-            arguments::envelope(call, Role::Peer, Role::Tag).envelope(),
-        ])
-    }
-
-    #[inline(always)]
-    fn is(self, Self([origin, comm, envelope]): Self) -> bool {
-        self.0[0] == origin && self.0[1] == comm && self.0[2] == envelope
-    }
-}
-
-#[repr(C)]
-pub struct PollLoop {
-    /// The serial number of the loop's newest entry. Once the thread's is higher, the loop is over.
-    newest: Cell<u64>,
-    latest: Cell<PollKey>,
-    latest_serial: Cell<u64>,
-    streak: Cell<Streak>,
-    keys: [Cell<PollKey>; Streak::LIMIT as usize],
-}
-
-impl PollLoop {
-    #[inline(always)]
-    pub fn is_going_on(&self, thread_serial: u64) -> bool {
-        self.newest.get() == thread_serial
-    }
-
-    #[inline(always)]
-    pub fn latest_serial(&self) -> u64 {
-        self.latest_serial.get()
-    }
-
-    #[inline(always)]
-    pub fn end(&self, slot: &ThreadSlot) {
-        self.newest.set(u64::MAX);
-        slot.set_streak(Streak::default());
-    }
+#[inline(always)]
+pub fn key_of(format: HandleFormat, call: &Invocation) -> PollKey {
+    PollKey([
+        RawCall::origin(call.function, call.site),
+        arguments::comm_handle(format, call).unwrap_or(0),
+        arguments::envelope(call, Role::Peer, Role::Tag).envelope(),
+    ])
 }
 
 impl Recorder {
@@ -148,7 +109,7 @@ impl Recorder {
 /// A poll that involves no request.
 #[inline(always)]
 pub fn poll(recorder: Recorder, call: &Invocation) -> c_int {
-    let key = PollKey::of(recorder.format(), call);
+    let key = key_of(recorder.format(), call);
     let inside = recorder.enter_poll(call, key, recorder.earlier_poll(key));
     let code = call.forward();
     recorder.finish_poll(call, &inside, code);

@@ -8,9 +8,10 @@ use mpitask_protocol::snapshot::{Loss, RequestState};
 use mpitask_shm::{Mark, RawCall, RequestSlot, Slot, SlotState};
 
 use super::SUCCESS;
-use crate::entry::{Argument, Invocation, Recorder};
 use crate::handles::HandleFormat;
+use crate::invocation::{Argument, Invocation};
 use crate::rank::CONCURRENT;
+use crate::thread::Recorder;
 
 /// The requests that a call is given.
 #[derive(Clone, Copy)]
@@ -25,7 +26,7 @@ impl Handles {
     #[inline(always)]
     pub fn of(call: &Invocation) -> Self {
         let (array, single) = (call.get(Role::Requests), call.get(Role::Polled));
-        let given = array.or(single).unwrap_or_default();
+        let given = array.or(single).unwrap_or(Argument::NULL);
         let length = call.get(Role::Length).map_or(1, |length| length.int().max(0) as usize);
         Self { given, by_value: single.is_some(), length }
     }

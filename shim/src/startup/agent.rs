@@ -32,7 +32,7 @@ static CONNECTION: OnceLock<(libc::ino_t, OwnedFd)> = OnceLock::new();
 pub fn register(key: DaemonKey, job: JobId, memfd: OwnedFd) -> Option<()> {
     // Both descriptors stay open for good. By the first, a replacement daemon finds the region;
     // by the second's closing, the daemon learns that the rank has ended.
-    let memfd = system::above_standard_streams(memfd)?.into_raw_fd();
+    let memfd = above_standard_streams(memfd)?.into_raw_fd();
     let address = UnixAddr::new_abstract(key.name().as_bytes()).ok()?;
     let connection = new_socket()?;
     let mut listener = None;
@@ -67,9 +67,14 @@ pub fn bid_farewell() -> Option<()> {
     poll(&mut [PollFd::new(connection.as_fd(), PollFlags::POLLIN)], FAREWELL_MILLISECONDS).ok().map(drop)
 }
 
+/// A program started with a closed stream would otherwise print into our descriptor.
+fn above_standard_streams(descriptor: OwnedFd) -> Option<OwnedFd> {
+    if descriptor.as_raw_fd() > 2 { Some(descriptor) } else { rustix::io::fcntl_dupfd_cloexec(descriptor, 3).ok() }
+}
+
 fn new_socket() -> Option<OwnedFd> {
     let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
-    system::above_standard_streams(socket::socket(AddressFamily::Unix, SockType::Stream, flags, None).ok()?)
+    above_standard_streams(socket::socket(AddressFamily::Unix, SockType::Stream, flags, None).ok()?)
 }
 
 fn listen(address: &UnixAddr) -> Option<OwnedFd> {

@@ -13,13 +13,14 @@ use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::UNIX_EPOCH;
 
-use mpitask_protocol::abi::{self, Abi, PredefinedHandle};
+use mpitask_protocol::abi::{self, Abi};
 use mpitask_protocol::collective::Op;
 use mpitask_protocol::environment;
 use mpitask_protocol::predefined::Predefined;
 use mpitask_protocol::snapshot::{Identity, Loss};
 use mpitask_protocol::wire::DaemonKey;
 use mpitask_shm::{RawId, Region, Store, create_region};
+use rustix::process::{PTracer, set_ptracer};
 
 use crate::handles::{self, HandleFormat};
 use crate::loader::{self, Library};
@@ -53,12 +54,13 @@ fn register() -> Option<Rank> {
         server: number("PMI_FD").and_then(|descriptor| system::peer_pid(descriptor as i32)),
     });
     if number(environment::PTRACE) == Some(1) {
-        system::allow_tracing();
+        // Naming just the daemon would undo what MPIs set for their single-copy transfers.
+        let _ = set_ptracer(PTracer::Any);
     }
     let key = DaemonKey::new(nix::unistd::geteuid().as_raw(), directory.as_bytes(), launch.job);
     let (region, memfd) = create_region(&key.region_name(std::process::id())).ok()?;
 
-    let abi = library.recognise();
+    let abi = recognise(library);
     let program = env::args_os().next().unwrap_or_default();
     let identity = Identity {
         name: Path::new(&program).file_name().unwrap_or_default().to_string_lossy().into_owned(),
@@ -82,6 +84,17 @@ fn register() -> Option<Rank> {
     new_rank(library, abi?, region, store, identity)
 }
 
+fn recognise(library: &Library) -> Option<Abi> {
+    // MPICH 5 has this function in both of its libraries, and says -1 in the traditional one.
+    if queries::abi_major_version(library).is_some_and(|major| major > 0) {
+        Some(Abi::Standard)
+    } else if library.function("ompi_mpi_comm_world").is_some() {
+        Some(Abi::OpenMpi)
+    } else {
+        library.function("MPIR_Dup_fn").map(|_| Abi::Mpich)
+    }
+}
+
 extern "C" fn leave() {
     // Another thread may hold the lock for good, now that the process exits.
     let has_finalized = |rank: &Rank| rank.objects.try_lock().is_ok_and(|objects| objects.identity.finalized);
@@ -99,7 +112,7 @@ fn new_rank(
 ) -> Option<Rank> {
     extern "C" fn in_forked_child() {
         FORKED.store(true, Relaxed);
-        crate::entry::forget_thread();
+        crate::thread::forget_thread();
     }
     system::after_fork(in_forked_child)?;
     if !library.redirected {
@@ -139,9 +152,8 @@ fn new_rank(
 fn handle_format(library: &Library, abi: Abi) -> Option<HandleFormat> {
     let constants = abi.constants();
     let (complete_mask, complete_value) = match abi {
-        // The top two bits of an MPICH handle give its kind, and 01 is built in.
-        Abi::Mpich => (0xc000_0000, 0x4000_0000),
-        _ => (u64::MAX, library.handle(abi, PredefinedHandle("ompi_request_empty", 0, 0)).unwrap_or(0)),
+        Abi::Mpich => (abi::MPICH_KIND_MASK, abi::MPICH_BUILT_IN),
+        _ => (u64::MAX, library.handle(abi, abi::EMPTY_REQUEST).unwrap_or(0)),
     };
     Some(HandleFormat {
         mask: u64::MAX >> (64 - 8 * constants.handle_size),

@@ -1,10 +1,9 @@
 //! The system calls of start-up that have no safe wrapper.
 
 use std::ffi::{CString, c_char, c_int, c_void};
-use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::ptr;
 
-use nix::fcntl::{FcntlArg, fcntl};
 use nix::sys::signal::{SigSet, SigmaskHow};
 use nix::sys::socket::{getsockopt, sockopt};
 use nix::sys::wait::{WaitPidFlag, waitpid};
@@ -22,28 +21,11 @@ pub fn at_exit(handler: extern "C" fn()) {
     unsafe { libc::atexit(handler) };
 }
 
-/// Lifts Yama's rule that only an ancestor may trace us. Naming just the daemon would undo what MPIs set for their
-/// single-copy transfers.
-pub fn allow_tracing() {
-    // SAFETY: this request takes no pointer.
-    unsafe { libc::prctl(libc::PR_SET_PTRACER, libc::PR_SET_PTRACER_ANY) };
-}
-
 /// The process at the other end of an inherited socket.
 pub fn peer_pid(descriptor: RawFd) -> Option<i32> {
     // SAFETY: the descriptor is only asked about; if it is not open, the question fails.
     let socket = (descriptor >= 0).then(|| unsafe { BorrowedFd::borrow_raw(descriptor) })?;
     getsockopt(&socket, sockopt::PeerCredentials).ok().map(|peer| peer.pid()).filter(|pid| *pid > 0)
-}
-
-/// A program started with a closed stream would otherwise print into our descriptor.
-pub fn above_standard_streams(descriptor: OwnedFd) -> Option<OwnedFd> {
-    if descriptor.as_raw_fd() > 2 {
-        return Some(descriptor);
-    }
-    let copy = fcntl(&descriptor, FcntlArg::F_DUPFD_CLOEXEC(3)).ok()?;
-    // SAFETY: `fcntl` has just made this descriptor, and nothing else owns it.
-    Some(unsafe { OwnedFd::from_raw_fd(copy) })
 }
 
 struct Plan {

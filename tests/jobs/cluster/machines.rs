@@ -85,6 +85,7 @@ fn a_firewall_that_drops_only_mpis_traffic_is_a_stall_with_the_sockets_named() {
             [&finding["summary"], &finding["advice"], &finding["details"][0]].map(Value::to_string);
         assert!(finding["kind"] == "no-progress" && summary.contains(&format!("{trouble} 10.77.0.")), "{finding:#}");
         assert!(advice.contains("btl_tcp_if_include") && socket.contains("(eth0) to 10.77.0."), "{finding:#}");
+        println!("{}", testbed.mpitask("why --stall 2").stdout);
         assert!(testbed.view("nodes -l").contains(state));
         testbed.end(job);
     }

@@ -26,6 +26,11 @@ fn patience() -> Duration {
     Duration::from_secs(std::env::var("MPITASK_TEST_PATIENCE").map_or(40, |seconds| seconds.parse().unwrap()))
 }
 
+/// Under `cargo xtask test-all`, long tests run at their full size.
+pub fn is_thorough() -> bool {
+    std::env::var_os("MPITASK_TEST_THOROUGH").is_some()
+}
+
 /// A path within the repository.
 pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap().join(path)

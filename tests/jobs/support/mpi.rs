@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-use super::{installed, repository};
+use super::{installed, is_thorough, repository};
 
 /// `NAME,DIRECTORY,SUFFIX` for each, joined by `;`. Its tools are like `DIRECTORY/mpiccSUFFIX`.
 const VARIABLE: &str = "MPITASK_TEST_MPIS";
@@ -29,6 +29,13 @@ impl Mpi {
     /// For what may differ between releases. Says which one each turn of a loop is about, for when it fails.
     pub fn all() -> impl Iterator<Item = Self> {
         Self::listed().into_iter().inspect(|mpi| println!("on {}", mpi.name))
+    }
+
+    /// As `all`, for a slow test: unless the run is thorough, only the last two, which are version 5 of each family.
+    pub fn newest() -> impl Iterator<Item = Self> {
+        let listed = Self::listed();
+        let left_out = if is_thorough() { 0 } else { listed.len().saturating_sub(2) };
+        listed.into_iter().skip(left_out).inspect(|mpi| println!("on {}", mpi.name))
     }
 
     /// One Open MPI and one MPICH, for what differs at most between the two.

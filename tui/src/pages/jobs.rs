@@ -6,7 +6,6 @@ use crate::model::Model;
 use crate::page::{Goal, Page};
 use crate::text::fit;
 use crate::theme;
-use crate::view::header::badge_style;
 
 pub fn list(page: &mut Page, model: &Model) {
     page.line().add("  JOB       STATE    VERDICT", theme::ACCENT);
@@ -19,7 +18,7 @@ pub fn list(page: &mut Page, model: &Model) {
             None => "running",
         };
         let line = page.line().add(format!("{mark} {job}  {}", fit(state, 9)), theme::PLAIN);
-        line.add(sample.study().headline.clone(), badge_style(sample)).link(0, Goal::Job(*job));
+        line.add(sample.study().headline.clone(), sample.badge_style()).link(0, Goal::Job(*job));
     }
     let silences = model.news.iter().flat_map(|news| &news.silences);
     for (job, reason) in silences.filter(|(job, _)| !model.tracks.contains_key(job)) {

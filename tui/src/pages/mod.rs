@@ -10,7 +10,7 @@ mod messages;
 mod objects;
 mod rank;
 pub mod source;
-pub mod traffic;
+mod traffic;
 
 use mpitask_analysis::text::capitalized;
 use ratatui::layout::Size;

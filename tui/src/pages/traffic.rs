@@ -1,8 +1,8 @@
 //! The heat map of bytes: a row for each sender, and a column for each receiver.
 
+use mpitask_analysis::ranges;
 use mpitask_analysis::text::{bytes, capitalized, counted};
-use mpitask_analysis::traffic::{Flow, Heat, Traffic};
-use mpitask_analysis::{Job, ranges};
+use mpitask_analysis::traffic::{Flow, Heat};
 use mpitask_protocol::ids::WorldRank;
 use mpitask_protocol::traffic::Volume;
 use ratatui::layout::Size;
@@ -12,32 +12,10 @@ use super::legend;
 use crate::page::{Goal, Page};
 use crate::sample::Sample;
 use crate::theme;
+use crate::traffic::Summary;
 
-/// No screen has more lines.
-const FINEST: usize = 128;
-const MOST_FLOWS: usize = 10;
 /// Each level is for so many times fewer bytes than the one before.
 const STEP: u64 = 4;
-
-/// What the page needs, which does not grow with the job.
-pub struct Summary {
-    heat: Heat,
-    total: Volume,
-    largest: Vec<Flow<WorldRank>>,
-    caveats: Vec<String>,
-}
-
-impl Summary {
-    pub fn of(job: &Job) -> Self {
-        let traffic = Traffic::of(job);
-        let heat = Heat::new(&traffic, job.size().unwrap_or(job.processes.len() as u32), FINEST);
-        let (total, caveats, mut largest) = (traffic.total(), traffic.caveats(job), traffic.flows);
-        largest.sort_by_key(|flow| std::cmp::Reverse(flow.volume));
-        largest.truncate(MOST_FLOWS);
-        largest.shrink_to_fit();
-        Self { heat, total, largest, caveats }
-    }
-}
 
 fn shade(cell: Volume, most: u64) -> (&'static str, Style) {
     let level = (0..).zip(theme::HEAT).find(|(level, _)| cell.bytes > most / STEP.pow(level + 1));

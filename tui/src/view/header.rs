@@ -1,18 +1,17 @@
 //! The verdict, its cause, the age of the data, and the tabs.
 
-use mpitask_analysis::describe::wrapped;
-use mpitask_analysis::text::{capitalized, counted, printable, spoken};
+use mpitask_analysis::text::spoken;
 use ratatui::buffer::Buffer;
 use ratatui::style::Style;
 use unicode_width::UnicodeWidthStr;
 
 use super::{Buttons, draw_line};
 use crate::actions::Action;
+use crate::banner::{cause, warning};
 use crate::layout::Areas;
 use crate::model::Model;
 use crate::page::Line;
 use crate::place::{Place, Screen, TABS};
-use crate::sample::Sample;
 use crate::text::{cut, cut_inside};
 use crate::theme;
 use crate::track::Track;
@@ -31,10 +30,6 @@ pub fn draw(model: &Model, areas: &Areas, buffer: &mut Buffer) {
     }
 }
 
-pub fn badge_style(sample: &Sample) -> Style {
-    sample.moment.verdict.0.1
-}
-
 fn headline(model: &Model) -> Line {
     let mut line = Line::default();
     let Some(track) = model.track() else {
@@ -44,7 +39,7 @@ fn headline(model: &Model) -> Line {
     };
     let (sample, (age, age_style)) = (track.shown(), freshness(model, track));
     let (word, rest) = sample.study().headline.split_once(' ').unwrap_or_default();
-    line.add(format!(" {} ", word.trim_end_matches(':')), theme::filled(badge_style(sample)));
+    line.add(format!(" {} ", word.trim_end_matches(':')), theme::filled(sample.badge_style()));
     let room = usize::from(model.size.width).saturating_sub(line.width + age.width() + 2);
     // The verdict says as much, if the rest does not fit.
     let rest = rest.split_once("; calls complete").filter(|_| rest.width() > room).map_or(rest, |(subject, _)| subject);
@@ -69,46 +64,6 @@ fn freshness(model: &Model, track: &Track) -> (String, Style) {
         (_, Some(age)) => (format!(" STALE {} ", spoken(age.as_secs_f64())), loud),
         _ => ("live".to_owned(), theme::GOOD),
     }
-}
-
-pub fn cause(model: &Model) -> Vec<String> {
-    let Some(sample) = model.sample() else { return Vec::new() };
-    let diagnosis = sample.diagnosis();
-    let text = match (&diagnosis.findings[..], &diagnosis.reservation) {
-        ([only], _) => only.summary.clone(),
-        ([first, more @ ..], _) => format!("{} ({} under 2 Why.)", first.summary, counted(more.len(), "more finding")),
-        ([], Some(reason)) => capitalized(reason) + ".",
-        ([], None) => diagnosis.warnings.first().map(|it| format!("Warning: {}", it.summary)).unwrap_or_default(),
-    };
-    in_two_lines(&text, model.size.width.into())
-}
-
-fn in_two_lines(text: &str, width: usize) -> Vec<String> {
-    let mut lines = wrapped(text, width, 0);
-    let rest = lines.split_off(lines.len().min(1));
-    lines.extend(rest.first().map(|_| cut(&rest.join(" "), width)));
-    lines
-}
-
-/// The gravest reason not to take the picture as whole and current.
-pub fn warning(model: &Model) -> Vec<String> {
-    let (news, track) = (model.news.as_ref(), model.track());
-    let silence = || Some(format!("this picture is old: {}", printable(news?.silences.get(&model.job?)?)));
-    let ended = || {
-        let others = if news?.running.is_empty() { "" } else { "; J switches to one that runs" };
-        let is_last = track?.shown().moment.number == track?.latest().moment.number;
-        let picture = if is_last { ", and this is its last picture" } else { "" };
-        track?.has_ended.then(|| format!("the job has ended{picture}{others}"))
-    };
-    let gap = || track?.shown().study().gaps.first().cloned();
-    let text = model.trouble.clone().or_else(silence).or_else(ended).or_else(gap);
-    text.map(|text| in_two_lines(&(capitalized(&text) + "."), model.size.width.into())).unwrap_or_default()
-}
-
-/// That of the first screen on the trail.
-pub fn current_tab(model: &Model) -> usize {
-    let screen = model.trail.first().unwrap_or(&model.place).screen;
-    TABS.iter().position(|(tab, _)| *tab == screen).unwrap_or(0)
 }
 
 fn crumb(model: &Model, place: &Place) -> String {
@@ -139,7 +94,7 @@ pub fn tabs(model: &Model) -> Buttons {
         let (is_narrow, gap) = (needed(3) + 2 > width, if needed(4) > width { "" } else { " " });
         for (tab, (_, name)) in TABS.iter().enumerate() {
             let parts = match tab + 1 {
-                number if tab == current_tab(model) => {
+                number if tab == model.current_tab() => {
                     let space = if gap.is_empty() && !is_narrow && tab > 0 { " " } else { "" };
                     vec![(format!("{space}[{number} {name}]"), theme::ACCENT)]
                 }

@@ -14,7 +14,7 @@ use super::processes::top;
 use super::{median, verdict};
 use crate::install;
 use crate::mpi::Mpi;
-use crate::shell::{read, root};
+use crate::shell::read;
 
 const START_ROUNDS: usize = 101;
 const MOST_ADDED_MILLISECONDS: f64 = 10.0;
@@ -49,17 +49,22 @@ fn estimate(mut values: Vec<f64>) -> [f64; 3] {
 pub fn start_up(mpitask: &Path, mpis: &[Mpi], scratch: &Path) -> Result<bool> {
     let mut all_met = true;
     for mpi in mpis {
-        let program = scratch.join("brief");
-        read(mpi.tool("mpicc").arg(root().join("tests/programs/brief.c")).arg("-o").arg(&program))?;
+        let program = mpi.compile("programs/brief.c", &[], scratch)?;
         let time = |variant| {
             let mut launch = mpi.tool("mpiexec");
             launch.args(["-n", "2"]).env("MPITASK_DIR", scratch);
             seconds(if variant == 1 { launch.arg(mpitask).arg("run") } else { &mut launch }.arg(&program))
         };
         let rounds = rounds::<3>(START_ROUNDS, time)?;
-        let [added, control] = [1, 2].map(|variant| estimate(rounds.iter().map(|it| (it[variant] - it[0]) * 1e3).collect()));
-        let (bare, is_met) = (median(rounds.iter().map(|it| it[0] * 1e3).collect()), added[0] <= MOST_ADDED_MILLISECONDS);
-        println!("{}: {bare:.0} ms bare; added {added:.1?}; A/A {control:.1?}. {MOST_ADDED_MILLISECONDS} ms: {}", mpi.name, verdict(is_met));
+        let [added, control] =
+            [1, 2].map(|variant| estimate(rounds.iter().map(|it| (it[variant] - it[0]) * 1e3).collect()));
+        let (bare, is_met) =
+            (median(rounds.iter().map(|it| it[0] * 1e3).collect()), added[0] <= MOST_ADDED_MILLISECONDS);
+        println!(
+            "{}: {bare:.0} ms bare; added {added:.1?}; A/A {control:.1?}. {MOST_ADDED_MILLISECONDS} ms: {}",
+            mpi.name,
+            verdict(is_met)
+        );
         all_met &= is_met;
     }
     Ok(all_met)
@@ -67,7 +72,8 @@ pub fn start_up(mpitask: &Path, mpis: &[Mpi], scratch: &Path) -> Result<bool> {
 
 /// Debian's examples, made to take a few seconds on two ranks.
 fn write_inputs(scratch: &Path) -> Result<()> {
-    let edit = |text: String, pattern: &str, with: &str| anyhow::Ok(Regex::new(pattern)?.replace(&text, with).into_owned());
+    let edit =
+        |text: String, pattern: &str, with: &str| anyhow::Ok(Regex::new(pattern)?.replace(&text, with).into_owned());
     let melt = fs::read_to_string("/usr/share/lammps/examples/melt/in.melt")?;
     fs::write(scratch.join("in.melt"), edit(melt, r"(?m)^run\s+\d+", "run 2500")?)?;
     let hpcc = edit(fs::read_to_string("/usr/share/doc/hpcc/examples/_hpccinf.txt")?, r"(?m)^\d+( +Ps)$", "1$1")?;
@@ -92,9 +98,14 @@ pub fn programs(mpitask: &Path, scratch: &Path) -> Result<bool> {
             seconds(launch.args(words).envs([("OMP_NUM_THREADS", "1"), ("OPENBLAS_NUM_THREADS", "1")]))
         };
         let rounds = rounds::<4>(PROGRAM_ROUNDS, time)?;
-        let [ours, control, peer] = [1, 2, 3].map(|variant| estimate(rounds.iter().map(|it| it[variant] / it[0]).collect()));
+        let [ours, control, peer] =
+            [1, 2, 3].map(|variant| estimate(rounds.iter().map(|it| it[variant] / it[0]).collect()));
         let (bare, is_met) = (median(rounds.iter().map(|it| it[0]).collect()), ours[0] < MOST_RATIO);
-        println!("{}: {bare:.1} s bare; with top {ours:.3?}; A/A {control:.3?}; eztrace {peer:.3?}. {MOST_RATIO}x: {}", words[0], verdict(is_met));
+        println!(
+            "{}: {bare:.1} s bare; with top {ours:.3?}; A/A {control:.3?}; eztrace {peer:.3?}. {MOST_RATIO}x: {}",
+            words[0],
+            verdict(is_met)
+        );
         all_met &= is_met;
     }
     Ok(all_met)

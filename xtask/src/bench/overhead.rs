@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::{median, verdict};
 use crate::mpi::Mpi;
-use crate::shell::{read, root};
+use crate::shell::read;
 
 /// Memory layout differs from launch to launch, and shifts all of one launch's figures.
 const LAUNCHES: usize = 7;
@@ -35,8 +35,13 @@ enum Target {
 }
 
 const WORKLOADS: [(&str, Target); 7] = [
-    ("iprobe", Target::AddedNanoseconds(8.0)), ("ping-pong", Target::Ratio(1.08)), ("exchange", Target::Ratio(1.20)),
-    ("allreduce", Target::None), ("stream", Target::None), ("communicator", Target::None), ("threads", Target::None),
+    ("iprobe", Target::AddedNanoseconds(8.0)),
+    ("ping-pong", Target::Ratio(1.08)),
+    ("exchange", Target::Ratio(1.20)),
+    ("allreduce", Target::None),
+    ("stream", Target::None),
+    ("communicator", Target::None),
+    ("threads", Target::None),
 ];
 
 /// Says whether every target is met.
@@ -44,8 +49,7 @@ pub fn measure(mpitask: &Path, mpis: &[Mpi], scratch: &Path) -> Result<bool> {
     println!("MPI       WORKLOAD      BARE ns  ADDED ns  QUIET: BARE  ADDED   RATIO     A/A  TARGET");
     let mut all_met = true;
     for mpi in mpis {
-        let program = scratch.join("overhead");
-        read(mpi.tool("mpicc").arg(root().join("tests/bench/overhead.c")).args(["-O2", "-pthread", "-ldl", "-o"]).arg(&program))?;
+        let program = mpi.compile("bench/overhead.c", &["-O2", "-pthread", "-ldl"], scratch)?;
         let launch = |(ranks, binding, argument): (&str, &str, Option<&str>)| {
             let mut launch = mpi.tool("mpiexec");
             launch.args(["-n", ranks, "--bind-to", binding]).arg(mpitask).arg("run").arg(&program).args(argument);
@@ -65,7 +69,9 @@ pub fn measure(mpitask: &Path, mpis: &[Mpi], scratch: &Path) -> Result<bool> {
             let (ratio, control) =
                 (middle(&rounds, |it| it.shim / it.bare), middle(&rounds, |it| it.control / it.bare));
             let (met, target) = match target {
-                Target::AddedNanoseconds(most) => (quiet_added <= most, format!("{most} ns when quiet: {}", verdict(quiet_added <= most))),
+                Target::AddedNanoseconds(most) => {
+                    (quiet_added <= most, format!("{most} ns when quiet: {}", verdict(quiet_added <= most)))
+                }
                 Target::Ratio(most) => (ratio <= most, format!("{most:.2}x: {}", verdict(ratio <= most))),
                 Target::None => (true, String::new()),
             };

@@ -13,7 +13,6 @@ use nix::time::clock_getcpuclockid;
 use nix::unistd::Pid;
 
 use crate::mpi::Mpi;
-use crate::shell::{read, root};
 
 const CPU_SPAN: Duration = Duration::from_secs(30);
 
@@ -82,19 +81,9 @@ pub fn launch(
     ranks: usize,
     is_ready: impl Fn(&str) -> bool,
 ) -> Result<Running> {
-    let program = scratch.join(name);
-    read(mpi.tool("mpicc").arg(root().join(format!("tests/programs/{name}.c"))).args(["-g", "-o"]).arg(&program))?;
-    let mut launch = mpi.tool("mpiexec");
-    launch.envs([
-        ("OMPI_MCA_rmaps_base_oversubscribe", "1"),
-        ("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe"),
-    ]);
-    launch
-        .args(["-n", &ranks.to_string()])
-        .args(wrapper)
-        .args(wrapper.map(|_| "run"))
-        .arg(&program)
-        .env("MPITASK_DIR", scratch);
+    let program = mpi.compile(&format!("programs/{name}.c"), &["-g"], scratch)?;
+    let mut launch = mpi.crowd(ranks);
+    launch.args(wrapper).args(wrapper.map(|_| "run")).arg(&program).env("MPITASK_DIR", scratch);
     let job = Running(launch.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?);
     let deadline = Instant::now() + Duration::from_secs(300);
     while !is_ready(&view(mpitask, scratch, "why")?) {

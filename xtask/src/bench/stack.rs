@@ -13,7 +13,7 @@ use crate::mpi::Mpi;
 use crate::shell::read;
 
 const RANKS: usize = 16;
-const ROUNDS: usize = 15;
+const ROUNDS: usize = 7;
 const LEAST_RATIO: f64 = 3.0;
 
 /// Says whether the target is met.

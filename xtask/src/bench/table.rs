@@ -12,6 +12,7 @@ use anyhow::{Result, ensure};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
+use super::processes::running;
 use super::{median, verdict};
 use crate::install;
 use crate::mpi::Mpi;
@@ -37,18 +38,13 @@ pub fn measure(mpitask: &Path, mpis: &[Mpi], scratch: &Path) -> Result<bool> {
     for mpi in mpis {
         let program = scratch.join("self");
         read(mpi.tool("mpicc").arg(&source).arg("-o").arg(&program))?;
-        let mut launch = mpi.tool("mpiexec");
-        launch.envs([
-            ("OMPI_MCA_rmaps_base_oversubscribe", "1"),
-            ("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe"),
-        ]);
-        launch.args(["-n", &RANKS.to_string()]).arg(mpitask).arg("run").arg(&program).env("MPITASK_DIR", scratch);
+        let mut launch = mpi.crowd(RANKS);
+        launch.arg(mpitask).arg("run").arg(&program).env("MPITASK_DIR", scratch);
         let mut job = Job { launcher: quiet(&mut launch).spawn()?, ranks: Vec::new() };
         await_hang(&mut theirs)?;
         await_hang(&mut ours)?;
-        let listing = read(Command::new(mpitask).arg("-l").env("MPITASK_DIR", scratch))?;
-        job.ranks =
-            listing.lines().filter_map(|row| row.split_whitespace().nth(9)?.parse().ok()).map(Pid::from_raw).collect();
+        job.ranks = running(&program)?.iter().flat_map(|pid| pid.parse()).map(Pid::from_raw).collect();
+        ensure!(job.ranks.len() == RANKS, "not all ranks were found");
 
         // Spinning ranks make both commands wait for a core; stopped ones leave only their own cost.
         for (condition, signal) in [("spinning", Signal::SIGCONT), ("stopped", Signal::SIGSTOP)] {

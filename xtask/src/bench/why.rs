@@ -10,7 +10,6 @@ use nix::unistd::Pid;
 
 use super::{median, verdict};
 use crate::mpi::Mpi;
-use crate::shell::{read, root};
 
 const RUNS: usize = 11;
 const HUNG: Option<i32> = Some(3);
@@ -20,8 +19,7 @@ pub fn measure(mpitask: &Path, mpis: &[Mpi], scratch: &Path) -> Result<bool> {
     println!("{:<9} {:<7} {:>9} {:>8}  TARGET", "MPI", "COMMAND", "MEDIAN s", "WORST s");
     let mut all_met = true;
     for mpi in mpis {
-        let program = scratch.join("trivial");
-        read(mpi.tool("mpicc").arg(root().join("tests/lam/programs/trivial.c")).args(["-g", "-o"]).arg(&program))?;
+        let program = mpi.compile("lam/programs/trivial.c", &["-g"], scratch)?;
         let launch = |before: &str| {
             let (mut command, mpiexec) = (Command::new(mpitask), mpi.tool("mpiexec"));
             command.envs(mpiexec.get_envs().filter_map(|(name, value)| Some((name, value?))));

@@ -70,8 +70,7 @@ impl Toolchain {
             "--target",
             &self.triple,
         ]);
-        let cargo_home =
-            env::var_os("CARGO_HOME").map(PathBuf::from).or(env::home_dir().map(|home| home.join(".cargo")));
+        let cargo_home = crate::shell::cargo_home();
         // Messages of panics would otherwise name the folders of whoever built it.
         let folders = cargo_home.map(|home| home.join("registry/src")).and_then(|sources| fs::read_dir(sources).ok());
         let folders = folders.into_iter().flatten().flatten().map(|registry| registry.path()).chain([root().into()]);

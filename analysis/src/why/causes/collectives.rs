@@ -116,13 +116,7 @@ fn mismatch<'a>(job: &Job, team: &Team<'a>) -> Option<Finding<'a>> {
     };
     for (seat, run) in calls().filter(|call| !is_bystander(call)) {
         let site = Mention::new(seat.at, &run.call);
-        let mut pending = seat
-            .at
-            .books()
-            .threads
-            .iter()
-            .flat_map(|it| it.activity.calls())
-            .chain(seat.at.books().requests.iter().map(|it| &it.call));
+        let mut pending = seat.at.books().current_calls().chain(seat.at.books().requests.iter().map(|it| &it.call));
         let is_in_it = pending.any(|call| (call.comm, call.number()) == (run.call.comm, Some(number)));
         if let Some(stance) = stance(job, seat, run, difference) {
             camps.entry(stance).or_default().push(if is_in_it { site } else { site.noting("returned") });

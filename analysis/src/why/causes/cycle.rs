@@ -1,6 +1,7 @@
 //! Ranks that wait for one another, where nothing more specific can be said.
 
 use mpitask_protocol::calls::Kind as CallKind;
+use mpitask_protocol::calls::SendMode;
 
 use super::Case;
 use crate::why::finding::{Finding, Kind, Mention, Subject};
@@ -31,7 +32,7 @@ pub fn findings<'a>(case: &Case<'_, 'a>) -> Vec<Finding<'a>> {
         subject.does("waits for itself", "wait for one another")
     };
 
-    let is_synchronous = |site: &Mention| site.call.function.short_name().to_lowercase().contains("ssend");
+    let is_synchronous = |site: &Mention| site.call.function.spec().send_mode() == Some(SendMode::Synchronous);
     let advice = if sites.iter().any(|site| is_buffered(site.call)) {
         "receive first; detaching or flushing the buffer waits until its messages have been delivered."
     } else if are_all(Need::Message) {

@@ -25,23 +25,31 @@ struct Case<'c, 'a> {
     touches_finished: &'c [u64],
 }
 
+/// Where an explanation is looked for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Reach {
+    /// In knots that wait for no other.
+    Roots,
+    /// It is a fault whatever else is wrong.
+    Anywhere,
+}
+
 type Explanation = for<'c, 'a> fn(&Case<'c, 'a>) -> Vec<Finding<'a>>;
 
-/// The most specific first. Those marked `true` are faults whatever else is wrong, so they are also looked
-/// for in knots that wait for another.
-const EXPLANATIONS: [(Explanation, bool); 12] = [
-    (collectives::thread_conflicts, true),
-    (locks_held, false),
-    (messages::unstarted_requests, false),
-    (collectives::mismatches, true),
-    (|case| near_miss::findings(case, Strength::Strong), true),
-    (|case| near_miss::findings(case, Strength::Weak), false),
-    (collectives::leaders_with_different_tags, true),
-    (messages::missing_partners, true),
-    (messages::unreceived_probes, true),
-    (no_progress, false),
-    (collectives::missing_members, false),
-    (cycle::findings, false),
+/// The most specific first.
+const EXPLANATIONS: [(Explanation, Reach); 12] = [
+    (collectives::thread_conflicts, Reach::Anywhere),
+    (locks_held, Reach::Roots),
+    (messages::unstarted_requests, Reach::Roots),
+    (collectives::mismatches, Reach::Anywhere),
+    (|case| near_miss::findings(case, Strength::Strong), Reach::Anywhere),
+    (|case| near_miss::findings(case, Strength::Weak), Reach::Roots),
+    (collectives::leaders_with_different_tags, Reach::Anywhere),
+    (messages::missing_partners, Reach::Anywhere),
+    (messages::unreceived_probes, Reach::Anywhere),
+    (no_progress, Reach::Roots),
+    (collectives::missing_members, Reach::Roots),
+    (cycle::findings, Reach::Roots),
 ];
 
 /// The causes, the likeliest first. Empty if all that are stuck wait for a rank that has crashed.
@@ -54,7 +62,8 @@ pub fn findings<'a>(standstill: &Standstill<'_, 'a>) -> Vec<Finding<'a>> {
         let case = Case { standstill, knot, touches_finished: &touches_finished };
         let is_root = knot.is_root && !case.waits().any(|(_, wait)| touches_crashed[wait.blame.index()] != 0);
         if is_root || knot.members.len() > 1 || case.waits().any(|(_, wait)| case.is_for_finished(wait)) {
-            let applying = EXPLANATIONS.iter().enumerate().filter(|(_, (_, always))| is_root || *always);
+            let applying =
+                EXPLANATIONS.iter().enumerate().filter(|(_, (_, reach))| is_root || *reach == Reach::Anywhere);
             let mut explained = applying.map(|(order, (explain, _))| ((!is_root, order), explain(&case)));
             found.extend(explained.find(|(_, findings)| !findings.is_empty()));
         }
@@ -89,8 +98,7 @@ impl<'c, 'a> Case<'c, 'a> {
 
 /// What some stuck or finished ranks are doing instead, such as `is in MPI_Barrier`.
 fn whereabouts(subject: &Subject, ranks: &[Located]) -> String {
-    let current =
-        |at: &Located| at.books().threads.iter().flat_map(|it| it.activity.calls()).next().map(|it| it.function);
+    let current = |at: &Located| at.books().current_calls().next().map(|it| it.function);
     match ranks.first().map(current).filter(|first| ranks.iter().all(|at| current(at) == *first)) {
         Some(Some(function)) if function.spec().polls() => {
             format!("{} with {}", subject.pick("polls", "poll"), function.name())

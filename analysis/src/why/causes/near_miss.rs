@@ -47,7 +47,7 @@ impl<'a> Side<'a> {
         let (at, call) = (message.source.at, message.sent_by.as_ref()?);
         let is_it = |pending: &Call| pending.site == call.site && *pending.sent_half() == call.transfer;
         let requests = at.books().requests.iter().take(MOST_CANDIDATES).filter(|it| it.state.is_active());
-        let current = at.books().threads.iter().flat_map(|thread| thread.activity.calls());
+        let current = at.books().current_calls();
         // The pending call itself has both halves of a Sendrecv.
         let pending = current.chain(requests.map(|it| &it.call)).find(|pending| is_it(pending));
         Self::sending(pending.map_or(Mention::new(at, call).noting("sent"), |call| Mention::new(at, call)))

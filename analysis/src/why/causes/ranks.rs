@@ -23,6 +23,7 @@ fn address(at: Located) -> String {
 
 /// `late` starts with the rank that has been away longest, for `seconds`.
 pub fn straggler<'a>(waiters: &[Located<'a>], late: &[Located<'a>], seconds: f64) -> Finding<'a> {
+    const OUTSIDE: &str = "outside MPI";
     let (subject, first) = (Subject::of(late.iter().copied()), late[0]);
     let common = |words: &dyn Fn(Doing) -> String| {
         let of = |at: &Located| Doing::of(at.process).map(words);
@@ -34,9 +35,9 @@ pub fn straggler<'a>(waiters: &[Located<'a>], late: &[Located<'a>], seconds: f64
         _ if is_inside(first.process, CallKind::Finalize) => "in the callbacks of MPI_Finalize",
         Some(Mention { call, remark: None, .. }) if call.function.spec().polls() => "at work between polls",
         Some(Mention { remark: None, .. }) => "at work in another thread",
-        _ => "outside MPI",
+        _ => OUTSIDE,
     };
-    let time = (place == "outside MPI").then(|| format!(" for {}{}", subject.pick("", "up to "), spoken(seconds)));
+    let time = (place == OUTSIDE).then(|| format!(" for {}{}", subject.pick("", "up to "), spoken(seconds)));
     let summary = format!(
         "{} {} waiting: {} been {place}{}{}.",
         subject.does("keeps", "keep"),
@@ -54,9 +55,7 @@ pub fn straggler<'a>(waiters: &[Located<'a>], late: &[Located<'a>], seconds: f64
 }
 
 pub fn startup<'a>(job: &Job, waiters: &[Located<'a>]) -> Finding<'a> {
-    /// No job is larger, but a damaged record may claim to be.
-    const MOST: usize = 1 << 24;
-    let absent: Vec<u32> = job.missing_ranks().into_iter().flatten().take(MOST).collect();
+    let absent: Vec<u32> = job.missing_ranks().into_iter().flatten().take(ranges::MOST_RANKS).collect();
     let subject = Subject::of_ranks(absent.iter().copied());
     let summary = format!(
         "{} in MPI_Init for {subject}, which {} not reached it.",
@@ -87,7 +86,7 @@ pub fn stopped<'a>(ranks: &[Located<'a>], is_whole_job: bool) -> Finding<'a> {
     Finding::new(Kind::RankStopped, summary, advice, ranks.iter().copied(), latest_calls(ranks))
 }
 
-/// Such as `was ended by signal 11 (SIGSEGV)`.
+/// Such as `was ended by SIGSEGV`.
 pub fn manner_of_death(at: Located) -> String {
     const SIGNALS: [(u8, &str); 11] = [
         (1, "HUP"),

@@ -6,11 +6,9 @@ use std::ops::RangeInclusive;
 use mpitask_protocol::vitals::Queueing;
 
 use crate::text::{counted, printable, spoken};
-use crate::why::{Finding, Kind, Subject, grouped};
-use crate::{Job, Located, ranges};
+use crate::why::{Finding, Kind, Subject};
+use crate::{Job, Located, grouped, ranges};
 
-/// No machine has more, but a damaged file may claim to.
-const MOST_CPUS: usize = 1 << 13;
 /// Two ranks on one CPU each wait for half of the time.
 const STARVED_SHARE: f32 = 0.4;
 /// In seconds. Start-up is crowded anyway.
@@ -18,7 +16,7 @@ const LEAST_SPAN: f32 = 5.0;
 const MOST_DETAILS: usize = 64;
 
 fn members(cpus: &[RangeInclusive<u32>]) -> BTreeSet<u32> {
-    cpus.iter().cloned().flatten().take(MOST_CPUS).collect()
+    cpus.iter().cloned().flatten().take(ranges::MOST_CPUS).collect()
 }
 
 /// Each set of ranks of one node that outnumber the CPUs that they are bound to, while their cpuset has a freer one.

@@ -5,7 +5,6 @@ use std::net::IpAddr;
 
 use mpitask_protocol::abi::Abi;
 use mpitask_protocol::machine::{Machine, Part, Port, Socket};
-use mpitask_protocol::snapshot::Activity;
 
 use crate::text::{counted, join, printable};
 use crate::why::{Finding, Kind};
@@ -66,7 +65,7 @@ type Held<'a> = (Located<'a>, &'a Socket);
 /// The stuck sockets of the ranks that are in MPI: those that lead to another host of the job, and the rest.
 pub fn stuck_sockets<'a>(job: &Job<'a>) -> (Vec<Held<'a>>, Vec<Held<'a>>) {
     let all = job.machines.iter().flat_map(|(node, machine)| machine.sockets.iter().map(move |socket| (*node, socket)));
-    let is_in_mpi = |at: &Located| at.books().threads.iter().any(|thread| thread.activity != Activity::Outside);
+    let is_in_mpi = |at: &Located| at.books().threads.iter().any(|thread| thread.is_in_mpi());
     let held: Vec<Held> = all.filter_map(|(node, it)| Some((job.at(node, it.holder).filter(is_in_mpi)?, it))).collect();
     let machines = job.machines.values().filter(|_| !held.is_empty());
     let addresses: BTreeSet<&IpAddr> = machines.flat_map(|machine| &machine.addresses).collect();
@@ -132,7 +131,7 @@ mod tests {
         for (node, own) in nodes.iter_mut().zip(["10.0.0.1", "10.0.0.2"]) {
             node.snapshot.machine.addresses = ["127.0.0.1", own].map(|it| it.parse().unwrap()).into();
         }
-        let activity = Activity::Polling { polls: Vec::new(), more: false, inside: 1.0 };
+        let activity = mpitask_protocol::snapshot::Activity::Polling { polls: Vec::new(), more: false, inside: 1.0 };
         let (requests, history) = Default::default();
         let thread = Thread { tid: 1, slot: 0, serial: 1, activity, seconds: 9.0, requests, history, raising: false };
         nodes[0].snapshot.processes[0].books.threads = vec![thread];

@@ -264,7 +264,7 @@ impl<'a> Builder<'a, '_> {
                 && (theirs.sent_half().peer, theirs.sent_half().tag)
                     == (Some(Peer::Rank(comm.rank)), call.sent_half().tag)
         };
-        if other.is_some_and(|other| other.books().threads.iter().flat_map(|it| it.activity.calls()).any(answers)) {
+        if other.is_some_and(|other| other.books().current_calls().any(answers)) {
             return self.wait(call, Need::Progress, self.everyone, self.everyone);
         }
         let other = self.vertex_of(other);

@@ -1,6 +1,6 @@
 //! What sends, receives and probes wait for.
 
-use mpitask_protocol::calls::Kind;
+use mpitask_protocol::calls::{Kind, SendMode};
 use mpitask_protocol::communicator::Communicator;
 use mpitask_protocol::ids::{Peer, Tag};
 use mpitask_protocol::snapshot::{Call, Request};
@@ -10,12 +10,8 @@ use crate::job::Located;
 use crate::matching::Fate;
 use crate::why::graph::{Hold, Vertex};
 
-fn is_mode(call: &Call, modes: [&str; 2]) -> bool {
-    modes.iter().any(|mode| call.function.short_name().starts_with(mode))
-}
-
 pub fn is_buffered(call: &Call) -> bool {
-    is_mode(call, ["Bsend", "Ibsend"])
+    call.function.spec().send_mode() == Some(SendMode::Buffered)
 }
 
 /// Libraries refuse such a call; they do not wait in it.
@@ -44,7 +40,7 @@ impl<'a> Builder<'a, '_> {
         };
         let peer = self.vertex_of(self.job.peer(comm, rank));
         let vertex = match fate {
-            Some(Fate::Unmatched) if is_mode(call, ["Ssend", "Issend"]) => peer,
+            Some(Fate::Unmatched) if call.function.spec().send_mode() == Some(SendMode::Synchronous) => peer,
             Some(Fate::Unmatched) => self.buffering(at),
             Some(Fate::Unsure | Fate::Matched) => self.underway(peer),
             // The peer has not made the communicator yet, or has freed and forgotten it.

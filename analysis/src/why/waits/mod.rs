@@ -135,7 +135,7 @@ impl<'a> Builder<'a, '_> {
             return first..first;
         }
         for (position, thread) in at.books().threads.iter().enumerate() {
-            if thread.activity != Activity::Outside {
+            if thread.is_in_mpi() {
                 let vertex = self.add_thread(at, position, thread);
                 if condition != Condition::Finished {
                     self.graph.let_free(at.position, vertex);

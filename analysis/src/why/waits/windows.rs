@@ -42,7 +42,7 @@ fn epochs<'a>(at: Located<'a>, window: CommId, step: EpochStep) -> impl Iterator
 /// The calls on a window that a process is in.
 fn calls<'a>(at: Located<'a>, window: CommId) -> impl Iterator<Item = &'a Call> {
     let is_on_it = move |call: &&Call| at.books().communicator(call).is_some_and(|its| its.id == window);
-    at.books().threads.iter().flat_map(|thread| thread.activity.calls()).filter(is_on_it)
+    at.books().current_calls().filter(is_on_it)
 }
 
 /// The locks of `holder`'s that `call` on `window` may have to wait for.

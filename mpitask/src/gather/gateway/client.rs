@@ -24,7 +24,7 @@ use crate::gather::via::Via;
 const START_TIME: Duration = Duration::from_secs(20);
 const START_TIME_WITH_PASSWORD: Duration = Duration::from_secs(120);
 /// Longer than the gateway waits for any daemon, or for ranks to end.
-const PATIENCE: Duration = Duration::from_secs(10);
+const REPLY_TIME: Duration = Duration::from_secs(10);
 const LEAVING_TIME: Duration = Duration::from_secs(1);
 /// In bytes: what a shell may print before the greeting, and what is quoted of its errors.
 const MOST_CHATTER: u64 = 1 << 20;
@@ -71,7 +71,7 @@ impl Gateway {
 
     async fn send(&mut self, request: &impl Serialize) -> io::Result<()> {
         let line = [serde_json::to_vec(request)?, vec![b'\n']].concat();
-        timeout(PATIENCE, self.requests.write_all(&line)).await?
+        timeout(REPLY_TIME, self.requests.write_all(&line)).await?
     }
 
     /// As `Direct::ask_all`. After an error, the gateway is of no more use.
@@ -84,14 +84,14 @@ impl Gateway {
         self.send(&Request::Ask(query, listings.iter().copied().cloned().collect())).await?;
         for _ in listings {
             let Envelope { position, outcome } =
-                Encoding::Json.decode(&read_frame(&mut self.replies, PATIENCE).await?)?;
+                Encoding::Json.decode(&read_frame(&mut self.replies, REPLY_TIME).await?)?;
             ensure!(position < listings.len(), "it answers what was not asked");
             let answer = match outcome {
                 Ok(delivery) => {
                     let encoding = if delivery.is_json { Encoding::Json } else { Encoding::Binary };
                     Ok(Reply {
                         encoding,
-                        body: read_frame(&mut self.replies, PATIENCE).await?,
+                        body: read_frame(&mut self.replies, REPLY_TIME).await?,
                         address: delivery.address,
                     })
                 }
@@ -104,7 +104,7 @@ impl Gateway {
 
     pub async fn end(&mut self, keys: Vec<DaemonKey>) -> Result<()> {
         self.send(&Request::End(keys)).await?;
-        Ok(read_frame(&mut self.replies, PATIENCE).await.map(drop)?)
+        Ok(read_frame(&mut self.replies, REPLY_TIME).await.map(drop)?)
     }
 
     /// Closes it, and gives what ssh or srun said in place of `error`, if anything.

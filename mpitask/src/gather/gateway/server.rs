@@ -4,17 +4,22 @@ use std::ffi::OsStr;
 use std::io::{BufRead, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use mpitask_agentd::directory::{Place, StateDirectory};
 use mpitask_agentd::procfs;
-use mpitask_protocol::wire::{Encoding, SCHEMA};
+use mpitask_protocol::wire::{DaemonKey, Encoding, SCHEMA};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use tokio::task::LocalSet;
 
 use super::{Delivery, Envelope, GREETING, Opening, Request};
 use crate::gather::ask::{Failure, Question, Reply};
 use crate::gather::direct::Direct;
-use crate::watch::end_ranks;
+
+/// For ranks to act on SIGTERM.
+const RANKS_TIME: Duration = Duration::from_secs(3);
 
 pub fn serve(input: impl BufRead, out: &mut impl Write) -> Result<()> {
     let mut lines = input.lines();
@@ -60,4 +65,15 @@ fn deliver(position: usize, answer: Result<Reply, Failure>, out: &mut impl Write
         out.write_all(&reply.encoding.frame_of(&reply.body)?)?;
     }
     Ok(out.flush()?)
+}
+
+/// Ends the ranks that the daemons `keys` have on this host.
+fn end_ranks(keys: &[DaemonKey]) {
+    let ranks = || procfs::regions(keys).map(|(_, pid, _)| Pid::from_raw(pid as i32));
+    ranks().for_each(|pid| _ = [Signal::SIGTERM, Signal::SIGCONT].map(|signal| kill(pid, signal)));
+    let deadline = Instant::now() + RANKS_TIME;
+    while ranks().next().is_some() && Instant::now() < deadline {
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    ranks().for_each(|pid| _ = kill(pid, Signal::SIGKILL));
 }

@@ -7,8 +7,8 @@
 
 use std::sync::OnceLock;
 
-use super::elf::Loaded;
-use crate::entry::Raising;
+use crate::loader::elf::Loaded;
+use crate::thread::Raising;
 
 /// None takes more arguments than this, and all take integers or pointers.
 type Raise = unsafe extern "C-unwind" fn(usize, usize, usize, usize, usize) -> usize;

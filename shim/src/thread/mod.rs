@@ -1,5 +1,8 @@
 //! What each thread keeps to itself. All zeros is a thread that has not called MPI.
 
+mod polls;
+mod storage;
+
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::ops::Range;
@@ -9,17 +12,17 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 use mpitask_protocol::snapshot::Loss;
 use mpitask_shm::{Region, ThreadSlot};
 
-use super::arch::local;
-use super::iprobe::Repeat;
-use super::{Argument, Invocation};
+pub use self::polls::PollKey;
+use self::polls::{PollLoop, Repeat};
+pub use self::storage::local;
 use crate::handles::HandleFormat;
+use crate::invocation::{Argument, Invocation};
 use crate::rank::Rank;
-use crate::record::{PollLoop, note_failure};
 
 #[repr(C)]
 pub struct Local {
     /// The frame of the call in progress. If there is none, 0 or negative.
-    pub(super) frame: Cell<usize>,
+    pub frame: Cell<usize>,
     /// The module of the program that called last. Empty unless the thread is ready.
     direct_start: Cell<usize>,
     direct_length: Cell<usize>,
@@ -31,7 +34,7 @@ pub struct Local {
     pub index: Cell<u8>,
     /// There was no slot for this thread, or it is ending.
     unrecorded: Cell<bool>,
-    pub(super) repeat: Repeat,
+    pub repeat: Repeat,
     pub polls: PollLoop,
     statuses: [AtomicU64; 16 * STATUS_WORDS],
 }
@@ -49,7 +52,7 @@ impl Recorder {
     /// # Safety
     /// [`Local::ready`] must have succeeded on this thread.
     #[inline(always)]
-    pub(super) unsafe fn of_ready_thread() -> Self {
+    pub unsafe fn of_ready_thread() -> Self {
         Self { local: local() }
     }
 
@@ -91,7 +94,7 @@ impl Raising {
         // The handler may never return to the wrapper.
         let pulse = slot.pulse();
         if let (Some(region), Some(call), true) = (local().region.get(), slot.call(pulse.serial), pulse.inside) {
-            note_failure(region, call.function);
+            region.note_failure(call.function);
         }
         Some(Self(slot))
     }
@@ -106,17 +109,17 @@ impl Drop for Raising {
 impl Local {
     /// Whether a call from `site` needs no closer look.
     #[inline(always)]
-    pub(super) fn is_direct(&self, site: usize) -> bool {
+    pub fn is_direct(&self, site: usize) -> bool {
         self.frame.get() as isize <= 0 && self.is_in_program(site)
     }
 
-    pub(super) fn outer_frame(&self) -> usize {
+    pub fn outer_frame(&self) -> usize {
         (self.frame.get() as isize).max(0) as usize
     }
 
     /// `None` if `call` must go to `admit` first.
     #[inline(always)]
-    pub(super) fn recorder_for(&'static self, call: &Invocation) -> Option<Recorder> {
+    pub fn recorder_for(&'static self, call: &Invocation) -> Option<Recorder> {
         if !self.is_direct(call.site) {
             crate::cold_path();
             if !call.is_admitted() {
@@ -127,17 +130,17 @@ impl Local {
     }
 
     #[inline(always)]
-    pub(super) fn is_in_program(&self, site: usize) -> bool {
+    pub fn is_in_program(&self, site: usize) -> bool {
         site.wrapping_sub(self.direct_start.get()) < self.direct_length.get()
     }
 
-    pub(super) fn set_direct(&self, module: Range<usize>) {
+    pub fn set_direct(&self, module: Range<usize>) {
         self.direct_start.set(module.start);
         self.direct_length.set(module.len());
     }
 
     #[inline(always)]
-    pub(super) fn enter_frame(&'static self, frame: usize) -> FrameGuard {
+    pub fn enter_frame(&'static self, frame: usize) -> FrameGuard {
         self.frame.set(frame);
         FrameGuard(self)
     }
@@ -165,7 +168,7 @@ impl Local {
         })
     }
 
-    pub(super) fn ready(&'static self, rank: &'static Rank) -> Option<Recorder> {
+    pub fn ready(&'static self, rank: &'static Rank) -> Option<Recorder> {
         if self.slot.get().is_none() && !self.unrecorded.get() {
             self.claim_slot(rank);
         }

@@ -7,8 +7,8 @@ use std::sync::OnceLock;
 
 use mpitask_protocol::snapshot::Module;
 
-use super::elf::{Loaded, with_module_at};
-use super::library::library;
+use crate::loader::elf::{Loaded, with_module_at};
+use crate::loader::{library, shim_range};
 use crate::rank::Rank;
 
 const BINDINGS: [&str; 9] = [
@@ -44,11 +44,6 @@ pub struct Caller {
 
 /// Filled from the front, and read without a lock.
 static CALLERS: [OnceLock<Caller>; 512] = [const { OnceLock::new() }; 512];
-
-pub fn shim_range() -> Range<usize> {
-    static RANGE: OnceLock<Range<usize>> = OnceLock::new();
-    RANGE.get_or_init(|| with_module_at((&raw const RANGE).addr(), |shim| shim.range()).unwrap_or(0..0)).clone()
-}
 
 /// The first time that a module is met, this asks the linker and publishes the answer.
 pub fn module_at(rank: &Rank, site: usize) -> Caller {

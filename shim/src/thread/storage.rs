@@ -1,46 +1,8 @@
-//! The assembly: thunks that tell a wrapper where it was called from, and cheap thread-local storage.
-//!
-//! No MPI function takes a floating-point argument, so a thunk puts the return address and the stack
-//! pointer in the first two floating-point argument registers and jumps on, leaving the program's
-//! arguments where they are. The stack pointer's low bit says that the `PMPI_` name was called.
+//! Thread-local storage that takes two instructions to reach.
 
 use std::arch::{asm, global_asm};
 
-use super::local::Local;
-
-#[cfg(target_arch = "x86_64")]
-macro_rules! thunk {
-    ($via:literal, $target:path) => {
-        std::arch::naked_asm!(
-            ".cfi_startproc",
-            "movq xmm0, qword ptr [rsp]",
-            "lea rax, [rsp + {via}]",
-            "movq xmm1, rax",
-            "jmp {target}",
-            ".cfi_endproc",
-            via = const $via,
-            target = sym $target,
-        )
-    };
-}
-
-#[cfg(target_arch = "aarch64")]
-macro_rules! thunk {
-    ($via:literal, $target:path) => {
-        std::arch::naked_asm!(
-            ".cfi_startproc",
-            "fmov d0, x30",
-            "add x9, sp, {via}",
-            "fmov d1, x9",
-            "b {target}",
-            ".cfi_endproc",
-            via = const $via,
-            target = sym $target,
-        )
-    };
-}
-
-pub(super) use thunk;
+use super::Local;
 
 // `thread_local!` in a shared library costs a call to `__tls_get_addr`. A preloaded library may use
 // the initial-exec model instead, which stable Rust offers only through assembly.

@@ -12,9 +12,21 @@ use std::os::unix::fs::FileExt;
 
 use mpitask_protocol::calls::Function;
 
-use super::elf::{each_module, with_module_at};
-use super::library::set_next;
-use crate::entry::{THUNKS, Via};
+use super::wrappers::THUNKS;
+use crate::loader::elf::{each_module, with_module_at};
+use crate::loader::{self, Via, set_next};
+
+/// `MPI_Session_init` is not exported, so a program that starts with it must be redirected before `main`.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static BIND_FOR_SESSIONS: extern "C" fn() = {
+    extern "C" fn bind_for_sessions() {
+        if loader::has_sessions() {
+            loader::bind(unexported_functions);
+        }
+    }
+    bind_for_sessions
+};
 
 pub fn unexported_functions(library: &Range<usize>) -> Option<()> {
     // This file writes to read-only pages without changing their protection under other threads.

@@ -9,25 +9,11 @@ use std::sync::atomic::AtomicU64;
 
 use mpitask_protocol::calls::{Function, Role, Spec};
 
-use crate::loader;
+use crate::loader::{self, Via};
 
 const MOST_ARGUMENTS: usize = 13;
 /// Set in the frame of a call that has been through `admit`.
 const ADMITTED: usize = 2;
-
-/// Which of a function's two names was called.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Via {
-    Mpi = 0,
-    Pmpi = 1,
-}
-
-impl Via {
-    #[inline(always)]
-    pub fn of_frame(frame: usize) -> Self {
-        if frame & 1 == 0 { Self::Mpi } else { Self::Pmpi }
-    }
-}
 
 pub struct Invocation {
     pub function: Function,
@@ -40,7 +26,10 @@ pub struct Invocation {
 }
 
 /// One of the program's arguments. A narrow one arrives with garbage in its upper half.
-#[derive(Clone, Copy, Default)]
+///
+/// Its methods that read memory are sound only as `record` uses them: during the call, on a role that the table gives to
+/// a pointer, and for no more elements than MPI's rules promise. The type does not enforce that.
+#[derive(Clone, Copy)]
 pub struct Argument(usize);
 
 /// Calls `$target` with as many of `$call`'s arguments as its function takes, then with `$extra`.
@@ -100,7 +89,7 @@ impl Invocation {
     }
 
     #[inline(always)]
-    pub(super) fn is_admitted(&self) -> bool {
+    pub fn is_admitted(&self) -> bool {
         self.frame & ADMITTED != 0
     }
 
@@ -141,7 +130,7 @@ impl Invocation {
 
     /// # Safety
     /// `record` must be the recorder of this function, and the thread must be ready.
-    pub(super) unsafe fn pass_to(&self, record: *const (), site: usize) -> c_int {
+    pub unsafe fn pass_to(&self, record: *const (), site: usize) -> c_int {
         // SAFETY: a recorder takes the function's arguments, then the site and the frame.
         unsafe {
             call_with_arguments!(
@@ -154,9 +143,11 @@ impl Invocation {
 }
 
 impl Argument {
+    pub const NULL: Self = Self(0);
+
     /// Space of ours that the library may write to.
     #[inline(always)]
-    pub(super) fn pointing_to(space: &'static [AtomicU64]) -> Self {
+    pub fn pointing_to(space: &'static [AtomicU64]) -> Self {
         Self(space.as_ptr() as usize)
     }
 

@@ -8,9 +8,9 @@ use mpitask_analysis::describe::SourceMap;
 use crate::symbols::{quotation, read_source};
 
 #[derive(Default)]
-pub struct Listings(BTreeMap<String, Option<Arc<[String]>>>);
+pub struct SourceFiles(BTreeMap<String, Option<Arc<[String]>>>);
 
-impl Listings {
+impl SourceFiles {
     /// The files in which every line that `sources` quote reads the same. A saved job's may be of another machine.
     pub fn of(&mut self, sources: &SourceMap) -> BTreeMap<String, Arc<[String]>> {
         let read = |path: &String| Some(read_source(path)?.1.lines().map(str::to_owned).collect());

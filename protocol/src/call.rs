@@ -1,0 +1,64 @@
+//! One call that a rank has made.
+
+use serde::{Deserialize, Serialize};
+
+use crate::calls::Function;
+use crate::datatype::TypeRef;
+use crate::ids::{ObjectId, Peer, Site, Tag};
+use crate::op::Op;
+
+/// A call's arguments. What the function does not take is `None`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Call {
+    pub function: Function,
+    pub site: Site,
+    /// Its communicator, window or file. An invalid one is missing from the books.
+    pub comm: Option<ObjectId>,
+    /// For a Sendrecv, the receive half.
+    pub transfer: Transfer,
+    /// The send half of a Sendrecv, the target side of a one-sided call, or the other leader of a
+    /// leader in `MPI_Intercomm_create`.
+    pub second: Option<Transfer>,
+    pub detail: Option<Detail>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Detail {
+    Collective {
+        /// Among those of its communicator, from 1.
+        number: u64,
+        /// `None` also for an operation of the program's own.
+        op: Option<Op>,
+    },
+    ExclusiveLock,
+    /// A Waitany or Waitsome was given a request that is complete, or one that is not in the books.
+    MayReturn,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Transfer {
+    pub peer: Option<Peer>,
+    pub tag: Option<Tag>,
+    pub count: Option<i64>,
+    pub datatype: Option<TypeRef>,
+}
+
+impl Call {
+    /// Its number among the collectives of its communicator.
+    pub fn number(&self) -> Option<u64> {
+        if let Some(Detail::Collective { number, .. }) = self.detail { Some(number) } else { None }
+    }
+
+    pub fn op(&self) -> Option<Op> {
+        if let Some(Detail::Collective { op, .. }) = self.detail { op } else { None }
+    }
+
+    /// The half of it that sends, if it is a send or a Sendrecv.
+    pub fn sent_half(&self) -> &Transfer {
+        self.second.as_ref().unwrap_or(&self.transfer)
+    }
+
+    pub fn datatypes(&self) -> impl Iterator<Item = TypeRef> + use<> {
+        self.transfer.datatype.into_iter().chain(self.second.and_then(|second| second.datatype))
+    }
+}
