@@ -84,13 +84,18 @@ pub fn wheels(name: &str, requirements: &[&str]) -> Result<PathBuf> {
     Ok(prefix(name, &requirements.join(" "), fill)?.join("bin"))
 }
 
+/// The file that `pip download` saves, which lasts as long as its folder.
+fn download(arguments: &[&str]) -> Result<(tempfile::TempDir, PathBuf)> {
+    let folder = tempfile::tempdir()?;
+    read(pip()?.arg("download").args(arguments).arg("--dest").arg(folder.path()))?;
+    let file = fs::read_dir(folder.path())?.next().context("pip has saved nothing")??.path();
+    Ok((folder, file))
+}
+
 /// Unpacks a wheel for aarch64 as `target/mpi/NAME`.
 pub fn wheel_for_aarch64(name: &str, requirement: &str) -> Result<()> {
     let fill = |folder: &PathBuf| {
-        let download = tempfile::tempdir()?;
-        let options = ["download", "--only-binary=:all:", "--platform=manylinux_2_28_aarch64", requirement, "--dest"];
-        read(pip()?.args(options).arg(download.path()))?;
-        let wheel = fs::read_dir(download.path())?.next().context("pip has saved nothing")??.path();
+        let (_kept, wheel) = download(&["--only-binary=:all:", "--platform=manylinux_2_28_aarch64", requirement])?;
         // pip installs for another machine only with `--target`, which loses `lib`.
         let unpacked = folder.join("wheel");
         read(Command::new("python3").args(["-m", "zipfile", "--extract"]).args([&wheel, &unpacked]))?;
@@ -110,10 +115,8 @@ pub fn python_modules(name: &str, requirements: &[&str]) -> Result<()> {
 /// Unpacks a source package from PyPI as `target/mpi/NAME`.
 pub fn python_source(name: &str, requirement: &str) -> Result<()> {
     let fill = |folder: &PathBuf| {
-        let download = tempfile::tempdir()?;
         let only_this = format!("--no-binary={}", requirement.split("==").next().unwrap_or(requirement));
-        read(pip()?.args(["download", "--no-deps", &only_this, requirement, "--dest"]).arg(download.path()))?;
-        let archive = fs::read_dir(download.path())?.next().context("pip has saved nothing")??.path();
+        let (_kept, archive) = download(&["--no-deps", &only_this, requirement])?;
         fs::create_dir_all(folder)?;
         let mut tar = Command::new("tar");
         read(tar.args(["--strip-components=1", "--no-same-owner", "-xf"]).arg(archive).current_dir(folder)).map(drop)
