@@ -13,7 +13,11 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut thunks = String::new();
     for (id, spec) in CALLS.iter().enumerate() {
         let (name, handler) = (spec.name, handler(spec));
-        let first = if name == "MPI_Iprobe" { "crate::entry::iprobe::enter" } else { "record" };
+        let first = match (handler, spec.kind) {
+            ("transfer", Kind::Send | Kind::Recv) => "routed",
+            _ if name == "MPI_Iprobe" => "iprobe",
+            _ => "record",
+        };
         let export = if spec.optional { "" } else { "#[unsafe(no_mangle)]" };
         let arguments: String = (0..spec.arity).map(|position| format!(" a{position}")).collect();
         writeln!(code, "wrapper!({id}, {first}, {handler}, {export} {name}, {export} P{name},{arguments});")?;

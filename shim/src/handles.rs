@@ -63,6 +63,15 @@ static UNBOUND: Binding = Binding {
     fact: AtomicI64::new(-1),
 };
 
+/// Never 0.
+static VERSION: AtomicU64 = AtomicU64::new(1);
+
+/// What is looked up after this holds for as long as this gives the same number.
+#[inline(always)]
+pub fn version() -> u64 {
+    VERSION.load(Acquire)
+}
+
 #[derive(Clone, Copy)]
 pub struct Known(&'static Binding);
 
@@ -123,6 +132,7 @@ pub fn bind(store: &mut Store, handle: u64, id: RawId, fact: i64) {
     binding.copies.store(1, Relaxed);
     binding.fact.store(fact, Relaxed);
     binding.handle.store(handle, Release);
+    VERSION.fetch_add(1, Release);
 }
 
 /// Notes that the library has handed out `handle` once more. False if it is new. The store is proof that the lock is held.
@@ -138,6 +148,7 @@ pub fn unbind(store: &mut Store, handle: u64, id: RawId) {
         binding.handle.store(0, Release);
         binding.id.store(RawId::ABSENT.0, Relaxed);
         binding.fact.store(-1, Relaxed);
+        VERSION.fetch_add(1, Release);
         store.release(id);
     }
 }

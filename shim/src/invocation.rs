@@ -19,6 +19,7 @@ pub struct Invocation {
     pub function: Function,
     pub site: usize,
     frame: usize,
+    via: Via,
     arguments: [usize; MOST_ARGUMENTS],
     /// The status argument, which may be replaced. It is kept apart, because a write into `arguments`
     /// makes the compiler keep them all in memory.
@@ -74,7 +75,13 @@ impl Invocation {
         }
         let status = status_position(function).and_then(|at| given.get(usize::from(at))).copied().unwrap_or(0);
         let (site, frame) = (site.to_bits() as usize, stack.to_bits() as usize);
-        Self { function, site, frame, arguments, status: Cell::new(status) }
+        Self { function, site, frame, via: Via::of_frame(frame), arguments, status: Cell::new(status) }
+    }
+
+    /// For a call that is known to have used the `MPI_` name.
+    #[inline(always)]
+    pub fn by_plain_name(self) -> Self {
+        Self { via: Via::Mpi, ..self }
     }
 
     #[inline(always)]
@@ -122,7 +129,7 @@ impl Invocation {
     /// Calls the next function of the same name, which keeps other PMPI tools working.
     #[inline(always)]
     pub fn forward(&self) -> c_int {
-        let next = loader::next(self.function, Via::of_frame(self.frame));
+        let next = loader::next(self.function, self.via);
         // SAFETY: `next` is the function that the program meant to call, or a stand-in that ignores
         // its arguments. Every MPI parameter is an integer or a pointer, and travels as one word.
         unsafe { call_with_arguments!(self, next, ()) }

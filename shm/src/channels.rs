@@ -147,6 +147,23 @@ impl ChannelSlot {
     }
 }
 
+/// The count of one channel, found once for many messages. It is good until its communicator is freed.
+#[derive(Clone, Copy)]
+pub struct Counter(&'static ChannelSlot);
+
+impl Counter {
+    #[inline(always)]
+    pub fn add(self, messages: i64) {
+        self.0.add(messages);
+    }
+
+    /// As [`Region::count_send`], for a send that is like the channel's last. Any other is not counted.
+    #[inline(always)]
+    pub fn continue_run(self, origin: u64, sent: &RawTransfer) -> Option<u64> {
+        self.0.continues_run([origin, sent.count as u64, sent.datatype.0.into()]).then(|| self.0.add(1))
+    }
+}
+
 fn find<const N: usize>(table: &Table<ChannelSlot, N>, id: ChannelId) -> Option<&ChannelSlot> {
     table.find(id.key(), |slot| slot.is(id))
 }
@@ -185,6 +202,11 @@ impl SendLog {
 }
 
 impl Region {
+    /// `None` before the channel's first message, and if its tag is in a bucket.
+    pub fn counter(&'static self, id: ChannelId) -> Option<Counter> {
+        find(&self.channels.single, id).map(Counter)
+    }
+
     /// Adds to a count, or takes back.
     #[inline(always)]
     pub fn count(&self, id: ChannelId, messages: i64) {

@@ -20,7 +20,7 @@ mod traffic;
 mod windows;
 
 pub use call::{RawCall, RawId, RawTransfer};
-pub use channels::ChannelId;
+pub use channels::{ChannelId, Counter};
 pub use mapping::{Mapping, REGION_SIZE, create_region};
 pub use objects::{Object, Store};
 pub use reader::Timing;

@@ -28,7 +28,7 @@ pub unsafe extern "C-unwind" fn enter(
 ) -> c_int {
     let Local { frame, repeat, polls, .. } = local();
     // SAFETY: these are the program's arguments, from the thunk.
-    let call = unsafe { Invocation::new(FUNCTION, [peer, tag, comm, flag, status], site, stack) };
+    let call = unsafe { Invocation::new(FUNCTION, [peer, tag, comm, flag, status], site, stack) }.by_plain_name();
     if frame.get() != armed_for(call.site)
         || repeat.peer.get() != peer as u32
         || repeat.tag.get() != tag as u32

@@ -107,7 +107,7 @@ struct Held {
     first: u32,
     /// Those of all its requests, combined.
     states: SlotState,
-    /// Some request has no entry, so it may be complete.
+    /// The call returns when any request is complete, and one that has no entry may be.
     is_partial: bool,
 }
 
@@ -123,26 +123,32 @@ impl Held {
             states: SlotState::default(),
             is_partial: false,
         };
+        let region = recorder.region();
         for position in (0..handles.length).rev() {
             let Some(handle) = handles.at(position, recorder.format()) else { break };
-            if recorder.format().is_inert(handle) {
-                held.is_partial |= handle != recorder.format().request_null;
-                continue;
-            }
-            let Some(slot) = requests::find(recorder, handle, held.mark) else {
+            if let Some(entry) = requests::at_home(region, handle) {
+                held.add(call, position, entry);
+            } else if recorder.format().is_inert(handle) {
+                held.is_partial |= call.spec().waits_for_any() && handle != recorder.format().request_null;
+            } else if let Some(entry) = requests::search(region, handle, held.mark) {
+                held.add(call, position, entry);
+            } else {
                 held.states = held.states.or(RequestState::Active.into());
-                held.is_partial = true;
-                continue;
-            };
-            let state = slot.state();
-            held.is_partial |= state == SlotState::SHARED;
-            if state != SlotState::SHARED {
-                held.states = held.states.or(state);
-                slot.hold(held.mark, (position as u64) << 32 | u64::from(held.first));
-                held.first = recorder.region().requests.offset_of(slot);
+                held.is_partial |= call.spec().waits_for_any();
             }
         }
         held
+    }
+
+    #[inline(always)]
+    fn add(&mut self, call: &Invocation, position: usize, (offset, slot): (u32, &RequestSlot)) {
+        let state = slot.state();
+        self.is_partial |= call.spec().waits_for_any() && state == SlotState::SHARED;
+        if state != SlotState::SHARED {
+            self.states = self.states.or(state);
+            slot.hold(self.mark, (position as u64) << 32 | u64::from(self.first));
+            self.first = offset;
+        }
     }
 
     #[inline(always)]
@@ -164,12 +170,13 @@ impl Held {
     /// Shows `visit` each entry, its position, and whether the library has freed its request.
     #[inline(always)]
     fn each(self, mut visit: impl FnMut(&RequestSlot, usize, bool)) {
-        let (mut next, format) = (self.first, self.recorder.format());
+        let (mut next, format, region) = (self.first, self.recorder.format(), self.recorder.region());
         // The links lie in shared memory, so neither they nor their number are trusted.
         for _ in 0..self.handles.length {
-            let Some(slot) = self.recorder.region().requests.at(next) else { break };
-            let position = (slot.link() >> 32) as usize;
-            next = slot.link() as u32;
+            let Some(slot) = region.requests.at(next) else { break };
+            let link = slot.link();
+            let position = (link >> 32) as usize;
+            next = link as u32;
             let is_live =
                 position < self.handles.length && self.handles.at(position, format) == Some(slot.key().load(Relaxed));
             visit(slot, position, !is_live);
@@ -202,6 +209,13 @@ impl Held {
         });
     }
 
+    #[cold]
+    #[inline(never)]
+    fn abandon(self) {
+        self.count_outcomes(Completed::None, None);
+        self.settle(Completed::None);
+    }
+
     #[inline(always)]
     fn settle(self, mut completed: Completed) {
         self.each(
@@ -223,8 +237,9 @@ impl Held {
 struct OnUnwind(Held);
 
 impl Drop for OnUnwind {
+    #[inline(always)]
     fn drop(&mut self) {
-        self.0.count_outcomes(Completed::None, None);
-        self.0.settle(Completed::None);
+        // As in `complete`.
+        Held { ..self.0 }.abandon();
     }
 }

@@ -142,9 +142,10 @@ pub fn transfer(recorder: Recorder, call: &Invocation) -> c_int {
 }
 
 /// Dropped only if an error handler throws.
-struct OnUnwind(Recorder);
+pub struct OnUnwind(pub Recorder);
 
 impl Drop for OnUnwind {
+    #[inline(always)]
     fn drop(&mut self) {
         self.0.abandon_call();
     }
@@ -152,7 +153,7 @@ impl Drop for OnUnwind {
 
 /// A receive that fails for lack of room has still taken its message.
 #[cold]
-fn is_truncation(code: c_int) -> bool {
+pub fn is_truncation(code: c_int) -> bool {
     Rank::get().is_some_and(|rank| rank.queries.error_class(code) == Some(rank.abi.constants().err_truncate))
 }
 

@@ -13,6 +13,7 @@ mod messages;
 mod objects;
 mod polling;
 mod requests;
+mod routed;
 
 use std::ffi::c_int;
 use std::sync::atomic::Ordering::Relaxed;
@@ -24,6 +25,7 @@ pub use self::completion::{test, wait};
 pub use self::epochs::operation;
 pub use self::messages::transfer;
 pub use self::requests::change_state;
+pub use self::routed::{known_route, learn_route, transfer_by};
 use crate::handles::look_up;
 use crate::invocation::Invocation;
 use crate::rank::{CONCURRENT, Rank};

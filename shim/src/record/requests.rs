@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use mpitask_protocol::calls::{Kind, Role};
 use mpitask_protocol::snapshot::{Loss, RequestState};
-use mpitask_shm::{Mark, RawCall, RequestSlot, Slot, SlotState};
+use mpitask_shm::{Mark, RawCall, Region, RequestSlot, Slot, SlotState};
 
 use super::SUCCESS;
 use crate::handles::HandleFormat;
@@ -44,6 +44,19 @@ impl Handles {
 /// Enters the request that `call` has made, if it makes one.
 #[inline(always)]
 pub fn remember(recorder: Recorder, call: &Invocation, described: &RawCall, maker: Mark, ordinal: u32) {
+    let state = if call.spec().persistent { RequestState::Unstarted.into() } else { started(recorder, described) };
+    remember_as(state, recorder, call, described, maker, ordinal);
+}
+
+#[inline(always)]
+pub fn remember_as(
+    state: SlotState,
+    recorder: Recorder,
+    call: &Invocation,
+    described: &RawCall,
+    maker: Mark,
+    ordinal: u32,
+) {
     let (spec, format) = (call.spec(), recorder.format());
     let Some(handle) = call.get(Role::Request).and_then(|request| request.handle_at(0, format.wide())) else { return };
     if format.is_inert(handle) {
@@ -60,11 +73,7 @@ pub fn remember(recorder: Recorder, call: &Invocation, described: &RawCall, make
         if spec.persistent || spec.kind != Kind::Recv {
             slot.set_ordinal(ordinal);
         }
-        slot.fill(
-            maker,
-            described,
-            if spec.persistent { RequestState::Unstarted.into() } else { started(recorder, described) },
-        );
+        slot.fill(maker, described, state);
     }
 }
 
@@ -91,18 +100,17 @@ pub fn claim(recorder: Recorder, handle: u64, is_own: bool) -> Option<&'static R
     slot
 }
 
-/// The entry of a request that the program holds. One that some call is waiting for is not it: the
-/// library has completed that one and reused its handle.
+/// The entry of a request that the program holds, and its offset, if it is in the usual place. One that some call is
+/// waiting for is not it: the library has completed that one and reused its handle.
 #[inline(always)]
-pub fn find(recorder: Recorder, handle: u64, asker: Mark) -> Option<&'static RequestSlot> {
-    let home = recorder.region().requests.home(handle);
-    if home.is_idle_entry_of(handle) { Some(home) } else { search(recorder, handle, asker) }
+pub fn at_home(region: &Region, handle: u64) -> Option<(u32, &RequestSlot)> {
+    let home = region.requests.home(handle);
+    home.is_idle_entry_of(handle).then(|| (region.requests.offset_of_home(handle), home))
 }
 
 #[cold]
 #[inline(never)]
-fn search(recorder: Recorder, handle: u64, asker: Mark) -> Option<&'static RequestSlot> {
-    let region = recorder.region();
+pub fn search(region: &Region, handle: u64, asker: Mark) -> Option<(u32, &RequestSlot)> {
     // A call of this thread's that was left by `longjmp` never let go.
     let abandoned = |slot: &RequestSlot| slot.holder().is_some_and(|by| by.thread() == asker.thread() && by != asker);
     let found = (region.requests.find(handle, |slot| slot.is_idle_entry_of(handle)))
@@ -110,7 +118,7 @@ fn search(recorder: Recorder, handle: u64, asker: Mark) -> Option<&'static Reque
     if found.is_none() {
         region.count_loss(Loss::UnknownRequests);
     }
-    found
+    found.map(|slot| (region.requests.offset_of(slot), slot))
 }
 
 /// `MPI_Start`, `MPI_Startall` and `MPI_Cancel`.
@@ -121,7 +129,8 @@ pub fn change_state(recorder: Recorder, call: &Invocation) -> c_int {
     let handles = Handles::of(call);
     for position in 0..if code == SUCCESS { handles.length } else { 0 } {
         let handle = handles.at(position, recorder.format()).filter(|handle| !recorder.format().is_inert(*handle));
-        let Some(slot) = handle.and_then(|handle| find(recorder, handle, recorder.mark(inside.serial))) else {
+        let (region, asker) = (recorder.region(), recorder.mark(inside.serial));
+        let Some((_, slot)) = handle.and_then(|it| at_home(region, it).or_else(|| search(region, it, asker))) else {
             continue;
         };
         if call.spec().kind == Kind::Start {

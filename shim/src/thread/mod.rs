@@ -1,6 +1,7 @@
 //! What each thread keeps to itself. All zeros is a thread that has not called MPI.
 
 mod polls;
+mod routes;
 mod storage;
 
 use std::cell::Cell;
@@ -14,6 +15,8 @@ use mpitask_shm::{Region, ThreadSlot};
 
 pub use self::polls::PollKey;
 use self::polls::{PollLoop, Repeat};
+use self::routes::Routes;
+pub use self::routes::{KnownRoute, Route, RouteKey};
 pub use self::storage::local;
 use crate::handles::HandleFormat;
 use crate::invocation::{Argument, Invocation};
@@ -28,6 +31,7 @@ pub struct Local {
     direct_length: Cell<usize>,
     slot: Cell<Option<&'static ThreadSlot>>,
     region: Cell<Option<&'static Region>>,
+    routes: Cell<Option<&'static Routes>>,
     /// The highest serial number given to a call.
     pub serial: Cell<u64>,
     pub format: Cell<HandleFormat>,
@@ -66,6 +70,12 @@ impl Recorder {
     pub fn region(self) -> &'static Region {
         // SAFETY: as in `slot`.
         unsafe { self.local.region.get().unwrap_unchecked() }
+    }
+
+    #[inline(always)]
+    pub fn routes(self) -> &'static Routes {
+        // SAFETY: as in `slot`.
+        unsafe { self.local.routes.get().unwrap_unchecked() }
     }
 
     #[inline(always)]
@@ -115,6 +125,12 @@ impl Local {
 
     pub fn outer_frame(&self) -> usize {
         (self.frame.get() as isize).max(0) as usize
+    }
+
+    /// `None` unless the program calls from `site`, and no other call is in progress.
+    #[inline(always)]
+    pub fn direct_recorder(&'static self, site: usize) -> Option<Recorder> {
+        self.is_direct(site).then_some(Recorder { local: self })
     }
 
     /// `None` if `call` must go to `admit` first.
@@ -185,6 +201,7 @@ impl Local {
         self.index.set(index);
         self.format.set(rank.format);
         self.region.set(Some(rank.region));
+        self.routes.set(Some(Routes::of_slot(index)));
         self.slot.set(Some(slot));
         release_at_thread_exit();
     }
