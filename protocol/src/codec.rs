@@ -1,8 +1,11 @@
 //! The binary encoding. Nothing else touches bincode.
 
+use std::collections::BTreeMap;
+
 use bincode::config;
-use serde::Serialize;
+use litemap::LiteMap;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer, Serialize};
 
 /// The most that one value may take, encoded or decoded.
 pub const LIMIT: usize = 256 << 20;
@@ -25,6 +28,16 @@ pub fn encode(value: &impl Serialize) -> Result<Vec<u8>, Error> {
 
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Error> {
     Ok(bincode::serde::decode_from_slice(bytes, config::standard().with_limit::<LIMIT>())?.0)
+}
+
+/// Left to itself, a `LiteMap` allocates for whatever length the input claims.
+pub(crate) fn small_map<'de, D, K, V>(deserializer: D) -> Result<LiteMap<K, V>, D::Error>
+where
+    D: Deserializer<'de>,
+    K: Deserialize<'de> + Ord,
+    V: Deserialize<'de>,
+{
+    Ok(BTreeMap::<K, V>::deserialize(deserializer)?.into_iter().collect())
 }
 
 /// Serializes a row of a table by name in JSON, which other releases read, and by number otherwise.

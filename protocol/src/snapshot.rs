@@ -90,10 +90,13 @@ pub struct Books {
     /// In the order in which each thread made them.
     pub requests: Vec<Request>,
     pub channels: Vec<Channel>,
+    #[serde(deserialize_with = "crate::codec::small_map")]
     pub collectives: LiteMap<ObjectId, Collectives>,
     pub epochs: Vec<Epoch>,
     pub unflushed: Vec<Unflushed>,
+    #[serde(deserialize_with = "crate::codec::small_map")]
     pub communicators: LiteMap<ObjectId, Communicator>,
+    #[serde(deserialize_with = "crate::codec::small_map")]
     pub datatypes: LiteMap<ObjectId, Datatype>,
     /// The executable and libraries that sites lie in.
     pub modules: Vec<Module>,
