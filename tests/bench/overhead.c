@@ -4,12 +4,16 @@
  * Short batches go in turn through the shim, through the library's own addresses, and through those
  * again as a control. Each line is one round: the workload, and nanoseconds per step bare, with the shim,
  * and for the control.
+ *
+ * With the argument `count`, each workload passes once through `counted`, for callgrind, and each line is a
+ * workload and its number of steps.
  */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <mpi.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <string.h>
 #include <time.h>
 
 enum { ROUNDS = 600, WARM_UP = 30, BATCH = 400, SHORT_BATCH = 20, WINDOW = 50, THREADS = 4 };
@@ -142,6 +146,25 @@ static double nanoseconds(void)
     return now.tv_sec * 1e9 + now.tv_nsec;
 }
 
+static int steps_of(void (*workload)(const struct route *))
+{
+    return workload == communicator ? SHORT_BATCH : BATCH;
+}
+
+__attribute__((noipa)) void counted(void (*workload)(const struct route *), const struct route *route)
+{
+    workload(route);
+    __asm__ volatile(""); /* No tail call. */
+}
+
+static void count(const char *name, void (*workload)(const struct route *), const struct route routes[3])
+{
+    workload(&routes[1]);
+    counted(workload, &routes[1]);
+    if (rank == 0)
+        printf("%s %d\n", name, steps_of(workload));
+}
+
 static void measure(const char *name, void (*workload)(const struct route *), const struct route routes[3])
 {
     static double times[ROUNDS][3];
@@ -152,7 +175,7 @@ static void measure(const char *name, void (*workload)(const struct route *), co
             MPI_Barrier(MPI_COMM_WORLD);
             double start = nanoseconds();
             workload(&routes[which]);
-            time[which] = (nanoseconds() - start) / (workload == communicator ? SHORT_BATCH : BATCH);
+            time[which] = (nanoseconds() - start) / steps_of(workload);
         }
     }
     for (int round = 0; round < ROUNDS && rank == 0; round++)
@@ -175,9 +198,10 @@ static void measure_threads(const struct route routes[3])
 int main(int argc, char **argv)
 {
     Dl_info library;
-    int provided;
+    int provided, has_threads = argc > 1 && !strcmp(argv[1], "threads");
+    __typeof__(measure) *run = argc > 1 && !strcmp(argv[1], "count") ? count : measure;
 
-    MPI_Init_thread(&argc, &argv, argc > 1 ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &provided);
+    MPI_Init_thread(&argc, &argv, has_threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &provided);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     dladdr(dlsym(RTLD_DEFAULT, "PMPI_Comm_rank"), &library);
     struct route bare = route_through(dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD));
@@ -186,15 +210,15 @@ int main(int argc, char **argv)
         fputs("the shim is not loaded; start this with mpitask run\n", stderr);
         MPI_Abort(MPI_COMM_WORLD, 1);
     }
-    if (argc > 1) {
+    if (has_threads) {
         measure_threads(routes);
         return MPI_Finalize();
     }
-    measure("iprobe", iprobe, routes);
-    measure("ping-pong", ping_pong, routes);
-    measure("exchange", exchange, routes);
-    measure("allreduce", allreduce, routes);
-    measure("stream", stream, routes);
-    measure("communicator", communicator, routes);
+    run("iprobe", iprobe, routes);
+    run("ping-pong", ping_pong, routes);
+    run("exchange", exchange, routes);
+    run("allreduce", allreduce, routes);
+    run("stream", stream, routes);
+    run("communicator", communicator, routes);
     return MPI_Finalize();
 }

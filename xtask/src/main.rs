@@ -23,7 +23,7 @@ usage: cargo xtask COMMAND
   test [FILTER...]          install what is missing, and test on Open MPI and MPICH
   test-all [FILTER...]      also test on other MPIs, with real programs, and `cargo install`
   lint                      check formatting, clippy, scripts and manual pages
-  bench [NAME...]           measure: overhead, start, programs, table, why, stack, scale, top, cluster, daemon
+  bench [NAME...]           measure: overhead, instructions, start, programs, table, why, stack, scale, top, cluster, daemon
   fuzz [SECONDS [NAME...]]  fuzz each of: region, wire, saved, selectors
   dist [ARCH...]            build and test the packages in dist/: x86_64, aarch64
   man                       write the manual pages again

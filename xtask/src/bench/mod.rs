@@ -1,6 +1,7 @@
 //! Benchmarks. Each compares side by side in one run, since absolute times vary severalfold between runs.
 
 mod daemon;
+mod instructions;
 mod launches;
 mod overhead;
 mod processes;
@@ -17,7 +18,8 @@ use crate::mpi::Mpi;
 use crate::shell::{cargo, release_binary};
 
 pub fn run(names: &[String]) -> Result<()> {
-    let known = ["overhead", "start", "programs", "table", "why", "stack", "scale", "top", "cluster", "daemon"];
+    let known =
+        ["overhead", "instructions", "start", "programs", "table", "why", "stack", "scale", "top", "cluster", "daemon"];
     ensure!(names.iter().all(|name| known.contains(&name.as_str())), "the benchmarks are: {}", known.join(", "));
     let is_wanted = |name: &str| names.is_empty() || names.iter().any(|wanted| wanted == name);
     let (mpitask, mpis) = (release_binary()?, Mpi::usual()?);
@@ -25,6 +27,9 @@ pub fn run(names: &[String]) -> Result<()> {
     let mut all_met = true;
     if is_wanted("overhead") {
         all_met &= overhead::measure(&mpitask, &mpis, scratch.path())?;
+    }
+    if is_wanted("instructions") {
+        instructions::measure(&mpitask, &mpis, scratch.path())?;
     }
     if is_wanted("start") {
         all_met &= launches::start_up(&mpitask, &mpis, scratch.path())?;
