@@ -21,7 +21,7 @@ fn main() -> Result<(), Box<dyn Error>> {
 }
 
 fn specs(table: &str) -> Result<String, Box<dyn Error>> {
-    let mut code = String::from("&[\n");
+    let mut code = String::from("[\n");
     for row in table.lines().filter(|row| !row.is_empty() && !row.starts_with('#')) {
         let mut words = row.split_whitespace();
         let (Some(name), Some(kind)) = (words.next(), words.next()) else {
