@@ -193,7 +193,8 @@ const fn positions(mut roles: &[(Role, u8)]) -> [Option<u8>; ROLES] {
 pub const CALLS: &[Spec] = &TABLE;
 
 /// A constant would be copied into every unit of compilation, and each copy relocated whenever a process starts.
-static TABLE: [Spec; include!(concat!(env!("OUT_DIR"), "/calls.rs")).len()] = include!(concat!(env!("OUT_DIR"), "/calls.rs"));
+static TABLE: [Spec; include!(concat!(env!("OUT_DIR"), "/calls.rs")).len()] =
+    include!(concat!(env!("OUT_DIR"), "/calls.rs"));
 
 impl Spec {
     /// `None` unless it is a send. The standard names the mode in the function, before `send`.

@@ -30,13 +30,16 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Error> {
     Ok(bincode::serde::decode_from_slice(bytes, config::standard().with_limit::<LIMIT>())?.0)
 }
 
-/// Left to itself, a `LiteMap` allocates for whatever length the input claims.
+/// Left to itself, a `LiteMap` allocates for whatever length binary input claims. In JSON it writes an empty one as `[]`.
 pub(crate) fn small_map<'de, D, K, V>(deserializer: D) -> Result<LiteMap<K, V>, D::Error>
 where
     D: Deserializer<'de>,
     K: Deserialize<'de> + Ord,
     V: Deserialize<'de>,
 {
+    if deserializer.is_human_readable() {
+        return LiteMap::deserialize(deserializer);
+    }
     Ok(BTreeMap::<K, V>::deserialize(deserializer)?.into_iter().collect())
 }
 
