@@ -1,5 +1,6 @@
 //! `--last`: what is kept of a job that crashes.
 
+use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 use crate::support::{Job, Mpi, Site, eventually, line_of, squeezed};
@@ -103,4 +104,21 @@ fn a_job_that_ends_well_leaves_nothing() {
     let reply = site.mpitask("why --last");
     assert_eq!(reply.status, Some(1));
     assert!(reply.stderr.contains("has crashed; leave out --last"), "{reply:#?}");
+}
+
+#[test]
+fn ranks_that_outlive_their_launcher_have_not_crashed() {
+    for mpi in Mpi::all().filter(Mpi::is_open_mpi) {
+        let site = Site::new();
+        let job = site.start(&mpi, 2, "lam/programs/trivial.c", &[]);
+        eventually(|| site.why(""), |answer| answer["certain"] == true);
+        job.signal(Signal::SIGKILL);
+        eventually(|| site.processes(), Vec::is_empty);
+        let answer = site.why("--last");
+        assert_eq!(
+            (&answer["crashed"], &answer["findings"][0]["kind"]),
+            (&json!(false), &json!("tag-mismatch")),
+            "{answer:#}"
+        );
+    }
 }

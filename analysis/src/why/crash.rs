@@ -1,5 +1,6 @@
 //! Tells the rank that crashed from those that the launcher killed because of it.
 
+use mpitask_protocol::abi::Abi;
 use mpitask_protocol::snapshot::{Liveness, Thread};
 use mpitask_protocol::vitals::ExitStatus;
 
@@ -7,6 +8,8 @@ use crate::job::{Job, Located};
 
 /// SIGHUP, SIGINT, SIGKILL and SIGTERM: what launchers, schedulers and users end a job with.
 const KILLS: [u8; 4] = [1, 2, 9, 15];
+/// How Open MPI's ranks end once their launcher has gone: 4 exits with PMIx's error, and 5 dies as it prints it.
+const ORPHANED: [ExitStatus; 2] = [ExitStatus::Code(195), ExitStatus::Signal(13)];
 /// Ranks that end within this many seconds of the first may have been killed by one hand.
 const AT_ONCE: f64 = 0.05;
 
@@ -39,11 +42,25 @@ pub fn in_order_of_ending<'a>(job: &Job<'a>) -> Vec<Located<'a>> {
     ended
 }
 
+/// Whether all ranks have ended for no other reason than that their launcher had.
+pub fn is_orphaned(job: &Job) -> bool {
+    let is_bystander = |at: &Located| {
+        at.process.identity.abi == Some(Abi::OpenMpi)
+            && has_ended_early(at)
+            && !is_aborting(at)
+            && raising_thread(at).is_none()
+    };
+    let statuses = || job.processes.iter().filter_map(|at| at.process.vitals.ending?.status);
+    job.processes.iter().all(is_bystander)
+        && statuses().count() > 1
+        && statuses().all(|status| ORPHANED.contains(&status))
+}
+
 /// The ranks whose own end brought the job down, the first of them first. Empty if none has ended, or if
 /// all were killed together.
 pub fn crashed<'a>(job: &Job<'a>) -> Vec<Located<'a>> {
     let ended = in_order_of_ending(job);
-    let Some(first) = ended.first().copied() else { return ended };
+    let Some(first) = ended.first().copied().filter(|_| !is_orphaned(job)) else { return Vec::new() };
     let is_early = |at: &Located| ended_at(at) <= ended_at(&first) + AT_ONCE;
     // A scheduler reaches the nodes of a job one after another, so several ranks that were merely first prove nothing.
     let is_alone = ended.iter().filter(|at| is_early(at)).count() == 1;

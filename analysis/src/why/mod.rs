@@ -141,9 +141,13 @@ pub fn inquire<'a>(job: &'a Job<'a>, circumstances: Circumstances) -> Inquiry<'a
     let counts = |wait: &Wait| free.as_ref().is_none_or(|free| !free[wait.vertex.index()]);
     let waited = waiters.iter().map(|at| judge.model.standings[at.position].seconds);
     let killed = if crashed.is_empty() { crash::in_order_of_ending(job) } else { Vec::new() };
-    let may_have_crashed = crash::is_unexplained(&killed);
+    let is_orphaned = crash::is_orphaned(job);
+    let may_have_crashed = !is_orphaned && crash::is_unexplained(&killed);
     let first_to_end = |at: &Located| {
         let (rank, manner) = (at.rank(), ranks::manner_of_death(*at));
+        if is_orphaned {
+            return format!("rank {rank} {manner}, as Open MPI's ranks do when their launcher has gone");
+        }
         let doubt = format!(", and may have brought the others down; `mpitask --last --history r{rank}` has its calls");
         format!("rank {rank} {manner} first{}", if may_have_crashed { &doubt } else { "" })
     };
