@@ -64,3 +64,20 @@ fn posted_wildcards_take_what_they_must_and_cast_doubt_on_the_rest() {
         assert_eq!(squeezed(&site.view("msg -l r1"))[1..], [to_rank_1]);
     }
 }
+
+#[test]
+fn repeated_transfers_follow_reused_handles_and_failures() {
+    let source = "programs/routes.c";
+    for mpi in Mpi::newest() {
+        let site = Site::new();
+        let job = site.start(&mpi, 1, source, &[]);
+        let said = job.await_line("failures ");
+        assert!(said == "2, reused 2" || said == "2, reused 1" && !mpi.is_open_mpi(), "{said}");
+        site.await_rows(&["0/0 routes Recv 0/0 7 WORLD 4 INT"]);
+        assert_eq!(site.tasks("")[0]["line"], line_of(source, "// hangs"));
+        let mut left = listed(&site);
+        left.sort();
+        assert_eq!(left, ["0>0,SELF,1=1xfive", "0>0,WORLD,1=3xMPI_INT", "0>0,second,1=1xMPI_INT"]);
+        assert_eq!(site.json("traffic")["jobs"][0]["bytes"], 4 * (6 + 3 * 2 + 3 * 5 + 3 + 5 + 6));
+    }
+}

@@ -20,9 +20,9 @@ fn history(site: &Site) -> Vec<String> {
 
 fn an_error_handler_leaves_by(way: &str) {
     let source = "programs/handlers.cpp";
-    for mpi in Mpi::newest() {
+    for (mpi, arguments) in Mpi::newest().flat_map(|mpi| [(mpi.clone(), vec![way]), (mpi, vec![way, "again"])]) {
         let site = Site::new();
-        let mut job = site.start(&mpi, 1, source, &[way]);
+        let mut job = site.start(&mpi, 1, source, &arguments);
         assert_eq!(job.await_line("escapes "), "5");
         // A `longjmp` is noticed only at the thread's next call.
         if way == "throw" {
@@ -31,7 +31,8 @@ fn an_error_handler_leaves_by(way: &str) {
         job.go();
         site.await_rows(&["0/0 handlers Recv 0/0 9 WORLD 3 INT"]);
         assert_eq!(site.tasks("")[0]["line"], line_of(source, "// hangs"));
-        assert_eq!(history(&site), ["Init", "Send", "Iprobe", "Type_contiguous", "Waitall", "Isend", "Recv", "Recv"]);
+        let calls: Vec<_> = history(&site).into_iter().filter(|call| call != "Sendrecv").collect();
+        assert_eq!(calls, ["Init", "Send", "Iprobe", "Type_contiguous", "Waitall", "Isend", "Recv", "Recv"]);
         // Whether a receive that never returned took the message is not known.
         assert_eq!(squeezed(&site.view("msg"))[1..], ["0/0 0/0 2 WORLD 1 INT n0,#0?"]);
     }
@@ -217,6 +218,8 @@ struct Lam<'a>(&'a Site);
 impl Lam<'_> {
     fn command(&self, program: &str) -> Command {
         let (mut command, folder) = (self.0.command(program), self.0.scratch.path());
+        // LAM's `MPI_Init` sends from a pointer that it has not set, and fails on what lazy binding may leave there.
+        command.env("LD_BIND_NOW", "1");
         command.env("LAM_MPI_SESSION_PREFIX", folder).env("HOME", folder).uid(65534).gid(65534);
         command
     }

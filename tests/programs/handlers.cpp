@@ -1,5 +1,5 @@
 // Error handlers that never return: the argument is `throw` or `longjmp`. One rank, which waits for a
-// "go" after its errors and then hangs.
+// "go" after its errors and then hangs. With a second argument, its failing receive is not the first with that tag.
 #include "steps.h"
 #include <csetjmp>
 #include <cstring>
@@ -51,6 +51,8 @@ int main(int argc, char **argv)
     attempt([] { MPI_Iprobe(99, 1, MPI_COMM_WORLD, data, MPI_STATUS_IGNORE); });
     attempt([] { MPI_Type_contiguous(-1, MPI_INT, nullptr); });
     attempt([] { MPI_Waitall(-1, &truncated, MPI_STATUSES_IGNORE); });
+    if (argc > 2)
+        MPI_Sendrecv(data, 1, MPI_INT, 0, 2, data + 1, 1, MPI_INT, 0, 2, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     // This receive takes nothing, so the message stays.
     MPI_Isend(data, 1, MPI_INT, 0, 2, MPI_COMM_WORLD, &sent);
     attempt([] { MPI_Recv(data, -1, MPI_INT, 0, 2, MPI_COMM_WORLD, MPI_STATUS_IGNORE); });

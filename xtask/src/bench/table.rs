@@ -117,8 +117,11 @@ impl Lam {
         fs::write(folder.join("hosts"), "localhost\n")?;
         read(Command::new("mpicc.lam").arg(source).arg("-o").arg(folder.join("self")))?;
         let mut lam = Self { folder: folder.to_owned(), job: None };
-        // LAM closes every possible descriptor for each process that it starts.
-        crate::shell::run(quiet(lam.command("sh").args(["-c", "ulimit -Sn 1024 && exec lamboot hosts"])))?;
+        // LAM closes every possible descriptor for each process that it starts. Its `MPI_Init` sends from a pointer that
+        // it has not set, and fails on what lazy binding may leave there.
+        crate::shell::run(quiet(
+            lam.command("sh").args(["-c", "ulimit -Sn 1024 && LD_BIND_NOW=1 exec lamboot hosts"]),
+        ))?;
         let mut launch = lam.command("mpirun.lam");
         launch.args(["-np", &RANKS.to_string(), "-ssi", "rpi", "lamd", "-toff", "./self"]);
         lam.job = Some(Job { launcher: quiet(&mut launch).spawn()?, ranks: Vec::new() });
