@@ -277,7 +277,7 @@ pub enum Command {
     },
     /// List the nodes of the running jobs: their ids, hosts, ranks and CPUs, and whether they answer
     Nodes {
-        /// Add each rank's binding, cpuset and doing, and each node's library builds, ports and stuck sockets
+        /// Add each rank's binding, cpuset and activity, and each node's library builds, ports and stuck sockets
         #[arg(short = 'l')]
         long: bool,
         #[command(flatten)]

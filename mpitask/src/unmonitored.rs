@@ -141,12 +141,14 @@ pub fn add(
 
 /// A note on each job that was started without the shim.
 pub fn notes(directory: &StateDirectory) -> Vec<String> {
+    // In a directory that it cannot use, `mpitask run` leaves no trace.
+    let how = if crate::run::check(directory).is_ok() { "was started without `mpitask run`" } else { "has no shim" };
     let note = |candidates: Vec<Candidate>| {
         let name =
             printable(&candidates.iter().find(|it| it.sort == Sort::Bare && !it.has_shim)?.process.identity.name);
         let ranks = ranges::briefly(candidates.iter().filter_map(|it| Some(it.process.identity.rank?.0)));
         Some(format!(
-            "{name} ({ranks}) was started without `mpitask run`, so it is not monitored; `mpitask why` and `mpitask stack` show where it is"
+            "{name} ({ranks}) {how}, so it is not monitored; `mpitask why` and `mpitask stack` show where it is"
         ))
     };
     by_job(directory).into_values().filter_map(note).collect()

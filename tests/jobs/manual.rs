@@ -15,15 +15,12 @@ fn page(command: &clap::Command, name: &str) -> String {
         .manual("User Commands")
         .date("2026-12-26");
     let mut page = Vec::new();
-    for section in [
-        Man::render_title,
-        Man::render_name_section,
-        Man::render_synopsis_section,
-        Man::render_description_section,
-        Man::render_options_section,
-    ] {
-        section(&man, &mut page).unwrap();
-    }
+    man.render_title(&mut page).and_then(|()| man.render_name_section(&mut page)).unwrap();
+    // The library's own synopsis leaves out the options' values.
+    let usage = command.clone().render_usage().to_string().replace("Usage:", "").replace('-', "\\-");
+    let forms: Vec<_> = usage.lines().map(str::trim).collect();
+    page.extend(format!(".SH SYNOPSIS\n{}\n", forms.join("\n.br\n")).bytes());
+    man.render_description_section(&mut page).and_then(|()| man.render_options_section(&mut page)).unwrap();
     if command.has_subcommands() {
         man.render_subcommands_section(&mut page).unwrap();
     }

@@ -276,7 +276,10 @@ impl<'w> Lookout<'w> {
             let glance = self.glance()?;
             let is_starting = self.jobs.is_empty() && Instant::now() + DAEMONS_TIME * 4 / 5 < deadline;
             if glance.nodes.is_empty() && !is_starting || Instant::now() >= deadline {
-                self.remark_on_absence();
+                // With these, the command could not be run at all.
+                if !matches!(children.status, Some(126 | 127)) {
+                    self.remark_on_absence();
+                }
                 self.report_crashes(&BTreeSet::new(), Event::Crash, children)?;
                 let is_lost =
                     |id: &JobId, told: &Told| told.has_lost_daemons || glance.silent.iter().any(|it| it.job == *id);
