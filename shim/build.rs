@@ -15,6 +15,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         let (name, handler) = (spec.name, handler(spec));
         let first = match (handler, spec.kind) {
             ("transfer", Kind::Send | Kind::Recv) => "routed",
+            (_, Kind::Wait) if !spec.waits_for_any() => "few",
             _ if name == "MPI_Iprobe" => "iprobe",
             _ => "record",
         };
@@ -32,10 +33,11 @@ fn main() -> Result<(), Box<dyn Error>> {
 fn handler(spec: &Spec) -> &'static str {
     let is_common_collective = ["MPI_Allreduce", "MPI_Barrier", "MPI_Bcast", "MPI_Reduce"].contains(&spec.name);
     match spec.kind {
+        // Of these there are so few that one copy for all would be larger.
+        Kind::Wait | Kind::RequestFree => "wait",
+        Kind::Test | Kind::Peek => "test",
+        Kind::Start | Kind::Cancel => "change_state",
         _ if spec.optional || spec.persistent => "any",
-        Kind::Wait => "wait",
-        Kind::Test => "test",
-        Kind::Start => "change_state",
         Kind::Probe if !spec.has(Role::Message) => "publish_or_poll",
         Kind::Send | Kind::Recv | Kind::Sendrecv => "transfer",
         Kind::Rma if !spec.has(Role::Request) => "operation",

@@ -181,8 +181,13 @@ impl RequestSlot {
 
     #[inline(always)]
     pub fn hold(&self, waiter: Mark, link: u64) {
-        self.waiter.store(waiter.0, Relaxed);
+        self.hold_unlinked(waiter);
         self.link.store(link, Relaxed);
+    }
+
+    #[inline(always)]
+    pub fn hold_unlinked(&self, waiter: Mark) {
+        self.waiter.store(waiter.0, Relaxed);
     }
 
     #[inline(always)]

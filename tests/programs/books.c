@@ -20,9 +20,16 @@ static void requests(void)
     if (world_rank() == 1) {
         for (int tag = 1; tag <= 3; tag++)
             MPI_Send(data, 1, MPI_INT, 0, tag, MPI_COMM_WORLD);
+        for (int tag = 5; tag <= 6; tag++)
+            MPI_Send(data, 1, MPI_INT, 0, tag, MPI_COMM_WORLD);
         MPI_Recv(data, 1, MPI_INT, 0, 4, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
         return;
     }
+    /* Both are done with, though only the second needs its status read. */
+    MPI_Irecv(data, 1, MPI_INT, 1, 5, MPI_COMM_WORLD, &awaited[0]);
+    MPI_Irecv(data + 1, 1, MPI_INT, MPI_ANY_SOURCE, 6, MPI_COMM_WORLD, &awaited[1]);
+    MPI_Waitall(2, awaited, no_statuses);
+
     MPI_Send_init(data, 1, MPI_INT, 1, 10, MPI_COMM_WORLD, &held[0]);
     MPI_Recv_init(data, 1, MPI_INT, 1, 1, MPI_COMM_WORLD, &held[1]);
     MPI_Start(&held[1]);

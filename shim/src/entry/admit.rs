@@ -17,8 +17,21 @@ use crate::rank::Rank;
 use crate::startup;
 use crate::thread::{Recorder, local};
 
+/// What the recorders of all rarer functions share.
+///
+/// # Safety
+/// As for [`admit`].
+#[inline(never)]
+pub unsafe fn record_any(call: &Invocation, record: *const ()) -> c_int {
+    // SAFETY: the caller vouches for `record`.
+    let Some(recorder) = local().recorder_for(call) else { return unsafe { admit(call, record) } };
+    let _frame = recorder.local.enter_frame(call.frame());
+    crate::record::any(recorder, call)
+}
+
 /// # Safety
 /// `record` must be the recorder of `call`'s function.
+#[inline(never)]
 pub unsafe fn admit(call: &Invocation, record: *const ()) -> c_int {
     let rank = Rank::get().or_else(|| {
         let starts = matches!(call.spec().kind, Kind::Init | Kind::SessionInit);

@@ -8,6 +8,7 @@ mod communicators;
 mod completion;
 mod datatypes;
 mod epochs;
+mod few;
 mod lifecycle;
 mod messages;
 mod objects;
@@ -23,6 +24,7 @@ use mpitask_shm::{Mark, RawCall, ThreadSlot};
 
 pub use self::completion::{test, wait};
 pub use self::epochs::operation;
+pub use self::few::wait_for_few;
 pub use self::messages::transfer;
 pub use self::requests::change_state;
 pub use self::routed::{known_route, learn_route, transfer_by};
@@ -34,14 +36,11 @@ use crate::thread::Recorder;
 const SUCCESS: c_int = 0;
 
 /// One copy of the code, which reads the table as it runs, serves all calls whose cost matters little.
-#[inline(never)]
+#[inline(always)]
 pub fn any(recorder: Recorder, call: &Invocation) -> c_int {
     let Some(rank) = Rank::get() else { return call.forward() };
     let run = || publish_any(recorder, call);
     match call.spec().kind {
-        Kind::Wait | Kind::RequestFree => wait(recorder, call),
-        Kind::Test | Kind::Peek => test(recorder, call),
-        Kind::Start | Kind::Cancel => change_state(recorder, call),
         Kind::Init | Kind::Finalize | Kind::SessionInit | Kind::SessionFinalize => lifecycle::record(rank, call, run),
         Kind::NewComm(_) | Kind::NewWindow | Kind::NewFile => communicators::make(rank, call, run),
         Kind::NewType(combiner) => datatypes::make(rank, call, combiner, run),
