@@ -19,12 +19,21 @@ const MPI4PY: &str = "mpi4py==4.1.2";
 
 /// What CI runs.
 pub fn usual(filters: &[String]) -> Result<()> {
+    // Installing is mostly waiting, so the tests are built meanwhile.
+    let mut build = cargo().args(["test", "--locked", "--workspace", "--no-run"]).spawn()?;
+    let tests = usual_tests(filters);
+    ensure!(build.wait()?.success(), "the tests do not build");
+    run(&mut tests?)
+}
+
+fn usual_tests(filters: &[String]) -> Result<Command> {
     if install::is_root() && install::packages(&[&DEBIAN[..], &FOR_IGNORED].concat())? && testbed()? {
-        let options = ["--include-ignored", "--skip=real_programs::", "--skip=packages::"];
-        return run(tests(&["openmpi", "mpich", "openmpi5", "mpich5"], filters)?.args(options));
+        let mut tests = tests(&["openmpi", "mpich", "openmpi5", "mpich5"], filters)?;
+        tests.args(["--include-ignored", "--skip=real_programs::", "--skip=packages::"]);
+        return Ok(tests);
     }
     eprintln!("xtask: the tests marked `ignored` need root and Debian's packages");
-    run(&mut tests(&["openmpi5", "mpich5"], filters)?)
+    tests(&["openmpi5", "mpich5"], filters)
 }
 
 pub fn all(filters: &[String]) -> Result<()> {

@@ -1,7 +1,9 @@
 //! The MPI libraries under test.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::{Mutex, PoisonError};
 use std::{env, fs};
 
 use super::{installed, is_thorough, repository};
@@ -91,12 +93,18 @@ impl Mpi {
         self.compile_with(source, &["-g"])
     }
 
+    /// Once in a run, for the same text and flags.
     pub fn compile_with(&self, source: impl AsRef<Path>, flags: &[&str]) -> PathBuf {
+        static BUILT: Mutex<BTreeMap<PathBuf, Vec<u8>>> = Mutex::new(BTreeMap::new());
         let source = repository("tests").join(source);
         let variant = format!("{:x}", mpitask_protocol::fingerprint((flags, &source)));
         let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(&self.name).join(variant);
         fs::create_dir_all(&folder).unwrap();
         let program = folder.join(source.file_stem().unwrap());
+        let (text, mut built) = (fs::read(&source).unwrap(), BUILT.lock().unwrap_or_else(PoisonError::into_inner));
+        if built.get(&program) == Some(&text) && program.exists() {
+            return program;
+        }
         let compiler = match source.extension().unwrap().to_str() {
             Some("cpp") => "mpicxx",
             Some("F90" | "f90") => "mpif90",
@@ -110,6 +118,7 @@ impl Mpi {
         }
         let compiled = command.current_dir(&folder).arg(&source).arg("-o").arg(&program).args(flags).output().unwrap();
         assert!(compiled.status.success(), "{}", String::from_utf8_lossy(&compiled.stderr));
+        built.insert(program.clone(), text);
         program
     }
 }
