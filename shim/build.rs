@@ -15,7 +15,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         let (name, handler) = (spec.name, handler(spec));
         let first = match (handler, spec.kind) {
             ("transfer", Kind::Send | Kind::Recv) => "routed",
-            (_, Kind::Wait) if !spec.waits_for_any() => "few",
+            (_, Kind::Wait) if !spec.waits_for_any() => "wait_for_few",
+            (_, Kind::Test) if spec.has(Role::Requests) => "test_again",
             _ if name == "MPI_Iprobe" => "iprobe",
             _ => "record",
         };

@@ -20,6 +20,7 @@ enum { ROUNDS = 600, WARM_UP = 30, BATCH = 400, SHORT_BATCH = 20, WINDOW = 50, T
 
 struct route {
     __typeof__(MPI_Iprobe) *iprobe;
+    __typeof__(MPI_Testany) *testany;
     __typeof__(MPI_Send) *send;
     __typeof__(MPI_Recv) *recv;
     __typeof__(MPI_Isend) *isend;
@@ -35,9 +36,10 @@ static MPI_Status *volatile no_statuses = MPI_STATUSES_IGNORE;
 
 static struct route route_through(void *scope)
 {
-    return (struct route){dlsym(scope, "MPI_Iprobe"), dlsym(scope, "MPI_Send"), dlsym(scope, "MPI_Recv"),
-                          dlsym(scope, "MPI_Isend"), dlsym(scope, "MPI_Irecv"), dlsym(scope, "MPI_Waitall"),
-                          dlsym(scope, "MPI_Allreduce"), dlsym(scope, "MPI_Comm_dup"), dlsym(scope, "MPI_Comm_free")};
+    return (struct route){dlsym(scope, "MPI_Iprobe"), dlsym(scope, "MPI_Testany"), dlsym(scope, "MPI_Send"),
+                          dlsym(scope, "MPI_Recv"), dlsym(scope, "MPI_Isend"), dlsym(scope, "MPI_Irecv"),
+                          dlsym(scope, "MPI_Waitall"), dlsym(scope, "MPI_Allreduce"), dlsym(scope, "MPI_Comm_dup"),
+                          dlsym(scope, "MPI_Comm_free")};
 }
 
 /* A poll that fails. */
@@ -46,6 +48,16 @@ static void iprobe(const struct route *route)
     int found;
     for (int i = 0; i < BATCH; i++)
         route->iprobe(1 - rank, 9, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
+}
+
+static MPI_Request pending;
+
+/* Likewise, of a request. */
+static void testany(const struct route *route)
+{
+    int index, found;
+    for (int i = 0; i < BATCH; i++)
+        route->testany(1, &pending, &index, &found, MPI_STATUS_IGNORE);
 }
 
 /* Eight bytes, one way. */
@@ -215,6 +227,10 @@ int main(int argc, char **argv)
         return MPI_Finalize();
     }
     run("iprobe", iprobe, routes);
+    MPI_Irecv(NULL, 0, MPI_DOUBLE, 1 - rank, 8, MPI_COMM_WORLD, &pending);
+    run("testany", testany, routes);
+    MPI_Cancel(&pending);
+    MPI_Wait(&pending, MPI_STATUS_IGNORE);
     run("ping-pong", ping_pong, routes);
     run("exchange", exchange, routes);
     run("allreduce", allreduce, routes);

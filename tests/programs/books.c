@@ -11,6 +11,14 @@ static int query(void *state, MPI_Status *status) { return MPI_SUCCESS; }
 static int release(void *state) { return MPI_SUCCESS; }
 static int cancel(void *state, int complete) { return MPI_SUCCESS; }
 
+/* The test fails many times before it succeeds. */
+static void ask_and_poll(MPI_Request *request)
+{
+    MPI_Send(data, 0, MPI_INT, 1, 8, MPI_COMM_WORLD);
+    for (int index, done = 0; !done;)
+        MPI_Testany(1, request, &index, &done, MPI_STATUS_IGNORE);
+}
+
 static void requests(void)
 {
     MPI_Request held[5], awaited[4];
@@ -22,6 +30,11 @@ static void requests(void)
             MPI_Send(data, 1, MPI_INT, 0, tag, MPI_COMM_WORLD);
         for (int tag = 5; tag <= 6; tag++)
             MPI_Send(data, 1, MPI_INT, 0, tag, MPI_COMM_WORLD);
+        for (int late = 0; late < 2; late++) {
+            MPI_Recv(data, 0, MPI_INT, 0, 8, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+            usleep(20000);
+            MPI_Send(data, 1, MPI_INT, 0, late ? 1 : 7, MPI_COMM_WORLD);
+        }
         MPI_Recv(data, 1, MPI_INT, 0, 4, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
         return;
     }
@@ -34,6 +47,10 @@ static void requests(void)
     MPI_Recv_init(data, 1, MPI_INT, 1, 1, MPI_COMM_WORLD, &held[1]);
     MPI_Start(&held[1]);
     MPI_Wait(&held[1], MPI_STATUS_IGNORE);
+    MPI_Irecv(data, 1, MPI_INT, 1, 7, MPI_COMM_WORLD, &awaited[0]);
+    ask_and_poll(&awaited[0]);
+    MPI_Start(&held[1]);
+    ask_and_poll(&held[1]);
     MPI_Irecv(data + 1, 1, MPI_INT, 1, 11, MPI_COMM_WORLD, &held[2]);
     MPI_Cancel(&held[2]);
     MPI_Irecv(data + 2, 1, MPI_INT, 1, 12, MPI_COMM_WORLD, &held[3]);

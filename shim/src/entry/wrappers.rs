@@ -34,22 +34,22 @@ macro_rules! shortcut {
             }
         }
     };
-    (few, $($argument:ident)*) => {
-        unsafe extern "C-unwind" fn few($($argument: usize,)* site: f64, stack: f64) -> c_int {
+    (iprobe, $($argument:ident)*) => {
+        use crate::entry::iprobe::enter as iprobe;
+    };
+    (record, $($argument:ident)*) => {};
+    ($attempt:ident, $($argument:ident)*) => {
+        unsafe extern "C-unwind" fn $attempt($($argument: usize,)* site: f64, stack: f64) -> c_int {
             // SAFETY: these are the program's arguments to `FUNCTION`, from its thunk, and are passed on unchanged.
             unsafe {
                 let call = Invocation::new(FUNCTION, [$($argument),*], site, stack).by_plain_name();
                 let Some(recorder) = crate::thread::local().direct_recorder(call.site) else {
                     return indirect($($argument,)* site, stack);
                 };
-                crate::record::wait_for_few(recorder, &call).unwrap_or_else(|| record($($argument,)* site, stack))
+                crate::record::$attempt(recorder, &call).unwrap_or_else(|| record($($argument,)* site, stack))
             }
         }
     };
-    (iprobe, $($argument:ident)*) => {
-        use crate::entry::iprobe::enter as iprobe;
-    };
-    (record, $($argument:ident)*) => {};
 }
 
 /// Defines `record`, which handles the usual call, made by the program from outside MPI, and sends every other to `admit`,

@@ -66,14 +66,15 @@ enum Completed {
 impl Completed {
     #[inline(always)]
     fn by(call: &Invocation, code: c_int) -> Self {
-        let number = |role| usize::try_from(call.get(role)?.int_at(0)?).ok();
+        // Not given `call`, which would then have to be kept in memory.
+        let number = |output: Option<Argument>| usize::try_from(output?.int_at(0)?).ok();
         if code != SUCCESS || matches!(call.spec().kind, Kind::Peek | Kind::RequestFree) {
             Self::None
         } else if let Some(indices) = call.get(Role::Indices) {
-            let count = number(Role::Outcount).unwrap_or(0);
+            let count = number(call.get(Role::Outcount)).unwrap_or(0);
             Self::Listed { indices, count, sorted: (0..count).map(|at| indices.int_at(at)).is_sorted(), skip: 0 }
         } else if call.spec().has(Role::Index) {
-            number(Role::Index).map_or(Self::None, Self::One)
+            number(call.get(Role::Index)).map_or(Self::None, Self::One)
         } else {
             Self::All
         }

@@ -24,7 +24,7 @@ use mpitask_shm::{Mark, RawCall, ThreadSlot};
 
 pub use self::completion::{test, wait};
 pub use self::epochs::operation;
-pub use self::few::wait_for_few;
+pub use self::few::{test_again, wait_for_few};
 pub use self::messages::transfer;
 pub use self::requests::change_state;
 pub use self::routed::{known_route, learn_route, transfer_by};

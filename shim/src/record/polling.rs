@@ -41,6 +41,14 @@ impl Recorder {
         }
     }
 
+    /// That of a test of requests, if it is the latest poll. The origin is all of its key that varies.
+    #[inline(always)]
+    pub(super) fn repeated_test(self, call: &Invocation) -> Option<u64> {
+        let PollKey([origin, ..]) = self.local.polls.latest.get();
+        (self.is_looping() && origin == RawCall::origin(call.function, call.site))
+            .then(|| self.local.polls.latest_serial())
+    }
+
     #[inline(never)]
     fn other_poll(self, origin: u64, comm: u64, envelope: u64) -> Option<u64> {
         let (polls, key) = (&self.local.polls, PollKey([origin, comm, envelope]));

@@ -2,6 +2,7 @@
 //!
 //! Each round runs every variant once, in an order that turns, and is compared only within itself.
 
+use std::ffi::OsStr;
 use std::fs;
 use std::path::Path;
 use std::process::Command;
@@ -11,7 +12,7 @@ use anyhow::Result;
 use regex::Regex;
 
 use super::processes::top;
-use super::{median, verdict};
+use super::{median, profile, verdict};
 use crate::install;
 use crate::mpi::Mpi;
 use crate::shell::read;
@@ -19,7 +20,7 @@ use crate::shell::read;
 const START_ROUNDS: usize = 101;
 const MOST_ADDED_MILLISECONDS: f64 = 10.0;
 const PROGRAM_ROUNDS: usize = 21;
-const MOST_RATIO: f64 = 1.01;
+const MOST_PERCENT: f64 = 1.0;
 
 /// The seconds of each of `N` variants, by round.
 fn rounds<const N: usize>(count: usize, time: impl Fn(usize) -> Result<f64>) -> Result<Vec<[f64; N]>> {
@@ -70,7 +71,7 @@ pub fn start_up(mpitask: &Path, mpis: &[Mpi], scratch: &Path) -> Result<bool> {
     Ok(all_met)
 }
 
-/// Debian's examples, made to take a few seconds on two ranks.
+/// Debian's examples, for two ranks.
 fn write_inputs(scratch: &Path) -> Result<()> {
     let edit =
         |text: String, pattern: &str, with: &str| anyhow::Ok(Regex::new(pattern)?.replace(&text, with).into_owned());
@@ -82,28 +83,41 @@ fn write_inputs(scratch: &Path) -> Result<()> {
 
 /// Says whether the target is met.
 pub fn programs(mpitask: &Path, scratch: &Path) -> Result<bool> {
-    install::require_packages(&["hpcc", "lammps", "lammps-examples", "eztrace"])?;
+    install::require_packages(&["hpcc", "lammps", "lammps-examples", "eztrace", "linux-perf"])?;
     let (mpi, mut all_met) = (Mpi::get("openmpi")?, true);
     write_inputs(scratch)?;
     for words in [&["/usr/bin/lmp", "-in", "in.melt", "-log", "none"][..], &["/usr/bin/hpcc"]] {
+        let launch = |prefix: &[&OsStr]| {
+            let mut launch = mpi.tool("mpiexec");
+            launch.args(["-n", "2", "--bind-to", "core"]).args(prefix).args(words).current_dir(scratch);
+            launch.env("MPITASK_DIR", scratch).envs([("OMP_NUM_THREADS", "1"), ("OPENBLAS_NUM_THREADS", "1")]);
+            launch
+        };
+        let monitored = [mpitask.as_os_str(), "run".as_ref()];
         let time = |variant| {
-            let (mut launch, traces) = (mpi.tool("mpiexec"), tempfile::tempdir_in(scratch)?);
-            launch.args(["-n", "2", "--bind-to", "core"]).current_dir(scratch).env("MPITASK_DIR", scratch);
+            let traces = tempfile::tempdir_in(scratch)?;
             let _viewer = (variant == 1).then(|| top(mpitask, scratch, "1")).transpose()?;
-            match variant {
-                1 => launch.arg(mpitask).arg("run"),
-                3 => launch.args(["eztrace", "-t", "openmpi", "-o"]).arg(traces.path()),
-                _ => &mut launch,
-            };
-            seconds(launch.args(words).envs([("OMP_NUM_THREADS", "1"), ("OPENBLAS_NUM_THREADS", "1")]))
+            seconds(&mut match variant {
+                1 => launch(&monitored),
+                3 => launch(&[
+                    "eztrace".as_ref(),
+                    "-t".as_ref(),
+                    "openmpi".as_ref(),
+                    "-o".as_ref(),
+                    traces.path().as_ref(),
+                ]),
+                _ => launch(&[]),
+            })
         };
         let rounds = rounds::<4>(PROGRAM_ROUNDS, time)?;
         let [ours, control, peer] =
             [1, 2, 3].map(|variant| estimate(rounds.iter().map(|it| it[variant] / it[0]).collect()));
-        let (bare, is_met) = (median(rounds.iter().map(|it| it[0]).collect()), ours[0] < MOST_RATIO);
+        let bare = median(rounds.iter().map(|it| it[0]).collect());
+        println!("{}: {bare:.1} s bare; with top {ours:.3?}; A/A {control:.3?}; eztrace {peer:.3?}", words[0]);
+        let [shim, daemon, viewer] = profile::percentages(&launch(&monitored), mpitask, scratch)?;
+        let is_met = shim + daemon + viewer < MOST_PERCENT;
         println!(
-            "{}: {bare:.1} s bare; with top {ours:.3?}; A/A {control:.3?}; eztrace {peer:.3?}. {MOST_RATIO}x: {}",
-            words[0],
+            "  of its CPU time: shim {shim:.2}%, run and daemon {daemon:.2}%, top {viewer:.2}%. {MOST_PERCENT}%: {}",
             verdict(is_met)
         );
         all_met &= is_met;

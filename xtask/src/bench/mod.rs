@@ -5,6 +5,7 @@ mod instructions;
 mod launches;
 mod overhead;
 mod processes;
+mod profile;
 mod stack;
 mod table;
 mod top;

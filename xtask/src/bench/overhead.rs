@@ -34,8 +34,9 @@ enum Target {
     None,
 }
 
-const WORKLOADS: [(&str, Target); 7] = [
+const WORKLOADS: [(&str, Target); 8] = [
     ("iprobe", Target::AddedNanoseconds(8.0)),
+    ("testany", Target::AddedNanoseconds(8.0)),
     ("ping-pong", Target::Ratio(1.08)),
     ("exchange", Target::Ratio(1.20)),
     ("allreduce", Target::None),

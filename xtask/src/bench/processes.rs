@@ -26,9 +26,13 @@ impl Drop for Running {
     }
 }
 
+pub fn cpu_time(pid: u32) -> Result<Duration> {
+    Ok(clock_getcpuclockid(Pid::from_raw(pid as i32))?.now()?.into())
+}
+
 /// The share of a core that each of `pids` takes, in percent.
 pub fn percent<const N: usize>(pids: [u32; N]) -> Result<Vec<f64>> {
-    let used = |pid: &u32| Ok(Duration::from(clock_getcpuclockid(Pid::from_raw(*pid as i32))?.now()?));
+    let used = |pid: &u32| cpu_time(*pid);
     let before = pids.iter().map(used).collect::<Result<Vec<_>>>()?;
     sleep(CPU_SPAN);
     pids.iter().zip(before).map(|(pid, before)| Ok((used(pid)? - before).div_duration_f64(CPU_SPAN) * 100.0)).collect()
