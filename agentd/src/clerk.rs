@@ -51,17 +51,8 @@ struct Desk {
 
 impl Clerk {
     pub fn start(directory: &StateDirectory, entry: &Entry, addresses: Vec<SocketAddr>) -> io::Result<(Self, Keys)> {
-        let ((orders, inbox), (keys, current)) = (channel(), watch::channel(None));
-        let desk = Desk {
-            directory: directory.clone(),
-            addresses,
-            ranks: BTreeSet::new(),
-            slurm: None,
-            listing: Listing::new(entry.clone()),
-            is_listed: false,
-            keys,
-            key_stamp: None,
-        };
+        let ((orders, inbox), desk) = (channel(), Desk::new(directory, entry, addresses));
+        let current = desk.keys.subscribe();
         Ok((Self { orders, thread: thread::Builder::new().spawn(move || desk.work(&inbox))? }, current))
     }
 
@@ -77,6 +68,19 @@ impl Clerk {
 }
 
 impl Desk {
+    fn new(directory: &StateDirectory, entry: &Entry, addresses: Vec<SocketAddr>) -> Self {
+        Self {
+            directory: directory.clone(),
+            addresses,
+            ranks: BTreeSet::new(),
+            slurm: None,
+            listing: Listing::new(entry.clone()),
+            is_listed: false,
+            keys: watch::Sender::new(None),
+            key_stamp: None,
+        }
+    }
+
     fn work(mut self, inbox: &Receiver<Order>) {
         let mut pause = Duration::ZERO;
         loop {
@@ -125,7 +129,34 @@ impl Desk {
         let stamp = || Key::path(&self.directory).metadata().ok().map(|it| (it.ino(), it.ctime(), it.ctime_nsec()));
         if !self.addresses.is_empty() && (self.keys.borrow().is_none() || stamp() != self.key_stamp) {
             self.key_stamp = stamp();
-            self.keys.send_replace(Key::of(&self.directory).ok().map(Arc::new));
+            // A new `Arc` ends all connections, so a key that has only been made or touched keeps its old one.
+            let (entry, old) = (&self.listing.entry, self.keys.borrow().clone());
+            let kept = |new: Key| old.filter(|old| old.name_of(entry) == new.name_of(entry)).unwrap_or(Arc::new(new));
+            self.keys.send_replace(Key::of(&self.directory).ok().map(kept));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use mpitask_protocol::ids::JobId;
+    use mpitask_protocol::wire::DaemonKey;
+
+    use super::*;
+
+    #[test]
+    fn the_daemon_that_makes_the_key_keeps_its_connections_until_the_key_is_replaced() {
+        let scratch = tempfile::tempdir().unwrap();
+        let directory = StateDirectory::at(scratch.path()).unwrap();
+        let entry = Entry::here(JobId(1), DaemonKey(0)).unwrap();
+        let mut desk = Desk::new(&directory, &entry, vec![([127, 0, 0, 1], 1).into()]);
+        let mut check = || {
+            desk.keep_key();
+            desk.keys.borrow().clone().unwrap()
+        };
+        let first = check();
+        assert!(Arc::ptr_eq(&first, &check()));
+        std::fs::remove_file(Key::path(&directory)).unwrap();
+        assert!(!Arc::ptr_eq(&first, &check()));
     }
 }
