@@ -52,7 +52,7 @@ static void iprobe(const struct route *route)
 
 static MPI_Request pending;
 
-/* Likewise, of a request. */
+/* Likewise, of a receive from any source. */
 static void testany(const struct route *route)
 {
     int index, found;
@@ -227,7 +227,7 @@ int main(int argc, char **argv)
         return MPI_Finalize();
     }
     run("iprobe", iprobe, routes);
-    MPI_Irecv(NULL, 0, MPI_DOUBLE, 1 - rank, 8, MPI_COMM_WORLD, &pending);
+    MPI_Irecv(NULL, 0, MPI_DOUBLE, MPI_ANY_SOURCE, 8, MPI_COMM_WORLD, &pending);
     run("testany", testany, routes);
     MPI_Cancel(&pending);
     MPI_Wait(&pending, MPI_STATUS_IGNORE);

@@ -41,6 +41,8 @@ fn every_request_is_shown_and_a_waitall_shows_what_it_still_waits_for() {
             "freed: Irecv from 1/1 tag 12, 1 x INT, on WORLD",
         ];
         await_lines(&site, "-l r0", 2, &lines);
+        let messages = site.mpitask("msg");
+        assert_eq!((messages.stdout.lines().count(), messages.stderr.as_str()), (1, ""), "{messages:#?}");
         let unstarted = &site.tasks("-l r0")[0]["requests"][0];
         assert!(
             unstarted["state"] == "unstarted" && unstarted["line"] == line_of(SOURCE, "MPI_Send_init"),

@@ -47,7 +47,7 @@ static void requests(void)
     MPI_Recv_init(data, 1, MPI_INT, 1, 1, MPI_COMM_WORLD, &held[1]);
     MPI_Start(&held[1]);
     MPI_Wait(&held[1], MPI_STATUS_IGNORE);
-    MPI_Irecv(data, 1, MPI_INT, 1, 7, MPI_COMM_WORLD, &awaited[0]);
+    MPI_Irecv(data, 1, MPI_INT, MPI_ANY_SOURCE, 7, MPI_COMM_WORLD, &awaited[0]);
     ask_and_poll(&awaited[0]);
     MPI_Start(&held[1]);
     ask_and_poll(&held[1]);

@@ -48,6 +48,20 @@ pub fn test(recorder: Recorder, call: &Invocation) -> c_int {
     code
 }
 
+/// Ends a call that has held `slot` alone. `status` is the call's status argument, if it has completed the request.
+#[cold]
+#[inline(never)]
+pub(super) fn settle_one(recorder: Recorder, request: Argument, slot: &RequestSlot, status: Option<Argument>) {
+    let Some(mark) = slot.holder() else { return };
+    slot.hold(mark, END.into());
+    let (handles, first) = (Handles::one_at(request), recorder.region().requests.offset_of(slot));
+    let held = Held { recorder, handles, mark, first, states: slot.state(), is_partial: false };
+    let completed = if status.is_some() { Completed::All } else { Completed::None };
+    // The entry may have come to need a status only during the call, when none had been provided.
+    held.count_outcomes(completed, status.filter(|given| given.word() != u64::from(recorder.format().status_ignore)));
+    held.settle(completed);
+}
+
 /// Which of its requests a call says that it has completed.
 #[derive(Clone, Copy)]
 enum Completed {

@@ -1,5 +1,5 @@
-//! Shortcuts for the commonest calls that complete requests, where no status needs reading. They record what `completion`
-//! would, but list the entries on the stack. Each gives `None`, with the library not yet called, if a call is not that simple.
+//! `MPI_Wait`, or `MPI_Waitall` on a few requests, where no status needs reading: as `completion` would record it, but with
+//! the entries listed on the stack.
 
 use std::ffi::c_int;
 use std::sync::atomic::Ordering::Relaxed;
@@ -19,7 +19,7 @@ const FEW: usize = 12;
 /// In the order of the handles.
 type Entries = [Option<&'static RequestSlot>];
 
-/// `MPI_Wait`, or `MPI_Waitall` on a few requests.
+/// `None`, with the library not yet called, if the call is not that simple.
 #[inline(always)]
 pub fn wait_for_few(recorder: Recorder, call: &Invocation) -> Option<c_int> {
     let handles = call.get(Role::Requests).filter(|array| array.word() != 0)?;
@@ -58,39 +58,6 @@ fn wait<const WIDE: bool>(recorder: Recorder, call: &Invocation, handles: Argume
     Some(code)
 }
 
-/// A test of one request, from the same place as the thread's last call, which has failed.
-#[inline(always)]
-pub fn test_again(recorder: Recorder, call: &Invocation) -> Option<c_int> {
-    let is_single = call.get(Role::Length).is_none_or(|length| length.int() == 1);
-    let (serial, handles) = (recorder.repeated_test(call).filter(|_| is_single)?, call.get(Role::Requests)?);
-    let (_, slot) = at_home(recorder.region(), handles.handle_at(0, recorder.format().wide())?)?;
-    if slot.state() != RequestState::Active.into() {
-        return None;
-    }
-    let _frame = recorder.local.enter_frame(call.frame());
-    let mark = recorder.mark(serial);
-    slot.hold_unlinked(mark);
-    let unwinding = OneOnUnwind(recorder, handles, slot);
-    let inside = recorder.reenter(serial);
-    let code = call.forward();
-    std::mem::forget(unwinding);
-    let has_failed = recorder.finish_poll(call, &inside, code);
-    drop(inside);
-    if has_failed {
-        slot.let_go(mark);
-    } else {
-        settle_one(recorder, handles, slot, code == SUCCESS);
-    }
-    Some(code)
-}
-
-#[cold]
-#[inline(never)]
-fn settle_one(recorder: Recorder, handle: Argument, slot: &'static RequestSlot, is_complete: bool) {
-    let settle = if recorder.format().wide() { settle::<true> } else { settle::<false> };
-    settle(handle, &[Some(slot)], is_complete);
-}
-
 #[inline(always)]
 fn settle<const WIDE: bool>(handles: Argument, entries: &Entries, are_complete: bool) {
     for (position, entry) in entries.iter().enumerate() {
@@ -126,14 +93,5 @@ impl<const WIDE: bool> Drop for OnUnwind<'_, WIDE> {
     #[inline(always)]
     fn drop(&mut self) {
         abandon::<WIDE>(self.0, self.1);
-    }
-}
-
-struct OneOnUnwind(Recorder, Argument, &'static RequestSlot);
-
-impl Drop for OneOnUnwind {
-    #[inline(always)]
-    fn drop(&mut self) {
-        settle_one(self.0, self.1, self.2, false);
     }
 }

@@ -14,6 +14,7 @@ mod messages;
 mod objects;
 mod polling;
 mod requests;
+mod retest;
 mod routed;
 
 use std::ffi::c_int;
@@ -24,9 +25,10 @@ use mpitask_shm::{Mark, RawCall, ThreadSlot};
 
 pub use self::completion::{test, wait};
 pub use self::epochs::operation;
-pub use self::few::{test_again, wait_for_few};
+pub use self::few::wait_for_few;
 pub use self::messages::transfer;
 pub use self::requests::change_state;
+pub use self::retest::test_again;
 pub use self::routed::{known_route, learn_route, transfer_by};
 use crate::handles::look_up;
 use crate::invocation::Invocation;

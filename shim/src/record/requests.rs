@@ -31,6 +31,10 @@ impl Handles {
         Self { given, by_value: single.is_some(), length }
     }
 
+    pub fn one_at(given: Argument) -> Self {
+        Self { given, by_value: false, length: 1 }
+    }
+
     #[inline(always)]
     pub fn at(&self, position: usize, format: HandleFormat) -> Option<u64> {
         if self.by_value {
