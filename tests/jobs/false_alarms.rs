@@ -20,9 +20,8 @@ pub fn assert_none(site: &Site, samples: usize) {
 fn in_samples_of_the_healthy_cases() {
     let samples: usize = if is_thorough() { 1000 } else { 100 };
     let cases: Vec<Case> = Case::all().into_iter().filter(|case| case.is_healthy() && case.is_c()).collect();
-    let mpis: Vec<Mpi> = Mpi::both().collect();
-    let runs: Vec<_> =
-        cases.iter().flat_map(|case| mpis.iter().filter(|mpi| case.runs_on(mpi)).map(move |mpi| (case, mpi))).collect();
+    let runs = cases.iter().enumerate().flat_map(|(turn, case)| Mpi::in_turn(turn).map(move |mpi| (case, mpi)));
+    let runs: Vec<_> = runs.filter(|(case, mpi)| case.runs_on(mpi)).collect();
     for (case, mpi) in &runs {
         let site = Site::new();
         let _job = case.start(&site, mpi);

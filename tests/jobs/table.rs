@@ -100,7 +100,7 @@ fn ranks_hung_in_init_are_shown_there_and_the_late_one_is_named() {
 
 #[test]
 fn selectors_pick_from_ten_ranks() {
-    for mpi in Mpi::both() {
+    for mpi in Mpi::in_turn(1) {
         let site = Site::new();
         let _job = site.start(&mpi, 10, "lam/programs/self.c", &[]);
         let tasks = site.await_all_in(10, "MPI_Recv");
@@ -176,7 +176,7 @@ fn a_program_without_lines_or_rebuilt_since_gets_no_wrong_line() {
 
 #[test]
 fn rows_of_a_busy_job_are_never_torn() {
-    for mpi in Mpi::both() {
+    for mpi in Mpi::in_turn(0) {
         let site = Site::new();
         let _job = site.start(&mpi, 1, "programs/busy.c", &[]);
         let mut checked = 0;

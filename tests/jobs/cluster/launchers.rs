@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::support::{Terminal, Testbed, installed, line_of, squeezed};
+use crate::support::{Terminal, Testbed, installed, is_thorough, line_of, squeezed};
 
 const OPEN_MPI_OVER_SSH: &str = "mpirun.openmpi --host n1:2,n2:2,n3:2 -n 6";
 /// Each is what goes before the launcher, the launcher, the MPI, and what goes after the program.
@@ -44,7 +44,9 @@ fn per_rank_and_around_the_launcher(testbed: &Testbed, launches: &[[&str; 4]]) {
 #[test]
 #[ignore = "needs root"]
 fn in_slurm() {
-    per_rank_and_around_the_launcher(&Testbed::up("--slurm"), &IN_SLURM);
+    // `with_private_tmp` has the others, around the launcher.
+    let launches = if is_thorough() { &IN_SLURM[..] } else { &IN_SLURM[1..3] };
+    per_rank_and_around_the_launcher(&Testbed::up("--slurm"), launches);
 }
 
 #[test]

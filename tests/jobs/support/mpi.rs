@@ -45,6 +45,13 @@ impl Mpi {
         Self::all().take(2)
     }
 
+    /// As `both`, for a slow test: unless the run is thorough, only the one whose `turn` it is.
+    pub fn in_turn(turn: usize) -> impl Iterator<Item = Self> {
+        let both = Self::listed().into_iter().take(2).enumerate();
+        let chosen = both.filter(move |(place, _)| is_thorough() || *place == turn % 2);
+        chosen.map(|(_, mpi)| mpi).inspect(|mpi| println!("on {}", mpi.name))
+    }
+
     /// The wheels have none, so a test that uses these is marked `ignore`.
     pub fn with_fortran() -> impl Iterator<Item = Self> {
         let has_fortran = |mpi: &Self| ["openmpi", "mpich", "mvapich", "intel"].contains(&mpi.name.as_str());
