@@ -8,6 +8,8 @@ pub const LISTEN: &str = "MPITASK_LISTEN";
 pub const AGENT: &str = "MPITASK_AGENT";
 /// The largest group whose members a rank looks up itself.
 pub const GROUP_LIMIT: &str = "MPITASK_GROUP_LIMIT";
+/// For tests: the most slots that each of a rank's tables may use.
+pub const TABLE_LIMIT: &str = "MPITASK_TABLE_LIMIT";
 /// Set for a daemon that replaces a lost one.
 pub const SUCCESSOR: &str = "MPITASK_SUCCESSOR";
 /// The hidden subcommand that runs the daemon.

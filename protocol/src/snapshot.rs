@@ -126,6 +126,8 @@ pub enum Loss {
     OtherRelease,
     /// It has no region, and was found by the client.
     Unmonitored,
+    /// The daemon had no memory to map all of the region.
+    Unread,
 }
 
 /// A thread that has called MPI.

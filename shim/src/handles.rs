@@ -4,7 +4,7 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicI64, AtomicU32, AtomicU64};
 
-use mpitask_shm::{RawId, Slot, Store, Table};
+use mpitask_shm::{AllAtomic, Annex, RawId, Slot, Store, Table};
 
 /// What the hot path must know of the library's handles. All zeros is valid.
 #[derive(Clone, Copy)]
@@ -43,6 +43,10 @@ struct Binding {
     fact: AtomicI64,
 }
 
+// SAFETY: its fields are.
+#[allow(unsafe_code)]
+unsafe impl AllAtomic for Binding {}
+
 impl Slot for Binding {
     #[inline(always)]
     fn key(&self) -> &AtomicU64 {
@@ -55,6 +59,8 @@ static BINDINGS: Table<Binding> = Table::new(
         Binding { handle: AtomicU64::new(0), id: AtomicU32::new(0), copies: AtomicU32::new(0), fact: AtomicI64::new(0) }
     }; _],
 );
+
+static ANNEX: Annex = Annex::private();
 
 static UNBOUND: Binding = Binding {
     handle: AtomicU64::new(0),
@@ -118,15 +124,16 @@ fn search(handle: u64) -> &'static Binding {
 }
 
 fn find(handle: u64) -> Option<&'static Binding> {
-    BINDINGS.find(handle, |_| true)
+    BINDINGS.find(&ANNEX, handle, |_| true).map(|(_, binding)| binding)
 }
 
 /// Makes `handle` stand for `id`, taking over one hold on it.
 pub fn bind(store: &mut Store, handle: u64, id: RawId, fact: i64) {
     // The library may reuse a handle before the thread that freed it has told us.
     let stale = find(handle).inspect(|stale| store.release(RawId(stale.id.load(Relaxed))));
-    let Some(binding) = stale.or_else(|| BINDINGS.place(handle, |slot| slot.handle.load(Relaxed) == 0)) else {
-        return store.release(id);
+    let Some(binding) = stale.or_else(|| BINDINGS.place(&ANNEX, None, handle, |slot| slot.handle.load(Relaxed) == 0))
+    else {
+        return store.lose(id);
     };
     binding.id.store(id.0, Relaxed);
     binding.copies.store(1, Relaxed);

@@ -7,15 +7,17 @@ use mpitask_protocol::{codec, fingerprint};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::annex::Growing;
 use crate::cell::SeqCell;
+use crate::region::{ARENA_CHUNK, Region};
 
-const ARENA_WORDS: usize = (32 << 20) / 8;
+const INLINE_WORDS: usize = (256 << 10) / 8;
+const ARENA_WORDS: usize = INLINE_WORDS + (32 << 20) / 8;
 /// Sizes are powers of two, from 8 words to 1 MiB.
 const SMALLEST_CLASS: u32 = 3;
 const CLASSES: usize = 18;
 
-#[repr(C)]
-pub struct Arena([AtomicU64; ARENA_WORDS]);
+pub type Arena = Growing<AtomicU64, INLINE_WORDS, ARENA_WORDS, ARENA_CHUNK>;
 
 /// Where a record lies, how many bytes it has, a label that says what it is, and its checksum.
 #[repr(C)]
@@ -44,13 +46,13 @@ pub struct Allocator {
 
 impl Allocator {
     /// Points `cell` to a copy of `value`. `None`, with the cell unchanged, if there is no room.
-    pub fn write(&mut self, arena: &Arena, cell: &RecordCell, label: u64, value: &impl Serialize) -> Option<Extent> {
+    pub fn write(&mut self, region: &Region, cell: &RecordCell, label: u64, value: &impl Serialize) -> Option<Extent> {
         let mut bytes = codec::encode(value).ok()?;
         let length = bytes.len();
         let checksum = fingerprint(&bytes);
         bytes.resize(length.next_multiple_of(8), 0);
-        let extent = self.allocate(bytes.len() / 8)?;
-        for (word, chunk) in arena.0.get(extent.start as usize..)?.iter().zip(bytes.as_chunks().0) {
+        let extent = self.allocate(region, bytes.len() / 8)?;
+        for (word, chunk) in region.words(extent.start as usize, bytes.len() / 8)?.iter().zip(bytes.as_chunks().0) {
             word.store(u64::from_le_bytes(*chunk), Relaxed);
         }
         self.stamp += 1;
@@ -62,19 +64,33 @@ impl Allocator {
         Some(extent)
     }
 
-    fn allocate(&mut self, words: usize) -> Option<Extent> {
+    fn allocate(&mut self, region: &Region, words: usize) -> Option<Extent> {
         let class = words.next_power_of_two().ilog2().max(SMALLEST_CLASS) as u8;
         if let Some(start) = self.free.get_mut(usize::from(class))?.pop() {
             return Some(Extent { start, class });
         }
-        let start = self.used as u32;
-        self.used = Some(self.used + (1 << class)).filter(|end| *end <= ARENA_WORDS)?;
-        Some(Extent { start, class })
+        // A record lies in one stretch of memory. What is left of the last one serves smaller records.
+        let end_of_stretch = Arena::end_of_stretch(self.used);
+        let start = if self.used + (1 << class) <= end_of_stretch { self.used } else { end_of_stretch };
+        region.words(start, 1 << class)?;
+        while self.used < start {
+            let rest = Extent { start: self.used as u32, class: (start - self.used).ilog2() as u8 };
+            self.used += 1 << rest.class;
+            self.free(rest);
+        }
+        self.used += 1 << class;
+        Some(Extent { start: start as u32, class })
     }
 
     /// The cell that pointed to `extent` must have been cleared or rewritten.
     pub fn free(&mut self, extent: Extent) {
         self.free[usize::from(extent.class)].push(extent.start);
+    }
+}
+
+impl Region {
+    fn words(&self, start: usize, count: usize) -> Option<&[AtomicU64]> {
+        self.arena.slice(self.annex(), start..start + count)
     }
 }
 
@@ -88,19 +104,19 @@ impl RecordCell {
     }
 
     /// The record, if there is one whose label `accept` takes, and it is intact.
-    pub fn read<T: DeserializeOwned>(&self, arena: &Arena, accept: impl Fn(u64) -> bool) -> Option<T> {
-        codec::decode(&self.bytes(arena, accept)??).ok()
+    pub fn read<T: DeserializeOwned>(&self, region: &Region, accept: impl Fn(u64) -> bool) -> Option<T> {
+        codec::decode(&self.bytes(region, accept)??).ok()
     }
 
-    pub fn is_damaged(&self, arena: &Arena) -> bool {
-        self.bytes(arena, |_| true) == Some(None)
+    pub fn is_damaged(&self, region: &Region) -> bool {
+        self.bytes(region, |_| true) == Some(None)
     }
 
     /// The inner `None` is for a record that has been overwritten.
-    fn bytes(&self, arena: &Arena, accept: impl Fn(u64) -> bool) -> Option<Option<Vec<u8>>> {
+    fn bytes(&self, region: &Region, accept: impl Fn(u64) -> bool) -> Option<Option<Vec<u8>>> {
         let copy = |place: u64, checksum| {
             let (start, length) = (place as u32 as usize, (place >> 32) as usize);
-            let words = arena.0.get(start..start + length.div_ceil(8)).filter(|_| length <= 8 << (CLASSES - 1))?;
+            let words = region.words(start, length.div_ceil(8))?;
             let bytes: Vec<u8> = words.iter().flat_map(|word| word.load(Relaxed).to_le_bytes()).take(length).collect();
             (fingerprint(&bytes) == checksum).then_some(bytes)
         };

@@ -28,35 +28,26 @@ const DIRECTIONS: [Direction; 3] = [Direction::Sent, Direction::Received, Direct
 const OCCUPIED: u64 = 1 << 31;
 const PRESENT: u64 = 1 << 16;
 
+/// The channels that have a count of their own.
 #[repr(C)]
-pub struct Channels {
-    single: Table<ChannelSlot, { slots_in(2) }>,
-    buckets: Table<ChannelSlot>,
-    /// One for each slot of the two tables.
-    single_meters: [Meter; slots_in(2)],
-    bucket_meters: [Meter; slots_in(4)],
+pub struct Singles {
+    table: Table<ChannelSlot, { slots_in(2) }>,
+    meters: [Meter; slots_in(2)],
 }
 
-impl Channels {
-    fn slots(&self) -> impl Iterator<Item = Found<'_>> {
-        self.single.occupied().map(Found::Single).chain(self.buckets.occupied().map(Found::Bucket))
-    }
-
-    fn meter(&self, found: Found) -> &Meter {
-        match found {
-            Found::Single(slot) => &self.single_meters[self.single.offset_of(slot) as usize],
-            Found::Bucket(slot) => &self.bucket_meters[self.buckets.offset_of(slot) as usize],
-        }
+impl Singles {
+    fn meter(&self, slot: &ChannelSlot) -> &Meter {
+        &self.meters[self.table.offset_of(slot) as usize]
     }
 }
 
 #[repr(C, align(64))]
-struct ChannelSlot {
+pub struct ChannelSlot {
     key: AtomicU64,
     owner: AtomicU64,
     /// In a bucket, how often it was written.
     messages: AtomicU64,
-    /// The current run's origin, count, datatype and first message; or a bucket's sums.
+    /// The current run's origin, count, datatype and first message; or a bucket's sums and bytes.
     details: SeqCell<4>,
 }
 
@@ -136,13 +127,14 @@ impl ChannelSlot {
     }
 
     /// Says how many messages there were before.
-    fn add_to_sums(&self, tag: i32, messages: i64) -> i64 {
+    fn add_to_sums(&self, tag: i32, messages: i64, bytes: u64) -> i64 {
         let mut sums = TagSums(std::array::from_fn(|at| self.details.words[at].load(Relaxed) as i64));
         let before = sums.messages();
         sums.add(TagSums::of(tag), messages);
         self.add(1);
         let [count, sum, squares] = sums.0.map(|sum| sum as u64);
-        self.details.write_words(self.messages.load(Relaxed), [count, sum, squares, 0]);
+        let bytes = self.details.words[3].load(Relaxed).wrapping_add(bytes);
+        self.details.write_words(self.messages.load(Relaxed), [count, sum, squares, bytes]);
         before
     }
 }
@@ -164,12 +156,21 @@ impl Counter {
     }
 }
 
-fn find<const N: usize>(table: &Table<ChannelSlot, N>, id: ChannelId) -> Option<&ChannelSlot> {
-    table.find(id.key(), |slot| slot.is(id))
+fn find<'a, const SLOTS: usize, const FIRST: usize>(
+    region: &'a Region,
+    table: &'a Table<ChannelSlot, SLOTS, FIRST>,
+    id: ChannelId,
+) -> Option<&'a ChannelSlot> {
+    region.find(table, id.key(), |slot| slot.is(id))
 }
 
-fn place<const N: usize>(table: &Table<ChannelSlot, N>, id: ChannelId) -> Option<&ChannelSlot> {
-    table.place(id.key(), |slot| slot.try_claim(id.key(), true)).inspect(|slot| slot.owner.store(id.owner, Release))
+fn place<'a, const SLOTS: usize, const FIRST: usize>(
+    region: &'a Region,
+    table: &'a Table<ChannelSlot, SLOTS, FIRST>,
+    id: ChannelId,
+) -> Option<&'a ChannelSlot> {
+    let slot = region.place(table, id.key(), |slot| slot.try_claim(id.key(), true));
+    slot.inspect(|slot| slot.owner.store(id.owner, Release))
 }
 
 #[derive(Clone, Copy)]
@@ -204,13 +205,13 @@ impl SendLog {
 impl Region {
     /// `None` before the channel's first message, and if its tag is in a bucket.
     pub fn counter(&'static self, id: ChannelId) -> Option<Counter> {
-        find(&self.channels.single, id).map(Counter)
+        find(self, &self.singles.table, id).map(Counter)
     }
 
     /// Adds to a count, or takes back.
     #[inline(always)]
     pub fn count(&self, id: ChannelId, messages: i64) {
-        let home = self.channels.single.home(id.key());
+        let home = self.singles.table.home(id.key());
         if home.is(id) { _ = home.add(messages) } else { self.count_elsewhere(id, messages) }
     }
 
@@ -219,7 +220,7 @@ impl Region {
     fn count_elsewhere(&self, id: ChannelId, messages: i64) {
         match self.channel(id) {
             Some(Found::Single(slot)) => _ = slot.add(messages),
-            Some(Found::Bucket(slot)) => _ = slot.add_to_sums(id.tag(), messages),
+            Some(Found::Bucket(slot)) => _ = slot.add_to_sums(id.tag(), messages, 0),
             None => {}
         }
     }
@@ -228,7 +229,7 @@ impl Region {
     #[inline(always)]
     pub fn count_send(&self, id: ChannelId, origin: u64, sent: &RawTransfer, serial: u64) -> u64 {
         let (count, datatype) = (sent.count as u64, u64::from(sent.datatype.0));
-        let home = self.channels.single.home(id.key());
+        let home = self.singles.table.home(id.key());
         if home.is(id) && home.continues_run([origin, count, datatype]) {
             home.add(1)
         } else {
@@ -239,25 +240,24 @@ impl Region {
     #[cold]
     #[inline(never)]
     fn count_other_send(&self, id: ChannelId, origin: u64, count: u64, datatype: u64, serial: u64) -> u64 {
-        let (log, shape) = (&self.send_logs[usize::from(id.owner as u8)], [origin, count, datatype]);
+        let (log, shape) = (self.send_logs.get(self.annex(), usize::from(id.owner as u8)), [origin, count, datatype]);
         let bytes = count.wrapping_mul(self.size_of(RawId(datatype as u32)));
         match self.channel(id) {
-            Some(found @ Found::Single(slot)) => {
+            Some(Found::Single(slot)) => {
                 if !slot.continues_run(shape) {
                     let sent = slot.messages.load(Relaxed);
                     if let Some((began, [shape @ .., first])) = slot.details.read(|stamp, words| (stamp, words)) {
-                        log.push(id, shape, [first, sent.wrapping_sub(first).max(1), began]);
+                        log.inspect(|log| log.push(id, shape, [first, sent.wrapping_sub(first).max(1), began]));
                     }
                     slot.details.clear();
-                    self.channels.meter(found).resize(sent, bytes);
+                    self.singles.meter(slot).resize(sent, bytes);
                     slot.details.write_words(serial, [origin, count, datatype, sent]);
                 }
                 slot.add(1)
             }
-            Some(found @ Found::Bucket(slot)) => {
-                self.channels.meter(found).add(bytes);
-                let before = slot.add_to_sums(id.tag(), 1) as u64;
-                log.push(id, shape, [before, 0, serial]);
+            Some(Found::Bucket(slot)) => {
+                let before = slot.add_to_sums(id.tag(), 1, bytes) as u64;
+                log.inspect(|log| log.push(id, shape, [before, 0, serial]));
                 before.wrapping_add(1)
             }
             None => 0,
@@ -266,17 +266,26 @@ impl Region {
 
     #[inline(always)]
     fn channel(&self, id: ChannelId) -> Option<Found<'_>> {
-        let Channels { single, buckets, .. } = &self.channels;
+        let (singles, buckets) = (&self.singles.table, &self.buckets);
         // Without a communicator there is nothing to match, and that loss has been counted.
         id.comm().slot()?;
-        let found = (find(single, id).map(Found::Single))
-            .or_else(|| find(buckets, id.bucket()).map(Found::Bucket))
-            .or_else(|| place(single, id).map(Found::Single))
-            .or_else(|| place(buckets, id.bucket()).map(Found::Bucket));
+        let found = (find(self, singles, id).map(Found::Single))
+            .or_else(|| find(self, buckets, id.bucket()).map(Found::Bucket))
+            .or_else(|| place(self, singles, id).map(Found::Single))
+            .or_else(|| place(self, buckets, id.bucket()).map(Found::Bucket));
         if found.is_none() {
             self.count_loss(Loss::Messages);
         }
         found
+    }
+
+    fn channel_slots(&self) -> impl Iterator<Item = Found<'_>> {
+        let singles = self.singles.table.occupied(self.annex()).map(Found::Single);
+        singles.chain(self.buckets.occupied(self.annex()).map(Found::Bucket))
+    }
+
+    fn used_send_logs(&self) -> impl Iterator<Item = &SendLog> {
+        (0..self.threads().len()).map_while(|thread| self.send_logs.get(self.annex(), thread))
     }
 
     pub(crate) fn read_channels(&self, abi: Abi) -> Vec<Channel> {
@@ -287,7 +296,7 @@ impl Region {
             serial,
         };
         let mut logged: BTreeMap<(bool, ChannelId), Vec<SendRun>> = BTreeMap::new();
-        for (thread, log) in (0..=u8::MAX).zip(&self.send_logs[..self.threads().len()]) {
+        for (thread, log) in (0..=u8::MAX).zip(self.used_send_logs()) {
             for (call, [first, length, serial]) in log.runs() {
                 let id = ChannelId::new(thread, Direction::Sent, call.comm, &call.transfer);
                 let key = if length == 0 { (true, id.bucket()) } else { (false, id) };
@@ -314,17 +323,17 @@ impl Region {
             let (comm, peer) = (ObjectId(id.comm().0), abi.peer(id.envelope as i32));
             Some(Channel { comm, thread: id.owner as u8, direction: id.direction()?, peer, tags, runs })
         };
-        self.channels.slots().filter_map(read).collect()
+        self.channel_slots().filter_map(read).collect()
     }
 
     /// The communicator, the peer and the volume of each channel of sends.
     pub(crate) fn sent_volumes(&self) -> impl Iterator<Item = (RawId, CommRank, Volume)> {
-        self.channels.slots().filter_map(|found| {
+        self.channel_slots().filter_map(|found| {
             let (Found::Single(slot) | Found::Bucket(slot)) = found;
             let id = ChannelId::of_slot(slot).filter(|id| id.direction() == Some(Direction::Sent))?;
-            let volume = |_, [in_bucket, ..]: [u64; 4]| {
-                let messages = if let Found::Single(_) = found { slot.messages.load(Acquire) } else { in_bucket };
-                self.channels.meter(found).read(messages)
+            let volume = |_, [messages, .., bytes]: [u64; 4]| match found {
+                Found::Single(_) => self.singles.meter(slot).read(slot.messages.load(Acquire)),
+                Found::Bucket(_) => Volume { messages, bytes },
             };
             let volume = (0..VOLUME_ATTEMPTS).find_map(|_| slot.details.read(volume))?;
             Some((id.comm(), CommRank(id.envelope as u32), volume))
@@ -333,16 +342,19 @@ impl Region {
 
     /// The datatypes of the sends that are remembered.
     pub(crate) fn sent_datatypes(&self) -> impl Iterator<Item = RawId> {
-        let logged = self.send_logs[..self.threads().len()].iter().flat_map(SendLog::runs);
-        let current = self.channels.single.occupied().map(|slot| RawId(slot.details.words[2].load(Relaxed) as u32));
+        let logged = self.used_send_logs().flat_map(SendLog::runs);
+        let current =
+            self.singles.table.occupied(self.annex()).map(|slot| RawId(slot.details.words[2].load(Relaxed) as u32));
         current.chain(logged.map(|(call, _)| call.transfer.datatype))
     }
 
     /// Makes room for others. No thread may use these communicators any more.
     pub(crate) fn forget_channels(&self, is_gone: impl Fn(RawId) -> bool) {
-        for found @ (Found::Single(slot) | Found::Bucket(slot)) in self.channels.slots() {
+        for found @ (Found::Single(slot) | Found::Bucket(slot)) in self.channel_slots() {
             if ChannelId::of_slot(slot).is_some_and(|id| is_gone(id.comm())) {
-                self.channels.meter(found).clear();
+                if let Found::Single(_) = found {
+                    self.singles.meter(slot).clear();
+                }
                 slot.owner.store(0, Relaxed);
                 slot.details.write_words(0, [0; 4]);
                 slot.messages.store(0, Relaxed);

@@ -76,6 +76,11 @@ impl CollectiveLog {
 }
 
 impl Region {
+    #[inline(always)]
+    pub(crate) fn collective_log(&self, comm: RawId) -> Option<&CollectiveLog> {
+        self.collectives.get(self.annex(), comm.slot()?)
+    }
+
     /// A collective is counted on entry, but the library may not count one that it refuses. Members that fail
     /// to open a file all do so together.
     #[cold]
@@ -89,7 +94,7 @@ impl Region {
     /// program.
     #[inline(always)]
     pub fn count_collective(&self, comm: RawId, call: &RawCall, racing: bool, signature: impl FnOnce() -> u64) -> u64 {
-        let Some(log) = comm.slot().map(|slot| &self.collectives[slot]) else { return 0 };
+        let Some(log) = self.collective_log(comm) else { return 0 };
         let (number, shape) = (add(&log.count, 1, racing), shape(call));
         let latest = &log.cell(log.begun.load(Relaxed)).words;
         if number == 1 || shape.iter().zip(latest).any(|(new, old)| *new != old.load(Relaxed)) {

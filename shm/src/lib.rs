@@ -1,9 +1,10 @@
 //! The memory that a rank shares with its daemon.
 //!
 //! The rank writes and never waits; the daemon reads and trusts nothing, since a faulty program can
-//! scribble anywhere. Every word is atomic, all zeros is the empty state, and pages that are never
-//! touched cost nothing.
+//! scribble anywhere. Every word is atomic, all zeros is the empty state, and a region is mapped
+//! as it fills.
 
+mod annex;
 mod arena;
 mod call;
 mod cell;
@@ -19,6 +20,7 @@ mod threads;
 mod traffic;
 mod windows;
 
+pub use annex::{AllAtomic, Annex};
 pub use call::{RawCall, RawId, RawTransfer};
 pub use channels::{ChannelId, Counter};
 pub use mapping::{Mapping, REGION_SIZE, create_region};

@@ -85,7 +85,7 @@ impl Store {
     }
 
     pub fn set_identity(&mut self, identity: &Identity) {
-        if let Some(extent) = self.allocator.write(&self.region.arena, &self.region.identity, 0, identity)
+        if let Some(extent) = self.allocator.write(self.region, &self.region.identity, 0, identity)
             && let Some(old) = self.identity.replace(extent)
         {
             self.allocator.free(old);
@@ -95,7 +95,7 @@ impl Store {
     /// Past the limit, sites in `module` have no source line.
     pub fn add_module(&mut self, module: &Module) {
         if let Some(cell) = self.region.modules.get(self.modules)
-            && self.allocator.write(&self.region.arena, cell, 0, module).is_some()
+            && self.allocator.write(self.region, cell, 0, module).is_some()
         {
             self.modules += 1;
             self.region.modules_used.store(self.modules as u32, Release);
@@ -107,14 +107,20 @@ impl Store {
         if self.retired_bytes >= SWEEP_BYTES {
             self.sweep();
         }
-        self.try_insert(object).unwrap_or_else(|| {
+        let mut id = self.try_insert(object);
+        if id.is_none() && self.retired_bytes > 0 {
+            self.sweep();
+            id = self.try_insert(object);
+        }
+        id.unwrap_or_else(|| {
             self.region.count_loss(Loss::Objects);
             RawId::UNKNOWN
         })
     }
 
     fn try_insert(&mut self, object: &Object) -> Option<RawId> {
-        if self.vacant.is_empty() && self.entries.len() < OBJECTS {
+        if self.vacant.is_empty() && self.entries.len() < self.region.capacity(OBJECTS, 1) {
+            self.region.object_slot(self.entries.len())?;
             self.vacant.push(self.entries.len() as u16);
             self.entries.push(Entry::default());
             self.region.objects_used.store(self.entries.len() as u32, Release);
@@ -123,8 +129,8 @@ impl Store {
         let generation = self.entries[usize::from(slot)].generation.wrapping_add(1).max(1);
         let id = RawId::new(slot, generation);
         match object {
-            Object::Communicator(_) => self.region.collectives[usize::from(slot)].reset(),
-            Object::Datatype(it) => self.region.sizes[usize::from(slot)].store(it.size.max(0) as u64, Release),
+            Object::Communicator(_) => self.region.collective_log(id)?.reset(),
+            Object::Datatype(it) => self.region.object_slot(slot.into())?.size.store(it.size.max(0) as u64, Release),
         }
         let extent = self.write(id, object)?;
         self.vacant.pop();
@@ -136,7 +142,7 @@ impl Store {
     }
 
     fn write(&mut self, id: RawId, object: &Object) -> Option<Extent> {
-        self.allocator.write(&self.region.arena, &self.region.objects[id.slot()?], object.label(id), object)
+        self.allocator.write(self.region, &self.region.object_slot(id.slot()?)?.record, object.label(id), object)
     }
 
     fn entry_is_gone(&self, id: RawId) -> bool {
@@ -173,6 +179,12 @@ impl Store {
         }
     }
 
+    /// Releases an object that its handle cannot be made to stand for.
+    pub fn lose(&mut self, id: RawId) {
+        self.region.count_loss(Loss::Objects);
+        self.release(id);
+    }
+
     pub fn release(&mut self, id: RawId) {
         let Some(entry) = self.entry(id).filter(|entry| entry.holds > 0) else { return };
         entry.holds -= 1;
@@ -185,7 +197,7 @@ impl Store {
     fn sweep(&mut self) {
         // Rings come first: a call is in its ring before it becomes a request.
         let remembered = self.region.threads().iter().flat_map(|thread| thread.remembered());
-        let requested = self.region.requests.occupied().filter_map(|slot| Some(slot.read()?.call));
+        let requested = self.region.requests.occupied(self.region.annex()).filter_map(|slot| Some(slot.read()?.call));
         let referred: HashSet<RawId, BuildHasherDefault<DefaultHasher>> = remembered
             .chain(requested)
             .chain(self.region.latest_operations())
@@ -211,7 +223,7 @@ impl Store {
     fn discard(&mut self, id: RawId) {
         let (Some(slot), Some(entry)) = (id.slot(), self.entry(id).filter(|entry| entry.holds == 0)) else { return };
         let (extent, components) = (entry.extent.take(), std::mem::take(&mut entry.components));
-        self.region.objects[slot].clear();
+        self.region.object_slot(slot).inspect(|it| it.record.clear());
         extent.into_iter().for_each(|extent| self.allocator.free(extent));
         self.vacant.push(slot as u16);
         components.into_iter().for_each(|component| self.release(component));
@@ -220,6 +232,6 @@ impl Store {
 
 impl Region {
     pub fn object(&self, id: RawId) -> Option<Object> {
-        self.objects[id.slot()?].read(&self.arena, |label| label as u32 == id.0)
+        self.object_slot(id.slot()?)?.record.read(self, |label| label as u32 == id.0)
     }
 }

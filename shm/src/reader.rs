@@ -1,7 +1,7 @@
 //! Reads a region into [`Books`], while the rank goes on writing.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use mpitask_protocol::abi::Abi;
 use mpitask_protocol::datatype::{Constructor, TypeRef};
@@ -39,7 +39,7 @@ struct SeenThread {
 
 impl Region {
     pub fn identity(&self) -> Option<Identity> {
-        self.identity.read(&self.arena, |_| true)
+        self.identity.read(self, |_| true)
     }
 
     /// `timing` is asked about each thread, by the number of its slot.
@@ -76,9 +76,18 @@ impl Region {
         self.add_objects(&mut books, abi, query);
         if query.modules {
             let cells = used(&self.modules, &self.modules_used);
-            books.modules = cells.iter().filter_map(|cell| cell.read(&self.arena, |_| true)).collect();
+            books.modules = cells.iter().filter_map(|cell| cell.read(self, |_| true)).collect();
+        }
+        if self.annex().take_exhaustion() {
+            // A record that could not be mapped has looked damaged.
+            books.losses.remove(&Loss::Damage);
+            books.losses.insert(Loss::Unread, 1);
         }
         books
+    }
+
+    fn is_damaged(&self, id: RawId) -> bool {
+        id.slot().and_then(|slot| self.object_slot(slot)).is_some_and(|slot| slot.record.is_damaged(self))
     }
 
     fn add_requests(&self, books: &mut Books, threads: &mut [SeenThread], abi: Abi, query: &Query) {
@@ -86,7 +95,8 @@ impl Region {
         if !query.messages && !threads.iter().flat_map(|seen| seen.thread.activity.calls()).any(takes_requests) {
             return;
         }
-        let mut requests: Vec<SeenRequest> = self.requests.occupied().filter_map(|slot| slot.read()).collect();
+        let mut requests: Vec<SeenRequest> =
+            self.requests.occupied(self.annex()).filter_map(|slot| slot.read()).collect();
         // For its row, it matters only whether a call waits for one request or for several.
         let most = if query.messages { usize::MAX } else { 2 };
         requests.retain(|request| query.messages || request.state.is_active());
@@ -115,11 +125,12 @@ impl Region {
             TypeRef::Derived(id) => Some(id),
             _ => None,
         };
-        let labels = used(&self.objects, &self.objects_used).iter().filter_map(|cell| cell.label());
+        let slots = self.objects.first(self.annex(), self.objects_used.load(Acquire) as usize);
+        let labels = slots.filter_map(|slot| slot.record.label());
         let mut wanted: Vec<ObjectId> =
             labels.filter(|label| label & sent != 0).map(|label| ObjectId(label as u32)).collect();
         if query.collectives {
-            let log = |id: ObjectId| Some((id, self.collectives[RawId(id.0).slot()?].read(RawId(id.0), abi)));
+            let log = |id: ObjectId| Some((id, self.collective_log(RawId(id.0))?.read(RawId(id.0), abi)));
             let comms: BTreeSet<ObjectId> = books.calls().filter_map(|call| call.comm).chain(wanted.clone()).collect();
             books.collectives = comms.into_iter().filter_map(log).filter(|(_, log)| log.count > 0).collect();
         }
@@ -139,7 +150,7 @@ impl Region {
                     wanted.extend(datatype.components.iter().copied().filter_map(derived));
                     datatypes.insert(id, datatype);
                 }
-                None if RawId(id.0).slot().is_some_and(|slot| self.objects[slot].is_damaged(&self.arena)) => {
+                None if self.is_damaged(RawId(id.0)) => {
                     books.losses.insert(Loss::Damage, 1);
                 }
                 None => {}

@@ -6,11 +6,12 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use mpitask_protocol::snapshot::Loss;
 use mpitask_protocol::wire::SCHEMA;
 
+use crate::annex::{Annex, Growing};
 use crate::arena::{Arena, RecordCell};
-use crate::channels::{Channels, SendLog};
+use crate::channels::{ChannelSlot, SendLog, Singles};
 use crate::collectives::CollectiveLog;
 use crate::requests::RequestSlot;
-use crate::table::{Table, slots_in};
+use crate::table::{Slot, Table, slots_in};
 use crate::threads::ThreadSlot;
 use crate::traffic::PastSlot;
 use crate::windows::TargetSlot;
@@ -40,8 +41,37 @@ const _: () = {
 
 const LAYOUT: u64 = SCHEMA ^ include!(concat!(env!("OUT_DIR"), "/sources.rs")) | 1;
 
+// What continues in the annex, each in the chunks after those of the one before.
+type Requests = Table<RequestSlot>;
+type Buckets = Table<ChannelSlot, { slots_in(4) }, { Requests::END }>;
+type SendLogs = Growing<SendLog, 4, THREADS, { Buckets::END }>;
+type Targets = Table<TargetSlot, { slots_in(3) }, { SendLogs::END }>;
+type Objects = Growing<ObjectSlot, 2048, OBJECTS, { Targets::END }>;
+type Collectives = Growing<CollectiveLog, 256, OBJECTS, { Objects::END }>;
+type Past = Table<PastSlot, { slots_in(3) }, { Collectives::END }>;
+pub(crate) const ARENA_CHUNK: usize = Past::END;
+pub(crate) const ANNEX_CHUNKS: usize = Arena::END;
+
+/// Of any machine that mpitask runs on.
+pub(crate) const LARGEST_PAGE: usize = 64 << 10;
+
+/// The part of a region that each process has for itself.
+pub(crate) struct Own {
+    pub annex: Annex,
+    pub table_limit: Option<u32>,
+}
+
+#[repr(C)]
+pub(crate) struct ObjectSlot {
+    pub record: RecordCell,
+    /// Of a datatype.
+    pub size: AtomicU64,
+}
+
 #[repr(C)]
 pub struct Region {
+    own: Own,
+    rest_of_own_pages: [u8; LARGEST_PAGE - size_of::<Own>()],
     layout: AtomicU64,
     pub(crate) identity: RecordCell,
     pub(crate) losses: [AtomicU64; COUNTED_LOSSES.len()],
@@ -50,17 +80,16 @@ pub struct Region {
     pub(crate) modules_used: AtomicU32,
     pub(crate) modules: [RecordCell; MODULES],
     threads: [ThreadSlot; THREADS],
-    pub requests: Table<RequestSlot>,
-    pub(crate) channels: Channels,
-    pub(crate) send_logs: [SendLog; THREADS],
-    pub(crate) targets: Table<TargetSlot, { slots_in(3) }>,
-    pub(crate) objects: [RecordCell; OBJECTS],
+    pub requests: Requests,
+    pub(crate) singles: Singles,
+    pub(crate) buckets: Buckets,
+    pub(crate) send_logs: SendLogs,
+    pub(crate) targets: Targets,
+    pub(crate) objects: Objects,
     /// In the same slots as `objects`.
-    pub(crate) collectives: [CollectiveLog; OBJECTS],
-    /// Likewise, each datatype's size.
-    pub(crate) sizes: [AtomicU64; OBJECTS],
+    pub(crate) collectives: Collectives,
     pub(crate) past_unknown: PastSlot,
-    pub(crate) past: Table<PastSlot, { slots_in(3) }>,
+    pub(crate) past: Past,
     pub(crate) arena: Arena,
 }
 
@@ -79,6 +108,42 @@ impl Region {
         self.layout.load(Acquire) == LAYOUT
     }
 
+    #[inline(always)]
+    pub fn annex(&self) -> &Annex {
+        &self.own.annex
+    }
+
+    /// At most `most`, and a `share`th of what tests allow a table.
+    pub(crate) fn capacity(&self, most: usize, share: usize) -> usize {
+        self.own.table_limit.map_or(most, |limit| (limit as usize / share).clamp(1, most))
+    }
+
+    /// As [`Table::find`], for one of the region's tables.
+    #[inline(always)]
+    pub fn find<'a, S: Slot, const SLOTS: usize, const FIRST: usize>(
+        &'a self,
+        table: &'a Table<S, SLOTS, FIRST>,
+        key: u64,
+        accept: impl Fn(&S) -> bool,
+    ) -> Option<&'a S> {
+        table.find(self.annex(), key, accept).map(|(_, slot)| slot)
+    }
+
+    /// As [`Table::place`], for one of the region's tables.
+    #[inline(always)]
+    pub fn place<'a, S: Slot, const SLOTS: usize, const FIRST: usize>(
+        &'a self,
+        table: &'a Table<S, SLOTS, FIRST>,
+        key: u64,
+        take: impl Fn(&S) -> bool,
+    ) -> Option<&'a S> {
+        table.place(self.annex(), self.own.table_limit, key, take)
+    }
+
+    pub(crate) fn object_slot(&self, slot: usize) -> Option<&ObjectSlot> {
+        self.objects.get(self.annex(), slot)
+    }
+
     pub fn count_loss(&self, loss: Loss) {
         if let Some(count) = self.losses.get(loss as usize) {
             count.fetch_add(1, Relaxed);
@@ -86,7 +151,8 @@ impl Region {
     }
 
     pub fn claim_thread(&self, tid: u32) -> Option<(u8, &ThreadSlot)> {
-        let (index, slot) = (0..=u8::MAX).zip(&self.threads).find(|(_, slot)| slot.try_claim(tid))?;
+        let mut slots = (0..=u8::MAX).zip(&self.threads).take(self.capacity(THREADS, 8));
+        let (index, slot) = slots.find(|(_, slot)| slot.try_claim(tid))?;
         self.threads_used.fetch_max(u32::from(index) + 1, Release);
         Some((index, slot))
     }

@@ -2,14 +2,19 @@
 //! empty.
 //!
 //! It is up to four tables of growing size. A key may live in a short window of each, and goes to the first
-//! window with room, so the large levels stay untouched until the small ones are crowded.
+//! window with room, so the large levels, which lie in an annex, stay unmapped until the small ones are crowded.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
+use crate::annex::{AllAtomic, Annex, Growing};
+
 /// For each level, log2 of its size and the length of a key's window.
 const LEVELS: [(u32, usize); 4] = [(8, 8), (12, 8), (15, 8), (18, 48)];
 const STARTS: [usize; LEVELS.len() + 1] = [0, slots_in(1), slots_in(2), slots_in(3), slots_in(4)];
+
+const INLINE_LEVELS: usize = 2;
+const INLINE: usize = slots_in(INLINE_LEVELS);
 
 /// The size of a table with so many levels.
 pub const fn slots_in(levels: usize) -> usize {
@@ -27,7 +32,7 @@ pub fn add(counter: &AtomicU64, amount: u64, racing: bool) -> u64 {
     sum
 }
 
-pub trait Slot: Sized {
+pub trait Slot: AllAtomic + Sized {
     /// 0 in a free slot.
     fn key(&self) -> &AtomicU64;
 
@@ -45,11 +50,12 @@ pub trait Slot: Sized {
     }
 }
 
+/// `FIRST` is its first chunk of the annex.
 #[repr(C)]
-pub struct Table<S, const SLOTS: usize = { slots_in(4) }> {
+pub struct Table<S, const SLOTS: usize = { slots_in(4) }, const FIRST: usize = 0> {
     /// The deepest level that has ever held a key.
     depth: AtomicU32,
-    slots: [S; SLOTS],
+    slots: Growing<S, INLINE, SLOTS, FIRST>,
 }
 
 #[inline(always)]
@@ -57,7 +63,9 @@ fn position(key: u64, bits: u32) -> usize {
     (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - bits)) as usize
 }
 
-impl<S: Slot, const SLOTS: usize> Table<S, SLOTS> {
+impl<S: Slot, const SLOTS: usize, const FIRST: usize> Table<S, SLOTS, FIRST> {
+    /// The first chunk of the annex that is free for something else.
+    pub const END: usize = Growing::<S, INLINE, SLOTS, FIRST>::END;
     const LEVELS: usize = {
         let mut levels = 1;
         while slots_in(levels) < SLOTS {
@@ -67,17 +75,17 @@ impl<S: Slot, const SLOTS: usize> Table<S, SLOTS> {
     };
 
     /// For a table outside a region.
-    pub const fn new(slots: [S; SLOTS]) -> Self {
-        Self { depth: AtomicU32::new(0), slots }
+    pub const fn new(inline: [S; INLINE]) -> Self {
+        Self { depth: AtomicU32::new(0), slots: Growing { inline } }
     }
 
     /// Where `key` usually is. Hot paths look here inline, and call [`Self::find`] only on a miss.
     #[inline(always)]
     pub fn home(&self, key: u64) -> &S {
-        &self.slots[position(key, LEVELS[0].0)]
+        &self.slots.inline[position(key, LEVELS[0].0)]
     }
 
-    /// The [`Self::offset_of`] that slot, without a division.
+    /// That slot's number, without a division.
     #[inline(always)]
     pub fn offset_of_home(&self, key: u64) -> u32 {
         position(key, LEVELS[0].0) as u32
@@ -87,49 +95,69 @@ impl<S: Slot, const SLOTS: usize> Table<S, SLOTS> {
         (self.depth.load(Relaxed) as usize).min(Self::LEVELS - 1)
     }
 
+    /// The first slot that `accept` takes, of those in `level` where `key` may live, and its number.
     #[inline(always)]
-    fn window(&self, key: u64, level: usize) -> impl Iterator<Item = &S> {
+    fn search<'a>(
+        &'a self,
+        annex: &'a Annex,
+        key: u64,
+        level: usize,
+        accept: impl Fn(u32, &S) -> bool,
+    ) -> Option<(u32, &'a S)> {
         let (bits, length) = LEVELS[level];
         let first = position(key, bits);
-        (first..first + length).map(move |at| &self.slots[STARTS[level] + (at & ((1 << bits) - 1))])
+        (first..first + length).map(|at| STARTS[level] + (at & ((1 << bits) - 1))).find_map(|offset| {
+            self.slots
+                .get(annex, offset)
+                .map(|slot| (offset as u32, slot))
+                .filter(|(offset, slot)| accept(*offset, slot))
+        })
     }
 
-    /// The first slot with `key` that `accept` takes. A key may be present more than once.
-    pub fn find(&self, key: u64, accept: impl Fn(&S) -> bool) -> Option<&S> {
+    /// The first slot with `key` that `accept` takes, and its number. A key may be present more than once.
+    pub fn find<'a>(&'a self, annex: &'a Annex, key: u64, accept: impl Fn(&S) -> bool) -> Option<(u32, &'a S)> {
         if key == 0 {
             return None;
         }
-        let is_it = |slot: &&S| slot.key().load(Acquire) == key && accept(slot);
+        let is_it = |_, slot: &S| slot.key().load(Acquire) == key && accept(slot);
         // Apart from the loop, the first level has constant bounds, which saves two thirds of the instructions.
-        self.window(key, 0)
-            .find(is_it)
-            .or_else(|| (1..=self.depth()).find_map(|level| self.window(key, level).find(is_it)))
+        self.search(annex, key, 0, is_it)
+            .or_else(|| (1..=self.depth()).find_map(|level| self.search(annex, key, level, is_it)))
     }
 
-    /// Offers `take` each slot where `key` may live, until it takes one. `None` if the table is full.
-    pub fn place(&self, key: u64, take: impl Fn(&S) -> bool) -> Option<&S> {
+    /// Offers `take` each of the first `limit` slots where `key` may live, until it takes one. `None` if the table is full.
+    pub fn place<'a>(
+        &'a self,
+        annex: &'a Annex,
+        limit: Option<u32>,
+        key: u64,
+        take: impl Fn(&S) -> bool,
+    ) -> Option<&'a S> {
+        let limit = limit.unwrap_or(u32::MAX);
+        let take = |offset, slot: &S| offset < limit && take(slot);
         let deeper = |level: usize| {
             if level > self.depth() {
                 self.depth.fetch_max(level as u32, Relaxed);
             }
-            self.window(key, level).find(|slot| take(slot))
+            self.search(annex, key, level, take)
         };
-        self.window(key, 0).find(|slot| take(slot)).or_else(|| (1..Self::LEVELS).find_map(deeper))
+        let mut levels = (1..Self::LEVELS).filter(|level| STARTS[*level] < limit as usize);
+        self.search(annex, key, 0, take).or_else(|| levels.find_map(deeper)).map(|(_, slot)| slot)
     }
 
     /// The slots that hold a key. Levels never used are not read, since reading would allocate them.
-    pub fn occupied(&self) -> impl Iterator<Item = &S> {
-        self.slots[..STARTS[self.depth() + 1]].iter().filter(|slot| slot.key().load(Acquire) != 0)
+    pub fn occupied<'a>(&'a self, annex: &'a Annex) -> impl Iterator<Item = &'a S> {
+        self.slots.first(annex, STARTS[self.depth() + 1]).filter(|slot| slot.key().load(Acquire) != 0)
     }
 
-    /// A slot's number, for links between slots.
+    /// The number of a slot that is not in the annex.
     #[inline(always)]
     pub fn offset_of(&self, slot: &S) -> u32 {
-        ((std::ptr::from_ref(slot).addr() - self.slots.as_ptr().addr()) / size_of::<S>()) as u32
+        (std::ptr::from_ref(slot).addr().wrapping_sub(self.slots.inline.as_ptr().addr()) / size_of::<S>()) as u32
     }
 
     #[inline(always)]
-    pub fn at(&self, offset: u32) -> Option<&S> {
-        self.slots.get(offset as usize)
+    pub fn at<'a>(&'a self, annex: &'a Annex, offset: u32) -> Option<&'a S> {
+        self.slots.get(annex, offset as usize)
     }
 }

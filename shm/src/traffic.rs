@@ -24,12 +24,8 @@ pub struct Meter {
 impl Meter {
     /// The messages after the first `sent` have `bytes` each.
     pub(crate) fn resize(&self, sent: u64, bytes: u64) {
-        self.add(sent.wrapping_mul(self.each.load(Relaxed).wrapping_sub(bytes)));
+        add(&self.base, sent.wrapping_mul(self.each.load(Relaxed).wrapping_sub(bytes)), false);
         self.each.store(bytes, Relaxed);
-    }
-
-    pub(crate) fn add(&self, bytes: u64) {
-        add(&self.base, bytes, false);
     }
 
     pub(crate) fn read(&self, messages: u64) -> Volume {
@@ -66,7 +62,7 @@ impl PastSlot {
 impl Region {
     pub(crate) fn size_of(&self, datatype: RawId) -> u64 {
         match (datatype.slot(), datatype.as_type()) {
-            (Some(slot), _) => self.sizes[slot].load(Relaxed),
+            (Some(slot), _) => self.object_slot(slot).map_or(0, |it| it.size.load(Relaxed)),
             (_, TypeRef::Predefined(predefined)) => predefined.size().max(0) as u64,
             _ => 0,
         }
@@ -91,8 +87,10 @@ impl Region {
     /// Keeps the totals of communicators that are about to be forgotten.
     pub(crate) fn keep_traffic(&self, is_going: impl Fn(RawId) -> bool) {
         for (destination, volume) in self.volumes(is_going) {
-            let own =
-                |key| self.past.find(key, |_| true).or_else(|| self.past.place(key, |slot| slot.try_claim(key, false)));
+            let own = |key| {
+                self.find(&self.past, key, |_| true)
+                    .or_else(|| self.place(&self.past, key, |slot| slot.try_claim(key, false)))
+            };
             let slot = if let Destination::World(rank) = destination { own(u64::from(rank.0) + 1) } else { None };
             let slot = slot.unwrap_or(&self.past_unknown);
             add(&slot.messages, volume.messages, false);
@@ -103,7 +101,7 @@ impl Region {
     pub(crate) fn read_traffic(&self) -> Vec<(Destination, Volume)> {
         let mut volumes = self.volumes(|_| true);
         let rank = |slot: &PastSlot| WorldRank((slot.key.load(Relaxed) as u32).wrapping_sub(1));
-        let known = self.past.occupied().map(|slot| (Destination::World(rank(slot)), slot));
+        let known = self.past.occupied(self.annex()).map(|slot| (Destination::World(rank(slot)), slot));
         for (destination, slot) in known.chain([(Destination::Unknown, &self.past_unknown)]) {
             *volumes.entry(destination).or_default() += slot.volume();
         }

@@ -65,14 +65,14 @@ impl TargetSlot {
 
 impl Region {
     fn known_target(&self, window: RawId, target: Target) -> Option<&TargetSlot> {
-        self.targets.find(key(window, target), |_| true)
+        self.find(&self.targets, key(window, target), |_| true)
     }
 
     fn target(&self, window: RawId, target: Target) -> Option<&TargetSlot> {
         window.slot()?;
         let key = key(window, target);
         let take = |slot: &TargetSlot| slot.try_claim(key, true) || slot.key.load(Acquire) == key;
-        let found = self.known_target(window, target).or_else(|| self.targets.place(key, take));
+        let found = self.known_target(window, target).or_else(|| self.place(&self.targets, key, take));
         if found.is_none() {
             self.count_loss(Loss::Epochs);
         }
@@ -118,7 +118,7 @@ impl Region {
     }
 
     pub fn forget_window(&self, window: RawId) {
-        for slot in self.targets.occupied().filter(|slot| slot.window() == window) {
+        for slot in self.targets.occupied(self.annex()).filter(|slot| slot.window() == window) {
             slot.latest.clear();
             [&slot.epoch, &slot.flushes, &slot.unflushed].iter().for_each(|word| word.store(0, Relaxed));
             slot.key.store(0, Release);
@@ -126,11 +126,11 @@ impl Region {
     }
 
     pub(crate) fn latest_operations(&self) -> impl Iterator<Item = RawCall> {
-        self.targets.occupied().filter_map(TargetSlot::latest)
+        self.targets.occupied(self.annex()).filter_map(TargetSlot::latest)
     }
 
     pub(crate) fn read_windows(&self, abi: Abi) -> (Vec<Epoch>, Vec<Unflushed>) {
-        let mut slots: Vec<&TargetSlot> = self.targets.occupied().collect();
+        let mut slots: Vec<&TargetSlot> = self.targets.occupied(self.annex()).collect();
         slots.sort_by_cached_key(|slot| slot.key.load(Relaxed));
         let epoch = |slot: &&TargetSlot| {
             let origin = Some(slot.epoch.load(Acquire)).filter(|origin| *origin != 0)?;

@@ -53,8 +53,8 @@ fn race(enough: usize, write: impl FnOnce(&'static Region, &AtomicBool) + Send, 
             self.0.store(true, Relaxed);
         }
     }
-    let (region, file) = create_region("test").unwrap();
-    let mapping = Mapping::open(&file).unwrap();
+    let (region, file) = create_region("test", None).unwrap();
+    let mapping = Mapping::open(&file.try_clone_to_owned().unwrap().into()).unwrap();
     let stop = AtomicBool::new(false);
     std::thread::scope(|scope| {
         scope.spawn(|| write(region, &stop));
@@ -125,7 +125,7 @@ fn objects_are_never_torn_while_their_space_is_reused() {
 
 #[test]
 fn a_freed_datatype_lasts_as_long_as_a_request_needs_it() {
-    let (region, _file) = create_region("test").unwrap();
+    let (region, _file) = create_region("test", None).unwrap();
     let mut store = Store::new(region);
     let inner = store.insert(&numbered_type(1, Vec::new()));
     let outer = store.insert(&numbered_type(2, vec![TypeRef::Derived(ObjectId(inner.0))]));

@@ -1,7 +1,9 @@
 //! Memory stays flat, and answers right, under programs that never stop making things.
 
+use std::process::Command;
+
 use crate::books::{SOURCE, play};
-use crate::support::{Job, Mpi, Site, eventually, squeezed};
+use crate::support::{Job, MPITASK, Mpi, Site, eventually, squeezed};
 
 fn kibibytes(job: &Job, when: &str) -> i64 {
     job.await_line(&format!("KiB {when} ")).parse().unwrap()
@@ -56,5 +58,26 @@ fn a_usual_rank_adds_at_most_2_mib() {
         let added = samples[2];
         println!("adds {added} KiB");
         assert!(added <= 2048, "adds {added} KiB");
+    }
+}
+
+/// What is mapped counts against `ulimit -v`, and `mlockall` makes it resident.
+#[test]
+fn a_usual_rank_maps_at_most_16_mib() {
+    const RANKS: usize = 3;
+    for mpi in Mpi::both() {
+        let (site, program) = (Site::new(), mpi.compile("programs/address_space.c"));
+        // glibc reserves 64 MiB for each arena, and how many it makes depends on the timing of threads.
+        let start = |command: &mut Command| Job::start(command.env("MALLOC_ARENA_MAX", "1"));
+        let bare = kibibytes(&start(site.mpiexec(&mpi, RANKS).arg(&program)), "mapped");
+        // The daemon inherits the limit, and has all the ranks' regions to map.
+        let limited = format!("ulimit -v {} && exec \"$@\"", bare + (64 << 10));
+        let job = start(site.mpiexec(&mpi, RANKS).args(["sh", "-c", &limited, "sh", MPITASK, "run"]).arg(&program));
+        let added = kibibytes(&job, "mapped") - bare;
+        println!("maps {added} KiB more");
+        assert!(added <= 16 << 10, "maps {added} KiB more");
+        let answer = eventually(|| site.why(""), |answer| answer["verdict"] == "waiting");
+        assert_eq!(answer["findings"][0]["ranks"], serde_json::json!([0]));
+        assert_eq!(site.mpitask("").stderr, "");
     }
 }

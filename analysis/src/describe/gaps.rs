@@ -67,6 +67,7 @@ fn explain(loss: Loss) -> &'static str {
         Loss::Collectives => "a collective has failed, so later ones are not compared with other ranks'",
         Loss::Damage => "the program has overwritten mpitask's record of it",
         Loss::Unmonitored => "not yet in MPI_Init, or started without `mpitask run`",
+        Loss::Unread => "the daemon has too little memory to read all of its record (see `ulimit -v`)",
         Loss::OtherRelease => "started by another release of mpitask, whose record this one cannot read",
     }
 }

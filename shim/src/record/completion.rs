@@ -48,7 +48,7 @@ pub fn test(recorder: Recorder, call: &Invocation) -> c_int {
     code
 }
 
-/// Ends a call that has held `slot` alone. `status` is the call's status argument, if it has completed the request.
+/// Ends a call that has held only `slot`, which is at home. `status` is the call's status argument, if it has completed the request.
 #[cold]
 #[inline(never)]
 pub(super) fn settle_one(recorder: Recorder, request: Argument, slot: &RequestSlot, status: Option<Argument>) {
@@ -188,7 +188,7 @@ impl Held {
         let (mut next, format, region) = (self.first, self.recorder.format(), self.recorder.region());
         // The links lie in shared memory, so neither they nor their number are trusted.
         for _ in 0..self.handles.length {
-            let Some(slot) = region.requests.at(next) else { break };
+            let Some(slot) = region.requests.at(region.annex(), next) else { break };
             let link = slot.link();
             let position = (link >> 32) as usize;
             next = link as u32;

@@ -182,7 +182,8 @@ pub fn matched_probe(recorder: Recorder, call: &Invocation, run: impl FnOnce() -
 /// `MPI_Mrecv` and `MPI_Imrecv`, which get their envelope from the probe.
 pub fn matched_receive(recorder: Recorder, call: &Invocation) -> c_int {
     let mut described = arguments::describe(recorder.format(), call);
-    let entry = |handle| recorder.region().requests.find(handle, |slot| slot.is_idle_entry_of(handle));
+    let entry =
+        |handle| recorder.region().find(&recorder.region().requests, handle, |slot| slot.is_idle_entry_of(handle));
     if let Some(slot) = message_handle(recorder, call).and_then(entry)
         && let Some(probe) = slot.call()
     {

@@ -92,12 +92,12 @@ fn started(recorder: Recorder, made_by: &RawCall) -> SlotState {
 #[inline(never)]
 pub fn claim(recorder: Recorder, handle: u64, is_own: bool) -> Option<&'static RequestSlot> {
     let region = recorder.region();
-    let entered = region.requests.find(handle, |slot| slot.is_idle_entry_of(handle));
+    let entered = region.find(&region.requests, handle, |slot| slot.is_idle_entry_of(handle));
     if let Some(slot) = entered {
         slot.make_shared();
         return is_own.then_some(slot);
     }
-    let slot = region.requests.place(handle, |slot| slot.try_claim(handle, CONCURRENT.load(Relaxed)));
+    let slot = region.place(&region.requests, handle, |slot| slot.try_claim(handle, CONCURRENT.load(Relaxed)));
     if slot.is_none() {
         region.count_loss(Loss::Requests);
     }
@@ -117,12 +117,12 @@ pub fn at_home(region: &Region, handle: u64) -> Option<(u32, &RequestSlot)> {
 pub fn search(region: &Region, handle: u64, asker: Mark) -> Option<(u32, &RequestSlot)> {
     // A call of this thread's that was left by `longjmp` never let go.
     let abandoned = |slot: &RequestSlot| slot.holder().is_some_and(|by| by.thread() == asker.thread() && by != asker);
-    let found = (region.requests.find(handle, |slot| slot.is_idle_entry_of(handle)))
-        .or_else(|| region.requests.find(handle, abandoned));
+    let found = (region.requests.find(region.annex(), handle, |slot| slot.is_idle_entry_of(handle)))
+        .or_else(|| region.requests.find(region.annex(), handle, abandoned));
     if found.is_none() {
         region.count_loss(Loss::UnknownRequests);
     }
-    found.map(|slot| (region.requests.offset_of(slot), slot))
+    found
 }
 
 /// `MPI_Start`, `MPI_Startall` and `MPI_Cancel`.

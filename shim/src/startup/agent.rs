@@ -6,7 +6,7 @@
 use std::env;
 use std::ffi::{CString, OsString};
 use std::io::IoSlice;
-use std::os::fd::{AsFd, AsRawFd, IntoRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
 use std::sync::OnceLock;
 use std::time::Duration;
@@ -29,10 +29,9 @@ const FAREWELL_MILLISECONDS: u8 = 100;
 /// With its inode.
 static CONNECTION: OnceLock<(libc::ino_t, OwnedFd)> = OnceLock::new();
 
-pub fn register(key: DaemonKey, job: JobId, memfd: OwnedFd) -> Option<()> {
+pub fn register(key: DaemonKey, job: JobId, memfd: BorrowedFd) -> Option<()> {
     // Both descriptors stay open for good. By the first, a replacement daemon finds the region;
     // by the second's closing, the daemon learns that the rank has ended.
-    let memfd = above_standard_streams(memfd)?.into_raw_fd();
     let address = UnixAddr::new_abstract(key.name().as_bytes()).ok()?;
     let connection = new_socket()?;
     let mut listener = None;
@@ -50,7 +49,8 @@ pub fn register(key: DaemonKey, job: JobId, memfd: OwnedFd) -> Option<()> {
     if socket::getsockopt(&connection, sockopt::PeerCredentials).ok()?.uid() != nix::unistd::geteuid().as_raw() {
         return None;
     }
-    let rights = [ControlMessage::ScmRights(&[memfd])];
+    let descriptors = [memfd.as_raw_fd()];
+    let rights = [ControlMessage::ScmRights(&descriptors)];
     socket::sendmsg::<()>(connection.as_raw_fd(), &[IoSlice::new(&[REGISTER])], &rights, MsgFlags::MSG_NOSIGNAL, None)
         .ok()?;
     let _ = CONNECTION.set((fstat(&connection).ok()?.st_ino, connection));

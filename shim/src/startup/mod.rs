@@ -58,7 +58,7 @@ fn register() -> Option<Rank> {
         let _ = set_ptracer(PTracer::Any);
     }
     let key = DaemonKey::new(nix::unistd::geteuid().as_raw(), directory.as_bytes(), launch.job);
-    let (region, memfd) = create_region(&key.region_name(std::process::id())).ok()?;
+    let (region, memfd) = create_region(&key.region_name(std::process::id()), number(environment::TABLE_LIMIT)).ok()?;
 
     let abi = recognise(library);
     let program = env::args_os().next().unwrap_or_default();
@@ -77,7 +77,7 @@ fn register() -> Option<Rank> {
     };
     let mut store = Store::new(region);
     store.set_identity(&identity);
-    agent::register(key, launch.job, memfd.into());
+    agent::register(key, launch.job, memfd);
     if launch.slurm.is_some() {
         system::at_exit(leave);
     }

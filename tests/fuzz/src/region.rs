@@ -51,7 +51,7 @@ fn fill(region: &'static Region, like: &Process) -> Option<()> {
         region.count(ChannelId::new(index, Direction::Received, comm, &transfer), 1);
         match name {
             "MPI_Isend" | "MPI_Irecv" => {
-                let slot = region.requests.place(serial, |slot| slot.try_claim(serial, false))?;
+                let slot = region.place(&region.requests, serial, |slot| slot.try_claim(serial, false))?;
                 slot.fill(Mark::new(index, serial), &call, RequestState::Active.into());
                 slot.hold(Mark::new(index, names.len() as u64), 0);
             }
@@ -66,7 +66,8 @@ fn fill(region: &'static Region, like: &Process) -> Option<()> {
 
 fn victim() -> Result<Victim> {
     let nodes = serde_json::from_str::<Saved>(FILES[0])?.nodes.into_owned();
-    let (region, file) = create_region("fuzz")?;
+    let (region, file) = create_region("fuzz", None)?;
+    let file = File::from(file.try_clone_to_owned()?);
     fill(region, &nodes[0].snapshot.processes[0]).context("the region cannot be filled")?;
     let (mut words, mut end) = (Vec::new(), 0);
     while let Ok(start) = seek(&file, SeekFrom::Data(end)) {

@@ -1,0 +1,225 @@
+//! Memory that is mapped only when it is first needed, and the arrays that continue in it.
+//!
+//! What is mapped counts against `ulimit -v`, and `mlockall` makes it resident, however little of it is used. So an array
+//! starts with as many elements as a usual rank needs, and has the rest in chunks of an annex.
+#![allow(unsafe_code)]
+
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::ptr::null_mut;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
+
+use rustix::fs::fstat;
+use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap, mmap_anonymous, munmap};
+
+pub(crate) const CHUNK: usize = 1 << 20;
+const CHUNKS: usize = 256;
+
+/// # Safety
+/// The type consists of atomic integers alone, so any bytes are a valid value and another process may write them.
+pub unsafe trait AllAtomic {}
+
+// SAFETY: it is one.
+unsafe impl AllAtomic for AtomicU64 {}
+// SAFETY: it holds nothing but its elements.
+unsafe impl<T: AllAtomic, const N: usize> AllAtomic for [T; N] {}
+
+/// One process's view of the chunks.
+pub struct Annex {
+    /// `None` for memory that is not shared.
+    backing: Option<Backing>,
+    chunks: [AtomicPtr<u8>; CHUNKS],
+    /// A chunk could not be mapped. No more are tried, since each attempt would cost the job system calls.
+    is_exhausted: AtomicBool,
+}
+
+struct Backing {
+    file: File,
+    /// The device and inode, for a program may close the descriptor and open something else under its number.
+    identity: (u64, u64),
+    first_chunk: u64,
+    protection: ProtFlags,
+}
+
+fn identity(file: &File) -> io::Result<(u64, u64)> {
+    Ok(fstat(file).map(|status| (status.st_dev, status.st_ino))?)
+}
+
+/// Both only save memory: a core dump or a huge page would fill in what is sparse.
+///
+/// # Safety
+/// The range is one of our mappings.
+pub(crate) unsafe fn keep_sparse(start: *mut u8, length: usize) {
+    for advice in [Advice::LinuxDontDump, Advice::LinuxNoHugepage] {
+        // SAFETY: neither advice changes the contents.
+        let _ = unsafe { madvise(start.cast(), length, advice) };
+    }
+}
+
+impl Annex {
+    pub const fn private() -> Self {
+        Self { backing: None, chunks: [const { AtomicPtr::new(null_mut()) }; _], is_exhausted: AtomicBool::new(false) }
+    }
+
+    /// `file` must hold every chunk that is asked for, from `first_chunk` on, and be sealed against shrinking.
+    pub(crate) fn shared(file: File, first_chunk: u64, protection: ProtFlags) -> io::Result<Self> {
+        let mut annex = Self::private();
+        annex.backing = Some(Backing { identity: identity(&file)?, file, first_chunk, protection });
+        Ok(annex)
+    }
+
+    pub(crate) fn file(&self) -> Option<BorrowedFd<'_>> {
+        self.backing.as_ref().map(|backing| backing.file.as_fd())
+    }
+
+    /// Says whether a chunk could not be mapped, and lets it be tried again.
+    pub(crate) fn take_exhaustion(&self) -> bool {
+        self.is_exhausted.swap(false, Relaxed)
+    }
+
+    pub(crate) fn mapped(&self) -> impl Iterator<Item = *mut u8> {
+        self.chunks.iter().map(|chunk| chunk.load(Acquire)).filter(|start| !start.is_null())
+    }
+
+    #[inline]
+    fn chunk(&self, number: usize) -> Option<*mut u8> {
+        Some(self.chunks.get(number)?.load(Acquire)).filter(|start| !start.is_null()).or_else(|| self.grow(number))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn grow(&self, number: usize) -> Option<*mut u8> {
+        let Some(new) = (!self.is_exhausted.load(Relaxed)).then(|| self.map(number)).flatten() else {
+            self.is_exhausted.store(true, Relaxed);
+            return None;
+        };
+        match self.chunks[number].compare_exchange(null_mut(), new, AcqRel, Acquire) {
+            Ok(_) => Some(new),
+            Err(another_threads) => {
+                // SAFETY: nobody else has seen `new`.
+                let _ = unsafe { munmap(new.cast(), CHUNK) };
+                Some(another_threads)
+            }
+        }
+    }
+
+    fn map(&self, number: usize) -> Option<*mut u8> {
+        let Some(Backing { file, identity: ours, first_chunk, protection }) = &self.backing else {
+            let protection = ProtFlags::READ | ProtFlags::WRITE;
+            // SAFETY: the kernel picks the address.
+            return Some(unsafe { mmap_anonymous(null_mut(), CHUNK, protection, MapFlags::PRIVATE) }.ok()?.cast());
+        };
+        let is_ours = || identity(file).is_ok_and(|now| now == *ours);
+        is_ours().then_some(())?;
+        let offset = first_chunk + (number * CHUNK) as u64;
+        // SAFETY: the kernel picks the address.
+        let start = unsafe { mmap(null_mut(), CHUNK, *protection, MapFlags::SHARED, file, offset) }.ok()?;
+        // Another thread may have replaced the descriptor meanwhile.
+        if !is_ours() {
+            // SAFETY: nobody has seen the mapping.
+            let _ = unsafe { munmap(start, CHUNK) };
+            return None;
+        }
+        // SAFETY: it has just been mapped.
+        unsafe { keep_sparse(start.cast(), CHUNK) };
+        Some(start.cast())
+    }
+}
+
+impl Drop for Annex {
+    fn drop(&mut self) {
+        for start in self.mapped() {
+            // SAFETY: every reference into a chunk borrows the annex.
+            let _ = unsafe { munmap(start.cast(), CHUNK) };
+        }
+    }
+}
+
+/// `LENGTH` elements, of which the first `INLINE` lie here and the others in an annex, from chunk `FIRST` on.
+#[repr(C)]
+pub struct Growing<T, const INLINE: usize, const LENGTH: usize, const FIRST: usize> {
+    pub(crate) inline: [T; INLINE],
+}
+
+impl<T: AllAtomic, const INLINE: usize, const LENGTH: usize, const FIRST: usize> Growing<T, INLINE, LENGTH, FIRST> {
+    const PER_CHUNK: usize = CHUNK / size_of::<T>();
+    /// The first chunk that is free for another array.
+    pub const END: usize = FIRST + (LENGTH - INLINE).div_ceil(Self::PER_CHUNK);
+
+    /// `None` past the end, and if its chunk cannot be mapped.
+    #[inline(always)]
+    pub fn get<'a>(&'a self, annex: &'a Annex, index: usize) -> Option<&'a T> {
+        self.inline.get(index).or_else(|| if index < LENGTH { Self::from_annex(annex, index)?.first() } else { None })
+    }
+
+    /// The elements from `index` to the end of its chunk.
+    #[inline(never)]
+    fn from_annex(annex: &Annex, index: usize) -> Option<&[T]> {
+        const { assert!(Self::END <= CHUNKS && align_of::<T>() <= 4096) };
+        let beyond = index.checked_sub(INLINE).filter(|_| index < LENGTH)?;
+        let start = annex.chunk(FIRST + beyond / Self::PER_CHUNK)?;
+        // SAFETY: a chunk is page-aligned, has room for so many, and stays mapped as long as the annex. Any bytes are a `T`.
+        let chunk = unsafe { std::slice::from_raw_parts(start.cast::<T>(), Self::PER_CHUNK) };
+        let rest = &chunk[beyond % Self::PER_CHUNK..];
+        Some(&rest[..rest.len().min(LENGTH - index)])
+    }
+
+    /// Where the elements that follow `index` in memory end.
+    pub fn end_of_stretch(index: usize) -> usize {
+        index.checked_sub(INLINE).map_or(INLINE, |beyond| INLINE + (beyond + 1).next_multiple_of(Self::PER_CHUNK))
+    }
+
+    /// `None` also if the range is not within one stretch of memory.
+    pub fn slice<'a>(&'a self, annex: &'a Annex, range: Range<usize>) -> Option<&'a [T]> {
+        self.inline.get(range.clone()).or_else(|| Self::from_annex(annex, range.start)?.get(..range.len()))
+    }
+
+    /// The first `count` elements, without those that cannot be mapped.
+    pub fn first<'a>(&'a self, annex: &'a Annex, count: usize) -> impl Iterator<Item = &'a T> {
+        let count = count.min(LENGTH);
+        let stretch = move |start| self.slice(annex, start..Self::end_of_stretch(start).min(count));
+        self.inline.iter().take(count).chain((INLINE..count).step_by(Self::PER_CHUNK).filter_map(stretch).flatten())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    type Wide = [AtomicU64; 1000];
+    type Array = Growing<Wide, 2, 400, 3>;
+
+    fn array() -> Array {
+        Growing { inline: [const { [const { AtomicU64::new(0) }; _] }; _] }
+    }
+
+    #[test]
+    fn only_the_chunks_in_use_are_mapped() {
+        let (array, annex) = (array(), Annex::private());
+        for (index, chunks) in [(0, 0), (1, 0), (2, 1), (132, 1), (399, 2)] {
+            array.get(&annex, index).unwrap()[999].store(index as u64, Relaxed);
+            assert_eq!(annex.mapped().count(), chunks);
+        }
+        assert!(array.get(&annex, 400).is_none());
+        let written = array.first(&annex, usize::MAX).map(|element| element[999].load(Relaxed)).enumerate();
+        assert_eq!(written.filter(|(_, it)| *it != 0).collect::<Vec<_>>(), [(1, 1), (2, 2), (132, 132), (399, 399)]);
+        assert_eq!(array.first(&annex, 134).count(), 134);
+    }
+
+    #[test]
+    fn a_file_that_has_taken_the_descriptor_is_not_mapped() {
+        let file = || {
+            let file = File::from(rustix::fs::memfd_create("test", rustix::fs::MemfdFlags::CLOEXEC).unwrap());
+            file.set_len((Array::END * CHUNK) as u64).unwrap();
+            file
+        };
+        let (array, mut annex) = (array(), Annex::shared(file(), 0, ProtFlags::READ).unwrap());
+        assert!(array.get(&annex, 2).is_some());
+        annex.backing.as_mut().unwrap().file = file();
+        assert!(array.get(&annex, 399).is_none() && array.get(&annex, 3).is_some());
+        assert!(annex.take_exhaustion());
+    }
+}
