@@ -20,9 +20,8 @@ fn main() -> Result<(), Box<dyn Error>> {
             _ if name == "MPI_Iprobe" => "iprobe",
             _ => "record",
         };
-        let export = if spec.optional { "" } else { "#[unsafe(no_mangle)]" };
         let arguments: String = (0..spec.arity).map(|position| format!(" a{position}")).collect();
-        writeln!(code, "wrapper!({id}, {first}, {handler}, {export} {name}, {export} P{name},{arguments});")?;
+        writeln!(code, "wrapper!({id}, {first}, {handler}, {name}, P{name},{arguments});")?;
         writeln!(thunks, "[{name}::{name}, {name}::P{name}],")?;
     }
     writeln!(code, "pub static THUNKS: [[unsafe extern \"C\" fn(); 2]; {}] = [\n{thunks}];", CALLS.len())?;

@@ -7,11 +7,16 @@ use std::path::{Path, PathBuf};
 use mpitask_agentd::directory::StateDirectory;
 use mpitask_agentd::procfs::{self, Environment};
 use mpitask_agentd::{REGION_SIZE, maps};
-use mpitask_analysis::stacks::ownership::is_binding;
 use mpitask_analysis::text::printable;
 use mpitask_protocol::environment;
-use mpitask_protocol::machine::Part;
 use object::{Object, ObjectSymbol, ReadCache};
+
+pub const REFUSAL: &str = "the system forbids patching the MPI library in memory, so its calls cannot be seen; ask the \
+    administrator to let your jobs use `mprotect` on their libraries, which SELinux or a seccomp filter may deny";
+
+pub fn was_refused(mappings: &[maps::Mapping]) -> bool {
+    mappings.iter().any(|mapping| mapping.file_name().contains(environment::REFUSAL_MARK))
+}
 
 /// Why each such program on this host is not listed.
 pub fn explanations(directory: &StateDirectory) -> BTreeSet<String> {
@@ -27,14 +32,14 @@ pub fn explanations(directory: &StateDirectory) -> BTreeSet<String> {
         if defines_mpi(&process.join("exe")) == Some(true) {
             return Some(format!("{name} runs unmonitored: MPI is linked into it statically; link it dynamically"));
         }
+        if maps::of(pid).is_ok_and(|mappings| was_refused(&mappings)) {
+            return Some(format!("{name} runs unmonitored: {REFUSAL}"));
+        }
         if file_size_limit(&process).is_some_and(|limit| limit < REGION_SIZE) {
             let needed = REGION_SIZE.div_ceil(1 << 20);
             return Some(format!("{name} runs unmonitored: raise `ulimit -f` to at least {needed} MiB"));
         }
-        let library = printable(&library_of_mpi4py(pid)?);
-        Some(format!(
-            "{name} has not been seen to start MPI; if it uses only sessions, run it with LD_PRELOAD={library}"
-        ))
+        None
     };
     by_executable.into_iter().filter_map(explain).collect()
 }
@@ -42,16 +47,6 @@ pub fn explanations(directory: &StateDirectory) -> BTreeSet<String> {
 fn file_size_limit(process: &Path) -> Option<u64> {
     let limits = fs::read_to_string(process.join("limits")).ok()?;
     limits.lines().find_map(|line| line.strip_prefix("Max file size"))?.split_whitespace().next()?.parse().ok()
-}
-
-/// The shim sees `MPI_Session_init` only in a library that was there when the process started.
-fn library_of_mpi4py(pid: u32) -> Option<String> {
-    let mappings = maps::of(pid).ok()?;
-    mappings.iter().find(|mapping| is_binding(&mapping.path.to_string_lossy()))?;
-    mappings
-        .iter()
-        .find(|it| it.library() == Some(Part::Mpi))
-        .map(|library| library.path.to_string_lossy().into_owned())
 }
 
 pub fn defines_mpi(executable: &Path) -> Option<bool> {

@@ -312,7 +312,7 @@ mod tests {
     }
 
     #[test]
-    fn a_large_count_twin_is_wide_and_never_exported() {
+    fn a_large_count_twin_is_wide_and_optional() {
         let plain = Function::named("MPI_Send").unwrap().spec();
         let large = Function::named("MPI_Send_c").unwrap().spec();
         assert!(!plain.wide && !plain.optional);

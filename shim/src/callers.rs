@@ -5,6 +5,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 use std::sync::OnceLock;
 
+use mpitask_protocol::calls::Function;
 use mpitask_protocol::snapshot::Module;
 
 use crate::loader::elf::{Loaded, with_module_at};
@@ -69,11 +70,7 @@ pub fn module_at(rank: &Rank, site: usize) -> Caller {
 
 /// Whether the module at `site` asks the linker for `name`, without which it cannot call our wrapper.
 pub fn imports(site: usize, name: &str) -> bool {
-    let look = |module: &Loaded| {
-        let mut wanted = module.symbol_slots().filter_map(|(_, number)| module.symbol(number));
-        wanted.any(|(wanted, _)| wanted.to_bytes() == name.as_bytes())
-    };
-    with_module_at(site, look).unwrap_or(false)
+    with_module_at(site, |module| module.imports(name)).unwrap_or(false)
 }
 
 fn owner(module: &Loaded, shim: &Range<usize>) -> Owner {
@@ -88,7 +85,7 @@ fn owner(module: &Loaded, shim: &Range<usize>) -> Owner {
         Owner::Library
     } else if starts_with(&BINDINGS) {
         Owner::Binding
-    } else if library().is_some_and(|library| library.tools.iter().any(|address| range.contains(address))) {
+    } else if Function::all().any(|function| module.address_of(function.name()).is_some()) {
         Owner::Tool
     } else {
         Owner::Program

@@ -3,8 +3,8 @@
 //! Rule one: the program behaves as it does without it. Nothing here communicates, prints, panics or
 //! changes a result, and whatever fails leaves calls passing straight through.
 //!
-//! A call arrives in `entry`, which decides whether it is the program's own, and is published by
-//! `record`. `startup` runs once, inside the first `MPI_Init`; `loader` deals with the dynamic linker.
+//! `entry` puts wrappers in front of the library when that is loaded, and decides whether a call is the program's own.
+//! `record` publishes it. `startup` runs once, inside the first `MPI_Init`; `loader` deals with the dynamic linker.
 //!
 //! Each module uses only later ones: `entry`, `record`, `startup`, `callers`, `thread`, `invocation`, `rank`, `queries`,
 //! `handles`, `loader`.

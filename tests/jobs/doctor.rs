@@ -61,3 +61,15 @@ fn each_failure_names_its_fix() {
     let with_space = site.command(MPITASK).arg("doctor").env("MPITASK_DIR", site.scratch.path().join("a b")).output();
     assert_fails(with_space.unwrap().into(), "directory", &["has a space", "set MPITASK_DIR"]);
 }
+
+#[test]
+fn a_system_that_forbids_patching_is_named() {
+    let site = Site::new();
+    let with_preload = |flag: &str| {
+        let library = Mpi::any().compile_with("programs/refusing.c", &["-shared", "-fPIC", "-Wl,--as-needed", flag]);
+        doctor(&site, "mpich5", &["env", &format!("LD_PRELOAD={}", library.display()), "mpiexec", "-n", "2"])
+    };
+    assert_fails(with_preload("-DNO_MPROTECT"), "shim", &["forbids patching", "mprotect"]);
+    let without_forced_writes = with_preload("-g");
+    assert_eq!(without_forced_writes.status, Some(0), "{without_forced_writes:#?}");
+}

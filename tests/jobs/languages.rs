@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::support::{Job, MPITASK, Mpi, Site, eventually, installed, line_of, repository, squeezed};
+use crate::support::{Job, Mpi, Site, eventually, installed, line_of, repository, squeezed};
 
 /// The rows of `msg`, which must be sure of them.
 #[track_caller]
@@ -90,10 +90,9 @@ fn mpi4py_3() {
     assert_python_hangs(&site, &mpi, &job, 3);
 }
 
-/// `before` is a command that runs `mpitask run` in turn.
-fn start_mpi4py_4(site: &Site, mpi: &Mpi, before: &[&str], arguments: &[&str]) -> Job {
-    let mut command = site.mpiexec(mpi, 2);
-    command.args(before).args([MPITASK, "run", "python3"]).arg(repository("tests/programs/hang.py")).args(arguments);
+fn start_mpi4py_4(site: &Site, mpi: &Mpi, arguments: &[&str]) -> Job {
+    let mut command = site.monitored(mpi, 2, "python3".as_ref());
+    command.arg(repository("tests/programs/hang.py")).args(arguments);
     Job::start(command.env("PYTHONPATH", installed("mpi4py")).env("MPI4PY_LIBMPI", mpi.library()))
 }
 
@@ -101,20 +100,22 @@ fn start_mpi4py_4(site: &Site, mpi: &Mpi, before: &[&str], arguments: &[&str]) -
 fn mpi4py_4() {
     for mpi in Mpi::for_mpi4py_wheel() {
         let site = Site::new();
-        assert_python_hangs(&site, &mpi, &start_mpi4py_4(&site, &mpi, &[], &[]), 4);
+        assert_python_hangs(&site, &mpi, &start_mpi4py_4(&site, &mpi, &[]), 4);
     }
 }
 
 #[test]
-fn mpi4py_with_only_a_session_is_explained_and_seen_once_mpi_is_preloaded() {
+fn mpi4py_with_only_a_session() {
     let (site, mpi) = (Site::new(), Mpi::wheel("mpich5"));
-    let job = start_mpi4py_4(&site, &mpi, &[], &["session"]);
-    job.await_line("mpi4py 4 sum 3");
-    let (reply, preload) =
-        (site.mpitask(""), format!("LD_PRELOAD={}", mpi.library().canonicalize().unwrap().display()));
-    assert!(reply.stdout.lines().count() == 1 && reply.stderr.contains(&preload), "{reply:#?}");
-    drop(job);
-    assert_python_hangs(&site, &mpi, &start_mpi4py_4(&site, &mpi, &["env", &preload], &["session"]), 4);
+    assert_python_hangs(&site, &mpi, &start_mpi4py_4(&site, &mpi, &["session"]), 4);
+}
+
+#[test]
+fn ctypes() {
+    let (site, mpi) = (Site::new(), Mpi::wheel("mpich5"));
+    let script = repository("tests/programs/by_ctypes.py");
+    let _job = Job::start(site.monitored(&mpi, 1, "python3".as_ref()).arg(script).arg(mpi.library()));
+    site.await_rows(&["0/0 python3 Recv 0/0 7 WORLD 1 INT"]);
 }
 
 /// Runs `program` with `tool` after the shim or before it.
@@ -132,10 +133,10 @@ fn beside_another_pmpi_tool_in_either_order() {
     let calls = calls.map(|(function, later)| format!("{function}:{}", first + later));
     for mpi in Mpi::both() {
         // Optimized, its `MPI_Irecv` ends in a tail call.
-        for (level, is_first) in [("-O0", false), ("-O0", true), ("-O2", false), ("-O2", true)] {
-            println!("{level}, tool first: {is_first}");
+        for (flag, is_first) in ["-O0", "-O2", "-DBY_NEXT"].into_iter().flat_map(|it| [(it, false), (it, true)]) {
+            println!("{flag}, tool first: {is_first}");
             let site = Site::new();
-            let tool = mpi.compile_with("programs/tool.c", &["-g", level, "-shared", "-fPIC"]);
+            let tool = mpi.compile_with("programs/tool.c", &["-g", flag, "-shared", "-fPIC"]);
             let job = start_with_tool(&site, &mpi, &tool, is_first, &mpi.compile(source));
             job.await_line("tool saw 3 sends, 1 receives, 2 waits");
             site.await_rows(&["0/0 profiled Waitall", "1/1 profiled Barrier WORLD*"]);

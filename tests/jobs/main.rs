@@ -16,6 +16,7 @@ mod harmless;
 mod lam;
 mod languages;
 mod limits;
+mod loading;
 mod machine;
 mod manual;
 mod messages;

@@ -186,15 +186,6 @@ fn invalid_handles_get_the_same_errors_and_spoil_no_count() {
 }
 
 #[test]
-fn with_no_mpi_loaded_a_wrapper_fails() {
-    let site = Site::new();
-    let program = Mpi::any().compile_with("programs/without_mpi.c", &["-Wl,--as-needed"]);
-    let names = ["MPI_Init", "PMPI_Send", "MPI_Iprobe", "MPI_Wait", "MPI_Finalize", "MPI_Send_c"];
-    let reply = Reply::from(site.command(MPITASK).arg("run").arg(program).args(names).output().unwrap());
-    assert_eq!(reply, Reply { status: Some(0), stdout: "fails\n".repeat(5) + "absent\n", stderr: String::new() });
-}
-
-#[test]
 #[ignore = "needs Debian's packages"]
 fn a_statically_linked_mpi_runs_unmonitored_and_mpitask_says_why() {
     let (site, mpi) = (Site::new(), Mpi::named("mpich"));

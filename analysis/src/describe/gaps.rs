@@ -61,7 +61,7 @@ fn explain(loss: Loss) -> &'static str {
         Loss::Requests => "too many requests were outstanding, and some were not recorded",
         Loss::Objects => "some communicators or datatypes could not be recorded, and show as ?",
         Loss::UnknownRequests => "some requests were made unseen, so a Wait may wait for more than is shown",
-        Loss::OptionalCalls => "large-count and other MPI-4 calls cannot be seen, as /proc/self/mem is not writable",
+        Loss::OptionalCalls => "some calls cannot be seen, as the system forbids patching a library in memory",
         Loss::Messages => "too many peers to count all messages, so `mpitask msg` leaves these ranks out",
         Loss::Epochs => "too many windows and targets, so some epochs and operations are not shown",
         Loss::Collectives => "a collective has failed, so later ones are not compared with other ranks'",

@@ -122,6 +122,8 @@ pub fn shim(Testimony { ranks, .. }: &Testimony) -> Outcome {
             environment::DIR
         );
         Outcome::Failed(format!("it was not loaded on {hosts}"), fix)
+    } else if let Some(hosts) = hosts_of(ranks, |rank| rank.was_refused) {
+        failure(format!("on {hosts}, {}", crate::unseen::REFUSAL))
     } else {
         Outcome::Passed("it is loaded in each rank".to_owned())
     }

@@ -22,18 +22,20 @@ int main(int argc, char **argv)
     const char *directory = getenv("MPITASK_DIR");
     FILE *maps = fopen("/proc/self/maps", "r");
     struct rlimit files;
-    int size, rank, has_shim = 0;
+    int size, rank, has_shim = 0, was_refused = 0;
 
     alarm(180);
-    while (maps && fgets(line, sizeof line, maps))
+    while (maps && fgets(line, sizeof line, maps)) {
         has_shim |= strstr(line, "/libmpitask-") != NULL;
+        was_refused |= strstr(line, "/memfd:mpitask.refused") != NULL;
+    }
     gethostname(host, sizeof host - 1);
     getrlimit(RLIMIT_FSIZE, &files);
     MPI_Init(&argc, &argv);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    printf("mpitask-doctor ready %s %d %d %llu %s\n", host, size, has_shim, (unsigned long long)files.rlim_cur,
-           directory ? directory : "");
+    printf("mpitask-doctor ready %s %d %d %d %llu %s\n", host, size, has_shim, was_refused,
+           (unsigned long long)files.rlim_cur, directory ? directory : "");
     fflush(stdout);
     snprintf(line, sizeof line, "%s.go", argv[0]);
     while (rank == 0 && is_empty(line))

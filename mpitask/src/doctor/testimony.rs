@@ -9,6 +9,8 @@ pub struct Rank {
     pub host: String,
     pub world_size: usize,
     pub has_shim: bool,
+    /// The system has not let the shim patch the MPI library.
+    pub was_refused: bool,
     pub file_size_limit: u64,
     pub directory: String,
 }
@@ -46,11 +48,14 @@ impl Testimony {
 }
 
 fn rank(words: &str) -> Option<Rank> {
-    let [host, size, has_shim, limit, directory] = words.splitn(5, ' ').collect::<Vec<_>>()[..] else { return None };
+    let [host, size, has_shim, was_refused, limit, directory] = words.splitn(6, ' ').collect::<Vec<_>>()[..] else {
+        return None;
+    };
     Some(Rank {
         host: host.to_owned(),
         world_size: size.parse().ok()?,
         has_shim: has_shim == "1",
+        was_refused: was_refused == "1",
         file_size_limit: limit.parse().ok()?,
         directory: directory.to_owned(),
     })

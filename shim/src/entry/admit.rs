@@ -9,7 +9,7 @@ use std::ffi::c_int;
 use mpitask_protocol::calls::Kind;
 use mpitask_shm::RawCall;
 
-use super::{redirect, unwind};
+use super::unwind;
 use crate::callers::{self, Owner};
 use crate::invocation::Invocation;
 use crate::loader::{self, Via};
@@ -35,7 +35,7 @@ pub unsafe fn record_any(call: &Invocation, record: *const ()) -> c_int {
 pub unsafe fn admit(call: &Invocation, record: *const ()) -> c_int {
     let rank = Rank::get().or_else(|| {
         let starts = matches!(call.spec().kind, Kind::Init | Kind::SessionInit);
-        (loader::bind(redirect::unexported_functions) && starts).then(startup::start)?
+        starts.then(|| startup::start(loader::next(call.function, Via::of_frame(call.frame())).addr()))?
     });
     let Some((rank, recorder)) = rank.and_then(|rank| Some((rank, local().ready(rank)?))) else {
         return call.forward();
@@ -58,19 +58,21 @@ fn is_the_programs(rank: &Rank, recorder: Recorder, call: &Invocation, outer: us
     if recorder.local.is_in_program(call.site) || unwind::is_known_intermediary(call.site) && outer == 0 {
         return true;
     }
+    // A callback's last call returns straight into the library, but uses the `MPI_` name.
+    // The library's MPI-IO uses a few of those too, though not in `MPI_Finalize`.
+    let ends_callback = |site| {
+        current_call(recorder).is_some_and(|(_, it)| it.function.spec().kind == Kind::Finalize)
+            || !callers::imports(site, call.function.name())
+    };
     match callers::module_at(rank, call.site).owner {
         Owner::Program | Owner::Binding => true,
         Owner::Shim => false,
-        // A tool that we forwarded to is carrying out the call that is already recorded.
-        Owner::Tool => outer == 0 || Via::of_frame(outer) == Via::Pmpi,
-        // A callback's last call returns straight into the library, but uses the `MPI_` name.
-        // The library's MPI-IO uses a few of those too, though not in `MPI_Finalize`.
-        Owner::Library => {
-            let in_finalize =
-                || current_call(recorder).is_some_and(|(_, it)| it.function.spec().kind == Kind::Finalize);
-            Via::of_frame(call.frame()) == Via::Mpi
-                && (in_finalize() || !callers::imports(call.site, call.function.name()))
+        Owner::Tool if outer == 0 => true,
+        Owner::Tool => {
+            let site = unwind::program_site(rank, recorder.local, call);
+            callers::module_at(rank, site).owner != Owner::Library || ends_callback(site)
         }
+        Owner::Library => Via::of_frame(call.frame()) == Via::Mpi && ends_callback(call.site),
     }
 }
 

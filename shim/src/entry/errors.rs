@@ -5,9 +5,11 @@
 //! does not tell them apart. Both families of libraries call the functions below through their own symbol
 //! slots, where a wrapper can stand in.
 
-use std::sync::OnceLock;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use crate::loader::elf::Loaded;
+use crate::loader::patch::Patch;
 use crate::thread::Raising;
 
 /// None takes more arguments than this, and all take integers or pointers.
@@ -21,24 +23,24 @@ const WRAPPERS: [(&[u8], Raise); 5] = [
     (b"ompi_errhandler_invoke", wrapper::<4>),
 ];
 
-static ORIGINALS: [OnceLock<Raise>; WRAPPERS.len()] = [const { OnceLock::new() }; WRAPPERS.len()];
+static ORIGINALS: [AtomicUsize; WRAPPERS.len()] = [const { AtomicUsize::new(0) }; WRAPPERS.len()];
 
 unsafe extern "C-unwind" fn wrapper<const N: usize>(a: usize, b: usize, c: usize, d: usize, e: usize) -> usize {
     let _raising = Raising::begin();
-    // SAFETY: the library meant these arguments for that function.
-    ORIGINALS.get(N).and_then(OnceLock::get).map_or(0, |original| unsafe { original(a, b, c, d, e) })
+    let original = ORIGINALS.get(N).map_or(0, |original| original.load(Relaxed));
+    // SAFETY: a wrapper can be reached only once its original is stored, and the library meant these arguments for that.
+    unsafe { std::mem::transmute::<usize, Raise>(original)(a, b, c, d, e) }
 }
 
-/// The addresses of slots in `library`, and what to put in each.
-pub fn replacements(library: &Loaded) -> impl Iterator<Item = (usize, usize)> {
+/// For the slots of `library`.
+pub fn patches(library: &Loaded) -> Vec<Patch> {
     // A slot that leads out of the library leads to another tool.
     let range = library.range();
-    library.symbol_slots().filter(move |(slot, _)| range.contains(slot)).filter_map(|(slot, symbol)| {
-        let (name, symbol) = library.symbol(symbol).filter(|(_, symbol)| symbol.st_shndx != 0)?;
-        let ((_, wrapper), original) = WRAPPERS.iter().zip(&ORIGINALS).find(|((it, _), _)| *it == name.to_bytes())?;
-        let address = library.bias.wrapping_add(symbol.st_value as usize);
-        // SAFETY: the library defines the function there, and `Raise` passes all its arguments on.
-        original.get_or_init(|| unsafe { std::mem::transmute::<usize, Raise>(address) });
-        Some((std::ptr::from_ref(slot).addr(), *wrapper as usize))
-    })
+    let patches = library.slots().filter(|slot| range.contains(&slot.value)).filter_map(|slot| {
+        let symbol = library.symbol(slot.symbol)?;
+        let ((_, wrapper), original) = WRAPPERS.iter().zip(&ORIGINALS).find(|((name, _), _)| *name == symbol.name)?;
+        original.store(symbol.address?, Relaxed);
+        Some(Patch { at: slot.at, value: *wrapper as usize })
+    });
+    patches.collect()
 }

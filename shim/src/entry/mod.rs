@@ -1,9 +1,11 @@
-//! From the exported symbols to the code that records a call.
+//! From the library's symbols to the code that records a call.
 
 mod admit;
+mod arrival;
 mod errors;
 mod iprobe;
 mod redirect;
 mod thunk;
+mod unknown;
 mod unwind;
 mod wrappers;

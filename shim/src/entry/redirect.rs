@@ -1,73 +1,72 @@
-//! Intercepts the functions that only some MPIs have.
+//! Puts wrappers in front of a library's functions.
 //!
-//! Exporting one that the library lacks breaks programs that probe for it, as mpi4py does. Instead,
-//! the library's own symbol table is made to point to the wrappers, which covers every lookup from
-//! now on, and addresses that were already handed out are replaced.
-
-use std::collections::BTreeMap;
-use std::ffi::CStr;
-use std::fs::File;
-use std::ops::{ControlFlow, Range};
-use std::os::unix::fs::FileExt;
+//! The library's own symbol table is made to point to the wrappers, which covers every lookup from now on, in whatever
+//! scope, and the addresses that the linker has already handed out are replaced. Other PMPI tools therefore come before
+//! the shim, wherever they are in the order of loading, and a wrapper always leads straight into the library.
 
 use mpitask_protocol::calls::Function;
 
+use super::errors;
 use super::wrappers::THUNKS;
-use crate::loader::elf::{each_module, with_module_at};
-use crate::loader::{self, Via, set_next};
+use crate::loader::elf::{Loaded, find_in_modules};
+use crate::loader::patch::{self, Patch};
+use crate::loader::{Via, set_next};
+use crate::startup;
 
-/// `MPI_Session_init` is not exported, so a program that starts with it must be redirected before `main`.
-#[used]
-#[unsafe(link_section = ".init_array")]
-static BIND_FOR_SESSIONS: extern "C" fn() = {
-    extern "C" fn bind_for_sessions() {
-        if loader::has_sessions() {
-            loader::bind(unexported_functions);
+pub struct Redirection {
+    pub name: String,
+    pub original: usize,
+    pub wrapper: usize,
+}
+
+pub fn all_functions(library: &Loaded) {
+    let mut redirections = Vec::new();
+    for (function, thunks) in Function::all().zip(THUNKS) {
+        for ((via, prefix), thunk) in [(Via::Mpi, ""), (Via::Pmpi, "P")].into_iter().zip(thunks) {
+            let name = [prefix, function.name()].concat();
+            if let Some(original) = library.address_of(&name) {
+                set_next(function, via, original);
+                redirections.push(Redirection { name, original, wrapper: thunk as usize });
+            }
         }
     }
-    bind_for_sessions
-};
+    // SAFETY: each thunk passes its arguments on to the function of its name, as each of `errors` does.
+    let done =
+        unsafe { redirect(library, redirections).and_then(|()| patch::apply(library, &errors::patches(library))) };
+    if done.is_none() {
+        startup::note_refusal();
+    }
+}
 
-pub fn unexported_functions(library: &Range<usize>) -> Option<()> {
-    // This file writes to read-only pages without changing their protection under other threads.
-    let memory = File::options().write(true).open("/proc/self/mem").ok()?;
-    let write = |at: usize, value: usize| memory.write_all_at(&value.to_ne_bytes(), at as u64).ok();
-
-    let optional: BTreeMap<&[u8], Function> = Function::all()
-        .filter(|function| function.spec().optional)
-        .map(|function| (function.name().as_bytes(), function))
-        .collect();
-    let wrapper = |name: &CStr| {
-        let name = name.to_bytes();
-        let (via, name) = name.strip_prefix(b"P").map_or((Via::Mpi, name), |name| (Via::Pmpi, name));
-        let function = *optional.get(name)?;
-        Some((function, via, *THUNKS.get(usize::from(function.id()))?.get(via as usize)? as usize))
-    };
-
-    with_module_at(library.start, |module| {
-        super::errors::replacements(module).try_for_each(|(slot, wrapper)| write(slot, wrapper))?;
-        for (name, symbol) in module.definitions()? {
-            if let Some((function, via, thunk)) = wrapper(name) {
-                set_next(function, via, module.bias.wrapping_add(symbol.st_value as usize));
-                write((&raw const symbol.st_value).addr(), thunk.wrapping_sub(module.bias))?;
-            }
+/// `None` if some calls will pass the wrappers by. If the symbol table cannot be changed, nothing is.
+///
+/// # Safety
+/// Each wrapper must be able to stand in for its original.
+pub unsafe fn redirect(library: &Loaded, mut redirections: Vec<Redirection>) -> Option<()> {
+    let mut symbols = Vec::new();
+    for Redirection { name, original, wrapper } in &redirections {
+        for symbol in library.definitions(name) {
+            // One wrapper cannot stand for two versions of a function, or for one that the linker has to choose.
+            (symbol.is_function && symbol.address == Some(*original)).then_some(())?;
+            symbols.push(Patch { at: symbol.value_at, value: wrapper.wrapping_sub(library.bias) });
         }
-        Some(())
-    })??;
+    }
+    // SAFETY: the caller vouches for the wrappers.
+    unsafe { patch::apply(library, &symbols) }?;
 
-    let failure = each_module(|module| {
-        if module.range() == *library {
-            return ControlFlow::Continue(());
-        }
+    redirections.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+    let range = library.range();
+    // What the library calls by itself is of no interest.
+    let failure = find_in_modules(|module| {
         // A slot that leads to another tool is left alone: that tool's own call comes to us.
-        for (slot, symbol) in module.symbol_slots().filter(|(slot, _)| library.contains(slot)) {
-            if let Some((.., thunk)) = module.symbol(symbol).and_then(|(name, _)| wrapper(name))
-                && write(std::ptr::from_ref(slot).addr(), thunk).is_none()
-            {
-                return ControlFlow::Break(());
-            }
-        }
-        ControlFlow::Continue(())
+        let slots = module.slots().filter(|slot| range.contains(&slot.value) && !range.contains(&slot.at));
+        let patches = slots.filter_map(|slot| {
+            let name = module.symbol(slot.symbol)?.name;
+            let found = redirections.get(redirections.binary_search_by(|it| it.name.as_bytes().cmp(name)).ok()?)?;
+            Some(Patch { at: slot.at, value: found.wrapper })
+        });
+        // SAFETY: as above.
+        unsafe { patch::apply(module, &patches.collect::<Vec<_>>()) }.is_none().then_some(())
     });
     failure.is_none().then_some(())
 }

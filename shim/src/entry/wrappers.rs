@@ -86,7 +86,7 @@ macro_rules! recorder {
 
 /// Defines both names of a function. They share `record`, but the `MPI_` name goes to `$first`, which may be a shortcut.
 macro_rules! wrapper {
-    ($id:literal, $first:ident, $handler:ident, $(#[$export:meta])? $name:ident, $(#[$profiled_export:meta])? $profiled:ident, $($argument:ident)*) => {
+    ($id:literal, $first:ident, $handler:ident, $name:ident, $profiled:ident, $($argument:ident)*) => {
         pub(super) mod $name {
             use std::ffi::c_int;
 
@@ -99,13 +99,11 @@ macro_rules! wrapper {
             pub(in crate::entry) const FUNCTION: Function = Function::from_id($id).unwrap();
 
             #[unsafe(naked)]
-            $(#[$export])?
             pub unsafe extern "C" fn $name() {
                 thunk!(0, $first)
             }
 
             #[unsafe(naked)]
-            $(#[$profiled_export])?
             pub unsafe extern "C" fn $profiled() {
                 thunk!(1, record)
             }

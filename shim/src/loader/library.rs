@@ -1,7 +1,7 @@
-//! Finds the program's MPI library, and the function behind each wrapper.
+//! The program's MPI library, and the function behind each wrapper.
 
-use std::ffi::{CString, c_int, c_void};
-use std::ops::{ControlFlow, Range};
+use std::ffi::{CStr, CString, c_int, c_void};
+use std::ops::Range;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Relaxed;
@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use mpitask_protocol::abi::{Abi, HandleSource, PredefinedHandle};
 use mpitask_protocol::calls::{CALLS, Function};
 
-use super::elf::{each_module, with_module_at};
+use super::elf::{find_in_modules, with_module_at};
 
 /// Which of a function's two names was called.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -19,14 +19,17 @@ pub enum Via {
 }
 
 impl Via {
+    /// Which name `symbol` is, of which function.
+    pub fn of_symbol(symbol: &[u8]) -> Option<(Self, Function)> {
+        let (via, name) = symbol.strip_prefix(b"P").map_or((Self::Mpi, symbol), |name| (Self::Pmpi, name));
+        Some((via, Function::named(str::from_utf8(name).ok()?)?))
+    }
+
     #[inline(always)]
     pub fn of_frame(frame: usize) -> Self {
         if frame & 1 == 0 { Self::Mpi } else { Self::Pmpi }
     }
 }
-
-/// Is given the addresses of the library, and points what the shim does not export at the wrappers.
-type Redirect = fn(&Range<usize>) -> Option<()>;
 
 /// `MPI_ERR_OTHER` or its neighbour, in every ABI.
 const NO_SUCH_FUNCTION: c_int = 16;
@@ -56,37 +59,27 @@ pub fn shim_range() -> Range<usize> {
     RANGE.get_or_init(|| with_module_at((&raw const RANGE).addr(), |shim| shim.range()).unwrap_or(0..0)).clone()
 }
 
-/// Where `dlsym` looks.
+/// A module and those that it needs, for `dlsym` to look in.
 #[derive(Clone, Copy)]
-struct Scope(usize);
+pub struct Scope(usize);
 
 impl Scope {
-    fn new(handle: *mut c_void) -> Self {
-        Self(handle as usize)
-    }
-
     /// Opens a module that is already loaded, which keeps it so.
-    fn of_loaded(path: &CString) -> Option<Self> {
-        // SAFETY: with `RTLD_NOLOAD` this loads nothing and runs no constructor.
+    pub fn of_loaded(path: &CStr) -> Option<Self> {
+        // SAFETY: with `RTLD_NOLOAD` this loads nothing.
         let handle = unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
-        (!handle.is_null()).then(|| Self::new(handle))
+        (!handle.is_null()).then_some(Self(handle as usize))
     }
 
-    fn close(self) {
-        // SAFETY: this undoes `of_loaded`; whoever loaded the module still holds it.
-        unsafe { libc::dlclose(self.0 as *mut c_void) };
-    }
-
-    /// The address of `name`, unless it is the shim's own.
-    fn find(self, name: &str) -> Option<usize> {
+    pub fn find(self, name: &[u8]) -> Option<usize> {
         let name = CString::new(name).ok()?;
-        // SAFETY: the handle is open or a pseudo-handle. `dlerror` keeps our misses from the program.
+        // SAFETY: the handle is open. `dlerror` keeps our misses from the program.
         let address = unsafe {
             let address = libc::dlsym(self.0 as *mut c_void, name.as_ptr());
             libc::dlerror();
             address as usize
         };
-        (address != 0 && !shim_range().contains(&address)).then_some(address)
+        (address != 0).then_some(address)
     }
 }
 
@@ -94,66 +87,29 @@ pub struct Library {
     scope: Scope,
     pub file_name: String,
     pub range: Range<usize>,
-    /// Addresses inside other PMPI tools.
-    pub tools: Vec<usize>,
-    /// Whether the functions that the shim does not export reach it too.
-    pub redirected: bool,
 }
 
+/// `None` until the program starts MPI.
 pub fn library() -> Option<&'static Library> {
     LIBRARY.get()
 }
 
-/// Fills in the functions behind the wrappers, once. False while no MPI is loaded.
-pub fn bind(redirect: Redirect) -> bool {
-    if LIBRARY.get().is_some() {
-        return true;
-    }
-    let after_shim = Scope::new(libc::RTLD_NEXT);
-    if after_shim.find("MPI_Init").is_some() {
-        return bind_in(after_shim, redirect).is_some();
-    }
-    // A plugin, such as mpi4py, has loaded MPI into a scope of its own.
-    let mut paths = Vec::new();
-    each_module(|module| {
-        paths.push(module.path.to_owned());
-        ControlFlow::<()>::Continue(())
-    });
-    paths.iter().filter(|path| !path.is_empty()).filter_map(Scope::of_loaded).any(|plugin| {
-        let bound = bind_in(plugin, redirect).is_some();
-        plugin.close();
-        bound
-    })
-}
-
-fn bind_in(scope: Scope, redirect: Redirect) -> Option<&'static Library> {
-    let init = scope.find("PMPI_Init").or_else(|| scope.find("MPI_Init"))?;
-    let (path, range) = with_module_at(init, |module| (module.path.to_owned(), module.range()))?;
-    let own_scope = Scope::of_loaded(&path)?;
-    Some(LIBRARY.get_or_init(|| {
-        let mut tools = Vec::new();
-        for function in Function::all().filter(|function| !function.spec().optional) {
-            let found = [(Via::Mpi, ""), (Via::Pmpi, "P")].map(|(via, prefix)| {
-                scope.find(&[prefix, function.name()].concat()).inspect(|address| set_next(function, via, *address))
-            });
-            let before_shim = Scope::new(libc::RTLD_DEFAULT).find(function.name());
-            tools.extend(found.into_iter().chain([before_shim]).flatten().filter(|address| !range.contains(address)));
-        }
-        let file_name = path.to_string_lossy().rsplit('/').next().unwrap_or_default().to_owned();
-        let redirected = redirect(&range).is_some();
-        Library { scope: own_scope, file_name, range, tools, redirected }
-    }))
-}
-
-/// Whether an MPI that has sessions is loaded already.
-pub fn has_sessions() -> bool {
-    Scope::new(libc::RTLD_NEXT).find("PMPI_Session_init").is_some()
+/// Takes the module at `address` for the program's MPI, unless there is one already, and keeps it loaded.
+pub fn open_library(address: usize) -> Option<&'static Library> {
+    let (path, range) = with_module_at(address, |module| (module.path.to_owned(), module.range()))?;
+    let scope = Scope::of_loaded(&path)?;
+    let file_name = path.to_string_lossy().rsplit('/').next().unwrap_or_default().to_owned();
+    Some(LIBRARY.get_or_init(|| Library { scope, file_name, range }))
 }
 
 impl Library {
-    /// One of the library's own symbols that the shim does not wrap.
+    /// One of the library's own symbols, and never its wrapper.
     pub fn function(&self, name: &str) -> Option<usize> {
-        self.scope.find(name)
+        let address = self.scope.find(name.as_bytes())?;
+        if !shim_range().contains(&address) {
+            return Some(address);
+        }
+        Via::of_symbol(name.as_bytes()).map(|(via, function)| next(function, via).addr())
     }
 
     pub fn handle(&self, abi: Abi, handle: PredefinedHandle) -> Option<u64> {
@@ -161,7 +117,8 @@ impl Library {
             HandleSource::Value(value) => Some(value.into()),
             // The executable may have its own copy of the object, which the library then uses too.
             HandleSource::AddressOf(symbol) => {
-                Scope::new(libc::RTLD_DEFAULT).find(symbol).or_else(|| self.scope.find(symbol)).map(|at| at as u64)
+                let copy = find_in_modules(|executable| Some(executable.address_of(symbol))).flatten();
+                copy.or_else(|| self.function(symbol)).map(|at| at as u64)
             }
         }
     }

@@ -2,5 +2,6 @@
 
 pub mod elf;
 mod library;
+pub mod patch;
 
-pub use library::{Library, Via, bind, has_sessions, library, next, set_next, shim_range};
+pub use library::{Library, Via, library, next, open_library, set_next, shim_range};

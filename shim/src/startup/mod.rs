@@ -3,6 +3,8 @@
 
 mod agent;
 #[allow(unsafe_code)]
+mod refusal;
+#[allow(unsafe_code)]
 mod system;
 
 use std::collections::BTreeMap;
@@ -14,6 +16,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::UNIX_EPOCH;
 
 use mpitask_protocol::abi::{self, Abi};
+use mpitask_protocol::calls::Function;
 use mpitask_protocol::collective::Op;
 use mpitask_protocol::environment;
 use mpitask_protocol::predefined::Predefined;
@@ -22,19 +25,20 @@ use mpitask_protocol::wire::DaemonKey;
 use mpitask_shm::{RawId, Region, Store, create_region};
 use rustix::process::{PTracer, set_ptracer};
 
+pub use self::refusal::{note_refusal, was_refused};
 use crate::handles::{self, HandleFormat};
-use crate::loader::{self, Library};
+use crate::loader::{self, Library, Via};
 use crate::queries::{self, Queries};
 use crate::rank::{FORKED, Objects, RANK, Rank};
 
-/// `None` if the process runs unmonitored.
-pub fn start() -> Option<&'static Rank> {
-    RANK.get_or_init(register);
+/// `init` is the library's function that the program has called. `None` if the process runs unmonitored.
+pub fn start(init: usize) -> Option<&'static Rank> {
+    RANK.get_or_init(|| register(init));
     clear_stack();
     Rank::get()
 }
 
-/// A library that reads a variable before setting it, as LAM's `MPI_Init` does, must not find our leftovers there.
+/// A library that reads a variable before setting it must not find our leftovers there.
 #[inline(never)]
 fn clear_stack() {
     std::hint::black_box(&mut [0u8; 16 << 10]);
@@ -45,8 +49,8 @@ fn number(variable: &str) -> Option<u32> {
 }
 
 #[inline(never)]
-fn register() -> Option<Rank> {
-    let library = loader::library()?;
+fn register(init: usize) -> Option<Rank> {
+    let library = loader::open_library(init)?;
     let directory = env::var_os(environment::DIR)?;
     let launch = mpitask_launch::identify(&mpitask_launch::Process {
         pid: std::process::id(),
@@ -60,7 +64,10 @@ fn register() -> Option<Rank> {
     let key = DaemonKey::new(nix::unistd::geteuid().as_raw(), directory.as_bytes(), launch.job);
     let (region, memfd) = create_region(&key.region_name(std::process::id()), number(environment::TABLE_LIMIT)).ok()?;
 
-    let abi = recognise(library);
+    // A layer over a known library has that one's symbols in its scope, but has no wrappers.
+    let has_wrappers =
+        Function::all().any(|function| library.range.contains(&loader::next(function, Via::Pmpi).addr()));
+    let abi = recognise(library).filter(|_| has_wrappers);
     let program = env::args_os().next().unwrap_or_default();
     let identity = Identity {
         name: Path::new(&program).file_name().unwrap_or_default().to_string_lossy().into_owned(),
@@ -115,7 +122,7 @@ fn new_rank(
         crate::thread::forget_thread();
     }
     system::after_fork(in_forked_child)?;
-    if !library.redirected {
+    if was_refused() {
         region.count_loss(Loss::OptionalCalls);
     }
     for datatype in Predefined::all() {
