@@ -10,6 +10,9 @@ use crate::ids::{CommId, CommRank};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Communicator {
     pub id: CommId,
+    /// Other members may know it by another id, or another communicator by this one.
+    #[serde(default)]
+    pub is_id_guessed: bool,
     pub kind: CommKind,
     /// The name that the program gave it.
     pub name: Option<String>,

@@ -11,6 +11,7 @@ use mpitask_shm::{Region, Store};
 
 use crate::handles::HandleFormat;
 use crate::queries::{OwnedGroup, Queries};
+use crate::record::Namesakes;
 
 pub static RANK: OnceLock<Option<Rank>> = OnceLock::new();
 /// Set in a forked child, which shares its parent's region and must not write to it.
@@ -41,8 +42,7 @@ pub struct Objects {
     pub sessions: Vec<u64>,
     /// How many objects have been made from each live communicator, by its id in this process.
     pub children: BTreeMap<u32, u64>,
-    /// How many communicators have been made of given groups with a given tag.
-    pub namesakes: BTreeMap<u64, u64>,
+    pub namesakes: Namesakes,
 }
 
 impl Rank {

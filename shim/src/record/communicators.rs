@@ -4,9 +4,11 @@
 //! Members call a parent's constructors in the same order, so the parent's id and the number of its
 //! earlier children name the call. The groups then tell apart what one call made, such as the halves of
 //! a split. A constructor without a common parent is numbered among those with the same groups and tag.
+//! Where that cannot be done for sure, the communicator and its children say so, and analysis doubts them.
 
 use std::ffi::c_int;
 
+use mpitask_protocol::abi::Abi;
 use mpitask_protocol::calls::{Kind, Making, Role};
 use mpitask_protocol::communicator::{CommKind, Communicator, Members};
 use mpitask_protocol::fingerprint;
@@ -24,10 +26,19 @@ use crate::rank::Rank;
 
 /// Open MPI searches the whole world for each member that it translates. This many steps are allowed.
 const TRANSLATION_STEPS: u32 = 1 << 20;
-/// How many members, evenly spaced, go into a group's signature.
+/// And this many, about 10 ms, where nothing but its members tells a communicator from another.
+const NAMESAKE_STEPS: u32 = 1 << 24;
+/// How many members, evenly spaced, go into the signature of a group that is too large to translate.
 const SAMPLES: u32 = 16;
-/// Past this many combinations of groups and tag, new ones are not numbered and may share an id.
-const NAMESAKES: usize = 4096;
+
+/// What tells a new communicator from others with the same groups.
+#[derive(Clone, Copy)]
+enum Lineage {
+    /// Its place among its parent's children.
+    Child { birth: u64 },
+    /// `is_overlapped` if another thread made one with this tag at the same time.
+    Namesake { tag: u64, is_overlapped: bool },
+}
 
 pub fn make(rank: &Rank, call: &Invocation, run: impl FnOnce() -> c_int) -> c_int {
     let kind = call.spec().kind;
@@ -44,14 +55,36 @@ pub fn make(rank: &Rank, call: &Invocation, run: impl FnOnce() -> c_int) -> c_in
         fingerprint((parent.id, *earlier))
     });
 
+    let tag = namesake_tag(call);
+    if let Some(tag) = tag {
+        rank.objects().namesakes.begin(tag);
+    }
+
     let code = run();
+    let lineage = match tag {
+        Some(tag) => Some(Lineage::Namesake { tag, is_overlapped: rank.objects().namesakes.end(tag) }),
+        None => birth.map(|birth| Lineage::Child { birth }),
+    };
     let made = call.get(Role::New).filter(|_| code == SUCCESS);
     let handle = made.and_then(|made| made.handle_at(0, kind == Kind::NewFile || rank.format.wide()));
     if let Some(handle) = handle.filter(|handle| *handle != rank.comm_null) {
-        let described = describe(rank, call, handle, parent, birth);
+        let described = lineage.and_then(|lineage| describe(rank, call, handle, parent, lineage));
         add(rank, handle, described.map(|new| Communicator { name: None, origin: Some(objects::origin(call)), ..new }));
     }
     code
+}
+
+/// `None` if all members of the result call this on one parent.
+fn namesake_tag(call: &Invocation) -> Option<u64> {
+    match call.spec().kind {
+        Kind::NewComm(Making::FromGroup) => {
+            let name = call.get(Role::Name).and_then(|tag| tag.text());
+            Some(fingerprint((call.get(Role::Key).map(|tag| tag.int()), name)))
+        }
+        // Only the leaders need give the same tag or port.
+        Kind::NewComm(making @ (Making::Bridge | Making::Connect)) => Some(fingerprint(making == Making::Bridge)),
+        _ => None,
+    }
 }
 
 fn describe(
@@ -59,10 +92,14 @@ fn describe(
     call: &Invocation,
     handle: u64,
     parent: Option<Communicator>,
-    birth: Option<u64>,
+    lineage: Lineage,
 ) -> Option<Communicator> {
+    let is_parent_guessed = parent.as_ref().is_some_and(|parent| parent.is_id_guessed);
     // Nothing is asked of these: the result of `MPI_Comm_idup` may not be used yet.
-    let like_parent = |kind| Some(Communicator { id: CommId(birth?), kind, ..parent? });
+    let like_parent = |kind| match lineage {
+        Lineage::Child { birth } => Some(Communicator { id: CommId(birth), kind, ..parent? }),
+        Lineage::Namesake { .. } => None,
+    };
     let making = match call.spec().kind {
         Kind::NewComm(Making::Dup) => return like_parent(CommKind::Derived),
         Kind::NewComm(making) => making,
@@ -72,12 +109,14 @@ fn describe(
             return like_parent(kind).map(|new| Communicator { topology: None, ..new });
         }
     };
-    let mut new = inspect(rank, handle, CommKind::Derived)?;
-    let lineage = match making {
-        Making::FromGroup | Making::Bridge => None,
-        _ => birth,
+    let mut new = match lineage {
+        // The groups that one call makes are disjoint, so any sample tells them apart.
+        Lineage::Child { birth } => {
+            let new = inspect(rank, handle, CommKind::Derived, 0)?;
+            Communicator { id: CommId(fingerprint((new.id, birth))), is_id_guessed: is_parent_guessed, ..new }
+        }
+        Lineage::Namesake { tag, is_overlapped } => namesake(rank, handle, tag, is_overlapped)?,
     };
-    new.id = CommId(fingerprint((new.id, lineage.unwrap_or_else(|| namesake(rank, call, new.id)))));
     new.topology = match making {
         Making::Cartesian => rank.queries.cartesian(handle),
         Making::Graph => rank.queries.graph(handle, new.rank),
@@ -87,14 +126,17 @@ fn describe(
     Some(new)
 }
 
-fn namesake(rank: &Rank, call: &Invocation, groups: CommId) -> u64 {
-    let tags = (call.get(Role::Key).map(|tag| tag.int()), call.get(Role::Name).and_then(|tag| tag.text()));
-    let key = fingerprint((groups, tags));
+fn namesake(rank: &Rank, handle: u64, tag: u64, is_overlapped: bool) -> Option<Communicator> {
+    // MPICH translates into the world in one step a member.
+    let exact = if rank.abi == Abi::Mpich { u32::MAX } else { NAMESAKE_STEPS / rank.world()?.size()?.max(1) };
+    let new = inspect(rank, handle, CommKind::Derived, exact)?;
+    let is_solitary = new.local.size == 1 && new.remote.is_none();
     let namesakes = &mut rank.objects().namesakes;
-    if namesakes.len() < NAMESAKES || namesakes.contains_key(&key) {
-        *namesakes.entry(key).or_default() += 1;
-    }
-    fingerprint((key, namesakes.get(&key)))
+    let number = if is_solitary { namesakes.next_solitary() } else { namesakes.next(new.id.0, tag) };
+    // An earlier one may have had other members between the samples.
+    let is_sampled = [&new.local].into_iter().chain(&new.remote).any(|side| side.group.is_none() && side.size > exact);
+    let is_id_guessed = number.is_guessed || is_overlapped && !is_solitary || is_sampled && !number.is_first;
+    Some(Communicator { id: CommId(fingerprint((new.id, number.value))), is_id_guessed, ..new })
 }
 
 pub fn add_predefined(rank: &Rank) {
@@ -104,7 +146,7 @@ pub fn add_predefined(rank: &Rank) {
     for (number, (handle, kind)) in
         predefined.into_iter().chain(parent.map(|parent| (parent, CommKind::Parent))).enumerate()
     {
-        let new = inspect(rank, handle, kind);
+        let new = inspect(rank, handle, kind, 0);
         add(rank, handle, new.map(|new| Communicator { id: CommId(fingerprint((new.id, number))), ..new }));
     }
 }
@@ -117,17 +159,18 @@ fn add(rank: &Rank, handle: u64, communicator: Option<Communicator>) {
     handles::bind(store, handle, id, own_rank);
 }
 
-/// Asks the library about `handle`. The id is that of its groups alone.
-fn inspect(rank: &Rank, handle: u64, kind: CommKind) -> Option<Communicator> {
+/// Asks the library about `handle`. The id is that of its groups alone, and takes in all members of a
+/// group of up to `exact`.
+fn inspect(rank: &Rank, handle: u64, kind: CommKind, exact: u32) -> Option<Communicator> {
     let (world, group) = (rank.world()?, rank.queries.group(handle)?);
     let local = if kind == CommKind::World {
         let size = world.size()?;
         Members { size, signature: size.into(), group: Some(Group::world(size)) }
     } else {
-        members(rank, &group, &world)?
+        members(rank, &group, &world, exact)?
     };
     let remote = match rank.queries.remote_group(handle) {
-        Some(remote) => Some(members(rank, &remote, &world)?),
+        Some(remote) => Some(members(rank, &remote, &world, exact)?),
         None => None,
     };
     let mut sides = [Some(local.signature), remote.as_ref().map(|remote| remote.signature)];
@@ -135,6 +178,7 @@ fn inspect(rank: &Rank, handle: u64, kind: CommKind) -> Option<Communicator> {
     let (id, own) = (CommId(fingerprint(sides)), CommRank(group.own_rank()?));
     Some(Communicator {
         id,
+        is_id_guessed: false,
         kind,
         name: None,
         origin: None,
@@ -147,13 +191,12 @@ fn inspect(rank: &Rank, handle: u64, kind: CommKind) -> Option<Communicator> {
     })
 }
 
-pub fn members(rank: &Rank, group: &OwnedGroup, world: &OwnedGroup) -> Option<Members> {
+/// The signature takes in all members of a group that is kept, or has at most `exact`.
+pub fn members(rank: &Rank, group: &OwnedGroup, world: &OwnedGroup, exact: u32) -> Option<Members> {
     let size = group.size()?;
-    let limit = rank.group_limit.unwrap_or((TRANSLATION_STEPS / world.size()?.max(1)).max(SAMPLES));
-    let spacing = size.div_ceil(SAMPLES).max(1) as usize;
-    let whole = size <= limit;
-    let asked: Vec<u32> = (0..size).step_by(if whole { 1 } else { spacing }).collect();
+    let is_kept = size <= rank.group_limit.unwrap_or((TRANSLATION_STEPS / world.size()?.max(1)).max(SAMPLES));
+    let spacing = if is_kept || size <= exact { 1 } else { size.div_ceil(SAMPLES) };
+    let asked: Vec<u32> = (0..size).step_by(spacing as usize).collect();
     let found = group.translate(&asked, world)?;
-    let samples: Vec<_> = found.iter().step_by(if whole { spacing } else { 1 }).collect();
-    Some(Members { size, signature: fingerprint((size, samples)), group: whole.then(|| found.into_iter().collect()) })
+    Some(Members { size, signature: fingerprint((size, &found)), group: is_kept.then(|| found.into_iter().collect()) })
 }

@@ -62,7 +62,7 @@ fn note_partners(rank: &Rank, call: &Invocation, id: RawId, step: EpochStep) {
         return;
     };
     let group = rank.queries.borrow_group(given.word() & rank.format.mask);
-    let partners = rank.world().and_then(|world| communicators::members(rank, &group, &world)?.group);
+    let partners = rank.world().and_then(|world| communicators::members(rank, &group, &world, 0)?.group);
     let known = if step == EpochStep::Post { &mut window.exposed_to } else { &mut window.accessing };
     if *known != partners {
         *known = partners;

@@ -151,7 +151,7 @@ fn new_rank(
             initialized: false,
             sessions: Vec::new(),
             children: BTreeMap::new(),
-            namesakes: BTreeMap::new(),
+            namesakes: crate::record::Namesakes::new(number(environment::TABLE_LIMIT)),
         }),
     })
 }

@@ -68,5 +68,6 @@ pub fn communicator(kind: CommKind, made_by: Option<&Call>, rank: CommRank, loca
         topology: None,
         exposed_to: None,
         accessing: None,
+        is_id_guessed: false,
     }
 }
