@@ -14,6 +14,7 @@ use mpitask_protocol::vitals::{ExitStatus, OsThread, ThreadState};
 use mpitask_protocol::wire::DaemonKey;
 use mpitask_shm::Mapping;
 use nix::sched::{CpuSet, sched_getaffinity};
+use nix::sys::signal::Signal;
 use nix::unistd::Pid;
 
 use crate::directory::{Entry, StateDirectory};
@@ -33,6 +34,7 @@ pub struct Status {
     pub state: ThreadState,
     /// Of CPU time, in user mode and in the kernel.
     pub ticks: [u64; 2],
+    pub handles_alarm: bool,
     major_faults: u64,
 }
 
@@ -115,6 +117,7 @@ fn parse_status(stat: &str) -> Option<Status> {
         parent: field(4)? as u32,
         state,
         ticks: [field(14)?, field(15)?],
+        handles_alarm: field(34).is_some_and(|caught| caught & 1 << (Signal::SIGALRM as u32 - 1) != 0),
         major_faults: field(12)?,
     })
 }

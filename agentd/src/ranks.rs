@@ -255,6 +255,7 @@ impl Rank {
         };
         if query.threads && !self.exited {
             vitals.threads = procfs::threads(self.pid, is_the_programs);
+            vitals.handles_alarm = procfs::status(self.pid).is_some_and(|status| status.handles_alarm);
         }
         if query.placement && !self.exited {
             vitals.cpus = procfs::cpus(self.pid);

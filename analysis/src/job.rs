@@ -153,6 +153,12 @@ impl<'a> Job<'a> {
         missing
     }
 
+    /// Two processes that claim one world rank.
+    pub fn shared_rank(&self) -> Option<(Located<'a>, Located<'a>)> {
+        let pair = self.by_rank.windows(2).find(|pair| pair[0].0 == pair[1].0)?;
+        Some((self.processes[pair[0].1], self.processes[pair[1].1]))
+    }
+
     /// Whether it was started without the shim.
     pub fn is_unmonitored(&self) -> bool {
         !self.processes.is_empty() && self.processes.iter().all(|at| at.process.is_unmonitored())

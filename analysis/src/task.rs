@@ -68,7 +68,8 @@ impl<'a> Task<'a> {
     }
 
     pub fn state(&self) -> State {
-        let is_blind = self.at.process.identity.abi.is_none() || self.books().losses.contains_key(&Loss::Damage);
+        let is_blind = self.at.process.identity.abi.is_none()
+            || [Loss::Damage, Loss::Unread].iter().any(|loss| self.books().losses.contains_key(loss));
         match (self.at.process.liveness, self.thread.map(|thread| &thread.activity)) {
             (Liveness::Exited, _) => State::Exited,
             (Liveness::Stopped, _) => State::Stopped,

@@ -15,6 +15,8 @@ pub struct Vitals {
     pub ending: Option<Ending>,
     /// The program's threads, without those that the library started in `MPI_Init`.
     pub threads: Vec<OsThread>,
+    /// It has a handler for `SIGALRM`.
+    pub handles_alarm: bool,
     /// The CPUs that its main thread may run on.
     pub cpus: Vec<RangeInclusive<u32>>,
     /// The CPUs of its cgroup, or without a cpuset all that are online.

@@ -13,6 +13,7 @@ mod doctor;
 mod false_alarms;
 mod hangs;
 mod harmless;
+mod healthy;
 mod lam;
 mod languages;
 mod limits;

@@ -55,7 +55,7 @@ fn about_job(job: &Job, silent: &[Silent]) -> Vec<String> {
     notes
 }
 
-fn explain(loss: Loss) -> &'static str {
+pub(crate) fn explain(loss: Loss) -> &'static str {
     match loss {
         Loss::Threads => "too many threads called MPI, and some are not shown, nor any of their ranks' messages",
         Loss::Requests => "too many requests were outstanding, and some were not recorded",

@@ -5,7 +5,7 @@ pub mod columns;
 mod communicator;
 mod crash;
 mod datatype;
-mod gaps;
+pub(crate) mod gaps;
 mod line;
 mod report;
 mod sentence;

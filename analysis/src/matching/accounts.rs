@@ -6,7 +6,7 @@ use mpitask_protocol::calls::{Kind, Role};
 use mpitask_protocol::channel::{Channel, Direction};
 use mpitask_protocol::communicator::Communicator;
 use mpitask_protocol::ids::{CommId, CommRank, ObjectId, Peer};
-use mpitask_protocol::snapshot::{Activity, Call};
+use mpitask_protocol::snapshot::{Activity, Call, RequestState};
 use rustc_hash::FxHashMap;
 
 use super::End;
@@ -23,6 +23,8 @@ pub struct Pending<'a> {
     /// Where its fate goes.
     pub index: u32,
     pub sending: Sending,
+    /// It may or may not have met a partner before that.
+    pub is_cancelled: bool,
 }
 
 pub enum Entry<'a> {
@@ -111,7 +113,9 @@ impl<'a> Accounts<'a> {
         for (index, found) in (first..).zip(requests.chain(blocking)) {
             let Some((call, sending)) = found else { continue };
             let (Some(comm), kind) = (comm_of(call.comm), call.function.spec().kind) else { continue };
-            let pending = Pending { call, index, sending };
+            let request = books.requests.get((index - first) as usize);
+            let is_cancelled = request.is_some_and(|request| request.state == RequestState::Cancelling);
+            let pending = Pending { call, index, sending, is_cancelled };
             if matches!(kind, Kind::Send | Kind::Sendrecv) {
                 self.add_to_peer(comm, call.sent_half().peer, Entry::Sending(comm.rank, pending));
             }

@@ -65,6 +65,8 @@ impl<'a> Side<'a> {
 pub struct Queue<'a> {
     /// How many there are of each tag; under `None`, of tags that are no longer known.
     pub waiting: BTreeMap<Option<i32>, i64>,
+    /// More of some tag were received than sent.
+    pub is_overdrawn: bool,
     sent: Side<'a>,
     senders: usize,
     being_sent: Vec<&'a Call>,
@@ -91,7 +93,8 @@ impl<'a> Ledger<'a> {
         }
 
         let senders = self.sent.iter().map(|channel| channel.thread).collect::<BTreeSet<_>>().len();
-        let mut queue = Queue { waiting: BTreeMap::new(), sent, senders, being_sent: self.being_sent };
+        let mut queue =
+            Queue { waiting: BTreeMap::new(), is_overdrawn: false, sent, senders, being_sent: self.being_sent };
         for (tag, messages) in balance {
             if queue.sent.hiding(tag).chain(received.hiding(tag)).next().is_some() {
                 blurred.entry(bucket_of(tag)).or_default().add(TagSums::of(tag), messages);
@@ -99,6 +102,7 @@ impl<'a> Ledger<'a> {
                 queue.add(Some(tag), messages);
             }
         }
+        queue.is_overdrawn |= blurred.values().any(|sums| sums.messages() < 0);
         for (bucket, sums) in blurred.into_iter().filter(|(_, sums)| sums.messages() > 0) {
             match (sums.only_tag(), queue.latest_tags(bucket, sums)) {
                 (Some(tag), _) => queue.add(Some(tag), sums.messages()),
@@ -112,6 +116,7 @@ impl<'a> Ledger<'a> {
 
 impl<'a> Queue<'a> {
     fn add(&mut self, tag: Option<i32>, messages: i64) {
+        self.is_overdrawn |= messages < 0;
         if messages > 0 {
             let waiting = self.waiting.entry(tag).or_default();
             *waiting = waiting.saturating_add(messages);

@@ -68,6 +68,8 @@ impl Fates {
 pub struct Matching<'a> {
     /// By destination, source and, as far as it is known, the order of sending.
     pub unreceived: Vec<Unreceived<'a>>,
+    /// Each sender and receiver between which more was received than sent.
+    pub overdrawn: Vec<(End<'a>, End<'a>)>,
     /// For each process, those of its requests and then those of its threads.
     fates: Vec<Fates>,
     firsts: Vec<u32>,
@@ -79,7 +81,7 @@ pub struct Matching<'a> {
 
 /// Counts that are known to be short would show messages that were received long ago.
 pub(crate) fn has_complete_counts(books: &Books) -> bool {
-    ![Loss::Messages, Loss::Threads, Loss::Damage].iter().any(|loss| books.losses.contains_key(loss))
+    ![Loss::Messages, Loss::Threads, Loss::Damage, Loss::Unread].iter().any(|loss| books.losses.contains_key(loss))
 }
 
 fn pattern_of(transfer: &Transfer) -> Pattern {
@@ -144,8 +146,12 @@ impl<'a> Matching<'a> {
         }
         let is_known = |source| accounts.peer(destination.comm, source).is_some();
         let mut inbox = fill_inbox(entries, is_known);
+        let overdrawn = inbox.queues.iter().filter(|(_, queue)| queue.is_overdrawn);
+        let senders = overdrawn.filter_map(|(source, _)| accounts.peer(destination.comm, *source));
+        self.overdrawn.extend(senders.map(|sender| (sender, destination)));
         let receives = entries.iter().filter_map(|it| if let Entry::Receiving(it) = it { Some(*it) } else { None });
-        let receives = receives.filter(|it| pattern_of(&it.call.transfer).source.is_none_or(is_known));
+        let receives =
+            receives.filter(|it| !it.is_cancelled && pattern_of(&it.call.transfer).source.is_none_or(is_known));
         let is_exact = self.post_receives(destination, &receives.collect::<Vec<_>>(), &mut inbox);
         if !is_exact {
             self.guessed.insert((destination.at.position, destination.comm.id));
@@ -155,8 +161,12 @@ impl<'a> Matching<'a> {
             Entry::Sending(source, send) => Some((*source, tag_of(send.call.sent_half())?, send)),
             _ => None,
         });
+        // A message that was withdrawn is still counted, and may be the one that is left over.
+        let withdrawn: FxHashSet<_> =
+            sends.clone().filter(|(.., send)| send.is_cancelled).map(|(source, ..)| source).collect();
         for (source, tag, send) in sends.clone() {
-            let is_left_over = inbox.is_left_over(source, tag, send.sending);
+            let is_left_over =
+                inbox.is_left_over(source, tag, send.sending) && (send.is_cancelled || !withdrawn.contains(&source));
             self.fates[send.index as usize].send = Some(if is_left_over { Fate::Unmatched } else { Fate::Unsure });
         }
         inbox.close();
@@ -229,6 +239,7 @@ fn fill_inbox<'a>(entries: &[Entry<'a>], is_known: impl Fn(CommRank) -> bool) ->
                 }
             }
             Entry::Receiving(receive) => {
+                doubts.extend(receive.is_cancelled.then(|| pattern_of(&receive.call.transfer)));
                 if let Pattern { source: Some(source), tag: Some(tag) } = pattern_of(&receive.call.transfer) {
                     ledgers.entry(source).or_default().posted.push(tag);
                 }
@@ -236,5 +247,5 @@ fn fill_inbox<'a>(entries: &[Entry<'a>], is_known: impl Fn(CommRank) -> bool) ->
         }
     }
     let queues = ledgers.into_iter().filter(|(source, _)| is_known(*source)).map(|(source, it)| (source, it.queue()));
-    Inbox::new(queues.filter(|(_, queue)| !queue.waiting.is_empty()).collect(), doubts)
+    Inbox::new(queues.filter(|(_, queue)| !queue.waiting.is_empty() || queue.is_overdrawn).collect(), doubts)
 }

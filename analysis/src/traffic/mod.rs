@@ -74,7 +74,7 @@ impl Traffic {
             ranks.peek().is_some().then(|| ranges::briefly(ranks))
         };
         let has_lost = |at: &Located| {
-            [Loss::Threads, Loss::Messages, Loss::Objects, Loss::OptionalCalls]
+            [Loss::Threads, Loss::Messages, Loss::Objects, Loss::OptionalCalls, Loss::Unread]
                 .iter()
                 .any(|loss| at.books().losses.contains_key(loss))
         };

@@ -1,9 +1,7 @@
 //! What each rank is up to, as a whole.
 
 use mpitask_protocol::calls::Kind;
-use mpitask_protocol::snapshot::{Activity, Liveness, Process};
-
-use crate::matching::has_complete_counts;
+use mpitask_protocol::snapshot::{Activity, Liveness, Loss, Process};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Condition {
@@ -28,7 +26,9 @@ pub enum Doubt {
     SleepingThread,
     /// At its thread level that thread may not call MPI, but it is at work.
     ComputingThread,
-    Incomplete,
+    /// Libraries run MPI calls in a signal handler, though the standard does not allow them.
+    Timer,
+    FailedCollective,
     Stopped,
 }
 
@@ -63,10 +63,11 @@ impl Standing {
         let in_mpi = || books.threads.iter().filter(|thread| thread.is_in_mpi());
         let polls = in_mpi().any(|thread| matches!(thread.activity, Activity::Polling { .. }));
         let is_in_callbacks = !identity.finishing && is_inside(process, Kind::Finalize);
+        let may_hide_calls = [Loss::Threads, Loss::Damage, Loss::Unread].iter().any(|it| books.losses.contains_key(it));
 
         let condition = match liveness {
             _ if has_crashed => Condition::Crashed,
-            _ if identity.abi.is_none() || !has_complete_counts(books) => Condition::Unknown,
+            _ if identity.abi.is_none() || may_hide_calls => Condition::Unknown,
             _ if has_moved => Condition::Moving,
             Liveness::Stopped if !identity.finalized => Condition::Stopped,
             _ if identity.finishing => Condition::Finished,
@@ -83,9 +84,10 @@ impl Standing {
         };
         let doubt = match condition {
             Condition::Stopped => Some(Doubt::Stopped),
-            _ if !books.losses.is_empty() => Some(Doubt::Incomplete),
+            _ if books.losses.contains_key(&Loss::Collectives) => Some(Doubt::FailedCollective),
             Condition::Blocked if computes => Some(Doubt::ComputingThread),
             Condition::Blocked if identity.concurrent && has_idle_thread() => Some(Doubt::SleepingThread),
+            Condition::Blocked if vitals.handles_alarm => Some(Doubt::Timer),
             _ => None,
         };
         let seconds = match condition {

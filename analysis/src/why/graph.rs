@@ -15,6 +15,8 @@ pub enum Hold {
     Soft(f32),
     /// It has its partner, and needs only that the data moves.
     Underway,
+    /// It would wait for its inputs if the books were sound.
+    Doubted,
 }
 
 #[derive(Clone, Copy)]

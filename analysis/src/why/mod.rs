@@ -3,8 +3,9 @@
 //! The wait-for graph is reduced under several rules. What stays stuck under MPI's own rules is a certain
 //! deadlock. What stays stuck unless the library buffers a send or ends a collective early is a deadlock
 //! after [`GRACE`], and a certain one after the stall time. What stays stuck only because polls fail, a
-//! rank is stopped or data does not move is a stall.
+//! rank is stopped or data does not move is a stall, and so is what rests on books that fail the audit.
 
+mod audit;
 mod backlog;
 mod causes;
 mod condition;
@@ -40,7 +41,7 @@ pub(crate) use self::rows::common_step;
 pub use self::rows::{Row, rows};
 pub use self::silence::{inquire_despite, silent_nodes};
 pub use self::suspects::{may_need_stack, worth_tracing};
-use self::verdict::{Judge, Judgement};
+use self::verdict::{Heed, Judge, Judgement};
 use self::waits::{Model, Wait};
 use crate::job::{Job, Located};
 
@@ -72,7 +73,7 @@ pub struct Diagnosis<'a> {
     pub verdict: Verdict,
     /// Nothing can free the ranks.
     pub certain: bool,
-    /// Why a deadlock is not certain, or what is missing for a verdict.
+    /// Why a deadlock is not certain or cannot be proved, or what is missing for a verdict.
     pub reservation: Option<String>,
     /// For how long it has been so, at least.
     pub seconds: f64,
@@ -124,8 +125,7 @@ pub fn inquire<'a>(job: &'a Job<'a>, circumstances: Circumstances) -> Inquiry<'a
     let (between_hosts, other_sockets) = network::stuck_sockets(job);
     let judge = Judge { model: &model, circumstances, is_network_stuck: !between_hosts.is_empty() };
 
-    let judgement = judge.deadlock().or_else(|| judge.standstill()).unwrap_or_else(|| judge.waiting());
-    let Judgement { verdict, reservation, mut findings, waiters, free } = judgement;
+    let Judgement { verdict, reservation, mut findings, waiters, free } = judge.judge();
     if !crashed.is_empty() {
         findings.retain(|finding| verdict == Verdict::Deadlock && finding.kind != Kind::NoProgress);
         findings.insert(0, ranks::exited(&crashed));
@@ -163,7 +163,7 @@ pub fn inquire<'a>(job: &'a Job<'a>, circumstances: Circumstances) -> Inquiry<'a
         has_crashed: !crashed.is_empty(),
         killed: killed.first().map(first_to_end),
         may_have_crashed,
-        is_unsettled: verdict != Verdict::Deadlock && judge.stuck_after(0.0, false).stuck().next().is_some(),
+        is_unsettled: verdict != Verdict::Deadlock && judge.stuck_after(0.0, Heed::Flaws).stuck().next().is_some(),
     };
     Inquiry { diagnosis, model, free }
 }

@@ -18,9 +18,12 @@ pub struct Seat<'a> {
     pub log: Option<&'a Collectives>,
     /// How many collectives it has entered.
     pub count: u64,
+    /// It has freed the communicator.
+    pub has_left: bool,
 }
 
 pub struct Team<'a> {
+    /// In the order of the job's processes, and never empty.
     pub seats: Vec<Seat<'a>>,
     /// No member has had a collective fail, so their counts can be compared.
     pub is_numbered: bool,
@@ -42,10 +45,11 @@ pub fn teams<'a>(job: &Job<'a>) -> Teams<'a> {
         for (id, comm) in shared {
             let log = at.books().collectives.get(id);
             // A member that has freed the communicator has skipped what others do on it, not contradicted it.
-            let has_left = log.and_then(|log| log.runs.last()).is_some_and(|last| is_comm_free(&last.call));
-            let count = log.map_or(0, |log| log.count.saturating_sub(has_left.into()));
+            let last = log.and_then(|log| log.runs.last()).map(|last| &last.call);
+            let count = log.map_or(0, |log| log.count.saturating_sub(last.is_some_and(is_comm_free).into()));
+            let has_left = last.is_some_and(|call| call.function.spec().kind == Kind::Free);
             let team = teams.entry(comm.id).or_insert(Team { seats: Vec::new(), is_numbered: false, divergence: None });
-            team.seats.push(Seat { at: *at, comm, log, count });
+            team.seats.push(Seat { at: *at, comm, log, count, has_left });
         }
     }
     for team in teams.values_mut() {

@@ -2,6 +2,7 @@
 
 use mpitask_protocol::calls::Kind as CallKind;
 
+use super::audit::Flaw;
 use super::causes::{self, ranks};
 use super::condition::{Condition, Doubt, Standing, is_inside};
 use super::finding::{Finding, Kind, Subject};
@@ -38,6 +39,16 @@ enum Trail {
     AlsoMatched,
 }
 
+/// What is taken to leave a rank free that seems stuck.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Heed {
+    Nothing,
+    /// The flaws that the audit has found.
+    Flaws,
+    /// Also what the rank itself may still do.
+    Doubts,
+}
+
 pub struct Judge<'m, 'a> {
     pub model: &'m Model<'a>,
     pub circumstances: Circumstances,
@@ -47,7 +58,7 @@ pub struct Judge<'m, 'a> {
 
 impl<'m, 'a> Judge<'m, 'a> {
     /// Who is stuck for good, if libraries make no use of their freedom after `seconds`.
-    pub fn stuck_after(&self, seconds: f64, heed_doubts: bool) -> Standstill<'m, 'a> {
+    pub fn stuck_after(&self, seconds: f64, heed: Heed) -> Standstill<'m, 'a> {
         let is_active = |position: usize| {
             let Standing { condition, doubt, .. } = self.model.standings[position];
             let is_idle = || self.model.waits(position).is_empty();
@@ -58,18 +69,20 @@ impl<'m, 'a> Judge<'m, 'a> {
             condition.is_active()
                 || condition == Condition::Polling
                 || condition == Condition::Stopped && (is_idle() || is_polling())
-                || heed_doubts && doubt.is_some()
+                || heed >= Heed::Flaws && self.model.audit.of_process(position).is_some()
+                || heed >= Heed::Doubts && doubt.is_some()
         };
         let holds = |hold| match hold {
             Hold::Firm => true,
             Hold::Soft(quiet) => f64::from(quiet) >= seconds && !self.is_network_stuck,
             Hold::Underway => false,
+            Hold::Doubted => heed == Heed::Nothing,
         };
         Standstill { model: self.model, free: self.model.graph.reduce(is_active, holds) }
     }
 
-    pub fn deadlock(&self) -> Option<Judgement<'a>> {
-        let standstill = self.stuck_after(GRACE, false);
+    fn deadlock(&self) -> Option<Judgement<'a>> {
+        let standstill = self.stuck_after(GRACE, Heed::Flaws);
         let waiters: Vec<Located> = standstill.stuck().collect();
         waiters.first()?;
         let findings = causes::findings(&standstill);
@@ -80,10 +93,9 @@ impl<'m, 'a> Judge<'m, 'a> {
     /// Why a deadlock is not certain.
     fn reservation(&self, standstill: &Standstill) -> Option<String> {
         let stall = self.circumstances.stall.max(GRACE);
-        let is_stuck = |heed_doubts| self.stuck_after(stall, heed_doubts).stuck().next().is_some();
         if self.circumstances.is_partial {
             return Some("a node did not answer".to_owned());
-        } else if is_stuck(true) {
+        } else if self.stuck_after(stall, Heed::Doubts).stuck().next().is_some() {
             return None;
         }
         let involved = || self.model.job.processes.iter().filter(|at| !standstill.is_free(**at));
@@ -102,9 +114,41 @@ impl<'m, 'a> Judge<'m, 'a> {
                 format!("{} a sleeping thread that could still call MPI", subject.does("has", "have"))
             }
             Doubt::ComputingThread => format!("{} a thread that still computes", subject.does("has", "have")),
-            Doubt::Incomplete => format!("the record of {subject} is incomplete"),
+            Doubt::Timer => format!("{} a handler for SIGALRM, which could call MPI", subject.does("has", "have")),
+            Doubt::FailedCollective => format!("a collective of {subject} has failed, so the record is incomplete"),
             Doubt::Stopped => format!("{} stopped, and a debugger may change what happens", subject.does("is", "are")),
         })
+    }
+
+    /// The flaw in the books that keeps this from being called a deadlock.
+    fn flaw(&self) -> Option<Flaw<'a>> {
+        let model = self.model;
+        let of_process = |at: &Located| model.audit.of_process(at.position);
+        if model.doubted.is_empty() && !model.job.processes.iter().any(|at| of_process(at).is_some()) {
+            return None;
+        }
+        let standstill = self.stuck_after(GRACE, Heed::Nothing);
+        standstill.stuck().next()?;
+        let of_waits = model.doubted.iter().filter(|(vertex, _)| !standstill.free[vertex.index()]).map(|it| it.1);
+        // Ids that are mixed up also make strangers.
+        let of_wait = || of_waits.min_by_key(|flaw| matches!(flaw, Flaw::Stranger(..)));
+        let involved = model.job.processes.iter().filter(|at| !standstill.is_free(**at));
+        involved.filter_map(of_process).next().or_else(of_wait)
+    }
+
+    pub fn judge(&self) -> Judgement<'a> {
+        if let Some(deadlock) = self.deadlock() {
+            return deadlock;
+        }
+        let flaw = self.flaw();
+        let mut judgement = self.standstill(flaw.is_some()).unwrap_or_else(|| self.waiting());
+        if let Some(flaw) = flaw {
+            judgement.reservation = Some(format!("no deadlock can be proved, as {}", flaw.explain(self.model.job)));
+            if judgement.verdict == Verdict::Progressing {
+                (judgement.verdict, judgement.waiters) = (Verdict::Unknown, self.waiters().collect());
+            }
+        }
+        judgement
     }
 
     /// The ranks that have waited for a while.
@@ -116,9 +160,13 @@ impl<'m, 'a> Judge<'m, 'a> {
     }
 
     /// Ranks that no active rank can help, though nothing proves that they will wait for ever.
-    pub fn standstill(&self) -> Option<Judgement<'a>> {
+    fn standstill(&self, is_flawed: bool) -> Option<Judgement<'a>> {
         let (model, processes) = (self.model, &self.model.job.processes);
-        let free = model.graph.reduce(|position| model.condition(position).is_active(), |_| true);
+        // Where the books are flawed, any rank that can act may be the one that is waited for.
+        let can_act = |position| model.condition(position).is_active();
+        let can_any_act = (0..processes.len()).any(can_act) || !model.job.missing_ranks().is_empty();
+        let is_active = |position| can_act(position) || can_any_act && model.audit.of_process(position).is_some();
+        let free = model.graph.reduce(is_active, |hold| hold != Hold::Doubted || !can_any_act);
         let standstill = Standstill { model, free };
         let is_held = |at: &Located| {
             (standstill.is_finished(*at) || !standstill.is_free(*at)) && standstill.waits(*at).next().is_some()
@@ -150,13 +198,15 @@ impl<'m, 'a> Judge<'m, 'a> {
             Verdict::Stalled
         } else if polls && !findings.iter().any(|finding| finding.kind == Kind::NoProgress) || !stopped.is_empty() {
             Verdict::Waiting
+        } else if is_flawed {
+            Verdict::Unknown
         } else {
             return None;
         };
         Some(Judgement { free: Some(standstill.free), ..Judgement::new(verdict, findings, waiters) })
     }
 
-    pub fn waiting(&self) -> Judgement<'a> {
+    fn waiting(&self) -> Judgement<'a> {
         let (model, job) = (self.model, self.model.job);
         let is_starting =
             |at: &Located| [CallKind::Init, CallKind::SessionInit].iter().any(|kind| is_inside(at.process, *kind));

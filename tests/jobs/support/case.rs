@@ -1,4 +1,4 @@
-//! A program of `tests/hangs/`, and the right answer that it states.
+//! A program of `tests/hangs/` or `tests/healthy/`, and the right answer that it states.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -17,19 +17,25 @@ pub struct Case {
 
 impl Case {
     pub fn all() -> Vec<Self> {
-        let names =
-            fs::read_dir(repository("tests/hangs")).unwrap().map(|it| it.unwrap().file_name().into_string().unwrap());
-        let mut cases: Vec<Self> = names.filter(|name| name != "README.md").map(|name| Self::named(&name)).collect();
+        Self::all_in("tests/hangs")
+    }
+
+    pub fn all_in(folder: &str) -> Vec<Self> {
+        let paths = fs::read_dir(repository(folder)).unwrap().map(|entry| entry.unwrap().path());
+        let mut cases: Vec<Self> = paths.filter(|path| !path.ends_with("README.md")).map(Self::at).collect();
         cases.sort_by(|a, b| a.name.cmp(&b.name));
         cases
     }
 
     pub fn named(name: &str) -> Self {
-        let path = repository("tests/hangs").join(name);
+        Self::at(repository("tests/hangs").join(name))
+    }
+
+    fn at(path: PathBuf) -> Self {
         let text = fs::read_to_string(&path).unwrap();
         let pair = regex::Regex::new(r"(?m)^(?://|!|#) ([a-z]+): (.*)$").unwrap();
         Self {
-            name: name.to_owned(),
+            name: path.file_name().unwrap().to_str().unwrap().to_owned(),
             path,
             header: pair.captures_iter(&text).map(|found| (found[1].to_owned(), found[2].to_owned())).collect(),
             sites: (1..).zip(text.lines()).filter(|(_, line)| line.contains("<- site")).map(|(at, _)| at).collect(),

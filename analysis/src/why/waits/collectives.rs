@@ -16,12 +16,14 @@ use crate::why::graph::{Hold, Vertex};
 use crate::why::teams::{Seat, is_comm_free};
 
 /// One group of a communicator.
-struct Side {
+struct Side<'a> {
     /// Free if any member is.
     any: Vertex,
     quiet: f32,
-    /// Every member that was heard from has the communicator in its books.
-    are_all_seated: bool,
+    /// A member that was heard from, and lacks the communicator.
+    stranger: Option<Located<'a>>,
+    /// The fewest collectives that a member is known to have entered.
+    fewest: u64,
     /// For each count of collectives that a member has, ascending: all members with at most that count.
     behind: Vec<(u64, Vertex)>,
 }
@@ -39,8 +41,8 @@ struct Meeting {
 }
 
 #[derive(Default)]
-pub struct Rosters {
-    sides: FxHashMap<(CommId, u64), Side>,
+pub struct Rosters<'a> {
+    sides: FxHashMap<(CommId, u64), Side<'a>>,
     /// By communicator, side, number and, for a persistent collective, start.
     meetings: FxHashMap<(CommId, u64, u64, Option<u32>), Meeting>,
 }
@@ -89,7 +91,7 @@ fn has_entered(member: Located, comm: CommId, number: u64, start: Option<u32>) -
 }
 
 impl<'a> Builder<'a, '_> {
-    fn side(&mut self, comm: &Communicator, members: &Members) -> &Side {
+    fn side(&mut self, comm: &'a Communicator, members: &Members) -> &Side<'a> {
         let key = (comm.id, members.signature);
         if !self.rosters.sides.contains_key(&key) {
             let side = self.new_side(comm, members);
@@ -98,24 +100,23 @@ impl<'a> Builder<'a, '_> {
         &self.rosters.sides[&key]
     }
 
-    fn new_side(&mut self, comm: &Communicator, members: &Members) -> Side {
+    fn new_side(&mut self, comm: &'a Communicator, members: &Members) -> Side<'a> {
         let seats = self.teams.get(&comm.id).map_or(&[][..], |team| &team.seats);
         let seated = || seats.iter().filter(|seat| seat.comm.local.signature == members.signature);
         let mut counts: Vec<(u64, Vertex)> = seated().map(|seat| (seat.count, Vertex::new(seat.at.position))).collect();
         let mut all: Vec<Vertex> = counts.iter().map(|(_, vertex)| *vertex).collect();
-        let mut are_all_seated = true;
+        let (fewest, mut stranger) = (counts.iter().map(|(count, _)| *count).min().unwrap_or(u64::MAX), None);
         if all.len() < members.size as usize {
-            let group = self.job.group(comm, members);
-            let mut others: Vec<Vertex> =
-                group.members().map(|rank| self.vertex_of(rank.and_then(|rank| self.job.process(rank)))).collect();
-            others.retain(|other| all.binary_search(other).is_err());
-            others.dedup();
-            for other in &others {
+            let (job, group) = (self.job, self.job.group(comm, members));
+            let mut others: Vec<_> = group.members().map(|rank| rank.and_then(|rank| job.process(rank))).collect();
+            others.retain(|other| all.binary_search(&self.vertex_of(*other)).is_err());
+            others.dedup_by_key(|other| other.map(|at| at.position));
+            stranger = others.iter().flatten().next().copied();
+            for other in others {
                 // It may have entered, freed the communicator, and forgotten it.
-                counts.push((0, self.graph.any(Hold::Soft(self.quiet([*other])), [*other])));
-                are_all_seated &= *other == self.graph.unknown();
+                counts.push((0, self.stranger(other, comm)));
+                all.push(self.vertex_of(other));
             }
-            all.extend(others);
         }
         counts.sort_unstable();
         let mut behind: Vec<(u64, Vertex)> = Vec::new();
@@ -123,39 +124,51 @@ impl<'a> Builder<'a, '_> {
             let inputs: Vec<Vertex> = equal.iter().chain(behind.last()).map(|(_, vertex)| *vertex).collect();
             behind.push((equal[0].0, self.graph.all(&inputs)));
         }
-        Side { quiet: self.quiet(all.iter().copied()), any: self.graph.any(Hold::Firm, all), are_all_seated, behind }
+        Side { quiet: self.quiet(all.iter().copied()), any: self.graph.any(Hold::Firm, all), stranger, fewest, behind }
     }
 
-    /// Any of the processes that can send on `comm`, and whether all of them have it in their books.
-    pub(super) fn any_peer(&mut self, at: Located, comm: &Communicator) -> (Vertex, bool) {
+    /// Any of the processes that can send on `comm`, and one that lacks it in its books.
+    pub(super) fn any_peer(&mut self, at: Located, comm: &'a Communicator) -> (Vertex, Option<Located<'a>>) {
         if !self.teams.contains_key(&comm.id) {
-            return (Vertex::new(at.position), true);
+            return (Vertex::new(at.position), None);
         }
         let side = self.side(comm, comm.peers());
-        (side.any, side.are_all_seated)
+        (side.any, side.stranger)
     }
 
-    fn missing(&mut self, comm: &Communicator, members: &Members, number: u64, start: Option<u32>) -> Option<Vertex> {
-        let behind = &self.side(comm, members).behind;
+    /// The members that may not have entered a collective, and whether the books of any of them show it.
+    fn missing(
+        &mut self,
+        comm: &'a Communicator,
+        members: &Members,
+        number: u64,
+        start: Option<u32>,
+    ) -> (Option<Vertex>, bool) {
+        let Side { behind, fewest, .. } = self.side(comm, members);
+        let is_one_behind = *fewest < number;
         let not_entered = behind[..behind.partition_point(|(count, _)| *count < number)].last().map(|(_, all)| *all);
         let seats = self.teams.get(&comm.id).filter(|_| start.is_some()).map_or(&[][..], |team| &team.seats);
         let is_late = |seat: &&Seat| {
             seat.comm.local.signature == members.signature
                 && has_entered(seat.at, comm.id, number, start) == Some(false)
         };
-        let missing: Vec<Vertex> =
-            seats.iter().filter(is_late).map(|seat| Vertex::new(seat.at.position)).chain(not_entered).collect();
-        (!missing.is_empty()).then(|| self.graph.all(&missing))
+        let mut missing: Vec<Vertex> = seats.iter().filter(is_late).map(|seat| Vertex::new(seat.at.position)).collect();
+        let is_shown = is_one_behind || !missing.is_empty();
+        missing.extend(not_entered);
+        ((!missing.is_empty()).then(|| self.graph.all(&missing)), is_shown)
     }
 
-    fn meeting(&mut self, comm: &Communicator, number: u64, start: Option<u32>) -> Meeting {
+    fn meeting(&mut self, comm: &'a Communicator, number: u64, start: Option<u32>) -> Meeting {
         let key = (comm.id, comm.local.signature, number, start);
         if let Some(known) = self.rosters.meetings.get(&key) {
             return *known;
         }
         let (mut missing, mut members, mut quiet, mut missing_peers) = (Vec::new(), Vec::new(), f32::INFINITY, None);
+        let mut is_any_shown = false;
         for side in [&comm.local].into_iter().chain(&comm.remote) {
-            missing_peers = self.missing(comm, side, number, start);
+            let is_shown;
+            (missing_peers, is_shown) = self.missing(comm, side, number, start);
+            is_any_shown |= is_shown;
             missing.extend(missing_peers);
             let side = self.side(comm, side);
             members.push(side.any);
@@ -165,7 +178,11 @@ impl<'a> Builder<'a, '_> {
         let diverged = self.teams.get(&comm.id).filter(|team| team.divergence.is_some());
         let is_mismatched =
             diverged.and_then(|team| difference_at(&team.seats, number)).is_some_and(|it| it != Difference::Operation);
-        let hold = if missing.is_empty() && !is_mismatched { Hold::Underway } else { Hold::Soft(quiet) };
+        let hold = match missing[..] {
+            _ if is_any_shown || is_mismatched => Hold::Soft(quiet),
+            [] => Hold::Underway,
+            _ => Hold::Doubted,
+        };
         let meeting = Meeting {
             missing_peers,
             missing: (!missing.is_empty()).then(|| self.graph.all(&missing)),
@@ -185,7 +202,7 @@ impl<'a> Builder<'a, '_> {
         &mut self,
         at: Located,
         call: &'a Call,
-        comm: &Communicator,
+        comm: &'a Communicator,
         request: Option<&Request>,
     ) -> Vertex {
         let spec = call.function.spec();
@@ -228,7 +245,7 @@ impl<'a> Builder<'a, '_> {
         &mut self,
         at: Located,
         call: &'a Call,
-        comm: &Communicator,
+        comm: &'a Communicator,
         request: Option<&Request>,
     ) -> Vertex {
         let (Some(number), Some(neighbors), true) = (call.number(), neighbors(comm), self.is_in_step(comm)) else {
@@ -238,7 +255,10 @@ impl<'a> Builder<'a, '_> {
         let [sources, destinations] = neighbors.map(|ranks| {
             let members = ranks.into_iter().map(|rank| self.job.peer(comm, rank));
             members
-                .map(|member| (self.vertex_of(member), member.and_then(|it| has_entered(it, comm.id, number, start))))
+                .map(|member| match member.and_then(|it| has_entered(it, comm.id, number, start)) {
+                    None => (self.stranger(member, comm), None),
+                    entered => (self.vertex_of(member), entered),
+                })
                 .collect::<Vec<_>>()
         });
         let all = || sources.iter().chain(&destinations);

@@ -12,11 +12,15 @@ impl Builder<'_, '_> {
     pub(super) fn jointly(&mut self, first: usize) -> Vertex {
         let waits = &self.waits[first..];
         let (mut firm, mut soft, mut underway) = (Vec::new(), Vec::new(), Vec::new());
-        let mut quiet = f32::INFINITY;
+        let (mut quiet, mut is_doubted) = (f32::INFINITY, false);
         for part in waits.iter().flat_map(|wait| self.graph.parts(wait.vertex)) {
             match self.graph.hold(part) {
                 Hold::Firm => firm.push(part),
                 Hold::Underway => underway.push(part),
+                Hold::Doubted => {
+                    firm.push(part);
+                    is_doubted = true;
+                }
                 Hold::Soft(seconds) => {
                     soft.push(part);
                     quiet = quiet.min(seconds);
@@ -29,7 +33,12 @@ impl Builder<'_, '_> {
             helpers.extend(waits.iter().map(|wait| wait.blame));
             helpers.sort_unstable();
             helpers.dedup();
-            let hold = if is_soft { Hold::Soft(quiet.min(self.quiet_behind(&helpers))) } else { Hold::Underway };
+            let hold = match is_soft {
+                // The doubted part may be all that is incomplete.
+                true if is_doubted => Hold::Doubted,
+                true => Hold::Soft(quiet.min(self.quiet_behind(&helpers))),
+                false => Hold::Underway,
+            };
             firm.push(self.graph.any(hold, helpers));
         }
         self.graph.all(&firm)

@@ -8,7 +8,8 @@ use mpitask_protocol::snapshot::{Call, Request};
 use super::{Builder, Need};
 use crate::job::Located;
 use crate::matching::Fate;
-use crate::why::graph::{Hold, Vertex};
+use crate::why::audit::Flaw;
+use crate::why::graph::Vertex;
 
 pub fn is_buffered(call: &Call) -> bool {
     call.function.spec().send_mode() == Some(SendMode::Buffered)
@@ -32,46 +33,66 @@ impl<'a> Builder<'a, '_> {
         *self.buffering[at.position].insert(vertex)
     }
 
-    pub(super) fn add_send(&mut self, at: Located, call: &'a Call, comm: &Communicator, fate: Option<Fate>) -> Vertex {
+    pub(super) fn add_send(
+        &mut self,
+        at: Located<'a>,
+        call: &'a Call,
+        comm: &'a Communicator,
+        fate: Option<Fate>,
+    ) -> Vertex {
         let sent = call.sent_half();
         let Some(Peer::Rank(rank)) = sent.peer.filter(|_| !is_buffered(call) && !is_invalid(comm, sent.peer, sent.tag))
         else {
             return self.local(call);
         };
-        let peer = self.vertex_of(self.job.peer(comm, rank));
+        let receiver = self.job.peer(comm, rank);
+        let peer = self.vertex_of(receiver);
         let vertex = match fate {
             Some(Fate::Unmatched) if call.function.spec().send_mode() == Some(SendMode::Synchronous) => peer,
             Some(Fate::Unmatched) => self.buffering(at),
-            Some(Fate::Unsure | Fate::Matched) => self.underway(peer),
-            // The peer has not made the communicator yet, or has freed and forgotten it.
-            None => self.soft(at, &[peer]),
+            Some(Fate::Unsure) => self.unsure([at].into_iter().chain(receiver), comm, peer),
+            Some(Fate::Matched) => self.underway(peer),
+            None => self.stranger(receiver, comm),
         };
         self.wait(call, if fate == Some(Fate::Matched) { Need::Progress } else { Need::Receive }, vertex, peer)
     }
 
     pub(super) fn add_receive(
         &mut self,
-        at: Located,
+        at: Located<'a>,
         call: &'a Call,
-        comm: &Communicator,
+        comm: &'a Communicator,
         fate: Option<Fate>,
     ) -> Vertex {
-        let (senders, are_all_known) = match call.transfer.peer {
+        let (senders, stranger) = match call.transfer.peer {
             peer if is_invalid(comm, peer, call.transfer.tag) => return self.local(call),
-            Some(Peer::Rank(rank)) => (self.vertex_of(self.job.peer(comm, rank)), fate.is_some()),
+            Some(Peer::Rank(rank)) => {
+                let sender = self.job.peer(comm, rank);
+                (self.vertex_of(sender), sender.filter(|_| fate.is_none()))
+            }
             Some(Peer::Any) => self.any_peer(at, comm),
             _ => return self.local(call),
         };
-        let vertex = match fate {
-            Some(Fate::Unsure | Fate::Matched) => self.underway(senders),
-            _ if are_all_known => senders,
-            // A sender that has freed the communicator may have forgotten a message that is on its way.
-            _ => self.graph.any(Hold::Soft(self.quiet([Vertex::new(at.position), senders])), [senders]),
+        let vertex = match (fate, stranger) {
+            (Some(Fate::Unsure), _) => self.unsure([at], comm, senders),
+            (Some(Fate::Matched), _) => self.underway(senders),
+            // It may have forgotten a message that is on its way.
+            (_, Some(stranger)) => self.doubted(Flaw::Stranger(stranger, comm), senders),
+            (_, None) => senders,
         };
         self.wait(call, if fate == Some(Fate::Matched) { Need::Progress } else { Need::Message }, vertex, senders)
     }
 
-    pub(super) fn add_probe(&mut self, at: Located, call: &'a Call, comm: &Communicator) -> Vertex {
+    /// A call that may have met its partner. If that depends on a cancellation at one of its `ends`, the report
+    /// says so.
+    fn unsure(&mut self, ends: impl IntoIterator<Item = Located<'a>>, comm: &'a Communicator, peers: Vertex) -> Vertex {
+        match ends.into_iter().find_map(|at| self.audit.cancelling(at, comm)) {
+            Some(flaw) => self.doubted(flaw, peers),
+            None => self.underway(peers),
+        }
+    }
+
+    pub(super) fn add_probe(&mut self, at: Located<'a>, call: &'a Call, comm: &'a Communicator) -> Vertex {
         let source = if let Some(Peer::Rank(rank)) = call.transfer.peer { self.job.peer(comm, rank) } else { Some(at) };
         let is_known = source.is_some_and(|it| it.books().communicators.values().any(|theirs| theirs.id == comm.id));
         self.add_receive(at, call, comm, is_known.then(|| self.job.matching.of_probe(at, comm, &call.transfer)))

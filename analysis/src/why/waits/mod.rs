@@ -8,12 +8,14 @@ mod windows;
 use std::ops::Range;
 
 use mpitask_protocol::calls::{Flow, Kind, Making, Role};
+use mpitask_protocol::communicator::Communicator;
 use mpitask_protocol::snapshot::{Activity, Call, Detail, Request, RequestState, Thread};
 
 use self::collectives::Rosters;
 pub use self::messages::is_buffered;
 use self::windows::Locks;
 pub use self::windows::locks_in_the_way;
+use super::audit::{Audit, Flaw};
 use super::condition::{Condition, Standing};
 use super::graph::{Graph, Hold, Vertex};
 use super::teams::{Teams, teams};
@@ -54,7 +56,10 @@ pub struct Model<'a> {
     pub job: &'a Job<'a>,
     pub standings: Vec<Standing>,
     pub teams: Teams<'a>,
+    pub audit: Audit<'a>,
     pub graph: Graph,
+    /// Each vertex that is [`Hold::Doubted`], and why.
+    pub doubted: Vec<(Vertex, Flaw<'a>)>,
     waits: Vec<Wait<'a>>,
     /// For each process, which of `waits` are its own.
     spans: Vec<Range<usize>>,
@@ -65,6 +70,7 @@ pub struct Model<'a> {
 impl<'a> Model<'a> {
     pub fn new(job: &'a Job<'a>, standings: Vec<Standing>) -> Self {
         let teams = teams(job);
+        let audit = Audit::of(job, &teams);
         let mut graph = Graph::new(job.processes.len());
         let absent = (!job.missing_ranks().is_empty()).then(|| graph.unknown());
         let unfinished = (0..standings.len()).filter(|at| standings[*at].condition != Condition::Finished);
@@ -72,6 +78,8 @@ impl<'a> Model<'a> {
             job,
             standings: &standings,
             teams: &teams,
+            audit: &audit,
+            doubted: Vec::new(),
             everyone: graph.any(Hold::Underway, unfinished.map(Vertex::new).chain(absent)),
             nobody: graph.any(Hold::Firm, []),
             graph,
@@ -84,8 +92,8 @@ impl<'a> Model<'a> {
             locks: Locks::new(job),
         };
         let spans = job.processes.iter().map(|at| builder.add_process(*at)).collect();
-        let Builder { graph, waits, matched, .. } = builder;
-        Self { job, standings, teams, graph, waits, spans, matched }
+        let Builder { graph, doubted, waits, matched, .. } = builder;
+        Self { job, standings, teams, audit, graph, doubted, waits, spans, matched }
     }
 
     pub fn condition(&self, position: usize) -> Condition {
@@ -112,7 +120,9 @@ struct Builder<'a, 'm> {
     job: &'a Job<'a>,
     standings: &'m [Standing],
     teams: &'m Teams<'a>,
+    audit: &'m Audit<'a>,
     graph: Graph,
+    doubted: Vec<(Vertex, Flaw<'a>)>,
     waits: Vec<Wait<'a>>,
     matched: Vec<(usize, Vertex)>,
     /// Underway, with the help of any rank that is not finished.
@@ -120,7 +130,7 @@ struct Builder<'a, 'm> {
     nobody: Vertex,
     /// For each process and for the unknown one: underway with its help.
     underway: Vec<Option<Vertex>>,
-    rosters: Rosters,
+    rosters: Rosters<'a>,
     /// For each process, the vertex of its sends that the library may buffer.
     buffering: Vec<Option<Vertex>>,
     /// Filled in as far as it has been needed.
@@ -188,6 +198,16 @@ impl<'a> Builder<'a, '_> {
     }
 
     fn add(&mut self, at: Located<'a>, call: &'a Call, request: Option<&Request>, fates: Fates) -> Vertex {
+        let first = self.waits.len();
+        let vertex = self.add_as_recorded(at, call, request, fates);
+        let Some(flaw) = at.books().communicator(call).and_then(|comm| self.audit.of_comm(comm)) else { return vertex };
+        for position in first..self.waits.len() {
+            self.waits[position].vertex = self.doubted(flaw, self.waits[position].vertex);
+        }
+        self.doubted(flaw, vertex)
+    }
+
+    fn add_as_recorded(&mut self, at: Located<'a>, call: &'a Call, request: Option<&Request>, fates: Fates) -> Vertex {
         let spec = call.function.spec();
         let Some(comm) = at.books().communicator(call) else {
             return match spec.kind {
@@ -236,6 +256,17 @@ impl<'a> Builder<'a, '_> {
     /// A call that waits for what the books do not show.
     fn beyond(&mut self, call: &'a Call) -> Vertex {
         self.wait(call, Need::Partner, self.graph.unknown(), self.graph.unknown())
+    }
+
+    fn doubted(&mut self, flaw: Flaw<'a>, input: Vertex) -> Vertex {
+        let vertex = self.graph.any(Hold::Doubted, [input]);
+        self.doubted.push((vertex, flaw));
+        vertex
+    }
+
+    /// A wait for `member`, whose books say nothing of `comm`.
+    fn stranger(&mut self, member: Option<Located<'a>>, comm: &'a Communicator) -> Vertex {
+        member.map_or(self.graph.unknown(), |at| self.doubted(Flaw::Stranger(at, comm), Vertex::new(at.position)))
     }
 
     fn vertex_of(&self, process: Option<Located>) -> Vertex {

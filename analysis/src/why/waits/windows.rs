@@ -87,7 +87,7 @@ impl<'a> Builder<'a, '_> {
         *self.locks.in_the_way.entry(claim).or_insert(found)
     }
 
-    pub(super) fn add_one_sided(&mut self, at: Located<'a>, call: &'a Call, window: &Communicator) -> Vertex {
+    pub(super) fn add_one_sided(&mut self, at: Located<'a>, call: &'a Call, window: &'a Communicator) -> Vertex {
         let (kind, target) = (call.function.spec().kind, target_of(call));
         let helper = match target {
             Some(target) => self.vertex_of(self.job.peer(window, target)),

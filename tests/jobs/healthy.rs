@@ -1,0 +1,46 @@
+//! The programs of `tests/healthy/` finish under `watch`, and `why` finds no hang in them at any time.
+
+use crate::support::{Case, Job, MPITASK, Mpi, Site, eventually, is_thorough};
+
+/// Only a timer can free it, which the standard does not allow.
+const TIMER: &str = "timer_handler_sends.c";
+
+fn check(case: &Case, mpi: &Mpi) {
+    println!("{} on {}", case.name, mpi.name);
+    let site = Site::new();
+    let launch = case.command(&site, mpi);
+    let mut watch = site.command(MPITASK);
+    let mut job =
+        Job::start(watch.args(["watch", "--stall", "1s", "--"]).arg(launch.get_program()).args(launch.get_args()));
+    let mut answers = Vec::new();
+    let look = || {
+        answers.push(site.why("--stall 1"));
+        job.is_running()
+    };
+    eventually(look, |is_running| !is_running);
+    let reply = job.finish();
+    assert!(reply.status == Some(0) && reply.stdout.contains("ok"), "{reply:#?}");
+
+    answers.retain(|answer| !answer.is_null());
+    assert!(!answers.is_empty(), "`why` never saw the job");
+    let mut hangs = answers.iter().filter(|answer| answer["verdict"] == "deadlock" || answer["verdict"] == "stalled");
+    if case.name == TIMER {
+        let is_doubted =
+            |answer: &serde_json::Value| answer["certain"] == false && answer["reason"].to_string().contains("SIGALRM");
+        assert!(hangs.clone().next().is_some() && hangs.all(is_doubted), "{answers:#?}");
+    } else {
+        assert_eq!(hangs.next(), None);
+    }
+}
+
+/// Unless the run is thorough, the two MPIs take the cases in turn.
+#[test]
+fn programs_finish_and_are_never_accused() {
+    let only = std::env::var("MPITASK_TEST_CASE").unwrap_or_default();
+    for (turn, case) in Case::all_in("tests/healthy").iter().enumerate().filter(|(_, it)| it.name.contains(&only)) {
+        let mut mpis: Vec<Mpi> = ["openmpi", "mpich"].map(Mpi::named).into();
+        mpis.retain(|mpi| case.runs_on(mpi));
+        let chosen = if is_thorough() { &mpis[..] } else { &mpis[turn % mpis.len()..][..1] };
+        chosen.iter().for_each(|mpi| check(case, mpi));
+    }
+}
