@@ -9,6 +9,7 @@ mod constants;
 mod crashes;
 mod daemon;
 mod datatypes;
+mod differential;
 mod doctor;
 mod false_alarms;
 mod hangs;
