@@ -25,6 +25,7 @@ mod survey;
 mod system;
 pub mod tracer;
 pub mod waiting;
+mod work;
 
 use std::io;
 

@@ -35,6 +35,7 @@ pub struct Status {
     /// Of CPU time, in user mode and in the kernel.
     pub ticks: [u64; 2],
     pub handles_alarm: bool,
+    pub faults: u64,
     major_faults: u64,
 }
 
@@ -63,6 +64,14 @@ pub(crate) fn read_short(path: String) -> Option<String> {
     let mut buffer = [0; 1280];
     let length = File::open(path).ok()?.read(&mut buffer).ok()?;
     Some(String::from_utf8_lossy(&buffer[..length]).into_owned())
+}
+
+/// Grows as a thread reads and writes: by what its system calls have returned, and by what a long one has sent to storage.
+pub fn bytes_moved(pid: u32, tid: u32) -> u64 {
+    let io = read_short(format!("/proc/{pid}/task/{tid}/io")).unwrap_or_default();
+    let pairs = io.lines().filter_map(|line| line.split_once(": "));
+    let counts = pairs.filter(|(name, _)| ["rchar", "wchar", "read_bytes", "write_bytes"].contains(name));
+    counts.filter_map(|(_, count)| count.parse().ok()).fold(0, u64::saturating_add)
 }
 
 /// A number in the file `status` of a process or thread, such as `TracerPid`.
@@ -118,6 +127,7 @@ fn parse_status(stat: &str) -> Option<Status> {
         state,
         ticks: [field(14)?, field(15)?],
         handles_alarm: field(34).is_some_and(|caught| caught & 1 << (Signal::SIGALRM as u32 - 1) != 0),
+        faults: field(10)?.saturating_add(field(12)?),
         major_faults: field(12)?,
     })
 }

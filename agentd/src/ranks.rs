@@ -10,11 +10,12 @@ use mpitask_protocol::snapshot::{Activity, Books, Identity, Liveness, Loss, Node
 use mpitask_protocol::stack::Indices;
 use mpitask_protocol::vitals::{Ending, Vitals};
 use mpitask_protocol::wire::Query;
-use mpitask_shm::{Mapping, Pulse, Region, Timing};
+use mpitask_shm::{Mapping, Pulse, Region, ThreadSlot, Timing};
 use nix::unistd::Pid;
 
 use crate::clock::{Clock, JobTime};
 use crate::waiting::{QueueMarks, Sleeps};
+use crate::work::Work;
 use crate::{procfs, system};
 
 /// How many ranks each sample asks `/proc` about, in turn. Asking about all would cost too much.
@@ -58,6 +59,7 @@ struct Rank {
     clocks: Vec<Clock>,
     queue_marks: QueueMarks,
     sleeps: Sleeps,
+    work: Work,
 }
 
 fn readable(mapping: &Option<Mapping>) -> Option<&Region> {
@@ -112,6 +114,7 @@ impl Ranks {
             clocks,
             queue_marks: QueueMarks::new(pid),
             sleeps: Sleeps::default(),
+            work: Work::default(),
         };
         Some(&self.by_index.entry(index).insert_entry(rank).into_mut().identity)
     }
@@ -179,8 +182,12 @@ impl Ranks {
         }
         self.look_for_stops();
         let now = self.time.advance(Instant::now(), self.is_suspended);
-        for rank in self.by_index.values_mut().filter(|rank| !rank.exited) {
+        let live = self.by_index.len() - self.exited();
+        for (position, rank) in self.by_index.values_mut().filter(|rank| !rank.exited).enumerate() {
             let threads = readable(&rank.mapping).map_or(&[][..], Region::threads);
+            if (position + live - self.turn % live) % live < STATES_PER_SAMPLE {
+                rank.work.look(rank.pid, threads, now);
+            }
             for (slot, thread) in threads.iter().enumerate() {
                 observe(&mut rank.clocks, slot, thread.pulse(), now);
             }
@@ -217,7 +224,7 @@ impl Ranks {
         let processes = self.by_index.iter_mut().map(|(index, rank)| {
             // A rank that is found to have ended has made its last entry in its books.
             let (liveness, books) = (rank.liveness(), rank.books(query, now));
-            let vitals = rank.vitals(query, &books);
+            let vitals = rank.vitals(query, &books, now);
             Process { index: *index, pid: rank.pid, liveness, identity: rank.identity.clone(), vitals, books }
         });
         NodeSnapshot {
@@ -245,7 +252,7 @@ impl Rank {
         liveness
     }
 
-    fn vitals(&mut self, query: &Query, books: &Books) -> Vitals {
+    fn vitals(&mut self, query: &Query, books: &Books, now: Instant) -> Vitals {
         let has_called = |tid| books.threads.iter().any(|thread| thread.tid == tid);
         let is_the_programs = |tid| has_called(tid) || !self.identity.library_threads.contains(&tid);
         let mut vitals = Vitals {
@@ -256,6 +263,11 @@ impl Rank {
         if query.threads && !self.exited {
             vitals.threads = procfs::threads(self.pid, is_the_programs);
             vitals.handles_alarm = procfs::status(self.pid).is_some_and(|status| status.handles_alarm);
+        }
+        if let Some(threads) = readable(&self.mapping).map(Region::threads).filter(|_| query.threads && !self.exited) {
+            self.work.look(self.pid, threads, now);
+            vitals.seconds_since_work = self.work.seconds_since(now);
+            vitals.is_reducing = threads.iter().any(ThreadSlot::is_reducing);
         }
         if query.placement && !self.exited {
             vitals.cpus = procfs::cpus(self.pid);

@@ -28,6 +28,7 @@ pub enum Kind {
     NewWindow,
     NewFile,
     NewType(Combiner),
+    NewOperation,
     TypeContents,
     FileView,
     Rename,

@@ -84,6 +84,14 @@ impl Invocation {
         Self { via: Via::Mpi, ..self }
     }
 
+    /// # Safety
+    /// `first` must be as valid for the function as what the program passed.
+    pub unsafe fn with_first(&self, first: usize) -> Self {
+        let mut arguments = self.arguments;
+        arguments[0] = first;
+        Self { arguments, status: self.status.clone(), ..*self }
+    }
+
     #[inline(always)]
     pub fn spec(&self) -> &'static Spec {
         self.function.spec()

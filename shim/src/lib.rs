@@ -22,6 +22,8 @@ mod loader;
 mod queries;
 mod rank;
 mod record;
+#[allow(unsafe_code)]
+mod reductions;
 mod startup;
 #[allow(unsafe_code)]
 mod thread;

@@ -1,4 +1,6 @@
-//! The programs of `tests/healthy/` finish under `watch`, and `why` finds no hang in them at any time.
+//! Healthy jobs that look like hung ones. Those of `tests/healthy/` finish under `watch`, and `why` finds no hang in them.
+
+use serde_json::Value;
 
 use crate::support::{Case, Job, MPITASK, Mpi, Site, eventually, is_thorough};
 
@@ -26,7 +28,7 @@ fn check(case: &Case, mpi: &Mpi) {
     let mut hangs = answers.iter().filter(|answer| answer["verdict"] == "deadlock" || answer["verdict"] == "stalled");
     if case.name == TIMER {
         let is_doubted =
-            |answer: &serde_json::Value| answer["certain"] == false && answer["reason"].to_string().contains("SIGALRM");
+            |answer: &Value| answer["certain"] == false && answer["reason"].to_string().contains("SIGALRM");
         assert!(hangs.clone().next().is_some() && hangs.all(is_doubted), "{answers:#?}");
     } else {
         assert_eq!(hangs.next(), None);
@@ -43,4 +45,36 @@ fn programs_finish_and_are_never_accused() {
         let chosen = if is_thorough() { &mpis[..] } else { &mpis[turn % mpis.len()..][..1] };
         chosen.iter().for_each(|mpi| check(case, mpi));
     }
+}
+
+/// What `why` says of a job in which no rank has left its call for well over the stall time.
+fn after_long_call(site: &Site) -> Value {
+    let is_long = |task: &Value| task["seconds"].as_f64() > Some(2.0);
+    eventually(|| site.tasks(""), |tasks| tasks.len() == 2 && tasks.iter().all(is_long));
+    site.why("--stall 1")
+}
+
+#[test]
+fn a_long_call_that_is_at_work_is_no_stall() {
+    for (turn, way, verdict) in [(0, "reduce", ["waiting", "progressing"]), (1, "write", ["progressing"; 2])] {
+        for mpi in Mpi::in_turn(turn) {
+            let site = Site::new();
+            let job = site.start(&mpi, 2, "programs/long_call.c", &[way]);
+            let answer = after_long_call(&site);
+            assert!(verdict.iter().any(|it| answer["verdict"] == *it), "{answer:#}");
+            std::fs::write(site.scratch.path().join("done"), "").unwrap();
+            assert_eq!(job.finish().stdout, "sum 2\n");
+        }
+    }
+}
+
+#[test]
+fn a_large_transfer_is_given_time_for_its_size() {
+    let site = Site::new();
+    let _job = site.start(&Mpi::any(), 2, "programs/long_call.c", &["large"]);
+    after_long_call(&site);
+    let answer = eventually(|| site.why("--stall 1"), |answer| answer["verdict"] != "progressing");
+    let has_reason = answer["reason"].to_string().contains("rank 0 has 381.5 MiB in matched calls");
+    assert!(answer["verdict"] == "waiting" && has_reason, "{answer:#}");
+    println!("{}", site.view("why --stall 1"));
 }

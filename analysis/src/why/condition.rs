@@ -3,6 +3,8 @@
 use mpitask_protocol::calls::Kind;
 use mpitask_protocol::snapshot::{Activity, Liveness, Loss, Process};
 
+use super::transfers::Load;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Condition {
     /// Its calls complete.
@@ -38,6 +40,9 @@ pub struct Standing {
     pub doubt: Option<Doubt>,
     /// For how long it has been so, at least.
     pub seconds: f64,
+    /// For how long the library has not been seen at work in it.
+    pub idle: f64,
+    pub load: Option<Load>,
 }
 
 impl Condition {
@@ -72,7 +77,7 @@ impl Standing {
             Liveness::Stopped if !identity.finalized => Condition::Stopped,
             _ if identity.finishing => Condition::Finished,
             _ if in_mpi().next().is_none() || is_in_callbacks => Condition::Outside,
-            _ if books.threads.iter().any(|thread| thread.raising) => Condition::Outside,
+            _ if books.threads.iter().any(|thread| thread.raising) || vitals.is_reducing => Condition::Outside,
             _ if computes && (identity.concurrent || polls) => Condition::Outside,
             _ if polls => Condition::Polling,
             _ => Condition::Blocked,
@@ -95,11 +100,17 @@ impl Standing {
             Condition::Stopped => vitals.stopped_seconds,
             _ => books.threads.iter().map(|thread| thread.seconds).reduce(f64::min).unwrap_or(0.0),
         };
-        Self { condition, doubt, seconds }
+        let idle = vitals.seconds_since_work.map_or(seconds, |since| since.min(seconds));
+        Self { condition, doubt, seconds, idle, load: None }
     }
 
     /// For how long the library has had nothing new from it. Negative if it may still have work to do.
     pub fn quiet(&self) -> f32 {
-        if self.condition == Condition::Stopped { -1.0 } else { self.seconds as f32 }
+        if self.condition == Condition::Stopped { -1.0 } else { self.at_rest() as f32 }
+    }
+
+    /// For how long it has neither moved nor had data to move.
+    pub fn at_rest(&self) -> f64 {
+        self.load.map_or(self.idle, |load| load.rest.min(self.idle))
     }
 }

@@ -23,6 +23,7 @@ mod rows;
 mod silence;
 mod suspects;
 mod teams;
+mod transfers;
 mod verdict;
 mod waits;
 

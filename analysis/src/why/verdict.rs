@@ -12,7 +12,7 @@ use super::waits::{Model, Need};
 use super::{Circumstances, GRACE, PATIENCE, Verdict};
 use crate::job::Located;
 use crate::ranges;
-use crate::text::spoken;
+use crate::text::{bytes, spoken};
 
 /// A verdict, before the graph is folded.
 pub struct Judgement<'a> {
@@ -147,8 +147,21 @@ impl<'m, 'a> Judge<'m, 'a> {
             if judgement.verdict == Verdict::Progressing {
                 (judgement.verdict, judgement.waiters) = (Verdict::Unknown, self.waiters().collect());
             }
+        } else if let Some(reason) = self.long_transfer().filter(|_| judgement.verdict == Verdict::Progressing) {
+            judgement = Judgement::new(Verdict::Waiting, Vec::new(), self.waiters().collect());
+            judgement.reservation = Some(reason);
         }
         judgement
+    }
+
+    /// If no rank shows any work, and only the size of a transfer speaks against a hang.
+    fn long_transfer(&self) -> Option<String> {
+        let standings = &self.model.standings;
+        standings.iter().all(|standing| standing.idle >= GRACE && !standing.condition.is_active()).then_some(())?;
+        let loads = self.model.job.processes.iter().zip(standings).filter_map(|(at, it)| Some((at, it.load?)));
+        let (at, load) = loads.filter(|(_, load)| load.rest < 0.0).min_by(|a, b| a.1.rest.total_cmp(&b.1.rest))?;
+        let (size, time) = (bytes(load.bytes), spoken(-load.rest));
+        Some(format!("rank {} has {size} in matched calls, which may take another {time} to move", at.rank()))
     }
 
     /// The ranks that have waited for a while.
@@ -191,7 +204,7 @@ impl<'m, 'a> Judge<'m, 'a> {
         let is_busy = |at: &Located| at.process.is_computing();
         let has_hope = waiters.is_empty() || polls && stopped.is_empty() && processes.iter().any(is_busy);
         let is_still = |standing: &Standing| {
-            standing.condition != Condition::Moving && standing.seconds >= self.circumstances.stall
+            standing.condition != Condition::Moving && standing.at_rest() >= self.circumstances.stall
         };
         let is_recorded = |standing: &&Standing| standing.condition != Condition::Unknown;
         let verdict = if !has_hope && model.standings.iter().filter(is_recorded).all(is_still) {

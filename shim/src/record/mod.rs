@@ -35,6 +35,7 @@ pub use self::routed::{known_route, learn_route, transfer_by};
 use crate::handles::look_up;
 use crate::invocation::Invocation;
 use crate::rank::{CONCURRENT, Rank};
+use crate::reductions;
 use crate::thread::Recorder;
 
 const SUCCESS: c_int = 0;
@@ -49,6 +50,7 @@ pub fn any(recorder: Recorder, call: &Invocation) -> c_int {
         Kind::NewComm(_) | Kind::NewWindow | Kind::NewFile => communicators::make(rank, call, run),
         Kind::NewType(combiner) => datatypes::make(rank, call, combiner, run),
         Kind::TypeContents | Kind::FileView => datatypes::adopt(rank, call, run),
+        Kind::NewOperation => reductions::create(call),
         Kind::Rename => objects::rename(rank, call, run),
         Kind::Free => objects::free(rank, call, run),
         Kind::Send | Kind::Recv | Kind::Sendrecv if !call.spec().persistent => transfer(recorder, call),

@@ -116,6 +116,23 @@ impl Drop for Raising {
     }
 }
 
+/// Lasts while this thread runs a reduction function of the program's.
+pub struct Reducing(&'static ThreadSlot);
+
+impl Reducing {
+    pub fn begin() -> Option<Self> {
+        let slot = local().slot.get().filter(|_| !local().unrecorded.get())?;
+        slot.set_reducing(true);
+        Some(Self(slot))
+    }
+}
+
+impl Drop for Reducing {
+    fn drop(&mut self) {
+        self.0.set_reducing(false);
+    }
+}
+
 impl Local {
     /// Whether a call from `site` needs no closer look.
     #[inline(always)]

@@ -19,6 +19,7 @@ use super::audit::{Audit, Flaw};
 use super::condition::{Condition, Standing};
 use super::graph::{Graph, Hold, Vertex};
 use super::teams::{Teams, teams};
+use super::transfers::loads;
 use crate::job::{Job, Located};
 use crate::matching::Fates;
 
@@ -68,8 +69,11 @@ pub struct Model<'a> {
 }
 
 impl<'a> Model<'a> {
-    pub fn new(job: &'a Job<'a>, standings: Vec<Standing>) -> Self {
+    pub fn new(job: &'a Job<'a>, mut standings: Vec<Standing>) -> Self {
         let teams = teams(job);
+        for (load, standing) in loads(job, &teams, &standings).into_iter().zip(&mut standings) {
+            standing.load = load.filter(|_| matches!(standing.condition, Condition::Blocked | Condition::Polling));
+        }
         let audit = Audit::of(job, &teams);
         let mut graph = Graph::new(job.processes.len());
         let absent = (!job.missing_ranks().is_empty()).then(|| graph.unknown());
