@@ -6,6 +6,7 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
+use mpitask_analysis::why::GRACE;
 use serde_json::Value;
 
 use crate::support::{Job, Mpi, Site, eventually, is_thorough};
@@ -84,7 +85,9 @@ impl Launch {
 
     fn check_faulty(&self) -> Value {
         let is_found = |answer: &Value| match answer["verdict"].as_str() {
-            Some("deadlock" | "stalled") => true,
+            Some("deadlock") => true,
+            // Until then, it may yet turn out a deadlock.
+            Some("stalled") => answer["seconds"].as_f64() > Some(GRACE),
             // Threads that do not fit in the table may be doing anything.
             Some("unknown") => self.has_small_tables && self.site.mpitask("").stderr.contains("too many threads"),
             _ => false,

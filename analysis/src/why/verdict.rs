@@ -142,7 +142,9 @@ impl<'m, 'a> Judge<'m, 'a> {
         }
         let flaw = self.flaw();
         let mut judgement = self.standstill(flaw.is_some()).unwrap_or_else(|| self.waiting());
-        if let Some(flaw) = flaw {
+        // A wait for requests that were not recorded does not show as a deadlock at all.
+        let of_waiter = || judgement.waiters.iter().find_map(|at| self.model.audit.of_process(at.position));
+        if let Some(flaw) = flaw.or_else(|| of_waiter().filter(|_| judgement.verdict == Verdict::Stalled)) {
             judgement.reservation = Some(format!("no deadlock can be proved, as {}", flaw.explain(self.model.job)));
             if judgement.verdict == Verdict::Progressing {
                 (judgement.verdict, judgement.waiters) = (Verdict::Unknown, self.waiters().collect());

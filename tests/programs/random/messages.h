@@ -44,7 +44,9 @@ static void send_by(Link link, int way) {
         break;
     default:
         MPI_Isend(ARGUMENTS, &request);
+#ifdef OPEN_MPI // MPICH 5 crashes in it.
         MPI_Cancel(&request);
+#endif
         MPI_Wait(&request, &status);
         MPI_Test_cancelled(&status, &is_cancelled);
         if (is_cancelled) MPI_Send(ARGUMENTS);

@@ -16,14 +16,6 @@ static Team part(const Team *parent, const int seats[], int size) {
     return team;
 }
 
-static MPI_Group group_of(const Team *team, int first, int end) {
-    MPI_Group world, group;
-    MPI_Comm_group(MPI_COMM_WORLD, &world);
-    MPI_Group_incl(world, end - first, team->members + first, &group);
-    MPI_Group_free(&world);
-    return group;
-}
-
 static Team copy(const Team *parent) {
     Team team = *parent;
     MPI_Request request;
@@ -40,7 +32,10 @@ static Team subset(const Team *parent) {
     Team team = part(parent, seats, size);
     int is_in = seat(&team) >= 0;
     if (seat(parent) < 0) return team;
-    MPI_Group group = group_of(&team, 0, size);
+    MPI_Group all, group;
+    MPI_Comm_group(parent->comm, &all);
+    MPI_Group_incl(all, size, seats, &group);
+    MPI_Group_free(&all);
     if (way == 0) MPI_Comm_split(parent->comm, is_in, 0, &team.comm);
     if (way == 1) MPI_Comm_split_type(parent->comm, is_in ? MPI_COMM_TYPE_SHARED : MPI_UNDEFINED, 0, MPI_INFO_NULL, &team.comm);
     if (way == 2) MPI_Comm_create(parent->comm, group, &team.comm);
@@ -56,24 +51,30 @@ static Team subset(const Team *parent) {
 static Team ring(const Team *parent) {
     Team team = *parent;
     int way = below(5), own = seat(parent), size = parent->size, yes = 1, one = 1, in[2];
-    int next = (own + 1) % size, previous = (own + size - 1) % size, ends[MOST_RANKS], edges[MOST_RANKS];
-    MPI_Comm grid;
+    int next = (own + 1) % size, previous = (own + size - 1) % size, ends[MOST_RANKS], edges[2 * MOST_RANKS];
+    MPI_Comm plain, grid;
     if (own < 0) return team;
+    // Open MPI 5 mixes up the topology of a parent with that of its child.
+    MPI_Comm_split(parent->comm, 0, 0, &plain);
     if (way == 0) {
-        MPI_Cart_create(parent->comm, 1, &size, &yes, 0, &team.comm);
+        MPI_Cart_create(plain, 1, &size, &yes, 0, &team.comm);
     } else if (way == 1) {
-        MPI_Cart_create(parent->comm, 2, (int[]){size, 1}, (int[]){0, 0}, 0, &grid);
+        MPI_Cart_create(plain, 2, (int[]){size, 1}, (int[]){0, 0}, 0, &grid);
         MPI_Cart_sub(grid, (int[]){1, 0}, &team.comm);
         MPI_Comm_free(&grid);
     } else if (way == 2) {
-        // Pairs, and a last member without a neighbour.
-        for (int at = 0; at < size; at++) edges[at] = at ^ 1, ends[at] = at < (size & ~1) ? at + 1 : at;
-        MPI_Graph_create(parent->comm, size, ends, edges, 0, &team.comm);
+        // A line.
+        for (int at = 0, end = 0; at < size; ends[at++] = end) {
+            if (at > 0) edges[end++] = at - 1;
+            if (at < size - 1) edges[end++] = at + 1;
+        }
+        MPI_Graph_create(plain, size, ends, edges, 0, &team.comm);
     } else if (way == 3) {
-        MPI_Dist_graph_create(parent->comm, 1, &own, &one, &next, &one, MPI_INFO_NULL, 0, &team.comm);
+        MPI_Dist_graph_create(plain, 1, &own, &one, &next, &one, MPI_INFO_NULL, 0, &team.comm);
     } else {
-        MPI_Dist_graph_create_adjacent(parent->comm, 1, &previous, &one, 1, &next, &one, MPI_INFO_NULL, 0, &team.comm);
+        MPI_Dist_graph_create_adjacent(plain, 1, &previous, &one, 1, &next, &one, MPI_INFO_NULL, 0, &team.comm);
     }
+    MPI_Comm_free(&plain);
     step();
     MPI_Neighbor_allgather(data, 1, MPI_INT, in, 1, MPI_INT, team.comm);
     return team;
@@ -87,6 +88,14 @@ static void connect_by_port(const Team *parent, int is_second, MPI_Comm half, MP
     step();
     (is_second ? MPI_Comm_connect : MPI_Comm_accept)(port, MPI_INFO_NULL, 0, half, made);
     if (seat(parent) == 0) MPI_Close_port(port);
+}
+#elif MPI_VERSION >= 4
+static MPI_Group group_of(const Team *team, int first, int end) {
+    MPI_Group world, group;
+    MPI_Comm_group(MPI_COMM_WORLD, &world);
+    MPI_Group_incl(world, end - first, team->members + first, &group);
+    MPI_Group_free(&world);
+    return group;
 }
 #endif
 
