@@ -36,8 +36,8 @@ const SAMPLES: u32 = 16;
 enum Lineage {
     /// Its place among its parent's children.
     Child { birth: u64 },
-    /// `is_overlapped` if another thread made one with this tag at the same time.
-    Namesake { tag: u64, is_overlapped: bool },
+    /// `is_unordered` if another thread made one with this tag at the same time, or its parent was not recorded.
+    Namesake { tag: u64, is_unordered: bool },
 }
 
 pub fn make(rank: &Rank, call: &Invocation, run: impl FnOnce() -> c_int) -> c_int {
@@ -61,14 +61,15 @@ pub fn make(rank: &Rank, call: &Invocation, run: impl FnOnce() -> c_int) -> c_in
     }
 
     let code = run();
-    let lineage = match tag {
-        Some(tag) => Some(Lineage::Namesake { tag, is_overlapped: rank.objects().namesakes.end(tag) }),
-        None => birth.map(|birth| Lineage::Child { birth }),
+    let lineage = match (tag, birth) {
+        (Some(tag), _) => Lineage::Namesake { tag, is_unordered: rank.objects().namesakes.end(tag) },
+        (None, Some(birth)) => Lineage::Child { birth },
+        (None, None) => Lineage::Namesake { tag: 0, is_unordered: true },
     };
     let made = call.get(Role::New).filter(|_| code == SUCCESS);
     let handle = made.and_then(|made| made.handle_at(0, kind == Kind::NewFile || rank.format.wide()));
     if let Some(handle) = handle.filter(|handle| *handle != rank.comm_null) {
-        let described = lineage.and_then(|lineage| describe(rank, call, handle, parent, lineage));
+        let described = describe(rank, call, handle, parent, lineage);
         add(rank, handle, described.map(|new| Communicator { name: None, origin: Some(objects::origin(call)), ..new }));
     }
     code
@@ -115,7 +116,7 @@ fn describe(
             let new = inspect(rank, handle, CommKind::Derived, 0)?;
             Communicator { id: CommId(fingerprint((new.id, birth))), is_id_guessed: is_parent_guessed, ..new }
         }
-        Lineage::Namesake { tag, is_overlapped } => namesake(rank, handle, tag, is_overlapped)?,
+        Lineage::Namesake { tag, is_unordered } => namesake(rank, handle, tag, is_unordered)?,
     };
     new.topology = match making {
         Making::Cartesian => rank.queries.cartesian(handle),
@@ -126,7 +127,7 @@ fn describe(
     Some(new)
 }
 
-fn namesake(rank: &Rank, handle: u64, tag: u64, is_overlapped: bool) -> Option<Communicator> {
+fn namesake(rank: &Rank, handle: u64, tag: u64, is_unordered: bool) -> Option<Communicator> {
     // MPICH translates into the world in one step a member.
     let exact = if rank.abi == Abi::Mpich { u32::MAX } else { NAMESAKE_STEPS / rank.world()?.size()?.max(1) };
     let new = inspect(rank, handle, CommKind::Derived, exact)?;
@@ -135,7 +136,7 @@ fn namesake(rank: &Rank, handle: u64, tag: u64, is_overlapped: bool) -> Option<C
     let number = if is_solitary { namesakes.next_solitary() } else { namesakes.next(new.id.0, tag) };
     // An earlier one may have had other members between the samples.
     let is_sampled = [&new.local].into_iter().chain(&new.remote).any(|side| side.group.is_none() && side.size > exact);
-    let is_id_guessed = number.is_guessed || is_overlapped && !is_solitary || is_sampled && !number.is_first;
+    let is_id_guessed = number.is_guessed || is_unordered && !is_solitary || is_sampled && !number.is_first;
     Some(Communicator { id: CommId(fingerprint((new.id, number.value))), is_id_guessed, ..new })
 }
 
