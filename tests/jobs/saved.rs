@@ -66,6 +66,17 @@ fn format_1_with_stacks_opens() {
     assert!(site.view("nodes -l --from old.json").contains("libmpich.so.12.2.2 (build 15ff2924)"));
 }
 
+/// Nor is this state directory, or the text that the release which wrote it printed.
+#[test]
+fn a_kept_crash_of_format_1_opens() {
+    let site = Site::new();
+    let copied = site.command("cp").arg("-r").arg(repository("tests/saved/format-1-kept")).arg(&site.state).status();
+    assert!(copied.unwrap().success());
+    fs::set_permissions(&site.state, std::os::unix::fs::PermissionsExt::from_mode(0o700)).unwrap();
+    let views = ["why", "", "-c", "msg", "--history"].map(|view| site.mpitask(&format!("{view} --last")).stdout);
+    assert_eq!(views.concat(), fs::read_to_string(repository("tests/saved/format-1-kept.txt")).unwrap());
+}
+
 #[test]
 fn a_bad_file_gets_a_clear_error() {
     let site = Site::new();
