@@ -27,12 +27,11 @@ struct Launch {
 }
 
 impl Launch {
-    /// Each six launches have both families, threads, small tables and groups of over 16.
+    /// The first six launches have both families, threads, small tables and groups of over 16.
     fn start(number: usize) -> (Self, Job) {
         let mpis: Vec<Mpi> = Mpi::all().filter(|mpi| mpi.is_open_mpi() == number.is_multiple_of(2)).collect();
         let mpi = &mpis[number / 6 % mpis.len()];
-        // MPICH spins without yielding, which makes many ranks too slow.
-        let ranks = if number % 6 == 4 { 19 } else { 3 + number / 2 % 3 };
+        let ranks = if number % 11 == 4 { 19 } else { 3 + number / 2 % 3 };
         let (has_threads, has_small_tables) = (number % 5 < 2, matches!(number % 7, 2 | 3));
         println!(
             "launch {number}: {ranks} ranks of {}, threads {has_threads}, small tables {has_small_tables}",
@@ -108,6 +107,9 @@ fn random_programs_are_judged_rightly() {
         job.await_line(&format!("program {} is faulty", first + PROGRAMS));
         let answer = launch.check_faulty();
         println!("found: {} {} {}", answer["verdict"], answer["findings"][0]["kind"], answer["reason"]);
+        if answer["verdict"] != "deadlock" {
+            println!("{}", launch.evidence());
+        }
         drop(job);
     }
 }

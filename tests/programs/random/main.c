@@ -10,6 +10,17 @@
 
 enum { STATEMENTS = 24 };
 
+#ifndef OPEN_MPI
+// MPICH polls UCX without ever yielding, so with more ranks than CPUs each message would take a time slice.
+unsigned ucp_worker_progress(void *worker) {
+    static unsigned (*_Atomic progress)(void *);
+    if (!progress) progress = dlsym(RTLD_NEXT, "ucp_worker_progress");
+    unsigned events = progress(worker);
+    if (!events) sched_yield();
+    return events;
+}
+#endif
+
 static void drain_some(void) {
     int way = below(6), ranks = below(1 << 30);
     if (ranks >> me % 30 & 1) drain(way);

@@ -1,6 +1,9 @@
 // What all statements share: the dice, the communicators, the unfinished requests and the place where a rank is held.
+#define _GNU_SOURCE
+#include <dlfcn.h>
 #include <mpi.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <stdint.h>
 #include <stdio.h>
