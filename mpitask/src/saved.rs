@@ -1,7 +1,7 @@
 //! `mpitask save`, and reading its files.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, BufWriter, Read};
+use std::io::{BufRead, BufReader, BufWriter, ErrorKind, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -16,9 +16,11 @@ use crate::symbols::Symbols;
 use crate::{DONE, FAILED, files, note, notes};
 
 const FOREIGN: &str = "`mpitask save` did not write it; give a file that it wrote";
+/// A saved file names its kind within so many bytes, even after a tool has indented it.
+const LABEL_ROOM: u64 = 256;
 
 pub fn save(cluster: &mut Cluster, origin: &Origin, path: &Path) -> Result<u8> {
-    files::check(path)?;
+    check(path)?;
     let (mut picture, symbols) = Picture::obtain(origin, cluster, Cluster::examine_whatever_runs)?;
     if !picture.reach.is_empty() {
         cluster.trace(&mut picture, |_| true);
@@ -32,6 +34,25 @@ pub fn save(cluster: &mut Cluster, origin: &Origin, path: &Path) -> Result<u8> {
     Ok(if picture.silent.is_empty() { DONE } else { FAILED })
 }
 
+/// Fails now if [`store`] would fail later. A slip such as `mpitask save app.c` must not cost the user a file.
+pub fn check(path: &Path) -> Result<()> {
+    let real = files::check(path)?;
+    let mut start = Vec::new();
+    match File::open(real).and_then(|file| file.take(LABEL_ROOM).read_to_end(&mut start)) {
+        // An empty file holds nothing to lose, and `mktemp` makes one.
+        Ok(0) => return Ok(()),
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
+        outcome => outcome.with_context(|| format!("cannot tell whether {} may be replaced", path.display()))?,
+    };
+    start.retain(|byte| !byte.is_ascii_whitespace());
+    ensure!(
+        start.starts_with(format!(r#"{{"kind":"{KIND}""#).as_bytes()),
+        "{} exists, and mpitask did not write it; give another name, or remove it",
+        path.display()
+    );
+    Ok(())
+}
+
 pub fn write(picture: &Picture, symbols: &Symbols, path: &Path) -> Result<()> {
     let sources = symbols.of_all(&picture.nodes).resolved();
     store(
@@ -41,6 +62,7 @@ pub fn write(picture: &Picture, symbols: &Symbols, path: &Path) -> Result<()> {
 }
 
 pub fn store(saved: &Saved, path: &Path) -> Result<()> {
+    check(path)?;
     files::replace(path, |file| {
         let mut buffered = BufWriter::new(file);
         serde_json::to_writer(&mut buffered, saved)?;

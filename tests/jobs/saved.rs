@@ -118,8 +118,32 @@ fn only_a_regular_file_is_written() {
 #[test]
 fn an_earlier_file_is_not_replaced_by_nothing() {
     let site = Site::new();
-    let path = site.scratch.path().join("hang.json");
-    fs::write(&path, "earlier").unwrap();
-    assert_eq!(site.mpitask("save hang.json").status, Some(1));
-    assert_eq!(fs::read_to_string(path).unwrap(), "earlier");
+    let (path, earlier) = (site.scratch.path().join("hang.json"), repository("tests/saved/format-1.json"));
+    fs::copy(&earlier, &path).unwrap();
+    let reply = site.mpitask("save hang.json");
+    assert!(reply.status == Some(1) && reply.stderr.contains("there is no job to save"), "{reply:#?}");
+    assert_eq!(fs::read(path).unwrap(), fs::read(earlier).unwrap());
+}
+
+#[test]
+fn only_a_saved_or_empty_file_is_replaced() {
+    let site = Site::new();
+    let [source, path] = ["old.json", "target"].map(|name| site.scratch.path().join(name));
+    fs::copy(repository("tests/saved/format-1.json"), &source).unwrap();
+    std::os::unix::fs::symlink("target", site.scratch.path().join("link")).unwrap();
+    for text in
+        ["int main() {}", "\x7fELF", r#"{"format":1,"unreachable":[],"jobs":[]}"#, r#"{"kind":"mpitask-saves"}"#]
+    {
+        fs::write(&path, text).unwrap();
+        for name in ["target", "link"] {
+            let reply = site.mpitask(&format!("save --from old.json {name}"));
+            assert!(reply.status == Some(1) && reply.stderr.contains("mpitask did not write it"), "{reply:#?}");
+        }
+        assert_eq!(fs::read_to_string(&path).unwrap(), text);
+    }
+    for text in ["", &fs::read_to_string(source).unwrap(), "{\n  \"kind\": \"mpitask-save\",\n  \"form"] {
+        fs::write(&path, text).unwrap();
+        site.view("save --from old.json target");
+        assert_eq!(site.why("--from target")["verdict"], "deadlock");
+    }
 }
