@@ -36,6 +36,7 @@ pub use mpitask_shm::REGION_SIZE;
 
 use crate::directory::{Entry, StateDirectory};
 use crate::ranks::Ranks;
+pub use crate::system::send_signal;
 
 /// Serves until the job's last rank on this host has ended. Standard input is the listening socket.
 ///

@@ -145,16 +145,21 @@ pub fn threads(pid: u32, is_wanted: impl Fn(u32) -> bool) -> Vec<OsThread> {
 
 /// The live processes below `ancestor`, parents first.
 pub fn descendants(ancestor: u32) -> Vec<u32> {
+    descendants_of_all(&[ancestor])
+}
+
+/// The live processes below any of `ancestors`.
+pub fn descendants_of_all(ancestors: &[u32]) -> Vec<u32> {
     let pids =
         fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(|it| it.file_name().to_str()?.parse().ok());
     let mut others: Vec<(u32, Status)> = pids.filter_map(|pid| Some((pid, status(pid)?))).collect();
     others.retain(|(_, status)| status.liveness != Liveness::Exited);
-    let (mut found, mut next) = (vec![ancestor], 0);
+    let (mut found, mut next) = (ancestors.to_vec(), 0);
     while let Some(parent) = found.get(next).copied() {
         found.extend(others.extract_if(.., |(_, status)| status.parent == parent).map(|(pid, _)| pid));
         next += 1;
     }
-    found.split_off(1)
+    found.split_off(ancestors.len())
 }
 
 /// The CPUs that `pid` may run on.

@@ -1,4 +1,4 @@
-//! Descriptors that arrive from outside: the only unsafe code of this crate.
+//! Descriptors that arrive from outside, and calls that nix lacks: the only unsafe code of this crate.
 
 use std::fs::{self, File};
 use std::io::{self, IoSliceMut};
@@ -73,4 +73,10 @@ pub fn collected_status(pidfd: &OwnedFd) -> Option<ExitStatus> {
         (libc::ioctl(pidfd.as_raw_fd(), libc::PIDFD_GET_INFO, &raw mut info), info)
     };
     (code == 0 && info.mask & u64::from(libc::PIDFD_INFO_EXIT) != 0).then(|| ExitStatus::of_wait(info.exit_code as u16))
+}
+
+/// Unlike nix's `kill`, this takes real-time signals too. A process that has gone is no error.
+pub fn send_signal(pid: u32, signal: i32) {
+    // SAFETY: the call takes no pointers.
+    unsafe { libc::kill(pid as i32, signal) };
 }

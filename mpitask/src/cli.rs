@@ -12,6 +12,7 @@ use mpitask_protocol::wire::DaemonKey;
 
 use crate::gather::via;
 pub use crate::gather::via::Via;
+use crate::times::{interval, seconds};
 
 /// In seconds.
 pub const WHY_STALL: f64 = 10.0;
@@ -110,7 +111,7 @@ pub struct Scope {
 
 #[derive(Args)]
 pub struct Why {
-    /// How long nothing must have moved before a job is stalled, as in 30, 90s or 5min
+    /// How long nothing must have moved before a job is stalled, as in 30, 90s, 5min or 1:30:00
     #[arg(long, value_name = "TIME", default_value_t = WHY_STALL, value_parser = seconds)]
     pub stall: f64,
     /// Print who waits for whom as a graph for Graphviz
@@ -149,7 +150,7 @@ pub struct Traffic {
 
 #[derive(Args)]
 pub struct Top {
-    /// How long nothing must have moved before a job is stalled, as in 30, 90s or 5min
+    /// How long nothing must have moved before a job is stalled, as in 30, 90s, 5min or 1:30:00
     #[arg(long, value_name = "TIME", default_value_t = WHY_STALL, value_parser = seconds)]
     pub stall: f64,
     /// The time between samples, from 0.2 s to 1 h
@@ -167,16 +168,19 @@ pub struct Top {
 
 #[derive(Args)]
 pub struct Watch {
-    /// How long nothing must have moved before a job is stalled, as in 30, 90s or 5min
+    /// How long nothing must have moved before a job is stalled, as in 30, 90s, 5min or 1:30:00
     #[arg(long, value_name = "TIME", default_value = "5min", value_parser = seconds)]
     pub stall: f64,
-    /// Also end a job whose hang is not certain, after the stall time, and one that it did not start
+    /// After the stall time, also end a job whose hang is not certain or spares some ranks; and one that it did not start
     #[arg(long)]
     pub kill_stalled: bool,
+    /// End a job that waits for ranks outside MPI, once no rank has completed a call for this long
+    #[arg(long, value_name = "TIME", value_parser = seconds)]
+    pub kill_waiting: Option<f64>,
     /// With each report, save the job as `mpitask save` does
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub save: Option<PathBuf>,
-    /// With each report, run this shell command, with the facts in MPITASK_* variables
+    /// With each report of a hang, crash, SIGTERM or silent node, run this shell command, with the facts in MPITASK_* variables
     #[arg(long, value_name = "CMD", value_hint = ValueHint::CommandString)]
     pub exec: Option<OsString>,
     /// Watch only this running job, by the id that `mpitask jobs` lists, or by Slurm's
@@ -198,16 +202,6 @@ pub struct Doctor {
     /// The launcher and its options, without a program; by default `mpiexec -n 2`
     #[arg(trailing_var_arg = true, value_name = "LAUNCHER", value_hint = ValueHint::CommandWithArguments)]
     pub launcher: Vec<OsString>,
-}
-
-fn seconds(text: &str) -> Result<f64, &'static str> {
-    let seconds = text.parse().ok().or_else(|| Some(humantime::parse_duration(text).ok()?.as_secs_f64()));
-    seconds.filter(|it: &f64| it.is_finite() && *it >= 0.0).ok_or("give seconds, or a time like 90s, 5min or 1h")
-}
-
-fn interval(text: &str) -> Result<Duration, &'static str> {
-    let seconds = Some(seconds(text)?).filter(|seconds| (0.2..=3600.0).contains(seconds));
-    seconds.map(Duration::from_secs_f64).ok_or("give a time from 0.2 s to 1 h")
 }
 
 #[derive(Subcommand)]
@@ -234,9 +228,10 @@ pub enum Command {
     Top(Top),
     /// Stay silent until a job hangs or crashes, then report on stderr
     ///
-    /// Given a command, it runs it monitored and ends it on a certain deadlock, with status 3; otherwise
-    /// the status is the command's. Any other hang is reported once, after the stall time. Without a
-    /// command it watches your running jobs, until one hangs or all have ended.
+    /// Given a command, it runs it monitored. A job with a certain deadlock is ended once all its ranks are
+    /// stuck or finished; the command and its other jobs go on, and the status is then 3, not the command's.
+    /// Any other hang or long wait is reported once, after the stall time, and so is the job shortly before
+    /// Slurm's time limit. Without a command it watches your running jobs, until one hangs or all have ended.
     Watch(Watch),
     /// Save all that the views need in one file, for --from
     Save {

@@ -13,6 +13,7 @@ mod picture;
 mod run;
 mod saved;
 mod symbols;
+mod times;
 mod top;
 mod trial;
 mod unmonitored;

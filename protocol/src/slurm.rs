@@ -1,4 +1,4 @@
-//! How Slurm knows a job.
+//! How Slurm knows a job, and writes a time.
 
 use std::fmt;
 use std::str::FromStr;
@@ -47,6 +47,23 @@ impl FromStr for SlurmId {
         let array = array.map(|array| member(split(array, '_'))).transpose()?;
         Ok(Self { job: job.parse()?, step: step.map(str::parse).transpose()?, array })
     }
+}
+
+/// A time as `MM:SS`, `HH:MM:SS`, `D-HH`, `D-HH:MM` or `D-HH:MM:SS`. A bare number, which is minutes to Slurm, is not taken.
+pub fn seconds(text: &str) -> Option<f64> {
+    let number = |part: &str| part.parse::<u32>().ok().filter(|_| !part.starts_with('+')).map(f64::from);
+    let (days, clock) = match text.split_once('-') {
+        Some((days, clock)) => (Some(number(days)?), clock),
+        None => (None, text),
+    };
+    let [hours, minutes, seconds] = match (days, &clock.split(':').map(number).collect::<Option<Vec<_>>>()?[..]) {
+        (_, &[hours, minutes, seconds]) => [hours, minutes, seconds],
+        (Some(_), &[hours, minutes]) => [hours, minutes, 0.0],
+        (Some(_), &[hours]) => [hours, 0.0, 0.0],
+        (None, &[minutes, seconds]) => [0.0, minutes, seconds],
+        _ => return None,
+    };
+    Some(((days.unwrap_or(0.0) * 24.0 + hours) * 60.0 + minutes) * 60.0 + seconds)
 }
 
 #[cfg(test)]

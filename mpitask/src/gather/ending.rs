@@ -5,6 +5,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use mpitask_analysis::text::printable;
 use mpitask_protocol::ids::JobId;
+use mpitask_protocol::slurm::SlurmId;
 
 use super::gateway::Gateway;
 use super::via::Via;
@@ -12,9 +13,17 @@ use super::{Cluster, stale};
 
 impl Cluster {
     pub fn end_elsewhere(&mut self, job: JobId) -> Result<()> {
-        let listings = self.listings()?.remove(&job).unwrap_or_default();
+        let (listings, others): (Vec<_>, Vec<_>) =
+            self.directory.listings()?.into_iter().partition(|it| it.entry.job == job);
         let slurm = stale::slurm_id(listings.iter());
-        if let Some(step) = slurm.filter(|slurm| slurm.step.is_some()) {
+        // A step may also be a script or a shell, with other jobs in it, and this process.
+        let is_own = |name, number: u32| std::env::var(name).is_ok_and(|own| own == number.to_string());
+        let is_the_jobs_alone = |slurm: &SlurmId| {
+            slurm.step.is_some_and(|step| !(is_own("SLURM_JOB_ID", slurm.job) && is_own("SLURM_STEP_ID", step)))
+                && others.iter().all(|other| other.slurm != Some(*slurm))
+                && listings.iter().map(|listing| listing.ranks.len()).sum::<usize>() != 1
+        };
+        if let Some(step) = slurm.filter(is_the_jobs_alone) {
             let scancel = Command::new("scancel").arg(step.to_string()).stdin(Stdio::null()).output();
             let output = scancel.context("cannot run scancel")?;
             ensure!(output.status.success(), "{}", printable(String::from_utf8_lossy(&output.stderr).trim()));

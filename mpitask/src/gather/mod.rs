@@ -11,7 +11,7 @@ pub mod gateway;
 mod numbering;
 mod replace;
 mod route;
-mod squeue;
+pub mod squeue;
 mod stacks;
 mod stale;
 pub mod via;
@@ -21,7 +21,7 @@ use std::net::SocketAddr;
 
 use anyhow::{Context, Result};
 use mpitask_agentd::claims::Claims;
-use mpitask_agentd::directory::{Place, StateDirectory};
+use mpitask_agentd::directory::{Entry, Place, StateDirectory};
 use mpitask_agentd::listing::Listing;
 use mpitask_agentd::procfs;
 use mpitask_analysis::Node;
@@ -34,7 +34,7 @@ use tokio::task::LocalSet;
 
 use self::ask::Failure;
 use self::route::Route;
-use self::squeue::Queue;
+use self::squeue::{Queue, TimeLeft};
 use self::stale::{Fate, Inquest};
 use self::via::Via;
 use crate::picture::{Picture, Reach};
@@ -108,6 +108,17 @@ impl Cluster {
         }
         self.listed = jobs.keys().copied().collect();
         Ok(jobs)
+    }
+
+    /// The entries of all daemons, whatever `--job` names.
+    pub fn entries(&self) -> Result<Vec<Entry>> {
+        let unlisted = self.unlisted.iter().map(|listing| listing.entry.clone());
+        Ok(self.directory.entries()?.into_iter().chain(unlisted).collect())
+    }
+
+    /// `None` if Slurm does not say.
+    pub fn time_left(&self, slurm_job: u32) -> Option<TimeLeft> {
+        self.runtime.block_on(Queue::new(false).time_left(slurm_job))
     }
 
     pub fn gather(&mut self, query: Query, is_wanted: &dyn Fn(JobId) -> bool) -> Result<Picture> {

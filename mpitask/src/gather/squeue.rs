@@ -1,10 +1,10 @@
-//! Asks Slurm which of the user's jobs and steps still run.
+//! Asks Slurm which of the user's jobs and steps still run, and for how long they may.
 
 use std::collections::HashSet;
 use std::process::Stdio;
 use std::time::Duration;
 
-use mpitask_protocol::slurm::SlurmId;
+use mpitask_protocol::slurm::{self, SlurmId};
 use tokio::process::Command;
 use tokio::time::{Instant, timeout_at};
 
@@ -18,6 +18,13 @@ pub struct Queue {
     deadline: Instant,
     /// Once it has been asked: `None` if Slurm did not say.
     jobs: Option<Option<HashSet<u32>>>,
+}
+
+/// Of a running job, in seconds. Both are infinite if it has no limit.
+#[derive(Clone, Copy)]
+pub struct TimeLeft {
+    pub left: f64,
+    pub limit: f64,
 }
 
 impl Queue {
@@ -38,6 +45,15 @@ impl Queue {
             }
             (is_listed, _) => Some(is_listed),
         }
+    }
+
+    pub async fn time_left(&self, job: u32) -> Option<TimeLeft> {
+        let listed = self.squeue(&["--format=%A %L %l", &format!("--jobs={job}")]).await?;
+        // The id of an array's last member also stands for the whole array.
+        let (left, limit) =
+            listed.lines().find_map(|line| line.trim().strip_prefix(&format!("{job} "))?.split_once(' '))?;
+        let seconds = |text| if text == "UNLIMITED" { Some(f64::INFINITY) } else { slurm::seconds(text) };
+        Some(TimeLeft { left: seconds(left)?, limit: seconds(limit)? })
     }
 
     async fn squeue(&self, options: &[&str]) -> Option<String> {

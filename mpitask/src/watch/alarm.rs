@@ -6,9 +6,11 @@ use std::time::{Duration, Instant};
 use mpitask_analysis::describe::Report;
 use mpitask_analysis::why::Diagnosis;
 use mpitask_analysis::{Job, ranges};
+use mpitask_protocol::ids::JobId;
 use nix::sys::signal::kill;
 
 use super::children::Children;
+use super::policy::{Event, Fate};
 use crate::cli::{WHY_STALL, Watch};
 use crate::picture::Picture;
 use crate::symbols::Symbols;
@@ -19,14 +21,6 @@ const HOOK_TIME: Duration = Duration::from_secs(60);
 /// The kernel refuses a variable of over 128 KiB.
 const LONGEST_VALUE: usize = 16 << 10;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Event {
-    Hang,
-    Crash,
-    Terminated,
-    Silence,
-}
-
 pub struct Alarm<'r, 'a> {
     pub event: Event,
     pub picture: &'a Picture,
@@ -34,25 +28,43 @@ pub struct Alarm<'r, 'a> {
     pub diagnosis: &'r Diagnosis<'a>,
 }
 
-impl Alarm<'_, '_> {
-    pub fn raise(&self, options: &Watch, children: &mut Children) {
-        let symbols = Symbols::of_this_machine();
-        let names_job = options.command.is_empty() || self.picture.job_ids().len() > 1;
-        let report = Report { job: self.job, diagnosis: self.diagnosis, names_job, is_whole: false }.text(&symbols);
+pub struct Reporter<'w> {
+    options: &'w Watch,
+    /// There has been more than one job, or there may be.
+    pub names_job: bool,
+    /// The job whose hang or crash the file of `--save` holds.
+    saved_failure: Option<JobId>,
+}
+
+impl<'w> Reporter<'w> {
+    pub fn new(options: &'w Watch) -> Self {
+        Self { options, names_job: options.command.is_empty(), saved_failure: None }
+    }
+
+    pub fn raise(&mut self, alarm: &Alarm, fate: &Fate, children: &mut Children) {
+        let (symbols, options, names_job) = (Symbols::of_this_machine(), self.options, self.names_job);
+        let Alarm { event, picture, job, diagnosis } = *alarm;
+        let report = Report { job, diagnosis, names_job, is_whole: false }.text(&symbols);
         // One write, so that the job's own output does not cut into it.
         let _ = io::stderr().write_all(report.as_bytes());
 
         let is_saved = |path: &&std::path::PathBuf| {
-            let written = saved::write(self.picture, &symbols, path);
+            let written = saved::write(picture, &symbols, path);
             written.inspect_err(|error| note(format_args!("{error:#}"))).is_ok()
         };
-        let saved = options.save.as_ref().filter(is_saved).map(|path| path.display().to_string());
+        // A job that may be healthy must not displace the evidence on one that has failed.
+        let has_failed = matches!(event, Event::Hang | Event::Crash) || *fate == Fate::Ended;
+        let may_save = has_failed || self.saved_failure.is_none_or(|failed| failed == job.id);
+        let saved = options.save.as_ref().filter(|_| may_save).filter(is_saved).map(|path| path.display().to_string());
+        if has_failed && saved.is_some() {
+            self.saved_failure = Some(job.id);
+        }
         // With a longer stall time than ours, `why` would see no stall in the file.
         let stall = if options.stall < WHY_STALL { format!(" --stall {}", options.stall) } else { String::new() };
         saved.iter().for_each(|path| note(format_args!("saved for `mpitask why{stall} --from {path}`")));
 
-        let Some(hook) = &options.exec else { return };
-        match children.spawn(&["/bin/sh".into(), "-c".into(), hook.clone()], &self.facts(report, saved)) {
+        let Some(hook) = options.exec.as_ref().filter(|_| event.runs_hook(fate)) else { return };
+        match children.spawn(&["/bin/sh".into(), "-c".into(), hook.clone()], &alarm.facts(report, saved)) {
             Err(error) => note(format_args!("cannot run the command of --exec: {error}")),
             Ok(pid) => {
                 let deadline = Instant::now() + HOOK_TIME;
@@ -62,14 +74,16 @@ impl Alarm<'_, '_> {
             }
         }
     }
+}
 
+impl Alarm<'_, '_> {
     fn facts(&self, report: String, saved: Option<String>) -> [(&'static str, String); 9] {
         let first = self.diagnosis.findings.first();
         let ranks = first.iter().flat_map(|finding| &finding.ranks).map(|rank| rank.0);
         let event = match self.event {
-            Event::Hang => "hang",
+            Event::Hang | Event::Wait => "hang",
             Event::Crash => "crash",
-            Event::Terminated => "terminated",
+            Event::Terminated | Event::TimeLimit => "terminated",
             Event::Silence => "silence",
         };
         let facts = [

@@ -1,51 +1,53 @@
-//! The watched command: starting it, passing signals on to it, and learning how it ended.
+//! The processes that `watch` starts: its command, and those of `--exec`.
 
+use std::env;
 use std::ffi::{CString, OsStr, OsString};
+use std::io::Read;
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
-use std::{env, iter};
 
 use anyhow::Result;
-use nix::errno::Errno;
-use nix::libc::SI_KERNEL;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::spawn::{PosixSpawnAttr, PosixSpawnFileActions, PosixSpawnFlags, posix_spawn};
-use nix::sys::signal::Signal::{self, *};
-use nix::sys::signal::{SigSet, SigmaskHow, kill};
-use nix::sys::signalfd::{SfdFlags, SignalFd};
-use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::sys::signal::Signal::{SIGCHLD, SIGPIPE};
+use nix::sys::signal::{SigSet, SigmaskHow};
 use nix::unistd::Pid;
+use rustix::process::{WaitOptions, wait};
 
-use crate::FAILED;
-
-const PASSED_ON: [Signal; 9] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU, SIGURG];
+use super::relay::{self, Relay};
 
 pub struct Children {
-    signals: SignalFd,
+    pub relay: Relay,
+    /// Readable after a child has ended or a SIGTERM has come.
+    news: UnixStream,
     /// The one that we were started with.
     mask: SigSet,
-    command: Option<Pid>,
     /// The command's, once it has ended.
     pub status: Option<u8>,
 }
 
 impl Children {
     pub fn new(has_command: bool) -> Result<Self> {
-        let taken: SigSet =
-            if has_command { &PASSED_ON[..] } else { &[SIGTERM] }.iter().copied().chain([SIGCHLD]).collect();
+        let taken = relay::signals(has_command);
         let mut mask = taken.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
         mask.remove(SIGPIPE);
-        let signals = SignalFd::with_flags(&taken, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
-        Ok(Self { signals, mask, command: None, status: None })
+        let (news, waker) = UnixStream::pair()?;
+        [&news, &waker].iter().try_for_each(|end| end.set_nonblocking(true))?;
+        // The handler also undoes an inherited `SIG_IGN`, under which the kernel would discard the command's status.
+        signal_hook::low_level::pipe::register(SIGCHLD as i32, waker.try_clone()?)?;
+        SigSet::from(SIGCHLD).thread_unblock()?;
+        Ok(Self { relay: Relay::start(&taken, waker)?, news, mask, status: None })
     }
 
     /// Runs `words` monitored.
     pub fn start_command(&mut self, words: &[OsString], variables: &[(&str, String)]) -> Result<()> {
-        // Orphans then stay among our descendants, where they can be found and ended.
+        // Orphans then stay among our descendants, where a launcher is looked for.
         let _ = nix::sys::prctl::set_child_subreaper(true);
         let run = [env::current_exe()?.into(), "run".into(), "--".into()];
-        self.command = Some(self.spawn(&[&run[..], words].concat(), variables)?);
+        let mut relay = self.relay.lock();
+        relay.command = Some(self.spawn(&[&run[..], words].concat(), variables)?.as_raw() as u32);
         Ok(())
     }
 
@@ -63,62 +65,39 @@ impl Children {
         Ok(posix_spawn(words[0].as_os_str(), &PosixSpawnFileActions::init()?, &attributes, &arguments, &pairs)?)
     }
 
-    pub fn has_command(&self) -> bool {
-        self.command.is_some()
-    }
-
-    pub fn signal_command(&self, signal: Signal) {
-        if let Some(command) = self.command.filter(|_| self.status.is_none()) {
-            let _ = kill(command, signal);
-        }
-    }
-
-    /// Waits for `time`, or until the command ends or a SIGTERM comes. Says whether one came: that signal
-    /// alone is left to the caller to pass on.
+    /// Waits for `time`, or until the command has ended or a SIGTERM has come. Says whether one has, once.
     pub fn pause(&mut self, time: Duration) -> bool {
-        let (deadline, had_ended) = (Instant::now() + time, self.status.is_some());
-        loop {
-            let left = deadline.saturating_duration_since(Instant::now());
-            let timeout = PollTimeout::try_from(left + Duration::from_millis(1)).unwrap_or(PollTimeout::MAX);
-            let _ = poll(&mut [PollFd::new(self.signals.as_fd(), PollFlags::POLLIN)], timeout);
-            let mut is_terminated = false;
-            for received in iter::from_fn(|| self.signals.read_signal().ok().flatten()) {
-                match Signal::try_from(received.ssi_signo as i32) {
-                    Ok(SIGTERM) => is_terminated = true,
-                    // The terminal has sent it to the command too, and a launcher takes a second one amiss.
-                    Ok(SIGINT | SIGQUIT) if received.ssi_code == SI_KERNEL => {}
-                    Ok(SIGCHLD) | Err(_) => {}
-                    Ok(signal) => self.signal_command(signal),
-                }
-            }
-            self.reap();
-            if is_terminated || self.status.is_some() != had_ended || Instant::now() >= deadline {
-                return is_terminated;
-            }
-        }
+        self.wait_for(time, |this| this.status.is_some() || this.relay.lock().is_terminated);
+        std::mem::take(&mut self.relay.lock().is_terminated)
     }
 
-    /// As [`Self::pause`], when there is nothing left to report.
+    /// Waits for all of `time`.
     pub fn linger(&mut self, time: Duration) {
-        if self.pause(time) {
-            self.signal_command(SIGTERM);
+        self.wait_for(time, |_| false);
+    }
+
+    fn wait_for(&mut self, time: Duration, is_over: impl Fn(&Self) -> bool) {
+        let deadline = Instant::now() + time;
+        loop {
+            let _ = self.news.read(&mut [0; 256]);
+            self.reap();
+            let left = deadline.saturating_duration_since(Instant::now());
+            if left.is_zero() || is_over(self) {
+                return;
+            }
+            let timeout = PollTimeout::try_from(left + Duration::from_millis(1)).unwrap_or(PollTimeout::MAX);
+            let _ = poll(&mut [PollFd::new(self.news.as_fd(), PollFlags::POLLIN)], timeout);
         }
     }
 
     fn reap(&mut self) {
-        loop {
-            let (pid, status) = match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
-                Ok(WaitStatus::Exited(pid, code)) => (pid, code as u8),
-                Ok(WaitStatus::Signaled(pid, signal, _)) => (pid, 128 + signal as u8),
-                // The status is lost if we were started with SIGCHLD ignored.
-                Err(Errno::ECHILD) if self.command.is_some() => {
-                    self.status.get_or_insert(FAILED);
-                    return;
-                }
-                _ => return,
-            };
-            if Some(pid) == self.command {
-                self.status = Some(status);
+        // Locked, so that no signal goes to a pid that has become another process's.
+        let mut relay = self.relay.lock();
+        // nix's `waitpid` loses the status of a child that a real-time signal has ended.
+        while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG) {
+            if relay.command.take_if(|command| *command as i32 == pid.as_raw_pid()).is_some() {
+                let code = status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal));
+                self.status = Some(code.map_or(crate::FAILED, |code| code as u8));
             }
         }
     }

@@ -1,19 +1,21 @@
-//! Ends a hung job, and leaves none of its processes behind.
+//! Ends one job with its launcher, and nothing else.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use mpitask_agentd::directory::StateDirectory;
 use mpitask_agentd::procfs;
 use mpitask_analysis::ranges;
 use mpitask_analysis::text::printable;
 use mpitask_protocol::ids::JobId;
+use mpitask_protocol::snapshot::Liveness;
 use mpitask_protocol::wire::Query;
-use nix::sys::signal::{Signal, kill};
+use nix::sys::signal::Signal::{self, SIGCONT, SIGKILL, SIGTERM};
+use nix::sys::signal::kill;
 use nix::unistd::Pid;
 
 use super::children::Children;
+use super::launcher;
 use crate::gather::Cluster;
 use crate::note;
 use crate::picture::Picture;
@@ -23,51 +25,104 @@ const RANKS_TIME: Duration = Duration::from_secs(3);
 const LAUNCHER_TIME: Duration = Duration::from_secs(20);
 const KILL_TIME: Duration = Duration::from_secs(5);
 
-/// Ends the ranks of `jobs` on this host, and all that we have started. Gives the pids that remain.
-pub fn end(directory: &StateDirectory, jobs: &BTreeSet<JobId>, children: &mut Children) -> Vec<u32> {
-    let entries = directory.entries().unwrap_or_default();
-    let keys: Vec<_> = entries.iter().filter(|entry| jobs.contains(&entry.job)).map(|entry| entry.key).collect();
-    // Under `srun` they are no descendants of ours. Their regions tell them from others that reuse a pid.
-    let ranks = || procfs::regions(&keys).map(|(_, pid, _)| pid).collect::<Vec<_>>();
-    let all = || [ranks(), procfs::descendants(std::process::id())].concat();
-    let mut stage = |pids: &dyn Fn() -> Vec<u32>, signals: &[Signal], until: &dyn Fn() -> Vec<u32>, time| {
-        let (pids, deadline) = (BTreeSet::from_iter(pids()), Instant::now() + time);
+/// Processes of this host, each with its start time, which tells it from a later one with the same pid.
+#[derive(Default)]
+struct Processes(BTreeSet<(u32, u64)>);
+
+impl Processes {
+    fn of(pids: impl IntoIterator<Item = u32>) -> Self {
+        Self(pids.into_iter().filter_map(|pid| Some((pid, procfs::status(pid)?.start_time))).collect())
+    }
+
+    fn with_descendants(pids: &[u32]) -> Self {
+        Self::of(pids.iter().copied().chain(procfs::descendants_of_all(pids)))
+    }
+
+    fn live(&self) -> Vec<u32> {
+        let is_live = |(pid, start): &&(u32, u64)| {
+            procfs::status(*pid).is_some_and(|it| it.start_time == *start && it.liveness != Liveness::Exited)
+        };
+        self.0.iter().filter(is_live).map(|(pid, _)| *pid).collect()
+    }
+
+    fn signal(&self, signals: &[Signal]) {
+        let pids = self.live();
         for signal in signals {
             pids.iter().for_each(|pid| _ = kill(Pid::from_raw(*pid as i32), *signal));
         }
-        while !until().is_empty() && Instant::now() < deadline {
-            children.pause(Duration::from_millis(10));
-        }
-    };
-    stage(&all, &[Signal::SIGTERM, Signal::SIGCONT], &ranks, RANKS_TIME);
-    stage(&ranks, &[Signal::SIGKILL], &all, LAUNCHER_TIME);
-    stage(&all, &[Signal::SIGKILL], &all, KILL_TIME);
-    all()
-}
+    }
 
-/// A launcher that was ended takes its ranks on other hosts with it. This is for those that are left.
-pub fn end_elsewhere(cluster: &mut Cluster, jobs: &BTreeSet<JobId>, children: &mut Children) -> Result<()> {
-    let time = if children.has_command() { RANKS_TIME } else { Duration::ZERO };
-    let mut await_end = |cluster: &mut Cluster, time| -> Result<Picture> {
+    fn await_end(&self, time: Duration, children: &mut Children) {
         let deadline = Instant::now() + time;
-        loop {
-            let left = cluster.gather(Query::default(), &|job| jobs.contains(&job))?;
-            if left.nodes.is_empty() || Instant::now() >= deadline {
-                return Ok(left);
-            }
-            children.pause(Duration::from_millis(100));
-        }
-    };
-    for job in await_end(cluster, time)?.nodes.iter().map(|node| node.snapshot.job).collect::<BTreeSet<_>>() {
-        if let Err(error) = cluster.end_elsewhere(job) {
-            note(format_args!("job {job} cannot be ended from this host: {error:#}"));
-            return Ok(());
+        while !self.live().is_empty() && Instant::now() < deadline {
+            children.linger(Duration::from_millis(10));
         }
     }
-    let left = await_end(cluster, LAUNCHER_TIME)?;
+}
+
+/// `family` is the job with its spawned worlds, which its launcher takes along. `is_only_job` says that the command of
+/// `watch` runs no other.
+pub fn end(
+    cluster: &mut Cluster,
+    job: JobId,
+    family: &BTreeSet<JobId>,
+    is_only_job: bool,
+    children: &mut Children,
+) -> Result<()> {
+    let entries = cluster.entries()?;
+    // Under `srun` they are no descendants of ours, so they are found by their regions.
+    let ranks_of = |is_wanted: &dyn Fn(JobId) -> bool| -> Vec<u32> {
+        let keys: Vec<_> = entries.iter().filter(|entry| is_wanted(entry.job)).map(|entry| entry.key).collect();
+        procfs::regions(&keys).map(|(_, pid, _)| pid).collect()
+    };
+    let pids = ranks_of(&|id| id == job);
+    let launchers = launcher::above(&pids, &ranks_of(&|id| !family.contains(&id)));
+    let (ranks, mut all) =
+        (Processes::of(pids.clone()), Processes::with_descendants(&[&pids[..], &launchers].concat()));
+    all.signal(&[SIGTERM, SIGCONT]);
+    ranks.await_end(RANKS_TIME, children);
+    ranks.signal(&[SIGKILL]);
+
+    // A launcher ends the ranks on other hosts when it is told to, and most do when it loses any.
+    let mut left =
+        await_end_elsewhere(cluster, job, if pids.is_empty() { Duration::ZERO } else { RANKS_TIME }, children)?;
+    if !left.nodes.is_empty() {
+        if let Err(error) = cluster.end_elsewhere(job) {
+            let Some(launcher) = launcher::only_one().filter(|_| is_only_job) else {
+                note(format_args!(
+                    "job {job} cannot be ended from this host: {error:#}; end its launcher, or cancel it"
+                ));
+                return Ok(());
+            };
+            let launcher = Processes::with_descendants(&[launcher]);
+            launcher.signal(&[SIGTERM, SIGCONT]);
+            all.0.extend(launcher.0);
+        }
+        left = await_end_elsewhere(cluster, job, LAUNCHER_TIME, children)?;
+    }
     if !left.nodes.is_empty() {
         let hosts = ranges::hosts(left.nodes.iter().map(|node| node.snapshot.host.as_str()));
         note(format_args!("ranks are left on {}; end the job's launcher, or cancel it", printable(&hosts)));
     }
+
+    all.await_end(LAUNCHER_TIME, children);
+    all.signal(&[SIGKILL]);
+    all.await_end(KILL_TIME, children);
+    if let left @ [_, ..] = &all.live()[..] {
+        note(format_args!("these processes could not be ended: {left:?}"));
+    }
     Ok(())
+}
+
+/// Gives what is left of `job` after `time`.
+fn await_end_elsewhere(cluster: &mut Cluster, job: JobId, time: Duration, children: &mut Children) -> Result<Picture> {
+    let deadline = Instant::now() + time;
+    loop {
+        let mut left = cluster.gather(Query::default(), &|id| id == job)?;
+        left.nodes.retain(|node| node.snapshot.processes.iter().any(|process| process.liveness != Liveness::Exited));
+        if left.nodes.is_empty() || Instant::now() >= deadline {
+            return Ok(left);
+        }
+        children.linger(Duration::from_millis(50));
+    }
 }

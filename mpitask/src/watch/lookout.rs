@@ -1,61 +1,76 @@
-//! Looks at the watched jobs, and decides what to report and what to end.
+//! Looks at the watched jobs, and carries out what the policy decides.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use anyhow::Result;
 use mpitask_agentd::postmortem;
 use mpitask_agentd::roll::Roll;
 use mpitask_analysis::Job;
-use mpitask_analysis::why::{Diagnosis, PATIENCE, Verdict};
+use mpitask_analysis::text::spoken;
+use mpitask_analysis::why::PATIENCE;
 use mpitask_protocol::ids::JobId;
 use mpitask_protocol::snapshot::{Liveness, Process};
 use mpitask_protocol::wire::Query;
-use nix::sys::signal::Signal;
+use nix::libc::SIGTERM;
 
-use super::alarm::{Alarm, Event};
+use super::alarm::{Alarm, Reporter};
 use super::children::Children;
+use super::policy::{Decision, Event, Facts, Fate, Memory, Reason, Rules, decide};
 use super::silence::Silence;
+use super::time_limit::TimeLimits;
+use super::{ending, facts, signalled};
 use crate::cli::Watch;
 use crate::gather::Cluster;
 use crate::picture::Picture;
 use crate::symbols::Symbols;
 use crate::{note, notes};
 
-/// After a crash, the launcher gets this long to end the job in its own way.
-const LAUNCHERS_TURN: Duration = Duration::from_secs(5);
 /// How long daemons may take to start, or to save a crash, once the command has ended.
 const DAEMONS_TIME: Duration = Duration::from_secs(1);
 const SILENT_EFFORT: Duration = Duration::from_millis(100);
 
+#[derive(PartialEq, Eq)]
 pub enum Outcome {
     Quiet,
-    /// A job hangs, and is left running.
-    Reported,
-    /// These jobs are to be ended.
-    Doomed(BTreeSet<JobId>),
+    /// A job hangs, and will not be ended.
+    LeftHanging,
     AllEnded,
 }
 
-/// What has been said about one job.
+/// What is known of one job.
 #[derive(Default)]
-struct Told {
-    hang: bool,
-    crash: Option<Instant>,
-    ended: bool,
+struct Watched {
+    memory: Memory,
+    /// Its end has been reported, or needs no report.
+    is_end_told: bool,
+    /// `watch` has ended it, or has tried to.
+    is_given_up: bool,
     silence: Silence,
     is_out_of_reach: bool,
     /// Its daemons went without withdrawing.
     has_lost_daemons: bool,
 }
 
+/// One examination of a job, and what the policy makes of it.
+struct Judgement {
+    picture: Picture,
+    facts: Facts,
+    decision: Decision,
+    memory: Memory,
+}
+
 pub struct Lookout<'w> {
-    pub cluster: Cluster,
+    cluster: Cluster,
     options: &'w Watch,
     roll: Option<Roll>,
-    jobs: BTreeMap<JobId, Told>,
+    jobs: BTreeMap<JobId, Watched>,
+    reporter: Reporter<'w>,
+    time_limits: TimeLimits,
+    started: Instant,
     has_remarked: bool,
-    is_termination_pending: bool,
+    pub has_reported_a_hang: bool,
+    pub has_ended_a_job: bool,
     /// How long the latest look took, without its pauses.
     pub effort: Duration,
 }
@@ -67,25 +82,42 @@ fn is_suspect(process: &Process) -> bool {
         || threads.any(|thread| thread.is_in_mpi() && thread.seconds >= PATIENCE)
 }
 
-/// Ranks may stall for no other reason than that a node is cut off for a while.
-fn may_recover(picture: &Picture, diagnosis: &Diagnosis) -> bool {
-    !picture.silent.is_empty() && diagnosis.verdict != Verdict::Deadlock
-}
-
 impl<'w> Lookout<'w> {
     pub fn new(cluster: Cluster, options: &'w Watch, roll: Option<Roll>) -> Self {
-        let (jobs, effort) = (BTreeMap::new(), Duration::ZERO);
-        Self { cluster, options, roll, jobs, has_remarked: false, is_termination_pending: false, effort }
+        Self {
+            cluster,
+            options,
+            roll,
+            jobs: BTreeMap::new(),
+            reporter: Reporter::new(options),
+            time_limits: TimeLimits::new(),
+            started: Instant::now(),
+            has_remarked: false,
+            has_reported_a_hang: false,
+            has_ended_a_job: false,
+            effort: Duration::ZERO,
+        }
     }
 
-    /// A quick look at the watched jobs that are running.
-    fn glance(&mut self) -> Result<Picture> {
+    fn watched(&mut self, job: JobId) -> &mut Watched {
+        self.jobs.entry(job).or_default()
+    }
+
+    /// Asks the watched jobs that are running, in the way of `look`.
+    fn survey(
+        &mut self,
+        look: impl FnOnce(&mut Cluster, &dyn Fn(JobId) -> bool) -> Result<Picture>,
+    ) -> Result<Picture> {
         let signed = self.roll.as_ref().map(Roll::jobs).unwrap_or_default();
-        let is_watched = |job: JobId| self.options.command.is_empty() || signed.contains(&job);
-        let picture = self.cluster.gather(Query::default(), &is_watched)?;
-        picture.job_ids().union(&signed).for_each(|job| _ = self.jobs.entry(*job).or_default());
-        picture.pruned.keys().for_each(|job| self.jobs.entry(*job).or_default().has_lost_daemons = true);
+        let picture = look(&mut self.cluster, &|job| self.options.command.is_empty() || signed.contains(&job))?;
+        picture.job_ids().union(&signed).for_each(|job| _ = self.watched(*job));
+        picture.pruned.keys().for_each(|job| self.watched(*job).has_lost_daemons = true);
+        self.reporter.names_job |= self.jobs.len() > 1;
         Ok(picture)
+    }
+
+    fn glance(&mut self) -> Result<Picture> {
+        self.survey(|cluster, is_watched| cluster.gather(Query::default(), is_watched))
     }
 
     pub fn look(&mut self, children: &mut Children) -> Result<Outcome> {
@@ -96,29 +128,33 @@ impl<'w> Lookout<'w> {
         glance.pruned.values().flatten().for_each(note);
         let mut is_news = false;
         for entry in &glance.elsewhere {
-            is_news |= !std::mem::replace(&mut self.jobs.entry(entry.job).or_default().is_out_of_reach, true);
+            is_news |= !std::mem::replace(&mut self.watched(entry.job).is_out_of_reach, true);
         }
         if is_news {
             notes::out_of_reach(&self.cluster.directory, &glance.elsewhere).iter().for_each(note);
         }
         let running = glance.job_ids();
-        self.report_crashes(&running, Event::Crash, children)?;
+        self.report_crashes(&running, children)?;
         if running.is_empty() && !self.jobs.is_empty() && glance.elsewhere.is_empty() {
             return Ok(Outcome::AllEnded);
         }
+        let slurm_job = |job: JobId| glance.slurm_id(job).map(|slurm| slurm.job);
+        let mut near_limit: BTreeSet<u32> = running.iter().copied().filter_map(slurm_job).collect();
+        near_limit.retain(|job| self.time_limits.has_come_near(*job, || self.cluster.time_left(*job)));
+
         let mut outcome = Outcome::Quiet;
         for job in running {
-            self.report_silence(job, &glance, children)?;
-            let mut processes =
-                glance.nodes.iter().filter(|it| it.snapshot.job == job).flat_map(|it| &it.snapshot.processes);
-            if !processes.any(is_suspect) {
-                self.jobs.entry(job).or_default().hang = false;
+            if self.watched(job).is_given_up {
                 continue;
             }
-            match self.judge(job, children)? {
-                doomed @ Outcome::Doomed(_) => return Ok(doomed),
-                Outcome::Reported => outcome = Outcome::Reported,
-                _ => {}
+            self.report_silence(job, &glance, children)?;
+            let is_time_limit_near = slurm_job(job).is_some_and(|job| near_limit.contains(&job));
+            let mut processes =
+                glance.nodes.iter().filter(|it| it.snapshot.job == job).flat_map(|it| &it.snapshot.processes);
+            if !is_time_limit_near && !processes.any(is_suspect) {
+                self.watched(job).memory.forget_hang();
+            } else if self.attend(job, &facts::family(&glance, job), is_time_limit_near, children)? != Outcome::Quiet {
+                outcome = Outcome::LeftHanging;
             }
         }
         Ok(outcome)
@@ -126,13 +162,17 @@ impl<'w> Lookout<'w> {
 
     /// A job that a node has dropped out of gets no verdict, but the user must hear of it.
     fn report_silence(&mut self, id: JobId, glance: &Picture, children: &mut Children) -> Result<()> {
-        let is_silent = glance.silent.iter().any(|silent| silent.job == id);
-        if self.jobs.entry(id).or_default().silence.is_due(is_silent, self.options.stall) {
-            let picture = self.cluster.examine(&|job| job == id)?;
+        let (is_silent, stall) = (glance.silent.iter().any(|silent| silent.job == id), self.options.stall);
+        if self.watched(id).silence.is_due(is_silent, stall) {
+            let picture = &self.cluster.examine(&|job| job == id)?;
             for job in Job::all(&picture.nodes).iter().chain(&picture.unheard()) {
-                let diagnosis = &picture.diagnose(job, self.options.stall);
+                let diagnosis = &picture.diagnose(job, stall);
                 if !picture.silent.is_empty() && !diagnosis.verdict.is_hang() {
-                    Alarm { event: Event::Silence, picture: &picture, job, diagnosis }.raise(self.options, children);
+                    self.reporter.raise(
+                        &Alarm { event: Event::Silence, picture, job, diagnosis },
+                        &Fate::Runs,
+                        children,
+                    );
                     picture.advice.iter().for_each(note);
                 }
             }
@@ -142,131 +182,180 @@ impl<'w> Lookout<'w> {
 
     /// After a node has come back, its ranks get the whole stall time to catch up.
     fn stall_of(&self, job: JobId) -> f64 {
-        let is_recovering = self.jobs.get(&job).is_some_and(|told| told.silence.ended_within(self.options.stall));
+        let is_recovering = self.jobs.get(&job).is_some_and(|it| it.silence.ended_within(self.options.stall));
         if is_recovering { f64::INFINITY } else { self.options.stall }
     }
 
-    fn is_overdue(&self, job: JobId, diagnosis: &Diagnosis) -> bool {
-        diagnosis.verdict.is_hang() && diagnosis.seconds >= self.stall_of(job)
-    }
-
-    fn is_doomed(&self, job: JobId, diagnosis: &Diagnosis, picture: &Picture) -> bool {
-        let may_end = self.options.kill_stalled || !self.options.command.is_empty();
-        let is_hopeless = diagnosis.certain || self.options.kill_stalled && self.is_overdue(job, diagnosis);
-        may_end && is_hopeless && diagnosis.killed.is_none() && !may_recover(picture, diagnosis)
-    }
-
-    fn judge(&mut self, id: JobId, children: &mut Children) -> Result<Outcome> {
-        let picture = self.cluster.examine(&|job| job == id)?;
+    /// Examines a job, and changes nothing. `None` if it has gone.
+    fn judge(
+        &mut self,
+        id: JobId,
+        family: &BTreeSet<JobId>,
+        is_time_limit_near: bool,
+        children: &Children,
+    ) -> Result<Option<Judgement>> {
+        let Watch { stall, kill_stalled, kill_waiting, .. } = *self.options;
+        let picture = self.cluster.examine(&|job| family.contains(&job))?;
         let started = Instant::now();
         let jobs = Job::all(&picture.nodes);
-        let Some(job) = jobs.first() else { return Ok(Outcome::Quiet) };
-        let diagnosis = picture.diagnose(job, self.stall_of(id));
-        self.effort += started.elapsed();
-        let is_doomed = self.is_doomed(id, &diagnosis, &picture);
-        let is_due = diagnosis.certain || self.is_overdue(id, &diagnosis);
-
-        let told = self.jobs.entry(id).or_default();
-        if diagnosis.has_crashed {
-            let crashed = *told.crash.get_or_insert_with(|| {
-                Alarm { event: Event::Crash, picture: &picture, job, diagnosis: &diagnosis }
-                    .raise(self.options, children);
-                Instant::now()
-            });
-            if crashed.elapsed() < LAUNCHERS_TURN {
-                return Ok(Outcome::Quiet);
-            }
-            told.hang = true;
+        let Some(job) = jobs.iter().find(|job| job.id == id) else { return Ok(None) };
+        let (passed, now) = (children.relay.lock().passed.clone(), UNIX_EPOCH.elapsed()?.as_secs_f64());
+        let facts = Facts {
+            is_recovering: self.stall_of(id) > stall,
+            is_signalled: signalled::during(job, &passed).any(|signal| now - signal.at < stall),
+            is_time_limit_near,
+            ..facts::of(&picture, &jobs, job, &picture.diagnose(job, self.stall_of(id)), stall)
+        };
+        let rules = Rules { stall, is_own_job: !self.options.command.is_empty(), kill_stalled, kill_waiting };
+        let (mut decision, memory) =
+            decide(&rules, self.watched(id).memory, &facts, self.started.elapsed().as_secs_f64());
+        // A job that a signal is ending has not crashed.
+        if signalled::cause_of_end(job, &passed).is_some() {
+            decision.report.take_if(|event| *event == Event::Crash);
         }
-        told.hang &= diagnosis.verdict != Verdict::Progressing;
-        if is_doomed && self.confirm(id)? {
-            if !diagnosis.has_crashed {
-                self.report_hang(&picture, id, children);
+        self.effort += started.elapsed();
+        drop(jobs);
+        Ok(Some(Judgement { picture, facts, decision, memory }))
+    }
+
+    fn attend(
+        &mut self,
+        id: JobId,
+        family: &BTreeSet<JobId>,
+        is_time_limit_near: bool,
+        children: &mut Children,
+    ) -> Result<Outcome> {
+        let ends = |judgement: &Option<Judgement>| judgement.as_ref().is_some_and(|it| it.decision.fate == Fate::Ended);
+        let mut judgement = self.judge(id, family, is_time_limit_near, children)?;
+        // Nothing is ended on one examination.
+        if ends(&judgement) {
+            judgement = self.judge(id, family, is_time_limit_near, children)?;
+        }
+        let Some(Judgement { picture, facts, decision: Decision { report, fate }, memory }) = judgement else {
+            return Ok(Outcome::Quiet);
+        };
+        self.watched(id).memory = memory;
+        if let Some(event) = report {
+            self.watched(id).is_end_told |= event == Event::Crash;
+            self.has_reported_a_hang |= event == Event::Hang;
+            if event == Event::TimeLimit {
+                note(format_args!("Slurm's time limit is near; this is job {id} as it is now"));
             }
-            // `--exec` may have taken long, or have freed a job whose hang was not certain.
-            if self.options.exec.is_none() || diagnosis.certain || self.confirm(id)? {
-                note(format_args!("ending job {id}, which hangs"));
-                let ours = self.roll.iter().flat_map(Roll::jobs);
-                return Ok(Outcome::Doomed(ours.chain([id]).collect()));
+            self.report(event, &fate, picture, id, children);
+        }
+        match fate {
+            Fate::Runs if report == Some(Event::Wait) => {
+                note(format_args!(
+                    "no rank of job {id} has completed a call for {}; it is left running, since it may only be slow{}",
+                    spoken(facts.quiet_seconds),
+                    if self.options.kill_waiting.is_none() { "; --kill-waiting TIME would end it" } else { "" }
+                ));
             }
-        } else if is_due && !is_doomed && diagnosis.killed.is_none() {
-            if !std::mem::replace(&mut self.jobs.entry(id).or_default().hang, true) {
-                self.report_hang(&picture, id, children);
-                let how = match diagnosis.certain {
-                    _ if may_recover(&picture, &diagnosis) => "a node does not answer",
-                    true => "it was not started by this watch; --kill-stalled would end it",
-                    false => "its hang is not certain; --kill-stalled would end it",
-                };
-                note(format_args!("job {id} is left running, since {how}"));
+            Fate::Runs => {}
+            Fate::Spared(reason) => {
+                if report == Some(Event::Hang) {
+                    note(format_args!("job {id} is left running, since {}", self.explain(&reason)));
+                }
+                let is_final = !matches!(reason, Reason::Unrest(_));
+                return Ok(if is_final { Outcome::LeftHanging } else { Outcome::Quiet });
             }
-            return Ok(Outcome::Reported);
+            Fate::Ended => {
+                // `--exec` may have taken long, or have freed a job that was not beyond hope.
+                let is_settled = facts.is_certain && facts.unrest.is_none() || self.options.exec.is_none();
+                if is_settled || report.is_none() || ends(&self.judge(id, family, false, children)?) {
+                    let why = if facts.verdict.is_hang() { "hangs" } else { "has waited for too long" };
+                    note(format_args!("ending job {id}, which {why}"));
+                    self.end(id, family, children)?;
+                }
+            }
         }
         Ok(Outcome::Quiet)
     }
 
-    /// Ranks are paused only here and at SIGTERM, when there is something to report.
-    fn report_hang(&mut self, picture: &Picture, id: JobId, children: &mut Children) {
-        let (mut picture, stall) = (picture.clone(), self.stall_of(id));
-        let few = picture.worth_tracing(stall, &Symbols::of_this_machine(), |_| true);
-        self.cluster.trace(&mut picture, |gps| self.options.save.is_some() || few.contains(&gps));
-        for job in &Job::all(&picture.nodes) {
-            let diagnosis = &picture.diagnose(job, stall);
-            Alarm { event: Event::Hang, picture: &picture, job, diagnosis }.raise(self.options, children);
+    fn explain(&self, reason: &Reason) -> String {
+        match reason {
+            Reason::SilentNode => "a node does not answer".to_owned(),
+            Reason::Signalled => "it may be handling the signal that it has got".to_owned(),
+            Reason::NotOwnJob => "it was not started by this watch; --kill-stalled would end it".to_owned(),
+            Reason::NotCertain => "its hang is not certain; --kill-stalled would end it".to_owned(),
+            Reason::Unrest(unrest) => {
+                let or_else = if self.options.kill_stalled { ", or after the stall time" } else { "" };
+                format!("{unrest}; it will be ended once all its ranks are stuck or finished{or_else}")
+            }
         }
     }
 
-    /// Nothing is ended on one examination.
-    fn confirm(&mut self, id: JobId) -> Result<bool> {
-        let picture = self.cluster.examine(&|job| job == id)?;
-        Ok(Job::all(&picture.nodes)
-            .iter()
-            .any(|job| self.is_doomed(id, &picture.diagnose(job, self.stall_of(id)), &picture)))
+    fn end(&mut self, id: JobId, family: &BTreeSet<JobId>, children: &mut Children) -> Result<()> {
+        let is_only_job = self.glance().is_ok_and(|running| running.job_ids().is_subset(family));
+        self.has_ended_a_job = true;
+        self.watched(id).is_given_up = true;
+        family.iter().for_each(|job| self.watched(*job).is_end_told = true);
+        ending::end(&mut self.cluster, id, family, is_only_job, children)
+    }
+
+    /// Ranks are paused only here, when there is something to report. All of them are only if the job is lost.
+    fn report(&mut self, event: Event, fate: &Fate, mut picture: Picture, id: JobId, children: &mut Children) {
+        let stall = self.stall_of(id);
+        if event != Event::Crash {
+            let few = picture.worth_tracing(stall, &Symbols::of_this_machine(), |job| job == id);
+            let wants_all = self.options.save.is_some() && (event == Event::Hang || *fate == Fate::Ended);
+            self.cluster.trace(&mut picture, |gps| wants_all || few.contains(&gps));
+        }
+        for job in Job::all(&picture.nodes).iter().filter(|job| job.id == id) {
+            let diagnosis = &picture.diagnose(job, stall);
+            self.reporter.raise(&Alarm { event, picture: &picture, job, diagnosis }, fate, children);
+        }
     }
 
     /// Reports on the jobs that are gone, from what their daemons kept.
-    fn report_crashes(&mut self, running: &BTreeSet<JobId>, event: Event, children: &mut Children) -> Result<()> {
-        for (id, told) in self.jobs.iter_mut().filter(|(id, told)| !running.contains(id) && !told.ended) {
-            let kept = postmortem::jobs(&self.cluster.directory)?.into_iter().find(|(job, _)| job == id);
-            let Some((_, folder)) = kept else { continue };
-            told.ended = true;
-            let picture = Picture::of_crash(&folder)?;
+    fn report_crashes(&mut self, running: &BTreeSet<JobId>, children: &mut Children) -> Result<()> {
+        let is_due = |id: &JobId| !running.contains(id) && self.jobs.get(id).is_some_and(|it| !it.is_end_told);
+        if !self.jobs.keys().any(is_due) {
+            return Ok(());
+        }
+        let mut kept = postmortem::jobs(&self.cluster.directory)?;
+        kept.retain(|(id, _)| is_due(id));
+        for (id, folder) in kept {
+            self.watched(id).is_end_told = true;
+            let picture = &Picture::of_crash(&folder)?;
             for job in &Job::all(&picture.nodes) {
-                let diagnosis = picture.diagnose(job, self.options.stall);
+                let mut diagnosis = picture.diagnose(job, self.options.stall);
+                let signal = signalled::cause_of_end(job, &children.relay.lock().passed);
+                signal.iter().for_each(|signal| signalled::acquit(&mut diagnosis, *signal));
                 let is_news = diagnosis.has_crashed
                     || diagnosis.may_have_crashed
-                    || event == Event::Terminated
-                    || diagnosis.verdict.is_hang() && !told.hang;
-                if told.crash.is_none() && is_news {
-                    let event = if diagnosis.has_crashed { event } else { Event::Terminated };
-                    Alarm { event, picture: &picture, job, diagnosis: &diagnosis }.raise(self.options, children);
+                    || signal == Some(SIGTERM)
+                    || diagnosis.verdict.is_hang() && !self.watched(id).memory.is_hang_told();
+                if is_news {
+                    let event = if diagnosis.has_crashed { Event::Crash } else { Event::Terminated };
+                    self.reporter.raise(&Alarm { event, picture, job, diagnosis: &diagnosis }, &Fate::Runs, children);
+                } else if let Some(signal) = signal {
+                    note(format_args!("job {id} has ended after {}", signalled::name(signal)));
                 }
             }
         }
         Ok(())
     }
 
-    /// A scheduler sends SIGTERM at the time limit, which is the last chance to learn why the job took so long.
+    /// SIGTERM is the last chance to learn why a job took so long. A job that gets the signal is not paused meanwhile.
     pub fn report_termination(&mut self, children: &mut Children) -> Result<()> {
-        self.is_termination_pending = true;
-        let running = self.glance()?.job_ids();
-        let mut picture = self.cluster.examine(&|job| running.contains(&job))?;
-        let few = picture.worth_tracing(self.options.stall, &Symbols::of_this_machine(), |_| true);
-        self.cluster.trace(&mut picture, |gps| few.contains(&gps));
-        self.pass_on_termination(children);
+        let mut picture = self.survey(Cluster::examine)?;
+        children.relay.lock().release();
+        if self.options.command.is_empty() {
+            let few = picture.worth_tracing(self.options.stall, &Symbols::of_this_machine(), |_| true);
+            self.cluster.trace(&mut picture, |gps| few.contains(&gps));
+        }
         for job in &Job::all(&picture.nodes) {
-            if !std::mem::replace(&mut self.jobs.entry(job.id).or_default().ended, true) {
+            if !std::mem::replace(&mut self.watched(job.id).is_end_told, true) {
                 note("SIGTERM has arrived");
-                let diagnosis = &picture.diagnose(job, self.options.stall);
-                Alarm { event: Event::Terminated, picture: &picture, job, diagnosis }.raise(self.options, children);
+                let mut diagnosis = picture.diagnose(job, self.options.stall);
+                let signal = signalled::cause_of_end(job, &children.relay.lock().passed);
+                signal.iter().for_each(|signal| signalled::acquit(&mut diagnosis, *signal));
+                let alarm = Alarm { event: Event::Terminated, picture: &picture, job, diagnosis: &diagnosis };
+                self.reporter.raise(&alarm, &Fate::Runs, children);
             }
         }
-        self.report_crashes(&picture.job_ids(), Event::Terminated, children)
-    }
-
-    pub fn pass_on_termination(&mut self, children: &Children) {
-        if std::mem::take(&mut self.is_termination_pending) {
-            children.signal_command(Signal::SIGTERM);
-        }
+        self.report_crashes(&picture.job_ids(), children)
     }
 
     /// After the command has ended.
@@ -280,11 +369,12 @@ impl<'w> Lookout<'w> {
                 if !matches!(children.status, Some(126 | 127)) {
                     self.remark_on_absence();
                 }
-                self.report_crashes(&BTreeSet::new(), Event::Crash, children)?;
-                let is_lost =
-                    |id: &JobId, told: &Told| told.has_lost_daemons || glance.silent.iter().any(|it| it.job == *id);
+                self.report_crashes(&BTreeSet::new(), children)?;
+                let is_lost = |id: &JobId, watched: &Watched| {
+                    watched.has_lost_daemons || glance.silent.iter().any(|it| it.job == *id)
+                };
                 for (id, _) in
-                    self.jobs.iter().filter(|(id, told)| !told.ended && is_lost(id, told) && children.status != Some(0))
+                    self.jobs.iter().filter(|(id, it)| !it.is_end_told && is_lost(id, it) && children.status != Some(0))
                 {
                     note(format_args!(
                         "there is no report on job {id}: its daemons were killed with it, before they could keep its state"

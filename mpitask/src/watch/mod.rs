@@ -4,8 +4,15 @@
 mod alarm;
 mod children;
 mod ending;
+mod facts;
+mod launcher;
 mod lookout;
+mod policy;
+mod relay;
+mod signalled;
 mod silence;
+mod time_limit;
+mod unrest;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
@@ -29,7 +36,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 const PAUSE_PER_LOOK: u32 = 20;
 
 pub fn run(directory: &StateDirectory, options: &Watch) -> Result<u8> {
-    options.save.iter().try_for_each(|path| crate::files::check(path).map(drop))?;
+    options.save.iter().try_for_each(|path| crate::saved::check(path))?;
     let mut cluster = Cluster::new(directory.clone(), options.job.clone(), options.via.clone())?;
     if options.command.is_empty() {
         cluster.connect()?;
@@ -51,26 +58,20 @@ pub fn run(directory: &StateDirectory, options: &Watch) -> Result<u8> {
     loop {
         if children.pause(pause) {
             trouble.shield(|| lookout.report_termination(&mut children));
-            lookout.pass_on_termination(&children);
+            children.relay.lock().release();
             if !has_command {
                 return Ok(128 + Signal::SIGTERM as u8);
             }
         }
         if let Some(status) = children.status {
             trouble.shield(|| lookout.conclude(&mut children));
-            return Ok(status);
+            return Ok(if lookout.has_ended_a_job { HUNG } else { status });
         }
         match trouble.shield(|| lookout.look(&mut children)) {
-            Some(Outcome::Doomed(jobs)) => {
-                let left = ending::end(directory, &jobs, &mut children);
-                if !left.is_empty() {
-                    note(format_args!("these processes could not be ended: {left:?}"));
-                }
-                trouble.shield(|| ending::end_elsewhere(&mut lookout.cluster, &jobs, &mut children));
-                return Ok(HUNG);
-            }
-            Some(Outcome::Reported) if !has_command => return Ok(HUNG),
-            Some(Outcome::AllEnded) if !has_command => return Ok(DONE),
+            _ if has_command => {}
+            _ if lookout.has_ended_a_job => return Ok(HUNG),
+            Some(Outcome::LeftHanging) => return Ok(HUNG),
+            Some(Outcome::AllEnded) => return Ok(if lookout.has_reported_a_hang { HUNG } else { DONE }),
             _ => {}
         }
         if started.elapsed().as_secs_f64() >= options.stall.max(FIRST_RANK_TIME) {

@@ -7,12 +7,16 @@ use crate::support::{Testbed, eventually, repository};
 
 const REPORT: &str = "Tag mismatch on WORLD: rank 0 sends tag 1, rank 5 waits for tag 2.";
 
+fn batch_script() -> String {
+    let manual = fs::read_to_string(repository("docs/clusters.md")).unwrap();
+    manual.split("```sh\n").find(|block| block.contains("#SBATCH")).unwrap().split("```").next().unwrap().to_owned()
+}
+
 #[test]
 #[ignore = "needs root"]
 fn the_batch_script_of_the_manual_ends_a_deadlock_and_leaves_the_report() {
     let testbed = Testbed::up("--slurm");
-    let manual = fs::read_to_string(repository("docs/clusters.md")).unwrap();
-    let script = manual.split("```sh\n").find(|block| block.contains("#SBATCH")).unwrap().split("```").next().unwrap();
+    let script = batch_script();
     for (job, launch) in
         (1..).zip(["srun --mpi=pmix across.openmpi", "mpirun.openmpi across.openmpi", "mpirun.mpich across.mpich"])
     {
@@ -26,6 +30,38 @@ fn the_batch_script_of_the_manual_ends_a_deadlock_and_leaves_the_report() {
         let output = fs::read_to_string(testbed.home().join(format!("slurm-{job}.out"))).unwrap();
         assert!(output.contains("(6 ranks, 3 nodes)") && output.contains(REPORT), "{output}");
         assert!(testbed.mpitask(&format!("why --from hang-{job}.json")).stdout.contains(REPORT));
+        testbed.await_idle();
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn the_batch_script_of_the_manual_reports_near_the_time_limit_and_the_job_finishes() {
+    let testbed = Testbed::up("--slurm");
+    let script = batch_script().replace("./app", "--mpi=pmix across.openmpi over");
+    fs::write(testbed.home().join("job.sh"), script).unwrap();
+    testbed.on("alice", "login", "sbatch -N2 --ntasks-per-node=1 --time=1 job.sh");
+    let output = || fs::read_to_string(testbed.home().join("slurm-1.out")).unwrap_or_default();
+    eventually(output, |output| output.contains("ready"));
+    eventually(output, |output| output.contains("time limit is near") && output.contains("(2 ranks, 2 nodes)"));
+    testbed.on("alice", "login", "touch over");
+    eventually(|| testbed.on("alice", "login", "scontrol show job 1"), |record| record.contains("JobState=COMPLETED"));
+    assert!(output().contains("done") && testbed.home().join("hang-1.json").exists(), "{}", output());
+    testbed.await_idle();
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_sweep_across_hosts_loses_only_its_deadlocked_member() {
+    let testbed = Testbed::up("--slurm");
+    let steps = "srun --overlap -N3 -n3 --mpi=pmi2 across.mpich";
+    let over_ssh = "mpirun.mpich -hosts n1,n2,n3 -n 3 across.mpich";
+    for (allocation, launch) in [("salloc -N3 -n6", steps), ("", over_ssh)] {
+        let script = format!("rm -f over; {launch} over & {launch}; touch over; wait $! && echo all over");
+        fs::write(testbed.home().join("sweep.sh"), script).unwrap();
+        let reply = testbed.start(&format!("mpitask watch -- {allocation} sh sweep.sh")).finish();
+        assert!(reply.status == Some(3) && reply.stdout.ends_with("done\nall over\n"), "{reply:#?}");
+        assert!(reply.stderr.matches("DEADLOCK").count() == 1 && !reply.stderr.contains("CRASH"), "{reply:#?}");
         testbed.await_idle();
     }
 }

@@ -54,6 +54,10 @@ impl Case {
         self.values("verdict").iter().all(|verdict| ["progressing", "waiting"].contains(verdict))
     }
 
+    pub fn is_certain(&self) -> bool {
+        self.values("verdict") == ["deadlock"] && self.values("certain") != ["false"]
+    }
+
     pub fn is_c(&self) -> bool {
         self.name.ends_with(".c")
     }

@@ -1,7 +1,10 @@
 //! `mpitask watch`: what it ends, what it leaves alone, and what it passes on.
 
+mod rules;
+mod signals;
+
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use nix::sys::signal::Signal;
 
@@ -20,6 +23,12 @@ fn watch_program(site: &Site, mpi: &Mpi, options: &[&str], ranks: usize, program
     let (mpiexec, ranks) = (mpi.tool("mpiexec"), ranks.to_string());
     let launch = [mpiexec.to_str().unwrap(), "-n", &ranks, program.to_str().unwrap()];
     watch(site, options, &[&launch, arguments].concat())
+}
+
+/// Watches a shell script, which has `paths` as `$0`, `$1` and so on.
+fn watch_script(site: &Site, options: &[&str], script: &str, paths: &[PathBuf]) -> Job {
+    let words: Vec<&str> = ["sh", "-c", script].into_iter().chain(paths.iter().flat_map(|it| it.to_str())).collect();
+    watch(site, options, &words)
 }
 
 fn watch_case(site: &Site, mpi: &Mpi, options: &[&str], name: &str) -> Job {
@@ -89,16 +98,6 @@ fn kill_stalled_ends_a_job_with_a_stopped_rank() {
 }
 
 #[test]
-fn a_slow_rank_is_no_hang_even_with_kill_stalled() {
-    for mpi in Mpi::both() {
-        let site = Site::new();
-        let (options, program) = (["--stall", "0.5", "--kill-stalled"], mpi.compile("programs/crashes.c"));
-        let reply = watch_program(&site, &mpi, &options, 2, &program, &["well", "2000"]).finish();
-        assert_eq!((reply.status, reply.stderr.as_str()), (Some(0), ""));
-    }
-}
-
-#[test]
 fn a_crash_is_reported_and_the_status_is_the_launchers() {
     for mpi in Mpi::both() {
         let site = Site::new();
@@ -107,20 +106,6 @@ fn a_crash_is_reported_and_the_status_is_the_launchers() {
         assert_eq!(reply.status, Some(7), "{reply:#?}");
         assert_eq!(reply.stderr.matches("CRASH in crashes").count(), 1, "{reply:#?}");
     }
-}
-
-#[test]
-fn signals_and_status_pass_through_and_no_rank_is_remarked_on() {
-    let site = Site::new();
-    let script = "trap 'echo usr1' USR1; trap 'exit 42' TERM; echo ready; while :; do sleep 0.02; done";
-    let job = watch(&site, &[], &["sh", "-c", script]);
-    job.await_line("ready");
-    job.signal(Signal::SIGUSR1);
-    job.await_line("usr1");
-    job.signal(Signal::SIGTERM);
-    let reply = job.finish();
-    assert_eq!(reply.status, Some(42));
-    assert!(reply.stderr.contains("no rank has registered"), "{reply:#?}");
 }
 
 #[test]
@@ -139,10 +124,12 @@ fn a_job_that_it_did_not_start_is_only_reported() {
 #[test]
 fn a_file_that_cannot_be_saved_is_refused_before_the_command_starts() {
     let site = Site::new();
-    let reply = watch(&site, &["--save", "missing/hang.json"], &["touch", "started"]).finish();
-    assert_eq!(reply.status, Some(1));
-    assert!(reply.stderr.contains("its directory does not exist"), "{reply:#?}");
-    assert!(!site.scratch.path().join("started").exists());
+    fs::write(site.scratch.path().join("input.json"), "{}").unwrap();
+    for (file, reason) in [("missing/hang.json", "its directory does not exist"), ("input.json", "did not write it")] {
+        let reply = watch(&site, &["--save", file], &["touch", "started"]).finish();
+        assert!(reply.status == Some(1) && reply.stderr.contains(reason), "{reply:#?}");
+        assert!(!site.scratch.path().join("started").exists());
+    }
 }
 
 #[test]
@@ -150,14 +137,10 @@ fn a_job_that_has_stalled_does_not_hide_anothers_deadlock() {
     let (site, mpi) = (Site::new(), Mpi::any());
     let [polling, deadlocking] = [POLLING, TAG_MISMATCH].map(|name| mpi.compile(&format!("hangs/{name}")));
     // Jobs are judged in the order of their ids, which are hashes. Of three that stall, one mostly comes first.
-    let script = r#"for job in 1 2 3; do "$0" -n 2 nice "$1" & done; while [ ! -e reported ]; do sleep 0.1; done; "$0" -n 3 "$2""#;
-    let words = [mpi.tool("mpiexec"), polling, deadlocking].map(|path| path.to_str().unwrap().to_owned());
-    let job = watch(
-        &site,
-        &["--stall", "1", "--exec", "touch reported"],
-        &["sh", "-c", script, &words[0], &words[1], &words[2]],
-    );
-    let reply = job.finish();
+    let script = r#"for job in 1 2 3; do "$0" -n 2 nice "$1" & all="$all $!"; done
+        while [ ! -e reported ]; do sleep 0.1; done; "$0" -n 3 "$2"; kill $all; wait"#;
+    let options = ["--stall", "1", "--exec", "touch reported"];
+    let reply = watch_script(&site, &options, script, &[mpi.tool("mpiexec"), polling, deadlocking]).finish();
     assert!(
         reply.status == Some(3) && reply.stderr.contains("STALLED") && reply.stderr.contains("Tag mismatch"),
         "{reply:#?}"

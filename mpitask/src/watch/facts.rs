@@ -1,0 +1,106 @@
+//! Turns an examination into the facts that the policy goes by.
+
+use std::collections::BTreeSet;
+
+use mpitask_analysis::why::Diagnosis;
+use mpitask_analysis::{Job, Located};
+use mpitask_protocol::ids::JobId;
+
+use super::policy::Facts;
+use super::unrest;
+use crate::picture::Picture;
+
+/// `job` and the worlds that have spawned it or were spawned by it. They share a launcher, and end together.
+pub fn family(picture: &Picture, job: JobId) -> BTreeSet<JobId> {
+    let worlds = || {
+        let firsts = picture.nodes.iter().filter_map(|it| Some((it.snapshot.job, it.snapshot.processes.first()?)));
+        firsts.filter_map(|(id, process)| Some((id, process.identity.family?, process.identity.spawned)))
+    };
+    let Some((_, own, is_spawned)) = worlds().find(|(id, ..)| *id == job) else { return [job].into() };
+    let relatives = worlds().filter(|(_, family, spawned)| *family == own && (is_spawned || *spawned));
+    relatives.map(|(id, ..)| id).chain([job]).collect()
+}
+
+/// `jobs` are the family of `job`, and `stall` is in seconds. The facts that need a memory are left false.
+pub fn of(picture: &Picture, jobs: &[Job], job: &Job, diagnosis: &Diagnosis, stall: f64) -> Facts {
+    let held: BTreeSet<usize> = diagnosis.groups.iter().flat_map(|it| &it.members).map(|at| at.position).collect();
+    // Ranks that have no part in the deadlock may be in a long transfer or reduction among themselves.
+    let may_return =
+        |at: &Located| !held.contains(&at.position) && at.books().threads.iter().any(|thread| thread.seconds < stall);
+    let relatives = || jobs.iter().filter(|other| other.id != job.id);
+    let unrest_of_relative =
+        |other: &Job| Some(unrest::Unrest { world: Some(other.id), ..unrest::of(other, |_| false)? });
+    Facts {
+        verdict: diagnosis.verdict,
+        is_certain: diagnosis.certain,
+        seconds: diagnosis.seconds,
+        quiet_seconds: jobs.iter().map(unrest::quiet_seconds).fold(f64::INFINITY, f64::min),
+        unrest: unrest::of(job, may_return).or_else(|| relatives().find_map(unrest_of_relative)),
+        has_crashed: diagnosis.has_crashed,
+        is_killed: diagnosis.killed.is_some(),
+        has_silent_node: !picture.silent.is_empty(),
+        is_recovering: false,
+        is_signalled: false,
+        is_time_limit_near: false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use mpitask_analysis::Node;
+    use mpitask_model::synthetic;
+    use mpitask_protocol::snapshot::Activity;
+    use mpitask_protocol::vitals::{OsThread, ThreadState};
+
+    use super::super::policy::{Fate, Memory, Rules, decide};
+    use super::*;
+
+    fn deadlocked() -> Vec<Node> {
+        let mut nodes = synthetic::ring(4);
+        for process in &mut nodes[0].snapshot.processes {
+            let tid = process.books.threads[0].tid;
+            process.vitals.threads =
+                vec![OsThread { tid, state: ThreadState::Running, cpu_seconds: 1.0, major_faults: 0 }];
+        }
+        nodes
+    }
+
+    /// Whether the first job on `nodes` is ended, if the diagnosis says that all of its ranks are certainly deadlocked.
+    fn is_ended_when_accused(nodes: Vec<Node>) -> bool {
+        let hung = Picture { nodes: deadlocked(), ..Picture::default() };
+        let hung_jobs = Job::all(&hung.nodes);
+        let accusation = hung.diagnose(&hung_jobs[0], 1.0);
+        assert!(accusation.certain);
+
+        let picture = Picture { nodes, ..Picture::default() };
+        let mut jobs = Job::all(&picture.nodes);
+        let family = family(&picture, jobs[0].id);
+        jobs.retain(|job| family.contains(&job.id));
+        let facts = of(&picture, &jobs, &jobs[0], &accusation, 1.0);
+        let rules = Rules { stall: 1.0, is_own_job: true, kill_stalled: false, kill_waiting: None };
+        decide(&rules, Memory::default(), &facts, 0.0).0.fate == Fate::Ended
+    }
+
+    #[test]
+    fn a_wrong_diagnosis_does_not_end_a_job_in_which_a_rank_sleeps() {
+        let mut nodes = deadlocked();
+        assert!(is_ended_when_accused(nodes.clone()));
+        let sleeper = &mut nodes[0].snapshot.processes[2];
+        (sleeper.books.threads[0].activity, sleeper.vitals.threads[0].state) =
+            (Activity::Outside, ThreadState::Sleeping);
+        assert!(!is_ended_when_accused(nodes));
+    }
+
+    #[test]
+    fn nor_one_whose_spawned_world_works() {
+        for is_spawned in [true, false] {
+            let mut nodes = [deadlocked(), deadlocked()].concat();
+            nodes.iter_mut().flat_map(|it| &mut it.snapshot.processes).for_each(|it| it.identity.family = Some(7));
+            let other = &mut nodes[1];
+            (other.id.0, other.snapshot.job.0) = (1, other.snapshot.job.0 + 1);
+            other.snapshot.processes.iter_mut().for_each(|process| process.identity.spawned = is_spawned);
+            other.snapshot.processes[0].books.threads[0].activity = Activity::Outside;
+            assert_eq!(is_ended_when_accused(nodes), !is_spawned);
+        }
+    }
+}
