@@ -24,7 +24,7 @@ impl Service {
         let mut snapshot = (self.snapshots)(query);
         let Some(surveyor) = &self.surveyor else { return snapshot };
         if query.stacks != Indices::NONE {
-            let before = snapshot.processes.iter_mut().filter(|process| query.stacks.contains(process.index));
+            let before = snapshot.processes.iter_mut().filter(|process| query.wants_stack(process.index));
             tracer::trace(before.collect()).await;
             // The calls are read again, so that the client can tell whether a stack is of the call that it knows.
             let later = (self.snapshots)(query);

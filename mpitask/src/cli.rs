@@ -257,8 +257,8 @@ pub enum Command {
     },
     /// Show the stacks of all ranks, merged into one tree, the odd ones first
     ///
-    /// Each selected rank is paused for a moment. It also takes in the MPI processes of this host that were
-    /// started without `mpitask run`.
+    /// Each selected rank is paused for a moment. It also finds a job on this host that was started without
+    /// `mpitask run`. Of several jobs it takes those whose ranks wait, unless --job or a node or pid names one.
     Stack(Stack),
     /// Show who has sent how much to whom, between ranks and between nodes
     ///

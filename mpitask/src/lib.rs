@@ -6,6 +6,7 @@ mod demo;
 mod doctor;
 mod files;
 mod gather;
+mod in_question;
 mod notes;
 mod origin;
 mod over_ssh;

@@ -10,7 +10,7 @@ use crate::picture::Picture;
 
 pub fn about(directory: &StateDirectory, picture: &Picture, shown: &[&Job]) -> Vec<String> {
     let mut notes = gaps(shown, &picture.silent);
-    notes.extend(picture.advice.iter().chain(picture.pruned.values().flatten()).cloned());
+    notes.extend(picture.advice.iter().chain(picture.pruned.values().flatten()).chain(&picture.passed_over).cloned());
     notes.extend(out_of_reach(directory, &picture.elsewhere));
     notes.extend(Listen::from_environment().err().filter(|_| picture.is_live));
     if picture.is_live && picture.nodes.is_empty() {

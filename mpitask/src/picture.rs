@@ -30,6 +30,8 @@ pub struct Picture {
     pub advice: Vec<String>,
     /// Jobs whose daemons were gone without having withdrawn, with a note where the job may yet live.
     pub pruned: BTreeMap<JobId, Option<String>>,
+    /// Says which jobs were not paused for their stacks, since the user did not name them.
+    pub passed_over: Option<String>,
 }
 
 #[derive(Clone)]
@@ -96,6 +98,17 @@ impl Picture {
 
     pub fn job_ids(&self) -> BTreeSet<JobId> {
         self.nodes.iter().map(|node| node.snapshot.job).chain(self.silent.iter().map(|silent| silent.job)).collect()
+    }
+
+    /// `job` and the worlds that have spawned it or were spawned by it. They share a launcher, and end together.
+    pub fn family(&self, job: JobId) -> BTreeSet<JobId> {
+        let worlds = || {
+            let firsts = self.nodes.iter().filter_map(|it| Some((it.snapshot.job, it.snapshot.processes.first()?)));
+            firsts.filter_map(|(id, process)| Some((id, process.identity.family?, process.identity.spawned)))
+        };
+        let Some((_, own, is_spawned)) = worlds().find(|(id, ..)| *id == job) else { return [job].into() };
+        let relatives = worlds().filter(|(_, family, spawned)| *family == own && (is_spawned || *spawned));
+        relatives.map(|(id, ..)| id).chain([job]).collect()
     }
 
     pub fn slurm_id(&self, job: JobId) -> Option<SlurmId> {

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, BufWriter, ErrorKind, Read};
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use mpitask_analysis::text::printable;
 use mpitask_protocol::saved::{FORMAT, KIND, LIMIT, Saved};
 use serde::Deserialize;
@@ -21,9 +21,14 @@ const LABEL_ROOM: u64 = 256;
 
 pub fn save(cluster: &mut Cluster, origin: &Origin, path: &Path) -> Result<u8> {
     check(path)?;
-    let (mut picture, symbols) = Picture::obtain(origin, cluster, Cluster::examine_whatever_runs)?;
+    let (mut picture, symbols) = Picture::obtain(origin, cluster, |cluster| cluster.examine_whatever_runs(&[]))?;
     if !picture.reach.is_empty() {
-        cluster.trace(&mut picture, |_| true);
+        let in_question = cluster.in_question(&picture, &[]);
+        cluster.trace_jobs(&mut picture, &in_question.jobs);
+        picture.passed_over = in_question.note();
+    }
+    if let Some(passed_over) = picture.passed_over.as_ref().filter(|_| picture.nodes.is_empty()) {
+        bail!("nothing is saved: {passed_over}");
     }
     if picture.nodes.is_empty() {
         ensure!(!path.exists(), "there is no job to save, so {} is left as it is", path.display());

@@ -66,11 +66,12 @@ impl Module {
     }
 }
 
-/// Processes of one node, by their indices. From 1,024 on, an index shares its place with a lower one.
+/// Processes of one node, by their places within one block of [`Self::BLOCK`] indices. A query says which block.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Indices([u64; 16]);
 
 impl Indices {
+    pub const BLOCK: u32 = 1024;
     pub const NONE: Self = Self([0; 16]);
     pub const ALL: Self = Self([u64::MAX; 16]);
 
@@ -78,7 +79,7 @@ impl Indices {
         self.0[index as usize / 64 % 16] |= 1 << (index % 64);
     }
 
-    pub fn contains(&self, index: u32) -> bool {
+    pub(crate) fn contains(&self, index: u32) -> bool {
         self.0[index as usize / 64 % 16] >> (index % 64) & 1 == 1
     }
 }

@@ -50,6 +50,8 @@ pub struct Query {
     pub machine: bool,
     /// The processes to take the stacks of. Nothing else in a query pauses one.
     pub stacks: Indices,
+    /// The block of indices that `stacks` is about.
+    pub stack_block: u32,
 }
 
 impl Query {
@@ -66,7 +68,12 @@ impl Query {
         traffic: true,
         machine: true,
         stacks: Indices::NONE,
+        stack_block: 0,
     };
+
+    pub fn wants_stack(&self, index: u32) -> bool {
+        index / Indices::BLOCK == self.stack_block && self.stacks.contains(index)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -25,6 +25,7 @@ mod messages;
 mod names;
 mod network;
 mod packages;
+mod pauses;
 mod real_programs;
 mod reports;
 mod saved;

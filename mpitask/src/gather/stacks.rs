@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use mpitask_agentd::tracer;
+use mpitask_analysis::select::Selector;
 use mpitask_analysis::stacks::has_changed_call;
 use mpitask_analysis::why::{may_need_stack, worth_tracing};
 use mpitask_analysis::{Job, motion};
@@ -17,6 +18,7 @@ use mpitask_protocol::wire::Query;
 
 use super::Cluster;
 use super::ask::Failure;
+use crate::in_question::InQuestion;
 use crate::picture::{Picture, is_named};
 use crate::symbols::Symbols;
 use crate::unmonitored::{self, Wanted};
@@ -30,24 +32,38 @@ impl Cluster {
         unmonitored::add(picture, &self.directory, wanted, is_wanted);
     }
 
-    /// As [`Self::examine_until_settled`]. If no job is monitored, it gives this host's others, with their stacks.
-    pub fn examine_whatever_runs(&mut self) -> Result<Picture> {
+    pub fn in_question(&self, picture: &Picture, selectors: &[Selector]) -> InQuestion {
+        InQuestion::of(picture, self.wanted.is_some(), selectors)
+    }
+
+    /// As [`Self::examine_until_settled`]. If no job is monitored, it gives this host's other one, with its stacks.
+    pub fn examine_whatever_runs(&mut self, selectors: &[Selector]) -> Result<Picture> {
         let mut picture = self.examine_until_settled()?;
         if picture.job_ids().is_empty() {
             self.add_unmonitored(&mut picture, Wanted::Bare);
-            self.trace_twice(&mut picture);
+            let in_question = self.in_question(&picture, selectors);
+            picture.retain(|job| !in_question.passed_over.contains(&job));
+            picture.passed_over = in_question.note();
+            self.trace_twice(&mut picture, &in_question.jobs);
         }
         Ok(picture)
     }
 
-    fn trace_twice(&mut self, picture: &mut Picture) {
-        if picture.nodes.is_empty() {
+    /// Takes the stacks of all ranks of `jobs`.
+    pub fn trace_jobs(&mut self, picture: &mut Picture, jobs: &BTreeSet<JobId>) {
+        let nodes = picture.nodes.iter().filter(|node| jobs.contains(&node.snapshot.job));
+        let nodes: BTreeSet<NodeId> = nodes.map(|node| node.id).collect();
+        self.trace(picture, |gps| nodes.contains(&gps.node));
+    }
+
+    fn trace_twice(&mut self, picture: &mut Picture, jobs: &BTreeSet<JobId>) {
+        if jobs.is_empty() {
             return;
         }
-        self.trace(picture, |_| true);
+        self.trace_jobs(picture, jobs);
         let earlier = picture.nodes.clone();
         sleep(GAP);
-        self.trace(picture, |_| true);
+        self.trace_jobs(picture, jobs);
         let (before, now) = (Job::all(&earlier), Job::all(&picture.nodes));
         let pairs = before.iter().zip(&now).flat_map(|(before, now)| before.processes.iter().zip(&now.processes));
         let moved: BTreeSet<Gps> =
@@ -66,31 +82,40 @@ impl Cluster {
         self.runtime.block_on(tracer::trace(picture.processes_mut().filter(is_local).map(|(_, it)| it).collect()));
 
         // One round serves all nodes of which the same indices are wanted.
-        let mut rounds: BTreeMap<Indices, Vec<usize>> = BTreeMap::new();
+        let mut rounds: BTreeMap<(u32, Indices), Vec<usize>> = BTreeMap::new();
         for (position, node) in
             picture.nodes.iter().enumerate().filter(|(_, node)| picture.reach.contains_key(&node.id))
         {
-            rounds.entry(indices(node.id, &node.snapshot, &is_wanted)).or_default().push(position);
+            for block in blocks(node.id, &node.snapshot, &is_wanted) {
+                rounds.entry(block).or_default().push(position);
+            }
         }
-        for (stacks, positions) in rounds.into_iter().filter(|(stacks, _)| *stacks != Indices::NONE) {
+        for ((stack_block, stacks), positions) in rounds {
             let listings = positions.iter().map(|it| picture.reach[&picture.nodes[*it].id].listing.clone()).collect();
-            for (position, answer) in
-                positions.into_iter().zip(self.ask(listings, Query { stacks, ..Query::default() }))
-            {
+            let query = Query { stacks, stack_block, ..Query::default() };
+            for (position, answer) in positions.into_iter().zip(self.ask(listings, query)) {
                 let processes = picture.nodes[position].snapshot.processes.iter_mut();
                 processes
-                    .filter(|it| stacks.contains(it.index) && !it.is_unmonitored())
+                    .filter(|it| query.wants_stack(it.index) && !it.is_unmonitored())
                     .for_each(|it| adopt(it, &answer.snapshot));
             }
         }
     }
 }
 
-fn indices(node: NodeId, snapshot: &NodeSnapshot, is_wanted: impl Fn(Gps) -> bool) -> Indices {
-    let all = || snapshot.processes.iter().filter(|process| !process.is_unmonitored()).map(|process| process.index);
-    let mut wanted = Indices::NONE;
-    all().filter(|index| is_wanted(Gps { node, index: *index })).for_each(|index| wanted.insert(index));
-    if wanted != Indices::NONE && all().all(|index| wanted.contains(index)) { Indices::ALL } else { wanted }
+/// The wanted indices of a node, for each block that has any.
+fn blocks(node: NodeId, snapshot: &NodeSnapshot, is_wanted: impl Fn(Gps) -> bool) -> BTreeMap<u32, Indices> {
+    let (mut wanted, mut partial) = (BTreeMap::<u32, Indices>::new(), BTreeSet::new());
+    for index in snapshot.processes.iter().filter(|process| !process.is_unmonitored()).map(|process| process.index) {
+        if is_wanted(Gps { node, index }) {
+            wanted.entry(index / Indices::BLOCK).or_default().insert(index);
+        } else {
+            partial.insert(index / Indices::BLOCK);
+        }
+    }
+    // Nodes with unlike numbers of ranks then share a round.
+    wanted.iter_mut().filter(|(block, _)| !partial.contains(block)).for_each(|(_, indices)| *indices = Indices::ALL);
+    wanted
 }
 
 fn adopt(process: &mut Process, answer: &Result<NodeSnapshot, Failure>) {

@@ -29,17 +29,19 @@ pub struct Stacks<'a> {
 }
 
 pub fn show(cluster: &mut Cluster, Stack { long, scope }: &Stack, out: &mut impl Write) -> Result<u8> {
+    let mut passed_over = BTreeSet::new();
     let look = |cluster: &mut Cluster| {
         let mut picture = cluster.gather(Query { modules: true, ..Query::default() }, &|_| true)?;
         cluster.add_unmonitored(&mut picture, Wanted::All);
-        let jobs = Job::all(&picture.nodes);
-        let selected: BTreeSet<_> = selection(&picture, &jobs, scope).processes.iter().map(|(_, at)| at.gps).collect();
-        cluster.trace(&mut picture, |gps| selected.contains(&gps));
+        let in_question = cluster.in_question(&picture, &scope.selectors);
+        cluster.trace(&mut picture, |gps| in_question.selected.contains(&gps));
+        (picture.passed_over, passed_over) = (in_question.note(), in_question.passed_over);
         Ok(picture)
     };
     let (picture, symbols) = Picture::obtain(&scope.origin, cluster, look)?;
     let jobs = Job::all(&picture.nodes);
-    let selection = selection(&picture, &jobs, scope);
+    let mut selection = selection(&picture, &jobs, scope);
+    selection.processes.retain(|(job, _)| !passed_over.contains(&job.id));
     let shown = selected_jobs(&jobs, &selection);
     let of_job = shown.iter().map(|job| {
         let processes: Vec<_> =
@@ -50,7 +52,7 @@ pub fn show(cluster: &mut Cluster, Stack { long, scope }: &Stack, out: &mut impl
 
     if scope.json {
         json::print(&picture.silent, all.iter().map(json::job_with_stacks), out)?;
-    } else if all.is_empty() {
+    } else if all.is_empty() && passed_over.is_empty() {
         note(if jobs.is_empty() { "no MPI process was found" } else { "no process is selected" });
     }
     let drawn = all.iter().filter(|it| !scope.json && it.processes.iter().any(|at| !at.process.stacks().is_empty()));
@@ -61,7 +63,7 @@ pub fn show(cluster: &mut Cluster, Stack { long, scope }: &Stack, out: &mut impl
     out.flush()?;
 
     symbols.take_notes().iter().for_each(note);
-    let mut is_partial = false;
+    let mut is_partial = all.is_empty() && !passed_over.is_empty();
     for stacks in &all {
         is_partial |= stacks.explain_gaps(picture.is_live);
     }

@@ -4,22 +4,10 @@ use std::collections::BTreeSet;
 
 use mpitask_analysis::why::Diagnosis;
 use mpitask_analysis::{Job, Located};
-use mpitask_protocol::ids::JobId;
 
 use super::policy::Facts;
 use super::unrest;
 use crate::picture::Picture;
-
-/// `job` and the worlds that have spawned it or were spawned by it. They share a launcher, and end together.
-pub fn family(picture: &Picture, job: JobId) -> BTreeSet<JobId> {
-    let worlds = || {
-        let firsts = picture.nodes.iter().filter_map(|it| Some((it.snapshot.job, it.snapshot.processes.first()?)));
-        firsts.filter_map(|(id, process)| Some((id, process.identity.family?, process.identity.spawned)))
-    };
-    let Some((_, own, is_spawned)) = worlds().find(|(id, ..)| *id == job) else { return [job].into() };
-    let relatives = worlds().filter(|(_, family, spawned)| *family == own && (is_spawned || *spawned));
-    relatives.map(|(id, ..)| id).chain([job]).collect()
-}
 
 /// `jobs` are the family of `job`, and `stall` is in seconds. The facts that need a memory are left false.
 pub fn of(picture: &Picture, jobs: &[Job], job: &Job, diagnosis: &Diagnosis, stall: f64) -> Facts {
@@ -74,7 +62,7 @@ mod tests {
 
         let picture = Picture { nodes, ..Picture::default() };
         let mut jobs = Job::all(&picture.nodes);
-        let family = family(&picture, jobs[0].id);
+        let family = picture.family(jobs[0].id);
         jobs.retain(|job| family.contains(&job.id));
         let facts = of(&picture, &jobs, &jobs[0], &accusation, 1.0);
         let rules = Rules { stall: 1.0, is_own_job: true, kill_stalled: false, kill_waiting: None };

@@ -153,7 +153,7 @@ impl<'w> Lookout<'w> {
                 glance.nodes.iter().filter(|it| it.snapshot.job == job).flat_map(|it| &it.snapshot.processes);
             if !is_time_limit_near && !processes.any(is_suspect) {
                 self.watched(job).memory.forget_hang();
-            } else if self.attend(job, &facts::family(&glance, job), is_time_limit_near, children)? != Outcome::Quiet {
+            } else if self.attend(job, &glance.family(job), is_time_limit_near, children)? != Outcome::Quiet {
                 outcome = Outcome::LeftHanging;
             }
         }

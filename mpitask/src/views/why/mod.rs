@@ -19,8 +19,10 @@ use crate::{HUNG, note};
 
 pub fn show(cluster: &mut Cluster, options: &Why, out: &mut impl Write) -> Result<u8> {
     let scope = &options.scope;
-    let (mut picture, symbols) = Picture::obtain(&scope.origin, cluster, Cluster::examine_whatever_runs)?;
-    let wanted = picture.worth_tracing(options.stall, &symbols, |_| true);
+    let (mut picture, symbols) =
+        Picture::obtain(&scope.origin, cluster, |cluster| cluster.examine_whatever_runs(&scope.selectors))?;
+    let in_question = cluster.in_question(&picture, &scope.selectors).jobs;
+    let wanted = picture.worth_tracing(options.stall, &symbols, |job| in_question.contains(&job));
     cluster.trace(&mut picture, |gps| wanted.contains(&gps));
     let jobs = Job::all(&picture.nodes);
     let selection = selection(&picture, &jobs, scope);
@@ -53,7 +55,8 @@ pub fn show(cluster: &mut Cluster, options: &Why, out: &mut impl Write) -> Resul
         || shown.is_empty() && jobs.iter().any(|job| picture.diagnose(job, options.stall).verdict.is_hang());
     print().or_else(|error| if error.kind() == std::io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })?;
 
-    let may_run_unseen = !picture.silent.is_empty() || jobs.is_empty() && !picture.elsewhere.is_empty();
+    let may_run_unseen = !picture.silent.is_empty()
+        || jobs.is_empty() && (!picture.elsewhere.is_empty() || picture.passed_over.is_some());
     if shown.is_empty() && !may_run_unseen && !scope.json {
         note(match jobs.is_empty() {
             true if !picture.is_live => "the file holds no job",
