@@ -28,11 +28,13 @@ pub mod waiting;
 mod work;
 
 use std::io;
+use std::os::unix::net::UnixListener;
 
 use mpitask_protocol::environment;
 use mpitask_protocol::ids::JobId;
 use mpitask_protocol::wire::DaemonKey;
 pub use mpitask_shm::REGION_SIZE;
+use nix::sys::socket::{getsockopt, sockopt};
 
 use crate::directory::{Entry, StateDirectory};
 use crate::ranks::Ranks;
@@ -44,9 +46,14 @@ pub use crate::system::send_signal;
 pub fn run(directory: &StateDirectory, job: JobId, key: DaemonKey) -> io::Result<()> {
     let listener = system::detach()?;
     let entry = Entry::here(job, key)?;
+    let is_successor = std::env::var_os(environment::SUCCESSOR).is_some();
+    // Before `mpitask watch` learns of the job, and looks for its crash.
+    if let Some(launched) = start_of_first_rank(&listener).filter(|_| !is_successor) {
+        postmortem::set_aside_earlier(directory, job, launched);
+    }
     roll::sign(directory, job);
     let mut ranks = Ranks::new(job, entry.place.host.clone());
-    if directory.is_listed(&entry) || std::env::var_os(environment::SUCCESSOR).is_some() {
+    if directory.is_listed(&entry) || is_successor {
         // A predecessor was lost, and the ranks that registered with it will not do so again.
         for (_, pid, region) in procfs::regions(&[key]) {
             ranks.add(pid, &region, None);
@@ -54,4 +61,10 @@ pub fn run(directory: &StateDirectory, job: JobId, key: DaemonKey) -> io::Result
     }
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     tokio::task::LocalSet::new().block_on(&runtime, server::serve(listener, ranks, directory, &entry))
+}
+
+/// A listening socket's peer is the process that made it. If that has ended already, the daemon's own start must do.
+fn start_of_first_rank(listener: &UnixListener) -> Option<f64> {
+    let rank = getsockopt(listener, sockopt::PeerCredentials).ok().and_then(|it| procfs::status(it.pid() as u32));
+    rank.or_else(|| procfs::status(std::process::id()))?.started()
 }

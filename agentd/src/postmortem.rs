@@ -13,9 +13,9 @@ use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use mpitask_protocol::ids::JobId;
-use mpitask_protocol::saved;
 use mpitask_protocol::snapshot::NodeSnapshot;
 use mpitask_protocol::wire::Query;
+use mpitask_protocol::{fingerprint, saved};
 
 use crate::directory::{Entry, StateDirectory, names};
 use crate::ranks::Ranks;
@@ -73,6 +73,16 @@ fn save(directory: &StateDirectory, entry: &Entry, snapshot: &NodeSnapshot) -> i
     let oldest_kept = jobs(directory)?.into_iter().take(JOBS_KEPT).next_back();
     let mut older = folders(directory)?.into_iter().skip_while(|it| Some(it) != oldest_kept.as_ref()).skip(1);
     older.try_for_each(|(_, old)| fs::remove_dir_all(old))
+}
+
+/// Some launchers give too little to make an id that never repeats. What was kept under this one before the job was
+/// `launched` is another job's, and moves to a folder of another name.
+pub(crate) fn set_aside_earlier(directory: &StateDirectory, job: JobId, launched: f64) {
+    let kept = folder(directory, job);
+    let latest = read(&kept).unwrap_or_default().iter().map(|snapshot| snapshot.taken).reduce(f64::max);
+    if let Some(taken) = latest.filter(|taken| *taken < launched) {
+        let _ = fs::rename(kept, folder(directory, JobId(fingerprint((job, taken.to_bits())) as u32)));
+    }
 }
 
 /// The jobs that are kept, and their folders, the latest first.

@@ -2,8 +2,11 @@
 //! own process, and the client about those that have no shim.
 #![forbid(unsafe_code)]
 
+mod hydra;
+mod processes;
+
 use std::ffi::OsString;
-use std::fs;
+use std::os::fd::BorrowedFd;
 
 use mpitask_protocol::fingerprint;
 use mpitask_protocol::ids::{JobId, WorldRank};
@@ -15,11 +18,15 @@ pub struct Process<'a> {
     pub environment: &'a dyn Fn(&str) -> Option<OsString>,
     /// The process at the other end of its `PMI_FD`.
     pub server: Option<i32>,
+    /// That socket, if the process is this one and its MPI is about to use it.
+    pub socket: Option<BorrowedFd<'a>>,
 }
 
 pub struct Launch {
     pub job: JobId,
     pub family: Option<u64>,
+    /// The process is in its family's first world, whose ranks get another id than `job` by asking through their socket.
+    pub is_founder_unasked: bool,
     pub rank: Option<WorldRank>,
     pub size: Option<u32>,
     pub local_rank: Option<u32>,
@@ -32,47 +39,82 @@ type Variables = [&'static [&'static str]; 3];
 const HYDRA: Variables = [&["PMI_RANK", "PMI_ID"], &["PMI_SIZE"], &["MPI_LOCALRANKID"]];
 const PMIX: Variables = [
     &["PMIX_RANK"],
-    &["OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"],
-    &["OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID"],
+    &["OMPI_COMM_WORLD_SIZE", "JSM_NAMESPACE_SIZE", "FLUX_JOB_SIZE", "SLURM_STEP_NUM_TASKS"],
+    &[
+        "OMPI_COMM_WORLD_LOCAL_RANK",
+        "MPI_LOCALRANKID",
+        "JSM_NAMESPACE_LOCAL_RANK",
+        "FLUX_TASK_LOCAL_ID",
+        "SLURM_LOCALID",
+    ],
 ];
 const PALS: Variables = [&["PALS_RANKID"], &["PMI_SIZE"], &["PALS_LOCAL_RANKID"]];
 const FLUX: Variables = [&["FLUX_TASK_RANK"], &["FLUX_JOB_SIZE"], &["FLUX_TASK_LOCAL_ID"]];
+const MPIRUN_RSH: Variables =
+    [&["PMI_ID"], &["MPIRUN_NPROCS"], &["MV2_COMM_WORLD_LOCAL_RANK", "MVP_COMM_WORLD_LOCAL_RANK"]];
 const SLURM: Variables = [&["SLURM_PROCID"], &["SLURM_STEP_NUM_TASKS"], &["SLURM_LOCALID"]];
 
 /// From here on, Slurm's step ids stand for `batch`, `interactive` and the like.
 const SPECIAL_STEPS: u32 = 0xffff_fff0;
 
+/// What a scheduler says of the allocation. Its own launcher gives these to every rank; an mpirun over ssh does not.
+const ALLOCATION: [&str; 9] = [
+    "SLURM_CLUSTER_NAME",
+    "SLURM_JOB_ID",
+    // A requeued job keeps its id, and may count its steps from 0 again.
+    "SLURM_RESTART_COUNT",
+    "PBS_JOBID",
+    "LSB_JOBID",
+    "LSB_JOBINDEX",
+    "CSM_ALLOCATION_ID",
+    // Each `flux batch` is an instance that hands out ids of its own.
+    "FLUX_JOB_ID_PATH",
+    "FLUX_ENCLOSING_ID",
+];
+
 impl Process<'_> {
     fn number(&self, variable: &str) -> Option<u32> {
         (self.environment)(variable)?.to_str()?.parse().ok()
     }
+
+    fn has(&self, variable: &str) -> bool {
+        (self.environment)(variable).is_some()
+    }
+
+    /// `None` unless `required` is set.
+    fn named_by(&self, required: &str, others: &[&[&str]]) -> Option<u64> {
+        let others: Vec<_> = others.iter().copied().flatten().map(|name| (self.environment)(name)).collect();
+        Some(fingerprint(((self.environment)(required)?, others)))
+    }
 }
 
+/// The id is the same on all hosts of a world, and another for each launch.
 pub fn identify(process: &Process) -> Launch {
-    let (Process { pid, environment, server }, number) = (*process, |variable: &str| process.number(variable));
-    let hydra = server.and_then(|proxy| hydra_launch(process, proxy));
-    let host = nix::unistd::gethostname().unwrap_or_default();
-    let named_by = |first: &str, second: &str| Some(fingerprint((environment(first)?, environment(second))));
+    let number = |variable: &str| process.number(variable);
+    let hydra = hydra::world(process);
     let in_step = number("SLURM_STEP_NUM_TASKS").is_some_and(|tasks| tasks > 1);
+    // Open MPI 5 numbers the ranks of an oversubscribed host out of order.
+    let is_on_one_host =
+        number("OMPI_COMM_WORLD_SIZE").is_some_and(|size| Some(size) == number("OMPI_COMM_WORLD_LOCAL_SIZE"));
+    let rsh = mpirun_rsh(process);
 
     // Slurm comes late: under an mpirun inside Slurm, its variables describe the launcher's daemons.
     let candidates = [
-        (hydra.map(fingerprint), HYDRA),
-        // Open MPI 4's namespace is a short number that repeats; its transport key is random.
-        (named_by("PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports"), PMIX),
-        (named_by("PALS_APID", "PBS_JOBID"), PALS),
-        (named_by("FLUX_JOB_ID", "FLUX_KVS_NAMESPACE"), FLUX),
-        (named_by("SLURM_STEP_ID", "SLURM_JOB_ID").filter(|_| in_step), SLURM),
-        (server.map(|pid| fingerprint((&host, pid))).or_else(|| named_by("PMI_PORT", "PMI_JOBID")), HYDRA),
+        (hydra.map(|world| world.id), HYDRA),
+        (pmix(process, is_on_one_host), PMIX),
+        (process.named_by("PALS_APID", &[&ALLOCATION]), PALS),
+        (flux(process), FLUX),
+        (rsh, MPIRUN_RSH),
+        (process.named_by("SLURM_STEP_ID", &[&ALLOCATION]).filter(|_| in_step), SLURM),
+        (process.server.map(|pid| processes::identity(pid as u32)), HYDRA),
+        (hydra::by_port(process).or_else(|| process.named_by("PMI_PORT", &[&["PMI_JOBID"]])), HYDRA),
     ];
     let launched = candidates.into_iter().find_map(|(id, variables)| Some((id?, variables)));
     let (id, [rank, size, local_rank]) = match launched {
         Some((id, variables)) => (id, variables.map(|names| names.iter().copied().find_map(number))),
-        None => (fingerprint((&host, pid)), [None; 3]),
+        None => (processes::identity(process.pid), [None; 3]),
     };
-    // Open MPI 5 numbers the ranks of an oversubscribed host out of order.
-    let is_on_one_host = size.is_some() && size == number("OMPI_COMM_WORLD_LOCAL_SIZE");
-    let has_mpirun = hydra.is_some() || number("OMPI_COMM_WORLD_SIZE").is_some();
+    let has_mpirun = hydra.is_some() || rsh.is_some() || process.has("OMPI_COMM_WORLD_SIZE");
     let slurm = number("SLURM_JOB_ID").map(|job| SlurmId {
         job,
         step: number("SLURM_STEP_ID").filter(|step| !has_mpirun && *step < SPECIAL_STEPS),
@@ -81,38 +123,41 @@ pub fn identify(process: &Process) -> Launch {
     Launch {
         slurm,
         job: JobId((id ^ id >> 32) as u32),
-        family: hydra.map(|(family, _)| family).or_else(|| pmix_family(process)),
+        family: hydra.map(|world| world.launcher).or_else(|| pmix_family(process)),
+        is_founder_unasked: hydra.is_some_and(|world| world.is_founder_unasked),
         rank: rank.map(WorldRank),
         size,
         local_rank: if is_on_one_host { rank } else { local_rank },
     }
 }
 
-/// The launcher and the world. Hydra exports no job id, but its proxy's command line names the launcher.
-fn hydra_launch(process: &Process, proxy: i32) -> Option<(u64, u64)> {
-    let number = |variable| process.number(variable);
-    let command = fs::read(format!("/proc/{proxy}/cmdline")).ok()?;
-    let option = |name: &[u8]| command.split(|byte| *byte == 0).skip_while(|word| *word != name).nth(1);
-    let intel = (process.environment)("I_MPI_HYDRA_UUID").map(OsString::into_encoded_bytes);
-    // One proxy serves all worlds since MPICH 4.1, so its `--pgid` does not tell them apart.
-    let spawned = number("PMI_SPAWNED").filter(|flag| *flag != 0).map(|_| {
-        let is_on_one_host = number("PMI_SIZE") == number("MPI_LOCALNRANKS");
-        (number("PMI_SIZE"), is_on_one_host.then(|| first_of_world(process, proxy)))
-    });
-    Some((fingerprint(option(b"--control-port").or(intel.as_deref())?), fingerprint(spawned)))
+fn pmix(process: &Process, is_on_one_host: bool) -> Option<u64> {
+    const TRANSPORT_KEY: &str = "OMPI_MCA_orte_precondition_transports";
+    let others: &[&str] = if (process.environment)("PMIX_NAMESPACE")?.as_encoded_bytes().contains(&b'@') {
+        // Open MPI 5's has the launcher's host and pid, which repeat in containers. The address has a port.
+        if is_on_one_host { &[TRANSPORT_KEY, "PMIX_SERVER_URI4"] } else { &[TRANSPORT_KEY] }
+    } else if process.has("OMPI_MCA_orte_hnp_uri") && process.has(TRANSPORT_KEY) {
+        // Open MPI 4's is a short number; the key is random.
+        &[TRANSPORT_KEY]
+    } else {
+        // That of srun, jsrun or Flux may be no more than the number of a step.
+        return process.named_by("PMIX_NAMESPACE", &[&[TRANSPORT_KEY], &ALLOCATION]);
+    };
+    process.named_by("PMIX_NAMESPACE", &[others])
 }
 
-/// The pid of this world's first process on the host. The proxy starts a world's processes in a row.
-fn first_of_world(process: &Process, proxy: i32) -> Option<u32> {
-    let parent = |pid: &u32| {
-        let status = fs::read(format!("/proc/{pid}/status")).ok()?;
-        String::from_utf8_lossy(&status).lines().find_map(|line| line.strip_prefix("PPid:")?.trim().parse().ok())
-    };
-    let children = fs::read_to_string(format!("/proc/{proxy}/task/{proxy}/children")).ok()?;
-    let children: Vec<u32> = children.split_whitespace().filter_map(|pid| pid.parse().ok()).collect();
-    let mut ancestors = std::iter::successors(Some(process.pid), parent);
-    let own = ancestors.find_map(|pid| children.iter().position(|child| *child == pid))?;
-    children.get(own.checked_sub(process.number("MPI_LOCALRANKID")? as usize)?).copied()
+fn flux(process: &Process) -> Option<u64> {
+    // Only this tells apart two instances that are no jobs themselves, but each host has its own.
+    let broker: &[&str] = if process.number("FLUX_JOB_NNODES") == Some(1) { &["FLUX_URI"] } else { &[] };
+    process.named_by("FLUX_JOB_ID", &[&["FLUX_KVS_NAMESPACE"], broker, &ALLOCATION])
+}
+
+/// MVAPICH's, whose `PMI_PORT` is another on each host. `MPIRUN_ID` is its pid.
+fn mpirun_rsh(process: &Process) -> Option<u64> {
+    // In a launch tree, each host has its parent's address in these.
+    let is_tree = process.number("USE_LINEAR_SSH") == Some(0);
+    let address: &[&str] = if is_tree { &[] } else { &["MPISPAWN_MPIRUN_HOST", "MPISPAWN_MPIRUN_PORT"] };
+    process.named_by("MPIRUN_ID", &[&["MPIRUN_NPROCS"], address]).filter(|_| process.has("PMI_PORT"))
 }
 
 /// Open MPI 5 numbers a launcher's worlds after an `@`, and Open MPI 4 in the low 16 bits.
@@ -121,3 +166,6 @@ fn pmix_family(process: &Process) -> Option<u64> {
     let by_name = namespace.rsplit_once('@').map(|(launcher, _)| fingerprint(launcher));
     by_name.or(namespace.parse::<u64>().ok().map(|number| number >> 16))
 }
+
+#[cfg(test)]
+mod tests;

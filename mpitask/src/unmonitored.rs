@@ -32,6 +32,8 @@ enum Sort {
 
 struct Candidate {
     job: JobId,
+    /// Its family, if the monitored ranks of its world have another id, which only a rank can ask its launcher for.
+    founds: Option<u64>,
     sort: Sort,
     has_shim: bool,
     start_time: u64,
@@ -62,7 +64,8 @@ fn candidate(pid: u32, directory: &StateDirectory, static_mpis: &mut HashMap<Pat
         return None;
     }
     let environment = &|name: &str| variables.get(name);
-    let launch = mpitask_launch::identify(&mpitask_launch::Process { pid, environment, server: server(pid) });
+    let process = mpitask_launch::Process { pid, environment, server: server(pid), socket: None };
+    let launch = mpitask_launch::identify(&process);
     let executable = Path::new("/proc").join(pid.to_string()).join("exe");
     let mut is_static = || {
         let name = fs::read_link(&executable).unwrap_or_default();
@@ -86,7 +89,8 @@ fn candidate(pid: u32, directory: &StateDirectory, static_mpis: &mut HashMap<Pat
     };
     let books = Books { losses: [(Loss::Unmonitored, 1)].into(), ..Books::default() };
     let process = Process { index: 0, pid, liveness: status.liveness, identity, vitals: Default::default(), books };
-    Some(Candidate { job: launch.job, sort, has_shim, start_time: status.start_time, process })
+    let founds = launch.family.filter(|_| launch.is_founder_unasked);
+    Some(Candidate { job: launch.job, founds, sort, has_shim, start_time: status.start_time, process })
         .filter(|_| status.liveness != Liveness::Exited)
 }
 
@@ -105,6 +109,13 @@ fn by_job(directory: &StateDirectory) -> BTreeMap<JobId, Vec<Candidate>> {
     jobs
 }
 
+/// A family's first world, if any of its ranks is monitored.
+fn founder(picture: &Picture, family: u64) -> Option<JobId> {
+    let all = picture.processes().map(|process| &process.identity);
+    // A rank knows that it was spawned only after `MPI_Init`.
+    all.filter(|it| it.family == Some(family) && !it.spawned).min_by(|a, b| a.started.total_cmp(&b.started))?.job
+}
+
 /// Adds those of the jobs that `is_wanted` takes. They join their job's node, if it has one here.
 pub fn add(
     picture: &mut Picture,
@@ -113,6 +124,7 @@ pub fn add(
     is_wanted: impl Fn(JobId, &Identity) -> bool,
 ) {
     for (job, mut candidates) in by_job(directory) {
+        let job = candidates[0].founds.and_then(|family| founder(picture, family)).unwrap_or(job);
         let is_here = |node: &Node| node.snapshot.job == job && node.snapshot.host == picture.this_host;
         let known = picture.nodes.iter().position(is_here);
         let is_mpi = |it: &Candidate| it.sort == Sort::Bare || wanted == Wanted::All && it.sort == Sort::Starting;

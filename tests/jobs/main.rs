@@ -15,6 +15,7 @@ mod false_alarms;
 mod hangs;
 mod harmless;
 mod healthy;
+mod job_ids;
 mod lam;
 mod languages;
 mod limits;

@@ -1,14 +1,11 @@
-/* Ends at once, or given an argument when its input ends. */
+/* Ends in good order, or aborts with the status in its argument. */
 #include <mpi.h>
-#include <stdio.h>
+#include <stdlib.h>
 
-int main(int argc, char **argv) {
-    int rank;
+int main(int argc, char **argv)
+{
     MPI_Init(&argc, &argv);
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    MPI_Barrier(MPI_COMM_WORLD);
-    if (rank == 0 && argc > 1 && puts("ready") && !fflush(stdout))
-        while (getchar() != EOF) {}
-    MPI_Barrier(MPI_COMM_WORLD);
-    return MPI_Finalize();
+    if (atoi(argv[1]))
+        MPI_Abort(MPI_COMM_WORLD, atoi(argv[1]));
+    MPI_Finalize();
 }

@@ -162,8 +162,10 @@ impl Cluster {
             }
         }
         let mut queue = Queue::new(self.route.has_waited());
+        let answering: Vec<_> =
+            jobs.iter().filter_map(|job| job.iter().find(|it| it.snapshot.is_ok())?.listing.slurm).collect();
         jobs.retain(|job| {
-            match self.runtime.block_on(self.inquest.fate(job, &mut queue)) {
+            match self.runtime.block_on(self.inquest.fate(job, &answering, &mut queue)) {
                 Fate::Open
                     if job
                         .iter()

@@ -32,8 +32,8 @@ pub fn slurm_id<'l>(mut listings: impl Iterator<Item = &'l Listing>) -> Option<S
 }
 
 impl Inquest {
-    /// `job` has the answers of all its nodes.
-    pub async fn fate(&mut self, job: &[Answer], queue: &mut Queue) -> Fate {
+    /// `job` has the answers of all its nodes. `answering` are the Slurm ids of the jobs that have answered.
+    pub async fn fate(&mut self, job: &[Answer], answering: &[SlurmId], queue: &mut Queue) -> Fate {
         let (id, listings) = (job[0].listing.entry.job, || job.iter().map(|answer| &answer.listing));
         let failures: Vec<&Failure> = job.iter().filter_map(|answer| answer.snapshot.as_ref().err()).collect();
         let (was_misjudged, all_refuse) =
@@ -47,7 +47,9 @@ impl Inquest {
         if let Some(slurm) = slurm.filter(|_| backoff.is_due()) {
             *runs = queue.has(slurm).await;
         }
-        let is_vouched_for = *runs == Some(true) && slurm.is_some_and(|slurm| slurm.step.is_some());
+        // After a requeue, Slurm has given the step's id to the next run.
+        let is_vouched_for =
+            *runs == Some(true) && slurm.is_some_and(|it| it.step.is_some() && !answering.contains(&it));
         let fate = match *runs {
             Some(false) => Fate::Ended,
             _ if is_vouched_for || was_misjudged || !all_refuse => return Fate::Open,

@@ -15,6 +15,7 @@ use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::UNIX_EPOCH;
 
+use mpitask_launch::Launch;
 use mpitask_protocol::abi::{self, Abi};
 use mpitask_protocol::calls::Function;
 use mpitask_protocol::collective::Op;
@@ -52,11 +53,12 @@ fn number(variable: &str) -> Option<u32> {
 fn register(init: usize) -> Option<Rank> {
     let library = loader::open_library(init)?;
     let directory = env::var_os(environment::DIR)?;
-    let launch = mpitask_launch::identify(&mpitask_launch::Process {
-        pid: std::process::id(),
-        environment: &|name| env::var_os(name),
-        server: number("PMI_FD").and_then(|descriptor| system::peer_pid(descriptor as i32)),
-    });
+    // A layer over a known library has that one's symbols in its scope, but has no wrappers.
+    let has_wrappers =
+        Function::all().any(|function| library.range.contains(&loader::next(function, Via::Pmpi).addr()));
+    let abi = recognise(library).filter(|_| has_wrappers);
+    // Hydra ends the job if a rank talks to it and then leaves without a farewell, as another family's would.
+    let launch = identify(matches!(abi, Some(Abi::Mpich | Abi::Standard)));
     if number(environment::PTRACE) == Some(1) {
         // Naming just the daemon would undo what MPIs set for their single-copy transfers.
         let _ = set_ptracer(PTracer::Any);
@@ -64,10 +66,6 @@ fn register(init: usize) -> Option<Rank> {
     let key = DaemonKey::new(nix::unistd::geteuid().as_raw(), directory.as_bytes(), launch.job);
     let (region, memfd) = create_region(&key.region_name(std::process::id()), number(environment::TABLE_LIMIT)).ok()?;
 
-    // A layer over a known library has that one's symbols in its scope, but has no wrappers.
-    let has_wrappers =
-        Function::all().any(|function| library.range.contains(&loader::next(function, Via::Pmpi).addr()));
-    let abi = recognise(library).filter(|_| has_wrappers);
     let program = env::args_os().next().unwrap_or_default();
     let identity = Identity {
         name: Path::new(&program).file_name().unwrap_or_default().to_string_lossy().into_owned(),
@@ -89,6 +87,12 @@ fn register(init: usize) -> Option<Rank> {
         system::at_exit(leave);
     }
     new_rank(library, abi?, region, store, identity)
+}
+
+fn identify(may_ask: bool) -> Launch {
+    let (socket, server) = number("PMI_FD").and_then(|descriptor| system::launchers_socket(descriptor as i32)).unzip();
+    let (pid, socket) = (std::process::id(), socket.filter(|_| may_ask));
+    mpitask_launch::identify(&mpitask_launch::Process { pid, environment: &|name| env::var_os(name), server, socket })
 }
 
 fn recognise(library: &Library) -> Option<Abi> {

@@ -21,11 +21,12 @@ pub fn at_exit(handler: extern "C" fn()) {
     unsafe { libc::atexit(handler) };
 }
 
-/// The process at the other end of an inherited socket.
-pub fn peer_pid(descriptor: RawFd) -> Option<i32> {
-    // SAFETY: the descriptor is only asked about; if it is not open, the question fails.
+/// A socket that the launcher has left open for the library, and the process at its other end.
+pub fn launchers_socket(descriptor: RawFd) -> Option<(BorrowedFd<'static>, i32)> {
+    // SAFETY: if the descriptor is not open, the question below fails. Otherwise it stays open until `MPI_Finalize`.
     let socket = (descriptor >= 0).then(|| unsafe { BorrowedFd::borrow_raw(descriptor) })?;
-    getsockopt(&socket, sockopt::PeerCredentials).ok().map(|peer| peer.pid()).filter(|pid| *pid > 0)
+    let peer = getsockopt(&socket, sockopt::PeerCredentials).ok()?.pid();
+    (peer > 0).then_some((socket, peer))
 }
 
 struct Plan {

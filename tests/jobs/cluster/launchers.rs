@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::support::{Terminal, Testbed, installed, is_thorough, line_of, squeezed};
+use crate::support::{Terminal, Testbed, eventually, installed, is_thorough, line_of, squeezed};
 
 const OPEN_MPI_OVER_SSH: &str = "mpirun.openmpi --host n1:2,n2:2,n3:2 -n 6";
 /// Each is what goes before the launcher, the launcher, the MPI, and what goes after the program.
@@ -114,6 +114,22 @@ fn two_steps_of_one_job_are_two_jobs() {
     top.await_text("(3 ranks, 3 nodes)").await_text("Tag mismatch").press("3").await_text(" n3 ").press("q");
     assert_eq!(top.finish().code(), Some(0));
 
+    testbed.on("alice", "login", "scancel 1");
+    job.finish();
+    testbed.await_idle();
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_requeued_job_is_another_job() {
+    let testbed = Testbed::up("--slurm");
+    let job = testbed.start("sbatch --requeue -N3 -n3 --wrap 'srun --mpi=pmi2 mpitask run across.mpich'");
+    let first = testbed.await_deadlock(1, "")["id"].clone();
+    testbed.on("alice", "login", "scontrol requeue 1");
+    // Slurm would hold it back for two minutes.
+    let restart = "scontrol update job=1 StartTime=now; squeue --noheader --format=%T";
+    eventually(|| testbed.run_as("root", "login", restart).stdout, |state| state == "RUNNING\n");
+    assert_ne!(testbed.await_deadlock(1, "")["id"], first);
     testbed.on("alice", "login", "scancel 1");
     job.finish();
     testbed.await_idle();
