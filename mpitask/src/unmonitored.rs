@@ -18,7 +18,7 @@ use mpitask_protocol::machine::Part;
 use mpitask_protocol::snapshot::{Books, Identity, Liveness, Loss, NodeSnapshot, Process};
 
 use crate::picture::Picture;
-use crate::unseen::{defines_mpi, was_refused};
+use crate::unseen::{defines_mpi, obstacle};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Sort {
@@ -72,7 +72,7 @@ fn candidate(pid: u32, directory: &StateDirectory, static_mpis: &mut HashMap<Pat
         *static_mpis.entry(name).or_insert_with(|| defines_mpi(&executable) == Some(true))
     };
     let sort = match library {
-        Some(_) if has_shim && !was_refused(&mappings) => Sort::Starting,
+        Some(_) if has_shim && obstacle(&mappings).is_none() => Sort::Starting,
         Some(_) => Sort::Bare,
         None => launch.rank.map(|_| if is_static() { Sort::Bare } else { Sort::Other })?,
     };

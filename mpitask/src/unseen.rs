@@ -9,13 +9,11 @@ use mpitask_agentd::procfs::{self, Environment};
 use mpitask_agentd::{REGION_SIZE, maps};
 use mpitask_analysis::text::printable;
 use mpitask_protocol::environment;
+use mpitask_protocol::obstacle::Obstacle;
 use object::{Object, ObjectSymbol, ReadCache};
 
-pub const REFUSAL: &str = "the system forbids patching the MPI library in memory, so its calls cannot be seen; ask the \
-    administrator to let your jobs use `mprotect` on their libraries, which SELinux or a seccomp filter may deny";
-
-pub fn was_refused(mappings: &[maps::Mapping]) -> bool {
-    mappings.iter().any(|mapping| mapping.file_name().contains(environment::REFUSAL_MARK))
+pub fn obstacle(mappings: &[maps::Mapping]) -> Option<Obstacle> {
+    Obstacle::ALL.into_iter().find(|it| mappings.iter().any(|mapping| mapping.file_name().contains(it.mark())))
 }
 
 /// Why each such program on this host is not listed.
@@ -32,8 +30,8 @@ pub fn explanations(directory: &StateDirectory) -> BTreeSet<String> {
         if defines_mpi(&process.join("exe")) == Some(true) {
             return Some(format!("{name} runs unmonitored: MPI is linked into it statically; link it dynamically"));
         }
-        if maps::of(pid).is_ok_and(|mappings| was_refused(&mappings)) {
-            return Some(format!("{name} runs unmonitored: {REFUSAL}"));
+        if let Some(obstacle) = maps::of(pid).ok().and_then(|mappings| obstacle(&mappings)) {
+            return Some(format!("{name} runs unmonitored: {obstacle}"));
         }
         if file_size_limit(&process).is_some_and(|limit| limit < REGION_SIZE) {
             let needed = REGION_SIZE.div_ceil(1 << 20);

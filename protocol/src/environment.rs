@@ -21,6 +21,3 @@ pub const PTRACE: &str = "MPITASK_PTRACE";
 
 /// Names the `mpitask watch` that started the job.
 pub const WATCH: &str = "MPITASK_WATCH";
-
-/// The name of a memfd that a process maps if the system has not let the shim patch its MPI library.
-pub const REFUSAL_MARK: &str = "mpitask.refused";

@@ -14,6 +14,7 @@ pub mod environment;
 pub mod group;
 pub mod ids;
 pub mod machine;
+pub mod obstacle;
 mod op;
 pub mod predefined;
 pub mod saved;

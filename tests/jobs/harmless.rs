@@ -115,3 +115,53 @@ fn when_a_rank_scribbles_on_its_region_only_its_own_row_is_spoilt() {
         assert_eq!(job.finish().status, Some(0));
     }
 }
+
+fn success(output: &str) -> Reply {
+    Reply { status: Some(0), stdout: format!("started\n{output}\n"), stderr: String::new() }
+}
+
+#[track_caller]
+fn assert_left_alone(site: &Site, reason: &str) {
+    let reply = site.mpitask("");
+    assert!(reply.stdout == TITLE && reply.stderr.contains(reason) && site.daemons().is_empty(), "{reply:#?}");
+}
+
+#[test]
+fn when_a_rank_is_a_subreaper() {
+    for mpi in Mpi::both() {
+        let (site, program) = (Site::new(), mpi.compile("programs/reaper.c"));
+        let is_listed = || site.await_rows(&["0 reaper <running>"]);
+        assert_eq!(outcome(&mut site.monitored(&mpi, 1, &program), is_listed), success("reaped 2"));
+        eventually(|| site.daemons(), Vec::is_empty);
+        let is_explained = || assert_left_alone(&site, "a subreaper with children");
+        assert_eq!(outcome(site.monitored(&mpi, 1, &program).arg("early"), is_explained), success("reaped 4"));
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn when_a_rank_is_process_1() {
+    let site = Site::new();
+    let mut command = site.command("unshare");
+    command
+        .args(["--pid", "--fork", "--mount-proc", MPITASK, "run"])
+        .arg(Mpi::wheel("mpich5").compile("programs/reaper.c"));
+    assert_eq!(outcome(&mut command, || assert_left_alone(&site, "it is process 1")), success("reaped 2"));
+}
+
+#[test]
+#[ignore = "needs Debian's packages"]
+fn when_a_rank_has_thread_sanitizer() {
+    let (site, mpi) = (Site::new(), Mpi::named("openmpi"));
+    for linking in ["-g", "-static-libtsan"] {
+        let program = mpi.compile_with("programs/locked_sum.c", &["-fsanitize=thread", linking]);
+        // Its runtime cannot cope with all of the kernel's random layouts.
+        let command = || {
+            let mut command = site.monitored(&mpi, 1, "setarch".as_ref());
+            command.arg("-R").arg(&program);
+            command
+        };
+        assert_eq!(outcome(&mut command(), || assert_left_alone(&site, "-fsanitize=thread")), success("sum 2"));
+        assert_eq!(outcome(command().arg("careless"), || ()).status, Some(66));
+    }
+}

@@ -122,8 +122,10 @@ pub fn shim(Testimony { ranks, .. }: &Testimony) -> Outcome {
             environment::DIR
         );
         Outcome::Failed(format!("it was not loaded on {hosts}"), fix)
-    } else if let Some(hosts) = hosts_of(ranks, |rank| rank.was_refused) {
-        failure(format!("on {hosts}, {}", crate::unseen::REFUSAL))
+    } else if let Some(obstacle) = ranks.iter().find_map(|rank| rank.obstacle)
+        && let Some(hosts) = hosts_of(ranks, |rank| rank.obstacle == Some(obstacle))
+    {
+        failure(format!("a rank on {hosts} runs unmonitored: {obstacle}"))
     } else {
         Outcome::Passed("it is loaded in each rank".to_owned())
     }

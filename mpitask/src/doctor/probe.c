@@ -21,20 +21,22 @@ int main(int argc, char **argv)
     char host[256] = "", line[4096];
     const char *directory = getenv("MPITASK_DIR");
     FILE *maps = fopen("/proc/self/maps", "r");
+    char obstacle[32] = "none";
     struct rlimit files;
-    int size, rank, has_shim = 0, was_refused = 0;
+    int size, rank, has_shim = 0;
 
     alarm(180);
     while (maps && fgets(line, sizeof line, maps)) {
         has_shim |= strstr(line, "/libmpitask-") != NULL;
-        was_refused |= strstr(line, "/memfd:mpitask.refused") != NULL;
+        if (strstr(line, "/memfd:mpitask."))
+            sscanf(strstr(line, "/memfd:"), "/memfd:%31s", obstacle);
     }
     gethostname(host, sizeof host - 1);
     getrlimit(RLIMIT_FSIZE, &files);
     MPI_Init(&argc, &argv);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    printf("mpitask-doctor ready %s %d %d %d %llu %s\n", host, size, has_shim, was_refused,
+    printf("mpitask-doctor ready %s %d %d %s %llu %s\n", host, size, has_shim, obstacle,
            (unsigned long long)files.rlim_cur, directory ? directory : "");
     fflush(stdout);
     snprintf(line, sizeof line, "%s.go", argv[0]);

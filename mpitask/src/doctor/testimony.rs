@@ -1,5 +1,7 @@
 //! What the ranks of the doctor's job print, which is all that is known of those that mpitask cannot see.
 
+use mpitask_protocol::obstacle::Obstacle;
+
 /// Runs in the place of each rank. Its arguments are mpitask and the probe.
 pub const SCRIPT: &str = r#"test -x "$0" || { echo "mpitask-doctor no-mpitask $(uname -n)"; sleep 1; exit; }
 test -x "$1" || { echo "mpitask-doctor no-probe $(uname -n)"; sleep 1; exit; }
@@ -9,8 +11,7 @@ pub struct Rank {
     pub host: String,
     pub world_size: usize,
     pub has_shim: bool,
-    /// The system has not let the shim patch the MPI library.
-    pub was_refused: bool,
+    pub obstacle: Option<Obstacle>,
     pub file_size_limit: u64,
     pub directory: String,
 }
@@ -48,14 +49,14 @@ impl Testimony {
 }
 
 fn rank(words: &str) -> Option<Rank> {
-    let [host, size, has_shim, was_refused, limit, directory] = words.splitn(6, ' ').collect::<Vec<_>>()[..] else {
+    let [host, size, has_shim, mark, limit, directory] = words.splitn(6, ' ').collect::<Vec<_>>()[..] else {
         return None;
     };
     Some(Rank {
         host: host.to_owned(),
         world_size: size.parse().ok()?,
         has_shim: has_shim == "1",
-        was_refused: was_refused == "1",
+        obstacle: Obstacle::ALL.into_iter().find(|obstacle| obstacle.mark() == mark),
         file_size_limit: limit.parse().ok()?,
         directory: directory.to_owned(),
     })

@@ -38,7 +38,12 @@ extern "C" fn look_at_new_modules() {
 
 /// The linker is at work, so nothing here may call `dlopen` or `dlsym`.
 fn look_for_mpi() {
-    if !startup::was_refused() && !redirect_first(is_known_mpi, redirect::all_functions) {
+    if startup::has_obstacle() || find_in_modules(|module| is_mpi(module).then_some(())).is_none() {
+        return;
+    }
+    if let Some(obstacle) = startup::obstacle_at_load() {
+        startup::note_obstacle(obstacle);
+    } else if !redirect_first(is_known_mpi, redirect::all_functions) {
         redirect_first(is_mpi, unknown::redirect_init);
     }
 }

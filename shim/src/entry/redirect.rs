@@ -5,6 +5,7 @@
 //! the shim, wherever they are in the order of loading, and a wrapper always leads straight into the library.
 
 use mpitask_protocol::calls::Function;
+use mpitask_protocol::obstacle::Obstacle;
 
 use super::errors;
 use super::wrappers::THUNKS;
@@ -34,7 +35,7 @@ pub fn all_functions(library: &Loaded) {
     let done =
         unsafe { redirect(library, redirections).and_then(|()| patch::apply(library, &errors::patches(library))) };
     if done.is_none() {
-        startup::note_refusal();
+        startup::note_obstacle(Obstacle::Patching);
     }
 }
 

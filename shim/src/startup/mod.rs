@@ -3,7 +3,7 @@
 
 mod agent;
 #[allow(unsafe_code)]
-mod refusal;
+mod obstacles;
 #[allow(unsafe_code)]
 mod system;
 
@@ -26,7 +26,7 @@ use mpitask_protocol::wire::DaemonKey;
 use mpitask_shm::{RawId, Region, Store, create_region};
 use rustix::process::{PTracer, set_ptracer};
 
-pub use self::refusal::{note_refusal, was_refused};
+pub use self::obstacles::{has_obstacle, note_obstacle, obstacle_at_load};
 use crate::handles::{self, HandleFormat};
 use crate::loader::{self, Library, Via};
 use crate::queries::{self, Queries};
@@ -53,6 +53,10 @@ fn number(variable: &str) -> Option<u32> {
 fn register(init: usize) -> Option<Rank> {
     let library = loader::open_library(init)?;
     let directory = env::var_os(environment::DIR)?;
+    if let Some(obstacle) = obstacles::obstacle_at_init() {
+        note_obstacle(obstacle);
+        return None;
+    }
     // A layer over a known library has that one's symbols in its scope, but has no wrappers.
     let has_wrappers =
         Function::all().any(|function| library.range.contains(&loader::next(function, Via::Pmpi).addr()));
@@ -126,7 +130,7 @@ fn new_rank(
         crate::thread::forget_thread();
     }
     system::after_fork(in_forked_child)?;
-    if was_refused() {
+    if has_obstacle() {
         region.count_loss(Loss::OptionalCalls);
     }
     for datatype in Predefined::all() {

@@ -4,6 +4,7 @@ use std::ffi::{CString, c_char, c_int, c_void};
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::ptr;
 
+use nix::sys::prctl;
 use nix::sys::signal::{SigSet, SigmaskHow};
 use nix::sys::socket::{getsockopt, sockopt};
 use nix::sys::wait::{WaitPidFlag, waitpid};
@@ -68,9 +69,14 @@ pub fn spawn_orphan(command: &[CString], variables: &[CString], stdin: BorrowedF
 
     // The program's signal handlers must not run in a process that borrows its memory.
     let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK).ok()?;
+    // The orphan would come back to a subreaper.
+    let is_subreaper = prctl::get_child_subreaper() == Ok(true) && prctl::set_child_subreaper(false).is_ok();
     // SAFETY: each child has a stack of its own, and this thread is suspended while they use `plan`.
     let helper = unsafe { libc::clone(helper, helper_stack, BORROW_MEMORY, (&raw mut plan).cast()) };
     let reaped = (helper > 0).then(|| waitpid(Pid::from_raw(helper), Some(WaitPidFlag::__WALL)));
+    if is_subreaper {
+        let _ = prctl::set_child_subreaper(true);
+    }
     mask.thread_set_mask().ok()?;
     reaped?.ok().map(drop)
 }
