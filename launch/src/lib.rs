@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod hydra;
+mod notice;
 mod processes;
 
 use std::ffi::OsString;
@@ -11,6 +12,8 @@ use std::os::fd::BorrowedFd;
 use mpitask_protocol::fingerprint;
 use mpitask_protocol::ids::{JobId, WorldRank};
 use mpitask_protocol::slurm::SlurmId;
+
+pub use crate::notice::say_unmonitored;
 
 #[derive(Clone, Copy)]
 pub struct Process<'a> {
@@ -31,6 +34,8 @@ pub struct Launch {
     pub size: Option<u32>,
     pub local_rank: Option<u32>,
     pub slurm: Option<SlurmId>,
+    /// It runs under Slurm, PBS, LSF or Flux.
+    pub is_scheduled: bool,
 }
 
 /// The variables that may hold rank, size and local rank; the first that is set counts.
@@ -122,6 +127,7 @@ pub fn identify(process: &Process) -> Launch {
     });
     Launch {
         slurm,
+        is_scheduled: ["SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "FLUX_JOB_ID"].iter().any(|name| process.has(name)),
         job: JobId((id ^ id >> 32) as u32),
         family: hydra.map(|world| world.launcher).or_else(|| pmix_family(process)),
         is_founder_unasked: hydra.is_some_and(|world| world.is_founder_unasked),

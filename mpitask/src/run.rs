@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{CString, OsStr, OsString};
-use std::io::{self, IsTerminal, Write};
+use std::io::Write;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -12,12 +12,13 @@ use anyhow::{Context, Result, ensure};
 use mpitask_agentd::directory::StateDirectory;
 use mpitask_analysis::text::printable;
 use mpitask_protocol::environment;
+use mpitask_protocol::ids::WorldRank;
 use nix::errno::Errno;
 use nix::sys::resource::{Resource, getrlimit};
 use nix::sys::statvfs::{FsFlags, statvfs};
 use nix::unistd::{AccessFlags, access, execvpe, geteuid};
 
-use crate::{note, over_ssh};
+use crate::{note, over_ssh, unmonitored, unseen};
 
 const SHIM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libmpitask.so"));
 const SHIM_NAME: &str = concat!("libmpitask-", env!("SHIM_HASH"), ".so");
@@ -25,12 +26,15 @@ const SHIM_NAME: &str = concat!("libmpitask-", env!("SHIM_HASH"), ".so");
 /// Returns only if the command cannot be started, with the status that a shell would give.
 pub fn execute(command: &[OsString]) -> u8 {
     let mut variables: BTreeMap<OsString, OsString> = env::vars_os().collect();
-    if let Err(error) = add_monitoring(&mut variables)
-        // A job's streams are its own. Whoever looks for the job later is told by the views.
-        && io::stderr().is_terminal()
-    {
-        note(format_args!("running unmonitored: {error:#}"));
+    let was_told = variables.contains_key(OsStr::new(environment::UNMONITORED));
+    let launch = unmonitored::own_launch();
+    let is_speaker = !was_told && launch.rank.is_none_or(|rank| rank == WorldRank(0));
+    let problem = add_monitoring(&mut variables).err().map(|error| format!("{error:#}"));
+    let problem = problem.or_else(|| (is_speaker && launch.is_scheduled).then(|| static_mpi(command))?);
+    if problem.is_some() {
+        variables.insert(environment::UNMONITORED.into(), "1".into());
     }
+    problem.filter(|_| is_speaker).iter().map(|text| printable(text)).for_each(mpitask_launch::say_unmonitored);
     let c_string = |text: OsString| CString::new(text.into_vec()).ok();
     let words: Vec<_> = command.iter().cloned().filter_map(c_string).collect();
     let pairs: Vec<_> =
@@ -41,6 +45,14 @@ pub fn execute(command: &[OsString]) -> u8 {
     let hint = if is_here { format!("; write ./{name} for the file in this directory") } else { String::new() };
     note(format_args!("cannot run {name}: {}{hint}", error.desc()));
     if error == Errno::ENOENT { 127 } else { 126 }
+}
+
+/// The shim never gets into such a program, and so cannot say so itself.
+fn static_mpi(command: &[OsString]) -> Option<String> {
+    // The program comes early, and thousands of arguments may follow it.
+    let program =
+        command.iter().take(32).flat_map(which::which).find(|program| unseen::defines_mpi(program) == Some(true))?;
+    Some(format!("MPI is linked into {} statically; link it dynamically", program.display()))
 }
 
 fn add_monitoring(variables: &mut BTreeMap<OsString, OsString>) -> Result<()> {

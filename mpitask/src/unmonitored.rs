@@ -55,6 +55,11 @@ fn server(pid: u32) -> Option<i32> {
     first_without.filter(|server| *server != pid).map(|server| server as i32)
 }
 
+pub fn own_launch() -> mpitask_launch::Launch {
+    let (pid, environment) = (std::process::id(), &|name: &str| std::env::var_os(name));
+    mpitask_launch::identify(&mpitask_launch::Process { pid, environment, server: server(pid), socket: None })
+}
+
 fn candidate(pid: u32, directory: &StateDirectory, static_mpis: &mut HashMap<PathBuf, bool>) -> Option<Candidate> {
     let (variables, mappings) = (Environment::of(pid)?, maps::of(pid).ok()?);
     let has = |start: &str| mappings.iter().any(|mapping| mapping.file_name().starts_with(start));

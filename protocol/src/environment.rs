@@ -21,3 +21,5 @@ pub const PTRACE: &str = "MPITASK_PTRACE";
 
 /// Names the `mpitask watch` that started the job.
 pub const WATCH: &str = "MPITASK_WATCH";
+/// Set by a `mpitask run` that has said that the job runs unmonitored, so that those within it do not.
+pub const UNMONITORED: &str = "MPITASK_UNMONITORED";

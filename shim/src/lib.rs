@@ -1,7 +1,7 @@
 //! The library that `mpitask run` preloads into each rank.
 //!
-//! Rule one: the program behaves as it does without it. Nothing here communicates, prints, panics or
-//! changes a result, and whatever fails leaves calls passing straight through.
+//! Rule one: the program behaves as it does without it. Nothing here talks to other ranks, panics or
+//! changes a result, and whatever fails leaves calls passing straight through. It prints only that a batch job is unmonitored.
 //!
 //! `entry` puts wrappers in front of the library when that is loaded, and decides whether a call is the program's own.
 //! `record` publishes it. `startup` runs once, inside the first `MPI_Init`; `loader` deals with the dynamic linker.

@@ -29,6 +29,12 @@ fn unmonitored(site: &Site, mpi: &Mpi, status: &str) -> Reply {
     reply
 }
 
+#[track_caller]
+fn assert_says_once(stderr: &str, reason: &str) {
+    let is_notice = stderr.starts_with("mpitask: running unmonitored: ") && stderr.contains(reason);
+    assert!(is_notice && stderr.lines().count() == 1, "{stderr}");
+}
+
 #[test]
 fn when_the_daemon_is_killed() {
     for mpi in Mpi::newest() {
@@ -54,7 +60,9 @@ fn when_the_state_directory_cannot_be_used() {
         {
             site.state = site.scratch.path().join(directory);
             let is_explained = || assert!(site.mpitask("").stderr.contains(says), "{directory}");
-            assert_eq!(outcome(site.monitored(&mpi, 3, &mpi.compile(PROGRAM)).arg("0"), is_explained), expected);
+            let mut reply = outcome(site.monitored(&mpi, 3, &mpi.compile(PROGRAM)).arg("0"), is_explained);
+            assert_says_once(&std::mem::take(&mut reply.stderr), says);
+            assert_eq!(reply, expected);
         }
     }
 }
@@ -164,4 +172,32 @@ fn when_a_rank_has_thread_sanitizer() {
         assert_eq!(outcome(&mut command(), || assert_left_alone(&site, "-fsanitize=thread")), success("sum 2"));
         assert_eq!(outcome(command().arg("careless"), || ()).status, Some(66));
     }
+}
+
+#[test]
+fn a_batch_job_that_runs_unmonitored_says_so_once() {
+    let (site, mpi) = (Site::new(), Mpi::wheel("mpich5"));
+    let stderr = |before: &str, subcommand: &str| {
+        let mut command = site.command("sh");
+        command.args(["-c", &format!(r#"{before} exec "$@""#), "sh", MPITASK, subcommand, "--"]);
+        command.arg(mpi.tool("mpiexec")).args(["-n", "3", MPITASK, "run"]).arg(mpi.compile(PROGRAM)).arg("0");
+        let reply = outcome(command.env("LSB_JOBID", "7"), || ());
+        assert_eq!(reply.stdout, "started\nsum 3000, 0 children\n");
+        reply.stderr
+    };
+    assert_eq!(stderr("", "run"), "");
+    assert_says_once(&stderr("ulimit -f 100000;", "run"), "raise `ulimit -f`");
+    for subcommand in ["run", "watch"] {
+        assert_says_once(&stderr("MPITASK_DIR=/proc/state", subcommand), "cannot be written");
+    }
+    let mut reaper = site.monitored(&mpi, 1, &mpi.compile("programs/reaper.c"));
+    assert_says_once(&outcome(reaper.arg("early").env("LSB_JOBID", "7"), || ()).stderr, "subreaper");
+}
+
+#[test]
+fn the_notice_is_left_out_where_writing_it_would_end_the_job() {
+    let site = Site::new();
+    let mut command = site.command("sh");
+    let output = command.args(["-c", r#"ulimit -f 0; exec "$0" run echo fine 2> errors"#, MPITASK]).output().unwrap();
+    assert_eq!(Reply::from(output), Reply { status: Some(0), stdout: "fine\n".to_owned(), stderr: String::new() });
 }

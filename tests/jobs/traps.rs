@@ -191,8 +191,9 @@ fn a_statically_linked_mpi_runs_unmonitored_and_mpitask_says_why() {
     let (site, mpi) = (Site::new(), Mpi::named("mpich"));
     let libraries = ["-l:libmpich.a", "-lucp", "-lucs", "-lhwloc", "-lm", "-Wl,--as-needed"];
     let program = mpi.compile_with("programs/finishes.c", &libraries);
-    let mut job = Job::start(site.monitored(&mpi, 2, &program).arg("0"));
+    let mut job = Job::start(site.monitored(&mpi, 2, &program).arg("0").env("LSB_JOBID", "7"));
     job.await_line("started");
+    job.await_output("running unmonitored: MPI is linked into");
     let reply = site.mpitask("");
     assert!(
         reply.stdout == TITLE && reply.stderr.contains("finishes runs unmonitored: MPI is linked into it"),

@@ -387,11 +387,14 @@ impl<'w> Lookout<'w> {
     }
 
     pub fn remark_on_absence(&mut self) {
-        if self.jobs.is_empty() && !std::mem::replace(&mut self.has_remarked, true) {
+        // Of a directory that cannot be used, `run` has told.
+        if self.jobs.is_empty()
+            && !std::mem::replace(&mut self.has_remarked, true)
+            && crate::run::check(&self.cluster.directory).is_ok()
+        {
             note(
                 "no rank has registered, so nothing is watched; if the launcher does not pass on its environment, put `mpitask run` before the program",
             );
-            crate::run::check(&self.cluster.directory).err().iter().for_each(note);
             crate::unseen::explanations(&self.cluster.directory).iter().for_each(note);
         }
     }

@@ -9,6 +9,8 @@ mod system;
 
 use std::collections::BTreeMap;
 use std::env;
+use std::fmt::Display;
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Mutex;
@@ -20,10 +22,11 @@ use mpitask_protocol::abi::{self, Abi};
 use mpitask_protocol::calls::Function;
 use mpitask_protocol::collective::Op;
 use mpitask_protocol::environment;
+use mpitask_protocol::ids::WorldRank;
 use mpitask_protocol::predefined::Predefined;
 use mpitask_protocol::snapshot::{Identity, Loss};
 use mpitask_protocol::wire::DaemonKey;
-use mpitask_shm::{RawId, Region, Store, create_region};
+use mpitask_shm::{REGION_SIZE, RawId, Region, Store, create_region};
 use rustix::process::{PTracer, set_ptracer};
 
 pub use self::obstacles::{has_obstacle, note_obstacle, obstacle_at_load};
@@ -68,7 +71,18 @@ fn register(init: usize) -> Option<Rank> {
         let _ = set_ptracer(PTracer::Any);
     }
     let key = DaemonKey::new(nix::unistd::geteuid().as_raw(), directory.as_bytes(), launch.job);
-    let (region, memfd) = create_region(&key.region_name(std::process::id()), number(environment::TABLE_LIMIT)).ok()?;
+    let explain = |error: &io::Error| match error.kind() {
+        io::ErrorKind::FileTooLarge => {
+            tell_batch_job(format_args!("raise `ulimit -f` to at least {} MiB", REGION_SIZE.div_ceil(1 << 20)));
+        }
+        _ => tell_batch_job(format_args!("there is no memory for its records: {error}")),
+    };
+    let (region, memfd) = create_region(&key.region_name(std::process::id()), number(environment::TABLE_LIMIT))
+        .inspect_err(explain)
+        .ok()?;
+    if abi.is_none() {
+        tell_batch_job(format_args!("{} is not an MPI that mpitask knows", library.file_name));
+    }
 
     let program = env::args_os().next().unwrap_or_default();
     let identity = Identity {
@@ -97,6 +111,14 @@ fn identify(may_ask: bool) -> Launch {
     let (socket, server) = number("PMI_FD").and_then(|descriptor| system::launchers_socket(descriptor as i32)).unzip();
     let (pid, socket) = (std::process::id(), socket.filter(|_| may_ask));
     mpitask_launch::identify(&mpitask_launch::Process { pid, environment: &|name| env::var_os(name), server, socket })
+}
+
+/// Nobody looks at such a job while it runs, and afterwards its output is all that there is.
+fn tell_batch_job(reason: impl Display) {
+    let launch = identify(false);
+    if launch.is_scheduled && launch.rank == Some(WorldRank(0)) {
+        mpitask_launch::say_unmonitored(reason);
+    }
 }
 
 fn recognise(library: &Library) -> Option<Abi> {

@@ -43,6 +43,7 @@ pub fn obstacle_at_init() -> Option<Obstacle> {
 
 pub fn note_obstacle(obstacle: Obstacle) {
     HAS_OBSTACLE.store(true, Relaxed);
+    super::tell_batch_job(obstacle);
     if let Ok(mark) = memfd_create(obstacle.mark(), MemfdFlags::CLOEXEC) {
         // SAFETY: this makes a new mapping, which nothing can access.
         unsafe { libc::mmap(ptr::null_mut(), 1, libc::PROT_NONE, libc::MAP_PRIVATE, mark.as_raw_fd(), 0) };
