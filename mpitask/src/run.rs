@@ -29,7 +29,7 @@ pub fn execute(command: &[OsString]) -> u8 {
     let was_told = variables.contains_key(OsStr::new(environment::UNMONITORED));
     let launch = unmonitored::own_launch();
     let is_speaker = !was_told && launch.rank.is_none_or(|rank| rank == WorldRank(0));
-    let problem = add_monitoring(&mut variables).err().map(|error| format!("{error:#}"));
+    let problem = add_monitoring(&mut variables, command).err().map(|error| format!("{error:#}"));
     let problem = problem.or_else(|| (is_speaker && launch.is_scheduled).then(|| static_mpi(command))?);
     if problem.is_some() {
         variables.insert(environment::UNMONITORED.into(), "1".into());
@@ -55,31 +55,27 @@ fn static_mpi(command: &[OsString]) -> Option<String> {
     Some(format!("MPI is linked into {} statically; link it dynamically", program.display()))
 }
 
-fn add_monitoring(variables: &mut BTreeMap<OsString, OsString>) -> Result<()> {
+fn add_monitoring(variables: &mut BTreeMap<OsString, OsString>, command: &[OsString]) -> Result<()> {
     let directory = StateDirectory::from_environment()?;
     check(&directory)?;
     let shim = install_shim(&directory).with_context(|| format!("cannot write to {}", directory.path().display()))?;
     let agent = env::current_exe()?;
 
     // Two shims would both record, so one from an outer `mpitask run` makes way.
-    let is_shim = |path: &&[u8]| {
-        Path::new(OsStr::from_bytes(path)).file_name().is_some_and(|name| name.as_bytes().starts_with(b"libmpitask-"))
-    };
     let preloaded = variables.remove(OsStr::new("LD_PRELOAD")).unwrap_or_default();
-    let others =
-        preloaded.as_bytes().split(|byte| b": ".contains(byte)).filter(|path| !path.is_empty() && !is_shim(path));
+    let others = environment::preloads(preloaded.as_bytes()).filter(|path| !environment::is_shim(path));
     let preload: Vec<&[u8]> = [shim.as_os_str().as_bytes()].into_iter().chain(others).collect();
     let preload_is_ours = preload.len() == 1;
     variables.insert("LD_PRELOAD".into(), OsString::from_vec(preload.join(&b':')));
 
-    // AddressSanitizer otherwise ends a program that has anything preloaded before it.
     let sanitizer = variables.entry("ASAN_OPTIONS".into()).or_default();
     sanitizer.push(if sanitizer.is_empty() { "" } else { ":" });
-    sanitizer.push(over_ssh::ANY_LINK_ORDER);
+    sanitizer.push(environment::ANY_LINK_ORDER);
     variables.insert(environment::DIR.into(), directory.path().into());
     variables.insert(environment::AGENT.into(), agent.into());
+    variables.remove(OsStr::new(environment::OVER_SSH));
     if preload_is_ours {
-        over_ssh::forward(variables, directory.path());
+        over_ssh::forward(variables, directory.path(), &command[0]);
     }
     Ok(())
 }

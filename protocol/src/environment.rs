@@ -23,3 +23,17 @@ pub const PTRACE: &str = "MPITASK_PTRACE";
 pub const WATCH: &str = "MPITASK_WATCH";
 /// Set by a `mpitask run` that has said that the job runs unmonitored, so that those within it do not.
 pub const UNMONITORED: &str = "MPITASK_UNMONITORED";
+/// Set by `mpitask run` if Open MPI may pass the shim on to the hosts that it reaches over ssh.
+pub const OVER_SSH: &str = "MPITASK_OVER_SSH";
+/// In `ASAN_OPTIONS`. AddressSanitizer otherwise ends a program that has anything preloaded before it.
+pub const ANY_LINK_ORDER: &str = "verify_asan_link_order=0";
+
+/// Whether an entry of `LD_PRELOAD` is the shim of some release.
+pub fn is_shim(path: &[u8]) -> bool {
+    path.rsplit(|byte| *byte == b'/').next().is_some_and(|name| name.starts_with(b"libmpitask-"))
+}
+
+/// The entries of a value of `LD_PRELOAD`.
+pub fn preloads(value: &[u8]) -> impl Iterator<Item = &[u8]> {
+    value.split(|byte| b": ".contains(byte)).filter(|path| !path.is_empty())
+}

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use nix::errno::Errno;
 
-use super::{redirect, unknown};
+use super::{launch_agent, redirect, unknown};
 use crate::loader::elf::{Loaded, find_in_modules};
 use crate::loader::{library, shim_range};
 use crate::startup;
@@ -20,12 +20,19 @@ extern "C" fn __gmon_start__() {
     look_at_new_modules();
 }
 
-/// An executable that is built for gprof has that function itself.
 #[used]
 #[unsafe(link_section = ".init_array")]
-static AT_START: extern "C" fn() = look_at_new_modules;
+static AT_START: extern "C" fn() = at_start;
 
-extern "C" fn look_at_new_modules() {
+extern "C" fn at_start() {
+    let errno = Errno::last_raw();
+    // An executable that is built for gprof has the function above itself.
+    look_at_new_modules();
+    launch_agent::offer();
+    Errno::set_raw(errno);
+}
+
+fn look_at_new_modules() {
     static LOADS_SEEN: AtomicU64 = AtomicU64::new(0);
 
     let is_news = |loads: u64| LOADS_SEEN.swap(loads, Relaxed) != loads;

@@ -4,6 +4,7 @@ mod admit;
 mod arrival;
 mod errors;
 mod iprobe;
+mod launch_agent;
 mod redirect;
 mod thunk;
 mod unknown;

@@ -164,6 +164,10 @@ fn open_mpi_over_ssh_starts_what_it_would_without_us() {
         assert_eq!(preloads("", &format!("{launcher} -x LD_PRELOAD=libm.so.6")), "[libm.so.6]\n".repeat(3));
     }
     assert_eq!(preloads("OMPI_MCA_orte_launch_agent='exec orted'", "mpirun.openmpi"), "[]\n".repeat(3));
+    // A site's own file may be anywhere, and be named only by a module that the job's script loads.
+    testbed.on("alice", "login", "echo 'orte_launch_agent = env LD_PRELOAD=libdl.so.2 orted' > site.conf");
+    let launcher = "env OMPI_MCA_mca_base_param_files=$HOME/.openmpi/mca-params.conf,$HOME/site.conf mpirun.openmpi";
+    assert_eq!(preloads("", launcher), "[libdl.so.2]\n".repeat(3));
     let in_file = "echo 'orte_launch_agent = env LD_PRELOAD=libm.so.6 orted' >> .openmpi/mca-params.conf;";
     assert_eq!(preloads(in_file, "mpirun.openmpi"), "[libm.so.6]\n".repeat(3));
 }
