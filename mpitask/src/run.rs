@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{CString, OsStr, OsString};
-use std::io::Write;
+use std::io::{Read, Write};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -55,7 +55,14 @@ fn static_mpi(command: &[OsString]) -> Option<String> {
     Some(format!("MPI is linked into {} statically; link it dynamically", program.display()))
 }
 
+fn is_32_bit(program: &OsStr) -> Option<bool> {
+    let mut start = [0; environment::ELF_32.len()];
+    fs::File::open(which::which(program).ok()?).ok()?.read_exact(&mut start).ok()?;
+    Some(start == environment::ELF_32)
+}
+
 fn add_monitoring(variables: &mut BTreeMap<OsString, OsString>, command: &[OsString]) -> Result<()> {
+    ensure!(is_32_bit(&command[0]) != Some(true), "{} is a 32-bit program", command[0].display());
     let directory = StateDirectory::from_environment()?;
     check(&directory)?;
     let shim = install_shim(&directory).with_context(|| format!("cannot write to {}", directory.path().display()))?;

@@ -27,6 +27,8 @@ pub const UNMONITORED: &str = "MPITASK_UNMONITORED";
 pub const OVER_SSH: &str = "MPITASK_OVER_SSH";
 /// In `ASAN_OPTIONS`. AddressSanitizer otherwise ends a program that has anything preloaded before it.
 pub const ANY_LINK_ORDER: &str = "verify_asan_link_order=0";
+/// How the file of a program begins that cannot load the shim.
+pub const ELF_32: &[u8] = b"\x7fELF\x01";
 
 /// Whether an entry of `LD_PRELOAD` is the shim of some release.
 pub fn is_shim(path: &[u8]) -> bool {

@@ -5,12 +5,15 @@
 //!
 //! `entry` puts wrappers in front of the library when that is loaded, and decides whether a call is the program's own.
 //! `record` publishes it. `startup` runs once, inside the first `MPI_Init`; `loader` deals with the dynamic linker.
+//! `children` keeps the shim from the programs that could not load it.
 //!
-//! Each module uses only later ones: `entry`, `record`, `startup`, `callers`, `thread`, `invocation`, `rank`, `queries`,
+//! Each module uses only later ones: `entry`, `children`, `record`, `startup`, `callers`, `thread`, `invocation`, `rank`, `queries`,
 //! `handles`, `loader`.
 #![deny(clippy::expect_used, clippy::indexing_slicing, clippy::panic, clippy::print_stderr, clippy::print_stdout)]
 
 mod callers;
+#[allow(unsafe_code)]
+mod children;
 #[allow(unsafe_code)]
 mod entry;
 mod handles;

@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod books;
+mod children;
 mod cluster;
 mod command_line;
 mod communicators;

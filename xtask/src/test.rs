@@ -10,8 +10,8 @@ use crate::mpi::{DEBIAN, Mpi};
 use crate::shell::{cargo, read, root, run};
 
 /// What the tests marked `ignore` need, beside Debian's MPIs.
-const FOR_IGNORED: [&str; 7] =
-    ["g++", "gfortran", "python3-mpi4py", "python3-h5py-mpi", "strace", "lam-runtime", "lam4-dev"];
+const FOR_IGNORED: [&str; 8] =
+    ["libc6-i386", "g++", "gfortran", "python3-mpi4py", "python3-h5py-mpi", "strace", "lam-runtime", "lam4-dev"];
 const FOR_TESTBED: [&str; 7] =
     ["iproute2", "openssh-server", "openssh-client", "slurm-wlm", "munge", "nftables", "procps"];
 const REAL_PROGRAMS: [&str; 4] = ["hpcc", "lammps", "lammps-examples", "libhdf5-openmpi-dev"];

@@ -10,7 +10,7 @@ use nix::errno::Errno;
 use super::{launch_agent, redirect, unknown};
 use crate::loader::elf::{Loaded, find_in_modules};
 use crate::loader::{library, shim_range};
-use crate::startup;
+use crate::{children, startup};
 
 /// The start-up code that glibc links into every module calls this function of gprof's, if it exists. So it runs when
 /// the linker has relocated all that it is loading, and before their constructors. A wrapper for `dlopen` would come
@@ -28,6 +28,7 @@ extern "C" fn at_start() {
     let errno = Errno::last_raw();
     // An executable that is built for gprof has the function above itself.
     look_at_new_modules();
+    children::prepare();
     launch_agent::offer();
     Errno::set_raw(errno);
 }

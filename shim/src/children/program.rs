@@ -1,0 +1,56 @@
+//! The program that a process is about to start.
+
+use std::ffi::CStr;
+use std::os::fd::{AsFd, BorrowedFd, RawFd};
+
+use mpitask_protocol::environment::ELF_32;
+use rustix::fs::{Access, FileType, Mode, OFlags, access, open, stat};
+use rustix::io::pread;
+
+use super::preload::{List, joined, strings};
+
+pub enum Program<'a> {
+    At(&'a CStr),
+    /// With the environment that has the `PATH`.
+    OnPath(&'a CStr, List),
+    Open(RawFd),
+}
+
+impl Program<'_> {
+    /// False in case of doubt.
+    ///
+    /// # Safety
+    /// The list must be valid.
+    pub unsafe fn is_32_bit(&self) -> bool {
+        let found = match *self {
+            Self::OnPath(name, variables) if !name.to_bytes().contains(&b'/') => {
+                // SAFETY: the caller vouches for it.
+                let path = unsafe { strings(variables) }.find_map(|pair| pair.to_bytes().strip_prefix(b"PATH="));
+                path.unwrap_or(b"/bin:/usr/bin").split(|byte| *byte == b':').find_map(|folder| {
+                    let folder = if folder.is_empty() { b"." } else { folder };
+                    joined([folder, b"/", name.to_bytes()], |path| file_is_32_bit(path, true))?
+                })
+            }
+            Self::At(path) | Self::OnPath(path, _) => file_is_32_bit(path, true),
+            // SAFETY: it is only read from, which fails if it is not open.
+            Self::Open(file) => (file >= 0).then(|| starts_as_32_bit(unsafe { BorrowedFd::borrow_raw(file) }, true)),
+        };
+        found == Some(true)
+    }
+}
+
+/// `None` if it is no program.
+fn file_is_32_bit(path: &CStr, may_be_script: bool) -> Option<bool> {
+    stat(path).ok().filter(|file| FileType::from_raw_mode(file.st_mode).is_file())?;
+    access(path, Access::EXEC_OK).ok()?;
+    let file = open(path, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty());
+    Some(file.is_ok_and(|file| starts_as_32_bit(file.as_fd(), may_be_script)))
+}
+
+fn starts_as_32_bit(file: BorrowedFd, may_be_script: bool) -> bool {
+    let mut start = [0; 256];
+    let _ = pread(file, &mut start, 0);
+    let Some(line) = start.strip_prefix(b"#!").filter(|_| may_be_script) else { return start.starts_with(ELF_32) };
+    let interpreter = line.trim_ascii_start().split(u8::is_ascii_whitespace).next();
+    joined(interpreter, |path| file_is_32_bit(path, false)) == Some(Some(true))
+}
