@@ -38,7 +38,9 @@ fn parameter_files(program: &OsStr) -> Vec<PathBuf> {
     let prefix_of = |tool| Some(which::which(tool).ok()?.canonicalize().ok()?.ancestors().nth(2)?.to_owned());
     let named_prefixes = ["OPAL_PREFIX", "PMIX_PREFIX"].into_iter().filter_map(env::var_os).map(PathBuf::from);
     let prefixes = [program, "ompi_info".as_ref()].into_iter().filter_map(prefix_of).chain(named_prefixes);
-    let sites = prefixes.map(|prefix| prefix.join("etc")).chain(["/etc", "/etc/openmpi"].map(PathBuf::from));
+    let sites = prefixes
+        .map(|prefix| prefix.join("etc"))
+        .chain(["/etc", "/etc/openmpi", "/etc/pmix", "/etc/openmpi-x86_64", "/etc/openmpi-aarch64"].map(PathBuf::from));
     let sites = sites.flat_map(|etc| ["openmpi", "pmix"].map(|part| etc.join(format!("{part}-mca-params.conf"))));
     let lists = ["OMPI", "PMIX"].map(|part| env::var(format!("{part}_MCA_mca_base_param_files")).unwrap_or_default());
     let named = lists.iter().flat_map(|list| list.split([',', ':'])).map(PathBuf::from);

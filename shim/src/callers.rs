@@ -6,9 +6,10 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 use mpitask_protocol::calls::Function;
+use mpitask_protocol::fingerprint;
 use mpitask_protocol::snapshot::Module;
 
-use crate::loader::elf::{Loaded, with_module_at};
+use crate::loader::elf::{Loaded, find_in_modules, with_module_at};
 use crate::loader::{library, shim_range};
 use crate::rank::Rank;
 
@@ -41,31 +42,56 @@ pub enum Owner {
 pub struct Caller {
     pub range: Range<usize>,
     pub owner: Owner,
+    /// Tells it from another module at its address.
+    build: u64,
 }
 
-/// Filled from the front, and read without a lock.
+/// Filled from the front, and read without a lock. Of two at one address, the later has replaced the earlier.
 static CALLERS: [OnceLock<Caller>; 512] = [const { OnceLock::new() }; 512];
+
+fn latest(is_wanted: impl Fn(&Range<usize>) -> bool) -> Option<&'static Caller> {
+    CALLERS.iter().map_while(OnceLock::get).filter(|caller| is_wanted(&caller.range)).last()
+}
 
 /// The first time that a module is met, this asks the linker and publishes the answer.
 pub fn module_at(rank: &Rank, site: usize) -> Caller {
-    let known = CALLERS.iter().map_while(OnceLock::get).find(|caller| caller.range.contains(&site));
-    if let Some(caller) = known {
-        return caller.clone();
-    }
+    latest(|range| range.contains(&site)).cloned().unwrap_or_else(|| learn(rank, site))
+}
+
+/// After the linker has loaded something. It may lie where an unloaded caller did, whose calls it would pass for.
+pub fn look_for_replacements(rank: &Rank) {
+    let mut starts = Vec::new();
+    find_in_modules(|module| {
+        let own = module.range();
+        let earlier = latest(|range| range.start < own.end && own.start < range.end);
+        starts.extend(earlier.filter(|caller| caller.build != build(module)).map(|_| own.start));
+        None::<()>
+    });
+    starts.into_iter().for_each(|start| _ = learn(rank, start));
+}
+
+fn learn(rank: &Rank, site: usize) -> Caller {
     // Generated code lies in no module.
     let page = site & !(PAGE - 1);
-    let mut caller = Caller { range: page..page.saturating_add(PAGE), owner: Owner::Program };
+    let mut caller = Caller { range: page..page.saturating_add(PAGE), owner: Owner::Program, build: 0 };
     if CALLERS.last().is_some_and(|last| last.get().is_some()) {
         return caller;
     }
     let shim = shim_range();
-    if let Some((owner, mut module)) = with_module_at(site, |loaded| (owner(loaded, &shim), describe(loaded))) {
-        caller = Caller { range: module.start as usize..module.end as usize, owner };
+    let look = |loaded: &Loaded| {
+        (Caller { range: loaded.range(), owner: owner(loaded, &shim), build: build(loaded) }, describe(loaded))
+    };
+    if let Some((found, mut module)) = with_module_at(site, look) {
+        caller = found;
         module.path = absolute(&module.path);
         rank.objects().store.add_module(&module);
     }
     CALLERS.iter().any(|cell| cell.get().is_none() && cell.set(caller.clone()).is_ok());
     caller
+}
+
+fn build(module: &Loaded) -> u64 {
+    fingerprint((module.path, module.build_id(), module.bias))
 }
 
 /// Whether the module at `site` asks the linker for `name`, without which it cannot call our wrapper.

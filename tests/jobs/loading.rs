@@ -42,6 +42,15 @@ fn a_plugin_that_prefers_its_own_symbols_is_recorded() {
 }
 
 #[test]
+fn a_plugin_at_the_address_of_an_unloaded_one_has_its_own_lines() {
+    let (site, mpi) = (Site::new(), Mpi::wheel("mpich5"));
+    let plugins = ["programs/brief_plugin.c", "programs/plugin.c"].map(|source| mpi.compile_with(source, &LIBRARY));
+    let job = Job::start(site.monitored(&mpi, 1, &mpi.compile("programs/reloads.c")).args(plugins));
+    assert_eq!(job.await_line("plugin 1"), job.await_line("plugin 2"));
+    assert_eq!(site.await_all_in(1, "MPI_Recv_c")[0]["line"], line_of("programs/plugin.c", "/* large */"));
+}
+
+#[test]
 fn a_program_without_mpi_finds_none() {
     let site = Site::new();
     let program = Mpi::any().compile_with("programs/without_mpi.c", &[WITHOUT_MPI]);

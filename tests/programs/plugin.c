@@ -1,4 +1,4 @@
-/* A library that plugin_host.c loads. Its large-count call is one that the shim does not export. */
+/* A library that plugin_host.c loads. Its large-count call is one that only some MPIs have. */
 #include <mpi.h>
 
 void plugin(void)

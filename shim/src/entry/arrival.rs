@@ -10,7 +10,8 @@ use nix::errno::Errno;
 use super::{launch_agent, redirect, unknown};
 use crate::loader::elf::{Loaded, find_in_modules};
 use crate::loader::{library, shim_range};
-use crate::{children, startup};
+use crate::rank::Rank;
+use crate::{callers, children, startup};
 
 /// The start-up code that glibc links into every module calls this function of gprof's, if it exists. So it runs when
 /// the linker has relocated all that it is loading, and before their constructors. A wrapper for `dlopen` would come
@@ -37,9 +38,13 @@ fn look_at_new_modules() {
     static LOADS_SEEN: AtomicU64 = AtomicU64::new(0);
 
     let is_news = |loads: u64| LOADS_SEEN.swap(loads, Relaxed) != loads;
-    if library().is_none() && find_in_modules(|module| Some(module.loads)).is_some_and(is_news) {
+    if find_in_modules(|module| Some(module.loads)).is_some_and(is_news) {
         let errno = Errno::last_raw();
-        look_for_mpi();
+        if library().is_none() {
+            look_for_mpi();
+        } else if let Some(rank) = Rank::get() {
+            callers::look_for_replacements(rank);
+        }
         Errno::set_raw(errno);
     }
 }
