@@ -35,7 +35,7 @@ fn hydra_on_the_same_port() {
             assert_eq!((reply.status, reply.stdout.as_str()), (Some(0), "started\nsum 1000, 0 children\n"));
             id
         };
-        for options in [&[][..], &TWO_PROXIES] {
+        for options in [&[][..], &TWO_PROXIES, &["-pmi-port"]] {
             assert_ne!(id_of_run(options), id_of_run(options), "{options:?}");
         }
     }
