@@ -1,5 +1,7 @@
 //! `-c`, for each way of making a communicator.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use crate::support::{Job, Mpi, Site, line_of, squeezed};
 
 const SOURCE: &str = "programs/communicators.c";
@@ -91,4 +93,21 @@ fn a_group_of_over_64_prints_as_ranges() {
     let _job = site.start(&mpi, 65, "programs/sleepers.c", &[]);
     crate::support::eventually(|| site.view("-c r0"), |block| block.contains("GROUP:\t\t0-64\n"));
     assert!(site.view("-c -gps r0").contains("GROUP:\t\tn0,i0-64\n"));
+}
+
+#[test]
+fn members_agree_on_ids_and_no_two_communicators_share_one() {
+    let site = Site::new();
+    let mpi = Mpi::named("openmpi");
+    let mut command = site.monitored(&mpi, 19, &mpi.compile("programs/alike.c"));
+    // No group is kept, as in a large job.
+    let job = Job::start(command.env("MPITASK_GROUP_LIMIT", "2"));
+    job.await_output("ready");
+    let mut members = BTreeMap::new();
+    for request in site.tasks("-l").iter().flat_map(|task| task["requests"].as_array().unwrap()) {
+        *members.entry((request["tag"].as_u64().unwrap(), request["comm"].to_string())).or_insert(0) += 1;
+    }
+    let labels: BTreeSet<&String> = members.keys().map(|(_, label)| label).collect();
+    let sizes: Vec<i32> = members.values().copied().collect();
+    assert_eq!((labels.len(), sizes), (7, vec![18, 18, 18, 3, 19, 19, 19]), "{members:#?}");
 }
