@@ -1,4 +1,5 @@
 //! A true deadlock is no longer called one when its books have a flaw, and the report says which.
+#![cfg(test)]
 
 use mpitask_analysis::why::{Circumstances, Verdict, diagnose};
 use mpitask_analysis::{Job, motion};

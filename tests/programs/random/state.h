@@ -93,7 +93,11 @@ static void complete(MPI_Request *requests, int count, int way) {
         while (done != MPI_UNDEFINED) MPI_Waitsome(count, requests, &done, indices, MPI_STATUSES_IGNORE);
         break;
     case 3:
+#if defined MPICH_NUMVERSION && MPICH_NUMVERSION < 40100000 // Its MPI_Testall aborts on some mixes of requests.
+        while (done != MPI_UNDEFINED) MPI_Testsome(count, requests, &done, indices, MPI_STATUSES_IGNORE);
+#else
         while (!done) MPI_Testall(count, requests, &done, MPI_STATUSES_IGNORE);
+#endif
         break;
     default:
         MPI_Waitall(count, requests, MPI_STATUSES_IGNORE);
