@@ -222,6 +222,27 @@ fn a_large_transfer_is_not_cut_short() {
     }
 }
 
+/// The rank then shows so little of itself that it could be taken for one that computes.
+#[test]
+fn nor_is_it_on_a_crowded_cpu() {
+    let (site, mpi) = (Site::new(), Mpi::any());
+    let allowed = nix::sched::sched_getaffinity(Pid::this()).unwrap();
+    let cpu = (0..).find(|cpu| allowed.is_set(*cpu).unwrap()).unwrap().to_string();
+    let mut command = site.mpiexec(&mpi, 1);
+    let mut job =
+        Job::start(command.args(["taskset", "-c", &cpu, MPITASK, "run"]).arg(mpi.compile("programs/streaming.c")));
+    job.await_output("ready");
+    let pid = eventually(|| site.tasks(""), |tasks| tasks.len() == 1)[0]["pid"].to_string();
+    // Only the main thread, which then has the CPU when the other two leave it some.
+    assert!(site.command("renice").args(["-n", "15", "-p", &pid]).output().unwrap().status.success());
+    for _ in 0..2 {
+        let reply = site.mpitask("stack");
+        assert!(reply.stderr.contains("a pause could cut short"), "{reply:#?}");
+    }
+    job.go();
+    assert_eq!(job.finish().status, Some(0));
+}
+
 #[test]
 fn a_rank_resumes_whenever_the_tracer_is_killed() {
     assert_unnoticed(&[], 1..=15);

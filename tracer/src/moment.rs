@@ -28,6 +28,8 @@ const UNAFFECTED: [&str; 13] = [
     "restart_syscall",
 ];
 const PATIENCE: Duration = Duration::from_millis(300);
+/// For a thread that has shown nothing by then, as on a crowded CPU.
+const MOST_PATIENCE: Duration = Duration::from_millis(1500);
 const GLANCE: Duration = Duration::from_millis(1);
 /// A write of no more than this to a pipe is never cut.
 const SMALL_TRANSFER: u64 = 4096;
@@ -37,12 +39,14 @@ const LEAST_TICKS: u64 = 2;
 const LEAST_KERNEL_TICKS: u64 = 15;
 /// Giving up its CPU so often between two glances, unblocked, shows such a loop sooner.
 const LEAST_YIELDS: u64 = 10;
+/// On a crowded CPU such a loop seldom has a turn, but each is far shorter than a scheduler would make it.
+const LONGEST_YIELDING_TURN: Duration = Duration::from_micros(50);
 
 pub enum Moment {
     Stop,
     /// It must be read as it lies.
     Leave(Blocked),
-    /// It keeps running in system calls.
+    /// It keeps running in system calls, or has not been seen to do anything else.
     Never,
 }
 
@@ -54,6 +58,8 @@ struct Counters {
     transfers: u64,
     blockings: u64,
     preemptions: u64,
+    /// 0 if the kernel does not tell.
+    nanoseconds: u64,
 }
 
 impl Counters {
@@ -65,7 +71,9 @@ impl Counters {
             let counts = text.lines().filter_map(|line| line.split_once(':')).filter(|(name, _)| names.contains(name));
             counts.flat_map(|(_, count)| count.trim().parse::<u64>()).sum()
         };
+        let statistics = fs::read_to_string(format!("/proc/{pid}/task/{tid}/schedstat")).unwrap_or_default();
         Some(Self {
+            nanoseconds: statistics.split(' ').next().and_then(|first| first.parse().ok()).unwrap_or(0),
             user_ticks,
             system_ticks,
             bytes: sum(&["rchar", "wchar"]),
@@ -73,6 +81,13 @@ impl Counters {
             blockings: sum(&["voluntary_ctxt_switches"]),
             preemptions: sum(&["nonvoluntary_ctxt_switches"]),
         })
+    }
+
+    fn keeps_yielding_since(&self, then: &Self, glances: u64) -> bool {
+        let turns = self.preemptions.saturating_sub(then.preemptions);
+        let cpu = Duration::from_nanos(self.nanoseconds.saturating_sub(then.nanoseconds));
+        let has_brief_turns = turns >= LEAST_YIELDS && !cpu.is_zero() && cpu < LONGEST_YIELDING_TURN * turns as u32;
+        self.blockings == then.blockings && (turns >= LEAST_YIELDS * glances || has_brief_turns)
     }
 
     fn has_moved_much_since(&self, then: &Self) -> bool {
@@ -87,7 +102,7 @@ fn is_unaffected(SystemCall { name, file, .. }: &SystemCall) -> bool {
 
 /// An MPI library expects its transfers to be cut short, so a thread that `is_in_mpi` need not be watched.
 pub fn choose(pid: u32, tid: u32, is_in_mpi: bool) -> Moment {
-    let (deadline, mut first) = (Instant::now() + PATIENCE, None);
+    let (started, mut first) = (Instant::now(), None);
     for glances in 1.. {
         if let Some(blocked) = waiting::blocked(pid, tid) {
             let is_held = procfs::thread_status(pid, tid).is_some_and(|status| status.state == ThreadState::DiskWait);
@@ -99,13 +114,15 @@ pub fn choose(pid: u32, tid: u32, is_in_mpi: bool) -> Moment {
         }
         let Some(now) = (!is_in_mpi).then(|| Counters::of(pid, tid)).flatten() else { return Moment::Stop };
         let then = *first.get_or_insert(now);
-        let yields = now.blockings == then.blockings && now.preemptions >= then.preemptions + LEAST_YIELDS * glances;
-        if (yields || now.user_ticks >= then.user_ticks + LEAST_TICKS) && !now.has_moved_much_since(&then) {
+        let is_in_own_code =
+            now.keeps_yielding_since(&then, glances) || now.user_ticks >= then.user_ticks + LEAST_TICKS;
+        if is_in_own_code && !now.has_moved_much_since(&then) {
             return Moment::Stop;
-        } else if Instant::now() >= deadline {
-            let is_in_kernel =
-                now.system_ticks >= then.system_ticks + LEAST_KERNEL_TICKS && now.user_ticks == then.user_ticks;
-            return if is_in_kernel || now.has_moved_much_since(&then) { Moment::Never } else { Moment::Stop };
+        }
+        let is_in_kernel =
+            now.system_ticks >= then.system_ticks + LEAST_KERNEL_TICKS && now.user_ticks == then.user_ticks;
+        if started.elapsed() >= if is_in_kernel || now.has_moved_much_since(&then) { PATIENCE } else { MOST_PATIENCE } {
+            break;
         }
         sleep(GLANCE);
     }
