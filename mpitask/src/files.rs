@@ -32,5 +32,7 @@ fn begin(path: &Path) -> Result<(NamedTempFile, PathBuf)> {
     ensure!(path.is_file() || path.symlink_metadata().is_err(), "it is not a regular file; give the name of one");
     let folder = path.parent().filter(|folder| folder.is_dir()).context("its directory does not exist")?;
     let permissions = path.metadata().map_or(Permissions::from_mode(0o666), |old| old.permissions());
+    // A rename would not heed that.
+    ensure!(!permissions.readonly(), "it is read-only; give another name, or remove it");
     Ok((tempfile::Builder::new().prefix(".mpitask-").permissions(permissions).tempfile_in(folder)?, path))
 }

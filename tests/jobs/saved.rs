@@ -146,4 +146,6 @@ fn only_a_saved_or_empty_file_is_replaced() {
         site.view("save --from old.json target");
         assert_eq!(site.why("--from target")["verdict"], "deadlock");
     }
+    fs::set_permissions(&path, std::os::unix::fs::PermissionsExt::from_mode(0o444)).unwrap();
+    assert!(site.mpitask("save --from old.json target").stderr.contains("it is read-only"));
 }
