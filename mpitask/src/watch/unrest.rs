@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use mpitask_analysis::why::PATIENCE;
+use mpitask_analysis::why::{GRACE, PATIENCE};
 use mpitask_analysis::{Job, Located, ranges};
 use mpitask_protocol::calls::Kind;
 use mpitask_protocol::ids::JobId;
@@ -23,6 +23,10 @@ pub enum Sign {
     SleepingThread,
     Polling,
     FileAccess,
+    /// Its call has lately moved data or reduced it.
+    WorkingCall,
+    /// The handler may call MPI when a timer expires.
+    AlarmHandler,
     /// It may be writing its results.
     PastFinalize,
     Stopped,
@@ -80,6 +84,8 @@ fn sign_of(Process { liveness, identity, vitals, books, .. }: &Process) -> Optio
         (books.threads.iter().any(|thread| thread.seconds < PATIENCE), Sign::CompletesCalls),
         (!motion.computing.is_empty(), Sign::WorkingThread),
         (is_at_a_file, Sign::FileAccess),
+        (vitals.is_reducing || vitals.seconds_since_work.is_some_and(|seconds| seconds < GRACE), Sign::WorkingCall),
+        (vitals.handles_alarm && !identity.finishing, Sign::AlarmHandler),
         (identity.concurrent && !identity.finishing && has_idle_thread, Sign::SleepingThread),
     ];
     signs.into_iter().find_map(|(is_shown, sign)| is_shown.then_some(sign))
@@ -110,6 +116,8 @@ impl fmt::Display for Unrest {
             Sign::SleepingThread => write!(f, "{has} a thread that could still call MPI"),
             Sign::Polling => write!(f, "{is} polling, and may have other work"),
             Sign::FileAccess => write!(f, "{is} reading or writing a file"),
+            Sign::WorkingCall => write!(f, "{is} in a call that moves data"),
+            Sign::AlarmHandler => write!(f, "{has} a handler for SIGALRM, which could still call MPI"),
             Sign::PastFinalize => write!(f, "{is} still running after MPI_Finalize"),
             Sign::Stopped => write!(f, "{is} stopped"),
             Sign::Unknown => write!(f, "{is} not known to be stuck"),
@@ -163,7 +171,7 @@ mod tests {
     #[test]
     fn any_sign_of_life_in_one_rank_counts() {
         type Change = fn(&mut Process);
-        let cases: [(Change, Sign); 15] = [
+        let cases: [(Change, Sign); 18] = [
             (|it| it.books.threads[0].activity = Activity::Outside, Sign::OutsideMpi),
             (|it| it.books.threads[0].raising = true, Sign::OutsideMpi),
             (|it| enter(it, "MPI_Finalize"), Sign::OutsideMpi),
@@ -181,6 +189,9 @@ mod tests {
             (|it| enter(it, "MPI_File_write_at"), Sign::FileAccess),
             (|it| it.vitals.threads[0].state = ThreadState::DiskWait, Sign::FileAccess),
             (|it| (it.identity.finishing, it.identity.finalized) = (true, true), Sign::PastFinalize),
+            (|it| it.vitals.is_reducing = true, Sign::WorkingCall),
+            (|it| it.vitals.seconds_since_work = Some(0.5), Sign::WorkingCall),
+            (|it| it.vitals.handles_alarm = true, Sign::AlarmHandler),
             (|it| it.liveness = Liveness::Stopped, Sign::Stopped),
             (|it| it.identity.abi = None, Sign::Unknown),
             (|it| it.books.threads.clear(), Sign::Unknown),
