@@ -57,12 +57,42 @@ static void fault(void) {
     }
 }
 
+// A rank is late just where a wrong record shows: the others have got as far as they can, some of them in one wait for
+// all that they have begun, or in a collective that others have left and forgotten.
+static void finale(void) {
+    if (below(2)) make_team();
+    Team *team = &teams[team_count - 1];
+    int late = team->members[below(team->size)], way = below(3), tag = fresh_tag();
+    if (way == 0) {
+        for (int left = 3; left--;) below(2) ? cancel_and_post_again() : message();
+        if (me == late) hold();
+        for (int rank = 0; rank < world_size; rank++) {
+            if (!below(2) || rank == late) continue;
+            int *buffer = me == rank ? room(1) : NULL;
+            if (buffer) MPI_Irecv(buffer, 1, MPI_INT, late, tag, MPI_COMM_WORLD, later(buffer));
+            if (me == late) MPI_Send(data, 1, MPI_INT, rank, tag, MPI_COMM_WORLD);
+        }
+        drain(WAITALL);
+        return;
+    }
+    int root = below(team->size), gathered[MOST_RANKS];
+    drain(WAITALL);
+    if (me == late) hold();
+    if (seat(team) >= 0 && (way == 1 || team->border)) MPI_Barrier(team->comm);
+    else if (seat(team) >= 0) MPI_Gather(data, 1, MPI_INT, gathered, 1, MPI_INT, root, team->comm);
+    if (team_count == 1) return;
+    if (seat(team) >= 0) MPI_Comm_free(&team->comm), churn();
+    team_count--;
+}
+
 static void run(int seed, int is_faulty) {
     program = seed;
     dice = seed * 0x9e3779b97f4a7c15u;
-    held_rank = is_faulty ? -1 : below(world_size);
+    int has_finale = !is_faulty && below(2), faulty = is_faulty ? below(STATEMENTS) : -1;
+    held_rank = is_faulty || has_finale ? -1 : below(world_size);
     steps_until_held = 1 + below(STATEMENTS);
-    for (int at = 0, faulty = is_faulty ? below(STATEMENTS) : -1; at < STATEMENTS; at++) at == faulty ? fault() : statement();
+    for (int at = 0; at < STATEMENTS; at++) at == faulty ? fault() : statement();
+    if (has_finale) finale();
     drain(below(6));
     if (me == held_rank && steps_until_held > 0) hold();
     held_rank = -1;

@@ -77,6 +77,8 @@ static MPI_Request pending[MOST_PENDING];
 static void *owned[MOST_PENDING];
 static int pending_count;
 
+enum { WAITALL = 5 };
+
 // Completes them in one of six ways, and frees those that are persistent.
 static void complete(MPI_Request *requests, int count, int way) {
     static _Thread_local int indices[MOST_PENDING];
