@@ -172,6 +172,8 @@ fn a_full_home_directory_harms_no_job() {
         }
         testbed.on("alice", "login", "touch over");
         let reply = job.finish();
-        assert_eq!((reply.status, reply.stdout.as_str(), reply.stderr.as_str()), (Some(0), "ready\ndone\n", ""));
+        assert_eq!((reply.status, reply.stdout.as_str()), (Some(0), "ready\ndone\n"));
+        let notices: Vec<_> = reply.stderr.lines().map(|line| line.contains("unmonitored: cannot write to")).collect();
+        assert_eq!(notices, if has_library { &[][..] } else { &[true] }, "{reply:#?}");
     }
 }
