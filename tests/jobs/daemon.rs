@@ -35,7 +35,11 @@ fn it_holds_nothing_of_the_ranks_and_leaves_nothing_behind() {
     assert_eq!(nix::unistd::getsid(Some(daemon)).unwrap(), daemon);
     for descriptor in fs::read_dir(format!("/proc/{daemon}/fd")).unwrap().flatten() {
         let target = fs::read_link(descriptor.path()).unwrap_or("/dev/null".into()).display().to_string();
-        assert!(["/dev/null", "socket:", "anon_inode:"].iter().any(|kind| target.starts_with(kind)), "{target}");
+        // It keeps each region's file, to map more of it as the rank fills it.
+        assert!(
+            ["/dev/null", "socket:", "anon_inode:", "/memfd:mpitask-"].iter().any(|kind| target.starts_with(kind)),
+            "{target}"
+        );
     }
     drop(job);
     eventually(|| site.processes(), Vec::is_empty);
