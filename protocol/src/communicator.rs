@@ -28,6 +28,12 @@ pub struct Communicator {
     pub exposed_to: Option<Group>,
     /// Likewise for `MPI_Win_start`.
     pub accessing: Option<Group>,
+    /// How often a window was posted, if always to one known group.
+    #[serde(default)]
+    pub posts: Option<u64>,
+    /// Likewise for `MPI_Win_start`.
+    #[serde(default)]
+    pub starts: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -73,6 +73,12 @@ pub struct Identity {
     /// It is so far into `MPI_Finalize` that none of the program's callbacks can still communicate.
     pub finishing: bool,
     pub finalized: bool,
+    /// It has finalized a session last, and may begin another.
+    #[serde(default)]
+    pub may_resume: bool,
+    /// One of its communicators has had a member from another world.
+    #[serde(default)]
+    pub knows_other_worlds: bool,
     /// Equal for a world and the worlds that it spawns, if the launcher shows that.
     pub family: Option<u64>,
     pub spawned: bool,

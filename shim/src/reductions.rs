@@ -9,8 +9,8 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire};
 use crate::invocation::Invocation;
 use crate::thread::Reducing;
 
-/// C and Fortran pass four pointers; Open MPI's C++ and Java bindings add up to two.
-type Reduce = unsafe extern "C-unwind" fn(usize, usize, usize, usize, usize, usize);
+/// C and Fortran pass four pointers; Open MPI's C++ and Java bindings add up to three. Spare words do no harm.
+type Reduce = unsafe extern "C-unwind" fn(usize, usize, usize, usize, usize, usize, usize, usize);
 
 macro_rules! stand_ins {
     ($($place:literal)*) => { [$(stand_in::<$place>),*] };
@@ -21,11 +21,20 @@ const STAND_INS: [Reduce; 32] =
 
 static FUNCTIONS: [AtomicUsize; STAND_INS.len()] = [const { AtomicUsize::new(0) }; STAND_INS.len()];
 
-unsafe extern "C-unwind" fn stand_in<const N: usize>(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) {
+unsafe extern "C-unwind" fn stand_in<const N: usize>(
+    a: usize,
+    b: usize,
+    c: usize,
+    d: usize,
+    e: usize,
+    f: usize,
+    g: usize,
+    h: usize,
+) {
     let _reducing = Reducing::begin();
     let function = FUNCTIONS.get(N).map_or(0, |function| function.load(Acquire));
     // SAFETY: a stand-in is handed out only once its function is stored, and the library meant these arguments for that.
-    unsafe { std::mem::transmute::<usize, Reduce>(function)(a, b, c, d, e, f) }
+    unsafe { std::mem::transmute::<usize, Reduce>(function)(a, b, c, d, e, f, g, h) }
 }
 
 /// Forwards `MPI_Op_create`.

@@ -142,7 +142,10 @@ impl Region {
                 continue;
             }
             match self.object(RawId(id.0)) {
-                Some(Object::Communicator(communicator)) => _ = communicators.insert(id, communicator),
+                Some(Object::Communicator(mut communicator)) => {
+                    self.add_epoch_counts(RawId(id.0), &mut communicator);
+                    communicators.insert(id, communicator);
+                }
                 Some(Object::Datatype(mut datatype)) => {
                     if !query.definitions {
                         (datatype.constructor, datatype.components) = (Constructor::Opaque, Vec::new());

@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU8, AtomicU64};
 
 use mpitask_protocol::abi::Abi;
+use mpitask_protocol::communicator::Communicator;
 use mpitask_protocol::ids::{CommRank, ObjectId, Peer};
 use mpitask_protocol::snapshot::{Call, Detail, Epoch, Loss, Transfer, Unflushed};
 
@@ -35,6 +36,8 @@ pub struct TargetSlot {
     flushes: AtomicU64,
     unflushed: AtomicU64,
     issued: AtomicU64,
+    /// How often `MPI_Win_post` or `MPI_Win_start` has opened its epoch.
+    opened: AtomicU64,
     latest: SeqCell<CALL_WORDS>,
 }
 
@@ -86,6 +89,23 @@ impl Region {
         }
     }
 
+    /// Says how many there were before.
+    pub fn count_epoch(&self, window: RawId, target: Target) -> Option<u64> {
+        Some(self.target(window, target)?.opened.fetch_add(1, Relaxed))
+    }
+
+    /// Fills in the counts that the description of a window only says are worth having. A freed one has lost them.
+    pub(crate) fn add_epoch_counts(&self, id: RawId, window: &mut Communicator) {
+        for (count, known, target) in [
+            (&mut window.posts, &window.exposed_to, Target::Exposure),
+            (&mut window.starts, &window.accessing, Target::All),
+        ] {
+            if count.is_some() && known.is_some() {
+                *count = self.known_target(id, target).map(|slot| slot.opened.load(Relaxed));
+            }
+        }
+    }
+
     pub fn close_epoch(&self, window: RawId, target: Target) {
         self.known_target(window, target).inspect(|slot| slot.epoch.store(0, Release));
     }
@@ -120,7 +140,7 @@ impl Region {
     pub fn forget_window(&self, window: RawId) {
         for slot in self.targets.occupied(self.annex()).filter(|slot| slot.window() == window) {
             slot.latest.clear();
-            [&slot.epoch, &slot.flushes, &slot.unflushed].iter().for_each(|word| word.store(0, Relaxed));
+            [&slot.epoch, &slot.flushes, &slot.unflushed, &slot.opened].iter().for_each(|word| word.store(0, Relaxed));
             slot.key.store(0, Release);
         }
     }

@@ -10,11 +10,15 @@
  */
 #define _GNU_SOURCE
 #include <dlfcn.h>
+#include <elf.h>
+#include <fcntl.h>
 #include <mpi.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <time.h>
+#include <unistd.h>
 
 enum { ROUNDS = 600, WARM_UP = 30, BATCH = 400, SHORT_BATCH = 20, WINDOW = 50, THREADS = 4 };
 
@@ -34,12 +38,33 @@ struct route {
 static int rank;
 static MPI_Status *volatile no_statuses = MPI_STATUSES_IGNORE;
 
-static struct route route_through(void *scope)
+static void *as_linked(const char *name)
 {
-    return (struct route){dlsym(scope, "MPI_Iprobe"), dlsym(scope, "MPI_Testany"), dlsym(scope, "MPI_Send"),
-                          dlsym(scope, "MPI_Recv"), dlsym(scope, "MPI_Isend"), dlsym(scope, "MPI_Irecv"),
-                          dlsym(scope, "MPI_Waitall"), dlsym(scope, "MPI_Allreduce"), dlsym(scope, "MPI_Comm_dup"),
-                          dlsym(scope, "MPI_Comm_free")};
+    return dlsym(RTLD_DEFAULT, name);
+}
+
+/* The shim rewrites the library's symbols in memory, so their own addresses are read from its file. */
+static void *as_built(const char *name)
+{
+    Dl_info library;
+    dladdr(as_linked("PMPI_Comm_rank"), &library);
+    int file = open(library.dli_fname, O_RDONLY);
+    char *image = mmap(NULL, lseek(file, 0, SEEK_END), PROT_READ, MAP_PRIVATE, file, 0);
+    close(file);
+    Elf64_Shdr *sections = (void *)(image + ((Elf64_Ehdr *)image)->e_shoff), *table = sections;
+    while (table->sh_type != SHT_DYNSYM)
+        table++;
+    Elf64_Sym *symbol = (void *)(image + table->sh_offset);
+    while (strcmp(image + sections[table->sh_link].sh_offset + symbol->st_name, name))
+        symbol++;
+    return (char *)library.dli_fbase + symbol->st_value;
+}
+
+static struct route route_through(void *find(const char *))
+{
+    return (struct route){find("MPI_Iprobe"), find("MPI_Testany"), find("MPI_Send"), find("MPI_Recv"), find("MPI_Isend"),
+                          find("MPI_Irecv"), find("MPI_Waitall"), find("MPI_Allreduce"), find("MPI_Comm_dup"),
+                          find("MPI_Comm_free")};
 }
 
 /* A poll that fails. */
@@ -209,15 +234,13 @@ static void measure_threads(const struct route routes[3])
 
 int main(int argc, char **argv)
 {
-    Dl_info library;
     int provided, has_threads = argc > 1 && !strcmp(argv[1], "threads");
     __typeof__(measure) *run = argc > 1 && !strcmp(argv[1], "count") ? count : measure;
 
     MPI_Init_thread(&argc, &argv, has_threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &provided);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    dladdr(dlsym(RTLD_DEFAULT, "PMPI_Comm_rank"), &library);
-    struct route bare = route_through(dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD));
-    struct route routes[3] = {bare, route_through(RTLD_DEFAULT), bare};
+    struct route bare = route_through(as_built);
+    struct route routes[3] = {bare, route_through(as_linked), bare};
     if (routes[1].send == bare.send) {
         fputs("the shim is not loaded; start this with mpitask run\n", stderr);
         MPI_Abort(MPI_COMM_WORLD, 1);

@@ -35,13 +35,14 @@ fn check(case: &Case, mpi: &Mpi) {
     }
 }
 
-/// Unless the run is thorough, the two MPIs take the cases in turn.
+/// Unless the run is thorough, the MPIs take the cases in turn.
 #[test]
+#[ignore = "needs MPICH 5"]
 fn programs_finish_and_are_never_accused() {
     let only = std::env::var("MPITASK_TEST_CASE").unwrap_or_default();
     for (turn, case) in Case::all_in("tests/healthy").iter().enumerate().filter(|(_, it)| it.name.contains(&only)) {
-        let mut mpis: Vec<Mpi> = ["openmpi", "mpich"].map(Mpi::named).into();
-        mpis.retain(|mpi| case.runs_on(mpi));
+        let mpis: Vec<Mpi> = Mpi::all().filter(|mpi| case.runs_on(mpi)).collect();
+        assert!(!mpis.is_empty(), "{} needs an MPI that `cargo xtask test` installs", case.name);
         let chosen = if is_thorough() { &mpis[..] } else { &mpis[turn % mpis.len()..][..1] };
         chosen.iter().for_each(|mpi| check(case, mpi));
     }
@@ -74,7 +75,14 @@ fn a_large_transfer_is_given_time_for_its_size() {
     let _job = site.start(&Mpi::any(), 2, "programs/long_call.c", &["large"]);
     after_long_call(&site);
     let answer = eventually(|| site.why("--stall 1"), |answer| answer["verdict"] != "progressing");
-    let has_reason = answer["reason"].to_string().contains("rank 0 has 381.5 MiB in matched calls");
+    let has_reason = answer["reason"].to_string().contains("rank 1 has 381.5 MiB in matched calls");
     assert!(answer["verdict"] == "waiting" && has_reason, "{answer:#}");
     println!("{}", site.view("why --stall 1"));
+}
+
+#[test]
+fn a_reduction_function_gets_all_its_arguments() {
+    let site = Site::new();
+    let reply = site.start(&Mpi::named("openmpi"), 1, "programs/java_reduction.c", &[]).finish();
+    assert_eq!(reply.stdout, "7 environment object\n", "{reply:?}");
 }

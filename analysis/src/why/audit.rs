@@ -6,12 +6,13 @@ use std::mem::discriminant;
 use mpitask_protocol::calls::{Kind, Role};
 use mpitask_protocol::communicator::Communicator;
 use mpitask_protocol::ids::CommId;
-use mpitask_protocol::snapshot::{Call, Liveness, Loss, RequestState};
+use mpitask_protocol::snapshot::{Call, Liveness, Loss, Request, RequestState};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::teams::{Seat, Team, Teams};
 use crate::describe::gaps::explain;
 use crate::job::{Job, Located};
+use crate::matching::End;
 use crate::text::printable;
 
 #[derive(Clone, Copy)]
@@ -31,6 +32,9 @@ pub enum Flaw<'a> {
     /// A member that has freed and forgotten the communicator, or knows it by another id.
     Stranger(Located<'a>, &'a Communicator),
     Cancelling(Located<'a>, &'a Communicator),
+    /// It or a partner has named different groups in `MPI_Win_post` or `MPI_Win_start`.
+    UncountedEpochs(Located<'a>, &'a Communicator),
+    Partitioned(Located<'a>, &'a Communicator),
 }
 
 #[derive(Default)]
@@ -50,7 +54,8 @@ impl<'a> Audit<'a> {
         audit.compare_alike(teams);
         for (source, destination) in &job.matching.overdrawn {
             // Ids that are mixed up explain it too.
-            if is_at_rest(source.at) && is_at_rest(destination.at) && !audit.of_comms.contains_key(&source.comm.id) {
+            let is_explained = audit.of_comms.contains_key(&source.comm.id) || has_freed_a_receive(destination);
+            if is_at_rest(source.at) && is_at_rest(destination.at) && !is_explained {
                 let flaw =
                     Flaw::MoreReceivedThanSent { sender: source.at, receiver: destination.at, comm: source.comm };
                 audit.of_processes.insert(source.at.position, flaw);
@@ -141,6 +146,14 @@ fn is_at_rest(at: Located) -> bool {
     !has_moved && !at.books().current_calls().any(starts)
 }
 
+/// It was counted when it was posted, and its message may never have come.
+fn has_freed_a_receive(End { at, comm }: &End) -> bool {
+    let mut freed = at.books().requests.iter().filter(|request| request.state == RequestState::Freed);
+    freed.any(|Request { call, .. }| {
+        call.function.spec().kind == Kind::Recv && at.books().communicator(call).is_some_and(|its| its.id == comm.id)
+    })
+}
+
 impl Flaw<'_> {
     pub fn explain(self, job: &Job) -> String {
         let name = |comm| job.comm_phrase(Some(comm));
@@ -167,6 +180,12 @@ impl Flaw<'_> {
             }
             Self::Stranger(at, comm) => {
                 format!("rank {} has no record of {}, which it may have used and freed", at.rank(), name(comm))
+            }
+            Self::UncountedEpochs(at, comm) => {
+                format!("the epochs of rank {} on {} cannot be paired with its partners'", at.rank(), name(comm))
+            }
+            Self::Partitioned(at, comm) => {
+                format!("the other side of rank {}'s partitioned transfer on {} may be over", at.rank(), name(comm))
             }
             Self::Cancelling(at, comm) => {
                 format!("rank {} has cancelled a request on {}, and the outcome is not known", at.rank(), name(comm))

@@ -75,7 +75,7 @@ impl Standing {
             _ if identity.abi.is_none() || may_hide_calls => Condition::Unknown,
             _ if has_moved => Condition::Moving,
             Liveness::Stopped if !identity.finalized => Condition::Stopped,
-            _ if identity.finishing => Condition::Finished,
+            _ if identity.finishing && (!identity.may_resume || *liveness == Liveness::Exited) => Condition::Finished,
             _ if in_mpi().next().is_none() || is_in_callbacks => Condition::Outside,
             _ if books.threads.iter().any(|thread| thread.raising) || vitals.is_reducing => Condition::Outside,
             _ if computes && (identity.concurrent || polls) => Condition::Outside,

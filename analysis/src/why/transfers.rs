@@ -42,13 +42,16 @@ pub fn loads(job: &Job, teams: &Teams, standings: &[Standing]) -> Vec<Option<Loa
     // Its bytes, and for how long its partners have been ready.
     let underway = |at: Located, call: &Call, fates: Fates| -> Option<(u64, f64)> {
         let (spec, comm) = (call.function.spec(), at.books().communicator(call)?);
-        if matches!(spec.kind, Kind::Send | Kind::Sendrecv) {
-            // A receive's count is only an upper bound, so the sender answers for both.
-            let (sent, Some(Fate::Matched | Fate::Unsure)) = (call.sent_half(), fates.send) else { return None };
-            let Some(Peer::Rank(peer)) = sent.peer else { return None };
-            return Some((bytes(at, sent), standings[job.peer(comm, peer)?.position].seconds));
-        }
         let own = bytes(at, &call.transfer);
+        // The receiver answers for both sides: a send may return before its data has moved, or be waited for long after.
+        let has_message = matches!(fates.receive, Some(Fate::Matched | Fate::Unsure));
+        if has_message || matches!(spec.kind, Kind::Mrecv | Kind::PartitionedRecv) {
+            let seconds = match call.transfer.peer {
+                Some(Peer::Rank(peer)) => standings[job.peer(comm, peer)?.position].seconds,
+                _ => progress.get(&comm.id).map_or(f64::INFINITY, |(_, seconds)| *seconds),
+            };
+            return Some((own, seconds));
+        }
         if spec.is_collective() && teams.contains_key(&comm.id) {
             let (_, seconds) = progress.get(&comm.id).filter(|(entered, _)| call.number() <= Some(*entered))?;
             let is_per_member = ["ather", "catter", "lltoall"].iter().any(|stem| spec.name.contains(stem));
@@ -66,9 +69,16 @@ pub fn loads(job: &Job, teams: &Teams, standings: &[Standing]) -> Vec<Option<Loa
             Activity::Inside(call) => underway(*at, call, matching.of_thread(*at, position)),
             _ => None,
         });
+        // Only the latest operation on each target is recorded, so the others are taken to be like it.
+        let unflushed =
+            books.unflushed.iter().filter(|it| books.current_calls().any(|call| call.comm == it.latest.comm));
+        let one_sided =
+            unflushed.map(|it| (bytes(*at, &it.latest.transfer).saturating_mul(it.operations), f64::INFINITY));
         // A partner that keeps moving has long had its data.
-        let (bytes, seconds) =
-            requests.chain(blocking).fold((0, standings[at.position].seconds), |sum: (u64, f64), it| {
+        let (bytes, seconds) = requests
+            .chain(blocking)
+            .chain(one_sided)
+            .fold((0, standings[at.position].seconds), |sum: (u64, f64), it| {
                 (sum.0.saturating_add(it.0), if it.1 > 0.0 { sum.1.min(it.1) } else { sum.1 })
             });
         (bytes > 0).then(|| Load { bytes, rest: seconds - bytes as f64 / BYTES_PER_SECOND })

@@ -1,6 +1,7 @@
 //! Reduces the graph under each verdict's rules.
 
-use mpitask_protocol::calls::Kind as CallKind;
+use mpitask_protocol::calls::{Kind as CallKind, Making};
+use mpitask_protocol::snapshot::Call;
 
 use super::audit::Flaw;
 use super::causes::{self, ranks};
@@ -149,11 +150,33 @@ impl<'m, 'a> Judge<'m, 'a> {
             if judgement.verdict == Verdict::Progressing {
                 (judgement.verdict, judgement.waiters) = (Verdict::Unknown, self.waiters().collect());
             }
+        } else if judgement.verdict == Verdict::Unknown && self.is_closed_and_still() {
+            judgement.verdict = Verdict::Stalled;
+            judgement.reservation =
+                Some("no deadlock can be proved, as a member of a large communicator has no record of it".to_owned());
         } else if let Some(reason) = self.long_transfer().filter(|_| judgement.verdict == Verdict::Progressing) {
             judgement = Judgement::new(Verdict::Waiting, Vec::new(), self.waiters().collect());
             judgement.reservation = Some(reason);
         }
         judgement
+    }
+
+    /// Whether every rank has long been stuck, and no process outside the job can help. A member that analysis could
+    /// not place in a rebuilt group is then one of those ranks.
+    fn is_closed_and_still(&self) -> bool {
+        let (job, standings) = (self.model.job, &self.model.standings);
+        let looks_outward = |at: &Located| {
+            let is_inside_one = |making| is_inside(at.process, CallKind::NewComm(making));
+            let is_on_unknown = |call: &Call| call.comm.is_some() && at.books().communicator(call).is_none();
+            at.process.identity.knows_other_worlds
+                || [Making::Connect, Making::Spawn].into_iter().any(is_inside_one)
+                || at.books().current_calls().chain(at.books().requests.iter().map(|it| &it.call)).any(is_on_unknown)
+        };
+        let is_rebuilt = |at: &Located| at.books().communicators.values().any(|comm| comm.needs_rebuilding());
+        job.missing_ranks().is_empty()
+            && standings.iter().all(|it| !it.condition.is_active() && it.at_rest() >= self.circumstances.stall)
+            && job.processes.iter().any(is_rebuilt)
+            && !job.processes.iter().any(looks_outward)
     }
 
     /// If no rank shows any work, and only the size of a transfer speaks against a hang.

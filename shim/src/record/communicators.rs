@@ -107,7 +107,13 @@ fn describe(
         kind => {
             let path = call.get(Role::Name).and_then(|name| name.text()).unwrap_or_default();
             let kind = if kind == Kind::NewFile { CommKind::File { path } } else { CommKind::Window };
-            return like_parent(kind).map(|new| Communicator { topology: None, ..new });
+            let none_yet = (kind == CommKind::Window).then_some(0);
+            return like_parent(kind).map(|new| Communicator {
+                topology: None,
+                posts: none_yet,
+                starts: none_yet,
+                ..new
+            });
         }
     };
     let mut new = match lineage {
@@ -189,6 +195,8 @@ fn inspect(rank: &Rank, handle: u64, kind: CommKind, exact: u32) -> Option<Commu
         topology: None,
         exposed_to: None,
         accessing: None,
+        posts: None,
+        starts: None,
     })
 }
 
@@ -199,5 +207,11 @@ pub fn members(rank: &Rank, group: &OwnedGroup, world: &OwnedGroup, exact: u32) 
     let spacing = if is_kept || size <= exact { 1 } else { size.div_ceil(SAMPLES) };
     let asked: Vec<u32> = (0..size).step_by(spacing as usize).collect();
     let found = group.translate(&asked, world)?;
+    if found.contains(&None) {
+        let mut objects = rank.objects();
+        if !objects.identity.knows_other_worlds {
+            objects.change_identity(|identity| identity.knows_other_worlds = true);
+        }
+    }
     Some(Members { size, signature: fingerprint((size, &found)), group: is_kept.then(|| found.into_iter().collect()) })
 }

@@ -48,8 +48,9 @@ pub fn synchronize(rank: &Rank, call: &Invocation, step: EpochStep, code: c_int)
             open(target);
         }
         EpochStep::Start | EpochStep::Post => {
-            note_partners(rank, call, window, step);
-            open(if step == EpochStep::Post { Target::Exposure } else { target });
+            let target = if step == EpochStep::Post { Target::Exposure } else { target };
+            note_partners(rank, call, window, step, region.count_epoch(window, target) == Some(0));
+            open(target);
         }
         EpochStep::Wait => region.close_epoch(window, Target::Exposure),
         EpochStep::Flush => {}
@@ -57,15 +58,20 @@ pub fn synchronize(rank: &Rank, call: &Invocation, step: EpochStep, code: c_int)
     code
 }
 
-fn note_partners(rank: &Rank, call: &Invocation, id: RawId, step: EpochStep) {
+fn note_partners(rank: &Rank, call: &Invocation, id: RawId, step: EpochStep, is_first: bool) {
     let (Some(Object::Communicator(mut window)), Some(given)) = (rank.region.object(id), call.get(Role::Group)) else {
         return;
     };
     let group = rank.queries.borrow_group(given.word() & rank.format.mask);
     let partners = rank.world().and_then(|world| communicators::members(rank, &group, &world, 0)?.group);
-    let known = if step == EpochStep::Post { &mut window.exposed_to } else { &mut window.accessing };
-    if *known != partners {
-        *known = partners;
+    let (known, count) = match step {
+        EpochStep::Post => (&mut window.exposed_to, &mut window.posts),
+        _ => (&mut window.accessing, &mut window.starts),
+    };
+    // The number itself is kept with the epochs, so that a repeated group costs no update.
+    let is_steady = partners.is_some() && (is_first || *known == partners);
+    if *known != partners || count.is_some() && !is_steady {
+        (*known, *count) = (partners, count.filter(|_| is_steady));
         rank.objects().store.update(id, &Object::Communicator(window));
     }
 }

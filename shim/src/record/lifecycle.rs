@@ -32,7 +32,10 @@ pub fn record(rank: &Rank, call: &Invocation, run: impl FnOnce() -> c_int) -> c_
             _ => objects.sessions.extend(session(Role::New)),
         }
         let finalized = !objects.initialized && objects.sessions.is_empty();
-        objects.change_identity(|identity| (identity.finishing, identity.finalized) = (finalized, finalized));
+        objects.change_identity(|identity| {
+            (identity.finishing, identity.finalized) = (finalized, finalized);
+            identity.may_resume = kind == Kind::SessionFinalize;
+        });
     }
     if let Some(earlier_threads) = earlier_threads {
         let has_sessions = !rank.objects().sessions.is_empty();

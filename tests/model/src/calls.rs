@@ -68,6 +68,8 @@ pub fn communicator(kind: CommKind, made_by: Option<&Call>, rank: CommRank, loca
         topology: None,
         exposed_to: None,
         accessing: None,
+        posts: None,
+        starts: None,
         is_id_guessed: false,
     }
 }

@@ -110,12 +110,12 @@ impl<'a> Builder<'a, '_> {
         self.wait(send, Need::Receive, vertex, Vertex::new(destination.at.position))
     }
 
-    /// The two sides of a partitioned transfer meet once, and then count their starts.
+    /// Partitioned transfers are counted only in their requests, which the other side may have freed and made anew.
     pub(super) fn add_partitioned(
         &mut self,
-        at: Located,
+        at: Located<'a>,
         call: &'a Call,
-        comm: &Communicator,
+        comm: &'a Communicator,
         own: &Request,
     ) -> Vertex {
         let Some(Peer::Rank(rank)) = call.transfer.peer else { return self.local(call) };
@@ -133,8 +133,11 @@ impl<'a> Builder<'a, '_> {
             })
         });
         let peer = self.vertex_of(peer);
-        let (need, vertex) =
-            if has_started { (Need::Progress, self.underway(peer)) } else { (need, self.soft(at, &[peer])) };
+        let (need, vertex) = if has_started {
+            (Need::Progress, self.underway(peer))
+        } else {
+            (need, self.doubted(Flaw::Partitioned(at, comm), peer))
+        };
         self.wait(call, need, vertex, peer)
     }
 }

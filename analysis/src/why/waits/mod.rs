@@ -220,6 +220,7 @@ impl<'a> Builder<'a, '_> {
                     self.wait(call, Need::Progress, self.everyone, self.everyone)
                 }
                 Kind::NewComm(Making::Connect) => self.beyond(call),
+                Kind::NewComm(Making::FromGroup) if at.process.identity.knows_other_worlds => self.beyond(call),
                 _ if spec.name.starts_with("MPI_Buffer_") => self.add_buffered(at, call),
                 _ => self.local(call),
             };
@@ -240,6 +241,7 @@ impl<'a> Builder<'a, '_> {
                 None => self.local(call),
             },
             Kind::NewComm(Making::Bridge) if call.second.is_some() => self.add_leader(at, call, comm),
+            Kind::NewComm(Making::FromGroup) if at.process.identity.knows_other_worlds => self.beyond(call),
             Kind::Collective(Flow::Neighbors) => self.add_neighborhood(at, call, comm, request),
             _ if spec.is_collective() => self.add_collective(at, call, comm, request),
             _ if spec.has(Role::Win) => self.add_one_sided(at, call, comm),

@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Builder, Need};
 use crate::job::{Job, Located};
+use crate::why::audit::Flaw;
 use crate::why::graph::{Hold, Vertex};
 
 /// A lock on a window: its target (`None` for all) and whether it is exclusive.
@@ -102,43 +103,53 @@ impl<'a> Builder<'a, '_> {
             let vertex = self.graph.any(Hold::Soft(quiet), [holders, helper]);
             return self.wait(call, Need::Lock, vertex, holders);
         }
-        let late = match kind {
+        let (partners, step) = match kind {
             // Its group is recorded only once the library has accepted it.
-            Kind::Epoch(EpochStep::Start) => Some(vec![helper]),
-            Kind::Epoch(EpochStep::Wait) => self.unfinished_origins(window),
-            _ if epochs(at, window.id, EpochStep::Start).next().is_some() => {
-                let has_posted = |partner: &Located| epochs(*partner, window.id, EpochStep::Post).next().is_some();
-                let unposted =
-                    self.partners(window.accessing.as_ref()).filter(|it| !it.as_ref().is_some_and(has_posted));
-                Some(unposted.map(|partner| self.vertex_of(partner)).collect())
+            Kind::Epoch(EpochStep::Start) => {
+                let vertex = self.soft(at, &[helper]);
+                return self.wait(call, Need::Partner, vertex, vertex);
             }
-            _ => None,
+            Kind::Epoch(EpochStep::Wait) => (window.exposed_to.as_ref(), EpochStep::Complete),
+            _ if epochs(at, window.id, EpochStep::Start).next().is_some() => {
+                (window.accessing.as_ref(), EpochStep::Post)
+            }
+            _ => (None, EpochStep::Flush),
         };
-        let Some(late) = late.filter(|late| !late.is_empty()) else {
-            let vertex = self.underway(helper);
-            return self.wait(call, Need::Progress, vertex, helper);
+        let members = partners.into_iter().flat_map(Group::members).map(|rank| self.job.process(rank?));
+        let partners: Vec<_> =
+            members.map(|it| (self.vertex_of(it), it.and_then(|partner| is_late(partner, step, at, window)))).collect();
+        let those =
+            |answer| partners.iter().filter(|(_, is_late)| *is_late == answer).map(|it| it.0).collect::<Vec<_>>();
+        // One that has done its part may still have to help the data along.
+        let all: Vec<Vertex> = partners.iter().map(|(vertex, _)| *vertex).collect();
+        let (vertex, blamed) = match (those(Some(true)), those(None)) {
+            (late, _) if !late.is_empty() => (self.soft(at, &all), late),
+            (_, unknown) if !unknown.is_empty() => {
+                let any = self.graph.any(Hold::Firm, all);
+                (self.doubted(Flaw::UncountedEpochs(at, window), any), unknown)
+            }
+            _ => {
+                let vertex = self.underway(helper);
+                return self.wait(call, Need::Progress, vertex, helper);
+            }
         };
-        let vertex = self.soft(at, &late);
-        self.wait(call, Need::Partner, vertex, vertex)
+        let blame = self.graph.any(Hold::Firm, blamed);
+        self.wait(call, Need::Partner, vertex, blame)
     }
+}
 
-    fn partners(&self, group: Option<&Group>) -> impl Iterator<Item = Option<Located<'a>>> {
-        group.into_iter().flat_map(Group::members).map(|rank| self.job.process(rank?))
+/// Whether `partner` has yet to take `step`, its post or its complete, for the present epoch of `at` on `window`.
+/// `None` if that is not known: an epoch that is closed may be over or not have begun, and only counts tell which.
+fn is_late(partner: Located, step: EpochStep, at: Located, window: &Communicator) -> Option<bool> {
+    let theirs = partner.books().communicators.values().find(|theirs| theirs.id == window.id)?;
+    let names_us = |group: &Option<Group>| group.iter().flat_map(Group::members).any(|rank| rank == Some(at.rank()));
+    if step == EpochStep::Post {
+        let posts = theirs.posts?;
+        return Some(!names_us(&theirs.exposed_to) || posts < window.starts?);
     }
-
-    /// Those that `MPI_Win_wait` may be waiting for. `None` while one of them is completing its epoch.
-    fn unfinished_origins(&self, window: &Communicator) -> Option<Vec<Vertex>> {
-        let mut origins: Vec<_> = self.partners(window.exposed_to.as_ref()).collect();
-        let is_completing = |call: &Call| call.function.spec().kind == Kind::Epoch(EpochStep::Complete);
-        if origins.iter().flatten().any(|origin| calls(*origin, window.id).any(is_completing)) {
-            return None;
-        }
-        let is_open = |origin: &Option<Located>| {
-            origin.is_some_and(|it| epochs(it, window.id, EpochStep::Start).next().is_some())
-        };
-        if origins.iter().any(is_open) {
-            origins.retain(is_open);
-        }
-        Some(origins.into_iter().map(|origin| self.vertex_of(origin)).collect())
-    }
+    let starts = theirs.starts?;
+    let is_open = epochs(partner, window.id, EpochStep::Start).next().is_some();
+    let is_completing = calls(partner, window.id).any(|call| call.function.spec().kind == Kind::Epoch(step));
+    let completes = starts.saturating_sub((is_open && !is_completing).into());
+    Some(!names_us(&theirs.accessing) || completes < window.posts?)
 }
