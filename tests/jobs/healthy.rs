@@ -14,6 +14,8 @@ fn check(case: &Case, mpi: &Mpi) {
     let mut watch = site.command(MPITASK);
     let mut job =
         Job::start(watch.args(["watch", "--stall", "1s", "--"]).arg(launch.get_program()).args(launch.get_args()));
+    // Until then, `why` would search the symbols of each starting process, and might outlast the job.
+    eventually(|| std::fs::read_dir(site.state.join("jobs")).map_or(0, Iterator::count), |jobs| *jobs > 0);
     let mut answers = Vec::new();
     let look = || {
         answers.push(site.why("--stall 1"));
@@ -24,7 +26,7 @@ fn check(case: &Case, mpi: &Mpi) {
     assert!(reply.status == Some(0) && reply.stdout.contains("ok"), "{reply:#?}");
 
     answers.retain(|answer| !answer.is_null());
-    assert!(!answers.is_empty(), "`why` never saw the job");
+    assert!(!answers.is_empty(), "`why` never saw the job: {reply:#?}");
     let mut hangs = answers.iter().filter(|answer| answer["verdict"] == "deadlock" || answer["verdict"] == "stalled");
     if case.name == TIMER {
         let is_doubted =
@@ -37,7 +39,7 @@ fn check(case: &Case, mpi: &Mpi) {
 
 /// Unless the run is thorough, the MPIs take the cases in turn.
 #[test]
-#[ignore = "needs MPICH 5"]
+#[ignore = "some cases need Debian's MPIs"]
 fn programs_finish_and_are_never_accused() {
     let only = std::env::var("MPITASK_TEST_CASE").unwrap_or_default();
     for (turn, case) in Case::all_in("tests/healthy").iter().enumerate().filter(|(_, it)| it.name.contains(&only)) {
@@ -83,6 +85,6 @@ fn a_large_transfer_is_given_time_for_its_size() {
 #[test]
 fn a_reduction_function_gets_all_its_arguments() {
     let site = Site::new();
-    let reply = site.start(&Mpi::named("openmpi"), 1, "programs/java_reduction.c", &[]).finish();
+    let reply = site.start(&Mpi::all().find(Mpi::is_open_mpi).unwrap(), 1, "programs/java_reduction.c", &[]).finish();
     assert_eq!(reply.stdout, "7 environment object\n", "{reply:?}");
 }
