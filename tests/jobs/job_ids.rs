@@ -70,7 +70,11 @@ fn a_healthy_run_does_not_get_the_crash_of_an_earlier_one_with_its_id() {
     let watched = |status: &str| -> Command {
         let mut command = site.command(MPITASK);
         command.args(["watch", "--exec", "touch ran", "--save", "saved.json", "--"]);
-        command.arg(mpi.compile("programs/brief.c")).arg(status).env("PALS_APID", "repeats").env("PALS_RANKID", "0");
+        command
+            .arg(mpi.compile("programs/ends_as_told.c"))
+            .arg(status)
+            .env("PALS_APID", "repeats")
+            .env("PALS_RANKID", "0");
         command
     };
     let traces = || ["ran", "saved.json"].map(|name| std::fs::remove_file(site.scratch.path().join(name)).is_ok());
@@ -84,7 +88,7 @@ fn a_healthy_run_does_not_get_the_crash_of_an_earlier_one_with_its_id() {
 #[test]
 #[ignore = "needs root"]
 fn a_pid_that_repeats() {
-    let (site, program) = (Site::new(), Mpi::wheel("mpich5").compile("programs/brief.c"));
+    let (site, program) = (Site::new(), Mpi::wheel("mpich5").compile("programs/ends_as_told.c"));
     let crash = || {
         // In a namespace of its own the program always has the same pid. The shell stays until the daemon has gone.
         let script = r#""$@"; while grep -qs agent[d] /proc/[0-9]*/cmdline; do sleep 0.01; done"#;
