@@ -2,7 +2,7 @@
 
 use std::error::Error;
 use std::hash::Hasher;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
@@ -13,23 +13,26 @@ fn main() -> Result<(), Box<dyn Error>> {
         println!("cargo::rerun-if-changed=../{source}");
     }
     let out = PathBuf::from(env::var("OUT_DIR")?);
+    // Linting runs nothing, and the shim is slow to build.
+    let shim = if cfg!(clippy) { Vec::new() } else { build_shim(&out)? };
+    let mut hasher = fnv::FnvHasher::default();
+    hasher.write(&shim);
+    println!("cargo::rustc-env=SHIM_HASH={:016x}", hasher.finish());
+    Ok(fs::write(out.join("libmpitask.so"), shim)?)
+}
+
+fn build_shim(out: &Path) -> Result<Vec<u8>, Box<dyn Error>> {
     let target = env::var("TARGET")?;
     // Beside the profiles' directories, so that all of them share one build.
-    let build_directory = out.ancestors().nth(4).unwrap_or(&out).join("preload");
+    let build_directory = out.ancestors().nth(4).unwrap_or(out).join("preload");
     let status = Command::new(env::var("CARGO")?)
         .args(["build", "--locked", "--package=mpitask-shim", "--profile=shim", "--target", &target, "--target-dir"])
         .arg(&build_directory)
-        // Under clippy this would lint the shim again, in place of compiling it.
-        .env_remove("RUSTC_WORKSPACE_WRAPPER")
         // A build directory shared with the outer cargo would be locked.
         .env("CARGO_BUILD_BUILD_DIR", &build_directory)
         .status()?;
     if !status.success() {
         return Err("the shim did not build".into());
     }
-    let shim = fs::read(build_directory.join(target).join("shim/libmpitask_shim.so"))?;
-    let mut hasher = fnv::FnvHasher::default();
-    hasher.write(&shim);
-    println!("cargo::rustc-env=SHIM_HASH={:016x}", hasher.finish());
-    Ok(fs::write(out.join("libmpitask.so"), shim)?)
+    Ok(fs::read(build_directory.join(target).join("shim/libmpitask_shim.so"))?)
 }
