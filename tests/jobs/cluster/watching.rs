@@ -8,7 +8,7 @@ use crate::support::{Testbed, eventually, repository};
 const REPORT: &str = "Tag mismatch on WORLD: rank 0 sends tag 1, rank 5 waits for tag 2.";
 
 fn batch_script() -> String {
-    let manual = fs::read_to_string(repository("docs/clusters.md")).unwrap();
+    let manual = fs::read_to_string(repository("docs/batch.md")).unwrap();
     manual.split("```sh\n").find(|block| block.contains("#SBATCH")).unwrap().split("```").next().unwrap().to_owned()
 }
 
