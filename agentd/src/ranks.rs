@@ -267,7 +267,7 @@ impl Rank {
         if let Some(threads) = readable(&self.mapping).map(Region::threads).filter(|_| query.threads && !self.exited) {
             self.work.look(self.pid, threads, now);
             vitals.seconds_since_work = self.work.seconds_since(now);
-            vitals.is_reducing = threads.iter().any(ThreadSlot::is_reducing);
+            vitals.is_in_callback = threads.iter().any(ThreadSlot::is_in_callback);
         }
         if query.placement && !self.exited {
             vitals.cpus = procfs::cpus(self.pid);

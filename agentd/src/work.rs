@@ -1,5 +1,5 @@
 //! Notices when a thread that stays in one call is at work. A thread that waits spins too, so CPU time shows
-//! nothing; but it touches no new memory, moves no bytes through the kernel and runs no reduction function.
+//! nothing; but it touches no new memory, moves no bytes through the kernel and runs no callback of the program's.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -19,7 +19,7 @@ const BYTES_PER_SECOND: f64 = 32_768.0;
 struct Counts {
     faults: u64,
     bytes: u64,
-    reductions: u64,
+    callbacks: u64,
 }
 
 /// Follows one rank.
@@ -33,12 +33,12 @@ pub struct Work {
 impl Counts {
     fn of(pid: u32, tid: u32, thread: &ThreadSlot) -> Self {
         let faults = procfs::thread_status(pid, tid).map_or(0, |status| status.faults);
-        Self { faults, bytes: procfs::bytes_moved(pid, tid), reductions: thread.reductions() }
+        Self { faults, bytes: procfs::bytes_moved(pid, tid), callbacks: thread.callbacks() }
     }
 
     fn show_work_since(self, earlier: Self, span: Duration) -> bool {
         let rate = |now: u64, before| now.saturating_sub(before) as f64 / span.as_secs_f64();
-        self.reductions != earlier.reductions
+        self.callbacks != earlier.callbacks
             || rate(self.faults, earlier.faults) >= FAULTS_PER_SECOND
             || rate(self.bytes, earlier.bytes) >= BYTES_PER_SECOND
     }
@@ -79,9 +79,9 @@ mod tests {
     #[test]
     fn a_trickle_is_not_work_however_long_it_lasts() {
         let hour = Duration::from_secs(3600);
-        let trickle = Counts { faults: 100_000, bytes: 10_000_000, reductions: 0 };
+        let trickle = Counts { faults: 100_000, bytes: 10_000_000, callbacks: 0 };
         assert!(!trickle.show_work_since(Counts::default(), hour));
         assert!(trickle.show_work_since(Counts::default(), Duration::from_secs(1)));
-        assert!(Counts { reductions: 1, ..trickle }.show_work_since(Counts::default(), hour));
+        assert!(Counts { callbacks: 1, ..trickle }.show_work_since(Counts::default(), hour));
     }
 }

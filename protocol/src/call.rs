@@ -29,10 +29,15 @@ pub enum Detail {
         number: u64,
         /// `None` also for an operation of the program's own.
         op: Option<Op>,
+        /// If its counts are for each member: the size of all that this rank receives, or as a root sends.
+        #[serde(default)]
+        kibibytes: u32,
     },
     ExclusiveLock,
     /// A Waitany or Waitsome was given a request that is complete, or one that is not in the books.
     MayReturn,
+    /// Of a partitioned transfer, whose count is that of one partition.
+    Partitions(u32),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -28,7 +28,8 @@ pub enum Kind {
     NewWindow,
     NewFile,
     NewType(Combiner),
-    NewOperation,
+    /// Only hands the library functions of the program's.
+    Callbacks,
     TypeContents,
     FileView,
     Rename,
@@ -120,6 +121,11 @@ pub enum Role {
     Count,
     /// One count per member; the caller's own is shown.
     Counts,
+    /// A count that holds for each member, or each neighbor.
+    Share,
+    /// One count per member or neighbor, and the datatypes that go with them.
+    Shares,
+    Types,
     /// The `Root*` roles are the side of a collective that only its root gives.
     RootCount,
     RootCounts,
@@ -152,6 +158,10 @@ pub enum Role {
     PeerComm,
     Group,
     Lock,
+    /// Functions of the program's that the library will call.
+    Callback,
+    Callback2,
+    Callback3,
     /// This one stays last: [`ROLES`] counts by it.
     Assert,
 }
@@ -235,6 +245,12 @@ impl Spec {
     #[inline(always)]
     pub const fn waits_for_any(&self) -> bool {
         matches!(self.kind, Kind::Wait) && (self.has(Role::Index) || self.has(Role::Indices))
+    }
+
+    /// Whether it is a collective whose counts are for each member.
+    #[inline(always)]
+    pub const fn has_shares(&self) -> bool {
+        self.has(Role::Share) || self.has(Role::Shares)
     }
 
     /// Whether count times size must be the same on all members of an intracommunicator.

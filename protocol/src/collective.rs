@@ -56,7 +56,7 @@ impl Collectives {
     pub fn recent(&self, most: usize) -> Vec<Call> {
         let call = |number| {
             let call = self.run_at(number)?.call;
-            Some(Call { detail: Some(Detail::Collective { number, op: call.op() }), ..call })
+            Some(Call { detail: Some(Detail::Collective { number, op: call.op(), kibibytes: 0 }), ..call })
         };
         let mut recent: Vec<Call> = (1..=self.count).rev().take(most).map_while(call).collect();
         recent.reverse();

@@ -34,6 +34,17 @@ pub struct Communicator {
     /// Likewise for `MPI_Win_start`.
     #[serde(default)]
     pub starts: Option<u64>,
+    #[serde(default)]
+    pub one_sided: OneSidedBytes,
+}
+
+/// What a rank's operations on a window have asked to be moved.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct OneSidedBytes {
+    pub unflushed: u64,
+    /// The most that one flush of all targets, or the end of an epoch, has covered. `MPI_Win_complete` and
+    /// `MPI_Win_fence` may return while the targets are still applying that.
+    pub largest_epoch: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -74,6 +85,16 @@ pub struct Dimension {
     pub periodic: bool,
     /// This process's position along it.
     pub coordinate: u32,
+}
+
+impl Topology {
+    /// How many neighbors this process receives from. Those beyond the edge of a grid count.
+    pub fn source_count(&self) -> u32 {
+        match self {
+            Self::Cartesian { dimensions } => 2 * dimensions.len() as u32,
+            Self::Graph { neighbors: sources, .. } | Self::DistGraph { sources, .. } => sources.len() as u32,
+        }
+    }
 }
 
 impl Communicator {

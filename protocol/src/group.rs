@@ -57,6 +57,14 @@ impl Group {
         self.runs.iter().flat_map(|run| (0..run.length).map(|offset| run.nth(offset))).take(LARGEST)
     }
 
+    pub fn contains(&self, rank: WorldRank) -> bool {
+        self.runs.iter().any(|run| {
+            let distance = i64::from(rank.0) - run.first.map_or(0, |first| i64::from(first.0));
+            let offset = u32::try_from(distance.checked_div(run.step.into()).unwrap_or(0));
+            offset.is_ok_and(|offset| offset < run.length && run.nth(offset) == Some(rank))
+        })
+    }
+
     pub fn push(&mut self, member: Option<WorldRank>) {
         if let Some(run) = self.runs.last_mut() {
             if let (1, Some(first), Some(second)) = (run.length, run.first, member) {
@@ -102,6 +110,7 @@ mod tests {
                 assert_eq!(group.world_rank(CommRank(rank)), *member);
             }
             assert_eq!(group.world_rank(CommRank(group.size())), None);
+            assert!((0..7).map(WorldRank).all(|rank| group.contains(rank) == members.contains(&Some(rank))));
         }
     }
 

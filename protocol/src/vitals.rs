@@ -19,8 +19,8 @@ pub struct Vitals {
     pub handles_alarm: bool,
     /// Since a thread that stayed in one call was last seen to move data or compute.
     pub seconds_since_work: Option<f64>,
-    /// The library runs a reduction function of the program's.
-    pub is_reducing: bool,
+    /// The library runs a callback of the program's.
+    pub is_in_callback: bool,
     /// The CPUs that its main thread may run on.
     pub cpus: Vec<RangeInclusive<u32>>,
     /// The CPUs of its cgroup, or without a cpuset all that are online.

@@ -41,6 +41,29 @@ struct Binding {
     /// How many times the program must free the handle.
     copies: AtomicU32,
     fact: AtomicI64,
+    /// A communicator's [`Lengths`].
+    lengths: [AtomicU32; 3],
+}
+
+/// How long the arrays are that a collective on some communicator takes.
+#[derive(Clone, Copy, Default)]
+pub struct Lengths {
+    pub peers: u32,
+    pub local: u32,
+    /// The neighbors that this process receives from.
+    pub sources: u32,
+}
+
+impl Binding {
+    const fn new(id: RawId, fact: i64) -> Self {
+        Self {
+            handle: AtomicU64::new(0),
+            id: AtomicU32::new(id.0),
+            copies: AtomicU32::new(0),
+            fact: AtomicI64::new(fact),
+            lengths: [const { AtomicU32::new(0) }; 3],
+        }
+    }
 }
 
 // SAFETY: its fields are.
@@ -54,20 +77,11 @@ impl Slot for Binding {
     }
 }
 
-static BINDINGS: Table<Binding> = Table::new(
-    [const {
-        Binding { handle: AtomicU64::new(0), id: AtomicU32::new(0), copies: AtomicU32::new(0), fact: AtomicI64::new(0) }
-    }; _],
-);
+static BINDINGS: Table<Binding> = Table::new([const { Binding::new(RawId::ABSENT, 0) }; _]);
 
 static ANNEX: Annex = Annex::private();
 
-static UNBOUND: Binding = Binding {
-    handle: AtomicU64::new(0),
-    id: AtomicU32::new(RawId::UNKNOWN.0),
-    copies: AtomicU32::new(0),
-    fact: AtomicI64::new(-1),
-};
+static UNBOUND: Binding = Binding::new(RawId::UNKNOWN, -1);
 
 /// Never 0.
 static VERSION: AtomicU64 = AtomicU64::new(1);
@@ -105,6 +119,12 @@ impl Known {
         self.fact()
     }
 
+    /// All 0 unless it is a known communicator.
+    pub fn lengths(self) -> Lengths {
+        let [peers, local, sources] = self.0.lengths.each_ref().map(|length| length.load(Relaxed));
+        Lengths { peers, local, sources }
+    }
+
     #[inline(always)]
     fn fact(self) -> i64 {
         self.0.fact.load(Relaxed)
@@ -129,6 +149,10 @@ fn find(handle: u64) -> Option<&'static Binding> {
 
 /// Makes `handle` stand for `id`, taking over one hold on it.
 pub fn bind(store: &mut Store, handle: u64, id: RawId, fact: i64) {
+    bind_with_lengths(store, handle, id, fact, Lengths::default());
+}
+
+pub fn bind_with_lengths(store: &mut Store, handle: u64, id: RawId, fact: i64, lengths: Lengths) {
     // The library may reuse a handle before the thread that freed it has told us.
     let stale = find(handle).inspect(|stale| store.release(RawId(stale.id.load(Relaxed))));
     let Some(binding) = stale.or_else(|| BINDINGS.place(&ANNEX, None, handle, |slot| slot.handle.load(Relaxed) == 0))
@@ -138,6 +162,8 @@ pub fn bind(store: &mut Store, handle: u64, id: RawId, fact: i64) {
     binding.id.store(id.0, Relaxed);
     binding.copies.store(1, Relaxed);
     binding.fact.store(fact, Relaxed);
+    let Lengths { peers, local, sources } = lengths;
+    binding.lengths.iter().zip([peers, local, sources]).for_each(|(word, length)| word.store(length, Relaxed));
     binding.handle.store(handle, Release);
     VERSION.fetch_add(1, Release);
 }

@@ -85,10 +85,14 @@ impl Invocation {
     }
 
     /// # Safety
-    /// `first` must be as valid for the function as what the program passed.
-    pub unsafe fn with_first(&self, first: usize) -> Self {
+    /// Each replacement must be as valid for the function as what the program passed in that role.
+    pub unsafe fn replacing(&self, replacements: impl Iterator<Item = (Role, usize)>) -> Self {
         let mut arguments = self.arguments;
-        arguments[0] = first;
+        for (role, replacement) in replacements {
+            if let Some(argument) = self.spec().position(role).and_then(|at| arguments.get_mut(usize::from(at))) {
+                *argument = replacement;
+            }
+        }
         Self { arguments, status: self.status.clone(), ..*self }
     }
 

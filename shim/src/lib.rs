@@ -11,6 +11,8 @@
 //! `handles`, `loader`.
 #![deny(clippy::expect_used, clippy::indexing_slicing, clippy::panic, clippy::print_stderr, clippy::print_stdout)]
 
+#[allow(unsafe_code)]
+mod callbacks;
 mod callers;
 #[allow(unsafe_code)]
 mod children;
@@ -25,8 +27,6 @@ mod loader;
 mod queries;
 mod rank;
 mod record;
-#[allow(unsafe_code)]
-mod reductions;
 mod startup;
 #[allow(unsafe_code)]
 mod thread;

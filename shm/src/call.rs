@@ -49,6 +49,7 @@ impl RawId {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RawTransfer {
     pub peer: i32,
+    /// Collectives have no tag. One whose counts are for each member keeps its size here, in KiB.
     pub tag: i32,
     pub count: i64,
     pub datatype: RawId,
@@ -83,15 +84,15 @@ pub struct RawCall {
     pub comm: RawId,
     pub transfer: RawTransfer,
     pub second: Option<RawTransfer>,
-    /// A collective's number, shifted left by a byte that is its operation plus 1; a lock's type; or
-    /// whether a Waitany may return at once. It takes the place of the second datatype.
+    /// A collective's number, shifted left by a byte that is its operation plus 1; a lock's type; a number of
+    /// partitions; or whether a Waitany may return at once. It takes the place of the second datatype.
     pub detail: u64,
 }
 
 #[inline(always)]
 fn has_detail(function: Function) -> bool {
     let spec = function.spec();
-    spec.is_collective() || spec.has(Role::Lock) || spec.waits_for_any()
+    spec.is_collective() || spec.has(Role::Lock) || spec.has(Role::Partitions) || spec.waits_for_any()
 }
 
 #[inline(always)]
@@ -164,11 +165,12 @@ impl RawCall {
     }
 
     pub(crate) fn interpret(&self, abi: Abi) -> Call {
+        let tag = if self.function.spec().has_shares() { RawTransfer::ABSENT.tag } else { self.transfer.tag };
         Call {
             function: self.function,
             site: Site(self.site as u64),
             comm: (self.comm != RawId::ABSENT).then_some(ObjectId(self.comm.0)),
-            transfer: self.transfer.interpret(abi),
+            transfer: RawTransfer { tag, ..self.transfer }.interpret(abi),
             second: self.second.map(|second| second.interpret(abi)),
             detail: self.interpret_detail(abi),
         }
@@ -177,7 +179,10 @@ impl RawCall {
     fn interpret_detail(&self, abi: Abi) -> Option<Detail> {
         let (spec, number) = (self.function.spec(), self.detail >> 8);
         if spec.is_collective() {
-            (number > 0).then(|| Detail::Collective { number, op: Op::from_id((self.detail as u8).wrapping_sub(1)) })
+            let (op, kibibytes) = (Op::from_id((self.detail as u8).wrapping_sub(1)), self.transfer.tag.max(0) as u32);
+            (number > 0).then_some(Detail::Collective { number, op, kibibytes })
+        } else if spec.has(Role::Partitions) {
+            Some(Detail::Partitions(self.detail as u32))
         } else if spec.has(Role::Lock) {
             (self.detail as i32 == abi.constants().lock_exclusive).then_some(Detail::ExclusiveLock)
         } else {

@@ -28,10 +28,10 @@ pub struct ThreadSlot {
     /// One more than `current` while an error is raised. A handler that leaves by `longjmp` does not
     /// clear it, but the next call outdates it.
     raising: AtomicU64,
-    /// Likewise while a reduction function of the program's runs.
-    reducing: AtomicU64,
-    /// How often one has begun or returned.
-    reductions: AtomicU64,
+    /// Likewise while a callback of the program's runs.
+    in_callback: AtomicU64,
+    /// How often a callback has begun or returned.
+    callbacks: AtomicU64,
 }
 
 #[repr(C, align(64))]
@@ -132,17 +132,17 @@ impl ThreadSlot {
         self.raising.load(Acquire) == self.current.load(Acquire).wrapping_add(1)
     }
 
-    pub fn set_reducing(&self, reducing: bool) {
-        self.reducing.store(if reducing { self.current.load(Relaxed).wrapping_add(1) } else { 0 }, Release);
-        self.reductions.store(self.reductions().wrapping_add(1), Relaxed);
+    pub fn set_in_callback(&self, is_in_one: bool) {
+        self.in_callback.store(if is_in_one { self.current.load(Relaxed).wrapping_add(1) } else { 0 }, Release);
+        self.callbacks.store(self.callbacks().wrapping_add(1), Relaxed);
     }
 
-    pub fn is_reducing(&self) -> bool {
-        self.reducing.load(Acquire) == self.current.load(Acquire).wrapping_add(1)
+    pub fn is_in_callback(&self) -> bool {
+        self.in_callback.load(Acquire) == self.current.load(Acquire).wrapping_add(1)
     }
 
-    pub fn reductions(&self) -> u64 {
-        self.reductions.load(Relaxed)
+    pub fn callbacks(&self) -> u64 {
+        self.callbacks.load(Relaxed)
     }
 
     pub fn pulse(&self) -> Pulse {

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU8, AtomicU64};
 
 use mpitask_protocol::abi::Abi;
-use mpitask_protocol::communicator::Communicator;
+use mpitask_protocol::communicator::{Communicator, OneSidedBytes};
 use mpitask_protocol::ids::{CommRank, ObjectId, Peer};
 use mpitask_protocol::snapshot::{Call, Detail, Epoch, Loss, Transfer, Unflushed};
 
@@ -35,6 +35,11 @@ pub struct TargetSlot {
     /// latest operation; if it has grown since, the operations are flushed.
     flushes: AtomicU64,
     unflushed: AtomicU64,
+    /// The size of the unflushed operations; under [`Target::All`], of those to all targets. Racing threads may
+    /// lose some of it.
+    bytes: AtomicU64,
+    /// Under [`Target::All`], the most that `bytes` has been at a flush.
+    most_bytes: AtomicU64,
     issued: AtomicU64,
     /// How often `MPI_Win_post` or `MPI_Win_start` has opened its epoch.
     opened: AtomicU64,
@@ -59,6 +64,11 @@ fn key(window: RawId, target: Target) -> u64 {
 impl TargetSlot {
     fn window(&self) -> RawId {
         RawId((self.key.load(Relaxed) >> 32) as u32)
+    }
+
+    fn clear_unflushed(&self) {
+        self.unflushed.store(0, Relaxed);
+        self.bytes.store(0, Relaxed);
     }
 
     fn latest(&self) -> Option<RawCall> {
@@ -94,7 +104,7 @@ impl Region {
         Some(self.target(window, target)?.opened.fetch_add(1, Relaxed))
     }
 
-    /// Fills in the counts that the description of a window only says are worth having. A freed one has lost them.
+    /// Fills in a window's sizes, and the counts that its description says are worth having. A freed one has lost them.
     pub(crate) fn add_epoch_counts(&self, id: RawId, window: &mut Communicator) {
         for (count, known, target) in [
             (&mut window.posts, &window.exposed_to, Target::Exposure),
@@ -104,6 +114,10 @@ impl Region {
                 *count = self.known_target(id, target).map(|slot| slot.opened.load(Relaxed));
             }
         }
+        if let Some(all) = self.known_target(id, Target::All) {
+            let [unflushed, largest_epoch] = [&all.bytes, &all.most_bytes].map(|word| word.load(Relaxed));
+            window.one_sided = OneSidedBytes { unflushed, largest_epoch };
+        }
     }
 
     pub fn close_epoch(&self, window: RawId, target: Target) {
@@ -111,14 +125,21 @@ impl Region {
     }
 
     pub fn flush(&self, window: RawId, target: Target) {
-        match (target, self.known_target(window, target)) {
-            (Target::All, Some(all)) => _ = add(&all.flushes, 1, false),
-            (_, Some(slot)) => slot.unflushed.store(0, Relaxed),
-            (_, None) => {}
+        let Some(all) = self.known_target(window, Target::All) else { return };
+        let bytes = all.bytes.load(Relaxed);
+        if target == Target::All {
+            add(&all.flushes, 1, false);
+            all.most_bytes.store(bytes.max(all.most_bytes.load(Relaxed)), Relaxed);
+            all.bytes.store(0, Relaxed);
+        } else if let Some(slot) = self.known_target(window, target)
+            && slot.flushes.load(Relaxed) == all.flushes.load(Relaxed)
+        {
+            all.bytes.store(bytes.saturating_sub(slot.bytes.load(Relaxed)), Relaxed);
+            slot.clear_unflushed();
         }
     }
 
-    pub fn count_operation(&self, target: u32, call: &RawCall, racing: bool) {
+    pub fn count_operation(&self, target: u32, call: &RawCall, bytes: u64, racing: bool) {
         let (Some(all), Some(slot)) =
             (self.target(call.comm, Target::All), self.target(call.comm, Target::Rank(target)))
         else {
@@ -126,10 +147,12 @@ impl Region {
         };
         let flushes = all.flushes.load(Relaxed);
         if slot.flushes.load(Relaxed) != flushes {
-            slot.unflushed.store(0, Relaxed);
+            slot.clear_unflushed();
             slot.flushes.store(flushes, Relaxed);
         }
         add(&slot.unflushed, 1, racing);
+        add(&slot.bytes, bytes, false);
+        add(&all.bytes, bytes, false);
         // Of operations that are issued at once, any may count as the latest.
         if !racing || slot.writing.swap(1, Acquire) == 0 {
             slot.latest.write(add(&slot.issued, 1, false), |words| call.store(words));
@@ -140,7 +163,8 @@ impl Region {
     pub fn forget_window(&self, window: RawId) {
         for slot in self.targets.occupied(self.annex()).filter(|slot| slot.window() == window) {
             slot.latest.clear();
-            [&slot.epoch, &slot.flushes, &slot.unflushed, &slot.opened].iter().for_each(|word| word.store(0, Relaxed));
+            slot.clear_unflushed();
+            [&slot.epoch, &slot.flushes, &slot.most_bytes, &slot.opened].iter().for_each(|word| word.store(0, Relaxed));
             slot.key.store(0, Release);
         }
     }

@@ -1,6 +1,7 @@
 //! Real MPI jobs, watched through the real binary. `cargo xtask test` provides the MPIs.
 #![cfg(test)]
 
+mod audit;
 mod books;
 mod children;
 mod cluster;
@@ -21,6 +22,7 @@ mod lam;
 mod languages;
 mod limits;
 mod loading;
+mod long_calls;
 mod machine;
 mod manual;
 mod messages;

@@ -66,6 +66,7 @@ fn the_calls_of_a_callback_are_the_programs() {
             eventually(|| history(&site), |seen| seen == calls);
             site.await_rows(&[row, "1 callbacks <running>"]);
             assert!(row != receive || site.tasks("r0")[0]["line"] == line_of(CALLBACKS, "in a callback"));
+            assert!(row != barrier || site.tasks("r0")[0]["line"] == line_of(CALLBACKS, "static int barrier"));
         }
     }
 }

@@ -77,7 +77,7 @@ impl Standing {
             Liveness::Stopped if !identity.finalized => Condition::Stopped,
             _ if identity.finishing && (!identity.may_resume || *liveness == Liveness::Exited) => Condition::Finished,
             _ if in_mpi().next().is_none() || is_in_callbacks => Condition::Outside,
-            _ if books.threads.iter().any(|thread| thread.raising) || vitals.is_reducing => Condition::Outside,
+            _ if books.threads.iter().any(|thread| thread.raising) || vitals.is_in_callback => Condition::Outside,
             _ if computes && (identity.concurrent || polls) => Condition::Outside,
             _ if polls => Condition::Polling,
             _ => Condition::Blocked,

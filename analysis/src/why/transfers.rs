@@ -1,12 +1,13 @@
 //! For how long a rank's matched calls may still be moving data. A copy between pages that are in memory leaves no
 //! trace that another process could read, so each call is allowed time by its size.
 
-use mpitask_protocol::calls::{Kind, Role};
+use mpitask_protocol::calls::{EpochStep, Kind, Role};
+use mpitask_protocol::communicator::Communicator;
 use mpitask_protocol::ids::{CommId, Peer};
-use mpitask_protocol::snapshot::{Activity, Call, Transfer};
+use mpitask_protocol::snapshot::{Activity, Call, Detail};
 use rustc_hash::FxHashMap;
 
-use super::condition::Standing;
+use super::condition::{Condition, Standing};
 use super::teams::Teams;
 use crate::datatype::measures;
 use crate::job::{Job, Located};
@@ -23,65 +24,109 @@ pub struct Load {
     pub rest: f64,
 }
 
-fn bytes(at: Located, transfer: &Transfer) -> u64 {
-    let size = transfer.datatype.and_then(|datatype| measures(at.books(), datatype)).map_or(0, |it| it.size);
-    transfer.count.unwrap_or(0).max(0).saturating_mul(size.max(0)) as u64
+/// What all members of a communicator or window have done, if they agree on its collectives.
+struct Progress {
+    /// How many collectives all have entered.
+    entered: u64,
+    /// Since the last of them moved.
+    seconds: f64,
+    /// The sum of each member's largest epoch of one-sided operations.
+    epoch_bytes: u64,
 }
 
-/// For each process, if it has one.
-pub fn loads(job: &Job, teams: &Teams, standings: &[Standing]) -> Vec<Option<Load>> {
-    // For each team whose members agree: how many collectives all have entered, and when the last of them moved.
-    let progress: FxHashMap<CommId, (u64, f64)> = teams
-        .iter()
-        .filter(|(_, team)| team.divergence.is_none())
-        .map(|(id, team)| {
-            let each = team.seats.iter().map(|seat| (seat.count, standings[seat.at.position].seconds));
-            (*id, each.fold((u64::MAX, f64::INFINITY), |a, b| (a.0.min(b.0), a.1.min(b.1))))
-        })
-        .collect();
-    // Its bytes, and for how long its partners have been ready.
-    let underway = |at: Located, call: &Call, fates: Fates| -> Option<(u64, f64)> {
-        let (spec, comm) = (call.function.spec(), at.books().communicator(call)?);
-        let own = bytes(at, &call.transfer);
-        // The receiver answers for both sides: a send may return before its data has moved, or be waited for long after.
-        let has_message = matches!(fates.receive, Some(Fate::Matched | Fate::Unsure));
-        if has_message || matches!(spec.kind, Kind::Mrecv | Kind::PartitionedRecv) {
-            let seconds = match call.transfer.peer {
-                Some(Peer::Rank(peer)) => standings[job.peer(comm, peer)?.position].seconds,
-                _ => progress.get(&comm.id).map_or(f64::INFINITY, |(_, seconds)| *seconds),
-            };
-            return Some((own, seconds));
-        }
-        if spec.is_collective() && teams.contains_key(&comm.id) {
-            let (_, seconds) = progress.get(&comm.id).filter(|(entered, _)| call.number() <= Some(*entered))?;
-            let is_per_member = ["ather", "catter", "lltoall"].iter().any(|stem| spec.name.contains(stem));
-            let parts = if is_per_member && !spec.name.contains("eighbor") { comm.peers().size } else { 1 };
-            return Some((own.saturating_mul(parts.into()), *seconds));
-        }
-        (spec.has(Role::File) || spec.kind == Kind::Rma).then_some((own, f64::INFINITY))
-    };
-    let load = |at: &Located| {
-        let (books, matching) = (at.books(), &job.matching);
+struct Loads<'m, 'a> {
+    job: &'m Job<'a>,
+    teams: &'m Teams<'a>,
+    standings: &'m [Standing],
+    progress: FxHashMap<CommId, Progress>,
+}
+
+/// For each process that waits in MPI, if it has one.
+pub fn loads<'a>(job: &Job<'a>, teams: &Teams<'a>, standings: &[Standing]) -> Vec<Option<Load>> {
+    let agreeing = teams.iter().filter(|(_, team)| team.divergence.is_none());
+    let progress = agreeing.map(|(id, team)| {
+        let seats = || team.seats.iter();
+        let entered = seats().map(|seat| seat.count).min().unwrap_or(0);
+        let seconds = seats().map(|seat| standings[seat.at.position].seconds).fold(f64::INFINITY, f64::min);
+        let epoch_bytes = seats().map(|seat| seat.comm.one_sided.largest_epoch).fold(0, u64::saturating_add);
+        (*id, Progress { entered, seconds, epoch_bytes })
+    });
+    let loads = Loads { job, teams, standings, progress: progress.collect() };
+    let waits = |at: &&Located| matches!(standings[at.position].condition, Condition::Blocked | Condition::Polling);
+    job.processes.iter().map(|at| loads.load(*Some(at).filter(waits)?)).collect()
+}
+
+fn bytes(at: Located, call: &Call) -> u64 {
+    let size = call.transfer.datatype.and_then(|datatype| measures(at.books(), datatype)).map_or(0, |it| it.size);
+    let own = call.transfer.count.unwrap_or(0).max(0).saturating_mul(size.max(0)) as u64;
+    match call.detail {
+        Some(Detail::Collective { kibibytes, .. }) => own.max(u64::from(kibibytes) << 10),
+        Some(Detail::Partitions(partitions)) => own.saturating_mul(partitions.into()),
+        _ => own,
+    }
+}
+
+impl Loads<'_, '_> {
+    fn load(&self, at: Located) -> Option<Load> {
+        let (books, matching) = (at.books(), &self.job.matching);
         let requests = books.requests.iter().enumerate().filter(|(_, request)| request.state.is_active());
         let requests =
-            requests.filter_map(|(position, it)| underway(*at, &it.call, matching.of_request(*at, position)));
+            requests.filter_map(|(position, it)| self.underway(at, &it.call, matching.of_request(at, position)));
         let blocking = books.threads.iter().enumerate().filter_map(|(position, thread)| match &thread.activity {
-            Activity::Inside(call) => underway(*at, call, matching.of_thread(*at, position)),
+            Activity::Inside(call) => self.underway(at, call, matching.of_thread(at, position)),
             _ => None,
         });
-        // Only the latest operation on each target is recorded, so the others are taken to be like it.
-        let unflushed =
-            books.unflushed.iter().filter(|it| books.current_calls().any(|call| call.comm == it.latest.comm));
-        let one_sided =
-            unflushed.map(|it| (bytes(*at, &it.latest.transfer).saturating_mul(it.operations), f64::INFINITY));
+        let one_sided = books.current_calls().filter_map(|call| self.one_sided(call, books.communicator(call)?));
         // A partner that keeps moving has long had its data.
         let (bytes, seconds) = requests
             .chain(blocking)
             .chain(one_sided)
-            .fold((0, standings[at.position].seconds), |sum: (u64, f64), it| {
+            .fold((0, self.standings[at.position].seconds), |sum: (u64, f64), it| {
                 (sum.0.saturating_add(it.0), if it.1 > 0.0 { sum.1.min(it.1) } else { sum.1 })
             });
         (bytes > 0).then(|| Load { bytes, rest: seconds - bytes as f64 / BYTES_PER_SECOND })
-    };
-    job.processes.iter().map(load).collect()
+    }
+
+    /// The bytes of a call whose partners are ready, and for how long they have been.
+    fn underway(&self, at: Located, call: &Call, fates: Fates) -> Option<(u64, f64)> {
+        let (spec, comm) = (call.function.spec(), at.books().communicator(call)?);
+        // The receiver answers for both sides: a send may return before its data has moved, or be waited for long after.
+        let has_message = matches!(fates.receive, Some(Fate::Matched | Fate::Unsure));
+        let seconds = if has_message || matches!(spec.kind, Kind::Mrecv | Kind::PartitionedRecv) {
+            match call.transfer.peer {
+                Some(Peer::Rank(peer)) => self.standings[self.job.peer(comm, peer)?.position].seconds,
+                _ => self.progress.get(&comm.id).map_or(f64::INFINITY, |all| all.seconds),
+            }
+        } else if spec.is_collective() && self.teams.contains_key(&comm.id) {
+            self.entered_by_all(call, comm)?.seconds
+        } else {
+            (spec.is_collective() || spec.has(Role::File) || spec.kind == Kind::Rma).then_some(f64::INFINITY)?
+        };
+        Some((bytes(at, call), seconds))
+    }
+
+    fn entered_by_all(&self, call: &Call, comm: &Communicator) -> Option<&Progress> {
+        self.progress.get(&comm.id).filter(|all| call.number() <= Some(all.entered))
+    }
+
+    /// Likewise for what a call on `window` may have to finish: the rank's own operations, and at the end of an
+    /// epoch those of its origins, which may have gone on.
+    fn one_sided(&self, call: &Call, window: &Communicator) -> Option<(u64, f64)> {
+        let of_all = |all: &Progress| (all.epoch_bytes, all.seconds);
+        let incoming = match (call.function.spec().kind, &window.exposed_to) {
+            (Kind::Epoch(EpochStep::Fence), _) => self.entered_by_all(call, window).map(of_all),
+            (Kind::Epoch(EpochStep::Wait), None) => self.progress.get(&window.id).map(of_all),
+            (Kind::Epoch(EpochStep::Wait), Some(origins)) => origins
+                .members()
+                .filter_map(|origin| {
+                    let origin = self.job.process(origin?)?;
+                    let theirs = origin.books().communicators.values().find(|theirs| theirs.id == window.id)?;
+                    Some((theirs.one_sided.largest_epoch, self.standings[origin.position].seconds))
+                })
+                .reduce(|a, b| (a.0.saturating_add(b.0), a.1.min(b.1))),
+            _ => None,
+        };
+        let (bytes, seconds) = incoming.filter(|(bytes, _)| *bytes > 0).unwrap_or((0, f64::INFINITY));
+        Some((bytes.saturating_add(window.one_sided.unflushed), seconds))
+    }
 }

@@ -84,7 +84,7 @@ fn sign_of(Process { liveness, identity, vitals, books, .. }: &Process) -> Optio
         (books.threads.iter().any(|thread| thread.seconds < PATIENCE), Sign::CompletesCalls),
         (!motion.computing.is_empty(), Sign::WorkingThread),
         (is_at_a_file, Sign::FileAccess),
-        (vitals.is_reducing || vitals.seconds_since_work.is_some_and(|seconds| seconds < GRACE), Sign::WorkingCall),
+        (vitals.is_in_callback || vitals.seconds_since_work.is_some_and(|seconds| seconds < GRACE), Sign::WorkingCall),
         (vitals.handles_alarm && !identity.finishing, Sign::AlarmHandler),
         (identity.concurrent && !identity.finishing && has_idle_thread, Sign::SleepingThread),
     ];
@@ -189,7 +189,7 @@ mod tests {
             (|it| enter(it, "MPI_File_write_at"), Sign::FileAccess),
             (|it| it.vitals.threads[0].state = ThreadState::DiskWait, Sign::FileAccess),
             (|it| (it.identity.finishing, it.identity.finalized) = (true, true), Sign::PastFinalize),
-            (|it| it.vitals.is_reducing = true, Sign::WorkingCall),
+            (|it| it.vitals.is_in_callback = true, Sign::WorkingCall),
             (|it| it.vitals.seconds_since_work = Some(0.5), Sign::WorkingCall),
             (|it| it.vitals.handles_alarm = true, Sign::AlarmHandler),
             (|it| it.liveness = Liveness::Stopped, Sign::Stopped),

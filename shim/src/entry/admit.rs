@@ -10,6 +10,7 @@ use mpitask_protocol::calls::Kind;
 use mpitask_shm::RawCall;
 
 use super::unwind;
+use crate::callbacks;
 use crate::callers::{self, Owner};
 use crate::invocation::Invocation;
 use crate::loader::{self, Via};
@@ -45,6 +46,7 @@ pub unsafe fn admit(call: &Invocation, record: *const ()) -> c_int {
         return call.forward();
     }
     let site = unwind::program_site(rank, recorder.local, call);
+    let site = callbacks::tail_caller(recorder.local, site).unwrap_or(site);
     let resume = (outer != 0 && unwind::is_inside_wrapper(call)).then(|| Interrupted::note(recorder, outer));
     // An error handler that leaves by `longjmp` abandons its call without ending the frame.
     if outer != 0 && resume.is_none() {
@@ -66,7 +68,7 @@ fn is_the_programs(rank: &Rank, recorder: Recorder, call: &Invocation, outer: us
     };
     match callers::module_at(rank, call.site).owner {
         Owner::Program | Owner::Binding => true,
-        Owner::Shim => false,
+        Owner::Shim => callbacks::tail_caller(recorder.local, call.site).is_some(),
         Owner::Tool if outer == 0 => true,
         Owner::Tool => {
             let site = unwind::program_site(rank, recorder.local, call);
@@ -102,6 +104,9 @@ impl Drop for Interrupted {
             Some((serial, _)) if slot.call(serial).is_some() => slot.enter(serial),
             Some((_, call)) => std::mem::forget(self.recorder.enter(&call)),
             None => {}
+        }
+        if self.recorder.local.callback().is_some() {
+            self.recorder.local.show_callback(true);
         }
     }
 }

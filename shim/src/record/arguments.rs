@@ -46,7 +46,7 @@ pub fn describe(format: HandleFormat, call: &Invocation) -> RawCall {
     }
     let detail = match call.get(Role::Op).filter(|_| call.spec().is_collective()) {
         Some(op) => (look_up(op.word() & format.mask).op_id() + 1) as u8 as u64,
-        None => call.get(Role::Lock).map_or(0, |lock| lock.word()),
+        None => call.get(Role::Lock).or(call.get(Role::Partitions)).map_or(0, |number| number.word()),
     };
     let comm = comm.map_or(RawId::ABSENT, Known::id);
     RawCall { function: call.function, site: call.site, comm, transfer, second, detail }
@@ -90,6 +90,11 @@ fn half(format: HandleFormat, call: &Invocation, [peer, tag, count, datatype]: [
     half
 }
 
+#[inline(always)]
+pub fn is_root(format: HandleFormat, comm: Known, root: i32) -> bool {
+    root == format.root || root >= 0 && i64::from(root) == comm.own_rank()
+}
+
 /// In a collective, only some arguments mean anything on a given rank, and the rest may be garbage.
 #[inline(always)]
 fn choose_side(format: HandleFormat, call: &Invocation, comm: Known, transfer: &mut RawTransfer) {
@@ -99,10 +104,9 @@ fn choose_side(format: HandleFormat, call: &Invocation, comm: Known, transfer: &
         transfer.count = own_count(Role::Counts).unwrap_or(RawTransfer::ABSENT.count);
     }
     let Some(root) = call.get(Role::Root).map(|root| root.int()) else { return };
-    let is_root = root == format.root || root >= 0 && i64::from(root) == comm.own_rank();
     if root == format.proc_null {
         *transfer = RawTransfer::ABSENT;
-    } else if is_root && call.spec().has(Role::RootType) {
+    } else if is_root(format, comm, root) && call.spec().has(Role::RootType) {
         *transfer = half(format, call, [Role::Peer, Role::Tag, Role::RootCount, Role::RootType]);
         transfer.count = own_count(Role::RootCounts).unwrap_or(transfer.count);
     }

@@ -10,7 +10,7 @@ use std::ffi::c_int;
 
 use mpitask_protocol::abi::Abi;
 use mpitask_protocol::calls::{Kind, Making, Role};
-use mpitask_protocol::communicator::{CommKind, Communicator, Members};
+use mpitask_protocol::communicator::{CommKind, Communicator, Members, OneSidedBytes, Topology};
 use mpitask_protocol::fingerprint;
 use mpitask_protocol::group::Group;
 use mpitask_protocol::ids::{CommId, CommRank};
@@ -19,7 +19,7 @@ use mpitask_shm::Object;
 
 use super::arguments::comm_handle;
 use super::{SUCCESS, objects};
-use crate::handles::{self, look_up};
+use crate::handles::{self, Lengths, look_up};
 use crate::invocation::Invocation;
 use crate::queries::OwnedGroup;
 use crate::rank::Rank;
@@ -161,9 +161,11 @@ pub fn add_predefined(rank: &Rank) {
 fn add(rank: &Rank, handle: u64, communicator: Option<Communicator>) {
     let Some(communicator) = communicator else { return rank.region.count_loss(Loss::Objects) };
     let own_rank = if communicator.remote.is_none() { communicator.rank.0.into() } else { -1 };
+    let sources = communicator.topology.as_ref().map_or(0, Topology::source_count);
+    let lengths = Lengths { peers: communicator.peers().size, local: communicator.local.size, sources };
     let store = &mut rank.objects().store;
     let id = store.insert(&Object::Communicator(communicator));
-    handles::bind(store, handle, id, own_rank);
+    handles::bind_with_lengths(store, handle, id, own_rank, lengths);
 }
 
 /// Asks the library about `handle`. The id is that of its groups alone, and takes in all members of a
@@ -197,6 +199,7 @@ fn inspect(rank: &Rank, handle: u64, kind: CommKind, exact: u32) -> Option<Commu
         accessing: None,
         posts: None,
         starts: None,
+        one_sided: OneSidedBytes::default(),
     })
 }
 

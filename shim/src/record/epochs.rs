@@ -18,7 +18,11 @@ pub fn operation(recorder: Recorder, call: &Invocation) -> c_int {
     let described = arguments::describe(recorder.format(), call);
     let code = super::publish_as(recorder, call, &described);
     if let (SUCCESS, Ok(target)) = (code, u32::try_from(described.transfer.peer)) {
-        recorder.region().count_operation(target, &described, CONCURRENT.load(Relaxed));
+        let size = call.get(Role::Type).map_or(0, |datatype| look_up(datatype.word() & recorder.format().mask).size());
+        // An atomic operation has no count, and moves one item.
+        let count = if call.spec().has(Role::Count) { described.transfer.count } else { 1 };
+        let bytes = (count as u64).wrapping_mul(size.max(0) as u64);
+        recorder.region().count_operation(target, &described, bytes, CONCURRENT.load(Relaxed));
     }
     code
 }

@@ -17,6 +17,7 @@ mod polling;
 mod requests;
 mod retest;
 mod routed;
+mod shares;
 
 use std::ffi::c_int;
 use std::sync::atomic::Ordering::Relaxed;
@@ -32,10 +33,10 @@ pub use self::namesakes::Namesakes;
 pub use self::requests::change_state;
 pub use self::retest::test_again;
 pub use self::routed::{known_route, learn_route, transfer_by};
+use crate::callbacks;
 use crate::handles::look_up;
 use crate::invocation::Invocation;
 use crate::rank::{CONCURRENT, Rank};
-use crate::reductions;
 use crate::thread::Recorder;
 
 const SUCCESS: c_int = 0;
@@ -50,7 +51,8 @@ pub fn any(recorder: Recorder, call: &Invocation) -> c_int {
         Kind::NewComm(_) | Kind::NewWindow | Kind::NewFile => communicators::make(rank, call, run),
         Kind::NewType(combiner) => datatypes::make(rank, call, combiner, run),
         Kind::TypeContents | Kind::FileView => datatypes::adopt(rank, call, run),
-        Kind::NewOperation => reductions::create(call),
+        Kind::Callbacks => callbacks::with_stand_ins(rank, call).forward(),
+        _ if call.spec().has(Role::Callback) => publish_any(recorder, &callbacks::with_stand_ins(rank, call)),
         Kind::Rename => objects::rename(rank, call, run),
         Kind::Free => objects::free(rank, call, run),
         Kind::Send | Kind::Recv | Kind::Sendrecv if !call.spec().persistent => transfer(recorder, call),
@@ -89,6 +91,10 @@ pub fn publish(recorder: Recorder, call: &Invocation) -> c_int {
             || arguments::signature(recorder.format(), call, comm, &described),
         );
         described.detail |= number << 8;
+        // Only now, or each new size would begin a new run of collectives.
+        if call.spec().has_shares() {
+            described.transfer.tag = shares::kibibytes(recorder.format(), call, comm).unwrap_or(0);
+        }
     }
     publish_as(recorder, call, &described)
 }

@@ -41,6 +41,7 @@ pub struct Local {
     pub repeat: Repeat,
     pub polls: PollLoop,
     statuses: [AtomicU64; 16 * STATUS_WORDS],
+    callback: Cell<usize>,
 }
 
 /// The size of the largest `MPI_Status`.
@@ -116,24 +117,39 @@ impl Drop for Raising {
     }
 }
 
-/// Lasts while this thread runs a reduction function of the program's.
-pub struct Reducing(&'static ThreadSlot);
+/// Lasts while this thread runs a callback of the program's.
+pub struct InCallback {
+    /// The callback whose MPI call has led to this one, or 0.
+    outer: usize,
+}
 
-impl Reducing {
-    pub fn begin() -> Option<Self> {
-        let slot = local().slot.get().filter(|_| !local().unrecorded.get())?;
-        slot.set_reducing(true);
-        Some(Self(slot))
+impl InCallback {
+    pub fn begin(callback: usize) -> Self {
+        local().show_callback(true);
+        Self { outer: local().callback.replace(callback) }
     }
 }
 
-impl Drop for Reducing {
+impl Drop for InCallback {
     fn drop(&mut self) {
-        self.0.set_reducing(false);
+        local().callback.set(self.outer);
+        local().show_callback(false);
     }
 }
 
 impl Local {
+    /// The address of the innermost callback that this thread runs.
+    pub fn callback(&self) -> Option<usize> {
+        Some(self.callback.get()).filter(|address| *address != 0)
+    }
+
+    /// The mark holds for the current call only, and so not for one that the callback makes.
+    pub fn show_callback(&self, is_in_one: bool) {
+        if let Some(slot) = self.slot.get().filter(|_| !self.unrecorded.get()) {
+            slot.set_in_callback(is_in_one);
+        }
+    }
+
     /// Whether a call from `site` needs no closer look.
     #[inline(always)]
     pub fn is_direct(&self, site: usize) -> bool {

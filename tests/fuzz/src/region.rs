@@ -56,7 +56,7 @@ fn fill(region: &'static Region, like: &Process) -> Option<()> {
                 slot.hold(Mark::new(index, names.len() as u64), 0);
             }
             "MPI_Allreduce" => _ = region.count_collective(comm, &call, false, || 1),
-            "MPI_Put" => region.count_operation(1, &call, false),
+            "MPI_Put" => region.count_operation(1, &call, 4, false),
             "MPI_Iprobe" => thread.set_streak(Streak { first: serial, length: 1, more: false }),
             _ => {}
         }

@@ -49,7 +49,7 @@ pub fn message(peer: Option<CommRank>, tag: Option<i32>) -> Transfer {
 
 /// The recorder fills in the number.
 pub fn summing(call: Call) -> Call {
-    Call { detail: Some(Detail::Collective { number: 0, op: Op::named("MPI_SUM") }), ..call }
+    Call { detail: Some(Detail::Collective { number: 0, op: Op::named("MPI_SUM"), kibibytes: 0 }), ..call }
 }
 
 pub fn members(group: Group) -> Members {
@@ -69,6 +69,7 @@ pub fn communicator(kind: CommKind, made_by: Option<&Call>, rank: CommRank, loca
         exposed_to: None,
         accessing: None,
         posts: None,
+        one_sided: Default::default(),
         starts: None,
         is_id_guessed: false,
     }

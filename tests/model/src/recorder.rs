@@ -176,7 +176,7 @@ impl Recorder {
     fn count_collective(&mut self, comm: ObjectId, call: &mut Call) {
         let log = self.process.books.collectives.entry(comm).or_default();
         log.count += 1;
-        call.detail = Some(Detail::Collective { number: log.count, op: call.op() });
+        call.detail = Some(Detail::Collective { number: log.count, op: call.op(), kibibytes: 0 });
         let shape = |call: &Call| (call.function, call.site, call.op(), call.transfer);
         if let Some(run) = log.runs.last_mut().filter(|run| shape(&run.call) == shape(call)) {
             run.length += 1;

@@ -32,8 +32,8 @@ pub fn straggler<'a>(waiters: &[Located<'a>], late: &[Located<'a>], seconds: f64
     let activity = common(&|doing| doing.words()).or_else(|| common(&|it| Doing { system_call: None, ..it }.words()));
     let place = match Mention::latest(first) {
         _ if raising_thread(&first).is_some() => "in an error handler, or past one that has jumped",
-        _ if first.process.vitals.is_reducing => "in a reduction function of the program's",
         _ if is_inside(first.process, CallKind::Finalize) => "in the callbacks of MPI_Finalize",
+        _ if first.process.vitals.is_in_callback => "in a callback of the program's",
         Some(Mention { call, remark: None, .. }) if call.function.spec().polls() => "at work between polls",
         Some(Mention { remark: None, .. }) => "at work in another thread",
         _ => OUTSIDE,

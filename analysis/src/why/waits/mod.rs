@@ -72,7 +72,7 @@ impl<'a> Model<'a> {
     pub fn new(job: &'a Job<'a>, mut standings: Vec<Standing>) -> Self {
         let teams = teams(job);
         for (load, standing) in loads(job, &teams, &standings).into_iter().zip(&mut standings) {
-            standing.load = load.filter(|_| matches!(standing.condition, Condition::Blocked | Condition::Polling));
+            standing.load = load;
         }
         let audit = Audit::of(job, &teams);
         let mut graph = Graph::new(job.processes.len());

@@ -142,7 +142,7 @@ impl<'a> Builder<'a, '_> {
 /// `None` if that is not known: an epoch that is closed may be over or not have begun, and only counts tell which.
 fn is_late(partner: Located, step: EpochStep, at: Located, window: &Communicator) -> Option<bool> {
     let theirs = partner.books().communicators.values().find(|theirs| theirs.id == window.id)?;
-    let names_us = |group: &Option<Group>| group.iter().flat_map(Group::members).any(|rank| rank == Some(at.rank()));
+    let names_us = |group: &Option<Group>| group.as_ref().is_some_and(|group| group.contains(at.rank()));
     if step == EpochStep::Post {
         let posts = theirs.posts?;
         return Some(!names_us(&theirs.exposed_to) || posts < window.starts?);

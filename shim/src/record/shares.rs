@@ -1,0 +1,33 @@
+//! How much data a collective moves whose counts are given for each member. Analysis allows it time by that.
+
+use mpitask_protocol::calls::{Flow, Kind, Role};
+
+use crate::handles::{HandleFormat, Known, look_up};
+use crate::invocation::Invocation;
+
+/// What this rank receives, or as a root sends, rounded up. `None` where the counts mean nothing on this rank.
+pub fn kibibytes(format: HandleFormat, call: &Invocation, comm: Known) -> Option<i32> {
+    let (spec, lengths) = (call.spec(), comm.lengths());
+    if call.get(Role::Root).is_some_and(|root| !super::arguments::is_root(format, comm, root.int())) {
+        return None;
+    }
+    let members = match spec.kind {
+        Kind::Collective(Flow::Neighbors) => lengths.sources,
+        _ if spec.has(Role::Op) => lengths.local,
+        _ => lengths.peers,
+    };
+    let size = |datatype: u64| look_up(datatype & format.mask).size().max(0);
+    let common_size = call.get(Role::RootType).or(call.get(Role::Type)).map(|datatype| size(datatype.word()));
+    let bytes = if let Some(count) = call.get(Role::Share) {
+        count.number(spec.wide).max(0).saturating_mul(common_size?).saturating_mul(members.into())
+    } else {
+        let counts = call.get(Role::Shares)?;
+        let share = |member: usize| {
+            let count = counts.number_at(member, spec.wide).filter(|count| *count > 0)?;
+            let own_size = || Some(size(call.get(Role::Types)?.handle_at(member, format.wide())?));
+            Some(count.saturating_mul(common_size.or_else(own_size)?))
+        };
+        (0..members as usize).filter_map(share).fold(0, i64::saturating_add)
+    };
+    Some(i32::try_from((bytes as u64).div_ceil(1024)).unwrap_or(i32::MAX))
+}
