@@ -1,28 +1,34 @@
 //! One query and its answer, on either kind of connection.
 
 use std::io;
+use std::io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
 use std::rc::Rc;
+use std::time::Duration;
 
+use log::warn;
+use mpitask_host::tracer;
 use mpitask_protocol::snapshot::{Books, NodeSnapshot};
 use mpitask_protocol::stack::Indices;
 use mpitask_protocol::wire::{Header, QUERY_LIMIT, Query};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
-use crate::survey::Surveyor;
-use crate::tracer;
+use crate::machine::MachineReader;
+
+/// After a failure to accept a connection. The daemon is most likely out of descriptors, and trying at once would spin.
+pub const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 pub type Snapshots = Rc<dyn Fn(&Query) -> NodeSnapshot>;
 
 pub struct Service {
     pub snapshots: Snapshots,
     /// `None` where the processes of the snapshots are not this host's.
-    pub surveyor: Option<Surveyor>,
+    pub machine: Option<MachineReader>,
 }
 
 impl Service {
     async fn snapshot(&self, query: &Query) -> NodeSnapshot {
         let mut snapshot = (self.snapshots)(query);
-        let Some(surveyor) = &self.surveyor else { return snapshot };
+        let Some(machine) = &self.machine else { return snapshot };
         if query.stacks != Indices::NONE {
             let before = snapshot.processes.iter_mut().filter(|process| query.wants_stack(process.index));
             tracer::trace(before.collect()).await;
@@ -36,13 +42,23 @@ impl Service {
             }
         }
         if query.machine {
-            surveyor.complete(&mut snapshot).await;
+            machine.complete(&mut snapshot).await;
         }
         snapshot
     }
 }
 
+/// After an error the connection is of no more use.
 pub async fn answer(stream: &mut (impl AsyncRead + AsyncWrite + Unpin), service: &Service) -> io::Result<()> {
+    exchange(stream, service).await.inspect_err(|error| {
+        // A client may hang up whenever it likes.
+        if !matches!(error.kind(), UnexpectedEof | BrokenPipe | ConnectionReset) {
+            warn!("cannot answer a client: {error}");
+        }
+    })
+}
+
+async fn exchange(stream: &mut (impl AsyncRead + AsyncWrite + Unpin), service: &Service) -> io::Result<()> {
     let mut header = [0; Header::SIZE];
     stream.read_exact(&mut header).await?;
     let Header { encoding, length } = Header::parse(header, QUERY_LIMIT).map_err(io::Error::other)?;

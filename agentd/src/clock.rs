@@ -39,7 +39,7 @@ pub struct Clock(Option<Seen>);
 struct Seen {
     pulse: Pulse,
     since: Instant,
-    /// When its failures last grew, and how long it had been before that.
+    /// When the thread's count of failed polls last grew, and how long it had stood still before.
     failed: Option<(Instant, Duration)>,
     samples: f32,
     inside: f32,

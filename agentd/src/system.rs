@@ -74,9 +74,3 @@ pub fn collected_status(pidfd: &OwnedFd) -> Option<ExitStatus> {
     };
     (code == 0 && info.mask & u64::from(libc::PIDFD_INFO_EXIT) != 0).then(|| ExitStatus::of_wait(info.exit_code as u16))
 }
-
-/// Unlike nix's `kill`, this takes real-time signals too. A process that has gone is no error.
-pub fn send_signal(pid: u32, signal: i32) {
-    // SAFETY: the call takes no pointers.
-    unsafe { libc::kill(pid as i32, signal) };
-}

@@ -1,12 +1,11 @@
 //! Notices when a thread that stays in one call is at work. A thread that waits spins too, so CPU time shows
-//! nothing; but it touches no new memory, moves no bytes through the kernel and runs no callback of the program's.
+//! nothing; but a waiting thread touches no new memory, moves no bytes through the kernel and runs no callback.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use mpitask_host::threads;
 use mpitask_shm::ThreadSlot;
-
-use crate::procfs;
 
 /// Over a shorter time, the rates below mean little.
 const SHORTEST_SPAN: Duration = Duration::from_millis(200);
@@ -32,8 +31,10 @@ pub struct Work {
 
 impl Counts {
     fn of(pid: u32, tid: u32, thread: &ThreadSlot) -> Self {
-        let faults = procfs::thread_status(pid, tid).map_or(0, |status| status.faults);
-        Self { faults, bytes: procfs::bytes_moved(pid, tid), callbacks: thread.callbacks() }
+        let faults = threads::status(pid, tid).map_or(0, |status| status.faults);
+        // A system call counts its bytes when it returns. Those that a long one sends to storage count at once.
+        let moved = threads::io(pid, tid).map(|io| [io.rchar, io.wchar, io.read_bytes, io.write_bytes]);
+        Self { faults, bytes: moved.into_iter().flatten().fold(0, u64::saturating_add), callbacks: thread.callbacks() }
     }
 
     fn show_work_since(self, earlier: Self, span: Duration) -> bool {

@@ -26,7 +26,7 @@ use std::io::{self, BufWriter, Write};
 
 use anyhow::{Context, Result};
 use clap::CommandFactory;
-use mpitask_agentd::directory::StateDirectory;
+use mpitask_statedir::StateDirectory;
 use nix::sys::signal::{SigSet, Signal};
 
 use crate::cli::{Cli, Command, Origin};

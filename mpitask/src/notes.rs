@@ -1,7 +1,7 @@
 //! What a view lacks, and why.
 
-use mpitask_agentd::directory::{Entry, StateDirectory};
-use mpitask_agentd::listen::Listen;
+use mpitask_statedir::{DaemonId, StateDirectory};
+use mpitask_host::addresses::Listen;
 use mpitask_analysis::describe::gaps;
 use mpitask_analysis::text::printable;
 use mpitask_analysis::{Job, ranges};
@@ -21,12 +21,12 @@ pub fn about(directory: &StateDirectory, picture: &Picture, shown: &[&Job]) -> V
     notes
 }
 
-pub fn out_of_reach(directory: &StateDirectory, elsewhere: &[Entry]) -> Option<String> {
-    let (first, hosts) = (elsewhere.first()?, ranges::hosts(elsewhere.iter().map(|entry| entry.place.host.as_str())));
+pub fn out_of_reach(directory: &StateDirectory, elsewhere: &[DaemonId]) -> Option<String> {
+    let (first, hosts) = (elsewhere.first()?, ranges::hosts(elsewhere.iter().map(|entry| entry.host.name.as_str())));
     let folder = directory.path().join(format!("jobs/{}", first.job));
     Some(printable(&format!(
         "jobs on {hosts} are not shown, as their daemons do not listen for other hosts; run mpitask there, or add --via ssh:{}. If job {} has ended, remove {}",
-        first.place.host,
+        first.host.name,
         first.job,
         folder.display()
     )))

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use mpitask_agentd::postmortem;
+use mpitask_statedir::kept;
 use mpitask_analysis::Node;
 use mpitask_analysis::text::printable;
 use mpitask_protocol::snapshot::{Liveness, Process, Thread};
@@ -34,7 +34,7 @@ impl Picture {
 
     fn of_last_crash(cluster: &mut Cluster, wanted: Option<&str>) -> Result<Self> {
         await_daemons_of_ended_jobs(cluster)?;
-        let mut kept = postmortem::jobs(&cluster.directory)?.into_iter();
+        let mut kept = kept::jobs(&cluster.directory)?.into_iter();
         let Some(wanted) = wanted else {
             let none = || {
                 format!(

@@ -5,9 +5,9 @@ use std::net::SocketAddr;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-use mpitask_agentd::directory::{Entry, Place};
-use mpitask_agentd::listing::Listing;
-use mpitask_agentd::postmortem;
+use mpitask_statedir::{DaemonId, HostId};
+use mpitask_statedir::listing::Listing;
+use mpitask_statedir::kept;
 use mpitask_analysis::text::printable;
 use mpitask_analysis::why::{Diagnosis, inquire_despite};
 use mpitask_analysis::{Job, Node};
@@ -22,7 +22,7 @@ pub struct Picture {
     pub nodes: Vec<Node>,
     pub silent: Vec<Silent>,
     /// Jobs on other hosts that do not listen for this one.
-    pub elsewhere: Vec<Entry>,
+    pub elsewhere: Vec<DaemonId>,
     pub is_live: bool,
     /// Only of live nodes.
     pub reach: BTreeMap<NodeId, Reach>,
@@ -49,12 +49,12 @@ pub fn is_named(job: JobId, slurm: Option<SlurmId>, wanted: &str) -> bool {
 
 impl Picture {
     pub fn of_crash(folder: &Path) -> Result<Self> {
-        let mut snapshots = postmortem::read(folder)
+        let mut snapshots = kept::read(folder)
             .with_context(|| format!("cannot read {}; remove it to get at earlier crashes", folder.display()))?;
         snapshots.sort_by_key(|snapshot| snapshot.processes.iter().map(|process| process.identity.rank).min());
         let node = |(id, snapshot): (u32, NodeSnapshot)| Node { id: NodeId(id), snapshot };
         let nodes = (0..).zip(snapshots).map(node).collect();
-        Ok(Self { this_host: Place::here()?.host, nodes, ..Self::default() })
+        Ok(Self { this_host: HostId::here()?.name, nodes, ..Self::default() })
     }
 
     pub fn retain(&mut self, is_wanted: impl Fn(JobId) -> bool) {
@@ -73,7 +73,7 @@ impl Picture {
         match self.elsewhere.first() {
             _ if !self.job_ids().is_empty() => Ok(()),
             Some(entry) => {
-                let host = printable(&entry.place.host);
+                let host = printable(&entry.host.name);
                 bail!(
                     "job {} does not listen for other hosts; run mpitask on {host}, or add --via ssh:{host}",
                     entry.job

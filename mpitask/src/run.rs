@@ -9,8 +9,9 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
-use mpitask_agentd::directory::StateDirectory;
+use mpitask_statedir::StateDirectory;
 use mpitask_analysis::text::printable;
+use mpitask_host::log_file;
 use mpitask_protocol::environment;
 use mpitask_protocol::ids::WorldRank;
 use nix::errno::Errno;
@@ -80,6 +81,8 @@ fn add_monitoring(variables: &mut BTreeMap<OsString, OsString>, command: &[OsStr
     sanitizer.push(environment::ANY_LINK_ORDER);
     variables.insert(environment::DIR.into(), directory.path().into());
     variables.insert(environment::AGENT.into(), agent.into());
+    // Ranks may start in another directory, or change theirs before MPI_Init.
+    variables.extend(log_file::path().map(|path| (environment::LOG.into(), path.into())));
     variables.remove(OsStr::new(environment::OVER_SSH));
     if preload_is_ours {
         over_ssh::forward(variables, directory.path(), &command[0]);
@@ -105,7 +108,7 @@ pub fn check(directory: &StateDirectory) -> Result<()> {
     Ok(())
 }
 
-/// Many ranks may do this at once, so the file appears whole or not at all.
+/// Many ranks may install the shim at once, so the file appears whole or not at all.
 fn install_shim(directory: &StateDirectory) -> Result<PathBuf> {
     let folder = directory.make("lib")?;
     let path = folder.join(SHIM_NAME);

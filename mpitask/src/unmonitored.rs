@@ -7,9 +7,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
-use mpitask_agentd::directory::StateDirectory;
-use mpitask_agentd::maps;
-use mpitask_agentd::procfs::{self, Environment};
+use mpitask_statedir::StateDirectory;
+use mpitask_host::maps;
+use mpitask_host::process::{self, Environment};
 use mpitask_analysis::text::printable;
 use mpitask_analysis::{Node, ranges};
 use mpitask_protocol::environment;
@@ -50,7 +50,7 @@ pub enum Wanted {
 
 /// The launcher's own process has not got the variable that it gives its ranks.
 fn server(pid: u32) -> Option<i32> {
-    let mut ancestors = std::iter::successors(Some(pid), |pid| Some(procfs::status(*pid)?.parent));
+    let mut ancestors = std::iter::successors(Some(pid), |pid| Some(process::status(*pid)?.parent));
     let first_without = ancestors.find(|pid| Environment::of(*pid).is_none_or(|it| it.get("PMI_FD").is_none()));
     first_without.filter(|server| *server != pid).map(|server| server as i32)
 }
@@ -81,7 +81,7 @@ fn candidate(pid: u32, directory: &StateDirectory, static_mpis: &mut HashMap<Pat
         Some(_) => Sort::Bare,
         None => launch.rank.map(|_| if is_static() { Sort::Bare } else { Sort::Other })?,
     };
-    let (status, command) = (procfs::status(pid)?, fs::read(format!("/proc/{pid}/cmdline")).ok()?);
+    let (status, command) = (process::status(pid)?, fs::read(format!("/proc/{pid}/cmdline")).ok()?);
     let program = Path::new(OsStr::from_bytes(command.split(|byte| *byte == 0).next()?));
     let identity = Identity {
         name: program.file_name().unwrap_or_default().to_string_lossy().into_owned(),
@@ -102,7 +102,7 @@ fn candidate(pid: u32, directory: &StateDirectory, static_mpis: &mut HashMap<Pat
 /// One process for each rank, in order: its first that has an MPI, and without one its latest.
 fn by_job(directory: &StateDirectory) -> BTreeMap<JobId, Vec<Candidate>> {
     let mut static_mpis = HashMap::new();
-    let others = procfs::own_pids().filter(|pid| *pid != std::process::id());
+    let others = process::own_pids().filter(|pid| *pid != std::process::id());
     let mut all: Vec<Candidate> = others.filter_map(|pid| candidate(pid, directory, &mut static_mpis)).collect();
     all.sort_by_key(|it| {
         let age = i128::from(it.start_time) << 32 | i128::from(it.process.pid);

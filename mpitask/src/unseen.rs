@@ -1,18 +1,19 @@
 //! Ranks that were started with `mpitask run`, and that the shim cannot get into.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, File};
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use mpitask_agentd::directory::StateDirectory;
-use mpitask_agentd::procfs::{self, Environment};
-use mpitask_agentd::{REGION_SIZE, maps};
+use mpitask_statedir::StateDirectory;
+use mpitask_host::process::{self, Environment};
+use mpitask_host::maps;
+use mpitask_shm::REGION_SIZE;
 use mpitask_analysis::text::printable;
 use mpitask_protocol::environment;
 use mpitask_protocol::obstacle::Obstacle;
 use object::{Object, ObjectSymbol, ReadCache};
 
-pub fn obstacle(mappings: &[maps::Mapping]) -> Option<Obstacle> {
+pub fn obstacle(mappings: &[maps::MappedRange]) -> Option<Obstacle> {
     Obstacle::ALL.into_iter().find(|it| mappings.iter().any(|mapping| mapping.file_name().contains(it.mark())))
 }
 
@@ -21,9 +22,9 @@ pub fn explanations(directory: &StateDirectory) -> BTreeSet<String> {
     let monitored = |pid: u32| {
         let variables = Environment::of(pid)?;
         variables.get(environment::AGENT).and(variables.get(environment::DIR)).filter(|its| its == directory.path())?;
-        Some((fs::read_link(format!("/proc/{pid}/exe")).ok()?, pid))
+        Some((process::executable(pid)?, pid))
     };
-    let by_executable: BTreeMap<PathBuf, u32> = procfs::own_pids().filter_map(monitored).collect();
+    let by_executable: BTreeMap<PathBuf, u32> = process::own_pids().filter_map(monitored).collect();
     let explain = |(executable, pid): (PathBuf, u32)| {
         let process = PathBuf::from(format!("/proc/{pid}"));
         let name = printable(&executable.to_string_lossy());
@@ -33,18 +34,13 @@ pub fn explanations(directory: &StateDirectory) -> BTreeSet<String> {
         if let Some(obstacle) = maps::of(pid).ok().and_then(|mappings| obstacle(&mappings)) {
             return Some(format!("{name} runs unmonitored: {obstacle}"));
         }
-        if file_size_limit(&process).is_some_and(|limit| limit < REGION_SIZE) {
+        if process::file_size_limit(pid).is_some_and(|limit| limit < REGION_SIZE) {
             let needed = REGION_SIZE.div_ceil(1 << 20);
             return Some(format!("{name} runs unmonitored: raise `ulimit -f` to at least {needed} MiB"));
         }
         None
     };
     by_executable.into_iter().filter_map(explain).collect()
-}
-
-fn file_size_limit(process: &Path) -> Option<u64> {
-    let limits = fs::read_to_string(process.join("limits")).ok()?;
-    limits.lines().find_map(|line| line.strip_prefix("Max file size"))?.split_whitespace().next()?.parse().ok()
 }
 
 pub fn defines_mpi(executable: &Path) -> Option<bool> {

@@ -4,6 +4,8 @@
 pub const DIR: &str = "MPITASK_DIR";
 /// Where daemons listen for other hosts.
 pub const LISTEN: &str = "MPITASK_LISTEN";
+/// The file to which daemons and tracers append their own failures.
+pub const LOG: &str = "MPITASK_LOG";
 /// The binary that a rank starts as its daemon. Set by `mpitask run`.
 pub const AGENT: &str = "MPITASK_AGENT";
 /// The largest group whose members a rank looks up itself.

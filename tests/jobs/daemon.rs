@@ -6,7 +6,7 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixStream};
 use std::os::unix::process::CommandExt;
 
-use mpitask_agentd::directory::StateDirectory;
+use mpitask_statedir::StateDirectory;
 use mpitask_protocol::snapshot::NodeSnapshot;
 use mpitask_protocol::wire::{ASK, Encoding, Header, Query};
 use nix::sys::signal::{Signal, kill};
@@ -20,7 +20,7 @@ fn hung_job(site: &Site) -> Job {
 }
 
 fn socket_name(site: &Site) -> String {
-    StateDirectory::at(&site.state).unwrap().entries().unwrap()[0].key.name()
+    StateDirectory::at(&site.state).unwrap().daemons().unwrap()[0].key.name()
 }
 
 fn connect(site: &Site) -> UnixStream {

@@ -8,9 +8,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{SocketAddr, UnixListener};
 use std::sync::Arc;
 
-use mpitask_agentd::directory::{Entry, StateDirectory};
-use mpitask_agentd::key::Key;
-use mpitask_agentd::listing::Listing;
+use mpitask_statedir::{DaemonId, StateDirectory};
+use mpitask_statedir::key::Key;
+use mpitask_statedir::listing::Listing;
 use mpitask_model::daemons::Daemons;
 use mpitask_model::synthetic::{ring, spread};
 use mpitask_protocol::ids::JobId;
@@ -80,7 +80,7 @@ fn a_key_that_others_can_read_is_refused_and_a_new_one_takes_over() {
 
 /// Whether the daemon answers `frame`.
 fn ask(listing: &Listing, key: &Key, frame: &[u8]) -> bool {
-    let name = key.name_of(&listing.entry).try_into().unwrap();
+    let name = key.name_of(&listing.daemon).try_into().unwrap();
     let client = rustls::ClientConnection::new(Arc::clone(&key.client), name).unwrap();
     let mut stream = rustls::StreamOwned::new(client, TcpStream::connect(listing.addresses[0]).unwrap());
     stream.write_all(frame).and_then(|()| stream.read_exact(&mut [0; Header::SIZE])).is_ok()
@@ -126,8 +126,8 @@ fn a_daemon_listens_only_where_the_job_allows_and_so_does_its_successor() {
 #[test]
 fn a_job_on_another_host_that_does_not_listen_is_pointed_to() {
     let site = Site::new();
-    let mut entry = Entry::here(JobId(1), DaemonKey(1)).unwrap();
-    entry.place.host = "far".to_owned();
+    let mut entry = DaemonId::here(JobId(1), DaemonKey(1)).unwrap();
+    entry.host.name = "far".to_owned();
     directory(&site).announce(&entry).unwrap();
     let reply = site.mpitask("");
     assert!(
@@ -144,7 +144,7 @@ fn a_daemon_of_the_first_release_is_understood() {
     let saved: Value = serde_json::from_slice(&fs::read(repository("tests/saved/format-1.json")).unwrap()).unwrap();
     let snapshot = saved["nodes"][0]["snapshot"].clone();
     let job = JobId(snapshot["job"].as_u64().unwrap() as u32);
-    let entry = Entry::here(job, DaemonKey::new(0, site.state.as_os_str().as_encoded_bytes(), job)).unwrap();
+    let entry = DaemonId::here(job, DaemonKey::new(0, site.state.as_os_str().as_encoded_bytes(), job)).unwrap();
     let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(entry.key.name()).unwrap()).unwrap();
     directory(&site).announce(&entry).unwrap();
     std::thread::spawn(move || {

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use framehop::ExplicitModuleSectionInfo;
 use memmap2::Mmap;
-use mpitask_agentd::maps::FileId;
+use mpitask_host::maps::FileId;
 use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol, SymbolKind};
 
 pub type Bytes = Box<dyn Deref<Target = [u8]> + Send + Sync>;
@@ -36,7 +36,7 @@ impl Images {
 #[allow(unsafe_code)]
 pub fn map(file: &File) -> Option<Bytes> {
     // SAFETY: a process runs this file, so whoever changed it in place would break that first. At worst the tracer
-    // dies, and it has nothing paused while it reads a file.
+    // dies, and the tracer has nothing paused while it reads a file.
     Some(Box::new(unsafe { Mmap::map(file) }.ok()?))
 }
 
@@ -67,7 +67,7 @@ impl Image {
         addresses.start.checked_add(offset - start)
     }
 
-    /// The function that covers `address`. The nearest one of a stripped library would be another's name.
+    /// The function that covers `address`. In a stripped library, the nearest symbol would be another function's.
     pub fn symbol(&self, address: u64) -> Option<String> {
         let search = || {
             let file = object::File::parse(&**self.bytes).ok()?;

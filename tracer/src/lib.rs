@@ -1,35 +1,41 @@
-//! Takes the stacks of processes on this host. It runs as a process of its own: see `mpitask_agentd::tracer`.
+//! Takes the stacks of processes on this host. The tracer runs as a process of its own: see `mpitask_host::tracer`.
 //!
 //! A thread is paused only while its registers and the top of its stack are copied. Files are read, and the copy is
-//! unwound, after it has resumed.
+//! unwound, after the thread has resumed.
 
+mod address_space;
 mod image;
-mod moment;
 mod pause;
 mod python;
 mod refusal;
-mod space;
+mod safe_stop;
 mod unwind;
 
 use std::io::{self, Write};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use mpitask_agentd::procfs;
+use mpitask_host::log_file::{self, LogFile};
+use mpitask_host::threads;
 use mpitask_protocol::snapshot::Module;
 use mpitask_protocol::stack::{Refusal, Stack, Target, Trace, Traced};
 use mpitask_protocol::wire::TRACING_TIME;
 
 use crate::image::Images;
-use crate::space::Space;
+use crate::address_space::AddressSpace;
 
 /// Most of the time goes to watching a thread, or waiting for it to get a CPU, on which it then stops.
 const WORKERS: usize = 16;
-/// Of each process.
+/// The most threads of one process whose stacks are taken.
 const MOST_THREADS: usize = 256;
 
 /// Reads [`Target`]s from standard input, and writes a line for each as it is done.
 pub fn run() -> io::Result<()> {
+    let _log = log_file::path().and_then(|path| LogFile::start(path, "tracer"));
+    trace_targets().inspect_err(|error| log::error!("cannot take stacks: {error}"))
+}
+
+fn trace_targets() -> io::Result<()> {
     let targets: Vec<Target> = serde_json::from_reader(io::stdin().lock())?;
     // Whoever started us may not live to end us.
     nix::unistd::alarm::set(TRACING_TIME.as_secs() as u32 + 1);
@@ -52,8 +58,8 @@ pub fn run() -> io::Result<()> {
 }
 
 fn stacks(Target { pid, spared, in_mpi }: &Target, images: &Images) -> Result<(Vec<Stack>, Vec<Module>), Refusal> {
-    let mut space = Space::of(*pid, images).map_err(|error| refusal::explain(*pid, *pid, &error))?;
-    let threads = procfs::threads(*pid, |tid| !spared.contains(&tid));
+    let mut space = AddressSpace::of(*pid, images).map_err(|error| refusal::explain(*pid, *pid, &error))?;
+    let threads = threads::of(*pid, |tid| !spared.contains(&tid));
     let (mut stacks, mut refusal) = (Vec::new(), Refusal::Ended);
     for thread in threads.iter().take(MOST_THREADS) {
         match unwind::stack(&mut space, thread.tid, in_mpi.contains(&thread.tid)) {

@@ -1,7 +1,7 @@
 //! Stops one thread for a moment.
 //!
 //! `PTRACE_SEIZE` sends no signal, and the kernel resumes a thread when its tracer ends for whatever reason. Each pause
-//! has a tracing thread of its own, so ending that is the way out of every case that is not the usual one. Nothing
+//! has a tracing thread of its own, so ending that thread is the way out of every case that is not the usual one. Nothing
 //! here waits for the thread with `wait`, which would take a signal that is on its way to it.
 
 use std::io;
@@ -17,7 +17,7 @@ use nix::unistd::Pid;
 /// A thread stops only once it has a CPU. Until then it is not held up by us.
 const PATIENCE: Duration = Duration::from_secs(1);
 const POLL: Duration = Duration::from_micros(50);
-/// Another mpitask may have it paused just now.
+/// Another mpitask may have the thread paused just now.
 const ATTEMPTS: u32 = 10;
 const BETWEEN_ATTEMPTS: Duration = Duration::from_millis(3);
 
@@ -25,7 +25,7 @@ const BETWEEN_ATTEMPTS: Duration = Duration::from_millis(3);
 pub struct Registers {
     pub instruction: u64,
     pub stack: u64,
-    /// 0 if they are not known.
+    /// The frame pointer and the link register, or 0 if they are not known.
     pub frame: u64,
     pub link: u64,
 }
@@ -70,7 +70,7 @@ fn await_stop(thread: Pid) -> io::Result<user_regs_struct> {
     }
 }
 
-/// A thread that was running may have entered one of the calls that a stop makes fail. It is made to repeat the call,
+/// A thread that was running may have entered one of the calls that a stop makes fail. The thread is made to repeat the call,
 /// unless a handler runs first, as the kernel does for the others.
 #[cfg(target_arch = "x86_64")]
 fn resume_interrupted_call(thread: Pid, registers: user_regs_struct) {

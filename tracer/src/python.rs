@@ -1,23 +1,22 @@
-//! Puts a script's frames in the place of its interpreter's. They are read from memory, without a pause.
+//! Puts a script's frames in the place of its interpreter's. The script's frames are read from memory, without a pause.
 
-use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use mpitask_agentd::procfs;
+use mpitask_host::process;
 use mpitask_protocol::ids::Site;
 use mpitask_protocol::snapshot::Module;
 use mpitask_protocol::stack::{Frame, MOST_FRAMES, Stack, script};
 use py_spy::config::LockingStrategy;
 use py_spy::{Config, PythonSpy, StackTrace};
 
-use crate::space::Space;
+use crate::address_space::AddressSpace;
 
 /// An interpreter that runs may change its frames under us.
 const ATTEMPTS: usize = 5;
 
 /// Gives the modules that stand for the scripts.
-pub fn add_frames(space: &Space, stacks: &mut [Stack]) -> Vec<Module> {
+pub fn add_frames(space: &AddressSpace, stacks: &mut [Stack]) -> Vec<Module> {
     let is_interpreter = |name: &str| name.starts_with("python") || name.starts_with("libpython");
     let is_in_interpreter =
         |frame: &Frame| space.mapping(frame.site.0 - 1).is_some_and(|it| is_interpreter(it.file_name()));
@@ -42,8 +41,10 @@ pub fn add_frames(space: &Space, stacks: &mut [Stack]) -> Vec<Module> {
 fn traces(pid: u32) -> Option<Vec<StackTrace>> {
     let config = Config { blocking: LockingStrategy::NonBlocking, collect_thread_names: false, ..Config::default() };
     let read = || {
-        let mut spy = PythonSpy::new(pid as i32, &config).ok()?;
-        (0..ATTEMPTS).find_map(|_| spy.get_stack_traces().ok())
+        let traces = PythonSpy::new(pid as i32, &config).and_then(|mut spy| {
+            (1..ATTEMPTS).find_map(|_| spy.get_stack_traces().ok()).map_or_else(|| spy.get_stack_traces(), Ok)
+        });
+        traces.inspect_err(|error| log::warn!("cannot read the Python frames of pid {pid}: {error:#}")).ok()
     };
     // The other frames are worth having even if the interpreter is one that py-spy trips over.
     std::panic::catch_unwind(read).ok()?
@@ -66,11 +67,11 @@ impl Scripts {
         Frame { site: Site(self.modules[number].start + frame.line.max(0) as u64), symbol: Some(frame.name.clone()) }
     }
 
-    /// Its build id is the time of its last change, unless that was after the process began.
+    /// A script's build id is the time of its last change, unless that change was after the process began.
     fn module(&self, name: &str) -> Module {
-        let folder = fs::read_link(format!("/proc/{}/cwd", self.pid)).ok().filter(|_| !name.starts_with('<'));
+        let folder = process::working_directory(self.pid).filter(|_| !name.starts_with('<'));
         let path: PathBuf = folder.unwrap_or_default().join(name).components().collect();
-        let started = procfs::status(self.pid).and_then(|status| status.started());
+        let started = process::status(self.pid).and_then(|status| status.started());
         let changed = Path::metadata(&path).ok().map(|file| file.mtime()).filter(|it| Some(*it as f64) <= started);
         Module {
             build_id: changed.map(|time| time.to_le_bytes().to_vec()).unwrap_or_default(),

@@ -6,13 +6,13 @@ use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use framehop::FrameAddress;
-use mpitask_agentd::waiting::{self, Blocked};
+use mpitask_host::system_calls::{self, Blocked};
 use mpitask_protocol::stack::{Frame, MOST_FRAMES, Refusal, Stack};
 
-use crate::moment::{self, Moment};
+use crate::safe_stop::{self, Access};
 use crate::pause::{self, Registers};
 use crate::refusal;
-use crate::space::Space;
+use crate::address_space::AddressSpace;
 
 /// So much of a stack is copied unasked, in bytes. Beyond it, frames are mostly arrays.
 const TOP: u64 = 64 << 10;
@@ -21,7 +21,7 @@ const RED_ZONE: u64 = 128;
 /// The unit in which the rest is copied.
 const PIECE: u64 = 1024;
 const ATTEMPTS: usize = 3;
-/// Of a thread that is not to be stopped, and wakes before it has been read.
+/// The most attempts on a thread that is not to be stopped, and keeps waking before its stack has been read.
 const MOST_GLIMPSES: usize = 200;
 
 /// A thread's registers and parts of its stack, from one moment.
@@ -50,7 +50,7 @@ impl StackCopy {
     }
 }
 
-pub fn stack(space: &mut Space, tid: u32, is_in_mpi: bool) -> Result<Stack, Refusal> {
+pub fn stack(space: &mut AddressSpace, tid: u32, is_in_mpi: bool) -> Result<Stack, Refusal> {
     let (mut pieces, mut frames) = (BTreeSet::new(), Vec::new());
     for _ in 0..ATTEMPTS {
         let copy = copy(space, tid, is_in_mpi, &pieces)?;
@@ -64,17 +64,17 @@ pub fn stack(space: &mut Space, tid: u32, is_in_mpi: bool) -> Result<Stack, Refu
     Ok(Stack { tid, is_cut: !is_whole(space, tid, &frames), frames })
 }
 
-fn copy(space: &Space, tid: u32, is_in_mpi: bool, pieces: &BTreeSet<u64>) -> Result<StackCopy, Refusal> {
+fn copy(space: &AddressSpace, tid: u32, is_in_mpi: bool, pieces: &BTreeSet<u64>) -> Result<StackCopy, Refusal> {
     let (pid, memory) = (space.pid, &*space.memory);
     // The kernel tells two registers of a thread that it holds, which often lead to the program's own frame.
     let undisturbed = |blocked: Blocked| {
         let registers = Registers { instruction: blocked.instruction, stack: blocked.stack_pointer, frame: 0, link: 0 };
-        Some(StackCopy::take(memory, registers, pieces)).filter(|_| waiting::blocked(pid, tid) == Some(blocked))
+        Some(StackCopy::take(memory, registers, pieces)).filter(|_| system_calls::blocked(pid, tid) == Some(blocked))
     };
     for attempt in 1.. {
-        match moment::choose(pid, tid, is_in_mpi) {
-            Moment::Stop => break,
-            Moment::Leave(blocked) if attempt < MOST_GLIMPSES => {
+        match safe_stop::choose(pid, tid, is_in_mpi) {
+            Access::Stop => break,
+            Access::ReadUnstopped(blocked) if attempt < MOST_GLIMPSES => {
                 if let Some(copy) = undisturbed(blocked) {
                     return Ok(copy);
                 }
@@ -83,12 +83,12 @@ fn copy(space: &Space, tid: u32, is_in_mpi: bool, pieces: &BTreeSet<u64>) -> Res
         }
     }
     pause::briefly(tid, |registers| StackCopy::take(memory, registers, pieces)).or_else(|error| {
-        waiting::blocked(pid, tid).and_then(undisturbed).ok_or_else(|| refusal::explain(pid, tid, &error))
+        system_calls::blocked(pid, tid).and_then(undisturbed).ok_or_else(|| refusal::explain(pid, tid, &error))
     })
 }
 
 /// The frames, and how many of them rest on `copy` alone. What else had to be read is added to `pieces`.
-fn walk(space: &mut Space, copy: &StackCopy, pieces: &mut BTreeSet<u64>) -> (Vec<Frame>, usize) {
+fn walk(space: &mut AddressSpace, copy: &StackCopy, pieces: &mut BTreeSet<u64>) -> (Vec<Frame>, usize) {
     let (memory, mut registers) = (Arc::clone(&space.memory), copy.registers.into());
     let (mut frames, mut sure) = (Vec::new(), usize::MAX);
     let mut next = Some(FrameAddress::from_instruction_pointer(copy.registers.instruction));
@@ -111,7 +111,7 @@ fn walk(space: &mut Space, copy: &StackCopy, pieces: &mut BTreeSet<u64>) -> (Vec
 }
 
 /// Every thread begins in the C library.
-fn is_whole(space: &Space, tid: u32, frames: &[Frame]) -> bool {
+fn is_whole(space: &AddressSpace, tid: u32, frames: &[Frame]) -> bool {
     let is_in_libc = |frame: &&Frame| {
         let name = space.mapping(frame.site.0 - 1).map_or("", |mapping| mapping.file_name());
         ["libc.so", "libc-", "libpthread"].iter().any(|start| name.starts_with(start))

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use anyhow::{Result, bail};
-use mpitask_agentd::directory::StateDirectory;
+use mpitask_statedir::StateDirectory;
 use mpitask_protocol::environment;
 use mpitask_protocol::snapshot::Activity;
 use mpitask_protocol::wire::Query;

@@ -2,10 +2,10 @@
 
 use std::os::unix::fs::MetadataExt;
 
-use mpitask_agentd::REGION_SIZE;
-use mpitask_agentd::directory::StateDirectory;
-use mpitask_agentd::key::Key;
-use mpitask_agentd::listen::Listen;
+use mpitask_shm::REGION_SIZE;
+use mpitask_statedir::StateDirectory;
+use mpitask_statedir::key::Key;
+use mpitask_host::addresses::Listen;
 use mpitask_analysis::describe::{Sources, gaps, stacks};
 use mpitask_analysis::text::{counted, join};
 use mpitask_analysis::{Job, ranges};
@@ -149,7 +149,7 @@ pub fn daemons(picture: &Picture, ranks: usize) -> Outcome {
         let fix = "if a firewall is in the way, add --via ssh:HOST or --via slurm:JOB to each command";
         Outcome::Failed(join(gaps(&[], &picture.silent), "; "), fix.to_owned())
     } else if !picture.elsewhere.is_empty() {
-        let hosts = ranges::hosts(picture.elsewhere.iter().map(|entry| entry.place.host.as_str()));
+        let hosts = ranges::hosts(picture.elsewhere.iter().map(|entry| entry.host.name.as_str()));
         Outcome::Failed(
             format!("those on {hosts} do not listen for other hosts"),
             format!("unset {}, or add --via", environment::LISTEN),

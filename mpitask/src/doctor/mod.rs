@@ -12,7 +12,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::Result;
-use mpitask_agentd::directory::{Place, StateDirectory};
+use mpitask_statedir::{HostId, StateDirectory};
 use mpitask_analysis::describe::wrapped;
 use mpitask_analysis::text::{join, printable};
 use mpitask_analysis::{Job, Node};
@@ -115,7 +115,7 @@ fn examine_job(directory: &StateDirectory, options: &Doctor, chart: &mut Chart<i
     command.args(options.launcher.iter().skip(1));
     let launcher = join([command.get_program()].into_iter().chain(command.get_args()).map(OsStr::display), " ");
     command.args(["/bin/sh", "-c", SCRIPT]).arg(std::env::current_exe()?).arg(folder.path().join(&name));
-    let earlier: BTreeSet<JobId> = directory.entries()?.iter().map(|entry| entry.job).collect();
+    let earlier: BTreeSet<JobId> = directory.daemons()?.iter().map(|entry| entry.job).collect();
     let signal = folder.path().join(format!("{name}.go"));
     fs::write(&signal, "")?;
     let mut probe = match RunningJob::start(&mut command, folder.path()) {
@@ -130,7 +130,7 @@ fn examine_job(directory: &StateDirectory, options: &Doctor, chart: &mut Chart<i
     let is_timely = wait_until(LAUNCH_TIME, || Ok(job.has_ended()? || Testimony::read(&job.output()).is_complete()))?;
     let testimony = Testimony::read(&job.output());
     let is_running = chart.add(checks::launch(&testimony, &launcher, is_timely))?
-        && chart.add(checks::shared_directory(&testimony, directory, &Place::here()?.host))?
+        && chart.add(checks::shared_directory(&testimony, directory, &HostId::here()?.name))?
         && chart.add(checks::shim(&testimony))?;
     if !is_running {
         return Ok(());

@@ -5,8 +5,8 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use mpitask_agentd::directory::Entry;
-use mpitask_agentd::key::Key;
+use mpitask_statedir::DaemonId;
+use mpitask_statedir::key::Key;
 use rustls::pki_types::ServerName;
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
@@ -37,7 +37,7 @@ pub fn prefer(addresses: &mut [SocketAddr], worked: IpAddr) {
 }
 
 /// The first connection on which the daemon has proved who it is. Another host may answer at one of its addresses.
-pub async fn race(addresses: &[SocketAddr], entry: &Entry, key: &Key) -> Result<(SocketAddr, Stream), Failure> {
+pub async fn race(addresses: &[SocketAddr], entry: &DaemonId, key: &Key) -> Result<(SocketAddr, Stream), Failure> {
     let name = ServerName::try_from(key.name_of(entry)).map_err(|error| Failure::Other(error.to_string()))?;
     let (mut attempts, mut untried) = (JoinSet::new(), addresses.iter().copied());
     let (mut failures, mut give_up) = (Vec::new(), None);

@@ -8,10 +8,10 @@ use std::rc::Rc;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use mpitask_agentd::directory::{Entry, Place, StateDirectory};
-use mpitask_agentd::key::Key;
-use mpitask_agentd::listen::{MOST_ADDRESSES, own_addresses};
-use mpitask_agentd::listing::Listing;
+use mpitask_statedir::{DaemonId, HostId, StateDirectory};
+use mpitask_statedir::key::Key;
+use mpitask_host::addresses::{MOST_ADDRESSES, own_addresses};
+use mpitask_statedir::listing::Listing;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinSet;
@@ -46,18 +46,18 @@ struct Network {
 #[derive(Default)]
 struct Memory {
     /// For the next look, which then needs no handshake.
-    kept: HashMap<Entry, Connection>,
+    kept: HashMap<DaemonId, Connection>,
     worked: Option<IpAddr>,
 }
 
 pub struct Direct {
     directory: StateDirectory,
-    here: Place,
+    here: HostId,
     network: OnceCell<Arc<Network>>,
 }
 
 impl Direct {
-    pub fn new(directory: StateDirectory, here: Place) -> Self {
+    pub fn new(directory: StateDirectory, here: HostId) -> Self {
         Self { directory, here, network: OnceCell::new() }
     }
 
@@ -70,16 +70,16 @@ impl Direct {
     ) {
         let (mut asking, mut key) = (JoinSet::new(), None);
         let ask_here = |position: usize| {
-            let key = listings[position].entry.key;
+            let key = listings[position].daemon.key;
             async move { (position, ask::on_this_host(key, question).await) }
         };
         for (position, listing) in listings.iter().enumerate() {
-            if listing.entry.place == self.here {
+            if listing.daemon.host == self.here {
                 asking.spawn_local(ask_here(position));
                 continue;
             }
             let network = Arc::clone(self.network.get_or_init(|| Arc::new(Network::new())));
-            let (entry, addresses) = (listing.entry.clone(), network.usable(listing, &self.here));
+            let (entry, addresses) = (listing.daemon.clone(), network.usable(listing, &self.here));
             if addresses.is_empty() {
                 take(position, Err(Failure::NotListening));
                 continue;
@@ -96,7 +96,7 @@ impl Direct {
         let mut lost = Vec::new();
         while let Some(Ok((position, answer))) = asking.join_next().await {
             match answer {
-                Err(Failure::Refused) if listings[position].entry.place == self.here => lost.push(position),
+                Err(Failure::Refused) if listings[position].daemon.host == self.here => lost.push(position),
                 answer => take(position, answer),
             }
         }
@@ -138,17 +138,17 @@ impl Network {
     }
 
     /// Many hosts have the same address on a private bridge, where ours would refuse in their name.
-    fn usable(&self, listing: &Listing, here: &Place) -> Vec<SocketAddr> {
+    fn usable(&self, listing: &Listing, here: &HostId) -> Vec<SocketAddr> {
         let is_ours = |address: &SocketAddr| address.ip().is_loopback() || self.own_addresses.contains(&address.ip());
         let (ours, theirs): (Vec<_>, Vec<_>) =
             listing.addresses.iter().copied().take(MOST_ADDRESSES).partition(is_ours);
         // A container or a renamed host may really be here.
-        if theirs.is_empty() && listing.entry.place.may_share_loopback(here) { ours } else { theirs }
+        if theirs.is_empty() && listing.daemon.host.may_share_loopback(here) { ours } else { theirs }
     }
 
     async fn ask(
         &self,
-        entry: Entry,
+        entry: DaemonId,
         mut addresses: Vec<SocketAddr>,
         key: &Key,
         question: Question,
@@ -171,7 +171,7 @@ impl Network {
         self.converse(&entry, Connection { stream, address, used: Instant::now(), _socket: sockets }, question).await
     }
 
-    async fn converse(&self, entry: &Entry, mut connection: Connection, question: Question) -> Result<Reply, Failure> {
+    async fn converse(&self, entry: &DaemonId, mut connection: Connection, question: Question) -> Result<Reply, Failure> {
         let reply = ask::converse(&mut connection.stream, Vec::new(), question, REMOTE_PATIENCE).await;
         let reply =
             reply.map_err(|error| if error.kind() == ErrorKind::TimedOut { dial::silence() } else { error.into() })?;

@@ -14,7 +14,7 @@ use super::{Cluster, stale};
 impl Cluster {
     pub fn end_elsewhere(&mut self, job: JobId) -> Result<()> {
         let (listings, others): (Vec<_>, Vec<_>) =
-            self.directory.listings()?.into_iter().partition(|it| it.entry.job == job);
+            self.directory.listings()?.into_iter().partition(|it| it.daemon.job == job);
         let slurm = stale::slurm_id(listings.iter());
         // A step may also be a script or a shell, with other jobs in it, and this process.
         let is_own = |name, number: u32| std::env::var(name).is_ok_and(|own| own == number.to_string());
@@ -30,10 +30,10 @@ impl Cluster {
             return Ok(());
         }
         // An mpirun ends all ranks once those of one node are gone.
-        let Some(entry) = listings.iter().map(|listing| &listing.entry).find(|entry| entry.place != self.here) else {
+        let Some(entry) = listings.iter().map(|listing| &listing.daemon).find(|entry| entry.host != self.here) else {
             return Ok(());
         };
-        let via = Via::to(&entry.place.host, slurm.map(|slurm| slurm.job));
+        let via = Via::to(&entry.host.name, slurm.map(|slurm| slurm.job));
         self.runtime.block_on(async {
             let mut gateway = Gateway::start(&via, &self.directory, false).await?;
             // Slurm may end the gateway along with the job.

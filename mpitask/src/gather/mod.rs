@@ -20,10 +20,9 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
 use anyhow::{Context, Result};
-use mpitask_agentd::claims::Claims;
-use mpitask_agentd::directory::{Entry, Place, StateDirectory};
-use mpitask_agentd::listing::Listing;
-use mpitask_agentd::procfs;
+use mpitask_statedir::node_ids::NodeIdClaims;
+use mpitask_statedir::{DaemonId, HostId, StateDirectory};
+use mpitask_statedir::listing::Listing;
 use mpitask_analysis::Node;
 use mpitask_protocol::ids::JobId;
 use mpitask_protocol::saved::Silent;
@@ -50,11 +49,11 @@ pub struct Cluster {
     pub directory: StateDirectory,
     /// The jobs that the latest look found in the directory, whether or not it asked them.
     pub listed: Vec<JobId>,
-    here: Place,
+    here: HostId,
     /// What `--job` names.
     wanted: Option<String>,
     route: Route,
-    claims: Claims,
+    claims: NodeIdClaims,
     inquest: Inquest,
     has_searched: bool,
     /// Daemons of this host that could not be listed, as when the home directory is full.
@@ -64,11 +63,11 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn new(directory: StateDirectory, wanted: Option<String>, via: Option<Via>) -> Result<Self> {
-        let here = Place::here()?;
+        let here = HostId::here()?;
         Ok(Self {
             route: Route::new(&directory, &here, via),
             runtime: tokio::runtime::Builder::new_current_thread().enable_all().build()?,
-            claims: Claims::default(),
+            claims: NodeIdClaims::default(),
             inquest: Inquest::default(),
             listed: Vec::new(),
             has_searched: false,
@@ -87,7 +86,7 @@ impl Cluster {
     /// Looks in `/proc` for ranks of this host whose entry is missing.
     pub fn search_this_host(&mut self) {
         self.has_searched = true;
-        let missing = procfs::entries(&self.directory).into_iter().filter(|entry| !self.directory.is_listed(entry));
+        let missing = self.directory.daemons_of_local_ranks().into_iter().filter(|entry| !self.directory.is_listed(entry));
         self.unlisted = missing.map(Listing::new).collect();
     }
 
@@ -96,13 +95,13 @@ impl Cluster {
         let unreadable = || format!("cannot read {}", self.directory.path().display());
         let mut listings = self.directory.listings().with_context(unreadable)?;
         // A search takes longer than all the rest, so it is left out where there is a job to show anyway.
-        if !self.has_searched && listings.iter().all(|listing| listing.entry.place != self.here) {
+        if !self.has_searched && listings.iter().all(|listing| listing.daemon.host != self.here) {
             self.search_this_host();
         }
-        self.unlisted.retain(|unlisted| listings.iter().all(|listing| listing.entry != unlisted.entry));
+        self.unlisted.retain(|unlisted| listings.iter().all(|listing| listing.daemon != unlisted.daemon));
         listings.extend(self.unlisted.iter().cloned());
         let mut jobs: BTreeMap<JobId, Vec<Listing>> = BTreeMap::new();
-        listings.into_iter().for_each(|listing| jobs.entry(listing.entry.job).or_default().push(listing));
+        listings.into_iter().for_each(|listing| jobs.entry(listing.daemon.job).or_default().push(listing));
         if let Some(wanted) = &self.wanted {
             jobs.retain(|id, job| crate::picture::is_named(*id, stale::slurm_id(job.iter()), wanted));
         }
@@ -111,9 +110,9 @@ impl Cluster {
     }
 
     /// The entries of all daemons, whatever `--job` names.
-    pub fn entries(&self) -> Result<Vec<Entry>> {
-        let unlisted = self.unlisted.iter().map(|listing| listing.entry.clone());
-        Ok(self.directory.entries()?.into_iter().chain(unlisted).collect())
+    pub fn entries(&self) -> Result<Vec<DaemonId>> {
+        let unlisted = self.unlisted.iter().map(|listing| listing.daemon.clone());
+        Ok(self.directory.daemons()?.into_iter().chain(unlisted).collect())
     }
 
     /// `None` if Slurm does not say.
@@ -130,8 +129,8 @@ impl Cluster {
         // The gateway may list daemons again. Without it, a job that has ended must still be seen to have.
         let connected = self.connect();
         let listings: Vec<Listing> =
-            self.listings()?.into_values().flatten().filter(|it| is_wanted(it.entry.job)).collect();
-        if listings.iter().any(|listing| listing.entry.place != self.here) {
+            self.listings()?.into_values().flatten().filter(|it| is_wanted(it.daemon.job)).collect();
+        if listings.iter().any(|listing| listing.daemon.host != self.here) {
             connected?;
         }
         Ok(self.ask(listings, query))
@@ -146,7 +145,7 @@ impl Cluster {
             Ok(snapshot) => snapshot.processes.is_empty(),
             Err(Failure::Ended) => true,
             // It has withdrawn since the directory was read.
-            Err(_) => listing.entry.place != self.here && !self.directory.is_listed(&listing.entry),
+            Err(_) => listing.daemon.host != self.here && !self.directory.is_listed(&listing.daemon),
         }
     }
 
@@ -156,8 +155,8 @@ impl Cluster {
         let mut jobs: Vec<Vec<Answer>> = Vec::new();
         for answer in answers {
             match jobs.last_mut() {
-                _ if self.has_ended(&answer) => self.unlisted.retain(|it| it.entry != answer.listing.entry),
-                Some(job) if job[0].listing.entry.job == answer.listing.entry.job => job.push(answer),
+                _ if self.has_ended(&answer) => self.unlisted.retain(|it| it.daemon != answer.listing.daemon),
+                Some(job) if job[0].listing.daemon.job == answer.listing.daemon.job => job.push(answer),
                 _ => jobs.push(vec![answer]),
             }
         }
@@ -171,12 +170,12 @@ impl Cluster {
                         .iter()
                         .all(|answer| answer.snapshot.as_ref().is_err_and(|it| *it == Failure::NotListening)) =>
                 {
-                    picture.elsewhere.extend(job.iter().map(|answer| answer.listing.entry.clone()));
+                    picture.elsewhere.extend(job.iter().map(|answer| answer.listing.daemon.clone()));
                     return false;
                 }
                 Fate::Open => return true,
-                Fate::Presumed(note) => picture.pruned.insert(job[0].listing.entry.job, Some(note)),
-                Fate::Ended => picture.pruned.insert(job[0].listing.entry.job, None),
+                Fate::Presumed(note) => picture.pruned.insert(job[0].listing.daemon.job, Some(note)),
+                Fate::Ended => picture.pruned.insert(job[0].listing.daemon.job, None),
             };
             job.iter().for_each(|answer| self.directory.prune(&answer.listing));
             false
@@ -187,14 +186,14 @@ impl Cluster {
         for job in jobs {
             picture.advice.extend(stale::advice(&self.directory, &job, self.route.has_gateway()));
             for (Answer { listing, snapshot, address }, id) in job.into_iter().zip(&mut ids) {
-                let Listing { entry, ranks, slurm, addresses, .. } = listing.clone();
+                let Listing { daemon: entry, ranks, slurm, addresses, .. } = listing.clone();
                 let address = if snapshot.is_ok() { address } else { addresses.first().copied() };
                 picture.reach.insert(id, Reach { address, slurm, listing });
                 match snapshot {
                     Ok(snapshot) => picture.nodes.push(Node { id, snapshot }),
                     Err(failure) => {
                         let reason = failure.to_string();
-                        picture.silent.push(Silent { node: id, job: entry.job, host: entry.place.host, reason, ranks });
+                        picture.silent.push(Silent { node: id, job: entry.job, host: entry.host.name, reason, ranks });
                     }
                 }
             }

@@ -1,7 +1,7 @@
 //! Gives nodes their ids: older jobs first, and a job's nodes in the order of their ranks.
 
-use mpitask_agentd::claims::Claims;
-use mpitask_agentd::directory::StateDirectory;
+use mpitask_statedir::node_ids::NodeIdClaims;
+use mpitask_statedir::StateDirectory;
 use mpitask_protocol::ids::NodeId;
 
 use super::Answer;
@@ -26,13 +26,13 @@ impl Answer {
 }
 
 /// Sorts `jobs`, and each one's answers. A node keeps its id once no other can still come before it.
-pub fn ids(jobs: &mut [Vec<Answer>], claims: &mut Claims, directory: &StateDirectory) -> Vec<NodeId> {
+pub fn ids(jobs: &mut [Vec<Answer>], claims: &mut NodeIdClaims, directory: &StateDirectory) -> Vec<NodeId> {
     let started = |job: &Vec<Answer>| job.iter().filter_map(Answer::start).map(|(at, _)| at.to_bits()).min();
     jobs.sort_by_cached_key(|job| started(job).unwrap_or(u64::MAX));
     let mut lasting = Vec::new();
     for job in jobs.iter_mut() {
         job.sort_by_cached_key(|it| {
-            (it.ranks().into_iter().min().unwrap_or(u32::MAX), it.listing.entry.place.host.clone())
+            (it.ranks().into_iter().min().unwrap_or(u32::MAX), it.listing.daemon.host.name.clone())
         });
         let mut known: Vec<u32> = job.iter().flat_map(Answer::ranks).collect();
         known.sort_unstable();
@@ -43,6 +43,6 @@ pub fn ids(jobs: &mut [Vec<Answer>], claims: &mut Claims, directory: &StateDirec
             |it: &Answer| it.ranks().into_iter().min().map_or(job.len() == 1, |lowest| lowest < first_missing);
         lasting.extend(job.iter().map(|answer| is_old || is_placed(answer)));
     }
-    let entries = jobs.iter().flatten().map(|answer| &answer.listing.entry);
+    let entries = jobs.iter().flatten().map(|answer| &answer.listing.daemon);
     claims.ids(directory, &entries.zip(lasting).collect::<Vec<_>>())
 }

@@ -7,24 +7,24 @@ use std::os::unix::net::{SocketAddr, UnixListener};
 use std::process::{Command, Stdio};
 use std::{env, io};
 
-use mpitask_agentd::directory::{Entry, StateDirectory};
-use mpitask_agentd::listing::Listing;
-use mpitask_agentd::procfs;
+use mpitask_statedir::{DaemonId, StateDirectory};
+use mpitask_statedir::listing::Listing;
+use mpitask_host::{process, regions};
 use mpitask_protocol::environment;
 
 use super::ask::Failure;
 
 /// Starts a new daemon for each that has left ranks behind. The others are pruned.
 pub fn lost_daemons(directory: &StateDirectory, gone: &[&Listing]) -> Vec<Result<(), Failure>> {
-    let keys: Vec<_> = gone.iter().map(|listing| listing.entry.key).collect();
+    let keys: Vec<_> = gone.iter().map(|listing| listing.daemon.key).collect();
     let ranks: Vec<_> =
-        if gone.is_empty() { Vec::new() } else { procfs::regions(&keys).map(|(key, pid, _)| (key, pid)).collect() };
+        if gone.is_empty() { Vec::new() } else { regions::of_daemons(&keys).map(|(key, pid, _)| (key, pid)).collect() };
     let replace = |listing: &&Listing| {
-        let Some((_, rank)) = ranks.iter().find(|(key, _)| *key == listing.entry.key) else {
+        let Some((_, rank)) = ranks.iter().find(|(key, _)| *key == listing.daemon.key) else {
             directory.prune(listing);
             return Err(Failure::Ended);
         };
-        match start_daemon(directory, &listing.entry, *rank) {
+        match start_daemon(directory, &listing.daemon, *rank) {
             // The socket is in use if another client has been quicker.
             Err(error) if error.kind() != io::ErrorKind::AddrInUse => {
                 Err(Failure::Other(format!("its daemon is lost, and another cannot be started: {error}")))
@@ -36,8 +36,8 @@ pub fn lost_daemons(directory: &StateDirectory, gone: &[&Listing]) -> Vec<Result
 }
 
 /// It gets the job's settings and not ours, and if it can the job's release, which alone reads the ranks' regions.
-fn start_daemon(directory: &StateDirectory, entry: &Entry, rank: u32) -> io::Result<()> {
-    let variables = procfs::Environment::of(rank).ok_or(io::ErrorKind::NotFound)?;
+fn start_daemon(directory: &StateDirectory, entry: &DaemonId, rank: u32) -> io::Result<()> {
+    let variables = process::Environment::of(rank).ok_or(io::ErrorKind::NotFound)?;
     let of_rank = |name: &str| variables.get(name);
     let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(entry.key.name())?)?;
     let start = |program: &OsStr| {
@@ -46,6 +46,8 @@ fn start_daemon(directory: &StateDirectory, entry: &Entry, rank: u32) -> io::Res
         daemon.env_clear().env(environment::DIR, directory.path()).env(environment::SUCCESSOR, "1");
         daemon
             .envs([environment::LISTEN, "LD_LIBRARY_PATH"].into_iter().filter_map(|name| Some((name, of_rank(name)?))));
+        let log = of_rank(environment::LOG).filter(|path| !path.is_empty());
+        daemon.envs(log.map(|path| (environment::LOG, process::working_directory(rank).unwrap_or_default().join(path))));
         let mut daemon =
             daemon.stdin(OwnedFd::from(listener.try_clone()?)).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
         // A client that runs for long would otherwise collect zombies.

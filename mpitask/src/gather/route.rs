@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
-use mpitask_agentd::directory::{Entry, Place, StateDirectory};
-use mpitask_agentd::listing::Listing;
+use mpitask_statedir::{DaemonId, HostId, StateDirectory};
+use mpitask_statedir::listing::Listing;
 use mpitask_protocol::wire::{Encoding, Query};
 
 use super::Answer;
@@ -21,17 +21,17 @@ const SLOW: Duration = Duration::from_secs(1);
 
 pub struct Route {
     directory: StateDirectory,
-    here: Place,
+    here: HostId,
     direct: Direct,
     via: Option<Via>,
     /// `None` until it is first needed; then running, or why not.
     gateway: Option<Result<Gateway, String>>,
     restarts: Backoff,
-    silences: HashMap<Entry, (Instant, Failure)>,
+    silences: HashMap<DaemonId, (Instant, Failure)>,
 }
 
 impl Route {
-    pub fn new(directory: &StateDirectory, here: &Place, via: Option<Via>) -> Self {
+    pub fn new(directory: &StateDirectory, here: &HostId, via: Option<Via>) -> Self {
         let direct = Direct::new(directory.clone(), here.clone());
         let (gateway, restarts, silences) = Default::default();
         Self { directory: directory.clone(), here: here.clone(), direct, via, gateway, restarts, silences }
@@ -66,10 +66,10 @@ impl Route {
     pub async fn ask(&mut self, listings: Vec<Listing>, query: Query) -> Vec<Answer> {
         self.silences.retain(|_, (since, _)| since.elapsed() < SILENCE_HOLDS);
         let mut outcomes: Vec<_> =
-            listings.iter().map(|it| Some((Err(self.silences.get(&it.entry)?.1.clone()), None))).collect();
+            listings.iter().map(|it| Some((Err(self.silences.get(&it.daemon)?.1.clone()), None))).collect();
         let open = (0..listings.len()).filter(|position| outcomes[*position].is_none());
         let (relayed, direct): (Vec<usize>, Vec<usize>) =
-            open.partition(|position| self.via.is_some() && listings[*position].entry.place != self.here);
+            open.partition(|position| self.via.is_some() && listings[*position].daemon.host != self.here);
         let those = |positions: &[usize]| positions.iter().map(|position| &listings[*position]).collect::<Vec<_>>();
 
         let (started, mut slow) = (Instant::now(), Vec::new());
@@ -90,7 +90,7 @@ impl Route {
         }
         let now = Instant::now();
         self.silences
-            .extend(slow.into_iter().map(|(position, failure)| (listings[position].entry.clone(), (now, failure))));
+            .extend(slow.into_iter().map(|(position, failure)| (listings[position].daemon.clone(), (now, failure))));
 
         let unasked = if let Some(Err(why)) = &self.gateway { why } else { "it was not asked" };
         let answer = |(listing, outcome): (Listing, Option<_>)| {

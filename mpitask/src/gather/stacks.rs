@@ -5,7 +5,7 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use anyhow::Result;
-use mpitask_agentd::tracer;
+use mpitask_host::tracer;
 use mpitask_analysis::select::Selector;
 use mpitask_analysis::stacks::has_changed_call;
 use mpitask_analysis::why::{may_need_stack, worth_tracing};

@@ -4,8 +4,8 @@
 
 use std::collections::HashMap;
 
-use mpitask_agentd::directory::StateDirectory;
-use mpitask_agentd::listing::Listing;
+use mpitask_statedir::StateDirectory;
+use mpitask_statedir::listing::Listing;
 use mpitask_analysis::text::printable;
 use mpitask_protocol::ids::JobId;
 use mpitask_protocol::slurm::SlurmId;
@@ -34,7 +34,7 @@ pub fn slurm_id<'l>(mut listings: impl Iterator<Item = &'l Listing>) -> Option<S
 impl Inquest {
     /// `job` has the answers of all its nodes. `answering` are the Slurm ids of the jobs that have answered.
     pub async fn fate(&mut self, job: &[Answer], answering: &[SlurmId], queue: &mut Queue) -> Fate {
-        let (id, listings) = (job[0].listing.entry.job, || job.iter().map(|answer| &answer.listing));
+        let (id, listings) = (job[0].listing.daemon.job, || job.iter().map(|answer| &answer.listing));
         let failures: Vec<&Failure> = job.iter().filter_map(|answer| answer.snapshot.as_ref().err()).collect();
         let (was_misjudged, all_refuse) =
             (listings().any(|it| it.was_misjudged), failures.iter().all(|it| **it == Failure::Refused));
@@ -54,7 +54,7 @@ impl Inquest {
             Some(false) => Fate::Ended,
             _ if is_vouched_for || was_misjudged || !all_refuse => return Fate::Open,
             _ => {
-                let via = Via::to(&printable(&job[0].listing.entry.place.host), slurm.map(|slurm| slurm.job));
+                let via = Via::to(&printable(&job[0].listing.daemon.host.name), slurm.map(|slurm| slurm.job));
                 Fate::Presumed(format!(
                     "job {id} refuses connections and is taken to have ended; if it has not, its daemons are lost or a firewall rejects: --via {via} finds it"
                 ))
@@ -67,16 +67,16 @@ impl Inquest {
 
 /// What to do about the nodes of `job` that did not answer.
 pub fn advice(directory: &StateDirectory, job: &[Answer], has_gateway: bool) -> Vec<String> {
-    let (id, slurm) = (job[0].listing.entry.job, slurm_id(job.iter().map(|it| &it.listing)).map(|slurm| slurm.job));
+    let (id, slurm) = (job[0].listing.daemon.job, slurm_id(job.iter().map(|it| &it.listing)).map(|slurm| slurm.job));
     let first = |test: fn(&Failure) -> bool| {
         let failed = job.iter().find(|answer| answer.snapshot.as_ref().is_err_and(test));
-        failed.map(|answer| printable(&answer.listing.entry.place.host))
+        failed.map(|answer| printable(&answer.listing.daemon.host.name))
     };
     let mut advice = Vec::new();
     if let Some(host) = first(|failure| matches!(failure, Failure::Unreachable(_))).filter(|_| !has_gateway) {
         // The host may be down, so one that has answered makes the better gateway.
         let answering =
-            job.iter().find(|answer| answer.address.is_some()).map(|it| printable(&it.listing.entry.place.host));
+            job.iter().find(|answer| answer.address.is_some()).map(|it| printable(&it.listing.daemon.host.name));
         let by_slurm = |job: u32| match &answering {
             Some(host) => Via::to(host, Some(job)),
             None => Via::Slurm { job: job.to_string(), host: None },

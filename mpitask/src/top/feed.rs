@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use mpitask_agentd::postmortem;
+use mpitask_statedir::kept;
 use mpitask_analysis::describe::Sources;
 use mpitask_protocol::ids::JobId;
 use mpitask_tui::{Feed, Look, Round};
@@ -75,7 +75,7 @@ impl Live {
         }
         let mut ended: BTreeMap<_, _> = self.jobs.extract_if(.., |job, _| !round.running.contains(job)).collect();
         // A job may have come and crashed between two rounds.
-        let kept: BTreeMap<_, _> = postmortem::jobs(&self.cluster.directory)?.into_iter().collect();
+        let kept: BTreeMap<_, _> = kept::jobs(&self.cluster.directory)?.into_iter().collect();
         let earlier = self.crashes.replace(kept.keys().copied().filter(|job| !round.running.contains(job)).collect());
         for (job, folder) in kept.into_iter().filter(|(job, _)| !round.running.contains(job)) {
             let known = ended.remove(&job);

@@ -9,7 +9,7 @@ use std::io::{self, IsTerminal};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use mpitask_agentd::directory::StateDirectory;
+use mpitask_statedir::StateDirectory;
 use mpitask_protocol::saved::Saved;
 use mpitask_tui::Settings;
 

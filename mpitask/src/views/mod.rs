@@ -15,7 +15,7 @@ pub mod why;
 use std::io::Write;
 
 use anyhow::Result;
-use mpitask_agentd::directory::StateDirectory;
+use mpitask_statedir::StateDirectory;
 use mpitask_analysis::describe::Cells;
 use mpitask_analysis::select::{Selection, missing_hosts, select};
 use mpitask_analysis::{Job, Task};

@@ -6,15 +6,16 @@ use std::io::Read;
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
+use std::os::unix::process::ExitStatusExt;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use mpitask_host::signals;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::spawn::{PosixSpawnAttr, PosixSpawnFileActions, PosixSpawnFlags, posix_spawn};
 use nix::sys::signal::Signal::{SIGCHLD, SIGPIPE};
 use nix::sys::signal::{SigSet, SigmaskHow};
 use nix::unistd::Pid;
-use rustix::process::{WaitOptions, wait};
 
 use super::relay::{self, Relay};
 
@@ -93,10 +94,9 @@ impl Children {
     fn reap(&mut self) {
         // Locked, so that no signal goes to a pid that has become another process's.
         let mut relay = self.relay.lock();
-        // nix's `waitpid` loses the status of a child that a real-time signal has ended.
-        while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG) {
-            if relay.command.take_if(|command| *command as i32 == pid.as_raw_pid()).is_some() {
-                let code = status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal));
+        while let Some((pid, status)) = signals::collect_child() {
+            if relay.command.take_if(|command| *command == pid).is_some() {
+                let code = status.code().or(status.signal().map(|signal| 128 + signal));
                 self.status = Some(code.map_or(crate::FAILED, |code| code as u8));
             }
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use mpitask_agentd::procfs;
+use mpitask_host::{process, regions};
 use mpitask_analysis::ranges;
 use mpitask_analysis::text::printable;
 use mpitask_protocol::ids::JobId;
@@ -31,16 +31,16 @@ struct Processes(BTreeSet<(u32, u64)>);
 
 impl Processes {
     fn of(pids: impl IntoIterator<Item = u32>) -> Self {
-        Self(pids.into_iter().filter_map(|pid| Some((pid, procfs::status(pid)?.start_time))).collect())
+        Self(pids.into_iter().filter_map(|pid| Some((pid, process::status(pid)?.start_time))).collect())
     }
 
     fn with_descendants(pids: &[u32]) -> Self {
-        Self::of(pids.iter().copied().chain(procfs::descendants_of_all(pids)))
+        Self::of(pids.iter().copied().chain(process::descendants(pids)))
     }
 
     fn live(&self) -> Vec<u32> {
         let is_live = |(pid, start): &&(u32, u64)| {
-            procfs::status(*pid).is_some_and(|it| it.start_time == *start && it.liveness != Liveness::Exited)
+            process::status(*pid).is_some_and(|it| it.start_time == *start && it.liveness != Liveness::Exited)
         };
         self.0.iter().filter(is_live).map(|(pid, _)| *pid).collect()
     }
@@ -73,7 +73,7 @@ pub fn end(
     // Under `srun` they are no descendants of ours, so they are found by their regions.
     let ranks_of = |is_wanted: &dyn Fn(JobId) -> bool| -> Vec<u32> {
         let keys: Vec<_> = entries.iter().filter(|entry| is_wanted(entry.job)).map(|entry| entry.key).collect();
-        procfs::regions(&keys).map(|(_, pid, _)| pid).collect()
+        regions::of_daemons(&keys).map(|(_, pid, _)| pid).collect()
     };
     let pids = ranks_of(&|id| id == job);
     let launchers = launcher::above(&pids, &ranks_of(&|id| !family.contains(&id)));

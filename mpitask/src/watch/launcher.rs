@@ -4,9 +4,9 @@
 //! name, and where that fails it is left to end by itself, as it does once its ranks have.
 
 use std::collections::BTreeSet;
-use std::{fs, iter};
+use std::iter;
 
-use mpitask_agentd::procfs;
+use mpitask_host::{process};
 
 /// Distributions add a suffix after a dot.
 const NAMES: [&str; 11] =
@@ -14,15 +14,15 @@ const NAMES: [&str; 11] =
 
 /// The first word of a script's command line is its interpreter, so no script passes.
 fn is_launcher(pid: u32) -> bool {
-    let command = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
-    let program = String::from_utf8_lossy(command.split(|byte| *byte == 0).next().unwrap_or_default());
+    let program = process::command_line(pid).and_then(|words| words.into_iter().next()).unwrap_or_default();
+    let program = program.to_string_lossy();
     let name = program.rsplit('/').next().and_then(|name| name.split('.').next());
     name.is_some_and(|name| NAMES.contains(&name))
 }
 
 /// The nearest first, and only those below this process.
 fn own_ancestors(pid: u32) -> Vec<u32> {
-    let parent = |pid: &u32| Some(procfs::status(*pid)?.parent);
+    let parent = |pid: &u32| Some(process::status(*pid)?.parent);
     let all: Vec<u32> = iter::successors(parent(&pid), parent).collect();
     all.iter().position(|pid| *pid == std::process::id()).map(|ours| all[..ours].to_vec()).unwrap_or_default()
 }
@@ -36,7 +36,7 @@ pub fn above(ranks: &[u32], other_ranks: &[u32]) -> Vec<u32> {
 
 /// The launcher that this process has started, if there is just one.
 pub fn only_one() -> Option<u32> {
-    let launchers = procfs::descendants(std::process::id()).into_iter().filter(|pid| is_launcher(*pid));
+    let launchers = process::descendants(&[std::process::id()]).into_iter().filter(|pid| is_launcher(*pid));
     let mut outermost = launchers.filter(|pid| !own_ancestors(*pid).into_iter().any(is_launcher));
     outermost.next().filter(|_| outermost.next().is_none())
 }

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use anyhow::Result;
-use mpitask_agentd::postmortem;
-use mpitask_agentd::roll::Roll;
+use mpitask_statedir::kept;
+use mpitask_statedir::watched::WatchedJobs;
 use mpitask_analysis::Job;
 use mpitask_analysis::text::spoken;
 use mpitask_analysis::why::PATIENCE;
@@ -63,7 +63,7 @@ struct Judgement {
 pub struct Lookout<'w> {
     cluster: Cluster,
     options: &'w Watch,
-    roll: Option<Roll>,
+    roll: Option<WatchedJobs>,
     jobs: BTreeMap<JobId, Watched>,
     reporter: Reporter<'w>,
     time_limits: TimeLimits,
@@ -83,7 +83,7 @@ fn is_suspect(process: &Process) -> bool {
 }
 
 impl<'w> Lookout<'w> {
-    pub fn new(cluster: Cluster, options: &'w Watch, roll: Option<Roll>) -> Self {
+    pub fn new(cluster: Cluster, options: &'w Watch, roll: Option<WatchedJobs>) -> Self {
         Self {
             cluster,
             options,
@@ -108,7 +108,7 @@ impl<'w> Lookout<'w> {
         &mut self,
         look: impl FnOnce(&mut Cluster, &dyn Fn(JobId) -> bool) -> Result<Picture>,
     ) -> Result<Picture> {
-        let signed = self.roll.as_ref().map(Roll::jobs).unwrap_or_default();
+        let signed = self.roll.as_ref().map(WatchedJobs::jobs).unwrap_or_default();
         let picture = look(&mut self.cluster, &|job| self.options.command.is_empty() || signed.contains(&job))?;
         picture.job_ids().union(&signed).for_each(|job| _ = self.watched(*job));
         picture.pruned.keys().for_each(|job| self.watched(*job).has_lost_daemons = true);
@@ -313,7 +313,7 @@ impl<'w> Lookout<'w> {
         if !self.jobs.keys().any(is_due) {
             return Ok(());
         }
-        let mut kept = postmortem::jobs(&self.cluster.directory)?;
+        let mut kept = kept::jobs(&self.cluster.directory)?;
         kept.retain(|(id, _)| is_due(id));
         for (id, folder) in kept {
             self.watched(id).is_end_told = true;

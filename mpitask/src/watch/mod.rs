@@ -18,8 +18,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
-use mpitask_agentd::directory::StateDirectory;
-use mpitask_agentd::roll::Roll;
+use mpitask_statedir::StateDirectory;
+use mpitask_statedir::watched::WatchedJobs;
 use mpitask_protocol::environment;
 use mpitask_protocol::wire::Query;
 use nix::sys::signal::Signal;
@@ -46,7 +46,7 @@ pub fn run(directory: &StateDirectory, options: &Watch) -> Result<u8> {
     }
     let has_command = !options.command.is_empty();
     let mut children = Children::new(has_command)?;
-    let roll = has_command.then(|| Roll::open(directory).ok()).flatten();
+    let roll = has_command.then(|| WatchedJobs::open(directory).ok()).flatten();
     if has_command {
         let variables: Vec<_> = roll.iter().map(|roll| (environment::WATCH, roll.name.clone())).collect();
         children.start_command(&options.command, &variables)?;

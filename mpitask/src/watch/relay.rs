@@ -57,7 +57,7 @@ impl State {
     fn pass_on(&mut self, number: i32) {
         if let Some(command) = self.command {
             self.remember(number);
-            mpitask_agentd::send_signal(command, number);
+            mpitask_host::signals::send(command, number);
         }
     }
 

@@ -88,7 +88,7 @@ fn the_address_that_works_is_found_among_several() {
     let only_ours = "--mca btl_tcp_if_include 10.77.0.0/24 --mca oob_tcp_if_include 10.77.0.0/24";
     let job = testbed.start(&OVER_SSH.replace("--host", &format!("{only_ours} --host")));
     testbed.await_deadlock(1, "");
-    let listed = mpitask_agentd::directory::StateDirectory::at(&testbed.state()).unwrap().listings().unwrap();
+    let listed = mpitask_statedir::StateDirectory::at(&testbed.state()).unwrap().listings().unwrap();
     assert!(
         listed.iter().all(|it| it.addresses.len() == 3 && it.addresses[0].ip().to_string().starts_with("10.88.")),
         "{listed:#?}"

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use mpitask_agentd::directory::StateDirectory;
+use mpitask_statedir::StateDirectory;
 
 use super::OVER_SSH;
 use crate::support::{Job, Mpi, TITLE, Testbed, repository};
@@ -17,14 +17,14 @@ fn bob_learns_nothing_and_cannot_shut_alice_out() {
     testbed.await_deadlock(1, "");
     let (table, daemons) = (testbed.view(""), testbed.processes("n2"));
     let listings = StateDirectory::at(&testbed.state()).unwrap().listings().unwrap();
-    let listing = listings.iter().find(|listing| listing.entry.place.host == "n2").unwrap();
+    let listing = listings.iter().find(|listing| listing.daemon.host.name == "n2").unwrap();
 
     for host in ["login", "n2"] {
         assert_eq!(testbed.on("bob", host, "mpitask 2>&1"), TITLE);
         let reply = testbed.run_as("bob", host, "MPITASK_DIR=~alice/.local/state/mpitask mpitask");
         assert!(reply.stdout.is_empty() && reply.stderr.contains("Permission denied"), "{reply:#?}");
     }
-    let ask = format!("ask {}", listing.entry.key.name());
+    let ask = format!("ask {}", listing.daemon.key.name());
     assert_eq!([testbed.on("alice", "n2", &ask), testbed.on("bob", "n2", &ask)], ["answered\n", "hung up\n"]);
 
     // Even with her listing, his key is the wrong one.

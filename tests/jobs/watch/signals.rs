@@ -19,7 +19,7 @@ fn signals_and_status_pass_through_and_no_rank_is_remarked_on() {
     let pid = job.await_line("watch is ");
     job.signal(Signal::SIGUSR1);
     job.await_line("usr1");
-    mpitask_agentd::send_signal(pid.parse().unwrap(), real_time);
+    mpitask_host::signals::send(pid.parse().unwrap(), real_time);
     job.await_line("real-time");
     job.signal(Signal::SIGTERM);
     let reply = job.finish();

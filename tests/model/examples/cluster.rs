@@ -7,8 +7,8 @@ use std::net::TcpListener;
 use std::process::{Command, ExitCode};
 use std::time::{Duration, Instant};
 
-use mpitask_agentd::clerk::Clerk;
-use mpitask_agentd::directory::{Entry, StateDirectory};
+use mpitask_agentd::registration::Registration;
+use mpitask_statedir::{DaemonId, StateDirectory};
 use mpitask_model::daemons::Daemons;
 use mpitask_model::synthetic::{missing_from_allreduce, spread};
 use mpitask_protocol::wire::DaemonKey;
@@ -79,14 +79,14 @@ fn main() -> Result<ExitCode> {
 
     // One more node takes connections and says nothing.
     let (cluster, deaf) = (&clusters[0], TcpListener::bind("127.0.0.1:0")?);
-    let mut entry = Entry::here(cluster.directory.entries()?[0].job, DaemonKey(0))?;
-    entry.place.host = "deaf".to_owned();
-    let (clerk, _) = Clerk::start(&cluster.directory, &entry, vec![deaf.local_addr()?])?;
+    let mut entry = DaemonId::here(cluster.directory.daemons()?[0].job, DaemonKey(0))?;
+    entry.host.name = "deaf".to_owned();
+    let (registration, _) = Registration::start(&cluster.directory, &entry, vec![deaf.local_addr()?])?;
     while !cluster.directory.is_listed(&entry) {
         std::thread::sleep(Duration::from_millis(10));
     }
     let (seconds, printed) = cluster.run(&mpitask, "why")?;
-    clerk.withdraw();
+    registration.withdraw();
     println!("why, with a silent node beside the 100: {seconds:.2} s");
     all_met &= seconds <= MOST_SECONDS && printed.contains("(deaf)");
     println!("Within {MOST_SECONDS} s, and at most {MOST_GROWTH}x: {}", if all_met { "met" } else { "MISSED" });

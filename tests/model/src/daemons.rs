@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
 
-use mpitask_agentd::directory::{Entry, StateDirectory};
+use mpitask_statedir::{DaemonId, StateDirectory};
 use mpitask_agentd::network;
 use mpitask_protocol::saved::Node;
 use mpitask_protocol::snapshot::{Books, NodeSnapshot, Process, Thread};
@@ -42,18 +42,18 @@ impl Daemons {
         let ((stop, stopped), (listening, all_listen), directory) =
             (oneshot::channel(), mpsc::channel(), directory.clone());
         let serve = async move {
-            let mut clerks = Vec::new();
+            let mut registrations = Vec::new();
             for Node { snapshot, .. } in nodes {
-                let mut entry = Entry::here(snapshot.job, DaemonKey(0))?;
-                entry.place.host.clone_from(&snapshot.host);
+                let mut entry = DaemonId::here(snapshot.job, DaemonKey(0))?;
+                entry.host.name.clone_from(&snapshot.host);
                 let ranks: Vec<_> = snapshot.processes.iter().map(|process| process.identity.rank).collect();
                 let snapshots = Rc::new(move |query: &Query| answer(&snapshot, query));
-                let clerk = network::open(&directory, &entry, &[Ipv4Addr::LOCALHOST.into()], snapshots)?;
-                ranks.into_iter().for_each(|rank| clerk.add(rank, None));
-                clerks.push(clerk);
+                let registration = network::open(&directory, &entry, &[Ipv4Addr::LOCALHOST.into()], snapshots)?;
+                ranks.into_iter().for_each(|rank| registration.add(rank, None));
+                registrations.push(registration);
             }
             let _ = (listening.send(()), stopped.await);
-            clerks.into_iter().for_each(|clerk| clerk.withdraw());
+            registrations.into_iter().for_each(|registration| registration.withdraw());
             Ok(())
         };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;

@@ -7,8 +7,8 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use mpitask_agentd::directory::StateDirectory;
-use mpitask_agentd::listing::Listing;
+use mpitask_statedir::StateDirectory;
+use mpitask_statedir::listing::Listing;
 use mpitask_analysis::text::{join, printable};
 use mpitask_protocol::wire::{DaemonKey, Encoding, Query, SCHEMA};
 use rustix::fs::{MemfdFlags, memfd_create};

@@ -8,7 +8,7 @@ mod server;
 
 use std::net::SocketAddr;
 
-use mpitask_agentd::listing::Listing;
+use mpitask_statedir::listing::Listing;
 use mpitask_protocol::wire::{DaemonKey, Query};
 use serde::{Deserialize, Serialize};
 

@@ -7,8 +7,8 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use mpitask_agentd::directory::{Place, StateDirectory};
-use mpitask_agentd::procfs;
+use mpitask_statedir::{HostId, StateDirectory};
+use mpitask_host::{regions};
 use mpitask_protocol::wire::{DaemonKey, Encoding, SCHEMA};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -28,9 +28,9 @@ pub fn serve(input: impl BufRead, out: &mut impl Write) -> Result<()> {
     let directory = StateDirectory::at(Path::new(OsStr::from_bytes(&opening.directory)))?;
     ensure!(directory.path().is_dir(), "this host does not have {}", directory.path().display());
     let encoding = if opening.schema == SCHEMA { Encoding::Binary } else { Encoding::Json };
-    procfs::entries(&directory).iter().for_each(|entry| _ = directory.announce(entry));
+    directory.daemons_of_local_ranks().iter().for_each(|entry| _ = directory.announce(entry));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let direct = Direct::new(directory, Place::here()?);
+    let direct = Direct::new(directory, HostId::here()?);
     out.write_all(GREETING)?;
     out.flush()?;
 
@@ -69,7 +69,7 @@ fn deliver(position: usize, answer: Result<Reply, Failure>, out: &mut impl Write
 
 /// Ends the ranks that the daemons `keys` have on this host.
 fn end_ranks(keys: &[DaemonKey]) {
-    let ranks = || procfs::regions(keys).map(|(_, pid, _)| Pid::from_raw(pid as i32));
+    let ranks = || regions::of_daemons(keys).map(|(_, pid, _)| Pid::from_raw(pid as i32));
     ranks().for_each(|pid| _ = [Signal::SIGTERM, Signal::SIGCONT].map(|signal| kill(pid, signal)));
     let deadline = Instant::now() + RANKS_TIME;
     while ranks().next().is_some() && Instant::now() < deadline {

@@ -7,17 +7,17 @@ use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use framehop::{CacheNative, FrameAddress, MayAllocateDuringUnwind, UnwindRegsNative, Unwinder, UnwinderNative};
-use mpitask_agentd::maps::{self, Mapping};
+use mpitask_host::maps::{self, MappedRange};
 use mpitask_protocol::ids::Site;
 use mpitask_protocol::snapshot::Module;
 use mpitask_protocol::stack::Frame;
 
 use crate::image::{self, Bytes, Image, Images};
 
-pub struct Space<'i> {
+pub struct AddressSpace<'i> {
     pub pid: u32,
     pub memory: Arc<File>,
-    pub mappings: Vec<Mapping>,
+    pub mappings: Vec<MappedRange>,
     images: &'i Images,
     /// By the start of their code.
     loaded: BTreeMap<u64, (Module, Option<Arc<Image>>)>,
@@ -25,14 +25,14 @@ pub struct Space<'i> {
     rules: CacheNative<MayAllocateDuringUnwind>,
 }
 
-impl<'i> Space<'i> {
+impl<'i> AddressSpace<'i> {
     pub fn of(pid: u32, images: &'i Images) -> io::Result<Self> {
         let (memory, mappings) = (Arc::new(File::open(format!("/proc/{pid}/mem"))?), maps::of(pid)?);
         let (loaded, unwinder, rules) = Default::default();
         Ok(Self { pid, memory, mappings, images, loaded, unwinder, rules })
     }
 
-    pub fn mapping(&self, address: u64) -> Option<&Mapping> {
+    pub fn mapping(&self, address: u64) -> Option<&MappedRange> {
         let position = self.mappings.partition_point(|mapping| mapping.addresses.end <= address);
         self.mappings.get(position).filter(|mapping| mapping.addresses.contains(&address))
     }
@@ -49,8 +49,8 @@ impl<'i> Space<'i> {
         Some(Frame { site: Site(inside + 1), symbol })
     }
 
-    fn load(&mut self, mapping: Mapping, inside: u64) {
-        let Mapping { addresses, offset, .. } = mapping.clone();
+    fn load(&mut self, mapping: MappedRange, inside: u64) {
+        let MappedRange { addresses, offset, .. } = mapping.clone();
         let image = match mapping.path.to_str() {
             Some("[vdso]") => self.images.get(mapping.file, || {
                 let mut bytes = vec![0; (addresses.end - addresses.start) as usize];

@@ -1,35 +1,36 @@
 //! How `mpitask watch` tells the jobs of its command from the user's others, however short they are: each
-//! daemon signs the roll that its environment names.
+//! daemon adds its job to the folder that its environment names.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::{env, io};
 
+use mpitask_host::process;
 use mpitask_protocol::environment;
 use mpitask_protocol::ids::JobId;
 
-use crate::directory::{Place, StateDirectory, names};
-use crate::procfs;
+use crate::daemon_id::HostId;
+use crate::directory::{StateDirectory, names};
 
 const FOLDER: &str = "watches";
 
-/// Removed when dropped.
-pub struct Roll {
+/// One watcher's folder, which is removed when this is dropped.
+pub struct WatchedJobs {
     /// The value for [`environment::WATCH`].
     pub name: String,
     path: PathBuf,
 }
 
-/// Unique across hosts and reboots, as near as makes no difference.
-fn name_for(here: &Place, pid: u32) -> Option<String> {
-    Some(format!("{here}@{pid}@{}", procfs::status(pid)?.start_time))
+/// A watcher's name, which is as good as unique across hosts and reboots.
+fn name_for(here: &HostId, pid: u32) -> Option<String> {
+    Some(format!("{here}@{pid}@{}", process::status(pid)?.start_time))
 }
 
-impl Roll {
-    /// Also removes the rolls of watchers on this host that were killed.
+impl WatchedJobs {
+    /// Also removes the folders of watchers on this host that were killed.
     pub fn open(directory: &StateDirectory) -> io::Result<Self> {
-        let (here, folder) = (Place::here()?, directory.make(FOLDER)?);
+        let (here, folder) = (HostId::here()?, directory.make(FOLDER)?);
         for old in names(&folder)? {
             let pid = old.strip_prefix(&format!("{here}@")).and_then(|rest| rest.split('@').next()?.parse().ok());
             if pid.is_some_and(|pid| name_for(&here, pid).as_ref() != Some(&old)) {
@@ -45,14 +46,15 @@ impl Roll {
     }
 }
 
-impl Drop for Roll {
+impl Drop for WatchedJobs {
     fn drop(&mut self) {
         let _ = fs::remove_dir_all(&self.path);
     }
 }
 
-pub(crate) fn sign(directory: &StateDirectory, job: JobId) {
-    if let Some(name) = env::var(environment::WATCH).ok().filter(|name| name.contains('@') && !name.contains('/')) {
-        let _ = File::create(directory.path().join(FOLDER).join(name).join(job.to_string()));
-    }
+/// Tells the `mpitask watch` that started this process, if there is one, that `job` is among its jobs.
+pub fn add(directory: &StateDirectory, job: JobId) -> io::Result<()> {
+    let watcher = env::var(environment::WATCH).ok().filter(|name| name.contains('@') && !name.contains('/'));
+    let Some(watcher) = watcher else { return Ok(()) };
+    File::create(directory.path().join(FOLDER).join(watcher).join(job.to_string())).map(drop)
 }

@@ -1,19 +1,21 @@
-//! Runs the tracer.
+//! Runs the tracer on processes of this host.
 //!
-//! It is a process of its own, so that its memory is given back, a file system that hangs holds up only it, and
-//! killing it frees whatever it has paused. Its own process group keeps Ctrl-Z from stopping it meanwhile.
+//! The tracer is a process of its own, so that its memory is given back, a file system that hangs holds up nothing else,
+//! and killing the tracer frees whatever it has paused. Its own process group keeps Ctrl-Z from stopping it meanwhile.
 
 use std::collections::BTreeMap;
 use std::io;
 use std::process::Stdio;
 
-use mpitask_protocol::environment::TRACER_SUBCOMMAND;
+use mpitask_protocol::environment::{LOG, TRACER_SUBCOMMAND};
 use mpitask_protocol::snapshot::{Activity, Liveness, Process, Thread};
 use mpitask_protocol::stack::{Refusal, Target, Trace, Traced};
 use mpitask_protocol::wire::TRACING_TIME;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::Command;
 use tokio::time::timeout;
+
+use crate::log_file;
 
 /// Gives each of `processes` a trace: its stacks, or why there are none.
 pub async fn trace(processes: Vec<&mut Process>) {
@@ -46,6 +48,8 @@ async fn run(targets: &[Target], traces: &mut BTreeMap<u32, Traced>) -> io::Resu
     // This name holds even after an upgrade has replaced the file.
     let mut command = Command::new("/proc/self/exe");
     command.arg0("mpitask").arg(TRACER_SUBCOMMAND).process_group(0).kill_on_drop(true);
+    // A daemon has left the directory that a relative path was meant for.
+    command.envs(log_file::path().map(|path| (LOG, path)));
     let mut tracer = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
     let (mut input, output) = tracer.stdin.take().zip(tracer.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
     input.write_all(&serde_json::to_vec(targets)?).await?;
@@ -55,5 +59,9 @@ async fn run(targets: &[Target], traces: &mut BTreeMap<u32, Traced>) -> io::Resu
         let traced: Traced = serde_json::from_str(&line)?;
         traces.insert(traced.pid, traced);
     }
-    tracer.wait().await.map(drop)
+    let status = tracer.wait().await?;
+    if !status.success() {
+        log::warn!("the tracer has failed, with {status}");
+    }
+    Ok(())
 }

@@ -1,30 +1,32 @@
 //! Which build of the program, and of each library that MPI rests on, the ranks have.
 
 use std::collections::{BTreeMap, HashMap};
-use std::fs::{self, File};
+use std::fs::File;
 
+use mpitask_host::maps::{self, FileId, MappedRange};
+use mpitask_host::process;
 use mpitask_protocol::machine::{Build, Part};
 use object::{Object, ReadCache};
 
-use super::{BRIEFLY, FOR_LONG, Kept, Subject};
-use crate::maps::{self, FileId};
+use super::cached::{BRIEFLY, Cached, FOR_LONG};
 
-/// With its path and id.
+/// A part of a rank's code, with its path and build id.
 type Loaded = (Part, String, String);
 
 #[derive(Default)]
 pub struct Builds {
-    by_pid: BTreeMap<u32, Kept<Vec<Loaded>>>,
+    by_pid: BTreeMap<u32, Cached<Vec<Loaded>>>,
     ids: HashMap<FileId, Option<String>>,
 }
 
 impl Builds {
-    pub(super) fn of(&mut self, subjects: &[Subject]) -> Vec<Build> {
+    /// `ranks` gives the index and the pid of each rank, and whether the rank may still be loading libraries.
+    pub fn of(&mut self, ranks: impl Iterator<Item = (u32, u32, bool)>) -> Vec<Build> {
         let mut holders: BTreeMap<Loaded, Vec<u32>> = BTreeMap::new();
-        for Subject { index, pid, is_starting, .. } in subjects {
-            let lifetime = if *is_starting { BRIEFLY } else { FOR_LONG * 10 };
-            for build in self.by_pid.entry(*pid).or_default().get(lifetime, || loaded(*pid, &mut self.ids)) {
-                holders.entry(build.clone()).or_default().push(*index);
+        for (index, pid, is_starting) in ranks {
+            let lifetime = if is_starting { BRIEFLY } else { FOR_LONG * 10 };
+            for build in self.by_pid.entry(pid).or_default().get(lifetime, || loaded(pid, &mut self.ids)) {
+                holders.entry(build.clone()).or_default().push(index);
             }
         }
         holders.into_iter().map(|((part, path, id), holders)| Build { part, path, id, holders }).collect()
@@ -32,8 +34,8 @@ impl Builds {
 }
 
 fn loaded(pid: u32, ids: &mut HashMap<FileId, Option<String>>) -> Vec<Loaded> {
-    let executable = fs::read_link(format!("/proc/{pid}/exe")).unwrap_or_default().to_string_lossy().into_owned();
-    let describe = |mapping: maps::Mapping| {
+    let executable = process::executable(pid).unwrap_or_default().to_string_lossy().into_owned();
+    let describe = |mapping: MappedRange| {
         let path = mapping.path.to_string_lossy().into_owned();
         let is_executable = mapping.is_code && path == executable.trim_end_matches(" (deleted)");
         let part = if is_executable { Part::Executable } else { mapping.library()? };

@@ -2,14 +2,13 @@
 //!
 //! A stop interrupts the system call that the thread is in. Some calls go on as if nothing had happened. Others fail with
 //! `EINTR`, begin their timeout anew, or return with only a part of their data moved. The kernel names the call of a thread
-//! that sleeps, but not of one that runs, so that one is watched for a while first.
+//! that sleeps, but not of one that runs, so a running thread is watched for a while first.
 
-use std::fs;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use mpitask_agentd::procfs;
-use mpitask_agentd::waiting::{self, Blocked};
+use mpitask_host::threads;
+use mpitask_host::system_calls::{self, Blocked};
 use mpitask_protocol::vitals::{SystemCall, ThreadState};
 
 const UNAFFECTED: [&str; 13] = [
@@ -28,7 +27,7 @@ const UNAFFECTED: [&str; 13] = [
     "restart_syscall",
 ];
 const PATIENCE: Duration = Duration::from_millis(300);
-/// For a thread that has shown nothing by then, as on a crowded CPU.
+/// The patience with a thread that has shown nothing by then, as on a crowded CPU.
 const MOST_PATIENCE: Duration = Duration::from_millis(1500);
 const GLANCE: Duration = Duration::from_millis(1);
 /// A write of no more than this to a pipe is never cut.
@@ -42,11 +41,12 @@ const LEAST_YIELDS: u64 = 10;
 /// On a crowded CPU such a loop seldom has a turn, but each is far shorter than a scheduler would make it.
 const LONGEST_YIELDING_TURN: Duration = Duration::from_micros(50);
 
-pub enum Moment {
+/// How a thread's stack can be had.
+pub enum Access {
     Stop,
-    /// It must be read as it lies.
+    /// A stop would disturb the thread, so its stack is read without one.
     Leave(Blocked),
-    /// It keeps running in system calls, or has not been seen to do anything else.
+    /// The thread keeps running in system calls, or has not been seen to do anything else.
     Never,
 }
 
@@ -58,29 +58,17 @@ struct Counters {
     transfers: u64,
     blockings: u64,
     preemptions: u64,
-    /// 0 if the kernel does not tell.
+    /// CPU time, or 0 if the kernel does not tell.
     nanoseconds: u64,
 }
 
 impl Counters {
     fn of(pid: u32, tid: u32) -> Option<Self> {
-        let [user_ticks, system_ticks] = procfs::thread_status(pid, tid)?.ticks;
-        let files = ["io", "status"].map(|name| fs::read(format!("/proc/{pid}/task/{tid}/{name}")).unwrap_or_default());
-        let text = String::from_utf8_lossy(&files.concat()).into_owned();
-        let sum = |names: &[&str]| {
-            let counts = text.lines().filter_map(|line| line.split_once(':')).filter(|(name, _)| names.contains(name));
-            counts.flat_map(|(_, count)| count.trim().parse::<u64>()).sum()
-        };
-        let statistics = fs::read_to_string(format!("/proc/{pid}/task/{tid}/schedstat")).unwrap_or_default();
-        Some(Self {
-            nanoseconds: statistics.split(' ').next().and_then(|first| first.parse().ok()).unwrap_or(0),
-            user_ticks,
-            system_ticks,
-            bytes: sum(&["rchar", "wchar"]),
-            transfers: sum(&["syscr", "syscw"]),
-            blockings: sum(&["voluntary_ctxt_switches"]),
-            preemptions: sum(&["nonvoluntary_ctxt_switches"]),
-        })
+        let [user_ticks, system_ticks] = threads::status(pid, tid)?.ticks;
+        let (bytes, transfers) = threads::io(pid, tid).map_or((0, 0), |io| (io.rchar + io.wchar, io.syscr + io.syscw));
+        let [blockings, preemptions] = threads::context_switches(pid, tid).unwrap_or_default();
+        let nanoseconds = threads::scheduling(pid, tid).map_or(0, |times| times.sum_exec_runtime);
+        Some(Self { user_ticks, system_ticks, bytes, transfers, blockings, preemptions, nanoseconds })
     }
 
     fn keeps_yielding_since(&self, then: &Self, glances: u64) -> bool {
@@ -101,23 +89,23 @@ fn is_unaffected(SystemCall { name, file, .. }: &SystemCall) -> bool {
 }
 
 /// An MPI library expects its transfers to be cut short, so a thread that `is_in_mpi` need not be watched.
-pub fn choose(pid: u32, tid: u32, is_in_mpi: bool) -> Moment {
+pub fn choose(pid: u32, tid: u32, is_in_mpi: bool) -> Access {
     let (started, mut first) = (Instant::now(), None);
     for glances in 1.. {
-        if let Some(blocked) = waiting::blocked(pid, tid) {
-            let is_held = procfs::thread_status(pid, tid).is_some_and(|status| status.state == ThreadState::DiskWait);
+        if let Some(blocked) = system_calls::blocked(pid, tid) {
+            let is_held = threads::status(pid, tid).is_some_and(|status| status.state == ThreadState::DiskWait);
             return if !is_held && blocked.call.as_ref().is_none_or(is_unaffected) {
-                Moment::Stop
+                Access::Stop
             } else {
-                Moment::Leave(blocked)
+                Access::ReadUnstopped(blocked)
             };
         }
-        let Some(now) = (!is_in_mpi).then(|| Counters::of(pid, tid)).flatten() else { return Moment::Stop };
+        let Some(now) = (!is_in_mpi).then(|| Counters::of(pid, tid)).flatten() else { return Access::Stop };
         let then = *first.get_or_insert(now);
         let is_in_own_code =
             now.keeps_yielding_since(&then, glances) || now.user_ticks >= then.user_ticks + LEAST_TICKS;
         if is_in_own_code && !now.has_moved_much_since(&then) {
-            return Moment::Stop;
+            return Access::Stop;
         }
         let is_in_kernel =
             now.system_ticks >= then.system_ticks + LEAST_KERNEL_TICKS && now.user_ticks == then.user_ticks;
@@ -126,5 +114,5 @@ pub fn choose(pid: u32, tid: u32, is_in_mpi: bool) -> Moment {
         }
         sleep(GLANCE);
     }
-    Moment::Never
+    Access::Never
 }

@@ -5,19 +5,18 @@ use std::path::Path;
 
 use mpitask_protocol::machine::Port;
 
-use crate::directory::names;
+use crate::files;
 
-/// By their numbers, from 1.
+/// The states' names as `ibv_devinfo` prints them, by their numbers from 1.
 const STATES: [&str; 4] = ["PORT_DOWN", "PORT_INIT", "PORT_ARMED", "PORT_ACTIVE"];
 const PHYSICAL_STATES: [&str; 7] =
     ["SLEEP", "POLLING", "DISABLED", "PORT_CONFIGURATION TRAINING", "LINK_UP", "LINK_ERROR_RECOVERY", "PHY TEST"];
 
-pub fn under(class: &Path) -> Vec<Port> {
-    let mut ports = Vec::new();
-    for device in names(class).unwrap_or_default() {
+pub fn all() -> Vec<Port> {
+    let (class, mut ports) = (Path::new("/sys/class/infiniband"), Vec::new());
+    for device in files::names(class) {
         let folder = class.join(&device).join("ports");
-        let numbers = names(&folder).unwrap_or_default();
-        ports.extend(numbers.iter().filter_map(|number| port(&device, number.parse().ok()?, &folder.join(number))));
+        ports.extend(files::numbers(&folder).filter_map(|number| port(&device, number, &folder.join(number.to_string()))));
     }
     ports.sort_by_key(|port| (port.hca_id.clone(), port.port));
     ports
@@ -25,7 +24,7 @@ pub fn under(class: &Path) -> Vec<Port> {
 
 fn port(device: &str, number: u32, folder: &Path) -> Option<Port> {
     let read = |name| Some(fs::read_to_string(folder.join(name)).ok()?.trim().to_owned());
-    // Such as `4: ACTIVE`.
+    // The text is such as `4: ACTIVE`.
     let named = |text: String, names: &[&str]| {
         let (number, kernels_name) = text.split_once(": ")?;
         let name = number.parse::<usize>().ok().and_then(|number| names.get(number.wrapping_sub(1)));
@@ -43,7 +42,7 @@ fn port(device: &str, number: u32, folder: &Path) -> Option<Port> {
     })
 }
 
-/// From a rate such as `100 Gb/sec (4X EDR)`.
+/// The width, and the speed of one lane, from a rate such as `100 Gb/sec (4X EDR)`.
 fn width_and_speed(rate: &str) -> Option<(String, String)> {
     let (total, rest) = rate.split_once(" Gb/sec (")?;
     let lanes: u8 = rest.split_once('X')?.0.parse().ok()?;

@@ -1,42 +1,44 @@
-//! What a daemon says of itself in the state directory. It is all in the names of empty files, so one read of a
-//! job's folder finds every node, and a full file system needs no block for it.
+//! What a daemon says of itself in the state directory. Everything is in the names of empty files, so one read of a
+//! job's folder finds every node, and a listing needs no block on a full file system.
 
 use std::collections::HashMap;
+use std::fs::{self, File};
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
-use std::{fmt, fs, io};
+use std::{fmt, io};
 
 use mpitask_protocol::group::{Group, Run};
 use mpitask_protocol::ids::{JobId, WorldRank};
 use mpitask_protocol::slurm::SlurmId;
 use serde::{Deserialize, Serialize};
 
-use crate::directory::{Entry, StateDirectory, names};
+use crate::daemon_id::DaemonId;
+use crate::directory::{StateDirectory, names};
 
 const LONGEST_NAME: usize = 255;
-/// In one fact.
+/// The most ranks in one fact.
 const MOST_RANKS: u32 = 1 << 16;
-/// Of ranks, written at once.
+/// The most runs of ranks that are written at once.
 const MOST_RUNS: usize = 24;
-/// Facts are written just before their entry, so ones that have none for this long have lost it.
+/// Facts are written just before their daemon's file. Facts that are this old and have no such file are left over.
 const ABANDONED: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Listing {
-    pub entry: Entry,
+    pub daemon: DaemonId,
     pub addresses: Vec<SocketAddr>,
     /// Ascending. Some or all may be left out.
     pub ranks: Vec<WorldRank>,
     pub slurm: Option<SlurmId>,
-    /// A client once took it for ended, wrongly: something refuses connections in its name.
+    /// A client once wrongly took the daemon for ended: something else refuses connections at its address.
     pub was_misjudged: bool,
     /// The last part of each file's name.
     files: Vec<String>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Fact {
+pub enum Fact {
     Address(SocketAddr),
     Ranks(Run),
     Slurm(SlurmId),
@@ -79,8 +81,8 @@ impl Fact {
 }
 
 impl Listing {
-    pub fn new(entry: Entry) -> Self {
-        Self { entry, addresses: Vec::new(), ranks: Vec::new(), slurm: None, was_misjudged: false, files: Vec::new() }
+    pub fn new(daemon: DaemonId) -> Self {
+        Self { daemon, addresses: Vec::new(), ranks: Vec::new(), slurm: None, was_misjudged: false, files: Vec::new() }
     }
 
     fn add_file(&mut self, facts: &str) {
@@ -98,13 +100,13 @@ impl Listing {
     }
 
     fn path_of(&self, facts: &str) -> PathBuf {
-        format!("{}@{facts}", self.entry.path().display()).into()
+        format!("{}@{facts}", self.daemon.path().display()).into()
     }
 }
 
 impl StateDirectory {
-    pub fn entries(&self) -> io::Result<Vec<Entry>> {
-        Ok(self.listings()?.into_iter().map(|listing| listing.entry).collect())
+    pub fn daemons(&self) -> io::Result<Vec<DaemonId>> {
+        Ok(self.listings()?.into_iter().map(|listing| listing.daemon).collect())
     }
 
     pub fn listings(&self) -> io::Result<Vec<Listing>> {
@@ -112,15 +114,15 @@ impl StateDirectory {
         Ok(jobs.map(|job| self.listings_of(job)).collect::<io::Result<Vec<_>>>()?.concat())
     }
 
-    pub(crate) fn listings_of(&self, job: JobId) -> io::Result<Vec<Listing>> {
+    pub fn listings_of(&self, job: JobId) -> io::Result<Vec<Listing>> {
         let folder = self.path().join(format!("jobs/{job}"));
         let names = names(&folder)?;
         let mut listings: HashMap<&str, Listing> =
-            names.iter().filter_map(|name| Some((name.as_str(), Listing::new(Entry::parse(job, name)?)))).collect();
+            names.iter().filter_map(|name| Some((name.as_str(), Listing::new(DaemonId::parse(job, name)?)))).collect();
         for name in names.iter().filter(|name| name.matches('@').count() == 3) {
-            let (entry, facts) = name.rsplit_once('@').unwrap_or_default();
+            let (daemon, facts) = name.rsplit_once('@').unwrap_or_default();
             let age = || folder.join(name).metadata().ok()?.modified().ok()?.elapsed().ok();
-            match listings.get_mut(entry) {
+            match listings.get_mut(daemon) {
                 Some(listing) => listing.add_file(facts),
                 None if age().is_some_and(|age| age > ABANDONED) => {
                     let _ = fs::remove_file(folder.join(name)).and_then(|()| fs::remove_dir(&folder));
@@ -131,8 +133,26 @@ impl StateDirectory {
         Ok(listings.into_values().collect())
     }
 
+    /// Makes the daemon's own file. False if that file was there already.
+    pub fn announce(&self, daemon: &DaemonId) -> io::Result<bool> {
+        self.create(daemon.job, &daemon.path())
+    }
+
+    pub fn is_listed(&self, daemon: &DaemonId) -> bool {
+        self.path().join(daemon.path()).exists()
+    }
+
+    fn create(&self, job: JobId, file: &Path) -> io::Result<bool> {
+        let create = || self.make(format!("jobs/{job}")).and_then(|_| File::create_new(self.path().join(file)));
+        // The job's last daemon elsewhere may remove the directory between the two steps.
+        match create().or_else(|_| create()) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
+            created => created.map(|_| true),
+        }
+    }
+
     /// Writes `facts` in as few files as will hold them.
-    pub(crate) fn publish(&self, listing: &mut Listing, facts: &[Fact]) -> io::Result<()> {
+    pub fn publish(&self, listing: &mut Listing, facts: &[Fact]) -> io::Result<()> {
         let room = LONGEST_NAME - listing.path_of("").file_name().map_or(0, |name| name.len());
         let mut files: Vec<String> = Vec::new();
         for fact in facts.iter().map(Fact::to_string) {
@@ -142,29 +162,29 @@ impl StateDirectory {
             }
         }
         for facts in files {
-            self.create(listing.entry.job, &listing.path_of(&facts))?;
+            self.create(listing.daemon.job, &listing.path_of(&facts))?;
             listing.add_file(&facts);
         }
         Ok(())
     }
 
-    /// Whether the entry and its addresses are still there.
-    pub(crate) fn has(&self, listing: &Listing) -> bool {
+    /// Whether the daemon's file, and the one with its addresses, are still there.
+    pub fn is_intact(&self, listing: &Listing) -> bool {
         // A file system that does not answer has removed nothing.
         let exists = |path: PathBuf| self.path().join(path).try_exists().unwrap_or(true);
-        exists(listing.entry.path()) && listing.files.first().is_none_or(|facts| exists(listing.path_of(facts)))
+        exists(listing.daemon.path()) && listing.files.first().is_none_or(|facts| exists(listing.path_of(facts)))
     }
 
-    pub(crate) fn retract_facts(&self, listing: &Listing) {
+    pub fn retract_facts(&self, listing: &Listing) {
         listing.files.iter().for_each(|facts| _ = fs::remove_file(self.path().join(listing.path_of(facts))));
     }
 
-    /// As [`Self::withdraw`], with the facts.
+    /// Removes all files of a daemon, and its job's folder if no other daemon is left in it.
     pub fn prune(&self, listing: &Listing) {
-        // The entry goes first, so that no client finds it without an address, and the folder last.
-        let _ = fs::remove_file(self.path().join(listing.entry.path()));
+        // The daemon's own file goes first, so that no client finds a daemon without an address.
+        let _ = fs::remove_file(self.path().join(listing.daemon.path()));
         self.retract_facts(listing);
-        self.withdraw(&listing.entry);
+        let _ = fs::remove_dir(self.path().join(format!("jobs/{}", listing.daemon.job)));
     }
 }
 
@@ -178,8 +198,8 @@ mod tests {
     fn facts_that_need_several_files_are_read_back_and_removed() {
         let scratch = tempfile::tempdir().unwrap();
         let directory = StateDirectory::at(scratch.path()).unwrap();
-        let mut listing = Listing::new(Entry::here(JobId(1), DaemonKey(1)).unwrap());
-        listing.entry.place.host = "x".repeat(64);
+        let mut listing = Listing::new(DaemonId::here(JobId(1), DaemonKey(1)).unwrap());
+        listing.daemon.host.name = "x".repeat(64);
         let addresses =
             (0..8).map(|last| format!("[fd00:1111:2222:3333:4444:5555:6666:{last}]:40000").parse().unwrap());
         let ranks: Vec<WorldRank> = (3..4000).step_by(16).chain([5000, 5001, 5007]).map(WorldRank).collect();
@@ -191,7 +211,7 @@ mod tests {
         directory.publish(&mut listing, &facts.concat()).unwrap();
         assert_eq!(directory.listings().unwrap(), []);
 
-        directory.announce(&listing.entry).unwrap();
+        directory.announce(&listing.daemon).unwrap();
         let [read] = &directory.listings().unwrap()[..] else { panic!("not one listing") };
         assert_eq!((read.addresses.len(), &read.ranks, read.slurm), (8, &ranks, listing.slurm));
         directory.prune(read);

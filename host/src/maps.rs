@@ -1,4 +1,6 @@
 //! A process's address space, and the files behind it.
+//!
+//! `procfs` gives up on a process that has mapped any file whose path is not UTF-8.
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
@@ -11,13 +13,13 @@ use std::path::{Path, PathBuf};
 use mpitask_protocol::machine::Part;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Mapping {
+pub struct MappedRange {
     pub addresses: Range<u64>,
     pub is_code: bool,
-    /// In the file.
+    /// Where the range begins in the file.
     pub offset: u64,
     pub file: FileId,
-    /// Or a name such as `[vdso]`, or empty.
+    /// The file's path, or a name such as `[vdso]`, or empty.
     pub path: PathBuf,
 }
 
@@ -27,19 +29,19 @@ pub struct FileId {
     inode: u64,
 }
 
-/// In order of address.
-pub fn of(pid: u32) -> io::Result<Vec<Mapping>> {
+/// The ranges of `pid`, in order of address.
+pub fn of(pid: u32) -> io::Result<Vec<MappedRange>> {
     Ok(fs::read(format!("/proc/{pid}/maps"))?.split(|byte| *byte == b'\n').filter_map(parse).collect())
 }
 
-fn parse(line: &[u8]) -> Option<Mapping> {
+fn parse(line: &[u8]) -> Option<MappedRange> {
     let mut fields = line.splitn(6, |byte| *byte == b' ');
     let mut field = || str::from_utf8(fields.next()?).ok();
     let hex = |digits: &str| u64::from_str_radix(digits, 16).ok();
     let ((start, end), permissions, offset) = (field()?.split_once('-')?, field()?, field()?);
     let ((major, minor), inode) = (field()?.split_once(':')?, field()?.parse().ok()?);
     let path = fields.next().unwrap_or_default().trim_ascii_start();
-    Some(Mapping {
+    Some(MappedRange {
         addresses: hex(start)?..hex(end)?,
         is_code: permissions.contains('x'),
         offset: hex(offset)?,
@@ -48,7 +50,7 @@ fn parse(line: &[u8]) -> Option<Mapping> {
     })
 }
 
-impl Mapping {
+impl MappedRange {
     pub fn file_name(&self) -> &str {
         self.path.file_name().and_then(OsStr::to_str).unwrap_or_default()
     }
@@ -61,8 +63,8 @@ impl Mapping {
     pub fn open(&self, pid: u32) -> Option<File> {
         let process = Path::new("/proc").join(pid.to_string());
         let names = [process.join("root").join(self.path.strip_prefix("/").ok()?), process.join("exe")];
-        let is_it = |name: &PathBuf| name.metadata().is_ok_and(|it| it.is_file() && it.ino() == self.file.inode);
-        File::open(names.into_iter().find(is_it)?).ok()
+        let is_same_file = |name: &PathBuf| name.metadata().is_ok_and(|it| it.is_file() && it.ino() == self.file.inode);
+        File::open(names.into_iter().find(is_same_file)?).ok()
     }
 }
 

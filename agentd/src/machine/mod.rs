@@ -4,17 +4,17 @@
 //! daemon.
 
 mod builds;
-mod cpuset;
-mod ports;
-mod sockets;
+mod cached;
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
-use std::ops::RangeInclusive;
-use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use log::warn;
+use mpitask_host::addresses::own_addresses;
+use mpitask_host::cpus::{self, Cpus};
+use mpitask_host::{ports, sockets};
 use mpitask_protocol::calls::Kind;
 use mpitask_protocol::machine::{Machine, Port, Socket};
 use mpitask_protocol::snapshot::{Liveness, NodeSnapshot, Process};
@@ -22,24 +22,21 @@ use tokio::sync::{Mutex, oneshot};
 use tokio::time::timeout;
 
 use self::builds::Builds;
-use crate::listen::own_addresses;
+use self::cached::{BRIEFLY, Cached, FOR_LONG};
 
 const PATIENCE: Duration = Duration::from_millis(500);
-/// For what changes while a job hangs, and for what hardly ever does.
-const BRIEFLY: Duration = Duration::from_secs(2);
-const FOR_LONG: Duration = Duration::from_secs(30);
 /// Until a rank has waited for so many seconds, sockets are not read.
 const LEAST_WAIT: f64 = 1.0;
 
-struct Subject {
+struct LiveRank {
     index: u32,
     pid: u32,
-    /// It may still be loading libraries.
+    /// The rank may still be loading libraries.
     is_starting: bool,
     is_waiting: bool,
 }
 
-impl Subject {
+impl LiveRank {
     fn of(process: &Process) -> Self {
         let threads = &process.books.threads;
         let mut calls = threads.iter().flat_map(|thread| thread.activity.calls());
@@ -53,68 +50,55 @@ impl Subject {
     }
 }
 
-/// A value, and until when it is good.
 #[derive(Default)]
-struct Kept<T>(T, Option<Instant>);
-
-impl<T> Kept<T> {
-    fn get(&mut self, lifetime: Duration, fetch: impl FnOnce() -> T) -> &T {
-        if self.1.is_none_or(|expiry| expiry <= Instant::now()) {
-            *self = Self(fetch(), Some(Instant::now() + lifetime));
-        }
-        &self.0
-    }
-}
-
-type Cpus = Vec<RangeInclusive<u32>>;
-
-#[derive(Default)]
-struct Memory {
+struct Caches {
     builds: Builds,
     /// By pid.
-    cpusets: BTreeMap<u32, Kept<Cpus>>,
-    ports: Kept<Vec<Port>>,
-    sockets: Kept<Vec<Socket>>,
-    addresses: Kept<Vec<IpAddr>>,
+    cpusets: BTreeMap<u32, Cached<Cpus>>,
+    ports: Cached<Vec<Port>>,
+    sockets: Cached<Vec<Socket>>,
+    addresses: Cached<Vec<IpAddr>>,
 }
 
-impl Memory {
-    fn survey(&mut self, subjects: &[Subject]) -> (Machine, Vec<Cpus>) {
-        let are_waiting = subjects.iter().any(|subject| subject.is_waiting);
+impl Caches {
+    fn read(&mut self, ranks: &[LiveRank]) -> (Machine, Vec<Cpus>) {
+        let are_waiting = ranks.iter().any(|rank| rank.is_waiting);
         let addresses = || own_addresses().into_iter().map(|(_, address)| address).collect();
         let machine = Machine {
             addresses: self.addresses.get(FOR_LONG, addresses).clone(),
-            builds: self.builds.of(subjects),
-            ports: self.ports.get(BRIEFLY, || ports::under(Path::new("/sys/class/infiniband"))).clone(),
+            builds: self.builds.of(ranks.iter().map(|rank| (rank.index, rank.pid, rank.is_starting))),
+            ports: self.ports.get(BRIEFLY, ports::all).clone(),
             sockets: if are_waiting {
-                self.sockets.get(BRIEFLY, || sockets::stuck(subjects)).clone()
+                self.sockets.get(BRIEFLY, || sockets::stuck(ranks.iter().map(|rank| (rank.index, rank.pid)))).clone()
             } else {
                 Vec::new()
             },
         };
         let cpuset =
-            |it: &Subject| self.cpusets.entry(it.pid).or_default().get(FOR_LONG, || cpuset::of(it.pid)).clone();
-        (machine, subjects.iter().map(cpuset).collect())
+            |it: &LiveRank| self.cpusets.entry(it.pid).or_default().get(FOR_LONG, || cpus::cpuset(it.pid)).clone();
+        (machine, ranks.iter().map(cpuset).collect())
     }
 }
 
 #[derive(Default)]
-pub struct Surveyor(Arc<Mutex<Memory>>);
+pub struct MachineReader(Arc<Mutex<Caches>>);
 
-impl Surveyor {
-    /// Leaves `snapshot` as it is if that takes too long.
+impl MachineReader {
+    /// Adds the facts to `snapshot`, unless reading them takes too long.
     pub async fn complete(&self, snapshot: &mut NodeSnapshot) {
         let live: Vec<&mut Process> =
             snapshot.processes.iter_mut().filter(|it| it.liveness != Liveness::Exited).collect();
-        let subjects: Vec<Subject> = live.iter().map(|process| Subject::of(process)).collect();
-        let survey = async {
-            let (mut memory, (sender, receiver)) = (Arc::clone(&self.0).lock_owned().await, oneshot::channel());
-            std::thread::Builder::new().spawn(move || _ = sender.send(memory.survey(&subjects))).ok()?;
+        let ranks: Vec<LiveRank> = live.iter().map(|process| LiveRank::of(process)).collect();
+        let reading = async {
+            let (mut caches, (sender, receiver)) = (Arc::clone(&self.0).lock_owned().await, oneshot::channel());
+            std::thread::Builder::new().spawn(move || _ = sender.send(caches.read(&ranks))).ok()?;
             receiver.await.ok()
         };
-        if let Ok(Some((machine, cpusets))) = timeout(PATIENCE, survey).await {
+        if let Ok(Some((machine, cpusets))) = timeout(PATIENCE, reading).await {
             live.into_iter().zip(cpusets).for_each(|(process, cpuset)| process.vitals.cpuset = cpuset);
             snapshot.machine = machine;
+        } else {
+            warn!("an answer lacks the builds, cpusets, ports and sockets, which were not read within {PATIENCE:?}");
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Keeps the daemon listed and its key current. It has a thread of its own, since NFS may hang.
+//! Keeps the daemon listed in the state directory, and its key current. A thread of its own does that, since NFS may hang.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -9,34 +9,35 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use log::warn;
 use mpitask_protocol::ids::WorldRank;
 use mpitask_protocol::slurm::SlurmId;
+use mpitask_statedir::key::Key;
+use mpitask_statedir::listing::{Fact, Listing};
+use mpitask_statedir::{DaemonId, StateDirectory};
 use tokio::sync::watch;
 
-use crate::directory::{Entry, StateDirectory};
-use crate::key::Key;
-use crate::listing::{Fact, Listing};
-
-/// How often it looks whether its files are still there, and the key the same. NFS answers most of that from
-/// its cache.
+/// How often the daemon checks that its files are still there, and that the key is the same. NFS answers most of
+/// these checks from its cache.
 const CHECK_PERIOD: Duration = Duration::from_secs(5);
 /// Ranks that come within this time of one another are listed together.
 const BATCH_TIME: Duration = Duration::from_millis(200);
 
 /// `None` while there is no key that may be used.
-pub type Keys = watch::Receiver<Option<Arc<Key>>>;
+pub type CurrentKey = watch::Receiver<Option<Arc<Key>>>;
 
-enum Order {
+enum Update {
     Add(Option<WorldRank>, Option<SlurmId>),
     Withdraw,
 }
 
-pub struct Clerk {
-    orders: Sender<Order>,
+pub struct Registration {
+    updates: Sender<Update>,
     thread: JoinHandle<()>,
 }
 
-struct Desk {
+/// The state of the registration's thread.
+struct ListingWriter {
     directory: StateDirectory,
     addresses: Vec<SocketAddr>,
     ranks: BTreeSet<WorldRank>,
@@ -49,52 +50,54 @@ struct Desk {
     key_stamp: Option<(u64, i64, i64)>,
 }
 
-impl Clerk {
-    pub fn start(directory: &StateDirectory, entry: &Entry, addresses: Vec<SocketAddr>) -> io::Result<(Self, Keys)> {
-        let ((orders, inbox), desk) = (channel(), Desk::new(directory, entry, addresses));
-        let current = desk.keys.subscribe();
-        Ok((Self { orders, thread: thread::Builder::new().spawn(move || desk.work(&inbox))? }, current))
+impl Registration {
+    pub fn start(directory: &StateDirectory, daemon: &DaemonId, addresses: Vec<SocketAddr>) -> io::Result<(Self, CurrentKey)> {
+        let ((updates, inbox), writer) = (channel(), ListingWriter::new(directory, daemon, addresses));
+        let current = writer.keys.subscribe();
+        Ok((Self { updates, thread: thread::Builder::new().spawn(move || writer.run(&inbox))? }, current))
     }
 
     pub fn add(&self, rank: Option<WorldRank>, slurm: Option<SlurmId>) {
-        let _ = self.orders.send(Order::Add(rank, slurm));
+        let _ = self.updates.send(Update::Add(rank, slurm));
     }
 
-    /// Otherwise the daemon stays listed when the clerk is dropped.
+    /// Removes the daemon's files. A mere drop leaves the daemon listed.
     pub fn withdraw(self) {
-        let _ = self.orders.send(Order::Withdraw);
+        let _ = self.updates.send(Update::Withdraw);
         let _ = self.thread.join();
     }
 }
 
-impl Desk {
-    fn new(directory: &StateDirectory, entry: &Entry, addresses: Vec<SocketAddr>) -> Self {
+impl ListingWriter {
+    fn new(directory: &StateDirectory, daemon: &DaemonId, addresses: Vec<SocketAddr>) -> Self {
         Self {
             directory: directory.clone(),
             addresses,
             ranks: BTreeSet::new(),
             slurm: None,
-            listing: Listing::new(entry.clone()),
+            listing: Listing::new(daemon.clone()),
             is_listed: false,
             keys: watch::Sender::new(None),
             key_stamp: None,
         }
     }
 
-    fn work(mut self, inbox: &Receiver<Order>) {
+    fn run(mut self, inbox: &Receiver<Update>) {
         let mut pause = Duration::ZERO;
         loop {
             match inbox.recv_timeout(pause) {
-                Ok(Order::Withdraw) => return self.directory.prune(&self.listing),
+                Ok(Update::Withdraw) => return self.directory.prune(&self.listing),
                 Err(RecvTimeoutError::Disconnected) => return,
-                Ok(Order::Add(rank, slurm)) => {
+                Ok(Update::Add(rank, slurm)) => {
                     self.ranks.extend(rank);
                     self.slurm = self.slurm.or(slurm);
                     pause = pause.min(BATCH_TIME);
                 }
                 Err(RecvTimeoutError::Timeout) => {
-                    // The home directory may be full. That is tried again, and no reason to stop serving.
-                    let _ = self.keep_listed();
+                    // The home directory may be full. The next check tries again, and the daemon serves meanwhile.
+                    if let Err(error) = self.keep_listed() {
+                        warn!("cannot list the daemon in {}: {error}", self.directory.path().display());
+                    }
                     self.keep_key();
                     pause = CHECK_PERIOD;
                 }
@@ -103,20 +106,20 @@ impl Desk {
     }
 
     fn keep_listed(&mut self) -> io::Result<()> {
-        let (directory, entry) = (&self.directory, self.listing.entry.clone());
-        if !self.is_listed || !directory.has(&self.listing) {
+        let (directory, daemon) = (&self.directory, self.listing.daemon.clone());
+        if !self.is_listed || !directory.is_intact(&self.listing) {
             let was_pruned = std::mem::take(&mut self.is_listed);
             let mut facts: Vec<Fact> = self.addresses.iter().copied().map(Fact::Address).collect();
-            let predecessor = match directory.is_listed(&entry) {
-                true => directory.listings_of(entry.job)?.into_iter().find(|listing| listing.entry == entry),
+            let predecessor = match directory.is_listed(&daemon) {
+                true => directory.listings_of(daemon.job)?.into_iter().find(|listing| listing.daemon == daemon),
                 false => None,
             };
             let was_misjudged = was_pruned || predecessor.as_ref().is_some_and(|it| it.was_misjudged);
             facts.extend(was_misjudged.then_some(Fact::Misjudged));
             predecessor.iter().chain([&self.listing]).for_each(|old| directory.retract_facts(old));
-            self.listing = Listing::new(entry.clone());
+            self.listing = Listing::new(daemon.clone());
             directory.publish(&mut self.listing, &facts)?;
-            directory.announce(&entry)?;
+            directory.announce(&daemon)?;
             self.is_listed = true;
         }
         let unlisted = self.ranks.iter().copied().filter(|rank| self.listing.ranks.binary_search(rank).is_err());
@@ -130,9 +133,10 @@ impl Desk {
         if !self.addresses.is_empty() && (self.keys.borrow().is_none() || stamp() != self.key_stamp) {
             self.key_stamp = stamp();
             // A new `Arc` ends all connections, so a key that has only been made or touched keeps its old one.
-            let (entry, old) = (&self.listing.entry, self.keys.borrow().clone());
-            let kept = |new: Key| old.filter(|old| old.name_of(entry) == new.name_of(entry)).unwrap_or(Arc::new(new));
-            self.keys.send_replace(Key::of(&self.directory).ok().map(kept));
+            let (daemon, old) = (&self.listing.daemon, self.keys.borrow().clone());
+            let kept = |new: Key| old.filter(|old| old.name_of(daemon) == new.name_of(daemon)).unwrap_or(Arc::new(new));
+            let key = Key::of(&self.directory).inspect_err(|error| warn!("other hosts get no answer: {error}"));
+self.keys.send_replace(key.ok().map(kept));
         }
     }
 }
@@ -148,11 +152,11 @@ mod tests {
     fn the_daemon_that_makes_the_key_keeps_its_connections_until_the_key_is_replaced() {
         let scratch = tempfile::tempdir().unwrap();
         let directory = StateDirectory::at(scratch.path()).unwrap();
-        let entry = Entry::here(JobId(1), DaemonKey(0)).unwrap();
-        let mut desk = Desk::new(&directory, &entry, vec![([127, 0, 0, 1], 1).into()]);
+        let daemon = DaemonId::here(JobId(1), DaemonKey(0)).unwrap();
+        let mut writer = ListingWriter::new(&directory, &daemon, vec![([127, 0, 0, 1], 1).into()]);
         let mut check = || {
-            desk.keep_key();
-            desk.keys.borrow().clone().unwrap()
+            writer.keep_key();
+            writer.keys.borrow().clone().unwrap()
         };
         let first = check();
         assert!(Arc::ptr_eq(&first, &check()));

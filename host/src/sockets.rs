@@ -1,4 +1,6 @@
 //! The ranks' TCP sockets whose packets go unanswered.
+//!
+//! `procfs` leaves out the count of retransmissions.
 
 use std::collections::HashMap;
 use std::fs;
@@ -6,35 +8,34 @@ use std::net::{IpAddr, SocketAddr};
 
 use mpitask_protocol::machine::Socket;
 
-use super::Subject;
-use crate::listen::own_addresses;
+use crate::addresses::own_addresses;
+use crate::files;
 
 const ESTABLISHED: u32 = 1;
 const SYN_SENT: u32 = 2;
-/// Of each rank, which may have a socket to every other.
+/// The most that are reported of one rank, which may have a socket to every other.
 const MOST_SOCKETS: usize = 4;
 
-pub(super) fn stuck(subjects: &[Subject]) -> Vec<Socket> {
+/// `ranks` gives the index and the pid of each rank.
+pub fn stuck(ranks: impl Iterator<Item = (u32, u32)>) -> Vec<Socket> {
     let tables = ["tcp", "tcp6"].map(|table| fs::read_to_string(format!("/proc/net/{table}")).unwrap_or_default());
     let by_inode: HashMap<u64, Socket> = tables.iter().flat_map(|table| table.lines()).filter_map(parse).collect();
     if by_inode.is_empty() {
         return Vec::new();
     }
     let interfaces = own_addresses();
-    let of_subject = |subject: &Subject| {
-        let own = |descriptor: fs::DirEntry| {
-            let target = fs::read_link(descriptor.path()).ok()?;
-            let socket = by_inode.get(&target.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok()?)?;
+    let of_rank = |(index, pid)| {
+        let socket = |(_, target): (_, String)| {
+            let socket = by_inode.get(&target.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok()?)?;
             let interface = interfaces.iter().find(|(_, address)| *address == socket.local.ip());
-            Some(Socket { holder: subject.index, interface: interface.map(|(name, _)| name.clone()), ..*socket })
+            Some(Socket { holder: index, interface: interface.map(|(name, _)| name.clone()), ..*socket })
         };
-        let descriptors = fs::read_dir(format!("/proc/{}/fd", subject.pid)).into_iter().flatten().flatten();
-        descriptors.filter_map(own).take(MOST_SOCKETS).collect::<Vec<_>>()
+        files::descriptors(pid).filter_map(socket).take(MOST_SOCKETS).collect::<Vec<_>>()
     };
-    subjects.iter().flat_map(of_subject).collect()
+    ranks.flat_map(of_rank).collect()
 }
 
-/// The inode and the socket, if it is stuck.
+/// The inode and the socket, if the socket is stuck.
 fn parse(line: &str) -> Option<(u64, Socket)> {
     let [_, local, remote, state, _, _, retransmissions, _, _, inode, ..] =
         line.split_whitespace().collect::<Vec<_>>()[..]

@@ -8,17 +8,18 @@ use std::path::{Path, PathBuf};
 
 use mpitask_protocol::ids::NodeId;
 
-use crate::directory::{Entry, StateDirectory, names};
+use crate::daemon_id::DaemonId;
+use crate::directory::{StateDirectory, names};
 
 /// The claims that have been read or made, by the target of their link.
 #[derive(Default)]
-pub struct Claims(HashMap<PathBuf, NodeId>);
+pub struct NodeIdClaims(HashMap<PathBuf, NodeId>);
 
-impl Claims {
-    /// The id of each entry. Those without one get the lowest free ids, in the order given, and keep them if
+impl NodeIdClaims {
+    /// The id of each daemon. Those without one get the lowest free ids, in the order given, and keep them if
     /// they are marked `true` and the claim can be written.
-    pub fn ids(&mut self, directory: &StateDirectory, entries: &[(&Entry, bool)]) -> Vec<NodeId> {
-        let targets: Vec<PathBuf> = entries.iter().map(|(entry, _)| entry.link_target()).collect();
+    pub fn ids(&mut self, directory: &StateDirectory, daemons: &[(&DaemonId, bool)]) -> Vec<NodeId> {
+        let targets: Vec<PathBuf> = daemons.iter().map(|(daemon, _)| daemon.link_target()).collect();
         if let Some(known) = targets.iter().map(|target| self.0.get(target).copied()).collect::<Option<Vec<_>>>()
             && BTreeSet::from_iter(&known).len() == known.len()
         {
@@ -30,7 +31,7 @@ impl Claims {
         let mut free = (0..).map(NodeId).filter(|id| !taken.contains(id));
         let mut ids: Vec<Option<NodeId>> = targets.iter().map(|target| self.0.get(target).copied()).collect();
         for ((id, target), _) in
-            ids.iter_mut().zip(targets).zip(entries).filter(|((id, _), (_, lasts))| id.is_none() && *lasts)
+            ids.iter_mut().zip(targets).zip(daemons).filter(|((id, _), (_, lasts))| id.is_none() && *lasts)
         {
             *id = free.find(|id| claim(&folder.join(id.to_string()), &target));
             self.0.extend(id.map(|id| (target, id)));
@@ -55,14 +56,6 @@ impl Claims {
     }
 }
 
-impl StateDirectory {
-    /// The node id of each entry. Those without one get the lowest free ids, in the order given. If the
-    /// claim cannot be written, the id holds for this call only.
-    pub fn node_ids(&self, entries: &[&Entry]) -> Vec<NodeId> {
-        Claims::default().ids(self, &entries.iter().map(|entry| (*entry, true)).collect::<Vec<_>>())
-    }
-}
-
 fn claim(link: &Path, target: &Path) -> bool {
     let lost = symlink(target, link).is_err_and(|error| error.kind() == ErrorKind::AlreadyExists);
     // Another client may just have made the same claim, or NFS have repeated ours.
@@ -75,29 +68,34 @@ mod tests {
     use mpitask_protocol::wire::DaemonKey;
 
     use super::*;
+    use crate::listing::Listing;
 
     #[test]
     fn a_node_keeps_its_id_and_a_gone_one_frees_it() {
         let scratch = tempfile::tempdir().unwrap();
         let directory = StateDirectory::at(scratch.path()).unwrap();
-        let [a, b, c] = [1, 2, 3].map(|job| Entry::here(JobId(job), DaemonKey(job.into())).unwrap());
+        let [a, b, c] = [1, 2, 3].map(|job| DaemonId::here(JobId(job), DaemonKey(job.into())).unwrap());
+        // Each time as a new client, which has only the links to go by.
+        let ids = |daemons: &[&DaemonId]| {
+            NodeIdClaims::default().ids(&directory, &daemons.iter().map(|daemon| (*daemon, true)).collect::<Vec<_>>())
+        };
         assert!(directory.announce(&a).unwrap() && directory.announce(&b).unwrap());
         assert!(!directory.announce(&a).unwrap());
-        assert_eq!(directory.node_ids(&[&a, &b]), [NodeId(0), NodeId(1)]);
-        assert_eq!(directory.node_ids(&[&b]), [NodeId(1)]);
+        assert_eq!(ids(&[&a, &b]), [NodeId(0), NodeId(1)]);
+        assert_eq!(ids(&[&b]), [NodeId(1)]);
 
-        directory.withdraw(&a);
-        assert_eq!(directory.entries().unwrap(), std::slice::from_ref(&b));
+        directory.prune(&Listing::new(a));
+        assert_eq!(directory.daemons().unwrap(), std::slice::from_ref(&b));
         directory.announce(&c).unwrap();
-        assert_eq!(directory.node_ids(&[&b, &c]), [NodeId(1), NodeId(0)]);
+        assert_eq!(ids(&[&b, &c]), [NodeId(1), NodeId(0)]);
     }
 
     #[test]
     fn an_id_that_is_not_to_last_leaves_no_claim() {
         let scratch = tempfile::tempdir().unwrap();
         let directory = StateDirectory::at(scratch.path()).unwrap();
-        let [a, b] = [1, 2].map(|job| Entry::here(JobId(job), DaemonKey(job.into())).unwrap());
-        let mut claims = Claims::default();
+        let [a, b] = [1, 2].map(|job| DaemonId::here(JobId(job), DaemonKey(job.into())).unwrap());
+        let mut claims = NodeIdClaims::default();
         assert_eq!(claims.ids(&directory, &[(&b, false)]), [NodeId(0)]);
         assert_eq!(claims.ids(&directory, &[(&a, true), (&b, true)]), [NodeId(0), NodeId(1)]);
     }

@@ -1,4 +1,4 @@
-//! `MPITASK_LISTEN`: on which of its addresses a daemon listens for other hosts.
+//! This host's addresses, and `MPITASK_LISTEN`, which says on which of them a daemon listens for other hosts.
 
 use std::net::IpAddr;
 use std::str::FromStr;
@@ -7,7 +7,7 @@ use ipnet::IpNet;
 use mpitask_protocol::environment;
 use nix::net::if_::InterfaceFlags;
 
-/// A client tries them all.
+/// The most addresses of one daemon, since a client tries them all.
 pub const MOST_ADDRESSES: usize = 8;
 const LONGEST_INTERFACE_NAME: usize = 15;
 
@@ -60,7 +60,7 @@ impl Listen {
         std::env::var_os(environment::LISTEN).unwrap_or_default().to_string_lossy().parse()
     }
 
-    /// Those of `own` that it allows, IPv4 first.
+    /// The addresses among `own` that the setting allows, IPv4 first.
     pub fn among(&self, own: Vec<(String, IpAddr)>) -> Vec<IpAddr> {
         let allows = |(interface, address): &(String, IpAddr)| match self {
             Self::Everywhere => !address.is_loopback(),

@@ -21,22 +21,23 @@ use rustls::{
     CertificateError, ClientConfig, DigitallySignedStruct, DistinguishedName, Error, ServerConfig, SignatureScheme,
 };
 
-use crate::directory::{Entry, StateDirectory};
+use crate::daemon_id::DaemonId;
+use crate::directory::StateDirectory;
 
 const LONGEST_FILE: u64 = 1024;
 
 pub struct Key {
     pub client: Arc<ClientConfig>,
-    pub(crate) server: Arc<ServerConfig>,
+    pub server: Arc<ServerConfig>,
     secret: hmac::Key,
 }
 
 impl Key {
-    pub(crate) fn path(directory: &StateDirectory) -> PathBuf {
+    pub fn path(directory: &StateDirectory) -> PathBuf {
         directory.path().join("key")
     }
 
-    /// Makes it if there is none. An error says what to do.
+    /// Reads the key, and first makes one if there is none. An error says what to do.
     pub fn of(directory: &StateDirectory) -> io::Result<Self> {
         let path = Self::path(directory);
         let loaded = match read(&path) {
@@ -49,7 +50,7 @@ impl Key {
     }
 
     fn from_pkcs8(bytes: &[u8]) -> Result<Self, Error> {
-        #[allow(deprecated, reason = "it lacks post-quantum key exchange, which would take a large C library")]
+        #[allow(deprecated, reason = "the ring provider lacks post-quantum key exchange, which would take a large C library")]
         let provider = Arc::new(CryptoProvider {
             // The default, P-384, makes a handshake several times as slow.
             kx_groups: vec![rustls::crypto::ring::kx_group::X25519],
@@ -78,10 +79,10 @@ impl Key {
         })
     }
 
-    /// What a client must call a daemon in its first message. Whoever lacks the key gets not even the public half
-    /// of it, and a client is never answered by another daemon that has the same address.
-    pub fn name_of(&self, entry: &Entry) -> String {
-        let tag = hmac::sign(&self.secret, entry.path().as_os_str().as_encoded_bytes());
+    /// What a client must call a daemon in its first message. Whoever lacks the key is not even shown its public
+    /// half, and a client is never answered by another daemon that has the same address.
+    pub fn name_of(&self, daemon: &DaemonId) -> String {
+        let tag = hmac::sign(&self.secret, daemon.path().as_os_str().as_encoded_bytes());
         tag.as_ref()[..16].iter().fold("mpitask-".to_owned(), |name, byte| format!("{name}{byte:02x}"))
     }
 }
@@ -101,7 +102,7 @@ fn read(path: &Path) -> io::Result<Vec<u8>> {
     file.take(LONGEST_FILE).read_to_end(&mut bytes).map(|_| bytes)
 }
 
-/// All daemons of a job may do this at once. One wins, and its file appears whole.
+/// All daemons of a job may make a key at once. One wins, and its file appears whole.
 fn make(directory: &StateDirectory, path: &Path) -> io::Result<()> {
     let pair = Ed25519KeyPair::generate_pkcs8(&SystemRandom::new())
         .map_err(|_| io::Error::other("there are no random numbers"))?;
@@ -232,8 +233,8 @@ mod tests {
     fn many_makers_agree_on_one_private_file() {
         let scratch = tempfile::tempdir().unwrap();
         let directory = StateDirectory::at(&scratch.path().join("new")).unwrap();
-        let entry = Entry::here(mpitask_protocol::ids::JobId(1), mpitask_protocol::wire::DaemonKey(1)).unwrap();
-        let name = || Key::of(&directory).unwrap().name_of(&entry);
+        let daemon = DaemonId::here(mpitask_protocol::ids::JobId(1), mpitask_protocol::wire::DaemonKey(1)).unwrap();
+        let name = || Key::of(&directory).unwrap().name_of(&daemon);
         let names = std::thread::scope(|scope| [(); 8].map(|()| scope.spawn(name)).map(|maker| maker.join().unwrap()));
         assert!(names.iter().all(|name| *name == names[0]));
         assert_eq!(crate::directory::names(directory.path()).unwrap(), ["key"]);

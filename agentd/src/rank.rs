@@ -1,0 +1,176 @@
+//! One rank: its region, and what the daemon has seen of its process over time.
+
+use std::fs::File;
+use std::os::fd::OwnedFd;
+use std::time::{Instant, UNIX_EPOCH};
+
+use log::warn;
+use mpitask_host::process::{self, Status};
+use mpitask_host::{cpus, threads};
+use mpitask_protocol::snapshot::{Activity, Books, Identity, Liveness, Loss, Process};
+use mpitask_protocol::stack::Indices;
+use mpitask_protocol::vitals::{Ending, Vitals};
+use mpitask_protocol::wire::Query;
+use mpitask_shm::{Mapping, Pulse, Region, ThreadSlot, Timing};
+
+use crate::clock::Clock;
+use crate::system;
+use crate::waiting::{QueueMarks, Sleeps};
+use crate::work::Work;
+
+pub struct Rank {
+    pub pid: u32,
+    /// `None` if the process had already gone when it was added.
+    start_time: Option<u64>,
+    pidfd: Option<OwnedFd>,
+    pub exited: bool,
+    /// Set as soon as the rank seems to be ending.
+    pub ending: Option<Ending>,
+    pub stopped_since: Option<Instant>,
+    /// A rank whose connection is not open is ending, or has never had one to this daemon.
+    pub connected: bool,
+    /// `None` for a region of another size than this release's.
+    mapping: Option<Mapping>,
+    /// As last read, so that a rank that has damaged its region still has a name.
+    pub identity: Identity,
+    clocks: Vec<Clock>,
+    pub queue_marks: QueueMarks,
+    sleeps: Sleeps,
+    work: Work,
+}
+
+pub fn seconds_since_1970() -> f64 {
+    UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64()
+}
+
+fn readable(mapping: &Option<Mapping>) -> Option<&Region> {
+    mapping.as_ref().map(Mapping::region).filter(|region| region.is_readable())
+}
+
+fn observe(clocks: &mut Vec<Clock>, slot: usize, pulse: Pulse, now: Instant) -> Timing {
+    clocks.resize_with(clocks.len().max(slot + 1), Clock::default);
+    clocks[slot].observe(pulse, now)
+}
+
+impl Rank {
+    /// A rank may crash before the daemon has started. Its region still tells where.
+    pub fn new(pid: u32, region: &File, pidfd: Option<OwnedFd>) -> Self {
+        let mapping = Mapping::open(region);
+        match &mapping {
+            Err(error) => warn!("cannot map the region of pid {pid}: {error}"),
+            Ok(mapping) if !mapping.region().is_readable() => warn!("pid {pid} has the region of another release"),
+            Ok(_) => {}
+        }
+        let mapping = mapping.ok();
+        Self {
+            pid,
+            start_time: process::status(pid).map(|status| status.start_time),
+            pidfd,
+            exited: false,
+            ending: None,
+            stopped_since: None,
+            connected: false,
+            identity: readable(&mapping).and_then(Region::identity).unwrap_or_default(),
+            mapping,
+            clocks: Vec::new(),
+            queue_marks: QueueMarks::new(pid),
+            sleeps: Sleeps::default(),
+            work: Work::default(),
+        }
+    }
+
+    /// As the region has it now.
+    pub fn read_identity(&self) -> Option<Identity> {
+        readable(&self.mapping)?.identity()
+    }
+
+    pub fn set_connected(&mut self, connected: bool) {
+        self.connected = connected;
+        self.ending = (!connected).then(|| Ending { at: seconds_since_1970(), status: None });
+    }
+
+    pub fn release_pages(&self) {
+        self.mapping.iter().for_each(Mapping::release_pages);
+    }
+
+    pub fn look_for_work(&mut self, now: Instant) {
+        self.work.look(self.pid, readable(&self.mapping).map_or(&[], Region::threads), now);
+    }
+
+    pub fn advance_clocks(&mut self, now: Instant) {
+        for (slot, thread) in readable(&self.mapping).into_iter().flat_map(Region::threads).enumerate() {
+            observe(&mut self.clocks, slot, thread.pulse(), now);
+        }
+    }
+
+    pub fn liveness(&mut self) -> Liveness {
+        liveness_of(self.read_status())
+    }
+
+    /// Also takes note of an end or a stop. `None` once the process has gone.
+    fn read_status(&mut self) -> Option<Status> {
+        let status = (!self.exited).then(|| process::status(self.pid)).flatten();
+        let status = status.filter(|status| Some(status.start_time) == self.start_time);
+        let liveness = liveness_of(status);
+        self.exited = liveness == Liveness::Exited;
+        let exit = status.and_then(|status| status.exit);
+        if self.exited || exit.is_some() {
+            let ending = self.ending.get_or_insert(Ending { at: seconds_since_1970(), status: None });
+            ending.status = ending.status.or(exit).or_else(|| system::collected_status(self.pidfd.as_ref()?));
+        }
+        self.stopped_since = (liveness == Liveness::Stopped).then(|| self.stopped_since.unwrap_or_else(Instant::now));
+        status
+    }
+
+    pub fn snapshot(&mut self, index: u32, query: &Query, now: Instant) -> Process {
+        // The status comes first: a rank that is found to have ended has made its last entry in its books.
+        let (status, books) = (self.read_status(), self.books(query, now));
+        let vitals = self.vitals(query, status, &books, now);
+        Process { index, pid: self.pid, liveness: liveness_of(status), identity: self.identity.clone(), vitals, books }
+    }
+
+    fn vitals(&mut self, query: &Query, status: Option<Status>, books: &Books, now: Instant) -> Vitals {
+        let stopped_seconds = self.stopped_since.map_or(0.0, |since| since.elapsed().as_secs_f64());
+        let mut vitals = Vitals { stopped_seconds, ..Vitals::default() };
+        if self.exited {
+            return Vitals { ending: self.ending, ..vitals };
+        }
+        if query.threads {
+            let has_called = |tid| books.threads.iter().any(|thread| thread.tid == tid);
+            let is_the_programs = |tid| has_called(tid) || !self.identity.library_threads.contains(&tid);
+            vitals.threads = threads::of(self.pid, is_the_programs);
+            vitals.handles_alarm = status.is_some_and(|status| status.handles_alarm);
+            if let Some(threads) = readable(&self.mapping).map(Region::threads) {
+                self.work.look(self.pid, threads, now);
+                vitals.seconds_since_work = self.work.seconds_since(now);
+                vitals.is_in_callback = threads.iter().any(ThreadSlot::is_in_callback);
+            }
+        }
+        if query.placement {
+            vitals.cpus = cpus::affinity(self.pid);
+        }
+        if query.machine || query.stacks != Indices::NONE {
+            vitals.queueing = self.queue_marks.queueing(self.pid);
+            let away = || books.threads.iter().filter(|it| it.activity == Activity::Outside && it.seconds > 0.0);
+            vitals.system_calls = self.sleeps.look(self.pid, away().map(|thread| thread.tid));
+            vitals.swapped_bytes = away().next().and_then(|_| process::swapped_bytes(self.pid)).unwrap_or(0);
+        }
+        vitals
+    }
+
+    fn books(&mut self, query: &Query, now: Instant) -> Books {
+        let Some((region, identity)) = readable(&self.mapping).and_then(|region| Some((region, region.identity()?)))
+        else {
+            let was_readable = self.identity != Identity::default();
+            let loss = if was_readable { Loss::Damage } else { Loss::OtherRelease };
+            return Books { losses: [(loss, 1)].into(), ..Books::default() };
+        };
+        self.identity = identity;
+        let timing = |slot, pulse| observe(&mut self.clocks, slot, pulse, now);
+        self.identity.abi.map(|abi| region.books(abi, query, timing)).unwrap_or_default()
+    }
+}
+
+fn liveness_of(status: Option<Status>) -> Liveness {
+    status.map_or(Liveness::Exited, |status| status.liveness)
+}

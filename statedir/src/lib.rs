@@ -1,0 +1,27 @@
+//! The state directory, `MPITASK_DIR`, through which clients find daemons and agree on node ids.
+//!
+//! ```text
+//! key                           what daemons and clients on different hosts know each other by
+//! lib/                          the shim, under its content hash
+//! jobs/JOB/HOST@NETNS@SOCKET    one empty file per daemon
+//! jobs/JOB/...@SOCKET@FACTS     and a few more, whose names have the daemon's addresses and ranks
+//! nodes/nN -> ../jobs/JOB/...   a node id, claimed by the first client that sees the daemon
+//! crashes/JOB/HOST@SOCKET.gz    a daemon's last snapshot of a job that crashed
+//! watches/WATCHER/JOB           an empty file for each job that `mpitask watch` has started
+//! ```
+//!
+//! The directory may be on NFS, so there are no locks and no heartbeats: files are made and removed, never
+//! changed. A daemon that is killed leaves its file behind, and clients prune that file.
+#![forbid(unsafe_code)]
+
+mod daemon_id;
+mod directory;
+pub mod kept;
+pub mod key;
+pub mod listing;
+mod local_ranks;
+pub mod node_ids;
+pub mod watched;
+
+pub use crate::daemon_id::{DaemonId, HostId};
+pub use crate::directory::StateDirectory;
