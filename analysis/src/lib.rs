@@ -23,6 +23,7 @@ pub mod stacks;
 mod task;
 pub mod text;
 pub mod traffic;
+pub mod watch;
 pub mod why;
 
 use grouping::grouped;

@@ -16,7 +16,7 @@ mod saved;
 mod symbols;
 mod times;
 mod top;
-mod trial;
+mod small_job;
 mod unmonitored;
 mod unseen;
 mod views;

@@ -1,7 +1,7 @@
-//! Open MPI passes no environment over ssh. This makes it pass ours, unless that could change how the job starts:
+//! Open MPI passes no environment over ssh. This module makes Open MPI pass ours, unless doing so could change how the job starts:
 //! remote ranks that run unmonitored are the lesser harm.
 //!
-//! Its own list of variables is fatal beside a `-x`, and a wrapper for the ranks changes how their program is found.
+//! Open MPI's own list of variables is fatal beside a `-x`, and a wrapper for the ranks changes how their program is found.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -11,8 +11,8 @@ use std::{env, fs};
 use mpitask_protocol::environment;
 
 /// For Open MPI 5: the variables that ranks get, after the two patterns that are the default.
-const HARVEST: (&str, &str) = ("PMIX_MCA_pmdl_ompi_include_envars", "OMPI_*,OPAL_*,LD_PRELOAD,ASAN_OPTIONS,MPITASK_*");
-/// From these, other hosts could not load the shim, and would say so in the job's output.
+const FORWARDED: (&str, &str) = ("PMIX_MCA_pmdl_ompi_include_envars", "OMPI_*,OPAL_*,LD_PRELOAD,ASAN_OPTIONS,MPITASK_*");
+/// From these folders, other hosts could not load the shim, and would say so in the job's output.
 const NOT_SHARED: [&str; 4] = ["/tmp", "/var/tmp", "/dev/shm", "/run"];
 
 /// `variables` must preload nothing but the shim. `program` may be the launcher.
@@ -23,14 +23,15 @@ pub fn forward(variables: &mut BTreeMap<OsString, OsString>, directory: &Path, p
     }
     // For Open MPI 4. The shim does the rest inside the launcher.
     variables.insert(environment::OVER_SSH.into(), "1".into());
-    let sets_harvest =
+    let sets_forwarded =
         |text: String| text.lines().any(|line| line.trim_start().starts_with("pmdl_ompi_include_envars"));
-    if !parameter_files(program).into_iter().flat_map(fs::read_to_string).any(sets_harvest) {
-        variables.entry(HARVEST.0.into()).or_insert(HARVEST.1.into());
+    if !parameter_files(program).into_iter().flat_map(fs::read_to_string).any(sets_forwarded) {
+        variables.entry(FORWARDED.0.into()).or_insert(FORWARDED.1.into());
     }
 }
 
-/// The user's, the distribution's, those of `program` and of the Open MPI on the `PATH`, and those that variables name.
+/// Open MPI's parameter files: the user's, the distribution's, those of `program` and of the Open MPI on the `PATH`, and
+/// those that variables name.
 fn parameter_files(program: &OsStr) -> Vec<PathBuf> {
     let users = env::home_dir()
         .into_iter()

@@ -11,7 +11,7 @@ use mpitask_protocol::wire::Query;
 use crate::DONE;
 use crate::cli::Command;
 use crate::gather::Cluster;
-use crate::trial::{self, LAUNCH_TIME, Mpi, RunningJob, wait_until};
+use crate::small_job::{self, LAUNCH_TIME, Mpi, RunningJob, wait_until};
 use crate::views::{self, View};
 
 /// The call that each rank ends up in.
@@ -26,7 +26,7 @@ const TOUR: [(&str, &str); 5] = [
 ];
 
 pub fn show(out: &mut impl Write) -> Result<u8> {
-    trial::defer_interrupts()?;
+    small_job::defer_interrupts()?;
     let mpi = Mpi::find(None)?;
     let scratch = tempfile::Builder::new().prefix("mpitask-demo-").tempdir()?;
     let directory = StateDirectory::at(&scratch.path().join("state"))?;

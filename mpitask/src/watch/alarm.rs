@@ -4,13 +4,14 @@ use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
 use mpitask_analysis::describe::Report;
+use mpitask_analysis::watch::policy::{Event, Fate};
 use mpitask_analysis::why::Diagnosis;
 use mpitask_analysis::{Job, ranges};
 use mpitask_protocol::ids::JobId;
 use nix::sys::signal::kill;
 
 use super::children::Children;
-use super::policy::{Event, Fate};
+use super::notice::Notice;
 use crate::cli::{WHY_STALL, Watch};
 use crate::picture::Picture;
 use crate::symbols::Symbols;
@@ -60,16 +61,16 @@ impl<'w> Reporter<'w> {
             self.saved_failure = Some(job.id);
         }
         // With a longer stall time than ours, `why` would see no stall in the file.
-        let stall = if options.stall < WHY_STALL { format!(" --stall {}", options.stall) } else { String::new() };
-        saved.iter().for_each(|path| note(format_args!("saved for `mpitask why{stall} --from {path}`")));
+        let stall = Some(options.stall).filter(|stall| *stall < WHY_STALL);
+        saved.iter().for_each(|path| note(Notice::Saved { path, stall }));
 
         let Some(hook) = options.exec.as_ref().filter(|_| event.runs_hook(fate)) else { return };
-        match children.spawn(&["/bin/sh".into(), "-c".into(), hook.clone()], &alarm.facts(report, saved)) {
+        match children.spawn(&["/bin/sh".into(), "-c".into(), hook.clone()], &alarm.variables(report, saved)) {
             Err(error) => note(format_args!("cannot run the command of --exec: {error}")),
             Ok(pid) => {
                 let deadline = Instant::now() + HOOK_TIME;
                 while kill(pid, None).is_ok() && Instant::now() < deadline {
-                    children.linger(Duration::from_millis(10));
+                    children.sleep(Duration::from_millis(10));
                 }
             }
         }
@@ -77,7 +78,8 @@ impl<'w> Reporter<'w> {
 }
 
 impl Alarm<'_, '_> {
-    fn facts(&self, report: String, saved: Option<String>) -> [(&'static str, String); 9] {
+    /// The environment of the command of `--exec`.
+    fn variables(&self, report: String, saved: Option<String>) -> [(&'static str, String); 9] {
         let first = self.diagnosis.findings.first();
         let ranks = first.iter().flat_map(|finding| &finding.ranks).map(|rank| rank.0);
         let event = match self.event {
@@ -86,7 +88,7 @@ impl Alarm<'_, '_> {
             Event::Terminated | Event::TimeLimit => "terminated",
             Event::Silence => "silence",
         };
-        let facts = [
+        let variables = [
             ("MPITASK_EVENT", event.to_owned()),
             ("MPITASK_JOB", self.job.id.to_string()),
             ("MPITASK_VERDICT", <&str>::from(self.diagnosis.verdict).to_owned()),
@@ -97,6 +99,6 @@ impl Alarm<'_, '_> {
             ("MPITASK_REPORT", report),
             ("MPITASK_SAVED", saved.unwrap_or_default()),
         ];
-        facts.map(|(name, value)| (name, value.chars().take(LONGEST_VALUE).collect()))
+        variables.map(|(name, value)| (name, value.chars().take(LONGEST_VALUE).collect()))
     }
 }

@@ -23,9 +23,9 @@ pub struct Children {
     pub relay: Relay,
     /// Readable after a child has ended or a SIGTERM has come.
     news: UnixStream,
-    /// The one that we were started with.
+    /// The signal mask that `watch` was started with.
     mask: SigSet,
-    /// The command's, once it has ended.
+    /// The command's exit status, once it has ended.
     pub status: Option<u8>,
 }
 
@@ -66,14 +66,14 @@ impl Children {
         Ok(posix_spawn(words[0].as_os_str(), &PosixSpawnFileActions::init()?, &attributes, &arguments, &pairs)?)
     }
 
-    /// Waits for `time`, or until the command has ended or a SIGTERM has come. Says whether one has, once.
+    /// Waits for `time`, or until the command has ended or a SIGTERM has come. Returns true once for each SIGTERM.
     pub fn pause(&mut self, time: Duration) -> bool {
         self.wait_for(time, |this| this.status.is_some() || this.relay.lock().is_terminated);
         std::mem::take(&mut self.relay.lock().is_terminated)
     }
 
     /// Waits for all of `time`.
-    pub fn linger(&mut self, time: Duration) {
+    pub fn sleep(&mut self, time: Duration) {
         self.wait_for(time, |_| false);
     }
 

@@ -5,8 +5,6 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use mpitask_host::{process, regions};
-use mpitask_analysis::ranges;
-use mpitask_analysis::text::printable;
 use mpitask_protocol::ids::JobId;
 use mpitask_protocol::snapshot::Liveness;
 use mpitask_protocol::wire::Query;
@@ -16,6 +14,7 @@ use nix::unistd::Pid;
 
 use super::children::Children;
 use super::launcher;
+use super::notice::Notice;
 use crate::gather::Cluster;
 use crate::note;
 use crate::picture::Picture;
@@ -55,7 +54,7 @@ impl Processes {
     fn await_end(&self, time: Duration, children: &mut Children) {
         let deadline = Instant::now() + time;
         while !self.live().is_empty() && Instant::now() < deadline {
-            children.linger(Duration::from_millis(10));
+            children.sleep(Duration::from_millis(10));
         }
     }
 }
@@ -69,10 +68,10 @@ pub fn end(
     is_only_job: bool,
     children: &mut Children,
 ) -> Result<()> {
-    let entries = cluster.entries()?;
-    // Under `srun` they are no descendants of ours, so they are found by their regions.
+    let daemons = cluster.entries()?;
+    // Under `srun` the ranks are no descendants of ours, so they are found by their regions.
     let ranks_of = |is_wanted: &dyn Fn(JobId) -> bool| -> Vec<u32> {
-        let keys: Vec<_> = entries.iter().filter(|entry| is_wanted(entry.job)).map(|entry| entry.key).collect();
+        let keys: Vec<_> = daemons.iter().filter(|daemon| is_wanted(daemon.job)).map(|daemon| daemon.key).collect();
         regions::of_daemons(&keys).map(|(_, pid, _)| pid).collect()
     };
     let pids = ranks_of(&|id| id == job);
@@ -89,9 +88,7 @@ pub fn end(
     if !left.nodes.is_empty() {
         if let Err(error) = cluster.end_elsewhere(job) {
             let Some(launcher) = launcher::only_one().filter(|_| is_only_job) else {
-                note(format_args!(
-                    "job {job} cannot be ended from this host: {error:#}; end its launcher, or cancel it"
-                ));
+                note(Notice::CannotEnd { job, error: &format!("{error:#}") });
                 return Ok(());
             };
             let launcher = Processes::with_descendants(&[launcher]);
@@ -101,15 +98,14 @@ pub fn end(
         left = await_end_elsewhere(cluster, job, LAUNCHER_TIME, children)?;
     }
     if !left.nodes.is_empty() {
-        let hosts = ranges::hosts(left.nodes.iter().map(|node| node.snapshot.host.as_str()));
-        note(format_args!("ranks are left on {}; end the job's launcher, or cancel it", printable(&hosts)));
+        note(Notice::RanksLeft { hosts: left.nodes.iter().map(|node| node.snapshot.host.as_str()).collect() });
     }
 
     all.await_end(LAUNCHER_TIME, children);
     all.signal(&[SIGKILL]);
     all.await_end(KILL_TIME, children);
     if let left @ [_, ..] = &all.live()[..] {
-        note(format_args!("these processes could not be ended: {left:?}"));
+        note(Notice::ProcessesLeft { pids: left });
     }
     Ok(())
 }
@@ -123,6 +119,6 @@ fn await_end_elsewhere(cluster: &mut Cluster, job: JobId, time: Duration, childr
         if left.nodes.is_empty() || Instant::now() >= deadline {
             return Ok(left);
         }
-        children.linger(Duration::from_millis(50));
+        children.sleep(Duration::from_millis(50));
     }
 }

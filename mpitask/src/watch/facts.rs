@@ -2,28 +2,28 @@
 
 use std::collections::BTreeSet;
 
+use mpitask_analysis::watch::active_ranks::{self, ActiveRanks};
+use mpitask_analysis::watch::policy::Facts;
 use mpitask_analysis::why::Diagnosis;
 use mpitask_analysis::{Job, Located};
 
-use super::policy::Facts;
-use super::unrest;
 use crate::picture::Picture;
 
-/// `jobs` are the family of `job`, and `stall` is in seconds. The facts that need a memory are left false.
+/// `jobs` are the family of `job`, and `stall` is in seconds. The facts that no single examination shows are left false.
 pub fn of(picture: &Picture, jobs: &[Job], job: &Job, diagnosis: &Diagnosis, stall: f64) -> Facts {
     let held: BTreeSet<usize> = diagnosis.groups.iter().flat_map(|it| &it.members).map(|at| at.position).collect();
     // Ranks that have no part in the deadlock may be in a long transfer or reduction among themselves.
     let may_return =
         |at: &Located| !held.contains(&at.position) && at.books().threads.iter().any(|thread| thread.seconds < stall);
     let relatives = || jobs.iter().filter(|other| other.id != job.id);
-    let unrest_of_relative =
-        |other: &Job| Some(unrest::Unrest { world: Some(other.id), ..unrest::of(other, |_| false)? });
+    let active_in_relative =
+        |other: &Job| Some(ActiveRanks { world: Some(other.id), ..active_ranks::of(other, |_| false)? });
     Facts {
         verdict: diagnosis.verdict,
         is_certain: diagnosis.certain,
         seconds: diagnosis.seconds,
-        quiet_seconds: jobs.iter().map(unrest::quiet_seconds).fold(f64::INFINITY, f64::min),
-        unrest: unrest::of(job, may_return).or_else(|| relatives().find_map(unrest_of_relative)),
+        quiet_seconds: jobs.iter().map(active_ranks::quiet_seconds).fold(f64::INFINITY, f64::min),
+        active: active_ranks::of(job, may_return).or_else(|| relatives().find_map(active_in_relative)),
         has_crashed: diagnosis.has_crashed,
         is_killed: diagnosis.killed.is_some(),
         has_silent_node: !picture.silent.is_empty(),
@@ -36,11 +36,11 @@ pub fn of(picture: &Picture, jobs: &[Job], job: &Job, diagnosis: &Diagnosis, sta
 #[cfg(test)]
 mod tests {
     use mpitask_analysis::Node;
+    use mpitask_analysis::watch::policy::{Fate, PolicyState, Rules, decide};
     use mpitask_model::synthetic;
     use mpitask_protocol::snapshot::Activity;
     use mpitask_protocol::vitals::{OsThread, ThreadState};
 
-    use super::super::policy::{Fate, Memory, Rules, decide};
     use super::*;
 
     fn deadlocked() -> Vec<Node> {
@@ -66,7 +66,7 @@ mod tests {
         jobs.retain(|job| family.contains(&job.id));
         let facts = of(&picture, &jobs, &jobs[0], &accusation, 1.0);
         let rules = Rules { stall: 1.0, is_own_job: true, kill_stalled: false, kill_waiting: None };
-        decide(&rules, Memory::default(), &facts, 0.0).0.fate == Fate::Ended
+        decide(&rules, PolicyState::default(), &facts, 0.0).0.fate == Fate::Ended
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! Finds a job's launcher among the processes that `watch` has started.
 //!
 //! A script that starts several jobs is no launcher, nor is what serves other jobs too. So a launcher is known by its
-//! name, and where that fails it is left to end by itself, as it does once its ranks have.
+//! name, and one that has an unknown name is left to end by itself, as launchers do once its ranks have.
 
 use std::collections::BTreeSet;
 use std::iter;
@@ -20,7 +20,7 @@ fn is_launcher(pid: u32) -> bool {
     name.is_some_and(|name| NAMES.contains(&name))
 }
 
-/// The nearest first, and only those below this process.
+/// The ancestors of `pid` that are below this process, the nearest first.
 fn own_ancestors(pid: u32) -> Vec<u32> {
     let parent = |pid: &u32| Some(process::status(*pid)?.parent);
     let all: Vec<u32> = iter::successors(parent(&pid), parent).collect();

@@ -1,4 +1,4 @@
-//! Passes the signals that `watch` gets on to its command. This runs on a thread of its own, since a look at a job can
+//! Passes the signals that `watch` gets on to its command. The relay has a thread of its own, since a look at a job can
 //! take many seconds.
 
 use std::io::Write;
@@ -18,7 +18,7 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 /// SIGTERM waits at most this long for one look at the job, of which a launcher may leave nothing to look at.
 const LONGEST_HOLD: Duration = Duration::from_millis(400);
 
-/// These are about `watch` itself or reach the command anyway. Any other would end `watch`, and so a batch script.
+/// These signals are about `watch` itself, or reach the command anyway. Any other would end `watch`, and so a batch script.
 const NOT_PASSED_ON: [Signal; 14] = [
     SIGCHLD, SIGPIPE, SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT, SIGWINCH, SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS,
     SIGABRT,
@@ -26,17 +26,17 @@ const NOT_PASSED_ON: [Signal; 14] = [
 
 /// A signal that the command has got.
 #[derive(Clone, Copy)]
-pub struct Passed {
+pub struct PassedSignal {
     pub number: i32,
     /// Seconds since 1970.
     pub at: f64,
 }
 
 #[derive(Default)]
-pub struct State {
+pub struct RelayState {
     /// The command's pid, until it is reaped.
     pub command: Option<u32>,
-    pub passed: Vec<Passed>,
+    pub passed: Vec<PassedSignal>,
     /// A SIGTERM has come, and has not been reported on.
     pub is_terminated: bool,
     /// Set while that SIGTERM has not been passed on.
@@ -44,7 +44,7 @@ pub struct State {
 }
 
 #[derive(Clone, Default)]
-pub struct Relay(Arc<Mutex<State>>);
+pub struct Relay(Arc<Mutex<RelayState>>);
 
 /// The signals to take over.
 pub fn signals(has_command: bool) -> SigSet {
@@ -53,7 +53,7 @@ pub fn signals(has_command: bool) -> SigSet {
     if has_command { all } else { SIGTERM.into() }
 }
 
-impl State {
+impl RelayState {
     fn pass_on(&mut self, number: i32) {
         if let Some(command) = self.command {
             self.remember(number);
@@ -62,7 +62,7 @@ impl State {
     }
 
     fn remember(&mut self, number: i32) {
-        self.passed.push(Passed { number, at: UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64() });
+        self.passed.push(PassedSignal { number, at: UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64() });
     }
 
     /// Passes on the SIGTERM that is being held, if one is.
@@ -74,7 +74,7 @@ impl State {
 }
 
 impl Relay {
-    pub fn lock(&self) -> MutexGuard<'_, State> {
+    pub fn lock(&self) -> MutexGuard<'_, RelayState> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -104,7 +104,7 @@ impl Relay {
                         (state.is_terminated, state.held_until) = (true, Some(Instant::now() + LONGEST_HOLD));
                         let _ = waker.write(&[0]);
                     }
-                    // The terminal has sent it to the command too, and a launcher takes a second one amiss.
+                    // The terminal has sent this signal to the command too, and a launcher takes a second one amiss.
                     number @ (libc::SIGINT | libc::SIGQUIT) if received.ssi_code == SI_KERNEL => state.remember(number),
                     number => state.pass_on(number),
                 }

@@ -6,24 +6,24 @@ use mpitask_protocol::vitals::ExitStatus;
 use nix::libc::{SIGABRT, SIGBUS, SIGFPE, SIGHUP, SIGILL, SIGINT, SIGQUIT, SIGSEGV, SIGTERM};
 use nix::sys::signal::Signal;
 
-use super::relay::Passed;
+use super::relay::PassedSignal;
 
-/// These ask a job to end, however long its handlers take.
+/// These signals ask a job to end, however long its handlers take.
 const ENDING: [i32; 4] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM];
 const FAULTS: [i32; 4] = [SIGSEGV, SIGBUS, SIGFPE, SIGILL];
-/// A job may handle any other signal and go on, so that explains an end only for so many seconds.
+/// A job may handle any other signal and go on, so such a signal explains an end only for so many seconds.
 const AFTERMATH: f64 = 60.0;
 /// A scheduler may signal the ranks so many seconds before `watch`.
 const HEAD_START: f64 = 1.0;
 
 /// Those of `passed` that came while `job` ran.
-pub fn during<'p>(job: &Job, passed: &'p [Passed]) -> impl DoubleEndedIterator<Item = &'p Passed> + use<'p> {
+pub fn during<'p>(job: &Job, passed: &'p [PassedSignal]) -> impl DoubleEndedIterator<Item = &'p PassedSignal> + use<'p> {
     let started = job.processes.iter().map(|at| at.process.identity.started).fold(f64::INFINITY, f64::min);
     passed.iter().filter(move |signal| signal.at >= started)
 }
 
 /// The signal that explains why ranks of `job` have ended without `MPI_Finalize`.
-pub fn cause_of_end(job: &Job, passed: &[Passed]) -> Option<i32> {
+pub fn cause_of_end(job: &Job, passed: &[PassedSignal]) -> Option<i32> {
     let early = || job.processes.iter().map(|at| at.process).filter(|process| !process.identity.finalized);
     let endings = || early().filter_map(|process| process.vitals.ending);
     let first = endings().min_by(|a, b| a.at.total_cmp(&b.at))?;
@@ -33,12 +33,12 @@ pub fn cause_of_end(job: &Job, passed: &[Passed]) -> Option<i32> {
     let has_given_up = early().flat_map(|it| &it.books.threads).any(|it| it.raising || it.abort().is_some())
         || endings().any(|ending| ending.status == Some(ExitStatus::Signal(SIGABRT as u8)));
     let explains =
-        |signal: &&Passed| ENDING.contains(&signal.number) || !has_given_up && first.at - signal.at < AFTERMATH;
+        |signal: &&PassedSignal| ENDING.contains(&signal.number) || !has_given_up && first.at - signal.at < AFTERMATH;
     during(job, passed).rev().filter(|signal| signal.at < first.at + HEAD_START).find(explains).map(|it| it.number)
 }
 
 /// Takes the blame off the ranks that merely ended first.
-pub fn acquit(diagnosis: &mut Diagnosis, signal: i32) {
+pub fn blame_signal(diagnosis: &mut Diagnosis, signal: i32) {
     if std::mem::take(&mut diagnosis.has_crashed) {
         (diagnosis.findings, diagnosis.groups) = (Vec::new(), Vec::new());
         (diagnosis.verdict, diagnosis.certain) = (Verdict::Unknown, false);
@@ -67,7 +67,7 @@ mod tests {
         nodes[0].snapshot.processes.iter_mut().for_each(|process| process.identity.started = 100.0);
         let first = &mut nodes[0].snapshot.processes[0];
         (first.liveness, first.vitals.ending) = (Liveness::Exited, Some(Ending { at: 1000.0, status: Some(status) }));
-        cause_of_end(&Job::all(&nodes)[0], &[Passed { number, at }]).is_some()
+        cause_of_end(&Job::all(&nodes)[0], &[PassedSignal { number, at }]).is_some()
     }
 
     #[test]

@@ -6,14 +6,14 @@ use std::time::{Instant, UNIX_EPOCH};
 
 use crate::gather::squeue::TimeLeft;
 
-/// So many seconds before the limit it is near, or for a short limit, when half of it has passed.
+/// A limit is near from so many seconds before it. A short limit is near when half of its time has passed.
 const NOTICE: f64 = 60.0;
 /// A limit can be changed while the job runs, so Slurm is asked again after so many seconds at most.
 const LONGEST_TRUST: f64 = 600.0;
 /// After Slurm has not answered, the pause in seconds doubles from this.
 const FIRST_RETRY: f64 = 10.0;
 
-/// Of one Slurm job. Times are seconds since `TimeLimits::started`.
+/// The limit of one Slurm job. Times are seconds since `TimeLimits::started`.
 #[derive(Default)]
 struct Limit {
     next_question: f64,
@@ -28,7 +28,7 @@ pub struct TimeLimits {
 }
 
 impl Limit {
-    /// True once each time that the limit comes near. It asks only when the last answer is old or has run out.
+    /// True once each time that the limit comes near. Slurm is asked only when the last answer is old or has run out.
     fn has_come_near(&mut self, now: f64, ask: impl FnOnce() -> Option<TimeLeft>) -> bool {
         if now < self.next_question {
             return false;
@@ -57,7 +57,7 @@ impl TimeLimits {
     }
 }
 
-/// For where there is no `squeue`, as in a container. Newer releases of Slurm set these, and never update them.
+/// For where there is no `squeue`, as in a container. Newer releases of Slurm set these variables, and never update them.
 fn from_environment(slurm_job: u32) -> Option<TimeLeft> {
     let number = |name| env::var(name).ok()?.parse::<u64>().ok();
     number("SLURM_JOB_ID").filter(|own| *own == u64::from(slurm_job))?;

@@ -7,7 +7,7 @@ pub const SCRIPT: &str = r#"test -x "$0" || { echo "mpitask-doctor no-mpitask $(
 test -x "$1" || { echo "mpitask-doctor no-probe $(uname -n)"; sleep 1; exit; }
 exec "$0" run "$1""#;
 
-pub struct Rank {
+pub struct ProbeRank {
     pub host: String,
     pub world_size: usize,
     pub has_shim: bool,
@@ -17,28 +17,28 @@ pub struct Rank {
 }
 
 #[derive(Default)]
-pub struct Testimony {
-    pub ranks: Vec<Rank>,
-    /// Hosts.
+pub struct ProbeOutput {
+    pub ranks: Vec<ProbeRank>,
+    /// The hosts that lack mpitask, and those that lack the probe.
     pub without_mpitask: Vec<String>,
     pub without_probe: Vec<String>,
     /// The lines that the launcher or the library printed.
     pub rest: Vec<String>,
 }
 
-impl Testimony {
+impl ProbeOutput {
     pub fn read(output: &str) -> Self {
-        let mut testimony = Self::default();
+        let mut printed = Self::default();
         for line in output.lines() {
             // A launcher may put a label first.
             match line.split_once("mpitask-doctor ").and_then(|(_, words)| words.split_once(' ')) {
-                Some(("ready", words)) => testimony.ranks.extend(rank(words)),
-                Some(("no-mpitask", host)) => testimony.without_mpitask.push(host.to_owned()),
-                Some(("no-probe", host)) => testimony.without_probe.push(host.to_owned()),
-                _ => testimony.rest.push(line.to_owned()),
+                Some(("ready", words)) => printed.ranks.extend(rank(words)),
+                Some(("no-mpitask", host)) => printed.without_mpitask.push(host.to_owned()),
+                Some(("no-probe", host)) => printed.without_probe.push(host.to_owned()),
+                _ => printed.rest.push(line.to_owned()),
             }
         }
-        testimony
+        printed
     }
 
     /// Whether nothing more is to be learnt by waiting.
@@ -48,11 +48,11 @@ impl Testimony {
     }
 }
 
-fn rank(words: &str) -> Option<Rank> {
+fn rank(words: &str) -> Option<ProbeRank> {
     let [host, size, has_shim, mark, limit, directory] = words.splitn(6, ' ').collect::<Vec<_>>()[..] else {
         return None;
     };
-    Some(Rank {
+    Some(ProbeRank {
         host: host.to_owned(),
         world_size: size.parse().ok()?,
         has_shim: has_shim == "1",

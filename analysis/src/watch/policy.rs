@@ -1,8 +1,7 @@
 //! When `watch` reports on a job, and when it ends one. Nothing here reads a clock or does I/O.
 
-use mpitask_analysis::why::Verdict;
-
-use super::unrest::Unrest;
+use super::active_ranks::ActiveRanks;
+use crate::why::Verdict;
 
 /// After a crash, the launcher gets this many seconds to end the job in its own way.
 const LAUNCHERS_TURN: f64 = 5.0;
@@ -28,10 +27,10 @@ pub struct Facts {
     pub seconds: f64,
     /// For how long no rank has completed a call.
     pub quiet_seconds: f64,
-    /// `None` if every rank is stuck or finished. The diagnosis cannot make it so.
-    pub unrest: Option<Unrest>,
+    /// `None` if every rank is stuck or finished. No diagnosis can make this `None`.
+    pub active: Option<ActiveRanks>,
     pub has_crashed: bool,
-    /// Its ranks are being killed from outside.
+    /// The job's ranks are being killed from outside.
     pub is_killed: bool,
     pub has_silent_node: bool,
     /// A node has come back within the stall time, and its ranks may have to catch up.
@@ -43,7 +42,7 @@ pub struct Facts {
 
 /// What is remembered of a job from one examination to the next.
 #[derive(Clone, Copy, Default)]
-pub struct Memory {
+pub struct PolicyState {
     /// The present hang has been reported; `true` if as a certain one.
     hang_told: Option<bool>,
     is_wait_told: bool,
@@ -65,18 +64,18 @@ pub enum Event {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Fate {
     Runs,
-    /// It hangs, and is left running.
-    Spared(Reason),
+    /// The job hangs, and is left running.
+    Spared(SpareReason),
     Ended,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Reason {
+pub enum SpareReason {
     SilentNode,
     Signalled,
     NotOwnJob,
     NotCertain,
-    Unrest(Unrest),
+    ActiveRanks(ActiveRanks),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -86,13 +85,13 @@ pub struct Decision {
 }
 
 impl Event {
-    /// The user's command may cancel whatever job it is told about, so it hears of no job that may be healthy.
+    /// The user's command may cancel whatever job it is told about, so that command hears of no job that may be healthy.
     pub fn runs_hook(self, fate: &Fate) -> bool {
         !matches!(self, Self::Wait | Self::TimeLimit) || *fate == Fate::Ended
     }
 }
 
-impl Memory {
+impl PolicyState {
     pub fn is_hang_told(&self) -> bool {
         self.hang_told.is_some()
     }
@@ -104,39 +103,39 @@ impl Memory {
 }
 
 /// `now` is in seconds, from any fixed moment. Also gives what to remember once the decision is carried out.
-pub fn decide(rules: &Rules, mut memory: Memory, facts: &Facts, now: f64) -> (Decision, Memory) {
+pub fn decide(rules: &Rules, mut state: PolicyState, facts: &Facts, now: f64) -> (Decision, PolicyState) {
     if facts.verdict == Verdict::Progressing {
-        memory.forget_hang();
+        state.forget_hang();
     }
-    memory.is_wait_told &= facts.quiet_seconds >= rules.stall;
-    memory.certain_since = facts.is_certain.then(|| memory.certain_since.unwrap_or(now));
+    state.is_wait_told &= facts.quiet_seconds >= rules.stall;
+    state.certain_since = facts.is_certain.then(|| state.certain_since.unwrap_or(now));
     if facts.has_crashed {
-        let is_news = memory.crashed_at.is_none();
-        let is_launchers_turn = now - *memory.crashed_at.get_or_insert(now) < LAUNCHERS_TURN;
+        let is_news = state.crashed_at.is_none();
+        let is_launchers_turn = now - *state.crashed_at.get_or_insert(now) < LAUNCHERS_TURN;
         let fate = if is_launchers_turn { Fate::Runs } else { fate(rules, facts) };
-        return (Decision { report: is_news.then_some(Event::Crash), fate }, memory);
+        return (Decision { report: is_news.then_some(Event::Crash), fate }, state);
     }
 
-    let is_settling = memory.certain_since.is_some_and(|since| now - since < SETTLING);
+    let is_settling = state.certain_since.is_some_and(|since| now - since < SETTLING);
     let fate = match fate(rules, facts) {
-        Fate::Spared(Reason::Unrest(_)) if is_settling => Fate::Runs,
+        Fate::Spared(SpareReason::ActiveRanks(_)) if is_settling => Fate::Runs,
         fate => fate,
     };
     let is_hang_news = match fate {
         Fate::Runs => false,
-        Fate::Spared(_) => memory.hang_told < Some(facts.is_certain),
-        Fate::Ended => memory.hang_told != Some(true),
+        Fate::Spared(_) => state.hang_told < Some(facts.is_certain),
+        Fate::Ended => state.hang_told != Some(true),
     };
     let report = if is_hang_news && facts.verdict.is_hang() {
-        (memory.hang_told, memory.is_wait_told) = (Some(facts.is_certain), true);
+        (state.hang_told, state.is_wait_told) = (Some(facts.is_certain), true);
         Some(Event::Hang)
-    } else if has_waited(facts, rules.stall) && !memory.is_wait_told || has_waited(facts, 0.0) && fate == Fate::Ended {
-        memory.is_wait_told = true;
+    } else if has_waited(facts, rules.stall) && !state.is_wait_told || has_waited(facts, 0.0) && fate == Fate::Ended {
+        state.is_wait_told = true;
         Some(Event::Wait)
     } else {
         (facts.is_time_limit_near && fate != Fate::Ended).then_some(Event::TimeLimit)
     };
-    (Decision { report, fate }, memory)
+    (Decision { report, fate }, state)
 }
 
 fn has_waited(facts: &Facts, seconds: f64) -> bool {
@@ -152,21 +151,21 @@ fn fate(rules: &Rules, facts: &Facts) -> Fate {
     if facts.is_killed || !facts.is_certain && !is_overdue {
         return Fate::Runs;
     }
-    Fate::Spared(match &facts.unrest {
+    Fate::Spared(match &facts.active {
         // Ranks may stall for no other reason than that a node is cut off for a while.
-        _ if facts.has_silent_node && facts.verdict != Verdict::Deadlock => Reason::SilentNode,
-        _ if facts.is_signalled => Reason::Signalled,
+        _ if facts.has_silent_node && facts.verdict != Verdict::Deadlock => SpareReason::SilentNode,
+        _ if facts.is_signalled => SpareReason::Signalled,
         _ if rules.kill_stalled && is_overdue => return Fate::Ended,
-        _ if !facts.is_certain => Reason::NotCertain,
-        _ if !rules.is_own_job && !rules.kill_stalled => Reason::NotOwnJob,
-        Some(unrest) => Reason::Unrest(unrest.clone()),
+        _ if !facts.is_certain => SpareReason::NotCertain,
+        _ if !rules.is_own_job && !rules.kill_stalled => SpareReason::NotOwnJob,
+        Some(active) => SpareReason::ActiveRanks(active.clone()),
         None => return Fate::Ended,
     })
 }
 
 #[cfg(test)]
 mod tests {
-    use super::super::unrest::Sign;
+    use super::super::active_ranks::SignOfLife;
     use super::Event::{Crash, Hang, TimeLimit, Wait};
     use super::Fate::{Ended, Runs, Spared};
     use super::*;
@@ -174,8 +173,8 @@ mod tests {
     const DEFAULTS: Rules = Rules { stall: 300.0, is_own_job: true, kill_stalled: false, kill_waiting: None };
     const KILL_STALLED: Rules = Rules { kill_stalled: true, ..DEFAULTS };
 
-    fn sleeper() -> Unrest {
-        Unrest { sign: Sign::OutsideMpi, ranks: vec![2], world: None }
+    fn sleeper() -> ActiveRanks {
+        ActiveRanks { sign: SignOfLife::OutsideMpi, ranks: vec![2], world: None }
     }
 
     /// A job that has had this verdict for `seconds`, with one rank outside MPI.
@@ -185,7 +184,7 @@ mod tests {
             is_certain: false,
             seconds,
             quiet_seconds: seconds,
-            unrest: Some(sleeper()),
+            active: Some(sleeper()),
             has_crashed: false,
             is_killed: false,
             has_silent_node: false,
@@ -200,19 +199,21 @@ mod tests {
     }
 
     fn certain_of_all(seconds: f64) -> Facts {
-        Facts { unrest: None, ..certain_of_some(seconds) }
+        Facts { active: None, ..certain_of_some(seconds) }
     }
 
     /// The decisions on a series of looks, 3 s apart.
     fn decisions<const N: usize>(rules: Rules, looks: [Facts; N]) -> [(Option<Event>, Fate); N] {
-        let (mut memory, mut now) = (Memory::default(), 0.0);
+        let (mut state, mut now) = (PolicyState::default(), 0.0);
         looks.map(|facts| {
             let decision;
-            (decision, memory) = decide(&rules, memory, &facts, now);
+            (decision, state) = decide(&rules, state, &facts, now);
             now += 3.0;
             (decision.report, decision.fate)
         })
     }
+
+    // The first five tests are the rows of the table in the documentation of `watch`.
 
     #[test]
     fn a_certain_deadlock_of_all_ranks_is_reported_and_ended_at_once() {
@@ -221,7 +222,7 @@ mod tests {
 
     #[test]
     fn a_certain_deadlock_of_some_ranks_is_reported_and_ended_when_the_rest_have_stopped() {
-        let left = || Spared(Reason::Unrest(sleeper()));
+        let left = || Spared(SpareReason::ActiveRanks(sleeper()));
         assert_eq!(
             decisions(
                 DEFAULTS,
@@ -238,8 +239,8 @@ mod tests {
     #[test]
     fn a_hang_that_is_not_certain_is_reported_once_and_ended_only_with_kill_stalled() {
         for verdict in [Verdict::Stalled, Verdict::Deadlock] {
-            let looks = || [299.0, 300.0, 1e6].map(|seconds| Facts { unrest: None, ..facts(verdict, seconds) });
-            let left = || Spared(Reason::NotCertain);
+            let looks = || [299.0, 300.0, 1e6].map(|seconds| Facts { active: None, ..facts(verdict, seconds) });
+            let left = || Spared(SpareReason::NotCertain);
             for rules in [DEFAULTS, Rules { kill_waiting: Some(1.0), ..DEFAULTS }] {
                 assert_eq!(decisions(rules, looks()), [(None, Runs), (Some(Hang), left()), (None, left())]);
             }
@@ -276,8 +277,8 @@ mod tests {
 
     #[test]
     fn the_hook_hears_of_a_wait_only_if_the_job_is_ended() {
-        assert!(!Wait.runs_hook(&Runs) && !TimeLimit.runs_hook(&Spared(Reason::NotCertain)));
-        assert!(Wait.runs_hook(&Ended) && Hang.runs_hook(&Spared(Reason::NotCertain)) && Crash.runs_hook(&Runs));
+        assert!(!Wait.runs_hook(&Runs) && !TimeLimit.runs_hook(&Spared(SpareReason::NotCertain)));
+        assert!(Wait.runs_hook(&Ended) && Hang.runs_hook(&Spared(SpareReason::NotCertain)) && Crash.runs_hook(&Runs));
     }
 
     #[test]
@@ -291,7 +292,7 @@ mod tests {
     #[test]
     fn a_job_that_was_started_elsewhere_is_ended_only_with_kill_stalled() {
         let foreign = |rules| decisions(Rules { is_own_job: false, ..rules }, [certain_of_all(0.3)]);
-        assert_eq!(foreign(DEFAULTS), [(Some(Hang), Spared(Reason::NotOwnJob))]);
+        assert_eq!(foreign(DEFAULTS), [(Some(Hang), Spared(SpareReason::NotOwnJob))]);
         assert_eq!(foreign(KILL_STALLED), [(Some(Hang), Ended)]);
     }
 
@@ -302,7 +303,7 @@ mod tests {
             decisions(DEFAULTS, crashed(certain_of_all(9.0))),
             [(Some(Crash), Runs), (None, Runs), (None, Ended)]
         );
-        assert_eq!(decisions(DEFAULTS, crashed(certain_of_some(9.0)))[2], (None, Spared(Reason::Unrest(sleeper()))));
+        assert_eq!(decisions(DEFAULTS, crashed(certain_of_some(9.0)))[2], (None, Spared(SpareReason::ActiveRanks(sleeper()))));
     }
 
     #[test]
@@ -321,6 +322,6 @@ mod tests {
             assert_ne!(decisions(rules, [facts])[0].1, Ended);
         }
         let in_handler = Facts { is_signalled: true, ..certain_of_all(1.0) };
-        assert_eq!(decisions(DEFAULTS, [in_handler]), [(Some(Hang), Spared(Reason::Signalled))]);
+        assert_eq!(decisions(DEFAULTS, [in_handler]), [(Some(Hang), Spared(SpareReason::Signalled))]);
     }
 }

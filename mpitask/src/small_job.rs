@@ -42,7 +42,7 @@ const PERMISSIONS: [(&str, &str); 4] = [
 ];
 
 impl Mpi {
-    /// With a `launcher` of the user's own, the compiler that goes with it if that can be told.
+    /// With a `launcher` of the user's own, prefers the compiler that has the same suffix.
     pub fn find(launcher: Option<&OsStr>) -> Result<Self> {
         let is_installed = |mpi: &Self| {
             which::which(mpi.compiler).is_ok() && (launcher.is_some() || which::which(mpi.launcher).is_ok())
@@ -54,7 +54,7 @@ impl Mpi {
             .context("no mpicc and mpiexec on the PATH; load an MPI module, or get one with `pip install mpich`")
     }
 
-    /// For so many ranks, whatever the machine.
+    /// A command that starts so many ranks, however few cores the machine has.
     pub fn launch(&self, ranks: usize) -> Command {
         let mut command = Command::new(self.launcher);
         command
@@ -75,7 +75,7 @@ impl Mpi {
 
 static IS_INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
-/// The ranks spin, so an interrupt must not end us before we have ended them.
+/// The ranks spin, so an interrupt must not end us before we have ended the job.
 pub fn defer_interrupts() -> Result<()> {
     for signal in [SIGINT, SIGTERM, SIGHUP] {
         signal_hook::flag::register(signal, Arc::clone(&IS_INTERRUPTED))?;
@@ -100,14 +100,14 @@ pub fn wait_until(patience: Duration, mut condition: impl FnMut() -> Result<bool
     Ok(false)
 }
 
-/// Ended when dropped.
+/// A drop ends the job.
 pub struct RunningJob {
     launcher: Child,
     log: PathBuf,
 }
 
 impl RunningJob {
-    /// Its output goes to a file in `folder`.
+    /// The job's output goes to a file in `folder`.
     pub fn start(command: &mut Command, folder: &Path) -> Result<Self> {
         let log = folder.join("log");
         let output = File::create(&log)?;
@@ -116,7 +116,7 @@ impl RunningJob {
         Ok(Self { launcher: launcher.with_context(name)?, log })
     }
 
-    /// Whether it ends by itself within `time`. An interrupt does not cut that short.
+    /// Whether the job ends by itself within `time`. An interrupt does not cut the wait short.
     pub fn await_end(&mut self, time: Duration) -> bool {
         wait_until(time, || Ok(self.launcher.try_wait()?.is_some())).unwrap_or(false)
     }
@@ -126,7 +126,7 @@ impl RunningJob {
         String::from_utf8_lossy(&log).lines().map(|line| printable(line) + "\n").collect()
     }
 
-    /// Fails if the user wants it to end.
+    /// Fails after an interrupt.
     pub fn has_ended(&mut self) -> Result<bool> {
         heed_interrupts()?;
         Ok(self.launcher.try_wait()?.is_some())

@@ -1,0 +1,107 @@
+//! Reports on jobs that have ended or are about to: after a crash, a SIGTERM, or the end of the command.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use mpitask_analysis::Job;
+use mpitask_analysis::watch::policy::{Event, Fate};
+use mpitask_protocol::ids::JobId;
+use mpitask_statedir::kept;
+use nix::libc::SIGTERM;
+
+use super::alarm::Alarm;
+use super::children::Children;
+use super::notice::Notice;
+use super::signalled;
+use super::watchdog::Watchdog;
+use crate::gather::Cluster;
+use crate::note;
+use crate::picture::Picture;
+use crate::symbols::Symbols;
+
+/// How long daemons may take to start, or to save a crash, once the command has ended.
+const DAEMONS_TIME: Duration = Duration::from_secs(1);
+
+impl Watchdog<'_> {
+    /// Reports on the jobs that are gone, from what their daemons kept.
+    pub fn report_crashes(&mut self, running: &BTreeSet<JobId>, children: &mut Children) -> Result<()> {
+        let is_due = |id: &JobId| !running.contains(id) && self.jobs.get(id).is_some_and(|it| !it.is_end_told);
+        if !self.jobs.keys().any(is_due) {
+            return Ok(());
+        }
+        let mut kept = kept::jobs(&self.cluster.directory)?;
+        kept.retain(|(id, _)| is_due(id));
+        for (id, folder) in kept {
+            self.watched(id).is_end_told = true;
+            let picture = &Picture::of_crash(&folder)?;
+            for job in &Job::all(&picture.nodes) {
+                let mut diagnosis = picture.diagnose(job, self.options.stall);
+                let signal = signalled::cause_of_end(job, &children.relay.lock().passed);
+                signal.iter().for_each(|signal| signalled::blame_signal(&mut diagnosis, *signal));
+                let is_news = diagnosis.has_crashed
+                    || diagnosis.may_have_crashed
+                    || signal == Some(SIGTERM)
+                    || diagnosis.verdict.is_hang() && !self.watched(id).state.is_hang_told();
+                if is_news {
+                    let event = if diagnosis.has_crashed { Event::Crash } else { Event::Terminated };
+                    self.reporter.raise(&Alarm { event, picture, job, diagnosis: &diagnosis }, &Fate::Runs, children);
+                } else if let Some(signal) = signal {
+                    note(Notice::EndedBySignal { job: id, signal: &signalled::name(signal) });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// SIGTERM is the last chance to learn why a job took so long. A job that gets the signal is not paused meanwhile.
+    pub fn report_termination(&mut self, children: &mut Children) -> Result<()> {
+        let mut picture = self.ask_jobs(Cluster::examine)?;
+        children.relay.lock().release();
+        if self.options.command.is_empty() {
+            let few = picture.worth_tracing(self.options.stall, &Symbols::of_this_machine(), |_| true);
+            self.cluster.trace(&mut picture, |gps| few.contains(&gps));
+        }
+        for job in &Job::all(&picture.nodes) {
+            if !std::mem::replace(&mut self.watched(job.id).is_end_told, true) {
+                note(Notice::Sigterm);
+                let mut diagnosis = picture.diagnose(job, self.options.stall);
+                let signal = signalled::cause_of_end(job, &children.relay.lock().passed);
+                signal.iter().for_each(|signal| signalled::blame_signal(&mut diagnosis, *signal));
+                let alarm = Alarm { event: Event::Terminated, picture: &picture, job, diagnosis: &diagnosis };
+                self.reporter.raise(&alarm, &Fate::Runs, children);
+            }
+        }
+        self.report_crashes(&picture.job_ids(), children)
+    }
+
+    /// Gives the last reports, after the command has ended.
+    pub fn conclude(&mut self, children: &mut Children) -> Result<()> {
+        let last_glance = self.await_daemons(children)?;
+        // With these statuses, the command could not be run at all.
+        if !matches!(children.status, Some(126 | 127)) {
+            self.report_absence();
+        }
+        self.report_crashes(&BTreeSet::new(), children)?;
+        for (job, watched) in &self.jobs {
+            let is_lost = watched.has_lost_daemons || last_glance.silent.iter().any(|silent| silent.job == *job);
+            if is_lost && !watched.is_end_told && children.status != Some(0) {
+                note(Notice::DaemonsKilled { job: *job });
+            }
+        }
+        Ok(())
+    }
+
+    /// Waits briefly for the daemons to come and go, and gives the last glance at them.
+    fn await_daemons(&mut self, children: &mut Children) -> Result<Picture> {
+        let deadline = Instant::now() + DAEMONS_TIME;
+        loop {
+            let glance = self.glance()?;
+            let is_starting = self.jobs.is_empty() && Instant::now() + DAEMONS_TIME * 4 / 5 < deadline;
+            if glance.nodes.is_empty() && !is_starting || Instant::now() >= deadline {
+                return Ok(glance);
+            }
+            children.sleep(Duration::from_millis(10));
+        }
+    }
+}

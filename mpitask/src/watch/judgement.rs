@@ -1,0 +1,58 @@
+//! Examines one job, and puts what is found before the policy.
+
+use std::collections::BTreeSet;
+use std::time::{Instant, UNIX_EPOCH};
+
+use anyhow::Result;
+use mpitask_analysis::Job;
+use mpitask_analysis::watch::policy::{Decision, Event, Facts, PolicyState, Rules, decide};
+use mpitask_protocol::ids::JobId;
+
+use super::children::Children;
+use super::watchdog::Watchdog;
+use super::{facts, signalled};
+use crate::cli::Watch;
+use crate::picture::Picture;
+
+/// One examination of a job, and what the policy makes of it.
+pub struct Judgement {
+    pub picture: Picture,
+    pub facts: Facts,
+    pub decision: Decision,
+    pub state: PolicyState,
+}
+
+impl Watchdog<'_> {
+    /// Carries out nothing, and remembers nothing. `None` if the job has gone.
+    pub fn judge(
+        &mut self,
+        id: JobId,
+        family: &BTreeSet<JobId>,
+        is_time_limit_near: bool,
+        children: &Children,
+    ) -> Result<Option<Judgement>> {
+        let Watch { stall, kill_stalled, kill_waiting, .. } = *self.options;
+        let picture = self.cluster.examine(&|job| family.contains(&job))?;
+        let started = Instant::now();
+        let jobs = Job::all(&picture.nodes);
+        let Some(job) = jobs.iter().find(|job| job.id == id) else { return Ok(None) };
+        let (passed, now) = (children.relay.lock().passed.clone(), UNIX_EPOCH.elapsed()?.as_secs_f64());
+        let facts = Facts {
+            is_recovering: self.stall_of(id) > stall,
+            is_signalled: signalled::during(job, &passed).any(|signal| now - signal.at < stall),
+            is_time_limit_near,
+            ..facts::of(&picture, &jobs, job, &picture.diagnose(job, self.stall_of(id)), stall)
+        };
+        let rules = Rules { stall, is_own_job: !self.options.command.is_empty(), kill_stalled, kill_waiting };
+        let (mut decision, state) =
+            decide(&rules, self.watched(id).state, &facts, self.started.elapsed().as_secs_f64());
+        // A job that a signal is ending has not crashed.
+        if signalled::cause_of_end(job, &passed).is_some() {
+            decision.report.take_if(|event| *event == Event::Crash);
+        }
+        self.effort += started.elapsed();
+        drop(jobs);
+        Ok(Some(Judgement { picture, facts, decision, state }))
+    }
+
+}
