@@ -52,8 +52,9 @@ impl Ranks {
         }
     }
 
-    /// Says who the rank is, if it is new.
+    /// Gives the rank's identity, if the rank is new.
     pub fn add(&mut self, pid: u32, region: &File, pidfd: Option<OwnedFd>) -> Option<&Identity> {
+        // The kernel has no pid to give for a process in another pid namespace.
         if pid == 0 {
             warn!("refused a rank in another pid namespace");
             return None;
@@ -88,7 +89,7 @@ impl Ranks {
         self.live(pid).filter(has_finalized).map(|rank| rank.exited = true).is_some()
     }
 
-    /// Looks whether `pid` has ended, and says so.
+    /// Asks `/proc` whether `pid` has ended.
     pub fn has_exited(&mut self, pid: u32) -> bool {
         self.live(pid).is_none_or(|rank| rank.liveness() == Liveness::Exited)
     }

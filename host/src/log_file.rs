@@ -39,7 +39,11 @@ impl LogFile {
     pub fn start(path: &Path, writer: &str) -> Option<Self> {
         log::set_logger(Box::leak(Box::new(Logger::start(path.to_owned(), writer).ok()?))).ok()?;
         log::set_max_level(LevelFilter::Warn);
-        panic::set_hook(Box::new(|panic| log::error!("{panic}")));
+        let usual_hook = panic::take_hook();
+        panic::set_hook(Box::new(move |panic| {
+            log::error!("{panic}");
+            usual_hook(panic);
+        }));
         Some(Self(()))
     }
 }
@@ -146,6 +150,16 @@ mod tests {
         let log = fs::read_to_string(&file).unwrap();
         let texts: Vec<&str> = log.lines().map(|line| line.split_once("(test): ").unwrap().1).collect();
         assert_eq!(texts[8..], ["two lines", "two lines (further lines of this kind are left out)", "two lines"]);
+    }
+
+    #[test]
+    fn a_panic_is_logged_with_its_place() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let log = LogFile::start(file.path(), "test").unwrap();
+        thread::spawn(|| panic!("out of luck")).join().unwrap_err();
+        drop(log);
+        let log = fs::read_to_string(&file).unwrap();
+        assert!(log.contains(file!()) && log.ends_with("out of luck\n"), "{log}");
     }
 
     #[test]

@@ -23,6 +23,7 @@ mod languages;
 mod limits;
 mod loading;
 mod long_calls;
+mod log;
 mod machine;
 mod manual;
 mod messages;

@@ -1,4 +1,4 @@
-//! Examines one job, and puts what is found before the policy.
+//! Examines one job, and asks the policy what to do about it.
 
 use std::collections::BTreeSet;
 use std::time::{Instant, UNIX_EPOCH};

@@ -53,7 +53,7 @@ pub fn run(directory: &StateDirectory, options: &Watch) -> Result<u8> {
     let mut children = Children::new(has_command)?;
     let own_jobs = has_command.then(|| WatchedJobs::open(directory).ok()).flatten();
     if has_command {
-        let variables: Vec<_> = own_jobs.iter().map(|own_jobs| (environment::WATCH, own_jobs.name.clone())).collect();
+        let variables: Vec<_> = own_jobs.iter().map(|jobs| (environment::WATCH, jobs.name.clone())).collect();
         children.start_command(&options.command, &variables)?;
     }
 
@@ -86,7 +86,7 @@ pub fn run(directory: &StateDirectory, options: &Watch) -> Result<u8> {
     }
 }
 
-/// The errors and panics of `watch` itself. Each is told once; the text is that of the latest.
+/// The errors and panics of `watch` itself. The latest is remembered, so that a repeated one is told once.
 #[derive(Default)]
 struct OwnFailures(Option<String>);
 
