@@ -85,7 +85,8 @@ pub(crate) fn listen(
     };
     let try_bind = |address| bind(address).inspect_err(|error| warn!("cannot listen on {address}: {error}"));
     let listeners: Vec<TcpListener> = addresses.iter().flat_map(try_bind).collect();
-    let (registration, keys) = Registration::start(directory, daemon, listeners.iter().flat_map(TcpListener::local_addr).collect())?;
+    let (registration, keys) =
+        Registration::start(directory, daemon, listeners.iter().flat_map(TcpListener::local_addr).collect())?;
     let [strangers, handshakes, clients] = [MOST_STRANGERS, MOST_HANDSHAKES, MOST_CLIENTS].map(TaskPool::new);
     let server = Rc::new(TlsServer { daemon: daemon.clone(), keys, service, strangers, handshakes, clients });
     listeners.into_iter().for_each(|listener| _ = spawn_local(accept(listener, Rc::clone(&server))));

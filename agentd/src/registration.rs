@@ -51,7 +51,11 @@ struct ListingWriter {
 }
 
 impl Registration {
-    pub fn start(directory: &StateDirectory, daemon: &DaemonId, addresses: Vec<SocketAddr>) -> io::Result<(Self, CurrentKey)> {
+    pub fn start(
+        directory: &StateDirectory,
+        daemon: &DaemonId,
+        addresses: Vec<SocketAddr>,
+    ) -> io::Result<(Self, CurrentKey)> {
         let ((updates, inbox), writer) = (channel(), ListingWriter::new(directory, daemon, addresses));
         let current = writer.keys.subscribe();
         Ok((Self { updates, thread: thread::Builder::new().spawn(move || writer.run(&inbox))? }, current))
@@ -136,7 +140,7 @@ impl ListingWriter {
             let (daemon, old) = (&self.listing.daemon, self.keys.borrow().clone());
             let kept = |new: Key| old.filter(|old| old.name_of(daemon) == new.name_of(daemon)).unwrap_or(Arc::new(new));
             let key = Key::of(&self.directory).inspect_err(|error| warn!("other hosts get no answer: {error}"));
-self.keys.send_replace(key.ok().map(kept));
+            self.keys.send_replace(key.ok().map(kept));
         }
     }
 }

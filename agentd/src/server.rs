@@ -132,7 +132,11 @@ async fn handle_connection(mut stream: UnixStream, pid: u32, daemon: Rc<Daemon>)
             if let Some(identity) =
                 daemon.ranks.borrow_mut().add(pid, &region, getsockopt(&stream, sockopt::PeerPidfd).ok())
             {
-                daemon.registration.borrow().iter().for_each(|registration| registration.add(identity.rank, identity.slurm));
+                daemon
+                    .registration
+                    .borrow()
+                    .iter()
+                    .for_each(|registration| registration.add(identity.rank, identity.slurm));
             }
             drop(region);
             follow_rank(stream, pid, &daemon).await;

@@ -1,5 +1,5 @@
 //! Notices when a thread that stays in one call is at work. A thread that waits spins too, so CPU time shows
-//! nothing; but a waiting thread touches no new memory, moves no bytes through the kernel and runs no callback.
+//! nothing; but a waiting thread touches no new memory, moves no bytes through the kernel and runs no reduction function.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};

@@ -67,9 +67,9 @@ mod tests {
             fs::write(root.path().join(file), list).unwrap();
         }
         let cpus = |groups: &str| {
-let groups = ProcessCGroups::from_read(groups.as_bytes()).unwrap();
-parse(&nearest_cpuset(root.path(), &groups).unwrap()).unwrap()
-};
+            let groups = ProcessCGroups::from_read(groups.as_bytes()).unwrap();
+            parse(&nearest_cpuset(root.path(), &groups).unwrap()).unwrap()
+        };
         assert_eq!(cpus("0::/job_7/step_0/task_1\n"), [4..=7, 36..=36]);
         assert_eq!(cpus("5:cpu,cpuacct:/\n4:cpuset:/slurm/job_8\n0::/\n"), [2..=2]);
     }

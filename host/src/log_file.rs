@@ -59,12 +59,14 @@ enum Task {
     Confirm(Sender<()>),
 }
 
+type SourceLine = (Option<&'static str>, Option<u32>);
+
 struct Logger {
     /// The host, the pid and the writer.
     prefix: String,
     tasks: Sender<Task>,
-    /// How many records have come from each source file and line.
-    counts: Mutex<BTreeMap<(Option<&'static str>, Option<u32>), u32>>,
+    /// How many records have come from each place in the code.
+    counts: Mutex<BTreeMap<SourceLine, u32>>,
 }
 
 impl Logger {
@@ -119,7 +121,8 @@ impl Log for Logger {
 /// One write, so that the lines of several processes do not mix.
 fn append(path: &Path, line: &str) -> io::Result<()> {
     // Opening a pipe that has no reader would block.
-    let mut file = File::options().append(true).create(true).mode(0o600).custom_flags(O_NONBLOCK | O_NOCTTY).open(path)?;
+    let mut file =
+        File::options().append(true).create(true).mode(0o600).custom_flags(O_NONBLOCK | O_NOCTTY).open(path)?;
     let metadata = file.metadata()?;
     // Only a regular file will do: `/dev/stdout` is where the tracer writes its stacks.
     if metadata.is_file() && metadata.len() < LARGEST_FILE { file.write_all(line.as_bytes()) } else { Ok(()) }

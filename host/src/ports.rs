@@ -16,7 +16,9 @@ pub fn all() -> Vec<Port> {
     let (class, mut ports) = (Path::new("/sys/class/infiniband"), Vec::new());
     for device in files::names(class) {
         let folder = class.join(&device).join("ports");
-        ports.extend(files::numbers(&folder).filter_map(|number| port(&device, number, &folder.join(number.to_string()))));
+        ports.extend(
+            files::numbers(&folder).filter_map(|number| port(&device, number, &folder.join(number.to_string()))),
+        );
     }
     ports.sort_by_key(|port| (port.hca_id.clone(), port.port));
     ports

@@ -36,4 +36,3 @@ pub fn blocked(pid: u32, tid: u32) -> Option<Blocked> {
     });
     Some(Blocked { call, stack_pointer, instruction })
 }
-

@@ -11,7 +11,8 @@ use std::{env, fs};
 use mpitask_protocol::environment;
 
 /// For Open MPI 5: the variables that ranks get, after the two patterns that are the default.
-const FORWARDED: (&str, &str) = ("PMIX_MCA_pmdl_ompi_include_envars", "OMPI_*,OPAL_*,LD_PRELOAD,ASAN_OPTIONS,MPITASK_*");
+const FORWARDED: (&str, &str) =
+    ("PMIX_MCA_pmdl_ompi_include_envars", "OMPI_*,OPAL_*,LD_PRELOAD,ASAN_OPTIONS,MPITASK_*");
 /// From these folders, other hosts could not load the shim, and would say so in the job's output.
 const NOT_SHARED: [&str; 4] = ["/tmp", "/var/tmp", "/dev/shm", "/run"];
 

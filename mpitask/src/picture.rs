@@ -5,9 +5,6 @@ use std::net::SocketAddr;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-use mpitask_statedir::{DaemonId, HostId};
-use mpitask_statedir::listing::Listing;
-use mpitask_statedir::kept;
 use mpitask_analysis::text::printable;
 use mpitask_analysis::why::{Diagnosis, inquire_despite};
 use mpitask_analysis::{Job, Node};
@@ -15,6 +12,9 @@ use mpitask_protocol::ids::{Gps, JobId, NodeId};
 use mpitask_protocol::saved::Silent;
 use mpitask_protocol::slurm::SlurmId;
 use mpitask_protocol::snapshot::{NodeSnapshot, Process};
+use mpitask_statedir::kept;
+use mpitask_statedir::listing::Listing;
+use mpitask_statedir::{DaemonId, HostId};
 
 #[derive(Clone, Default)]
 pub struct Picture {

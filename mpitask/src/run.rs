@@ -9,11 +9,11 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
-use mpitask_statedir::StateDirectory;
 use mpitask_analysis::text::printable;
 use mpitask_host::log_file;
 use mpitask_protocol::environment;
 use mpitask_protocol::ids::WorldRank;
+use mpitask_statedir::StateDirectory;
 use nix::errno::Errno;
 use nix::sys::resource::{Resource, getrlimit};
 use nix::sys::statvfs::{FsFlags, statvfs};

@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use mpitask_statedir::StateDirectory;
-use mpitask_host::process::{self, Environment};
-use mpitask_host::maps;
-use mpitask_shm::REGION_SIZE;
 use mpitask_analysis::text::printable;
+use mpitask_host::maps;
+use mpitask_host::process::{self, Environment};
 use mpitask_protocol::environment;
 use mpitask_protocol::obstacle::Obstacle;
+use mpitask_shm::REGION_SIZE;
+use mpitask_statedir::StateDirectory;
 use object::{Object, ObjectSymbol, ReadCache};
 
 pub fn obstacle(mappings: &[maps::MappedRange]) -> Option<Obstacle> {

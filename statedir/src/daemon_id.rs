@@ -62,4 +62,3 @@ impl DaemonId {
         Path::new("..").join(self.path())
     }
 }
-

@@ -50,7 +50,10 @@ impl Key {
     }
 
     fn from_pkcs8(bytes: &[u8]) -> Result<Self, Error> {
-        #[allow(deprecated, reason = "the ring provider lacks post-quantum key exchange, which would take a large C library")]
+        #[allow(
+            deprecated,
+            reason = "the ring provider lacks post-quantum key exchange, which would take a large C library"
+        )]
         let provider = Arc::new(CryptoProvider {
             // The default, P-384, makes a handshake several times as slow.
             kx_groups: vec![rustls::crypto::ring::kx_group::X25519],

@@ -6,9 +6,9 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixStream};
 use std::os::unix::process::CommandExt;
 
-use mpitask_statedir::StateDirectory;
 use mpitask_protocol::snapshot::NodeSnapshot;
 use mpitask_protocol::wire::{ASK, Encoding, Header, Query};
+use mpitask_statedir::StateDirectory;
 use nix::sys::signal::{Signal, kill};
 
 use crate::support::{Job, Mpi, Reply, Site, TITLE, eventually};

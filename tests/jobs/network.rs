@@ -8,13 +8,13 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{SocketAddr, UnixListener};
 use std::sync::Arc;
 
-use mpitask_statedir::{DaemonId, StateDirectory};
-use mpitask_statedir::key::Key;
-use mpitask_statedir::listing::Listing;
 use mpitask_model::daemons::Daemons;
 use mpitask_model::synthetic::{ring, spread};
 use mpitask_protocol::ids::JobId;
 use mpitask_protocol::wire::{DaemonKey, Encoding, Header, Query};
+use mpitask_statedir::key::Key;
+use mpitask_statedir::listing::Listing;
+use mpitask_statedir::{DaemonId, StateDirectory};
 use nix::sys::signal::{Signal, kill};
 use serde_json::{Value, json};
 

@@ -21,8 +21,8 @@ use mpitask_protocol::snapshot::Module;
 use mpitask_protocol::stack::{Refusal, Stack, Target, Trace, Traced};
 use mpitask_protocol::wire::TRACING_TIME;
 
-use crate::image::Images;
 use crate::address_space::AddressSpace;
+use crate::image::Images;
 
 /// Most of the time goes to watching a thread, or waiting for it to get a CPU, on which it then stops.
 const WORKERS: usize = 16;

@@ -7,8 +7,8 @@
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use mpitask_host::threads;
 use mpitask_host::system_calls::{self, Blocked};
+use mpitask_host::threads;
 use mpitask_protocol::vitals::{SystemCall, ThreadState};
 
 const UNAFFECTED: [&str; 13] = [
@@ -45,7 +45,7 @@ const LONGEST_YIELDING_TURN: Duration = Duration::from_micros(50);
 pub enum Access {
     Stop,
     /// A stop would disturb the thread, so its stack is read without one.
-    Leave(Blocked),
+    ReadUnstopped(Blocked),
     /// The thread keeps running in system calls, or has not been seen to do anything else.
     Never,
 }

@@ -9,10 +9,10 @@ use framehop::FrameAddress;
 use mpitask_host::system_calls::{self, Blocked};
 use mpitask_protocol::stack::{Frame, MOST_FRAMES, Refusal, Stack};
 
-use crate::safe_stop::{self, Access};
+use crate::address_space::AddressSpace;
 use crate::pause::{self, Registers};
 use crate::refusal;
-use crate::address_space::AddressSpace;
+use crate::safe_stop::{self, Access};
 
 /// So much of a stack is copied unasked, in bytes. Beyond it, frames are mostly arrays.
 const TOP: u64 = 64 << 10;

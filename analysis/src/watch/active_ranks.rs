@@ -50,7 +50,9 @@ pub fn of(job: &Job, may_return: impl Fn(&Located) -> bool) -> Option<ActiveRank
     let mut signs: BTreeMap<SignOfLife, Vec<u32>> = BTreeMap::new();
     for at in &job.processes {
         let is_finished = at.process.liveness == Liveness::Exited || at.process.identity.finishing;
-        if let Some(sign) = sign_of(at.process).or((!is_finished && may_return(at)).then_some(SignOfLife::CallMayReturn)) {
+        if let Some(sign) =
+            sign_of(at.process).or((!is_finished && may_return(at)).then_some(SignOfLife::CallMayReturn))
+        {
             signs.entry(sign).or_default().push(at.rank().0);
         }
     }
@@ -84,7 +86,10 @@ fn sign_of(Process { liveness, identity, vitals, books, .. }: &Process) -> Optio
         (books.threads.iter().any(|thread| thread.seconds < PATIENCE), SignOfLife::CompletesCalls),
         (!motion.computing.is_empty(), SignOfLife::WorkingThread),
         (is_at_a_file, SignOfLife::FileAccess),
-        (vitals.is_in_callback || vitals.seconds_since_work.is_some_and(|seconds| seconds < GRACE), SignOfLife::WorkingCall),
+        (
+            vitals.is_in_callback || vitals.seconds_since_work.is_some_and(|seconds| seconds < GRACE),
+            SignOfLife::WorkingCall,
+        ),
         (vitals.handles_alarm && !identity.finishing, SignOfLife::AlarmHandler),
         (identity.concurrent && !identity.finishing && has_idle_thread, SignOfLife::SleepingThread),
     ];

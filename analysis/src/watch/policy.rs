@@ -303,7 +303,10 @@ mod tests {
             decisions(DEFAULTS, crashed(certain_of_all(9.0))),
             [(Some(Crash), Runs), (None, Runs), (None, Ended)]
         );
-        assert_eq!(decisions(DEFAULTS, crashed(certain_of_some(9.0)))[2], (None, Spared(SpareReason::ActiveRanks(sleeper()))));
+        assert_eq!(
+            decisions(DEFAULTS, crashed(certain_of_some(9.0)))[2],
+            (None, Spared(SpareReason::ActiveRanks(sleeper())))
+        );
     }
 
     #[test]

@@ -3,10 +3,10 @@
 use std::io::Write;
 
 use anyhow::{Result, bail};
-use mpitask_statedir::StateDirectory;
 use mpitask_protocol::environment;
 use mpitask_protocol::snapshot::Activity;
 use mpitask_protocol::wire::Query;
+use mpitask_statedir::StateDirectory;
 
 use crate::DONE;
 use crate::cli::Command;

@@ -2,17 +2,17 @@
 
 use std::os::unix::fs::MetadataExt;
 
-use mpitask_shm::REGION_SIZE;
-use mpitask_statedir::StateDirectory;
-use mpitask_statedir::key::Key;
-use mpitask_host::addresses::Listen;
 use mpitask_analysis::describe::{Sources, gaps, stacks};
 use mpitask_analysis::text::{counted, join};
 use mpitask_analysis::{Job, ranges};
+use mpitask_host::addresses::Listen;
 use mpitask_protocol::environment;
 use mpitask_protocol::stack::Refusal;
+use mpitask_shm::REGION_SIZE;
+use mpitask_statedir::StateDirectory;
+use mpitask_statedir::key::Key;
 
-use super::probe_output::{ProbeRank, ProbeOutput};
+use super::probe_output::{ProbeOutput, ProbeRank};
 use crate::picture::Picture;
 
 /// How many lines of the launcher's are quoted.
@@ -180,7 +180,9 @@ pub fn library(job: &Job, sources: &dyn Sources) -> CheckResult {
 
 pub fn ptrace(job: &Job) -> CheckResult {
     match stacks::refused(job.processes.iter().copied()).into_keys().next() {
-        Some(why @ (Refusal::Busy | Refusal::Ended | Refusal::OutOfTime)) => CheckResult::Unchecked(stacks::refusal(why)),
+        Some(why @ (Refusal::Busy | Refusal::Ended | Refusal::OutOfTime)) => {
+            CheckResult::Unchecked(stacks::refusal(why))
+        }
         Some(why) => failure(stacks::refusal(why)),
         None => CheckResult::Passed("the stack of each rank was taken".to_owned()),
     }

@@ -12,21 +12,21 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::Result;
-use mpitask_statedir::{HostId, StateDirectory};
 use mpitask_analysis::describe::wrapped;
 use mpitask_analysis::text::{join, printable};
 use mpitask_analysis::{Job, Node};
 use mpitask_protocol::ids::JobId;
 use mpitask_protocol::snapshot::Process;
 use mpitask_protocol::wire::Query;
+use mpitask_statedir::{HostId, StateDirectory};
 
 use self::checks::CheckResult;
-use self::probe_output::{SCRIPT, ProbeOutput};
+use self::probe_output::{ProbeOutput, SCRIPT};
 use crate::cli::Doctor;
 use crate::gather::Cluster;
 use crate::picture::Picture;
-use crate::symbols::Symbols;
 use crate::small_job::{self, LAUNCH_TIME, Mpi, RunningJob, wait_until};
+use crate::symbols::Symbols;
 use crate::{DONE, FAILED};
 
 const CHECKS: [&str; 8] = ["directory", "compiler", "launcher", "sharing", "shim", "daemons", "library", "ptrace"];
@@ -137,7 +137,9 @@ fn examine_job(directory: &StateDirectory, options: &Doctor, checklist: &mut Che
     }
     let (mut cluster, ranks) = (Cluster::new(directory.clone(), None, options.via.clone())?, printed.ranks.len());
     if let Err(error) = cluster.connect() {
-        return checklist.add(CheckResult::Failed(format!("{error:#}"), "give another --via, or none".to_owned())).map(drop);
+        return checklist
+            .add(CheckResult::Failed(format!("{error:#}"), "give another --via, or none".to_owned()))
+            .map(drop);
     }
     let mut picture = await_ranks(&mut cluster, job, ranks, &name, &earlier)?;
     if checklist.add(checks::daemons(&picture, ranks))? {

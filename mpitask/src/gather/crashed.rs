@@ -1,10 +1,10 @@
 //! A daemon goes with its last rank, while the ranks of other nodes may wait for that one for good. What it kept
 //! of the crash then stands in for it.
 
-use mpitask_statedir::StateDirectory;
-use mpitask_statedir::listing::Listing;
-use mpitask_statedir::kept;
 use mpitask_protocol::snapshot::Liveness;
+use mpitask_statedir::StateDirectory;
+use mpitask_statedir::kept;
+use mpitask_statedir::listing::Listing;
 
 use super::Answer;
 

@@ -8,10 +8,10 @@ use std::rc::Rc;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use mpitask_statedir::{DaemonId, HostId, StateDirectory};
-use mpitask_statedir::key::Key;
 use mpitask_host::addresses::{MOST_ADDRESSES, own_addresses};
+use mpitask_statedir::key::Key;
 use mpitask_statedir::listing::Listing;
+use mpitask_statedir::{DaemonId, HostId, StateDirectory};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinSet;
@@ -171,7 +171,12 @@ impl Network {
         self.converse(&entry, Connection { stream, address, used: Instant::now(), _socket: sockets }, question).await
     }
 
-    async fn converse(&self, entry: &DaemonId, mut connection: Connection, question: Question) -> Result<Reply, Failure> {
+    async fn converse(
+        &self,
+        entry: &DaemonId,
+        mut connection: Connection,
+        question: Question,
+    ) -> Result<Reply, Failure> {
         let reply = ask::converse(&mut connection.stream, Vec::new(), question, REMOTE_PATIENCE).await;
         let reply =
             reply.map_err(|error| if error.kind() == ErrorKind::TimedOut { dial::silence() } else { error.into() })?;

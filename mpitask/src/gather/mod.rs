@@ -20,14 +20,14 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
 use anyhow::{Context, Result};
-use mpitask_statedir::node_ids::NodeIdClaims;
-use mpitask_statedir::{DaemonId, HostId, StateDirectory};
-use mpitask_statedir::listing::Listing;
 use mpitask_analysis::Node;
 use mpitask_protocol::ids::JobId;
 use mpitask_protocol::saved::Silent;
 use mpitask_protocol::snapshot::NodeSnapshot;
 use mpitask_protocol::wire::Query;
+use mpitask_statedir::listing::Listing;
+use mpitask_statedir::node_ids::NodeIdClaims;
+use mpitask_statedir::{DaemonId, HostId, StateDirectory};
 use tokio::runtime::Runtime;
 use tokio::task::LocalSet;
 
@@ -86,7 +86,8 @@ impl Cluster {
     /// Looks in `/proc` for ranks of this host whose entry is missing.
     pub fn search_this_host(&mut self) {
         self.has_searched = true;
-        let missing = self.directory.daemons_of_local_ranks().into_iter().filter(|entry| !self.directory.is_listed(entry));
+        let missing =
+            self.directory.daemons_of_local_ranks().into_iter().filter(|entry| !self.directory.is_listed(entry));
         self.unlisted = missing.map(Listing::new).collect();
     }
 
@@ -151,7 +152,7 @@ impl Cluster {
 
     /// `answers` are in order of job.
     fn assemble(&mut self, answers: Vec<Answer>) -> Picture {
-        let mut picture = Picture { this_host: self.here.host.clone(), is_live: true, ..Picture::default() };
+        let mut picture = Picture { this_host: self.here.name.clone(), is_live: true, ..Picture::default() };
         let mut jobs: Vec<Vec<Answer>> = Vec::new();
         for answer in answers {
             match jobs.last_mut() {

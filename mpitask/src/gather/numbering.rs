@@ -1,8 +1,8 @@
 //! Gives nodes their ids: older jobs first, and a job's nodes in the order of their ranks.
 
-use mpitask_statedir::node_ids::NodeIdClaims;
-use mpitask_statedir::StateDirectory;
 use mpitask_protocol::ids::NodeId;
+use mpitask_statedir::StateDirectory;
+use mpitask_statedir::node_ids::NodeIdClaims;
 
 use super::Answer;
 

@@ -7,10 +7,10 @@ use std::os::unix::net::{SocketAddr, UnixListener};
 use std::process::{Command, Stdio};
 use std::{env, io};
 
-use mpitask_statedir::{DaemonId, StateDirectory};
-use mpitask_statedir::listing::Listing;
 use mpitask_host::{process, regions};
 use mpitask_protocol::environment;
+use mpitask_statedir::listing::Listing;
+use mpitask_statedir::{DaemonId, StateDirectory};
 
 use super::ask::Failure;
 
@@ -47,7 +47,8 @@ fn start_daemon(directory: &StateDirectory, entry: &DaemonId, rank: u32) -> io::
         daemon
             .envs([environment::LISTEN, "LD_LIBRARY_PATH"].into_iter().filter_map(|name| Some((name, of_rank(name)?))));
         let log = of_rank(environment::LOG).filter(|path| !path.is_empty());
-        daemon.envs(log.map(|path| (environment::LOG, process::working_directory(rank).unwrap_or_default().join(path))));
+        daemon
+            .envs(log.map(|path| (environment::LOG, process::working_directory(rank).unwrap_or_default().join(path))));
         let mut daemon =
             daemon.stdin(OwnedFd::from(listener.try_clone()?)).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
         // A client that runs for long would otherwise collect zombies.

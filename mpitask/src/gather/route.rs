@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
-use mpitask_statedir::{DaemonId, HostId, StateDirectory};
-use mpitask_statedir::listing::Listing;
 use mpitask_protocol::wire::{Encoding, Query};
+use mpitask_statedir::listing::Listing;
+use mpitask_statedir::{DaemonId, HostId, StateDirectory};
 
 use super::Answer;
 use super::ask::{Failure, Question, Reply};

@@ -5,11 +5,11 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use anyhow::Result;
-use mpitask_host::tracer;
 use mpitask_analysis::select::Selector;
 use mpitask_analysis::stacks::has_changed_call;
 use mpitask_analysis::why::{may_need_stack, worth_tracing};
 use mpitask_analysis::{Job, motion};
+use mpitask_host::tracer;
 use mpitask_protocol::ids::{Gps, JobId, NodeId};
 use mpitask_protocol::snapshot::{Identity, NodeSnapshot, Process};
 use mpitask_protocol::stack::{Indices, Refusal, Trace};

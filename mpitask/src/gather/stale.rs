@@ -4,11 +4,11 @@
 
 use std::collections::HashMap;
 
-use mpitask_statedir::StateDirectory;
-use mpitask_statedir::listing::Listing;
 use mpitask_analysis::text::printable;
 use mpitask_protocol::ids::JobId;
 use mpitask_protocol::slurm::SlurmId;
+use mpitask_statedir::StateDirectory;
+use mpitask_statedir::listing::Listing;
 
 use super::Answer;
 use super::ask::Failure;

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use mpitask_statedir::kept;
 use mpitask_analysis::describe::Sources;
 use mpitask_protocol::ids::JobId;
+use mpitask_statedir::kept;
 use mpitask_tui::{Feed, Look, Round};
 
 use super::source_files::SourceFiles;

@@ -9,8 +9,8 @@ use std::io::{self, IsTerminal};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use mpitask_statedir::StateDirectory;
 use mpitask_protocol::saved::Saved;
+use mpitask_statedir::StateDirectory;
 use mpitask_tui::Settings;
 
 use self::feed::{Live, Recording};

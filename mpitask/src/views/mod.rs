@@ -15,11 +15,11 @@ pub mod why;
 use std::io::Write;
 
 use anyhow::Result;
-use mpitask_statedir::StateDirectory;
 use mpitask_analysis::describe::Cells;
 use mpitask_analysis::select::{Selection, missing_hosts, select};
 use mpitask_analysis::{Job, Task};
 use mpitask_protocol::wire::Query;
+use mpitask_statedir::StateDirectory;
 
 use crate::cli::{Layout, Scope};
 use crate::gather::Cluster;

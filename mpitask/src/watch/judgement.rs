@@ -54,5 +54,4 @@ impl Watchdog<'_> {
         drop(jobs);
         Ok(Some(Judgement { picture, facts, decision, state }))
     }
-
 }

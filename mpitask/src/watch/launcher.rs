@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 use std::iter;
 
-use mpitask_host::{process};
+use mpitask_host::process;
 
 /// Distributions add a suffix after a dot.
 const NAMES: [&str; 11] =

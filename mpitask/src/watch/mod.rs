@@ -20,10 +20,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
-use mpitask_statedir::StateDirectory;
-use mpitask_statedir::watched::WatchedJobs;
 use mpitask_protocol::environment;
 use mpitask_protocol::wire::Query;
+use mpitask_statedir::StateDirectory;
+use mpitask_statedir::watched::WatchedJobs;
 use nix::sys::signal::Signal;
 
 use self::children::Children;

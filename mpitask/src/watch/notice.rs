@@ -10,21 +10,49 @@ use mpitask_protocol::ids::JobId;
 
 pub enum Notice<'a> {
     NoRanks,
-    TimeLimitNear { job: JobId },
+    TimeLimitNear {
+        job: JobId,
+    },
     Sigterm,
     /// `stall` is in seconds, and is set if `why` must be given that stall time to see what `watch` saw.
-    Saved { path: &'a str, stall: Option<f64> },
+    Saved {
+        path: &'a str,
+        stall: Option<f64>,
+    },
     /// No rank has completed a call for `seconds`, and the job is left running.
-    LongWait { job: JobId, seconds: f64, has_kill_waiting: bool },
+    LongWait {
+        job: JobId,
+        seconds: f64,
+        has_kill_waiting: bool,
+    },
     /// The job hangs, and is left running.
-    Spared { job: JobId, reason: &'a SpareReason, has_kill_stalled: bool },
-    Ending { job: JobId, is_hang: bool },
-    CannotEnd { job: JobId, error: &'a str },
-    RanksLeft { hosts: Vec<&'a str> },
-    ProcessesLeft { pids: &'a [u32] },
-    EndedBySignal { job: JobId, signal: &'a str },
+    Spared {
+        job: JobId,
+        reason: &'a SpareReason,
+        has_kill_stalled: bool,
+    },
+    Ending {
+        job: JobId,
+        is_hang: bool,
+    },
+    CannotEnd {
+        job: JobId,
+        error: &'a str,
+    },
+    RanksLeft {
+        hosts: Vec<&'a str>,
+    },
+    ProcessesLeft {
+        pids: &'a [u32],
+    },
+    EndedBySignal {
+        job: JobId,
+        signal: &'a str,
+    },
     /// The job has ended, and nothing was kept of it.
-    DaemonsKilled { job: JobId },
+    DaemonsKilled {
+        job: JobId,
+    },
 }
 
 impl fmt::Display for Notice<'_> {

@@ -17,7 +17,10 @@ const AFTERMATH: f64 = 60.0;
 const HEAD_START: f64 = 1.0;
 
 /// Those of `passed` that came while `job` ran.
-pub fn during<'p>(job: &Job, passed: &'p [PassedSignal]) -> impl DoubleEndedIterator<Item = &'p PassedSignal> + use<'p> {
+pub fn during<'p>(
+    job: &Job,
+    passed: &'p [PassedSignal],
+) -> impl DoubleEndedIterator<Item = &'p PassedSignal> + use<'p> {
     let started = job.processes.iter().map(|at| at.process.identity.started).fold(f64::INFINITY, f64::min);
     passed.iter().filter(move |signal| signal.at >= started)
 }

@@ -8,10 +8,10 @@ use std::process::{Command, ExitCode};
 use std::time::{Duration, Instant};
 
 use mpitask_agentd::registration::Registration;
-use mpitask_statedir::{DaemonId, StateDirectory};
 use mpitask_model::daemons::Daemons;
 use mpitask_model::synthetic::{missing_from_allreduce, spread};
 use mpitask_protocol::wire::DaemonKey;
+use mpitask_statedir::{DaemonId, StateDirectory};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 const RANKS_PER_NODE: usize = 100;

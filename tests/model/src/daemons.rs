@@ -6,11 +6,11 @@ use std::rc::Rc;
 use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
 
-use mpitask_statedir::{DaemonId, StateDirectory};
 use mpitask_agentd::network;
 use mpitask_protocol::saved::Node;
 use mpitask_protocol::snapshot::{Books, NodeSnapshot, Process, Thread};
 use mpitask_protocol::wire::{DaemonKey, Query};
+use mpitask_statedir::{DaemonId, StateDirectory};
 use tokio::sync::oneshot;
 use tokio::task::LocalSet;
 

@@ -8,8 +8,8 @@ mod server;
 
 use std::net::SocketAddr;
 
-use mpitask_statedir::listing::Listing;
 use mpitask_protocol::wire::{DaemonKey, Query};
+use mpitask_statedir::listing::Listing;
 use serde::{Deserialize, Serialize};
 
 pub use self::client::Gateway;

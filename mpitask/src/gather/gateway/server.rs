@@ -7,9 +7,9 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use mpitask_statedir::{HostId, StateDirectory};
-use mpitask_host::{regions};
+use mpitask_host::regions;
 use mpitask_protocol::wire::{DaemonKey, Encoding, SCHEMA};
+use mpitask_statedir::{HostId, StateDirectory};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tokio::task::LocalSet;
