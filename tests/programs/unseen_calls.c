@@ -38,7 +38,7 @@ int main(int argc, char **argv) {
         // In the second, ranks 1 and 3 have changed places, which a sample of the members does not show.
         (rank == 1 ? UNSEEN(PMPI_Comm_split) : MPI_Comm_split)(MPI_COMM_WORLD, 0, rank, &first);
         MPI_Comm_split(MPI_COMM_WORLD, 0, rank == 1 || rank == 3 ? 4 - rank : rank, &comm);
-        MPI_Comm_rank(comm, &rank);
+        if (rank != 1) comm = MPI_COMM_WORLD;
     } else if (strcmp(scene, "cancel") == 0) {
         MPI_Request requests[2];
         if (rank == 1) MPI_Ssend(&word, 1, MPI_INT, 0, 0, comm);
