@@ -3,9 +3,8 @@
 use std::ops::Range;
 
 use mpitask_protocol::ids::{JobId, NodeId, WorldRank};
+use mpitask_protocol::saved::Node;
 use mpitask_protocol::snapshot::{Books, Identity, Liveness, NodeSnapshot, Process};
-
-use crate::Node;
 
 /// Idle ranks, with pids from 1000 plus 100 per node.
 pub fn node(id: u32, job: u32, host: &str, ranks: Range<u32>) -> Node {

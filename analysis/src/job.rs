@@ -1,4 +1,4 @@
-//! One job, put together from the snapshots of its nodes.
+//! One job, which is one `MPI_COMM_WORLD`, put together from the snapshots of its nodes.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
@@ -9,12 +9,15 @@ use mpitask_protocol::datatype::TypeRef;
 use mpitask_protocol::group::Group;
 use mpitask_protocol::ids::{CommId, CommRank, Gps, JobId, NodeId, Site, WorldRank};
 use mpitask_protocol::machine::Machine;
-use mpitask_protocol::saved::Node;
 use mpitask_protocol::snapshot::{Books, Process};
 
 use crate::labels::Labels;
 use crate::matching::Matching;
 use crate::text::{file_name, join, printable};
+
+/// No job or machine has more, but a damaged record may claim to.
+pub const MOST_RANKS: usize = 1 << 24;
+pub const MOST_CPUS: usize = 1 << 13;
 
 /// A process, and where it lives.
 #[derive(Clone, Copy)]
@@ -62,45 +65,7 @@ pub struct Job<'a> {
 }
 
 impl<'a> Job<'a> {
-    /// The jobs on `nodes`, in order of their lowest node id.
-    pub fn all(nodes: &'a [Node]) -> Vec<Self> {
-        let mut by_job: BTreeMap<JobId, Vec<Located>> = BTreeMap::new();
-        for Node { id, snapshot } in nodes {
-            for process in &snapshot.processes {
-                let gps = Gps { node: *id, index: process.index };
-                by_job.entry(snapshot.job).or_default().push(Located {
-                    gps,
-                    host: &snapshot.host,
-                    process,
-                    position: 0,
-                });
-            }
-        }
-        let mut jobs: Vec<Self> = by_job.into_iter().map(|(id, processes)| Self::new(id, processes)).collect();
-        for Node { id, snapshot } in nodes {
-            if let Ok(position) = jobs.binary_search_by_key(&snapshot.job, |job| job.id) {
-                jobs[position].machines.insert(*id, &snapshot.machine);
-            }
-        }
-        jobs.sort_by_key(|job| job.processes.first().map(|first| first.gps));
-        let family = |job: &Self, spawned: bool| {
-            let identity = &job.processes.first()?.process.identity;
-            identity.family.filter(|_| identity.spawned == spawned)
-        };
-        let founders: BTreeMap<u64, JobId> =
-            jobs.iter().filter_map(|job| Some((family(job, false)?, job.id))).collect();
-        for job in &mut jobs {
-            job.ancestor = family(job, true).and_then(|family| founders.get(&family).copied());
-        }
-        jobs
-    }
-
-    /// A job that no node of has answered.
-    pub fn unheard(id: JobId) -> Self {
-        Self::new(id, Vec::new())
-    }
-
-    fn new(id: JobId, mut processes: Vec<Located<'a>>) -> Self {
+    pub(crate) fn new(id: JobId, mut processes: Vec<Located<'a>>) -> Self {
         processes.sort_by_key(|located| located.gps);
         processes.iter_mut().enumerate().for_each(|(position, located)| located.position = position);
         let ranked = || processes.iter().filter_map(|located| Some((located.process.identity.rank?, located)));

@@ -5,29 +5,30 @@
 #![forbid(unsafe_code)]
 
 pub mod datatype;
-pub mod describe;
 pub mod doing;
 #[cfg(test)]
 mod fixtures;
 mod grouping;
 mod job;
 mod labels;
+pub mod losses;
 mod matching;
 mod mention;
 pub mod motion;
+pub mod phase;
 pub mod ranges;
-pub mod roster;
 pub mod select;
-mod sources;
+pub mod sources;
 pub mod stacks;
+mod system;
 mod task;
 pub mod text;
 pub mod traffic;
 pub mod watch;
 pub mod why;
 
-use grouping::grouped;
-pub use job::{Job, Located, Place};
+pub use grouping::grouped;
+pub use job::{Job, Located, MOST_CPUS, MOST_RANKS, Place};
 pub use matching::{End, Matching, Unreceived};
-pub use mpitask_protocol::saved::Node;
+pub use system::System;
 pub use task::{Party, State, Task};

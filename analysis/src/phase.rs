@@ -2,8 +2,8 @@
 
 use mpitask_protocol::calls::Kind;
 
+use crate::task::{State, Task};
 use crate::why::{Condition, PATIENCE};
-use crate::{State, Task};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::VariantArray)]
 pub enum Phase {
@@ -27,7 +27,7 @@ pub enum Phase {
 impl Phase {
     pub const ALL: &[Self] = <Self as strum::VariantArray>::VARIANTS;
 
-    pub(super) fn of(task: &Task, (condition, seconds): (Condition, f64)) -> Self {
+    pub fn of(task: &Task, (condition, seconds): (Condition, f64)) -> Self {
         let has_exited = task.state() == State::Exited;
         match condition {
             Condition::Moving | Condition::Outside if has_exited => Self::Exited,
@@ -69,7 +69,7 @@ impl Phase {
         }
     }
 
-    pub(super) fn is_blocked(self) -> bool {
+    pub fn is_blocked(self) -> bool {
         matches!(
             self,
             Self::Finalizing | Self::Sending | Self::Receiving | Self::Exchanging | Self::Collective | Self::OtherCall

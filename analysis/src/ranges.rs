@@ -8,10 +8,6 @@ use mpitask_protocol::ids::WorldRank;
 
 use crate::text::join;
 
-/// No job or machine has more, but a damaged record may claim to.
-pub const MOST_RANKS: usize = 1 << 24;
-pub const MOST_CPUS: usize = 1 << 13;
-
 /// Folds neighbours that count up by one.
 pub fn fold(numbers: impl IntoIterator<Item = u32>) -> Vec<RangeInclusive<u32>> {
     let mut ranges: Vec<RangeInclusive<u32>> = Vec::new();

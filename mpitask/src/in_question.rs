@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 
 use mpitask_analysis::Job;
-use mpitask_analysis::describe::job_title;
 use mpitask_analysis::select::{Selector, select};
-use mpitask_analysis::text::join;
 use mpitask_analysis::why::GRACE;
 use mpitask_protocol::ids::{Gps, JobId};
+use mpitask_protocol::saved::Node;
 use mpitask_protocol::snapshot::{Liveness, Process};
+use mpitask_report::labels::job_title;
+use mpitask_report::text::join;
 
 use crate::picture::Picture;
 
@@ -41,7 +42,7 @@ impl InQuestion {
     pub fn of(picture: &Picture, is_named: bool, selectors: &[Selector]) -> Self {
         // One job, as there mostly is, need not be put together.
         if selectors.is_empty() && picture.job_ids().len() == 1 {
-            let gps = |node: &mpitask_analysis::Node| {
+            let gps = |node: &Node| {
                 node.snapshot.processes.iter().map(|it| Gps { node: node.id, index: it.index }).collect::<Vec<_>>()
             };
             return Self {
@@ -50,7 +51,7 @@ impl InQuestion {
                 ..Self::default()
             };
         }
-        let all = Job::all(&picture.nodes);
+        let all = picture.system().jobs;
         let selection = select(&all, selectors, &picture.this_host, &[]).processes;
         let ids: BTreeSet<JobId> = selection.iter().map(|(job, _)| job.id).collect();
         let candidates: Vec<&Job> = all.iter().filter(|job| ids.contains(&job.id)).collect();

@@ -1,9 +1,10 @@
 //! What a view lacks, and why.
 
-use mpitask_analysis::describe::gaps;
+use mpitask_analysis::Job;
 use mpitask_analysis::text::printable;
-use mpitask_analysis::{Job, ranges};
 use mpitask_host::addresses::Listen;
+use mpitask_report::gaps::gaps;
+use mpitask_report::ranges;
 use mpitask_statedir::{DaemonId, StateDirectory};
 
 use crate::picture::Picture;

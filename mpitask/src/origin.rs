@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use mpitask_analysis::Node;
 use mpitask_analysis::text::printable;
+use mpitask_protocol::saved::Node;
 use mpitask_protocol::snapshot::{Liveness, Process, Thread};
 use mpitask_protocol::wire::Query;
 use mpitask_statedir::kept;

@@ -5,16 +5,14 @@ use std::net::SocketAddr;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
+use mpitask_analysis::System;
 use mpitask_analysis::text::printable;
-use mpitask_analysis::why::{Diagnosis, inquire_despite};
-use mpitask_analysis::{Job, Node};
 use mpitask_protocol::ids::{Gps, JobId, NodeId};
-use mpitask_protocol::saved::Silent;
+use mpitask_protocol::saved::{Node, Silent};
 use mpitask_protocol::slurm::SlurmId;
 use mpitask_protocol::snapshot::{NodeSnapshot, Process};
-use mpitask_statedir::kept;
 use mpitask_statedir::listing::Listing;
-use mpitask_statedir::{DaemonId, HostId};
+use mpitask_statedir::{DaemonId, HostId, kept};
 
 #[derive(Clone, Default)]
 pub struct Picture {
@@ -118,18 +116,7 @@ impl Picture {
         heard.take(1).filter_map(|process| process.identity.slurm).chain(silent).next()
     }
 
-    /// The jobs that no node of has answered.
-    pub fn unheard(&self) -> Vec<Job<'_>> {
-        let heard: BTreeSet<JobId> = self.nodes.iter().map(|node| node.snapshot.job).collect();
-        self.job_ids().difference(&heard).copied().map(Job::unheard).collect()
-    }
-
-    /// Seconds since 1970.
-    pub fn taken(&self) -> f64 {
-        self.nodes.iter().map(|node| node.snapshot.taken).fold(0.0, f64::max)
-    }
-
-    pub fn diagnose<'a>(&self, job: &'a Job<'a>, stall: f64) -> Diagnosis<'a> {
-        inquire_despite(job, stall, &self.silent).diagnosis
+    pub fn system(&self) -> System<'_> {
+        System::new(&self.nodes, &self.silent)
     }
 }

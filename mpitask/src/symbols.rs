@@ -10,7 +10,7 @@ use std::path::Path;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use addr2line::Loader;
-use mpitask_analysis::describe::{SourceMap, Sources};
+use mpitask_analysis::sources::{SourceMap, Sources};
 use mpitask_analysis::stacks::ownership;
 use mpitask_analysis::text::{file_name, printable};
 use mpitask_protocol::ids::Site;

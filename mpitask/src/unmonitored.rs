@@ -8,13 +8,14 @@ use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
 use mpitask_analysis::text::printable;
-use mpitask_analysis::{Node, ranges};
 use mpitask_host::maps;
 use mpitask_host::process::{self, Environment};
 use mpitask_protocol::environment;
 use mpitask_protocol::ids::{JobId, NodeId, WorldRank};
 use mpitask_protocol::machine::Part;
+use mpitask_protocol::saved::Node;
 use mpitask_protocol::snapshot::{Books, Identity, Liveness, Loss, NodeSnapshot, Process};
+use mpitask_report::ranges;
 use mpitask_statedir::StateDirectory;
 
 use crate::picture::Picture;

@@ -1,11 +1,13 @@
 //! The pieces of text that the classic views share.
 
+use mpitask_analysis::sources::Sources;
+use mpitask_analysis::text::printable;
+use mpitask_analysis::{Job, Party, State, Task};
 use mpitask_protocol::ids::{Tag, WorldRank};
 use mpitask_protocol::snapshot::{Call, Origin, Transfer};
 
-use super::{Line, Sources};
-use crate::text::{duration, printable};
-use crate::{Job, Party, State, Task};
+use crate::line::Line;
+use crate::text::duration;
 
 #[derive(Clone, Copy)]
 pub struct Cells<'s> {
@@ -83,7 +85,7 @@ impl<'s> Cells<'s> {
         ]
     }
 
-    pub(super) fn origin<'a>(&self, task: &Task<'a>, Origin { function, site }: Origin) -> Line<'a> {
+    pub(crate) fn origin<'a>(&self, task: &Task<'a>, Origin { function, site }: Origin) -> Line<'a> {
         let place = self.sources.location(task.books(), site);
         Line::about(format!("ORIGIN:\t\t{} at {place}", function.name()), task.at, site)
     }

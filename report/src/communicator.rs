@@ -1,15 +1,17 @@
 //! LAM's lines for a communicator, then ours.
 
+use mpitask_analysis::Task;
+use mpitask_analysis::text::printable;
 use mpitask_protocol::calls::{EpochStep, Kind};
 use mpitask_protocol::communicator::{CommKind, Communicator, Members, Topology};
 use mpitask_protocol::group::Group;
 use mpitask_protocol::ids::{CommRank, Gps};
 use mpitask_protocol::snapshot::{Call, Epoch};
 
-use super::Line;
-use super::cells::{self, Cells};
-use crate::text::{join, printable};
-use crate::{Task, ranges};
+use crate::cells::{self, Cells};
+use crate::line::Line;
+use crate::ranges;
+use crate::text::join;
 
 /// Larger groups print as ranges.
 const LONGEST_LIST: u32 = 64;

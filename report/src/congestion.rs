@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
+use mpitask_analysis::Job;
+use mpitask_analysis::text::printable;
+use mpitask_analysis::traffic::{Flow, Traffic};
 use mpitask_protocol::ids::WorldRank;
 use mpitask_protocol::traffic::Volume;
-
-use super::{Flow, Traffic};
-use crate::Job;
-use crate::text::printable;
 
 /// A share is written in so many parts of 1.
 const PARTS: u128 = 1_000_000;

@@ -1,10 +1,13 @@
 //! A line of text, and the call in the source that it is about.
 
+use mpitask_analysis::Located;
 use mpitask_protocol::ids::Site;
 use mpitask_protocol::snapshot::Call;
+use textwrap::core::Fragment;
+use textwrap::wrap_algorithms::wrap_first_fit;
 use unicode_width::UnicodeWidthStr;
 
-use crate::Located;
+use crate::text::join;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -66,15 +69,31 @@ pub fn wrapped(text: &str, width: usize, indent: usize) -> Vec<String> {
 
 /// As [`wrapped`], but a line may break before any of `units`.
 pub fn filled(units: impl IntoIterator<Item = String>, width: usize, indent: usize) -> Vec<String> {
-    let mut lines: Vec<String> = Vec::new();
-    for unit in units {
-        match lines.last_mut() {
-            Some(line) if line.width() + 1 + unit.width() <= width => *line += &format!(" {unit}"),
-            Some(_) => lines.push(" ".repeat(indent) + &unit),
-            None => lines.push(unit),
-        }
+    let units: Vec<String> = units.into_iter().collect();
+    let fragments: Vec<Unbroken> = units.iter().map(|unit| Unbroken(unit)).collect();
+    let lines = wrap_first_fit(&fragments, &[width as f64, width as f64 - indent as f64]);
+    let line = |(number, units): (usize, &[Unbroken])| {
+        " ".repeat(if number == 0 { 0 } else { indent }) + &join(units.iter().map(|unit| unit.0), " ")
+    };
+    lines.into_iter().filter(|units| !units.is_empty()).enumerate().map(line).collect()
+}
+
+/// Text that is never broken. textwrap's own words would lose the spaces that align columns.
+#[derive(Debug)]
+struct Unbroken<'t>(&'t str);
+
+impl Fragment for Unbroken<'_> {
+    fn width(&self) -> f64 {
+        UnicodeWidthStr::width(self.0) as f64
     }
-    lines
+
+    fn whitespace_width(&self) -> f64 {
+        1.0
+    }
+
+    fn penalty_width(&self) -> f64 {
+        0.0
+    }
 }
 
 #[cfg(test)]

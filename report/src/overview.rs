@@ -1,19 +1,19 @@
 //! A job's tasks, folded where they are in the same state, with the odd ones first.
 
-mod phase;
-
 use std::hash::BuildHasher;
 
+use mpitask_analysis::phase::Phase;
+use mpitask_analysis::sources::Sources;
+use mpitask_analysis::stacks::{OwnFrame, position_outside};
+use mpitask_analysis::text::printable;
+use mpitask_analysis::why::{Inquiry, Mention, common_step};
+use mpitask_analysis::{Job, Located, State, Task, motion};
 use mpitask_protocol::ids::Site;
 use mpitask_protocol::snapshot::Call;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-pub use self::phase::Phase;
-use crate::describe::{Cells, Sources, state_label};
-use crate::stacks::{OwnFrame, position_outside};
-use crate::text::printable;
-use crate::why::{Inquiry, Mention, common_step};
-use crate::{Job, Located, State, Task, motion};
+use crate::cells::Cells;
+use crate::task::state_label;
 
 /// Up to this many culprits have a row each.
 const MOST_SINGLED_OUT: usize = 4;

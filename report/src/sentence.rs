@@ -1,13 +1,14 @@
 //! A call with all its arguments in one line, and the lines about what a rank holds.
 
+use mpitask_analysis::Task;
 use mpitask_protocol::calls::{EpochStep, Kind, Role};
 use mpitask_protocol::group::Group;
 use mpitask_protocol::ids::{Peer, Site};
 use mpitask_protocol::snapshot::{Call, Epoch, Request, RequestState, Transfer, Unflushed};
 
-use super::cells::{self, Cells};
+use crate::cells::{self, Cells};
+use crate::ranges;
 use crate::text::join;
-use crate::{Task, ranges};
 
 /// A call with all its arguments, such as `Irecv from 1/1 tag 7, 4 x INT, on WORLD`.
 fn words(task: &Task, call: &Call, cells: &Cells) -> String {

@@ -2,13 +2,16 @@
 
 use std::collections::BTreeMap;
 
+use mpitask_analysis::sources::Sources;
+use mpitask_analysis::stacks::{OwnFrame, Place, places, positions_outside};
+use mpitask_analysis::text::printable;
+use mpitask_analysis::why::Subject;
+use mpitask_analysis::{Job, Located, grouped};
 use mpitask_protocol::stack::{Refusal, Trace};
 
-use super::{Line, Role, Sources, columns};
-use crate::stacks::{OwnFrame, Place, places, positions_outside};
-use crate::text::{capitalized, counted, printable};
-use crate::why::Subject;
-use crate::{Job, Located, grouped};
+use crate::columns;
+use crate::line::{Line, Role};
+use crate::text::{capitalized, counted};
 
 /// Why, and what to do about it.
 pub fn refusal(refusal: &Refusal) -> String {
@@ -68,7 +71,7 @@ fn table<'a>(rows: &[(&[Located<'a>], String, Option<&OwnFrame>)], sources: &dyn
 }
 
 /// Where those of `ranks` that have stacks are now.
-pub(super) fn positions<'a>(
+pub(crate) fn positions<'a>(
     ranks: impl Iterator<Item = Located<'a>>,
     most: usize,
     sources: &dyn Sources,
@@ -103,7 +106,7 @@ pub fn contrast(places: &[Place]) -> String {
 }
 
 /// The body of a report on a job that has no shim.
-pub(super) fn unmonitored<'a>(
+pub(crate) fn unmonitored<'a>(
     job: &Job<'a>,
     shown: &[Located<'a>],
     most: usize,

@@ -1,10 +1,10 @@
 //! A task's row of the classic table, and what the columns have no room for.
 
+use mpitask_analysis::{State, Task};
 use mpitask_protocol::snapshot::{Activity, Call, PastCall};
 
-use super::cells::{self, Cells, blank_if_none};
-use super::line::Line;
-use crate::{State, Task};
+use crate::cells::{self, Cells, blank_if_none};
+use crate::line::Line;
 
 /// The columns after the task's, with LAM's widths.
 pub const CLASSIC_TITLES: [(&str, usize); 6] =

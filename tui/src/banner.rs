@@ -1,7 +1,7 @@
 //! The lines above and below a screen, whose number decides its height.
 
-use mpitask_analysis::describe::wrapped;
-use mpitask_analysis::text::{capitalized, counted, printable};
+use mpitask_report::line::wrapped;
+use mpitask_report::text::{capitalized, counted, printable};
 
 use crate::model::Model;
 use crate::text::cut;

@@ -4,8 +4,8 @@ use std::cmp::Ordering;
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
-use mpitask_analysis::ranges;
-use mpitask_analysis::roster::{Entry, Roster};
+use mpitask_report::overview::{Entry, Roster};
+use mpitask_report::ranges;
 
 use crate::filter::Filter;
 use crate::sample::Sample;

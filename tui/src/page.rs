@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use mpitask_analysis::Located;
-use mpitask_analysis::describe::{self, Role};
 use mpitask_protocol::ids::{Gps, JobId, Site};
 use mpitask_protocol::snapshot::Call;
+use mpitask_report::line::{Role, wrapped};
 use ratatui::style::Style;
 use ratatui::text::Span;
 use unicode_width::UnicodeWidthStr;
@@ -97,7 +97,7 @@ impl Page {
     }
 
     pub fn paragraph(&mut self, text: &str, width: usize, style: Style) {
-        describe::wrapped(text, width, 0).into_iter().for_each(|text| _ = self.line().add(text, style));
+        wrapped(text, width, 0).into_iter().for_each(|text| _ = self.line().add(text, style));
     }
 
     pub fn call(&mut self, text: String, style: Style, target: Target) {
@@ -107,7 +107,7 @@ impl Page {
     /// Adds lines of the analysis, `indent` columns in.
     pub fn extend<'l, 'a: 'l>(
         &mut self,
-        lines: impl IntoIterator<Item = &'l describe::Line<'a>>,
+        lines: impl IntoIterator<Item = &'l mpitask_report::line::Line<'a>>,
         indent: usize,
         width: usize,
     ) {

@@ -3,13 +3,17 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use mpitask_analysis::describe::{Cells, Line, Report, SourceMap, gaps};
-use mpitask_analysis::roster::{Entry, Roster};
+use mpitask_analysis::sources::SourceMap;
 use mpitask_analysis::stacks::OwnFrame;
-use mpitask_analysis::why::{Backlog, Diagnosis, Group, Inquiry, Lineup, Mention, Row, Subject, inquire_despite};
-use mpitask_analysis::{Job, Located, Node};
+use mpitask_analysis::why::{Backlog, Diagnosis, Group, Inquiry, Lineup, Mention, Row, Subject, inquire};
+use mpitask_analysis::{Job, Located, System};
 use mpitask_protocol::ids::Gps;
-use mpitask_protocol::saved::{Saved, Silent};
+use mpitask_protocol::saved::{Node, Saved, Silent};
+use mpitask_report::cells::Cells;
+use mpitask_report::gaps::gaps;
+use mpitask_report::line::Line;
+use mpitask_report::overview::{Entry, Roster};
+use mpitask_report::why::Report;
 use self_cell::self_cell;
 
 use crate::listing::Orders;
@@ -63,7 +67,7 @@ self_cell!(
     struct Assembled {
         owner: Look,
         #[covariant]
-        dependent: Job,
+        dependent: System,
     }
 );
 
@@ -82,8 +86,9 @@ pub struct Sample {
 
 impl<'a> Study<'a> {
     fn new(assembled: &'a Assembled, stall: f64, earlier: Option<(&Job, f64)>) -> Self {
-        let (look, job) = (assembled.borrow_owner(), assembled.borrow_dependent());
-        let inquiry = inquire_despite(job, stall, &look.silent);
+        let (look, system) = (assembled.borrow_owner(), assembled.borrow_dependent());
+        let job = &system.jobs[0];
+        let inquiry = inquire(system, job, stall);
         let diagnosis = &inquiry.diagnosis;
         let roster = Roster::new(job, &inquiry, earlier, &Cells::new(&look.sources));
         let report = Report { job, diagnosis, names_job: false, is_whole: false };
@@ -124,11 +129,12 @@ impl<'a> Study<'a> {
 impl Sample {
     /// `None` if no process was heard from. `stall` is in seconds.
     pub fn new(look: Look, stall: f64, previous: Option<&Self>) -> Option<Self> {
-        let taken = look.nodes.iter().map(|node| node.snapshot.taken).fold(0.0, f64::max);
-        let assembled = Assembled::try_new(look, |look| Job::all(&look.nodes).pop().ok_or(())).ok()?;
+        let assembled = Assembled::new(look, |look| System::new(&look.nodes, &look.silent));
+        let system = assembled.borrow_dependent();
+        let taken = system.jobs.first().map(|_| system.taken)?;
         let earlier = previous.map(|previous| (previous.job(), taken - previous.moment.taken));
         let studied = Studied::new(assembled, |assembled| Study::new(assembled, stall, earlier));
-        let (job, study) = (studied.borrow_owner().borrow_dependent(), studied.borrow_dependent());
+        let (job, study) = (&studied.borrow_owner().borrow_dependent().jobs[0], studied.borrow_dependent());
         let moment = Arc::new(Moment::new(job, study, taken, previous.map(|previous| &*previous.moment)));
         Some(Self { studied, moment })
     }
@@ -143,7 +149,7 @@ impl Sample {
     }
 
     pub(crate) fn job(&self) -> &Job<'_> {
-        self.studied.borrow_owner().borrow_dependent()
+        &self.studied.borrow_owner().borrow_dependent().jobs[0]
     }
 
     pub(crate) fn study(&self) -> &Study<'_> {

@@ -1,6 +1,6 @@
 //! Colours and letters. No colour says anything that a letter or a word does not.
 
-use mpitask_analysis::roster::Phase;
+use mpitask_analysis::phase::Phase;
 use mpitask_analysis::why::{Diagnosis, Verdict};
 use ratatui::buffer::Buffer;
 use ratatui::style::{Color, Modifier, Style};

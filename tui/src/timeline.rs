@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use mpitask_analysis::roster::Phase;
+use mpitask_analysis::phase::Phase;
 use mpitask_analysis::{Job, Located};
 use mpitask_protocol::ids::Gps;
 use ratatui::style::Style;

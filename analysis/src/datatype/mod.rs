@@ -1,20 +1,16 @@
-//! Views of a datatype: how it was built, and where its data lies.
+//! A datatype's measures, and where its data lies.
 
 mod map;
-mod picture;
 mod pieces;
-mod tree;
 
 use mpitask_protocol::datatype::{Constructor, Datatype, Order, TypeRef};
 use mpitask_protocol::snapshot::Books;
 
 pub use self::map::type_map;
-pub use self::picture::{Band, Picture};
-pub use self::pieces::{Piece, map_lines};
-pub use self::tree::{subarray_shape, tree};
+pub use self::pieces::{Piece, unfold, unfolded_length};
 
 /// Datatypes nested deeper than this are not followed.
-const DEEPEST: usize = 64;
+pub const DEEPEST: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Measures {
@@ -34,21 +30,21 @@ pub fn measures(books: &Books, datatype: TypeRef) -> Option<Measures> {
     derived(books, datatype).map(|&Datatype { size, lower_bound, extent, .. }| Measures { size, lower_bound, extent })
 }
 
-fn extent(books: &Books, datatype: TypeRef) -> i64 {
+pub fn extent(books: &Books, datatype: TypeRef) -> i64 {
     measures(books, datatype).map_or(0, |measures| measures.extent)
 }
 
-fn old_type(datatype: &Datatype) -> TypeRef {
+pub fn old_type(datatype: &Datatype) -> TypeRef {
     datatype.components.first().copied().unwrap_or(TypeRef::Unknown)
 }
 
 /// An array's dimensions, from the one whose elements are adjacent.
-fn fastest_first<T: Copy>(order: Order, dimensions: &[T]) -> Vec<T> {
+pub fn fastest_first<T: Copy>(order: Order, dimensions: &[T]) -> Vec<T> {
     if order == Order::C { dimensions.iter().rev().copied().collect() } else { dimensions.to_vec() }
 }
 
 /// What to call a datatype that is not looked into.
-fn leaf_name(books: &Books, datatype: TypeRef) -> String {
+pub fn leaf_name(books: &Books, datatype: TypeRef) -> String {
     let given = |number: i32| if number < 0 { "any".to_owned() } else { number.to_string() };
     match (datatype, derived(books, datatype).map(|derived| &derived.constructor)) {
         (TypeRef::Predefined(basic), _) => basic.name().to_owned(),

@@ -5,9 +5,6 @@ use serde::Serialize;
 /// The longest pattern that is looked for in a list of blocks, and how often it must come.
 const LONGEST_PATTERN: usize = 8;
 const FEWEST_REPEATS: usize = 3;
-/// A map is written out in full if that takes no more lines than this.
-const SHORT_MAP: i64 = 12;
-const MOST_LINES: usize = 200;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(untagged)]
@@ -106,7 +103,8 @@ pub fn fold(mut rest: &[Piece]) -> Vec<Piece> {
     folded
 }
 
-fn unfolded_length(pieces: &[Piece]) -> i64 {
+/// How many pieces [`unfold`] would give, at most.
+pub fn unfolded_length(pieces: &[Piece]) -> i64 {
     let length = |piece: &Piece| match piece {
         Piece::Repeat { repeat, pieces, .. } => repeat.saturating_mul(unfolded_length(pieces)),
         _ => 1,
@@ -114,7 +112,8 @@ fn unfolded_length(pieces: &[Piece]) -> i64 {
     pieces.iter().map(length).fold(0, i64::saturating_add)
 }
 
-fn unfold(pieces: &[Piece]) -> Vec<Piece> {
+/// The same map without repetitions.
+pub fn unfold(pieces: &[Piece]) -> Vec<Piece> {
     let mut flat = Vec::new();
     for piece in pieces {
         match piece {
@@ -127,49 +126,12 @@ fn unfold(pieces: &[Piece]) -> Vec<Piece> {
     flat
 }
 
-/// One line per run, with its offset in bytes.
-pub fn map_lines(pieces: &[Piece]) -> Vec<String> {
-    fn write(pieces: &[Piece], indent: &str, lines: &mut Vec<String>) {
-        for piece in pieces {
-            match piece {
-                Piece::Run { offset, count, datatype, .. } => {
-                    lines.push(format!("{indent}at {offset}: {count} x {datatype}"))
-                }
-                Piece::Repeat { repeat, stride, pieces } => {
-                    lines.push(format!("{indent}{repeat} times, every {stride} bytes:"));
-                    write(pieces, &format!("{indent}  "), lines);
-                }
-                Piece::Omitted { .. } => lines.push(format!("{indent}... (the rest was not recorded)")),
-            }
-        }
-    }
-    let mut lines = Vec::new();
-    if unfolded_length(pieces) <= SHORT_MAP {
-        write(&unfold(pieces), "  ", &mut lines);
-    } else {
-        write(pieces, "  ", &mut lines);
-    }
-    if lines.len() > MOST_LINES {
-        let more = lines.len() - MOST_LINES;
-        lines.truncate(MOST_LINES);
-        lines.push(format!("  ... ({more} more lines; --json has them)"));
-    }
-    lines
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     fn run(offset: i64, count: i64) -> Piece {
         Piece::Run { offset, count, datatype: "MPI_INT".to_owned(), extent: 4 }
-    }
-
-    #[test]
-    fn a_short_map_is_flat_and_a_long_one_folded() {
-        assert_eq!(map_lines(&repeat(vec![run(0, 2)], 2, 40)), ["  at 0: 2 x MPI_INT", "  at 40: 2 x MPI_INT"]);
-        let long = repeat(vec![run(0, 2)], 1 << 40, 40);
-        assert_eq!(map_lines(&long), ["  1099511627776 times, every 40 bytes:", "    at 0: 2 x MPI_INT"]);
     }
 
     #[test]

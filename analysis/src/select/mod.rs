@@ -222,7 +222,7 @@ mod tests {
     /// Job 1 has ranks 0-2 on n0 (host a) and 3-5 on n1 (host b); job 2 has ranks 0-2 on n2 (host a).
     fn selected(words: &str) -> (String, Vec<Missing>) {
         let nodes = [fixtures::node(0, 1, "a", 0..3), fixtures::node(1, 1, "b", 3..6), fixtures::node(2, 2, "a", 0..3)];
-        let jobs = Job::all(&nodes);
+        let jobs = crate::System::new(&nodes, &[]).jobs;
         let selectors: Vec<Selector> = words.split_whitespace().map(|word| word.parse().unwrap()).collect();
         let Selection { processes, missing } = select(&jobs, &selectors, "a", &[NodeId(7)]);
         (join(processes.iter().map(|(_, at)| format!("{}{}", at.gps.node.0, at.gps.index)), " "), missing)

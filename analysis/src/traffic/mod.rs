@@ -1,6 +1,5 @@
 //! Who has sent how much to whom, point to point.
 
-mod congestion;
 mod heat;
 
 use std::collections::BTreeMap;
@@ -9,7 +8,6 @@ use mpitask_protocol::ids::{NodeId, WorldRank};
 use mpitask_protocol::snapshot::Loss;
 use mpitask_protocol::traffic::{Destination, Volume};
 
-pub use self::congestion::{order, schedule};
 pub use self::heat::Heat;
 use crate::{Job, Located, ranges};
 

@@ -10,8 +10,8 @@ use mpitask_protocol::snapshot::{Call, Liveness, Loss, Request, RequestState};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::teams::{Seat, Team, Teams};
-use crate::describe::gaps::explain;
 use crate::job::{Job, Located};
+use crate::losses::explain;
 use crate::matching::End;
 use crate::text::printable;
 

@@ -38,13 +38,13 @@ pub use self::finding::{Finding, Kind, Mention, Subject};
 pub use self::lineup::{Camp, Lineup, Parting, Step};
 pub use self::outline::Group;
 pub use self::relations::Awaited;
-pub(crate) use self::rows::common_step;
-pub use self::rows::{Row, rows};
-pub use self::silence::{inquire_despite, silent_nodes};
+pub use self::rows::{Row, common_step, rows};
+pub use self::silence::{inquire, silent_nodes};
 pub use self::suspects::{may_need_stack, worth_tracing};
 use self::verdict::{Heed, Judge, Judgement};
 use self::waits::{Model, Wait};
 use crate::job::{Job, Located};
+use crate::system::System;
 
 /// A shorter wait is part of any job's progress.
 pub const PATIENCE: f64 = 0.3;
@@ -63,7 +63,7 @@ pub enum Verdict {
 }
 
 #[derive(Clone, Copy)]
-pub struct Circumstances {
+struct Circumstances {
     /// In seconds.
     pub stall: f64,
     /// Some node of the job did not answer.
@@ -110,13 +110,12 @@ impl Verdict {
     }
 }
 
-/// `job` must have been asked for everything but definitions, and compared with a second look.
-pub fn diagnose<'a>(job: &'a Job<'a>, circumstances: Circumstances) -> Diagnosis<'a> {
-    inquire(job, circumstances).diagnosis
+/// `job` must have been asked for everything but definitions, and compared with a second look. `stall` is in seconds.
+pub fn diagnose<'a>(system: &System<'a>, job: &'a Job<'a>, stall: f64) -> Diagnosis<'a> {
+    inquire(system, job, stall).diagnosis
 }
 
-/// As [`diagnose`].
-pub fn inquire<'a>(job: &'a Job<'a>, circumstances: Circumstances) -> Inquiry<'a> {
+fn judge<'a>(job: &'a Job<'a>, circumstances: Circumstances) -> Inquiry<'a> {
     let crashed = crash::crashed(job);
     let mut has_crashed = vec![false; job.processes.len()];
     crashed.iter().for_each(|at| has_crashed[at.position] = true);

@@ -5,9 +5,12 @@ use std::collections::BTreeSet;
 use mpitask_protocol::ids::WorldRank;
 use mpitask_protocol::saved::Silent;
 
-use super::{Circumstances, Finding, Inquiry, Kind, Verdict, inquire};
+use super::finding::{Finding, Kind};
+use super::{Circumstances, Inquiry, Verdict, judge};
+use crate::job::Job;
+use crate::ranges;
+use crate::system::System;
 use crate::text::printable;
-use crate::{Job, ranges};
 
 /// Such as `n2-3 (node[07-08])`.
 pub fn silent_nodes(nodes: &[&Silent]) -> String {
@@ -15,10 +18,10 @@ pub fn silent_nodes(nodes: &[&Silent]) -> String {
     format!("n{} ({})", ranges::list(&ids), printable(&ranges::hosts(nodes.iter().map(|silent| silent.host.as_str()))))
 }
 
-/// As [`inquire`], where the nodes `silent`, of this job or others, did not answer. `stall` is in seconds.
-pub fn inquire_despite<'a>(job: &'a Job<'a>, stall: f64, silent: &[Silent]) -> Inquiry<'a> {
-    let silent: Vec<&Silent> = silent.iter().filter(|silent| silent.job == job.id).collect();
-    let mut inquiry = inquire(job, Circumstances { stall, is_partial: !silent.is_empty() });
+/// A diagnosis with the graph behind it. `stall` is in seconds.
+pub fn inquire<'a>(system: &System<'a>, job: &'a Job<'a>, stall: f64) -> Inquiry<'a> {
+    let silent: Vec<&Silent> = system.silent_of(job.id).collect();
+    let mut inquiry = judge(job, Circumstances { stall, is_partial: !silent.is_empty() });
     let (diagnosis, Some(first)) = (&mut inquiry.diagnosis, silent.first()) else { return inquiry };
 
     let mut ranks: Vec<WorldRank> = silent.iter().flat_map(|silent| &silent.ranks).copied().collect();

@@ -6,12 +6,13 @@ use mpitask_protocol::snapshot::Call;
 use super::audit::Flaw;
 use super::causes::{self, ranks};
 use super::condition::{Condition, Doubt, Standing, is_inside};
-use super::finding::{Finding, Kind, Subject};
+use super::finding::{Finding, Kind};
 use super::graph::{Hold, Vertex};
 use super::knots::Standstill;
 use super::waits::{Model, Need};
 use super::{Circumstances, GRACE, PATIENCE, Verdict};
-use crate::job::Located;
+use crate::job::{Located, MOST_RANKS};
+use crate::mention::Subject;
 use crate::ranges;
 use crate::text::{bytes, spoken};
 
@@ -52,7 +53,7 @@ pub enum Heed {
 
 pub struct Judge<'m, 'a> {
     pub model: &'m Model<'a>,
-    pub circumstances: Circumstances,
+    pub(super) circumstances: Circumstances,
     /// A send that the library would buffer may then be held up by the network.
     pub is_network_stuck: bool,
 }
@@ -280,7 +281,7 @@ impl<'m, 'a> Judge<'m, 'a> {
             .missing_ranks()
             .into_iter()
             .flatten()
-            .take(ranges::MOST_RANKS)
+            .take(MOST_RANKS)
             .chain(model.those(Condition::Unknown).map(|it| job.processes[it].rank().0))
             .collect();
         let reservation = if job.is_unmonitored() {

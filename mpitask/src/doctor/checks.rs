@@ -2,12 +2,15 @@
 
 use std::os::unix::fs::MetadataExt;
 
-use mpitask_analysis::describe::{Sources, gaps, stacks};
-use mpitask_analysis::text::{counted, join};
-use mpitask_analysis::{Job, ranges};
+use mpitask_analysis::Job;
+use mpitask_analysis::sources::Sources;
 use mpitask_host::addresses::Listen;
 use mpitask_protocol::environment;
 use mpitask_protocol::stack::Refusal;
+use mpitask_report::gaps::gaps;
+use mpitask_report::ranges;
+use mpitask_report::stacks::{refusal, refused};
+use mpitask_report::text::{counted, join};
 use mpitask_shm::REGION_SIZE;
 use mpitask_statedir::StateDirectory;
 use mpitask_statedir::key::Key;
@@ -179,11 +182,9 @@ pub fn library(job: &Job, sources: &dyn Sources) -> CheckResult {
 }
 
 pub fn ptrace(job: &Job) -> CheckResult {
-    match stacks::refused(job.processes.iter().copied()).into_keys().next() {
-        Some(why @ (Refusal::Busy | Refusal::Ended | Refusal::OutOfTime)) => {
-            CheckResult::Unchecked(stacks::refusal(why))
-        }
-        Some(why) => failure(stacks::refusal(why)),
+    match refused(job.processes.iter().copied()).into_keys().next() {
+        Some(why @ (Refusal::Busy | Refusal::Ended | Refusal::OutOfTime)) => CheckResult::Unchecked(refusal(why)),
+        Some(why) => failure(refusal(why)),
         None => CheckResult::Passed("the stack of each rank was taken".to_owned()),
     }
 }

@@ -12,12 +12,13 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::Result;
-use mpitask_analysis::describe::wrapped;
-use mpitask_analysis::text::{join, printable};
-use mpitask_analysis::{Job, Node};
+use mpitask_analysis::text::printable;
 use mpitask_protocol::ids::JobId;
+use mpitask_protocol::saved::Node;
 use mpitask_protocol::snapshot::Process;
 use mpitask_protocol::wire::Query;
+use mpitask_report::line::wrapped;
+use mpitask_report::text::join;
 use mpitask_statedir::{HostId, StateDirectory};
 
 use self::checks::CheckResult;
@@ -144,7 +145,7 @@ fn examine_job(directory: &StateDirectory, options: &Doctor, checklist: &mut Che
     let mut picture = await_ranks(&mut cluster, job, ranks, &name, &earlier)?;
     if checklist.add(checks::daemons(&picture, ranks))? {
         cluster.trace(&mut picture, |_| true);
-        if let Some(job) = Job::all(&picture.nodes).first() {
+        if let Some(job) = picture.system().jobs.first() {
             checklist.add(checks::library(job, &Symbols::of_this_machine()))?;
             checklist.add(checks::ptrace(job))?;
         }

@@ -4,8 +4,8 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use mpitask_analysis::why::{GRACE, PATIENCE};
-use mpitask_analysis::{Job, motion};
+use mpitask_analysis::why::{GRACE, PATIENCE, diagnose};
+use mpitask_analysis::{System, motion};
 use mpitask_protocol::ids::JobId;
 use mpitask_protocol::wire::Query;
 
@@ -47,9 +47,9 @@ impl Cluster {
             let is_too_early = processes().all(|process| process.vitals.motion.as_ref().is_some_and(|it| !it.moved))
                 && threads().any(|it| it.is_in_mpi())
                 && threads().all(|it| it.seconds < PATIENCE);
-            let is_unsettled = |job: &Job| picture.diagnose(job, f64::INFINITY).is_unsettled;
-            let may_settle =
-                || threads().any(|it| it.seconds < GRACE) && Job::all(&picture.nodes).iter().any(is_unsettled);
+            let is_unsettled =
+                |system: System| system.jobs.iter().any(|job| diagnose(&system, job, f64::INFINITY).is_unsettled);
+            let may_settle = || threads().any(|it| it.seconds < GRACE) && is_unsettled(picture.system());
             if is_last || !is_too_early && !may_settle() {
                 return Ok(picture);
             }

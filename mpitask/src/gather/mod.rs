@@ -20,9 +20,8 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
 use anyhow::{Context, Result};
-use mpitask_analysis::Node;
 use mpitask_protocol::ids::JobId;
-use mpitask_protocol::saved::Silent;
+use mpitask_protocol::saved::{Node, Silent};
 use mpitask_protocol::snapshot::NodeSnapshot;
 use mpitask_protocol::wire::Query;
 use mpitask_statedir::listing::Listing;

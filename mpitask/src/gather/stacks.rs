@@ -7,8 +7,8 @@ use std::time::Duration;
 use anyhow::Result;
 use mpitask_analysis::select::Selector;
 use mpitask_analysis::stacks::has_changed_call;
-use mpitask_analysis::why::{may_need_stack, worth_tracing};
-use mpitask_analysis::{Job, motion};
+use mpitask_analysis::why::{diagnose, may_need_stack, worth_tracing};
+use mpitask_analysis::{System, motion};
 use mpitask_host::tracer;
 use mpitask_protocol::ids::{Gps, JobId, NodeId};
 use mpitask_protocol::snapshot::{Identity, NodeSnapshot, Process};
@@ -64,7 +64,7 @@ impl Cluster {
         let earlier = picture.nodes.clone();
         sleep(GAP);
         self.trace_jobs(picture, jobs);
-        let (before, now) = (Job::all(&earlier), Job::all(&picture.nodes));
+        let (before, now) = (System::new(&earlier, &[]).jobs, picture.system().jobs);
         let pairs = before.iter().zip(&now).flat_map(|(before, now)| before.processes.iter().zip(&now.processes));
         let moved: BTreeSet<Gps> =
             pairs.filter(|(then, now)| has_changed_call(**then, **now)).map(|(at, _)| at.gps).collect();
@@ -143,8 +143,8 @@ impl Picture {
         if !nodes.flat_map(|node| &node.snapshot.processes).any(|process| may_need_stack(process, symbols)) {
             return BTreeSet::new();
         }
-        let jobs = Job::all(&self.nodes);
-        let diagnoses = jobs.iter().filter(|job| is_wanted(job.id)).map(|job| self.diagnose(job, stall));
+        let system = self.system();
+        let diagnoses = system.jobs.iter().filter(|job| is_wanted(job.id)).map(|job| diagnose(&system, job, stall));
         diagnoses.flat_map(|diagnosis| worth_tracing(&diagnosis, symbols)).map(|at| at.gps).collect()
     }
 }

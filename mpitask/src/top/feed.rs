@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use mpitask_analysis::describe::Sources;
+use mpitask_analysis::sources::Sources;
 use mpitask_protocol::ids::JobId;
 use mpitask_statedir::kept;
 use mpitask_tui::{Feed, Look, Round};

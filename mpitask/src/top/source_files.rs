@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use mpitask_analysis::describe::SourceMap;
+use mpitask_analysis::sources::SourceMap;
 
 use crate::symbols::{quotation, read_source};
 

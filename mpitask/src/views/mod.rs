@@ -1,24 +1,18 @@
-//! The views: gather, select, print, and say on stderr what the picture lacks.
+//! The wiring of the views: gather, select, print, and say on stderr what the picture lacks.
 
-mod blocks;
-mod history;
-mod jobs;
-mod json;
-mod machine;
-mod messages;
-mod nodes;
 pub mod stack;
-mod table;
 pub mod traffic;
 pub mod why;
 
-use std::io::Write;
+use std::io::{self, Write};
 
 use anyhow::Result;
-use mpitask_analysis::describe::Cells;
-use mpitask_analysis::select::{Selection, missing_hosts, select};
+use mpitask_analysis::select::{Selection, missing_hosts, select, takes_node};
 use mpitask_analysis::{Job, Task};
 use mpitask_protocol::wire::Query;
+use mpitask_report::cells::Cells;
+use mpitask_report::json::{self, Extras};
+use mpitask_report::views::{blocks, history, jobs, messages, nodes, table};
 use mpitask_statedir::StateDirectory;
 
 use crate::cli::{Layout, Scope};
@@ -68,23 +62,26 @@ pub fn show(cluster: &mut Cluster, scope: &Scope, view: View, out: &mut impl Wri
         cluster.gather(view.query(scope.json), &|_| true)
     };
     let (picture, symbols) = Picture::obtain(&scope.origin, cluster, look)?;
-    let jobs = Job::all(&picture.nodes);
-    let selection = selection(&picture, &jobs, scope);
-    let (processes, shown) = (&selection.processes, selected_jobs(&jobs, &selection));
+    let system = picture.system();
+    let jobs = &system.jobs;
+    let selection = selection(&picture, jobs, scope);
+    let (processes, shown) = (&selection.processes, selected_jobs(jobs, &selection));
     let tasks: Vec<Task> = processes.iter().flat_map(|(job, at)| Task::of_process(job, *at)).collect();
 
     let messages = if matches!(view, View::Messages(_)) { messages::to(processes) } else { Vec::new() };
     let cells = Cells { gps: layout.gps, long: layout.long, sources: &symbols };
     match view {
         View::Jobs if scope.json => json::print(&picture.silent, shown.iter().map(|job| jobs::summary(job)), out)?,
-        View::Jobs => jobs::print(&shown, &picture, out)?,
-        View::Nodes { long } => nodes::print(&picture, &selection, &shown, scope, long, out)?,
+        View::Jobs => jobs::print(&system, &shown, |job| picture.slurm_id(job), out)?,
+        View::Nodes { long } => show_nodes(&picture, &selection, &shown, scope, long, out)?,
         View::Messages(_) if scope.json => {
             json::print(&picture.silent, shown.iter().map(|job| json::job_with_messages(job, &messages, &cells)), out)?
         }
         View::Messages(_) => messages::print(&messages, &cells, out)?,
         _ if scope.json => {
-            json::print(&picture.silent, shown.iter().map(|job| json::job(job, &tasks, layout, &cells)), out)?
+            let Layout { communicators, datatypes, history, .. } = layout;
+            let extras = Extras { communicators, datatypes, history };
+            json::print(&picture.silent, shown.iter().map(|job| json::job(job, &tasks, extras, &cells)), out)?
         }
         _ if layout.history => history::print(&tasks, &cells, out)?,
         _ if layout.communicators => blocks::communicators(&tasks, &cells, out)?,
@@ -100,6 +97,23 @@ pub fn show(cluster: &mut Cluster, scope: &Scope, view: View, out: &mut impl Wri
         cells.sources.take_notes().iter().for_each(note);
     }
     Ok(conclude(&cluster.directory, &picture, &selection, &shown))
+}
+
+fn show_nodes<'a>(
+    picture: &'a Picture,
+    selection: &Selection<'a>,
+    shown: &[&'a Job<'a>],
+    scope: &Scope,
+    long: bool,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let silent = picture.silent.iter().filter(|silent| takes_node(&scope.selectors, silent, &picture.this_host));
+    let records = nodes::records(selection, silent, |node| picture.reach.get(&node)?.address, long);
+    if scope.json {
+        return json::print_with_nodes(&picture.silent, shown.iter().map(|job| jobs::summary(job)), Some(records), out);
+    }
+    nodes::print(records, picture.is_live, out)?;
+    if long { nodes::print_warnings(shown, out) } else { Ok(()) }
 }
 
 fn selection<'a>(picture: &Picture, jobs: &'a [Job<'a>], scope: &Scope) -> Selection<'a> {

@@ -1,17 +1,17 @@
 //! `mpitask why`.
 
-mod dot;
-
 use std::collections::BTreeSet;
 use std::io::Write;
 use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::Result;
 use mpitask_analysis::Job;
-use mpitask_analysis::describe::{Cells, Report};
-use mpitask_analysis::why::Diagnosis;
+use mpitask_analysis::why::{Diagnosis, diagnose};
+use mpitask_report::cells::Cells;
+use mpitask_report::json;
+use mpitask_report::why::{Report, dot};
 
-use super::{conclude, json, selected_jobs, selection};
+use super::{conclude, selected_jobs, selection};
 use crate::cli::Why;
 use crate::gather::Cluster;
 use crate::picture::Picture;
@@ -24,12 +24,12 @@ pub fn show(cluster: &mut Cluster, options: &Why, out: &mut impl Write) -> Resul
     let in_question = cluster.in_question(&picture, &scope.selectors).jobs;
     let wanted = picture.worth_tracing(options.stall, &symbols, |job| in_question.contains(&job));
     cluster.trace(&mut picture, |gps| wanted.contains(&gps));
-    let jobs = Job::all(&picture.nodes);
-    let selection = selection(&picture, &jobs, scope);
-    let shown = selected_jobs(&jobs, &selection);
-    let unheard = picture.unheard();
+    let system = picture.system();
+    let jobs = &system.jobs;
+    let selection = selection(&picture, jobs, scope);
+    let shown = selected_jobs(jobs, &selection);
     let mut diagnoses: Vec<(&Job, Diagnosis)> =
-        shown.iter().copied().chain(&unheard).map(|job| (job, picture.diagnose(job, options.stall))).collect();
+        shown.iter().copied().chain(&system.unheard).map(|job| (job, diagnose(&system, job, options.stall))).collect();
     if !scope.selectors.is_empty() {
         let selected: BTreeSet<_> = selection.processes.iter().map(|(_, at)| at.gps).collect();
         diagnoses.iter_mut().for_each(|(_, diagnosis)| diagnosis.narrow(|at| selected.contains(&at.gps)));
@@ -52,7 +52,7 @@ pub fn show(cluster: &mut Cluster, options: &Why, out: &mut impl Write) -> Resul
     };
     // The status tells of a hang even if nobody reads the report.
     let is_hung = diagnoses.iter().any(|(_, diagnosis)| diagnosis.verdict.is_hang())
-        || shown.is_empty() && jobs.iter().any(|job| picture.diagnose(job, options.stall).verdict.is_hang());
+        || shown.is_empty() && jobs.iter().any(|job| diagnose(&system, job, options.stall).verdict.is_hang());
     print().or_else(|error| if error.kind() == std::io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })?;
 
     let may_run_unseen = !picture.silent.is_empty()
@@ -65,8 +65,7 @@ pub fn show(cluster: &mut Cluster, options: &Why, out: &mut impl Write) -> Resul
             false => "no process is selected",
         });
     }
-    if let (true, Some(job), Ok(taken)) =
-        (scope.origin.last, jobs.first(), Duration::try_from_secs_f64(picture.taken()))
+    if let (true, Some(job), Ok(taken)) = (scope.origin.last, jobs.first(), Duration::try_from_secs_f64(system.taken))
         && !scope.json
     {
         note(format_args!("job {} ended at {}", job.id, humantime::format_rfc3339_seconds(UNIX_EPOCH + taken)));

@@ -3,11 +3,12 @@
 use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
-use mpitask_analysis::describe::Report;
+use mpitask_analysis::Job;
 use mpitask_analysis::watch::policy::{Event, Fate};
 use mpitask_analysis::why::Diagnosis;
-use mpitask_analysis::{Job, ranges};
 use mpitask_protocol::ids::JobId;
+use mpitask_report::ranges;
+use mpitask_report::why::Report;
 use nix::sys::signal::kill;
 
 use super::children::Children;

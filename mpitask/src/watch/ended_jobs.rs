@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use mpitask_analysis::Job;
 use mpitask_analysis::watch::policy::{Event, Fate};
+use mpitask_analysis::why::diagnose;
 use mpitask_protocol::ids::JobId;
 use mpitask_statedir::kept;
 use nix::libc::SIGTERM;
@@ -35,8 +35,9 @@ impl Watchdog<'_> {
         for (id, folder) in kept {
             self.watched(id).is_end_told = true;
             let picture = &Picture::of_crash(&folder)?;
-            for job in &Job::all(&picture.nodes) {
-                let mut diagnosis = picture.diagnose(job, self.options.stall);
+            let system = picture.system();
+            for job in &system.jobs {
+                let mut diagnosis = diagnose(&system, job, self.options.stall);
                 let signal = signalled::cause_of_end(job, &children.relay.lock().passed);
                 signal.iter().for_each(|signal| signalled::blame_signal(&mut diagnosis, *signal));
                 let is_news = diagnosis.has_crashed
@@ -62,10 +63,11 @@ impl Watchdog<'_> {
             let few = picture.worth_tracing(self.options.stall, &Symbols::of_this_machine(), |_| true);
             self.cluster.trace(&mut picture, |gps| few.contains(&gps));
         }
-        for job in &Job::all(&picture.nodes) {
+        let system = picture.system();
+        for job in &system.jobs {
             if !std::mem::replace(&mut self.watched(job.id).is_end_told, true) {
                 note(Notice::Sigterm);
-                let mut diagnosis = picture.diagnose(job, self.options.stall);
+                let mut diagnosis = diagnose(&system, job, self.options.stall);
                 let signal = signalled::cause_of_end(job, &children.relay.lock().passed);
                 signal.iter().for_each(|signal| signalled::blame_signal(&mut diagnosis, *signal));
                 let alarm = Alarm { event: Event::Terminated, picture: &picture, job, diagnosis: &diagnosis };

@@ -35,9 +35,10 @@ pub fn of(picture: &Picture, jobs: &[Job], job: &Job, diagnosis: &Diagnosis, sta
 
 #[cfg(test)]
 mod tests {
-    use mpitask_analysis::Node;
     use mpitask_analysis::watch::policy::{Fate, PolicyState, Rules, decide};
+    use mpitask_analysis::why::diagnose;
     use mpitask_model::synthetic;
+    use mpitask_protocol::saved::Node;
     use mpitask_protocol::snapshot::Activity;
     use mpitask_protocol::vitals::{OsThread, ThreadState};
 
@@ -56,12 +57,12 @@ mod tests {
     /// Whether the first job on `nodes` is ended, if the diagnosis says that all of its ranks are certainly deadlocked.
     fn is_ended_when_accused(nodes: Vec<Node>) -> bool {
         let hung = Picture { nodes: deadlocked(), ..Picture::default() };
-        let hung_jobs = Job::all(&hung.nodes);
-        let accusation = hung.diagnose(&hung_jobs[0], 1.0);
+        let system = hung.system();
+        let accusation = diagnose(&system, &system.jobs[0], 1.0);
         assert!(accusation.certain);
 
         let picture = Picture { nodes, ..Picture::default() };
-        let mut jobs = Job::all(&picture.nodes);
+        let mut jobs = picture.system().jobs;
         let family = picture.family(jobs[0].id);
         jobs.retain(|job| family.contains(&job.id));
         let facts = of(&picture, &jobs, &jobs[0], &accusation, 1.0);

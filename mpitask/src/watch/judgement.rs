@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::time::{Instant, UNIX_EPOCH};
 
 use anyhow::Result;
-use mpitask_analysis::Job;
 use mpitask_analysis::watch::policy::{Decision, Event, Facts, PolicyState, Rules, decide};
+use mpitask_analysis::why::diagnose;
 use mpitask_protocol::ids::JobId;
 
 use super::children::Children;
@@ -34,14 +34,14 @@ impl Watchdog<'_> {
         let Watch { stall, kill_stalled, kill_waiting, .. } = *self.options;
         let picture = self.cluster.examine(&|job| family.contains(&job))?;
         let started = Instant::now();
-        let jobs = Job::all(&picture.nodes);
-        let Some(job) = jobs.iter().find(|job| job.id == id) else { return Ok(None) };
+        let system = picture.system();
+        let Some(job) = system.jobs.iter().find(|job| job.id == id) else { return Ok(None) };
         let (passed, now) = (children.relay.lock().passed.clone(), UNIX_EPOCH.elapsed()?.as_secs_f64());
         let facts = Facts {
             is_recovering: self.stall_of(id) > stall,
             is_signalled: signalled::during(job, &passed).any(|signal| now - signal.at < stall),
             is_time_limit_near,
-            ..facts::of(&picture, &jobs, job, &picture.diagnose(job, self.stall_of(id)), stall)
+            ..facts::of(&picture, &system.jobs, job, &diagnose(&system, job, self.stall_of(id)), stall)
         };
         let rules = Rules { stall, is_own_job: !self.options.command.is_empty(), kill_stalled, kill_waiting };
         let (mut decision, state) =
@@ -51,7 +51,7 @@ impl Watchdog<'_> {
             decision.report.take_if(|event| *event == Event::Crash);
         }
         self.effort += started.elapsed();
-        drop(jobs);
+        drop(system);
         Ok(Some(Judgement { picture, facts, decision, state }))
     }
 }

@@ -2,11 +2,12 @@
 
 use std::fmt;
 
-use mpitask_analysis::ranges;
-use mpitask_analysis::text::{printable, spoken};
+use mpitask_analysis::text::printable;
 use mpitask_analysis::watch::active_ranks::{ActiveRanks, SignOfLife};
 use mpitask_analysis::watch::policy::SpareReason;
 use mpitask_protocol::ids::JobId;
+use mpitask_report::ranges;
+use mpitask_report::text::spoken;
 
 pub enum Notice<'a> {
     NoRanks,

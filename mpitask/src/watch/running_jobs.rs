@@ -4,9 +4,8 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use mpitask_analysis::Job;
 use mpitask_analysis::watch::policy::{Decision, Event, Fate, SpareReason};
-use mpitask_analysis::why::PATIENCE;
+use mpitask_analysis::why::{PATIENCE, diagnose};
 use mpitask_protocol::ids::JobId;
 use mpitask_protocol::snapshot::{Liveness, Process};
 
@@ -84,8 +83,9 @@ impl Watchdog<'_> {
         let (is_silent, stall) = (glance.silent.iter().any(|silent| silent.job == id), self.options.stall);
         if self.watched(id).silence.is_due(is_silent, stall) {
             let picture = &self.cluster.examine(&|job| job == id)?;
-            for job in Job::all(&picture.nodes).iter().chain(&picture.unheard()) {
-                let diagnosis = &picture.diagnose(job, stall);
+            let system = picture.system();
+            for job in system.jobs.iter().chain(&system.unheard) {
+                let diagnosis = &diagnose(&system, job, stall);
                 if !picture.silent.is_empty() && !diagnosis.verdict.is_hang() {
                     self.reporter.raise(
                         &Alarm { event: Event::Silence, picture, job, diagnosis },
@@ -166,8 +166,9 @@ impl Watchdog<'_> {
             let wants_all = self.options.save.is_some() && (event == Event::Hang || *fate == Fate::Ended);
             self.cluster.trace(&mut picture, |gps| wants_all || few.contains(&gps));
         }
-        for job in Job::all(&picture.nodes).iter().filter(|job| job.id == id) {
-            let diagnosis = &picture.diagnose(job, stall);
+        let system = picture.system();
+        for job in system.jobs.iter().filter(|job| job.id == id) {
+            let diagnosis = &diagnose(&system, job, stall);
             self.reporter.raise(&Alarm { event, picture: &picture, job, diagnosis }, fate, children);
         }
     }

@@ -57,6 +57,7 @@ pub fn name(signal: i32) -> String {
 
 #[cfg(test)]
 mod tests {
+    use mpitask_analysis::System;
     use mpitask_model::synthetic;
     use mpitask_protocol::snapshot::Liveness;
     use mpitask_protocol::vitals::Ending;
@@ -70,7 +71,7 @@ mod tests {
         nodes[0].snapshot.processes.iter_mut().for_each(|process| process.identity.started = 100.0);
         let first = &mut nodes[0].snapshot.processes[0];
         (first.liveness, first.vitals.ending) = (Liveness::Exited, Some(Ending { at: 1000.0, status: Some(status) }));
-        cause_of_end(&Job::all(&nodes)[0], &[PassedSignal { number, at }]).is_some()
+        cause_of_end(&System::new(&nodes, &[]).jobs[0], &[PassedSignal { number, at }]).is_some()
     }
 
     #[test]

@@ -1,12 +1,21 @@
 //! LAM's constructor tree for a datatype, then its measures and type map.
 
+mod map;
+pub mod picture;
+mod tree;
+
+use mpitask_analysis::Task;
+use mpitask_analysis::datatype::{derived, measures, type_map};
 use mpitask_protocol::calls::Kind;
 use mpitask_protocol::datatype::{Constructor, TypeRef};
 use mpitask_protocol::snapshot::Call;
 
-use super::{Cells, Line};
-use crate::Task;
-use crate::datatype::{derived, map_lines, measures, subarray_shape, tree, type_map};
+use self::map::map_lines;
+use self::tree::subarray_shape;
+use crate::cells::Cells;
+use crate::line::Line;
+
+pub(crate) use self::tree::tree;
 
 impl Cells<'_> {
     /// The lines about each datatype that matters to `call`.

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use mpitask_analysis::datatype::{Measures, Piece};
 use mpitask_protocol::predefined::Predefined;
-
-use super::{Measures, Piece};
 
 /// How many runs are looked at, and how many rows that hold data are worked out.
 const MOST_RUNS: usize = 4096;

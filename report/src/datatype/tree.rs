@@ -1,9 +1,9 @@
 //! The constructor tree, in LAM's layout.
 
+use mpitask_analysis::datatype::{DEEPEST, derived, extent, fastest_first, leaf_name, old_type};
 use mpitask_protocol::datatype::{Blocks, Constructor, Distributed, Distribution, Order, Slice, TypeRef, Unit};
 use mpitask_protocol::snapshot::Books;
 
-use super::{DEEPEST, derived, extent, fastest_first, leaf_name, old_type};
 use crate::text::join;
 
 /// A datatype that uses a component twice at each level has a tree of exponential size.

@@ -1,6 +1,5 @@
 //! The JSON of `mpitask why`.
 
-use mpitask_analysis::describe::Cells;
 use mpitask_analysis::doing::Doing;
 use mpitask_analysis::stacks::{OwnFrame, Place, places, position_outside};
 use mpitask_analysis::why::{Diagnosis, Finding, Group, Kind, Mention};
@@ -10,6 +9,7 @@ use serde::Serialize;
 
 use super::stacks::{OwnRecord, Untraced, untraced};
 use super::{CallRecord, SourceRecord, call_record};
+use crate::cells::Cells;
 use crate::views::jobs::{Summary, summary};
 
 #[derive(Serialize)]

@@ -1,13 +1,13 @@
 //! The JSON of `-l` and `--history`: what a process holds, and what it has done.
 
 use mpitask_analysis::Task;
-use mpitask_analysis::describe::Cells;
 use mpitask_protocol::ids::WorldRank;
 use mpitask_protocol::snapshot::{Epoch, Origin, RequestState};
 use serde::Serialize;
 
 use super::objects::{OriginRecord, origin};
 use super::{CallRecord, call_record};
+use crate::cells::Cells;
 
 #[derive(Serialize)]
 pub struct Held {

@@ -1,11 +1,11 @@
 //! The JSON of `mpitask msg`.
 
-use mpitask_analysis::describe::Cells;
 use mpitask_analysis::{Job, Task, Unreceived};
 use mpitask_protocol::ids::WorldRank;
 use serde::Serialize;
 
 use super::{SourceRecord, source};
+use crate::cells::Cells;
 use crate::views::jobs::{Summary, summary};
 
 #[derive(Serialize)]

@@ -10,7 +10,6 @@ mod traffic;
 
 use std::io::{self, Write};
 
-use mpitask_analysis::describe::Cells;
 use mpitask_analysis::{Job, Party, State, Task};
 use mpitask_protocol::ids::{Site, Tag, WorldRank};
 use mpitask_protocol::saved::Silent;
@@ -23,11 +22,19 @@ pub use self::messages::job_with_messages;
 use self::objects::{CommunicatorRecord, DatatypeRecord, communicator, datatype};
 pub use self::stacks::job_with_stacks;
 pub use self::traffic::job_with_traffic;
-use super::jobs::{Summary, summary};
-use super::nodes::NodeRecord;
-use crate::cli::Layout;
+use crate::cells::Cells;
+use crate::views::jobs::{Summary, summary};
+use crate::views::nodes::NodeRecord;
 
 const FORMAT: u32 = 1;
+
+/// What the record of each task also has.
+#[derive(Clone, Copy)]
+pub struct Extras {
+    pub communicators: bool,
+    pub datatypes: bool,
+    pub history: bool,
+}
 
 #[derive(Serialize)]
 struct Document<'a, J> {
@@ -138,12 +145,12 @@ enum NumberOrAny {
 
 const ANY: NumberOrAny = NumberOrAny::Any("any");
 
-pub fn job<'a>(job: &Job, tasks: &[Task<'a>], layout: Layout, cells: &Cells) -> JobWithTasks<'a> {
+pub fn job<'a>(job: &Job, tasks: &[Task<'a>], extras: Extras, cells: &Cells) -> JobWithTasks<'a> {
     let tasks = tasks.iter().filter(|task| task.job.id == job.id);
-    JobWithTasks { summary: summary(job), tasks: tasks.map(|task| task_record(task, layout, cells)).collect() }
+    JobWithTasks { summary: summary(job), tasks: tasks.map(|task| task_record(task, extras, cells)).collect() }
 }
 
-fn task_record<'a>(task: &Task<'a>, layout: Layout, cells: &Cells) -> TaskRecord<'a> {
+fn task_record<'a>(task: &Task<'a>, extras: Extras, cells: &Cells) -> TaskRecord<'a> {
     let subject = task.subject();
     TaskRecord {
         rank: task.rank(),
@@ -158,9 +165,9 @@ fn task_record<'a>(task: &Task<'a>, layout: Layout, cells: &Cells) -> TaskRecord
         seconds: task.seconds().map(|seconds| (seconds * 10.0).floor() / 10.0),
         waits_for: task.still_awaited().into_iter().map(|call| call_record(task, call, Some(call), cells)).collect(),
         held: cells.long.then(|| held::held(task, cells)),
-        history: layout.history.then(|| held::history(task, cells)),
-        communicator: layout.communicators.then(|| communicator(task, subject?, cells)),
-        definition: layout.datatypes.then(|| datatype(task, subject?.transfer.datatype?, cells)),
+        history: extras.history.then(|| held::history(task, cells)),
+        communicator: extras.communicators.then(|| communicator(task, subject?, cells)),
+        definition: extras.datatypes.then(|| datatype(task, subject?.transfer.datatype?, cells)),
     }
 }
 

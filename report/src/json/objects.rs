@@ -1,8 +1,7 @@
 //! The JSON of `-c` and `-d`.
 
 use mpitask_analysis::Task;
-use mpitask_analysis::datatype::{Piece, derived, measures, tree, type_map};
-use mpitask_analysis::describe::{Cells, RECENT_COLLECTIVES};
+use mpitask_analysis::datatype::{Piece, derived, measures, type_map};
 use mpitask_protocol::communicator::{CommKind, Dimension, Members, Topology};
 use mpitask_protocol::datatype::TypeRef;
 use mpitask_protocol::ids::{CommRank, WorldRank};
@@ -10,6 +9,8 @@ use mpitask_protocol::snapshot::{Call, Origin};
 use serde::Serialize;
 
 use super::{CallRecord, SourceRecord, call_record, source};
+use crate::cells::{Cells, RECENT_COLLECTIVES};
+use crate::datatype::tree;
 
 #[derive(Serialize)]
 pub struct CommunicatorRecord<'a> {

@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use mpitask_analysis::Located;
-use mpitask_analysis::describe::stacks::{refusal, refused};
 use mpitask_analysis::stacks::{OwnFrame, Owner, Path, Step};
 use mpitask_protocol::ids::WorldRank;
 use serde::Serialize;
 
+use crate::stacks::{refusal, refused};
 use crate::views::jobs::{Summary, summary};
 use crate::views::stack::Stacks;
 

@@ -3,7 +3,9 @@
 use std::io::{self, Write};
 
 use mpitask_analysis::Task;
-use mpitask_analysis::describe::{Cells, Line};
+
+use crate::cells::Cells;
+use crate::line::Line;
 
 pub fn communicators(tasks: &[Task], cells: &Cells, out: &mut impl Write) -> io::Result<()> {
     for task in tasks {

@@ -3,7 +3,8 @@
 use std::io::{self, Write};
 
 use mpitask_analysis::Task;
-use mpitask_analysis::describe::Cells;
+
+use crate::cells::Cells;
 
 pub fn print(tasks: &[Task], cells: &Cells, out: &mut impl Write) -> io::Result<()> {
     for threads in tasks.chunk_by(|a, b| a.at.gps == b.at.gps) {

@@ -3,12 +3,15 @@
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 
-use mpitask_analysis::describe::columns::{self, Row};
-use mpitask_analysis::text::{duration, join, printable};
-use mpitask_analysis::{Job, ranges};
+use mpitask_analysis::text::printable;
+use mpitask_analysis::{Job, System};
+use mpitask_protocol::ids::JobId;
+use mpitask_protocol::slurm::SlurmId;
 use serde::Serialize;
 
-use crate::picture::Picture;
+use crate::columns::{self, Row};
+use crate::ranges;
+use crate::text::{duration, join};
 
 #[derive(Serialize)]
 pub struct Summary {
@@ -45,12 +48,17 @@ pub fn summary(job: &Job) -> Summary {
     }
 }
 
-pub fn print(jobs: &[&Job], picture: &Picture, out: &mut impl Write) -> io::Result<()> {
-    let (now, unheard) = (picture.taken(), picture.unheard());
+/// Lists `jobs`, and those of `system` that were not heard from.
+pub fn print<'a>(
+    system: &System<'a>,
+    jobs: &[&Job<'a>],
+    slurm_id: impl Fn(JobId) -> Option<SlurmId>,
+    out: &mut impl Write,
+) -> io::Result<()> {
     let row = |job: &Job| {
         let Summary { id, name, size, monitored, mut nodes, mut hosts, started, library, spawned_by, .. } =
             summary(job);
-        for silent in picture.silent.iter().filter(|silent| silent.job == job.id) {
+        for silent in system.silent_of(job.id) {
             nodes.insert(silent.node.0);
             hosts.insert(silent.host.clone());
         }
@@ -62,16 +70,15 @@ pub fn print(jobs: &[&Job], picture: &Picture, out: &mut impl Write) -> io::Resu
         let [name, ranks, time] = if monitored == 0 {
             ["?", "?", "?"].map(str::to_owned)
         } else {
-            [name, ranks, duration((now - started).max(0.0))]
+            [name, ranks, duration((system.taken - started).max(0.0))]
         };
         let (nodes, hosts) =
             (format!("n{}", ranges::list(&ranges::fold(nodes))), ranges::hosts(hosts.iter().map(String::as_str)));
-        let cells = [id, name, ranks, nodes, hosts, time, library]
-            .into_iter()
-            .chain(picture.slurm_id(job.id).map(|it| it.to_string()));
+        let cells =
+            [id, name, ranks, nodes, hosts, time, library].into_iter().chain(slurm_id(job.id).map(|it| it.to_string()));
         Row::from(cells.map(|cell| printable(&cell)).collect::<Vec<_>>())
     };
-    let rows: Vec<Row> = jobs.iter().copied().chain(&unheard).map(row).collect();
+    let rows: Vec<Row> = jobs.iter().copied().chain(&system.unheard).map(row).collect();
     let mut titles = vec![("JOB", 9), ("NAME", 16), ("RANKS", 7), ("NODES", 6), ("HOSTS", 8), ("TIME", 7), ("MPI", 0)];
     titles.extend(rows.iter().any(|row| row.cells.len() > titles.len()).then_some(("SLURM", 0)));
     columns::print(&titles, &rows, out)

@@ -1,18 +1,19 @@
 //! What `mpitask nodes -l` adds: each rank's binding and doing, and the node's builds, ports and stuck sockets.
 
-use std::io::{self, Write};
 use std::net::SocketAddr;
 
-use mpitask_analysis::describe::warning_lines;
 use mpitask_analysis::doing::Doing;
-use mpitask_analysis::text::{join, printable};
+use mpitask_analysis::text::printable;
 use mpitask_analysis::why::environment::network::{port_words, socket_words};
-use mpitask_analysis::why::environment::{short_id, warnings};
-use mpitask_analysis::{Job, Located, ranges};
+use mpitask_analysis::why::environment::short_id;
+use mpitask_analysis::{Job, Located};
 use mpitask_protocol::ids::WorldRank;
 use mpitask_protocol::machine::{Build, Port, Socket};
 use mpitask_protocol::snapshot::Liveness;
 use serde::Serialize;
+
+use crate::ranges;
+use crate::text::join;
 
 #[derive(Default, Serialize)]
 pub struct MachineRecord<'a> {
@@ -132,12 +133,4 @@ impl<'a> MachineRecord<'a> {
         let lines = self.processes.iter().map(process).chain(self.builds.iter().map(build));
         lines.chain(self.ports.iter().map(port_words)).chain(sockets).collect()
     }
-}
-
-pub fn print_warnings<'a>(jobs: &[&'a Job<'a>], out: &mut impl Write) -> io::Result<()> {
-    for warning in jobs.iter().flat_map(|job| warnings(job, None)) {
-        let lines = warning_lines(&warning, usize::MAX);
-        writeln!(out, "\n{}", join(lines.iter().flat_map(|line| line.wrapped(80)), "\n"))?;
-    }
-    Ok(())
 }

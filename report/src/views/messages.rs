@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use mpitask_analysis::describe::Cells;
-use mpitask_analysis::describe::columns::{self, Row};
 use mpitask_analysis::{End, Job, Located, Unreceived};
+
+use crate::cells::Cells;
+use crate::columns::{self, Row};
 
 /// More equal messages than this share a row.
 const LONGEST_UNFOLDED: u64 = 8;

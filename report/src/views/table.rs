@@ -2,10 +2,12 @@
 
 use std::io::{self, Write};
 
-use mpitask_analysis::describe::columns::{self, Row};
-use mpitask_analysis::describe::{CLASSIC_TITLES, Cells, state_label};
 use mpitask_analysis::{State, Task};
 use mpitask_protocol::snapshot::Activity;
+
+use crate::cells::Cells;
+use crate::columns::{self, Row};
+use crate::task::{CLASSIC_TITLES, state_label};
 
 const LONG: [(&str, usize); 4] = [("HOST", 0), ("PID", 0), ("TIME", 6), ("SOURCE", 0)];
 

@@ -1,11 +1,14 @@
 //! What a rank was doing when it crashed.
 
+use mpitask_analysis::datatype::{derived, measures};
+use mpitask_analysis::sources::Sources;
+use mpitask_analysis::why::Mention;
+use mpitask_analysis::{Job, Task};
 use mpitask_protocol::snapshot::{Call, Thread};
 
-use super::{Cells, Line, Sources};
-use crate::datatype::{derived, measures, tree};
-use crate::why::Mention;
-use crate::{Job, Task};
+use crate::cells::Cells;
+use crate::datatype::tree;
+use crate::line::Line;
 
 const MOST_CALLS: usize = 5;
 const MOST_TREE_LINES: usize = 3;

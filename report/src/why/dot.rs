@@ -3,9 +3,11 @@
 use std::io::{self, Write};
 
 use mpitask_analysis::Job;
-use mpitask_analysis::describe::Sources;
-use mpitask_analysis::text::{join, printable};
+use mpitask_analysis::sources::Sources;
+use mpitask_analysis::text::printable;
 use mpitask_analysis::why::{Diagnosis, Subject};
+
+use crate::text::join;
 
 /// `lines` must be printable.
 fn label(lines: impl IntoIterator<Item = String>) -> String {

@@ -1,15 +1,22 @@
 //! A diagnosis in a few plain lines.
 
+mod crash;
+pub mod dot;
+
 use std::collections::BTreeSet;
 
+use mpitask_analysis::sources::{Sources, location};
+use mpitask_analysis::stacks::{OwnFrame, Whereabouts};
+use mpitask_analysis::text::printable;
+use mpitask_analysis::why::{Diagnosis, Finding, Group, Kind, Mention, Row, Subject, Verdict, rows};
+use mpitask_analysis::{Job, Located, grouped};
 use mpitask_protocol::snapshot::Liveness;
 use unicode_width::UnicodeWidthStr;
 
-use super::{Line, Role, Sources, columns, crash, location, stacks};
-use crate::stacks::{OwnFrame, Whereabouts};
-use crate::text::{capitalized, counted, printable, spoken};
-use crate::why::{Diagnosis, Finding, Group, Kind, Mention, Row, Subject, Verdict, rows};
-use crate::{Job, Located, grouped};
+use crate::labels::job_title;
+use crate::line::{Line, Role};
+use crate::text::{capitalized, counted, spoken};
+use crate::{columns, stacks};
 
 /// The columns and lines of the screen that a report should fit.
 const SCREEN: (usize, usize) = (80, 23);
@@ -45,17 +52,6 @@ pub struct Report<'r, 'a> {
 fn left_out(count: usize, shown: usize, noun: &str) -> Option<String> {
     (count > shown)
         .then(|| format!("and {}; `mpitask why -l` lists all", counted(count - shown, &format!("more {noun}"))))
-}
-
-/// Such as `halo (4 of 6 ranks, 2 nodes)`, where `processes` are those that the report covers.
-pub fn job_title(job: &Job, processes: &[Located], names_job: bool) -> String {
-    let ranks = match job.size().map(|size| size as usize) {
-        Some(size) if size > processes.len() => format!("{} of {size} ranks", processes.len()),
-        _ => counted(processes.len(), "rank"),
-    };
-    let nodes = counted(processes.chunk_by(|a, b| a.gps.node == b.gps.node).count(), "node");
-    let id = if names_job { format!("job {}, ", job.id) } else { String::new() };
-    format!("{} ({id}{ranks}, {nodes})", printable(&job.name()))
 }
 
 pub fn warning_lines<'a>(warning: &Finding, most_details: usize) -> Vec<Line<'a>> {

@@ -7,8 +7,8 @@ use std::error::Error;
 use std::process::{Command, ExitCode};
 use std::time::Instant;
 
-use mpitask_analysis::Job;
-use mpitask_analysis::why::{Circumstances, diagnose};
+use mpitask_analysis::System;
+use mpitask_analysis::why::diagnose;
 use mpitask_model::synthetic::SHAPES;
 
 const SIZES: [u32; 2] = [10_000, 100_000];
@@ -31,8 +31,8 @@ fn measure(name: &str, size: u32) -> Result<Cost> {
     let (_, shape) = SHAPES.iter().find(|(known, _)| *known == name).ok_or("no such shape")?;
     let nodes = shape(size);
     let (before, start) = (megabytes("VmRSS:")?, Instant::now());
-    let jobs = Job::all(&nodes);
-    let diagnosis = diagnose(jobs.first().ok_or("no ranks")?, Circumstances { stall: 10.0, is_partial: false });
+    let system = System::new(&nodes, &[]);
+    let diagnosis = diagnose(&system, system.jobs.first().ok_or("no ranks")?, 10.0);
     let (seconds, peak) = (start.elapsed().as_secs_f64(), megabytes("VmHWM:")?);
     if diagnosis.certain { Ok([seconds, peak - before, peak]) } else { Err("the deadlock was not found".into()) }
 }

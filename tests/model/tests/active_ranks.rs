@@ -1,10 +1,11 @@
 //! The signs of life that keep `mpitask watch` from ending a job.
 #![allow(clippy::unwrap_used)]
 
+use mpitask_analysis::System;
 use mpitask_analysis::watch::active_ranks::{ActiveRanks, SignOfLife, of, quiet_seconds};
-use mpitask_analysis::{Job, Node};
 use mpitask_model::synthetic;
 use mpitask_protocol::calls::Function;
+use mpitask_protocol::saved::Node;
 use mpitask_protocol::snapshot::{Activity, Liveness, Process};
 use mpitask_protocol::vitals::{OsThread, ThreadState};
 
@@ -12,7 +13,7 @@ use mpitask_protocol::vitals::{OsThread, ThreadState};
 fn active_after(change: impl FnOnce(&mut Process)) -> Option<ActiveRanks> {
     let mut nodes = blocked();
     change(&mut nodes[0].snapshot.processes[2]);
-    of(&Job::all(&nodes)[0], |_| false)
+    of(&System::new(&nodes, &[]).jobs[0], |_| false)
 }
 
 fn blocked() -> Vec<Node> {
@@ -78,11 +79,11 @@ fn any_sign_of_life_in_one_rank_counts() {
 #[test]
 fn a_rank_that_was_not_heard_from_or_whose_call_may_return_counts() {
     let mut nodes = blocked();
-    let active = of(&Job::all(&nodes)[0], |at| at.position > 1).unwrap();
+    let active = of(&System::new(&nodes, &[]).jobs[0], |at| at.position > 1).unwrap();
     assert_eq!(active, ActiveRanks { sign: SignOfLife::CallMayReturn, ranks: vec![2, 3], world: None });
     nodes[0].snapshot.processes.pop();
     assert_eq!(
-        of(&Job::all(&nodes)[0], |_| false),
+        of(&System::new(&nodes, &[]).jobs[0], |_| false),
         Some(ActiveRanks { sign: SignOfLife::Unknown, ranks: vec![3], world: None })
     );
 }
@@ -91,7 +92,7 @@ fn a_rank_that_was_not_heard_from_or_whose_call_may_return_counts() {
 fn a_job_is_as_quiet_as_its_liveliest_rank() {
     let mut nodes = blocked();
     nodes[0].snapshot.processes[1].books.threads[0].seconds = 4.0;
-    assert_eq!(quiet_seconds(&Job::all(&nodes)[0]), 4.0);
+    assert_eq!(quiet_seconds(&System::new(&nodes, &[]).jobs[0]), 4.0);
     nodes[0].snapshot.processes[3].vitals.motion.as_mut().unwrap().moved = true;
-    assert_eq!(quiet_seconds(&Job::all(&nodes)[0]), 0.0);
+    assert_eq!(quiet_seconds(&System::new(&nodes, &[]).jobs[0]), 0.0);
 }

@@ -1,8 +1,8 @@
 //! A true deadlock is no longer called one when its books have a flaw, and the report says which.
 #![cfg(test)]
 
-use mpitask_analysis::why::{Circumstances, Verdict, diagnose};
-use mpitask_analysis::{Job, motion};
+use mpitask_analysis::why::{Verdict, diagnose};
+use mpitask_analysis::{System, motion};
 use mpitask_model::reference::Statement::{Blocking, Compute, Start, Waitall};
 use mpitask_model::reference::{
     Action, Address, Collective, Comm, Library, Mode, Pattern, Program, Rank, Run, Statement,
@@ -39,8 +39,8 @@ fn judge(bodies: &[Vec<Statement>], stall: f64, change: impl Fn(&mut [Process]))
     let mut node = run.look(0);
     motion::compare(&mut node.snapshot, &run.look(0).snapshot);
     change(&mut node.snapshot.processes);
-    let jobs = Job::all(std::slice::from_ref(&node));
-    let diagnosis = diagnose(&jobs[0], Circumstances { stall, is_partial: false });
+    let system = System::new(std::slice::from_ref(&node), &[]);
+    let diagnosis = diagnose(&system, &system.jobs[0], stall);
     (diagnosis.verdict, diagnosis.certain, diagnosis.reservation.unwrap_or_default())
 }
 

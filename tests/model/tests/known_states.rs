@@ -1,7 +1,7 @@
 //! States that the analysis once misjudged, each beside a twin that differs in just what matters.
 
-use mpitask_analysis::why::{Circumstances, Verdict, diagnose};
-use mpitask_analysis::{Job, motion};
+use mpitask_analysis::why::{Verdict, diagnose};
+use mpitask_analysis::{System, motion};
 use mpitask_model::reference::Statement::{Blocking, Compute, Sendrecv, Start, Waitall};
 use mpitask_model::reference::{
     Action, Address, Collective, Comm, Library, Mode, Pattern, Program, Rank, Run, Statement,
@@ -33,8 +33,8 @@ fn verdicts(library: Library, bodies: &[Vec<Statement>]) -> [Verdict; 2] {
         run.pause(60.0);
         let mut node = run.look(0);
         motion::compare(&mut node.snapshot, &run.look(0).snapshot);
-        let jobs = Job::all(std::slice::from_ref(&node));
-        let diagnosis = diagnose(&jobs[0], Circumstances { stall: 10.0, is_partial: false });
+        let system = System::new(std::slice::from_ref(&node), &[]);
+        let diagnosis = diagnose(&system, &system.jobs[0], 10.0);
         assert_eq!(diagnosis.certain, diagnosis.verdict == Verdict::Deadlock);
         diagnosis.verdict
     };

@@ -5,16 +5,16 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use fastrand::Rng;
-use mpitask_analysis::why::{Circumstances, Diagnosis, GRACE, Kind, Verdict, diagnose};
-use mpitask_analysis::{Job, Node, motion};
+use mpitask_analysis::why::{Diagnosis, GRACE, Kind, Verdict, diagnose};
+use mpitask_analysis::{System, motion};
 use mpitask_model::reference::generate::{arbitrary, contended, correct, mutated, relying_on_buffers};
 use mpitask_model::reference::{Library, Program, Run};
 use mpitask_protocol::ids::{Peer, Tag};
+use mpitask_protocol::saved::Node;
 use mpitask_protocol::snapshot::Call;
 
 const SEEDS: u64 = 2400;
 const STALL: f64 = 10.0;
-const CIRCUMSTANCES: Circumstances = Circumstances { stall: STALL, is_partial: false };
 
 /// The classes of states, and how many of each there must be for every thousand seeds.
 const QUOTAS: [(&str, u64); 22] = [
@@ -86,8 +86,8 @@ impl Trial<'_> {
     fn observe(&mut self, most_steps: usize) {
         let mut node = self.run.look(most_steps);
         motion::compare(&mut node.snapshot, &self.run.look(most_steps).snapshot);
-        let jobs = Job::all(std::slice::from_ref(&node));
-        let diagnosis = diagnose(&jobs[0], CIRCUMSTANCES);
+        let system = System::new(std::slice::from_ref(&node), &[]);
+        let diagnosis = diagnose(&system, &system.jobs[0], STALL);
         self.check_soundness(&diagnosis, &node);
 
         let processes = &node.snapshot.processes;
@@ -135,8 +135,8 @@ impl Trial<'_> {
         self.run.pause(2.0 * STALL);
         let mut node = self.run.look(0);
         motion::compare(&mut node.snapshot, &self.run.look(0).snapshot);
-        let jobs = Job::all(std::slice::from_ref(&node));
-        let diagnosis = diagnose(&jobs[0], CIRCUMSTANCES);
+        let system = System::new(std::slice::from_ref(&node), &[]);
+        let diagnosis = diagnose(&system, &system.jobs[0], STALL);
         self.require(!is_stuck || !self.is_correct, "the model cannot finish a correct program", &node);
         self.require(diagnosis.verdict.is_hang() == is_stuck, &format!("the end is {:?}", diagnosis.verdict), &node);
         self.check_soundness(&diagnosis, &node);

@@ -1,15 +1,15 @@
 //! The synthetic jobs get the diagnosis that they were built for.
 
-use mpitask_analysis::Job;
-use mpitask_analysis::why::{Circumstances, Kind, Verdict, diagnose};
+use mpitask_analysis::System;
+use mpitask_analysis::why::{Kind, Verdict, diagnose};
 use mpitask_model::synthetic::{self, Shape};
 
 fn check(shape: Shape, kind: Kind, culprits: impl Fn(u32) -> Vec<u32>) {
     for size in [2, 7, 64, 10_000] {
         let nodes = shape(size);
         assert_eq!(nodes.len(), size.div_ceil(synthetic::RANKS_PER_NODE) as usize);
-        let jobs = Job::all(&nodes);
-        let diagnosis = diagnose(&jobs[0], Circumstances { stall: 10.0, is_partial: false });
+        let system = System::new(&nodes, &[]);
+        let diagnosis = diagnose(&system, &system.jobs[0], 10.0);
         assert_eq!((diagnosis.verdict, diagnosis.certain), (Verdict::Deadlock, true), "{size} ranks");
         assert_eq!(diagnosis.seconds, synthetic::SECONDS);
         assert_eq!(diagnosis.groups.iter().map(|group| group.members.len()).sum::<usize>(), size as usize);

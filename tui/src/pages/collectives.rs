@@ -1,8 +1,8 @@
 //! Each communicator's collectives, with a column for each set of members that made the same calls.
 
-use mpitask_analysis::describe::Sources;
-use mpitask_analysis::text::{capitalized, counted, ordinal};
+use mpitask_analysis::sources::Sources;
 use mpitask_analysis::why::{Camp, Lineup, Parting, Step};
+use mpitask_report::text::{capitalized, counted, ordinal};
 use ratatui::style::Style;
 use unicode_width::UnicodeWidthStr;
 

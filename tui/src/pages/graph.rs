@@ -1,7 +1,7 @@
 //! The wait-for graph: a box for each group of ranks, with arrows to the groups that it waits for.
 
-use mpitask_analysis::describe::Sources;
-use mpitask_analysis::roster::Phase;
+use mpitask_analysis::phase::Phase;
+use mpitask_analysis::sources::Sources;
 use mpitask_analysis::stacks::OwnFrame;
 use mpitask_analysis::why::Mention;
 use unicode_width::UnicodeWidthStr;

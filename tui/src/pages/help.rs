@@ -1,6 +1,6 @@
 //! The keys, and what the letters mean.
 
-use mpitask_analysis::roster::Phase;
+use mpitask_analysis::phase::Phase;
 
 use super::map::legend;
 use crate::actions::HELP;

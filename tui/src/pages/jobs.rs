@@ -1,6 +1,6 @@
 //! The jobs to choose from, or the wait for the first.
 
-use mpitask_analysis::text::{capitalized, printable};
+use mpitask_report::text::{capitalized, printable};
 
 use crate::model::Model;
 use crate::page::{Goal, Page};

@@ -1,7 +1,7 @@
 //! A cell for each rank, or for each few, by node. A cell shows the oddest of its ranks.
 
 use mpitask_analysis::Located;
-use mpitask_analysis::roster::Phase;
+use mpitask_analysis::phase::Phase;
 use mpitask_analysis::text::printable;
 use ratatui::layout::Size;
 use ratatui::style::Style;

@@ -1,9 +1,10 @@
 //! The messages that were sent and not received, each with the receive that it nearly matches.
 
 use mpitask_analysis::Unreceived;
-use mpitask_analysis::describe::{Sources, blank_if_none};
-use mpitask_analysis::text::counted;
+use mpitask_analysis::sources::Sources;
 use mpitask_analysis::why::{Backlog, Kind, Row};
+use mpitask_report::cells::blank_if_none;
+use mpitask_report::text::counted;
 
 use crate::page::{Goal, Page, Target};
 use crate::sample::Sample;

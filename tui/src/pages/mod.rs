@@ -12,7 +12,7 @@ mod rank;
 pub mod source;
 mod traffic;
 
-use mpitask_analysis::text::capitalized;
+use mpitask_report::text::capitalized;
 use ratatui::layout::Size;
 
 pub use self::map::legend;

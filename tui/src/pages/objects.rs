@@ -1,11 +1,12 @@
 //! A call's communicator, and its datatypes with a picture of their bytes.
 
 use mpitask_analysis::Task;
-use mpitask_analysis::datatype::{Band, Picture, measures, type_map};
-use mpitask_analysis::describe::filled;
-use mpitask_analysis::text::counted;
+use mpitask_analysis::datatype::{measures, type_map};
 use mpitask_protocol::datatype::TypeRef;
 use mpitask_protocol::snapshot::Call;
+use mpitask_report::datatype::picture::{Band, Picture};
+use mpitask_report::line::filled;
+use mpitask_report::text::counted;
 
 use super::map::legend;
 use crate::page::{Page, Target};

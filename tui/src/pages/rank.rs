@@ -1,13 +1,15 @@
 //! All about one rank: its calls, whom it waits for, what it holds, its threads and its history.
 
 use mpitask_analysis::doing::Doing;
-use mpitask_analysis::roster::{Entry, Phase};
+use mpitask_analysis::phase::Phase;
 use mpitask_analysis::stacks::{Branch, Owner, Tree};
-use mpitask_analysis::text::{counted, duration, printable};
+use mpitask_analysis::text::printable;
 use mpitask_analysis::why::Awaited;
 use mpitask_analysis::{Located, Task};
 use mpitask_protocol::snapshot::Liveness;
 use mpitask_protocol::vitals::ThreadState;
+use mpitask_report::overview::Entry;
+use mpitask_report::text::{counted, duration};
 use unicode_width::UnicodeWidthStr;
 
 use crate::page::{Goal, Page, Target};

@@ -1,10 +1,12 @@
 //! The source around a call, for the pane and for a screen of its own.
 
-use mpitask_analysis::describe::{Sources, filled, location};
+use mpitask_analysis::sources::{Sources, location};
 use mpitask_analysis::stacks::OwnFrame;
-use mpitask_analysis::text::{capitalized, join, printable};
+use mpitask_analysis::text::printable;
 use mpitask_analysis::why::Mention;
 use mpitask_protocol::saved::Source;
+use mpitask_report::line::filled;
+use mpitask_report::text::{capitalized, join};
 use unicode_width::UnicodeWidthStr;
 
 use crate::page::{Page, Target};

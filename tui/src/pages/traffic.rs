@@ -1,14 +1,14 @@
 //! The heat map of bytes: a row for each sender, and a column for each receiver.
 
-use mpitask_analysis::ranges;
-use mpitask_analysis::text::{bytes, capitalized, counted};
 use mpitask_analysis::traffic::{Flow, Heat};
 use mpitask_protocol::ids::WorldRank;
 use mpitask_protocol::traffic::Volume;
+use mpitask_report::ranges;
+use mpitask_report::text::{bytes, capitalized, counted};
 use ratatui::layout::Size;
 use ratatui::style::Style;
 
-use super::legend;
+use super::map::legend;
 use crate::page::{Goal, Page};
 use crate::sample::Sample;
 use crate::theme;

@@ -1,6 +1,6 @@
 //! The bottom line: a question, an answer, or the keys that matter here.
 
-use mpitask_analysis::text::{counted, printable};
+use mpitask_report::text::{counted, printable};
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
 use unicode_truncate::UnicodeTruncateStr;

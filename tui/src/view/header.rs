@@ -1,6 +1,6 @@
 //! The verdict, its cause, the age of the data, and the tabs.
 
-use mpitask_analysis::text::spoken;
+use mpitask_report::text::spoken;
 use ratatui::buffer::Buffer;
 use ratatui::style::Style;
 use unicode_width::UnicodeWidthStr;

@@ -1,8 +1,9 @@
 //! The classic columns, with time and call rate. Only the rows that are in view are worked out.
 
-use mpitask_analysis::describe::{CLASSIC_TITLES, blank_if_none};
-use mpitask_analysis::roster::Entry;
-use mpitask_analysis::text::{duration, printable};
+use mpitask_report::cells::blank_if_none;
+use mpitask_report::overview::Entry;
+use mpitask_report::task::CLASSIC_TITLES;
+use mpitask_report::text::{duration, printable};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use unicode_width::UnicodeWidthStr;

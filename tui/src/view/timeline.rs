@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use mpitask_analysis::roster::Phase;
-use mpitask_analysis::text::spoken;
+use mpitask_analysis::phase::Phase;
+use mpitask_report::text::spoken;
 use ratatui::buffer::Buffer;
 use unicode_width::UnicodeWidthStr;
 

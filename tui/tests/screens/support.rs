@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
-use mpitask_analysis::Node;
 use mpitask_model::synthetic;
-use mpitask_protocol::saved::Saved;
+use mpitask_protocol::saved::{Node, Saved};
 use mpitask_protocol::snapshot::Activity;
 use mpitask_protocol::vitals::Motion;
 use mpitask_tui::{Effect, Look, Model, Msg, Round, Sampler, Settings, update, view};

@@ -6,12 +6,13 @@ use mpitask_protocol::snapshot::Thread;
 use mpitask_protocol::vitals::ExitStatus;
 
 use crate::doing::Doing;
-use crate::job::{Job, Located};
+use crate::job::{Job, Located, MOST_RANKS};
+use crate::mention::{Mention, Subject};
 use crate::ranges;
 use crate::text::{counted, printable, spoken};
 use crate::why::condition::is_inside;
 use crate::why::crash::{is_aborting, raising_thread};
-use crate::why::finding::{Finding, Kind, Mention, Subject};
+use crate::why::finding::{Finding, Kind};
 
 fn latest_calls<'a>(ranks: &[Located<'a>]) -> Vec<Mention<'a>> {
     ranks.iter().filter_map(|at| Mention::latest(*at)).collect()
@@ -56,7 +57,7 @@ pub fn straggler<'a>(waiters: &[Located<'a>], late: &[Located<'a>], seconds: f64
 }
 
 pub fn startup<'a>(job: &Job, waiters: &[Located<'a>]) -> Finding<'a> {
-    let absent: Vec<u32> = job.missing_ranks().into_iter().flatten().take(ranges::MOST_RANKS).collect();
+    let absent: Vec<u32> = job.missing_ranks().into_iter().flatten().take(MOST_RANKS).collect();
     let subject = Subject::of_ranks(absent.iter().copied());
     let summary = format!(
         "{} in MPI_Init for {subject}, which {} not reached it.",

@@ -5,9 +5,12 @@ use std::ops::RangeInclusive;
 
 use mpitask_protocol::vitals::Queueing;
 
+use crate::grouping::grouped;
+use crate::job::{Job, Located, MOST_CPUS};
+use crate::mention::Subject;
+use crate::ranges;
 use crate::text::{counted, printable, spoken};
-use crate::why::{Finding, Kind, Subject};
-use crate::{Job, Located, grouped, ranges};
+use crate::why::finding::{Finding, Kind};
 
 /// Two ranks on one CPU each wait for half of the time.
 const STARVED_SHARE: f32 = 0.4;
@@ -16,7 +19,7 @@ const LEAST_SPAN: f32 = 5.0;
 const MOST_DETAILS: usize = 64;
 
 fn members(cpus: &[RangeInclusive<u32>]) -> BTreeSet<u32> {
-    cpus.iter().cloned().flatten().take(ranges::MOST_CPUS).collect()
+    cpus.iter().cloned().flatten().take(MOST_CPUS).collect()
 }
 
 /// Each set of ranks of one node that outnumber the CPUs that they are bound to, while their cpuset has a freer one.
@@ -103,7 +106,11 @@ mod tests {
         for (process, binding) in nodes[0].snapshot.processes.iter_mut().zip(bindings) {
             (process.vitals.cpus, process.vitals.cpuset) = (vec![binding.clone()], vec![cpuset.clone()]);
         }
-        confinement(&Job::all(&nodes)[0]).into_iter().flat_map(|finding| finding.ranks).map(|rank| rank.0).collect()
+        confinement(&crate::System::new(&nodes, &[]).jobs[0])
+            .into_iter()
+            .flat_map(|finding| finding.ranks)
+            .map(|rank| rank.0)
+            .collect()
     }
 
     #[test]

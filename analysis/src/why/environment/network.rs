@@ -140,7 +140,7 @@ mod tests {
             Socket { holder: 0, is_connecting: true, local, remote, interface: None, retransmissions: 2 }
         };
         nodes[0].snapshot.machine.sockets = ["127.0.0.1:80", "10.0.0.2:1024", "10.9.9.9:27000"].map(socket).into();
-        let (between_hosts, others) = stuck_sockets(&Job::all(&nodes)[0]);
+        let (between_hosts, others) = stuck_sockets(&crate::System::new(&nodes, &[]).jobs[0]);
         assert_eq!((between_hosts.len(), between_hosts[0].1.remote.port(), others.len()), (1, 1024, 2));
     }
 }

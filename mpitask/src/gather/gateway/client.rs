@@ -7,8 +7,9 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use mpitask_analysis::text::{join, printable};
+use mpitask_analysis::text::printable;
 use mpitask_protocol::wire::{DaemonKey, Encoding, Query, SCHEMA};
+use mpitask_report::text::join;
 use mpitask_statedir::StateDirectory;
 use mpitask_statedir::listing::Listing;
 use rustix::fs::{MemfdFlags, memfd_create};

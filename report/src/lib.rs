@@ -1,0 +1,21 @@
+//! From the facts of the analysis to words, tables, JSON and Graphviz. Nothing here opens a file or reads a clock: a
+//! view writes to what its caller gives it.
+#![forbid(unsafe_code)]
+
+pub mod cells;
+pub mod columns;
+mod communicator;
+pub mod congestion;
+pub mod datatype;
+pub mod gaps;
+pub mod json;
+pub mod labels;
+pub mod line;
+pub mod overview;
+mod sentence;
+pub mod stacks;
+pub mod task;
+pub mod views;
+pub mod why;
+
+pub use mpitask_analysis::{ranges, text};
