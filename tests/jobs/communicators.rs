@@ -98,7 +98,8 @@ fn a_group_of_over_64_prints_as_ranges() {
 #[test]
 fn members_agree_on_ids_and_no_two_communicators_share_one() {
     let site = Site::new();
-    let mpi = Mpi::all().find(Mpi::is_open_mpi).unwrap();
+    // Two ranks make thousands of communicators, which naps would drag out.
+    let mpi = Mpi::open_mpi().spinning();
     let mut command = site.monitored(&mpi, 19, &mpi.compile("programs/alike.c"));
     // No group is kept, as in a large job.
     let job = Job::start(command.env("MPITASK_GROUP_LIMIT", "2"));

@@ -6,7 +6,7 @@ use mpitask_protocol::abi::{self, Abi, HandleSource, PredefinedHandle};
 use mpitask_protocol::collective::Op;
 use mpitask_protocol::predefined::Predefined;
 
-use crate::support::{Job, Mpi, Site};
+use crate::support::{Job, Mpi, Site, test_each_family};
 
 /// C statements that print each constant that differs from ours.
 fn checks(abi: Abi) -> String {
@@ -64,19 +64,17 @@ fn checks(abi: Abi) -> String {
     code
 }
 
-#[test]
-fn ours_are_those_of_the_headers() {
-    for mpi in Mpi::all() {
-        let site = Site::new();
-        let family = match mpi.name.as_str() {
-            "abi" => Abi::Standard,
-            _ if mpi.is_open_mpi() => Abi::OpenMpi,
-            _ => Abi::Mpich,
-        };
-        let folder = std::path::Path::new(env!("CARGO_TARGET_TMPDIR"));
-        std::fs::write(folder.join("checks.h"), checks(family)).unwrap();
-        let program = mpi.compile_with("programs/constants.c", &["-ldl", "-I", folder.to_str().unwrap()]);
-        let reply = Job::start(site.mpiexec(&mpi, 1).arg(program)).finish();
-        assert_eq!((reply.status, reply.stdout.as_str()), (Some(0), "checked\n"), "{}", reply.stderr);
-    }
+test_each_family!(ours_are_those_of_the_headers, Mpi::all());
+fn ours_are_those_of_the_headers(mpi: Mpi) {
+    let site = Site::new();
+    let family = match mpi.name.as_str() {
+        "abi" => Abi::Standard,
+        _ if mpi.is_open_mpi() => Abi::OpenMpi,
+        _ => Abi::Mpich,
+    };
+    let folder = site.scratch.path();
+    std::fs::write(folder.join("checks.h"), checks(family)).unwrap();
+    let program = mpi.compile_with("programs/constants.c", &["-ldl", &format!("-I{}", folder.display())]);
+    let reply = Job::start(site.mpiexec(&mpi, 1).arg(program)).finish();
+    assert_eq!((reply.status, reply.stdout.as_str()), (Some(0), "checked\n"), "{}", reply.stderr);
 }

@@ -3,7 +3,7 @@
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use crate::support::{Job, Mpi, Site, eventually, line_of, squeezed};
+use crate::support::{Job, Mpi, Site, eventually, line_of, squeezed, test_each_family};
 
 const SOURCE: &str = "programs/crashes.c";
 
@@ -37,48 +37,37 @@ fn assert_says(report: &[String], text: &str) {
     assert!(report.join(" ").contains(text), "no '{text}' in {report:#?}");
 }
 
-#[test]
-fn a_fatal_error_in_a_put_shows_its_arguments_and_datatype() {
-    for mpi in Mpi::newest() {
-        let (finding, report) = crash(&mpi, "put");
-        assert_site(&finding, "MPI_Put", "the put");
-        assert_says(&report, "had a fatal MPI error in MPI_Put");
-        assert_says(&report, "8 x DOUBLE as 1 x column");
-        assert_says(
-            &report,
-            &format!("64 bytes in an extent of 456, from crashes.c:{}", line_of(SOURCE, "the column")),
-        );
-        assert_says(&report, "MPI_VECTOR (8 x 1, 8) MPI_DOUBLE");
-        assert_says(&report, &format!("crashes.c:{}", line_of(SOURCE, "the opening fence")));
-    }
+test_each_family!(a_fatal_error_in_a_put_shows_its_arguments_and_datatype, Mpi::newest());
+fn a_fatal_error_in_a_put_shows_its_arguments_and_datatype(mpi: Mpi) {
+    let (finding, report) = crash(&mpi, "put");
+    assert_site(&finding, "MPI_Put", "the put");
+    assert_says(&report, "had a fatal MPI error in MPI_Put");
+    assert_says(&report, "8 x DOUBLE as 1 x column");
+    assert_says(&report, &format!("64 bytes in an extent of 456, from crashes.c:{}", line_of(SOURCE, "the column")));
+    assert_says(&report, "MPI_VECTOR (8 x 1, 8) MPI_DOUBLE");
+    assert_says(&report, &format!("crashes.c:{}", line_of(SOURCE, "the opening fence")));
 }
 
-#[test]
-fn a_fatal_error_in_an_unrecorded_call_shows_the_call_before() {
-    for mpi in Mpi::both() {
-        let (finding, report) = crash(&mpi, "query");
-        assert_site(&finding, "MPI_Win_fence", "the opening fence");
-        assert_says(&report, "had a fatal MPI error in a call that is not recorded");
-    }
+test_each_family!(a_fatal_error_in_an_unrecorded_call_shows_the_call_before, Mpi::both());
+fn a_fatal_error_in_an_unrecorded_call_shows_the_call_before(mpi: Mpi) {
+    let (finding, report) = crash(&mpi, "query");
+    assert_site(&finding, "MPI_Win_fence", "the opening fence");
+    assert_says(&report, "had a fatal MPI error in a call that is not recorded");
 }
 
-#[test]
-fn a_segfault_outside_mpi_shows_the_last_calls() {
-    for mpi in Mpi::both() {
-        let (finding, report) = crash(&mpi, "segfault");
-        assert_site(&finding, "MPI_Win_fence", "the opening fence");
-        assert_says(&report, "outside MPI, without MPI_Finalize");
-        assert_says(&report, &format!("1 x INT, on WORLD* crashes.c:{}", line_of(SOURCE, "the broadcast")));
-    }
+test_each_family!(a_segfault_outside_mpi_shows_the_last_calls, Mpi::both());
+fn a_segfault_outside_mpi_shows_the_last_calls(mpi: Mpi) {
+    let (finding, report) = crash(&mpi, "segfault");
+    assert_site(&finding, "MPI_Win_fence", "the opening fence");
+    assert_says(&report, "outside MPI, without MPI_Finalize");
+    assert_says(&report, &format!("1 x INT, on WORLD* crashes.c:{}", line_of(SOURCE, "the broadcast")));
 }
 
-#[test]
-fn an_abort_shows_its_line() {
-    for mpi in Mpi::newest() {
-        let (finding, report) = crash(&mpi, "abort");
-        assert_site(&finding, "MPI_Abort", "the abort");
-        assert_says(&report, "called MPI_Abort");
-    }
+test_each_family!(an_abort_shows_its_line, Mpi::newest());
+fn an_abort_shows_its_line(mpi: Mpi) {
+    let (finding, report) = crash(&mpi, "abort");
+    assert_site(&finding, "MPI_Abort", "the abort");
+    assert_says(&report, "called MPI_Abort");
 }
 
 #[test]

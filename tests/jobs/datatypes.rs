@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::support::{Mpi, Site, eventually, line_of, squeezed};
+use crate::support::{Mpi, Site, eventually, line_of, squeezed, test_each_family};
 
 const SOURCE: &str = "programs/datatypes.c";
 
@@ -62,26 +62,27 @@ const WRITTEN_OUT: [(&str, &str); 8] = [
     ("MPI_HINDEX (0) MPI_INT|SIZE: 0 bytes|EXTENT: 0 bytes|TYPE MAP: empty", "MPI_Type_create_hindexed_block"),
 ];
 
-#[test]
-fn every_combiner_gives_the_bytes_that_the_library_packs() {
-    // Intel MPI 2021.17 packs the wrong bytes for some distributed arrays.
-    for mpi in Mpi::newest().filter(|mpi| mpi.name != "intel") {
-        let site = Site::new();
-        let mut job = site.start(&mpi, 2, SOURCE, &[]);
-        for step in 0..job.await_line("datatypes ").parse().unwrap() {
-            let truth: Vec<i64> =
-                job.await_line(&format!("type {step}:")).split_whitespace().map(|it| it.parse().unwrap()).collect();
-            let tasks = eventually(|| site.tasks("-d r1"), |tasks| tasks[0]["tag"] == step);
-            let ours = &tasks[0]["definition"];
-            let measures = ["size", "lower_bound", "extent"].map(|field| ours[field].as_i64().unwrap());
-            assert_eq!([&measures[..], &bytes(&ours["map"], 0)].concat(), truth, "datatype {step}: {ours:#}");
+// Intel MPI 2021.17 packs the wrong bytes for some distributed arrays.
+test_each_family!(
+    every_combiner_gives_the_bytes_that_the_library_packs,
+    Mpi::newest().filter(|mpi| mpi.name != "intel")
+);
+fn every_combiner_gives_the_bytes_that_the_library_packs(mpi: Mpi) {
+    let site = Site::new();
+    let mut job = site.start(&mpi, 2, SOURCE, &[]);
+    for step in 0..job.await_line("datatypes ").parse().unwrap() {
+        let truth: Vec<i64> =
+            job.await_line(&format!("type {step}:")).split_whitespace().map(|it| it.parse().unwrap()).collect();
+        let tasks = eventually(|| site.tasks("-d r1"), |tasks| tasks[0]["tag"] == step);
+        let ours = &tasks[0]["definition"];
+        let measures = ["size", "lower_bound", "extent"].map(|field| ours[field].as_i64().unwrap());
+        assert_eq!([&measures[..], &bytes(&ours["map"], 0)].concat(), truth, "datatype {step}: {ours:#}");
 
-            if let Some((lines, function)) = WRITTEN_OUT.get(step) {
-                let origin = format!("ORIGIN: {function} at datatypes.c:{}", line_of(SOURCE, &format!("{function}(")));
-                assert_eq!(squeezed(&site.view("-d r1"))[1..].join("|"), format!("DATATYPE: <n>|{lines}|{origin}|"));
-            }
-            job.go();
+        if let Some((lines, function)) = WRITTEN_OUT.get(step) {
+            let origin = format!("ORIGIN: {function} at datatypes.c:{}", line_of(SOURCE, &format!("{function}(")));
+            assert_eq!(squeezed(&site.view("-d r1"))[1..].join("|"), format!("DATATYPE: <n>|{lines}|{origin}|"));
         }
-        assert_eq!(job.finish().status, Some(0));
+        job.go();
     }
+    assert_eq!(job.finish().status, Some(0));
 }

@@ -1,7 +1,8 @@
 //! The real shim on real MPIs, under random programs (`tests/programs/random/`). While one rank of a correct program
 //! is held back, `why` must find no hang; when a fault is put in, it must find one.
 //!
-//! A launch runs several correct programs and then a faulty one. `MPITASK_TEST_LAUNCHES` takes a range such as `17..18`.
+//! A launch runs several correct programs and then a faulty one. The first launches are a test each.
+//! `MPITASK_TEST_LAUNCHES` gives `further_launches` a range of its own, such as `17..18`.
 
 use std::ops::Range;
 use std::time::{Duration, Instant};
@@ -15,8 +16,8 @@ const PROGRAMS: usize = 9;
 /// Reasons that would show that the shim has kept its books wrongly.
 const WRONG_BOOKS: [&str; 4] = ["has received more", "both claim", "disagree on", "are both rank"];
 
-fn launches() -> Range<usize> {
-    let Ok(range) = std::env::var("MPITASK_TEST_LAUNCHES") else { return 0..if is_thorough() { 60 } else { 6 } };
+fn further_numbers() -> Range<usize> {
+    let Ok(range) = std::env::var("MPITASK_TEST_LAUNCHES") else { return 11..if is_thorough() { 60 } else { 12 } };
     let (first, end) = range.split_once("..").expect("MPITASK_TEST_LAUNCHES is a range");
     first.parse().unwrap()..end.parse().unwrap()
 }
@@ -95,21 +96,34 @@ impl Launch {
     }
 }
 
-#[test]
-fn random_programs_are_judged_rightly() {
-    for number in launches() {
-        let (launch, job) = Launch::start(number);
-        let first = number * (PROGRAMS + 1);
-        for seed in first..first + PROGRAMS {
-            launch.check_correct(job.await_line(&format!("program {seed} holds rank ")).parse().unwrap());
-            std::fs::write(launch.site.scratch.path().join(format!("go.{seed}")), "").unwrap();
-        }
-        job.await_line(&format!("program {} is faulty", first + PROGRAMS));
-        let answer = launch.check_faulty();
-        println!("found: {} {} {}", answer["verdict"], answer["findings"][0]["kind"], answer["reason"]);
-        if answer["verdict"] != "deadlock" {
-            println!("{}", launch.evidence());
-        }
-        drop(job);
+fn is_judged_rightly(number: usize) {
+    let (launch, job) = Launch::start(number);
+    let first = number * (PROGRAMS + 1);
+    for seed in first..first + PROGRAMS {
+        launch.check_correct(job.await_line(&format!("program {seed} holds rank ")).parse().unwrap());
+        std::fs::write(launch.site.scratch.path().join(format!("go.{seed}")), "").unwrap();
     }
+    job.await_line(&format!("program {} is faulty", first + PROGRAMS));
+    let answer = launch.check_faulty();
+    println!("found: {} {} {}", answer["verdict"], answer["findings"][0]["kind"], answer["reason"]);
+    if answer["verdict"] != "deadlock" {
+        println!("{}", launch.evidence());
+    }
+    drop(job);
+}
+
+macro_rules! launches {
+    ($($name:ident)*) => {$(
+        #[test]
+        fn $name() {
+            is_judged_rightly(stringify!($name).trim_start_matches("launch_").parse().unwrap());
+        }
+    )*};
+}
+
+launches! { launch_0 launch_1 launch_2 launch_3 launch_4 launch_5 launch_6 launch_7 launch_8 launch_9 launch_10 }
+
+#[test]
+fn further_launches() {
+    further_numbers().for_each(is_judged_rightly);
 }

@@ -1,30 +1,37 @@
 //! `why` never finds a hang in a healthy job, whenever it looks.
 
-use crate::support::{Case, Mpi, Site, eventually, is_thorough};
+use std::time::{Duration, Instant};
 
-const AT_ONCE: usize = 10;
+use crate::support::{Case, Mpi, Site, eventually};
 
-/// Samples the only job of `site`. Each sample spends most of its time between two looks, so several overlap.
-pub fn assert_none(site: &Site, samples: usize) {
-    eventually(|| site.why(""), |answer| !answer.is_null());
+/// Each sample spends most of its time between two looks, so several overlap.
+const SAMPLERS: usize = 3;
+/// Over all cases and MPIs, this makes some thousand samples.
+const SAMPLES_PER_CASE: usize = 48;
+const BEYOND_STALL: Duration = Duration::from_secs(2);
+
+/// Samples the only job of `site` at least `samples` times, and until the job has run for well over the stall time.
+pub fn assert_none(site: &Site, stall: Duration, samples: usize) {
+    let words = format!("--stall {}", stall.as_secs_f64());
+    eventually(|| site.why(&words), |answer| !answer.is_null());
+    let end = Instant::now() + stall + BEYOND_STALL;
     let sample = || {
-        for _ in 0..samples.div_ceil(AT_ONCE) {
-            let answer = site.why("");
+        for taken in 1.. {
+            let is_late = Instant::now() > end;
+            let answer = site.why(&words);
             assert!(answer["verdict"] == "progressing" || answer["verdict"] == "waiting", "{answer:#}");
+            if is_late && taken * SAMPLERS >= samples {
+                break;
+            }
         }
     };
-    std::thread::scope(|scope| (0..AT_ONCE).for_each(|_| _ = scope.spawn(sample)));
+    std::thread::scope(|scope| (0..SAMPLERS).for_each(|_| _ = scope.spawn(sample)));
 }
 
-#[test]
-fn in_samples_of_the_healthy_cases() {
-    let samples: usize = if is_thorough() { 1000 } else { 100 };
-    let cases: Vec<Case> = Case::all().into_iter().filter(|case| case.is_healthy() && case.is_c()).collect();
-    let runs = cases.iter().enumerate().flat_map(|(turn, case)| Mpi::in_turn(turn).map(move |mpi| (case, mpi)));
-    let runs: Vec<_> = runs.filter(|(case, mpi)| case.runs_on(mpi)).collect();
-    for (case, mpi) in &runs {
-        let site = Site::new();
-        let _job = case.start(&site, mpi);
-        assert_none(&site, samples.div_ceil(runs.len()));
-    }
+fn is_never_accused(case: &Case, mpi: &Mpi) {
+    let site = Site::new();
+    let _job = case.start(&site, mpi);
+    assert_none(&site, Duration::from_secs(1), SAMPLES_PER_CASE);
 }
+
+mpitask_cases::test_each_seeming_hang!(is_never_accused);

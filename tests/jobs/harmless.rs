@@ -4,7 +4,7 @@ use std::process::Command;
 
 use nix::sys::signal::{Signal, kill};
 
-use crate::support::{Job, MPITASK, Mpi, Reply, Site, TITLE, eventually};
+use crate::support::{Job, MPITASK, Mpi, Reply, Site, TITLE, eventually, test_each_family};
 
 const PROGRAM: &str = "programs/finishes.c";
 
@@ -35,35 +35,31 @@ fn assert_says_once(stderr: &str, reason: &str) {
     assert!(is_notice && stderr.lines().count() == 1, "{stderr}");
 }
 
-#[test]
-fn when_the_daemon_is_killed() {
-    for mpi in Mpi::newest() {
-        let site = Site::new();
-        for status in ["0", "5"] {
-            let kill_daemon = || kill(eventually(|| site.daemons(), |all| all.len() == 1)[0], Signal::SIGKILL).unwrap();
-            let monitored = outcome(site.monitored(&mpi, 3, &mpi.compile(PROGRAM)).arg(status), kill_daemon);
-            assert_eq!(monitored, unmonitored(&site, &mpi, status));
-        }
-        assert_eq!(site.view(""), TITLE);
-        assert_eq!(std::fs::read_dir(site.state.join("jobs")).unwrap().count(), 0);
+test_each_family!(when_the_daemon_is_killed, Mpi::newest());
+fn when_the_daemon_is_killed(mpi: Mpi) {
+    let site = Site::new();
+    for status in ["0", "5"] {
+        let kill_daemon = || kill(eventually(|| site.daemons(), |all| all.len() == 1)[0], Signal::SIGKILL).unwrap();
+        let monitored = outcome(site.monitored(&mpi, 3, &mpi.compile(PROGRAM)).arg(status), kill_daemon);
+        assert_eq!(monitored, unmonitored(&site, &mpi, status));
     }
+    assert_eq!(site.view(""), TITLE);
+    assert_eq!(std::fs::read_dir(site.state.join("jobs")).unwrap().count(), 0);
 }
 
-#[test]
-fn when_the_state_directory_cannot_be_used() {
-    for mpi in Mpi::both() {
-        let mut site = Site::new();
-        let expected = unmonitored(&site, &mpi, "0");
-        std::fs::write(site.scratch.path().join("file"), "").unwrap();
-        for (directory, says) in
-            [("file/state", "cannot be written"), ("/proc/state", "cannot be written"), ("a b", "has a space")]
-        {
-            site.state = site.scratch.path().join(directory);
-            let is_explained = || assert!(site.mpitask("").stderr.contains(says), "{directory}");
-            let mut reply = outcome(site.monitored(&mpi, 3, &mpi.compile(PROGRAM)).arg("0"), is_explained);
-            assert_says_once(&std::mem::take(&mut reply.stderr), says);
-            assert_eq!(reply, expected);
-        }
+test_each_family!(when_the_state_directory_cannot_be_used, Mpi::both());
+fn when_the_state_directory_cannot_be_used(mpi: Mpi) {
+    let mut site = Site::new();
+    let expected = unmonitored(&site, &mpi, "0");
+    std::fs::write(site.scratch.path().join("file"), "").unwrap();
+    for (directory, says) in
+        [("file/state", "cannot be written"), ("/proc/state", "cannot be written"), ("a b", "has a space")]
+    {
+        site.state = site.scratch.path().join(directory);
+        let is_explained = || assert!(site.mpitask("").stderr.contains(says), "{directory}");
+        let mut reply = outcome(site.monitored(&mpi, 3, &mpi.compile(PROGRAM)).arg("0"), is_explained);
+        assert_says_once(&std::mem::take(&mut reply.stderr), says);
+        assert_eq!(reply, expected);
     }
 }
 
@@ -89,20 +85,18 @@ fn when_the_file_size_limit_is_below_the_regions_size() {
     assert_eq!(outcome(&mut limited, explanation), unmonitored(&site, &mpi, "0"));
 }
 
-#[test]
-fn when_only_one_rank_has_the_shim() {
-    for mpi in Mpi::both() {
-        let site = Site::new();
-        let program = mpi.compile(PROGRAM);
-        let mut mixed = site.mpiexec(&mpi, 2);
-        mixed.arg(&program).args(["0", ":", "-n", "1", MPITASK, "run"]).arg(&program).arg("0");
-        let is_listed_alone = || {
-            site.await_rows(&["2/0 finishes Barrier <n>*"]);
-            assert!(site.mpitask("").stderr.contains("nothing is known of ranks 0-1"));
-            assert!(site.view("-c -gps").contains("GROUP:\t\tn0,i2 r1 r0\n"));
-        };
-        assert_eq!(outcome(&mut mixed, is_listed_alone), unmonitored(&site, &mpi, "0"));
-    }
+test_each_family!(when_only_one_rank_has_the_shim, Mpi::both());
+fn when_only_one_rank_has_the_shim(mpi: Mpi) {
+    let site = Site::new();
+    let program = mpi.compile(PROGRAM);
+    let mut mixed = site.mpiexec(&mpi, 2);
+    mixed.arg(&program).args(["0", ":", "-n", "1", MPITASK, "run"]).arg(&program).arg("0");
+    let is_listed_alone = || {
+        site.await_rows(&["2/0 finishes Barrier <n>*"]);
+        assert!(site.mpitask("").stderr.contains("nothing is known of ranks 0-1"));
+        assert!(site.view("-c -gps").contains("GROUP:\t\tn0,i2 r1 r0\n"));
+    };
+    assert_eq!(outcome(&mut mixed, is_listed_alone), unmonitored(&site, &mpi, "0"));
 }
 
 #[test]
@@ -134,16 +128,14 @@ fn assert_left_alone(site: &Site, reason: &str) {
     assert!(reply.stdout == TITLE && reply.stderr.contains(reason) && site.daemons().is_empty(), "{reply:#?}");
 }
 
-#[test]
-fn when_a_rank_is_a_subreaper() {
-    for mpi in Mpi::both() {
-        let (site, program) = (Site::new(), mpi.compile("programs/reaper.c"));
-        let is_listed = || site.await_rows(&["0 reaper <running>"]);
-        assert_eq!(outcome(&mut site.monitored(&mpi, 1, &program), is_listed), success("reaped 2"));
-        eventually(|| site.daemons(), Vec::is_empty);
-        let is_explained = || assert_left_alone(&site, "a subreaper with children");
-        assert_eq!(outcome(site.monitored(&mpi, 1, &program).arg("early"), is_explained), success("reaped 4"));
-    }
+test_each_family!(when_a_rank_is_a_subreaper, Mpi::both());
+fn when_a_rank_is_a_subreaper(mpi: Mpi) {
+    let (site, program) = (Site::new(), mpi.compile("programs/reaper.c"));
+    let is_listed = || site.await_rows(&["0 reaper <running>"]);
+    assert_eq!(outcome(&mut site.monitored(&mpi, 1, &program), is_listed), success("reaped 2"));
+    eventually(|| site.daemons(), Vec::is_empty);
+    let is_explained = || assert_left_alone(&site, "a subreaper with children");
+    assert_eq!(outcome(site.monitored(&mpi, 1, &program).arg("early"), is_explained), success("reaped 4"));
 }
 
 #[test]

@@ -2,13 +2,12 @@
 
 use serde_json::Value;
 
-use crate::support::{Case, Job, MPITASK, Mpi, Site, eventually, is_thorough};
+use crate::support::{Case, Job, MPITASK, Mpi, Site, eventually};
 
 /// Only a timer can free it, which the standard does not allow.
 const TIMER: &str = "timer_handler_sends.c";
 
-fn check(case: &Case, mpi: &Mpi) {
-    println!("{} on {}", case.name, mpi.name);
+fn finishes_and_is_never_accused(case: &Case, mpi: &Mpi) {
     let site = Site::new();
     let launch = case.command(&site, mpi);
     let mut watch = site.command(MPITASK);
@@ -37,18 +36,7 @@ fn check(case: &Case, mpi: &Mpi) {
     }
 }
 
-/// Unless the run is thorough, the MPIs take the cases in turn.
-#[test]
-#[ignore = "some cases need Debian's MPIs"]
-fn programs_finish_and_are_never_accused() {
-    let only = std::env::var("MPITASK_TEST_CASE").unwrap_or_default();
-    for (turn, case) in Case::all_in("tests/healthy").iter().enumerate().filter(|(_, it)| it.name.contains(&only)) {
-        let mpis: Vec<Mpi> = Mpi::all().filter(|mpi| case.runs_on(mpi)).collect();
-        assert!(!mpis.is_empty(), "{} needs an MPI that `cargo xtask test` installs", case.name);
-        let chosen = if is_thorough() { &mpis[..] } else { &mpis[turn % mpis.len()..][..1] };
-        chosen.iter().for_each(|mpi| check(case, mpi));
-    }
-}
+mpitask_cases::test_each_healthy_program!(finishes_and_is_never_accused);
 
 /// What `why` says of a job in which no rank has left its call for well over the stall time.
 fn after_long_call(site: &Site) -> Value {
@@ -59,8 +47,8 @@ fn after_long_call(site: &Site) -> Value {
 
 #[test]
 fn a_long_call_that_is_at_work_is_no_stall() {
-    for (turn, way, verdict) in [(0, "reduce", ["waiting", "progressing"]), (1, "write", ["progressing"; 2])] {
-        for mpi in Mpi::in_turn(turn) {
+    for (way, verdict) in [("reduce", ["waiting", "progressing"]), ("write", ["progressing"; 2])] {
+        for mpi in Mpi::both() {
             let site = Site::new();
             let job = site.start(&mpi, 2, "programs/long_call.c", &[way]);
             let answer = after_long_call(&site);
@@ -85,6 +73,6 @@ fn a_large_transfer_is_given_time_for_its_size() {
 #[test]
 fn a_reduction_function_gets_all_its_arguments() {
     let site = Site::new();
-    let reply = site.start(&Mpi::all().find(Mpi::is_open_mpi).unwrap(), 1, "programs/java_reduction.c", &[]).finish();
+    let reply = site.start(&Mpi::open_mpi(), 1, "programs/java_reduction.c", &[]).finish();
     assert_eq!(reply.stdout, "7 environment object\n", "{reply:?}");
 }

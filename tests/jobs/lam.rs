@@ -5,7 +5,7 @@ use std::fs;
 
 use regex::{Captures, Regex};
 
-use crate::support::{Mpi, Site, eventually, is_thorough, repository};
+use crate::support::{Case, Mpi, Site, eventually, repository};
 
 /// Hides the numbers in `<n>` without moving any column, and drops trailing spaces.
 fn comparable(text: &str) -> String {
@@ -49,54 +49,32 @@ fn distinct_labels(program: &str) -> usize {
     }
 }
 
-fn check(program: &str) {
-    let source = format!("lam/programs/{program}.c");
-    let text = fs::read_to_string(repository("tests").join(&source)).unwrap();
+fn looks_as_in_lam(case: &Case, mpi: &Mpi) {
+    let (site, program) = (Site::new(), case.name.trim_end_matches(".c"));
+    let text = fs::read_to_string(&case.path).unwrap();
     let ranks = Regex::new(r"ranks: (\d+)").unwrap().captures(&text).unwrap()[1].parse().unwrap();
     let label = Regex::new(r"<\d+>").unwrap();
-    for (_, mpi) in Mpi::both().enumerate().filter(|(turn, _)| is_thorough() || program.len() % 2 == *turn) {
-        let site = Site::new();
-        let _job = site.start(&mpi, ranks, &source, &[]);
-        let table = expected(program, "table").unwrap();
-        // A rank can pass through a state that looks like its last.
-        let has_settled = || site.tasks("").iter().all(|task| task["seconds"].as_f64().is_none_or(|time| time >= 0.1));
-        let (ours, _) =
-            eventually(|| (site.view(""), has_settled()), |(ours, settled)| *settled && comparable(ours) == table);
-        let labels: BTreeSet<_> = label.find_iter(&ours).map(|label| label.as_str()).collect();
-        assert_eq!(labels.len(), distinct_labels(program), "{ours}");
+    let _job = site.start(mpi, ranks, &format!("lam/programs/{program}.c"), &[]);
+    let table = expected(program, "table").unwrap();
+    // A rank can pass through a state that looks like its last.
+    let has_settled = || site.tasks("").iter().all(|task| task["seconds"].as_f64().is_none_or(|time| time >= 0.1));
+    let (ours, _) =
+        eventually(|| (site.view(""), has_settled()), |(ours, settled)| *settled && comparable(ours) == table);
+    let labels: BTreeSet<_> = label.find_iter(&ours).map(|label| label.as_str()).collect();
+    assert_eq!(labels.len(), distinct_labels(program), "{ours}");
 
-        assert_eq!(comparable(&site.view("-gps")), expected(program, "gps").unwrap());
-        for (view, flags) in [("c", "-c"), ("d", "-d"), ("c-gps", "-c -gps"), ("d-gps", "-gps -d")] {
-            if let Some(lams) = expected(program, view) {
-                assert_blocks(&comparable(&site.view(flags)), &lams);
-            }
+    assert_eq!(comparable(&site.view("-gps")), expected(program, "gps").unwrap());
+    for (view, flags) in [("c", "-c"), ("d", "-d"), ("c-gps", "-c -gps"), ("d-gps", "-gps -d")] {
+        if let Some(lams) = expected(program, view) {
+            assert_blocks(&comparable(&site.view(flags)), &lams);
         }
-        for (view, words) in [("msg", "msg"), ("msg-gps", "msg -gps")] {
-            if let Some(lams) = expected(program, view) {
-                assert_eq!(comparable(&site.view(words)), lams);
-            }
-        }
-        assert_eq!(site.mpitask("").stderr, "");
     }
-}
-
-macro_rules! programs {
-    ($($name:ident)*) => {
-        $(
-            #[test]
-            fn $name() {
-                check(stringify!($name).trim_end_matches('_'));
-            }
-        )*
-
-        #[test]
-        fn every_program_has_a_test() {
-            assert_eq!(fs::read_dir(repository("tests/lam/programs")).unwrap().count(), [$(stringify!($name)),*].len());
+    for (view, words) in [("msg", "msg"), ("msg-gps", "msg -gps")] {
+        if let Some(lams) = expected(program, view) {
+            assert_eq!(comparable(&site.view(words)), lams);
         }
-    };
+    }
+    assert_eq!(site.mpitask("").stderr, "");
 }
 
-programs! {
-    a_very_long_executable_name barrier bcast cart construct dup finalize intercomm lossy messages named nested
-    outside probe rooted self_ sendrecv split trivial types unrooted wait wildcards window
-}
+mpitask_cases::test_each_lam_program!(looks_as_in_lam);

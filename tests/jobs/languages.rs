@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::support::{Job, Mpi, Site, eventually, installed, line_of, repository, squeezed};
+use crate::support::{Job, Mpi, Site, eventually, installed, line_of, repository, squeezed, test_each_family};
 
 /// The rows of `msg`, which must be sure of them.
 #[track_caller]
@@ -18,17 +18,15 @@ fn history(site: &Site, rank: &str) -> Vec<String> {
     calls.iter().map(|call| format!("{}:{}", &call["function"].as_str().unwrap()[4..], call["line"])).collect()
 }
 
-#[test]
-fn cpp() {
+test_each_family!(cpp, Mpi::both());
+fn cpp(mpi: Mpi) {
     let source = "programs/classes.cpp";
-    for mpi in Mpi::both() {
-        let site = Site::new();
-        let _job = site.start(&mpi, 2, source, &[]);
-        site.await_rows(&["0/0 classes Recv 1/1 3 WORLD 6 DOUBLE", "1/1 classes Barrier WORLD*"]);
-        let tasks = site.tasks("");
-        assert_eq!(tasks[0]["caller"], "halo::Exchange<double>::receive(int)");
-        assert!(tasks[0]["line"] == line_of(source, "MPI_Recv") && tasks[1]["line"] == line_of(source, "MPI_Barrier"));
-    }
+    let site = Site::new();
+    let _job = site.start(&mpi, 2, source, &[]);
+    site.await_rows(&["0/0 classes Recv 1/1 3 WORLD 6 DOUBLE", "1/1 classes Barrier WORLD*"]);
+    let tasks = site.tasks("");
+    assert_eq!(tasks[0]["caller"], "halo::Exchange<double>::receive(int)");
+    assert!(tasks[0]["line"] == line_of(source, "MPI_Recv") && tasks[1]["line"] == line_of(source, "MPI_Barrier"));
 }
 
 fn fortran(binding: &str) {
@@ -96,12 +94,10 @@ fn start_mpi4py_4(site: &Site, mpi: &Mpi, arguments: &[&str]) -> Job {
     Job::start(command.env("PYTHONPATH", installed("mpi4py")).env("MPI4PY_LIBMPI", mpi.library()))
 }
 
-#[test]
-fn mpi4py_4() {
-    for mpi in Mpi::for_mpi4py_wheel() {
-        let site = Site::new();
-        assert_python_hangs(&site, &mpi, &start_mpi4py_4(&site, &mpi, &[]), 4);
-    }
+test_each_family!(mpi4py_4, Mpi::for_mpi4py_wheel());
+fn mpi4py_4(mpi: Mpi) {
+    let site = Site::new();
+    assert_python_hangs(&site, &mpi, &start_mpi4py_4(&site, &mpi, &[]), 4);
 }
 
 #[test]
@@ -125,24 +121,22 @@ fn start_with_tool(site: &Site, mpi: &Mpi, tool: &Path, is_first: bool, program:
     Job::start(site.monitored(mpi, 2, "sh".as_ref()).args(["-c", script]).arg(tool).arg(program))
 }
 
-#[test]
-fn beside_another_pmpi_tool_in_either_order() {
+test_each_family!(beside_another_pmpi_tool_in_either_order, Mpi::both());
+fn beside_another_pmpi_tool_in_either_order(mpi: Mpi) {
     let source = "programs/profiled.c";
     let first = line_of(source, "requests[0]");
     let calls = [("Isend", 0), ("Waitall", 1), ("Isend", 3), ("Isend", 3), ("Irecv", 4), ("Waitall", 5)];
     let calls = calls.map(|(function, later)| format!("{function}:{}", first + later));
-    for mpi in Mpi::both() {
-        // Optimized, its `MPI_Irecv` ends in a tail call.
-        for (flag, is_first) in ["-O0", "-O2", "-DBY_NEXT"].into_iter().flat_map(|it| [(it, false), (it, true)]) {
-            println!("{flag}, tool first: {is_first}");
-            let site = Site::new();
-            let tool = mpi.compile_with("programs/tool.c", &["-g", flag, "-shared", "-fPIC"]);
-            let job = start_with_tool(&site, &mpi, &tool, is_first, &mpi.compile(source));
-            job.await_line("tool saw 3 sends, 1 receives, 2 waits");
-            site.await_rows(&["0/0 profiled Waitall", "1/1 profiled Barrier WORLD*"]);
-            eventually(|| history(&site, "r0"), |seen| seen[1..] == calls);
-            assert_eq!(unreceived(&site), ["0/0 1/1 1 WORLD 1 INT n0,#0"]);
-        }
+    // Optimized, its `MPI_Irecv` ends in a tail call.
+    for (flag, is_first) in ["-O0", "-O2", "-DBY_NEXT"].into_iter().flat_map(|it| [(it, false), (it, true)]) {
+        println!("{flag}, tool first: {is_first}");
+        let site = Site::new();
+        let tool = mpi.compile_with("programs/tool.c", &["-g", flag, "-shared", "-fPIC"]);
+        let job = start_with_tool(&site, &mpi, &tool, is_first, &mpi.compile(source));
+        job.await_line("tool saw 3 sends, 1 receives, 2 waits");
+        site.await_rows(&["0/0 profiled Waitall", "1/1 profiled Barrier WORLD*"]);
+        eventually(|| history(&site, "r0"), |seen| seen[1..] == calls);
+        assert_eq!(unreceived(&site), ["0/0 1/1 1 WORLD 1 INT n0,#0"]);
     }
 }
 

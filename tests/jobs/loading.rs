@@ -4,41 +4,34 @@ use std::path::PathBuf;
 
 use mpitask_protocol::calls::Function;
 
-use crate::support::{Job, MPITASK, Mpi, Reply, Site, TITLE, eventually, line_of, squeezed};
+use crate::support::{Job, MPITASK, Mpi, Reply, Site, TITLE, eventually, line_of, squeezed, test_each_family};
 
 const LIBRARY: [&str; 3] = ["-g", "-shared", "-fPIC"];
 /// Leaves out the MPI that `mpicc` adds.
 const WITHOUT_MPI: &str = "-Wl,--as-needed";
 
-#[test]
-fn calls_through_the_librarys_own_handle_are_recorded() {
+test_each_family!(calls_through_the_librarys_own_handle_are_recorded, Mpi::all());
+fn calls_through_the_librarys_own_handle_are_recorded(mpi: Mpi) {
     let source = "programs/by_handle.c";
-    for mpi in Mpi::all() {
-        let library = match mpi.name.as_str() {
-            "mpich" => "libmpich.so.12",
-            "abi" => "libmpi_abi.so.1",
-            _ if mpi.is_open_mpi() => "libmpi.so.40",
-            _ => "libmpi.so.12",
-        };
-        let (site, program) = (Site::new(), mpi.compile_with(source, &["-g", "-Wl,--no-as-needed"]));
-        let _job = Job::start(site.monitored(&mpi, 1, &program).arg(library));
-        site.await_rows(&["0/0 by_handle Probe 0/0 3 WORLD"]);
-        assert_eq!(site.tasks("")[0]["line"], line_of(source, "hangs"));
-        assert_eq!(squeezed(&site.view("msg"))[1..], ["0/0 0/0 1 WORLD 1 INT n0,#0", "0/0 0/0 2 WORLD 1 INT n0,#1"]);
-    }
+    let library = match mpi.name.as_str() {
+        "mpich" => "libmpich.so.12",
+        "abi" => "libmpi_abi.so.1",
+        _ if mpi.is_open_mpi() => "libmpi.so.40",
+        _ => "libmpi.so.12",
+    };
+    let (site, program) = (Site::new(), mpi.compile_with(source, &["-g", "-Wl,--no-as-needed"]));
+    let _job = Job::start(site.monitored(&mpi, 1, &program).arg(library));
+    site.await_rows(&["0/0 by_handle Probe 0/0 3 WORLD"]);
+    assert_eq!(site.tasks("")[0]["line"], line_of(source, "hangs"));
+    assert_eq!(squeezed(&site.view("msg"))[1..], ["0/0 0/0 1 WORLD 1 INT n0,#0", "0/0 0/0 2 WORLD 1 INT n0,#1"]);
 }
 
-#[test]
-fn a_plugin_that_prefers_its_own_symbols_is_recorded() {
-    for mpi in Mpi::both() {
-        let (site, plugin) = (Site::new(), mpi.compile_with("programs/plugin.c", &LIBRARY));
-        let host = mpi.compile_with("programs/plugins.c", &[WITHOUT_MPI, "-DFLAGS=RTLD_DEEPBIND"]);
-        let _job = Job::start(site.monitored(&mpi, 1, &host).arg(plugin));
-        site.await_rows(&[format!(
-            "0/0 plugins {} 0/0 8 SELF 2 INT",
-            if mpi.is_open_mpi() { "Recv" } else { "Recv_c" }
-        )]);
-    }
+test_each_family!(a_plugin_that_prefers_its_own_symbols_is_recorded, Mpi::both());
+fn a_plugin_that_prefers_its_own_symbols_is_recorded(mpi: Mpi) {
+    let (site, plugin) = (Site::new(), mpi.compile_with("programs/plugin.c", &LIBRARY));
+    let host = mpi.compile_with("programs/plugins.c", &[WITHOUT_MPI, "-DFLAGS=RTLD_DEEPBIND"]);
+    let _job = Job::start(site.monitored(&mpi, 1, &host).arg(plugin));
+    site.await_rows(&[format!("0/0 plugins {} 0/0 8 SELF 2 INT", if mpi.is_open_mpi() { "Recv" } else { "Recv_c" })]);
 }
 
 #[test]
@@ -104,13 +97,11 @@ fn refusing(flag: &str) -> PathBuf {
     Mpi::any().compile_with("programs/refusing.c", &["-shared", "-fPIC", WITHOUT_MPI, flag])
 }
 
-#[test]
-fn a_deadlock_is_certain_without_writes_to_proc_self_mem() {
-    for mpi in Mpi::both() {
-        let (site, program) = (Site::new(), mpi.compile_with("lam/programs/trivial.c", &["-g", "-Wl,-z,now"]));
-        let _job = Job::start(site.monitored(&mpi, 2, &program).env("LD_PRELOAD", refusing("-g")));
-        eventually(|| site.why(""), |answer| answer["certain"] == true);
-    }
+test_each_family!(a_deadlock_is_certain_without_writes_to_proc_self_mem, Mpi::both());
+fn a_deadlock_is_certain_without_writes_to_proc_self_mem(mpi: Mpi) {
+    let (site, program) = (Site::new(), mpi.compile_with("lam/programs/trivial.c", &["-g", "-Wl,-z,now"]));
+    let _job = Job::start(site.monitored(&mpi, 2, &program).env("LD_PRELOAD", refusing("-g")));
+    eventually(|| site.why(""), |answer| answer["certain"] == true);
 }
 
 #[test]

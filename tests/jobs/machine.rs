@@ -16,7 +16,8 @@ fn two_cpus() -> [String; 2] {
 
 /// A healthy job, with a rank on each of `cpus`.
 fn start_on(site: &Site, cpus: [&String; 2], program: &str, argument: &str) -> Job {
-    let (mpi, script) = (Mpi::any(), r#"shift $PMI_RANK; cpu=$1; shift $((2 - PMI_RANK)); exec taskset -c $cpu "$@""#);
+    let mpi = Mpi::any().spinning();
+    let script = r#"shift $PMI_RANK; cpu=$1; shift $((2 - PMI_RANK)); exec taskset -c $cpu "$@""#;
     let mut command = site.mpiexec(&mpi, 2);
     command.args(["sh", "-c", script, "sh"]).args(cpus).args([MPITASK, "run"]).arg(mpi.compile(program)).arg(argument);
     Job::start(&mut command)

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::support::{Mpi, Site, eventually, line_of, squeezed};
+use crate::support::{Mpi, Site, eventually, line_of, squeezed, test_each_family};
 
 /// For each envelope, its messages in order.
 fn by_envelope<'a>(messages: impl Iterator<Item = &'a str>) -> BTreeMap<String, Vec<String>> {
@@ -43,8 +43,8 @@ fn random_traffic_leaves_exactly_what_is_listed() {
     }
 }
 
-#[test]
-fn posted_wildcards_take_what_they_must_and_cast_doubt_on_the_rest() {
+test_each_family!(posted_wildcards_take_what_they_must_and_cast_doubt_on_the_rest, Mpi::newest());
+fn posted_wildcards_take_what_they_must_and_cast_doubt_on_the_rest(mpi: Mpi) {
     let source = "programs/wildcards.c";
     let expected = [
         "1/1 0/0 1 WORLD 1 INT n0,#0?",
@@ -54,30 +54,26 @@ fn posted_wildcards_take_what_they_must_and_cast_doubt_on_the_rest() {
         "2/2 0/0 3 WORLD 1 INT n0,#4",
         "2/2 1/1 5 WORLD 1 INT n0,#5-24",
     ];
-    for mpi in Mpi::newest() {
-        let site = Site::new();
-        let _job = site.start(&mpi, 3, source, &[]);
-        eventually(|| squeezed(&site.view("msg")), |rows| rows[1..] == expected);
-        assert!(site.mpitask("msg").stderr.contains("may have taken"));
-        let to_rank_1 =
-            format!("2/2 1/1 5 WORLD 1 INT n0,#0-19 Send wildcards.c:{}", line_of(source, "1, 5, MPI_COMM_WORLD"));
-        assert_eq!(squeezed(&site.view("msg -l r1"))[1..], [to_rank_1]);
-    }
+    let site = Site::new();
+    let _job = site.start(&mpi, 3, source, &[]);
+    eventually(|| squeezed(&site.view("msg")), |rows| rows[1..] == expected);
+    assert!(site.mpitask("msg").stderr.contains("may have taken"));
+    let to_rank_1 =
+        format!("2/2 1/1 5 WORLD 1 INT n0,#0-19 Send wildcards.c:{}", line_of(source, "1, 5, MPI_COMM_WORLD"));
+    assert_eq!(squeezed(&site.view("msg -l r1"))[1..], [to_rank_1]);
 }
 
-#[test]
-fn repeated_transfers_follow_reused_handles_and_failures() {
+test_each_family!(repeated_transfers_follow_reused_handles_and_failures, Mpi::newest());
+fn repeated_transfers_follow_reused_handles_and_failures(mpi: Mpi) {
     let source = "programs/routes.c";
-    for mpi in Mpi::newest() {
-        let site = Site::new();
-        let job = site.start(&mpi, 1, source, &[]);
-        let said = job.await_line("failures ");
-        assert!(said == "2, reused 2" || said == "2, reused 1" && !mpi.is_open_mpi(), "{said}");
-        site.await_rows(&["0/0 routes Recv 0/0 7 WORLD 4 INT"]);
-        assert_eq!(site.tasks("")[0]["line"], line_of(source, "// hangs"));
-        let mut left = listed(&site);
-        left.sort();
-        assert_eq!(left, ["0>0,SELF,1=1xfive", "0>0,WORLD,1=3xMPI_INT", "0>0,second,1=1xMPI_INT"]);
-        assert_eq!(site.json("traffic")["jobs"][0]["bytes"], 4 * (6 + 3 * 2 + 3 * 5 + 3 + 5 + 6));
-    }
+    let site = Site::new();
+    let job = site.start(&mpi, 1, source, &[]);
+    let said = job.await_line("failures ");
+    assert!(said == "2, reused 2" || said == "2, reused 1" && !mpi.is_open_mpi(), "{said}");
+    site.await_rows(&["0/0 routes Recv 0/0 7 WORLD 4 INT"]);
+    assert_eq!(site.tasks("")[0]["line"], line_of(source, "// hangs"));
+    let mut left = listed(&site);
+    left.sort();
+    assert_eq!(left, ["0>0,SELF,1=1xfive", "0>0,WORLD,1=3xMPI_INT", "0>0,second,1=1xMPI_INT"]);
+    assert_eq!(site.json("traffic")["jobs"][0]["bytes"], 4 * (6 + 3 * 2 + 3 * 5 + 3 + 5 + 6));
 }

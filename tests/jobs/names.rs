@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use serde_json::Value;
 
-use crate::support::{Job, MPITASK, Mpi, Site, Terminal, eventually, repository};
+use crate::support::{Job, MPITASK, Mpi, Site, Terminal, eventually, repository, test_each_family};
 
 /// It would clear the screen, set the title, break a line or a label, reverse text, and it is not UTF-8.
 const NAME: &[u8] = b"\x1b[2J\x1b]0;owned\x07\n\r\"\\\x7f\xc2\x9b\xe2\x80\xae\xe6\xb5\x81\xff$(x)";
@@ -94,19 +94,17 @@ fn escapes_newlines_and_bytes_that_are_not_text_do_nothing_in_any_view() {
     assert_all_harmless(&site, "--from odd.json");
 }
 
-#[test]
-fn mpitask_the_program_and_other_preloads_may_have_spaces_and_colons_around_them() {
-    for mpi in Mpi::both() {
-        let site = Site::new();
-        let folder = site.scratch.path().join("my tools:v2");
-        fs::create_dir(&folder).unwrap();
-        fs::copy(MPITASK, folder.join("mpitask")).unwrap();
-        fs::copy(mpi.compile("lam/programs/trivial.c"), folder.join("my app")).unwrap();
-        let mut command = site.command(folder.join("mpitask"));
-        command.arg("run").arg(mpi.tool("mpiexec")).args(["-n", "2"]).arg(folder.join("my app"));
-        let _job = Job::start(command.env("LD_PRELOAD", " libm.so.6 libdl.so.2::librt.so.1 "));
-        let answer = eventually(|| site.why(""), |answer| answer["certain"] == true);
-        assert!(answer["name"] == "my app" && answer["findings"][0]["sites"][0]["line"].is_u64(), "{answer:#}");
-        assert!(site.view("stack").contains("trivial.c:"));
-    }
+test_each_family!(mpitask_the_program_and_other_preloads_may_have_spaces_and_colons_around_them, Mpi::both());
+fn mpitask_the_program_and_other_preloads_may_have_spaces_and_colons_around_them(mpi: Mpi) {
+    let site = Site::new();
+    let folder = site.scratch.path().join("my tools:v2");
+    fs::create_dir(&folder).unwrap();
+    fs::copy(MPITASK, folder.join("mpitask")).unwrap();
+    fs::copy(mpi.compile("lam/programs/trivial.c"), folder.join("my app")).unwrap();
+    let mut command = site.command(folder.join("mpitask"));
+    command.arg("run").arg(mpi.tool("mpiexec")).args(["-n", "2"]).arg(folder.join("my app"));
+    let _job = Job::start(command.env("LD_PRELOAD", " libm.so.6 libdl.so.2::librt.so.1 "));
+    let answer = eventually(|| site.why(""), |answer| answer["certain"] == true);
+    assert!(answer["name"] == "my app" && answer["findings"][0]["sites"][0]["line"].is_u64(), "{answer:#}");
+    assert!(site.view("stack").contains("trivial.c:"));
 }

@@ -137,7 +137,7 @@ fn no_false_alarm_in_hpcc_or_lammps() {
     for program in [|site: &Site| Program::hpcc(site, 6000), |site: &Site| Program::lammps(site, 4, 10_000_000)] {
         let site = Site::new();
         let _job = Job::start(&mut program(&site).monitored(&site));
-        crate::false_alarms::assert_none(&site, 1000);
+        crate::false_alarms::assert_none(&site, Duration::from_secs(10), 1000);
     }
 }
 

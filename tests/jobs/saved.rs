@@ -4,7 +4,7 @@ use std::fs::{self, File};
 
 use serde_json::{Value, json};
 
-use crate::support::{Job, Mpi, Site, eventually, repository};
+use crate::support::{Job, Mpi, Site, eventually, repository, test_each_family};
 
 const VIEWS: [&str; 9] = ["", "-gps", "-c", "-d", "--history", "msg -l", "why --dot", "-l r1", "why"];
 
@@ -13,27 +13,25 @@ fn without_times(text: &str) -> String {
     crate::support::squeezed(&times.replace_all(text, " T ")).join("\n")
 }
 
-#[test]
-fn every_view_works_after_the_job_and_its_files_have_gone() {
-    for mpi in Mpi::both() {
-        let site = Site::new();
-        let source = site.scratch.path().join("trivial.c");
-        fs::copy(repository("tests/lam/programs/trivial.c"), &source).unwrap();
-        let program = mpi.compile_with(&source, &["-g"]);
-        let job = Job::start(&mut site.monitored(&mpi, 2, &program));
-        eventually(|| site.why(""), |answer| answer["certain"] == true);
-        let look = |words: &str| {
-            let reply = site.mpitask(words);
-            (reply.status, without_times(&reply.stdout))
-        };
-        let live = VIEWS.map(look);
-        site.view("save hang.json");
-        drop(job);
-        fs::remove_file(source).unwrap();
-        fs::remove_dir_all(program.parent().unwrap()).unwrap();
-        assert_eq!(VIEWS.map(|view| look(&format!("{view} --from hang.json"))), live);
-        assert!(live[8].1.contains("| MPI_Ssend("), "{}", live[8].1);
-    }
+test_each_family!(every_view_works_after_the_job_and_its_files_have_gone, Mpi::both());
+fn every_view_works_after_the_job_and_its_files_have_gone(mpi: Mpi) {
+    let site = Site::new();
+    let source = site.scratch.path().join("trivial.c");
+    fs::copy(repository("tests/lam/programs/trivial.c"), &source).unwrap();
+    let program = mpi.compile_with(&source, &["-g"]);
+    let job = Job::start(&mut site.monitored(&mpi, 2, &program));
+    eventually(|| site.why(""), |answer| answer["certain"] == true);
+    let look = |words: &str| {
+        let reply = site.mpitask(words);
+        (reply.status, without_times(&reply.stdout))
+    };
+    let live = VIEWS.map(look);
+    site.view("save hang.json");
+    drop(job);
+    fs::remove_file(source).unwrap();
+    fs::remove_dir_all(program.parent().unwrap()).unwrap();
+    assert_eq!(VIEWS.map(|view| look(&format!("{view} --from hang.json"))), live);
+    assert!(live[8].1.contains("| MPI_Ssend("), "{}", live[8].1);
 }
 
 /// The file is never to be changed: every release must open it.

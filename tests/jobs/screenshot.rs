@@ -73,7 +73,7 @@ fn svg(screen: &Screen) -> String {
 #[test]
 fn the_readme_shows_the_first_screen() {
     let site = Site::new();
-    let _job = site.start(&Mpi::both().find(Mpi::is_open_mpi).unwrap(), 16, "programs/heat.c", &[]);
+    let _job = site.start(&Mpi::open_mpi(), 16, "programs/heat.c", &[]);
     let top = Terminal::start(Terminal::command(&site).args([MPITASK, "top"]), 87, 21);
     // The second sample brings the call rate.
     let settled = regex::Regex::new(r"\(14\) +Allreduce.* [3-9]\.\ds +0\b").unwrap();

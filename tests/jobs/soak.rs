@@ -6,7 +6,7 @@ use std::path::Path;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use crate::support::{Job, MPITASK, Mpi, Site, Terminal, eventually, is_thorough};
+use crate::support::{Job, MPITASK, Mpi, Site, Terminal, eventually};
 
 /// The key, the shim, five crashes with their folders, the folders at the top, and node ids that the next job will free.
 const MOST_FILES: usize = 2 + 5 * 2 + 5 + 4;
@@ -30,7 +30,7 @@ fn many_jobs_leave_nothing_behind() {
     let before = descriptors();
     let others = || site.processes().into_iter().filter(|(pid, _)| *pid != top_pid).collect::<Vec<_>>();
 
-    for number in 0..if is_thorough() { 200 } else { 40 } {
+    for number in 0..200 {
         // What is killed: a rank, the daemon, the watchdog, or all at once.
         let victim = [(1, "/brief"), (11, " agentd "), (21, " watch "), (31, "")]
             .into_iter()
@@ -53,6 +53,8 @@ fn many_jobs_leave_nothing_behind() {
         assert!(victim.is_some() || reply.status == Some(0) && reply.stderr.is_empty(), "{reply:#?}");
         if victim.is_some() {
             eventually(others, Vec::is_empty);
+            // A killed daemon stays listed until a command asks it, which `top` does only for the job that it shows.
+            site.view("");
         }
     }
     eventually(others, Vec::is_empty);

@@ -8,7 +8,9 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::{Value, json};
 
-use crate::support::{Job, MPITASK, Mpi, Reply, Site, Terminal, eventually, installed, line_of, repository, squeezed};
+use crate::support::{
+    Job, MPITASK, Mpi, Reply, Site, Terminal, eventually, installed, line_of, repository, squeezed, test_each_family,
+};
 
 const LOST: &str = "programs/lost.c";
 
@@ -25,7 +27,7 @@ fn place(source: &str, marker: &str) -> String {
 
 #[test]
 fn a_straggler_in_c_has_its_line_and_comes_first_in_the_tree() {
-    for (mpi, level) in Mpi::newest().zip(["-O0", "-O2"].into_iter().cycle()) {
+    for (mpi, level) in Mpi::newest().map(Mpi::spinning).zip(["-O0", "-O2"].into_iter().cycle()) {
         let site = Site::new();
         let _job = Job::start(site.monitored(&mpi, 4, &mpi.compile_with(LOST, &["-g", level])).arg("computing"));
         let outside = await_straggler(&site, "relax");
@@ -142,38 +144,34 @@ fn a_collective_write_that_one_rank_skips_is_shown_in_the_script() {
     assert_eq!(lines, json!([[0, write, "H5Dwrite"], [1, write, "H5Dwrite"], [2, barrier, null]]));
 }
 
-#[test]
-fn sixteen_ranks_without_the_shim_have_stacks_and_one_differs() {
-    for mpi in Mpi::both() {
-        let site = Site::new();
-        let _job = Job::start(site.mpiexec(&mpi, 16).arg(mpi.compile(LOST)).arg("sleeping"));
-        let others: Vec<u32> = (0..16).filter(|rank| *rank != 1).collect();
-        let answer = eventually(
-            || site.why(""),
-            |answer| {
-                answer["places"][1]["ranks"] == json!(others) && answer["places"][1]["function"] == "MPI_Allreduce"
-            },
-        );
-        assert_eq!((&answer["verdict"], &answer["monitored"]), (&json!("unknown"), &json!(0)));
-        let odd = &answer["places"][0];
-        assert_eq!(
-            (&odd["ranks"], &odd["function"], &odd["line"]),
-            (&json!([1]), &Value::Null, &json!(line_of(LOST, "/* sleeping")))
-        );
-        let [table, why, stack] = ["", "why", "stack"].map(|view| site.mpitask(view));
-        for reply in [&table, &why, &stack] {
-            assert!(
-                reply.status == Some(0) && reply.stderr.contains("lost (ranks 0-15) was started without"),
-                "{reply:#?}"
-            );
-        }
-        assert_eq!(table.stdout, crate::support::TITLE);
-        assert!(why.stdout.contains("Rank 1 differs from the 15 ranks that are in MPI_Allreduce."), "{why:#?}");
+test_each_family!(sixteen_ranks_without_the_shim_have_stacks_and_one_differs, Mpi::both());
+fn sixteen_ranks_without_the_shim_have_stacks_and_one_differs(mpi: Mpi) {
+    let site = Site::new();
+    let _job = Job::start(site.mpiexec(&mpi, 16).arg(mpi.compile(LOST)).arg("sleeping"));
+    let others: Vec<u32> = (0..16).filter(|rank| *rank != 1).collect();
+    let answer = eventually(
+        || site.why(""),
+        |answer| answer["places"][1]["ranks"] == json!(others) && answer["places"][1]["function"] == "MPI_Allreduce",
+    );
+    assert_eq!((&answer["verdict"], &answer["monitored"]), (&json!("unknown"), &json!(0)));
+    let odd = &answer["places"][0];
+    assert_eq!(
+        (&odd["ranks"], &odd["function"], &odd["line"]),
+        (&json!([1]), &Value::Null, &json!(line_of(LOST, "/* sleeping")))
+    );
+    let [table, why, stack] = ["", "why", "stack"].map(|view| site.mpitask(view));
+    for reply in [&table, &why, &stack] {
         assert!(
-            squeezed(&stack.stdout).contains(&format!("0,2-15 `- main {}", place(LOST, "MPI_Allreduce"))),
-            "{stack:#?}"
+            reply.status == Some(0) && reply.stderr.contains("lost (ranks 0-15) was started without"),
+            "{reply:#?}"
         );
     }
+    assert_eq!(table.stdout, crate::support::TITLE);
+    assert!(why.stdout.contains("Rank 1 differs from the 15 ranks that are in MPI_Allreduce."), "{why:#?}");
+    assert!(
+        squeezed(&stack.stdout).contains(&format!("0,2-15 `- main {}", place(LOST, "MPI_Allreduce"))),
+        "{stack:#?}"
+    );
 }
 
 fn status_of(pid: &Value, field: &str) -> String {
@@ -263,7 +261,8 @@ fn a_stopped_rank_has_a_stack_and_stays_stopped() {
 #[test]
 #[ignore = "needs root, and strace"]
 fn a_refusal_says_why_and_what_to_do() {
-    let (site, mpi) = (Site::new(), Mpi::named("mpich"));
+    // Another user may not be able to read the library of naps.
+    let (site, mpi) = (Site::new(), Mpi::named("mpich").spinning());
     let folder = site.scratch.path();
     fs::set_permissions(folder, fs::Permissions::from_mode(0o777)).unwrap();
     fs::copy(MPITASK, folder.join("mpitask")).unwrap();

@@ -4,41 +4,39 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::json;
 
-use crate::support::{Job, MPITASK, Mpi, Site, eventually, line_of, repository, squeezed};
+use crate::support::{Job, MPITASK, Mpi, Site, eventually, line_of, repository, squeezed, test_each_family};
 
 const TRIVIAL: &str = "lam/programs/trivial.c";
 const TRIVIAL_ROWS: [&str; 2] = ["0/0 trivial Ssend 1/1 123 WORLD 64 INT", "1/1 trivial Recv 0/0 456 WORLD 64 INT"];
 
-#[test]
-fn run_around_the_launcher_and_json_has_every_field() {
-    for mpi in Mpi::all() {
-        let site = Site::new();
-        let mut around = site.command(MPITASK);
-        let _job = Job::start(around.arg("run").arg(mpi.tool("mpiexec")).args(["-n", "2"]).arg(mpi.compile(TRIVIAL)));
-        site.await_rows(&TRIVIAL_ROWS);
+test_each_family!(run_around_the_launcher_and_json_has_every_field, Mpi::all());
+fn run_around_the_launcher_and_json_has_every_field(mpi: Mpi) {
+    let site = Site::new();
+    let mut around = site.command(MPITASK);
+    let _job = Job::start(around.arg("run").arg(mpi.tool("mpiexec")).args(["-n", "2"]).arg(mpi.compile(TRIVIAL)));
+    site.await_rows(&TRIVIAL_ROWS);
 
-        let waited = |document: &serde_json::Value| document["jobs"][0]["tasks"][0]["seconds"].as_f64() >= Some(0.3);
-        let document = eventually(|| site.json(""), waited);
-        assert_eq!((&document["format"], &document["unreachable"]), (&json!(1), &json!([])));
-        assert_eq!(document["jobs"][0]["size"], 2);
-        let task = &document["jobs"][0]["tasks"][0];
-        let expected = json!({
-            "rank": 0, "node": 0, "index": 0, "name": "trivial", "state": "blocked", "function": "MPI_Ssend",
-            "peer": 1, "tag": 123, "comm": "WORLD", "count": 64, "datatype": "MPI_INT", "caller": "main",
-            "file": repository("tests").join(TRIVIAL), "line": line_of(TRIVIAL, "MPI_Ssend"),
-        });
-        for (field, value) in expected.as_object().unwrap() {
-            assert_eq!(&task[field], value, "{field}");
-        }
-        assert_eq!(std::fs::read_to_string(format!("/proc/{}/comm", task["pid"])).unwrap(), "trivial\n");
-
-        let row = &squeezed(&site.view("-l"))[1];
-        assert!(
-            row.starts_with(&format!("{} {} {} ", TRIVIAL_ROWS[0], task["host"].as_str().unwrap(), task["pid"])),
-            "{row}"
-        );
-        assert!(row.ends_with(&format!("s trivial.c:{}", task["line"])), "{row}");
+    let waited = |document: &serde_json::Value| document["jobs"][0]["tasks"][0]["seconds"].as_f64() >= Some(0.3);
+    let document = eventually(|| site.json(""), waited);
+    assert_eq!((&document["format"], &document["unreachable"]), (&json!(1), &json!([])));
+    assert_eq!(document["jobs"][0]["size"], 2);
+    let task = &document["jobs"][0]["tasks"][0];
+    let expected = json!({
+        "rank": 0, "node": 0, "index": 0, "name": "trivial", "state": "blocked", "function": "MPI_Ssend",
+        "peer": 1, "tag": 123, "comm": "WORLD", "count": 64, "datatype": "MPI_INT", "caller": "main",
+        "file": repository("tests").join(TRIVIAL), "line": line_of(TRIVIAL, "MPI_Ssend"),
+    });
+    for (field, value) in expected.as_object().unwrap() {
+        assert_eq!(&task[field], value, "{field}");
     }
+    assert_eq!(std::fs::read_to_string(format!("/proc/{}/comm", task["pid"])).unwrap(), "trivial\n");
+
+    let row = &squeezed(&site.view("-l"))[1];
+    assert!(
+        row.starts_with(&format!("{} {} {} ", TRIVIAL_ROWS[0], task["host"].as_str().unwrap(), task["pid"])),
+        "{row}"
+    );
+    assert!(row.ends_with(&format!("s trivial.c:{}", task["line"])), "{row}");
 }
 
 #[test]
@@ -55,23 +53,21 @@ fn json_has_any_for_wildcards_and_null_outside_mpi() {
     assert_eq!([&task["state"], &task["function"], &task["line"]], [&json!("running"), &json!(null), &json!(null)]);
 }
 
-#[test]
-fn long_lists_both_halves_and_every_request() {
-    for mpi in Mpi::both() {
-        let site = Site::new();
-        let job = site.start(&mpi, 3, "lam/programs/sendrecv.c", &[]);
-        let both = "in Sendrecv to 2/2 tag 10, 3 x INT and from 1/1 tag 11, 5 x DOUBLE, on WORLD sendrecv.c:";
-        eventually(|| squeezed(&site.view("-l r0")), |lines| lines.get(2).is_some_and(|line| line.starts_with(both)));
-        drop(job);
+test_each_family!(long_lists_both_halves_and_every_request, Mpi::both());
+fn long_lists_both_halves_and_every_request(mpi: Mpi) {
+    let site = Site::new();
+    let job = site.start(&mpi, 3, "lam/programs/sendrecv.c", &[]);
+    let both = "in Sendrecv to 2/2 tag 10, 3 x INT and from 1/1 tag 11, 5 x DOUBLE, on WORLD sendrecv.c:";
+    eventually(|| squeezed(&site.view("-l r0")), |lines| lines.get(2).is_some_and(|line| line.starts_with(both)));
+    drop(job);
 
-        let source = "lam/programs/wait.c";
-        let _job = site.start(&mpi, 5, source, &[]);
-        let requests = [
-            format!("waits for Irecv from 3/3 tag 102, 7 x INT, on WORLD wait.c:{}", line_of(source, "MPI_Irecv")),
-            format!("waits for Issend to 3/3 tag 202, 9 x DOUBLE, on WORLD wait.c:{}", line_of(source, "MPI_Issend")),
-        ];
-        eventually(|| squeezed(&site.view("-l r2")), |lines| lines.get(2..) == Some(&requests[..]));
-    }
+    let source = "lam/programs/wait.c";
+    let _job = site.start(&mpi, 5, source, &[]);
+    let requests = [
+        format!("waits for Irecv from 3/3 tag 102, 7 x INT, on WORLD wait.c:{}", line_of(source, "MPI_Irecv")),
+        format!("waits for Issend to 3/3 tag 202, 9 x DOUBLE, on WORLD wait.c:{}", line_of(source, "MPI_Issend")),
+    ];
+    eventually(|| squeezed(&site.view("-l r2")), |lines| lines.get(2..) == Some(&requests[..]));
 }
 
 #[test]
@@ -87,35 +83,31 @@ fn a_stopped_rank_is_shown_so_until_it_continues() {
     site.await_rows(&TRIVIAL_ROWS);
 }
 
-#[test]
-fn ranks_hung_in_init_are_shown_there_and_the_late_one_is_named() {
-    for mpi in Mpi::all() {
-        let site = Site::new();
-        let mut command = site.monitored(&mpi, 2, &mpi.compile(TRIVIAL));
-        let _job = Job::start(command.args([":", "-n", "1", "sleep", "600"]));
-        site.await_rows(&["0/0 trivial Init", "1/1 trivial Init"]);
-        assert!(site.mpitask("").stderr.contains("nothing is known of rank 2"));
-    }
+test_each_family!(ranks_hung_in_init_are_shown_there_and_the_late_one_is_named, Mpi::all());
+fn ranks_hung_in_init_are_shown_there_and_the_late_one_is_named(mpi: Mpi) {
+    let site = Site::new();
+    let mut command = site.monitored(&mpi, 2, &mpi.compile(TRIVIAL));
+    let _job = Job::start(command.args([":", "-n", "1", "sleep", "600"]));
+    site.await_rows(&["0/0 trivial Init", "1/1 trivial Init"]);
+    assert!(site.mpitask("").stderr.contains("nothing is known of rank 2"));
 }
 
-#[test]
-fn selectors_pick_from_ten_ranks() {
-    for mpi in Mpi::in_turn(1) {
-        let site = Site::new();
-        let _job = site.start(&mpi, 10, "lam/programs/self.c", &[]);
-        let tasks = site.await_all_in(10, "MPI_Recv");
-        let ninth = "TASK (G/L):\t9/0 self\nINTRACOMM:\tMPI_COMM_SELF\nSIZE:\t\t1\nGROUP:\t\t9\n\n";
-        for words in ["n0 i9", "n0,i9", "%011", "r9", "h i9", "o N C c3 i0x9", &format!("p{}", tasks[9]["pid"])] {
-            assert_eq!(site.view(&format!("-c {words}")), ninth, "{words}");
-        }
-        let ranks: Vec<_> = site.tasks("r8,0-1,1").iter().map(|task| task["rank"].clone()).collect();
-        assert_eq!(ranks, [8, 0, 1]);
-        assert_eq!(site.view("-c i10"), "");
-
-        let reply = site.mpitask("n1 n0 i0");
-        assert_eq!((reply.status, reply.stdout.lines().count()), (Some(1), 2));
-        assert!(reply.stderr.contains("there is no node n1"));
+test_each_family!(selectors_pick_from_ten_ranks, Mpi::both());
+fn selectors_pick_from_ten_ranks(mpi: Mpi) {
+    let site = Site::new();
+    let _job = site.start(&mpi, 10, "lam/programs/self.c", &[]);
+    let tasks = site.await_all_in(10, "MPI_Recv");
+    let ninth = "TASK (G/L):\t9/0 self\nINTRACOMM:\tMPI_COMM_SELF\nSIZE:\t\t1\nGROUP:\t\t9\n\n";
+    for words in ["n0 i9", "n0,i9", "%011", "r9", "h i9", "o N C c3 i0x9", &format!("p{}", tasks[9]["pid"])] {
+        assert_eq!(site.view(&format!("-c {words}")), ninth, "{words}");
     }
+    let ranks: Vec<_> = site.tasks("r8,0-1,1").iter().map(|task| task["rank"].clone()).collect();
+    assert_eq!(ranks, [8, 0, 1]);
+    assert_eq!(site.view("-c i10"), "");
+
+    let reply = site.mpitask("n1 n0 i0");
+    assert_eq!((reply.status, reply.stdout.lines().count()), (Some(1), 2));
+    assert!(reply.stderr.contains("there is no node n1"));
 }
 
 #[test]
@@ -143,17 +135,15 @@ fn two_jobs_on_different_mpis_keep_distinct_and_lasting_gps() {
     assert_eq!(places("n1,i1"), ["n1,i1 probe"]);
 }
 
-#[test]
-fn two_jobs_of_one_launcher_are_told_apart() {
-    for mpi in Mpi::newest() {
-        let site = Site::new();
-        let program = mpi.compile("lam/programs/probe.c");
-        let _first = Job::start(&mut site.monitored(&mpi, 2, &program));
-        site.await_all_in(2, "MPI_Probe");
-        let _second = Job::start(&mut site.monitored(&mpi, 2, &program));
-        site.await_all_in(4, "MPI_Probe");
-        assert_eq!(site.json("jobs")["jobs"].as_array().unwrap().len(), 2);
-    }
+test_each_family!(two_jobs_of_one_launcher_are_told_apart, Mpi::newest());
+fn two_jobs_of_one_launcher_are_told_apart(mpi: Mpi) {
+    let site = Site::new();
+    let program = mpi.compile("lam/programs/probe.c");
+    let _first = Job::start(&mut site.monitored(&mpi, 2, &program));
+    site.await_all_in(2, "MPI_Probe");
+    let _second = Job::start(&mut site.monitored(&mpi, 2, &program));
+    site.await_all_in(4, "MPI_Probe");
+    assert_eq!(site.json("jobs")["jobs"].as_array().unwrap().len(), 2);
 }
 
 #[test]
@@ -174,22 +164,20 @@ fn a_program_without_lines_or_rebuilt_since_gets_no_wrong_line() {
     assert!(!reply.stdout.contains("probe.c") && reply.stderr.contains("rebuilt"), "{reply:?}");
 }
 
-#[test]
-fn rows_of_a_busy_job_are_never_torn() {
-    for mpi in Mpi::in_turn(0) {
-        let site = Site::new();
-        let _job = site.start(&mpi, 1, "programs/busy.c", &[]);
-        let mut checked = 0;
-        let look = || {
-            for task in (0..20).flat_map(|_| site.tasks("")).filter(|task| task["tag"].is_number()) {
-                let tag = task["tag"].as_u64().unwrap();
-                assert_eq!(task["count"], tag % 97, "{task}");
-                assert_eq!(task["datatype"], ["MPI_INT", "MPI_SHORT", "MPI_CHAR"][tag as usize % 3], "{task}");
-                assert_eq!(task["comm"], ["WORLD", "SELF"][tag as usize % 2], "{task}");
-                checked += 1;
-            }
-            checked
-        };
-        eventually(look, |checked| *checked >= 60);
-    }
+test_each_family!(rows_of_a_busy_job_are_never_torn, Mpi::both());
+fn rows_of_a_busy_job_are_never_torn(mpi: Mpi) {
+    let site = Site::new();
+    let _job = site.start(&mpi, 1, "programs/busy.c", &[]);
+    let mut checked = 0;
+    let look = || {
+        for task in (0..20).flat_map(|_| site.tasks("")).filter(|task| task["tag"].is_number()) {
+            let tag = task["tag"].as_u64().unwrap();
+            assert_eq!(task["count"], tag % 97, "{task}");
+            assert_eq!(task["datatype"], ["MPI_INT", "MPI_SHORT", "MPI_CHAR"][tag as usize % 3], "{task}");
+            assert_eq!(task["comm"], ["WORLD", "SELF"][tag as usize % 2], "{task}");
+            checked += 1;
+        }
+        checked
+    };
+    eventually(look, |checked| *checked >= 60);
 }

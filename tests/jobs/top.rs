@@ -7,37 +7,35 @@ use mpitask_tui::{Feed, Round, Settings};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use crate::support::{Case, MPITASK, Mpi, Site, Terminal, eventually, line_of, repository};
+use crate::support::{Case, MPITASK, Mpi, Site, Terminal, eventually, line_of, repository, test_each_family};
 
 const ENTER: &str = "\r";
 
-#[test]
-fn a_user_gets_from_the_first_screen_to_the_guilty_line() {
-    for mpi in Mpi::both() {
-        let site = Site::new();
-        let mut top = Terminal::top(&site, "");
-        top.await_text("no job is running yet");
-        let job = site.start(&mpi, 4, "programs/heat.c", &[]);
-        top.await_text("DEADLOCK").await_text("rank 1 sent tag 2, rank 2 waits for tag 1").await_text("0,3 (2)");
-        let guilty = format!("{}      MPI_Isend(&strip", line_of("programs/heat.c", "MPI_Isend"));
-        top.press(ENTER).await_text("Ranks › rank 1").press(ENTER).await_text("› source").await_text(&guilty);
-        top.await_text("static void exchange(").press("w").await_text("Rank 1 waits for rank 2");
-        top.press("d").await_text("MPI_VECTOR (12 x 2, 8) MPI_DOUBLE").await_text("A  A  .  .");
-        // The escape sequence is a click on a tab.
-        top.press("1").await_text("[1 Ranks]").press("\x1b[<0;27;3M\x1b[<0;27;3m").await_text("cause, on a cycle");
-        top.resize(160, 50).await_text("return MPI_Finalize();").resize(80, 24);
+test_each_family!(a_user_gets_from_the_first_screen_to_the_guilty_line, Mpi::both());
+fn a_user_gets_from_the_first_screen_to_the_guilty_line(mpi: Mpi) {
+    let site = Site::new();
+    let mut top = Terminal::top(&site, "");
+    top.await_text("no job is running yet");
+    let job = site.start(&mpi, 4, "programs/heat.c", &[]);
+    top.await_text("DEADLOCK").await_text("rank 1 sent tag 2, rank 2 waits for tag 1").await_text("0,3 (2)");
+    let guilty = format!("{}      MPI_Isend(&strip", line_of("programs/heat.c", "MPI_Isend"));
+    top.press(ENTER).await_text("Ranks › rank 1").press(ENTER).await_text("› source").await_text(&guilty);
+    top.await_text("static void exchange(").press("w").await_text("Rank 1 waits for rank 2");
+    top.press("d").await_text("MPI_VECTOR (12 x 2, 8) MPI_DOUBLE").await_text("A  A  .  .");
+    // The escape sequence is a click on a tab.
+    top.press("1").await_text("[1 Ranks]").press("\x1b[<0;27;3M\x1b[<0;27;3m").await_text("cause, on a cycle");
+    top.resize(160, 50).await_text("return MPI_Finalize();").resize(80, 24);
 
-        top.press("S\x15kept.json\r").await_text("Saved;").press("S\x15kept.json\r").await_text("kept.json exists");
-        assert_eq!(site.why("--from kept.json")["findings"][0]["kind"], "tag-mismatch");
-        drop(job);
-        top.press("1").await_text("ENDED").await_text("this is its last picture").await_text("heat");
-        assert_eq!(top.press("q").await_restored().screen().contents().trim(), "");
-        assert_eq!(top.finish().code(), Some(0));
-        Terminal::top(&site, "--from kept.json")
-            .await_text("saved file")
-            .await_text(&guilty)
-            .await_text("int left, right;");
-    }
+    top.press("S\x15kept.json\r").await_text("Saved;").press("S\x15kept.json\r").await_text("kept.json exists");
+    assert_eq!(site.why("--from kept.json")["findings"][0]["kind"], "tag-mismatch");
+    drop(job);
+    top.press("1").await_text("ENDED").await_text("this is its last picture").await_text("heat");
+    assert_eq!(top.press("q").await_restored().screen().contents().trim(), "");
+    assert_eq!(top.finish().code(), Some(0));
+    Terminal::top(&site, "--from kept.json")
+        .await_text("saved file")
+        .await_text(&guilty)
+        .await_text("int left, right;");
 }
 
 #[test]

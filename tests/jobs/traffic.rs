@@ -4,21 +4,19 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::support::{Job, Mpi, Site, Terminal, repository, squeezed};
+use crate::support::{Job, Mpi, Site, Terminal, repository, squeezed, test_each_family};
 
 fn flows(site: &Site, words: &str) -> Value {
     let flow = |flow: &Value| json!([flow["source"], flow["destination"], flow["messages"], flow["bytes"]]);
     site.json(&format!("traffic {words}"))["jobs"][0]["flows"].as_array().unwrap().iter().map(flow).collect()
 }
 
-#[test]
-fn every_way_to_send_is_counted_to_the_byte() {
-    for mpi in Mpi::newest() {
-        let site = Site::new();
-        let job = site.start(&mpi, 2, "programs/flows.c", &[]);
-        job.await_output("ready");
-        assert_eq!(flows(&site, ""), json!([[0, 1, 1602, 4000], [1, 0, 6003, 6024]]));
-    }
+test_each_family!(every_way_to_send_is_counted_to_the_byte, Mpi::newest());
+fn every_way_to_send_is_counted_to_the_byte(mpi: Mpi) {
+    let site = Site::new();
+    let job = site.start(&mpi, 2, "programs/flows.c", &[]);
+    job.await_output("ready");
+    assert_eq!(flows(&site, ""), json!([[0, 1, 1602, 4000], [1, 0, 6003, 6024]]));
 }
 
 #[test]

@@ -5,72 +5,90 @@ mod bench;
 mod dist;
 mod fuzz;
 mod install;
+mod lint;
 mod mpi;
-mod shell;
 mod test;
+mod workspace;
 
 use std::env;
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
+use clap::Parser;
+use xshell::{Shell, cmd};
 
 use crate::mpi::Mpi;
-use crate::shell::{cargo, release_binary, root, run};
+use crate::workspace::{cargo, release_binary, root};
 
-const USAGE: &str = "\
-usage: cargo xtask COMMAND
-  demo                      build mpitask and show a real hang
-  test [FILTER...]          install what is missing, and test on Open MPI and MPICH
-  test-all [FILTER...]      also test on other MPIs, with real programs, and `cargo install`
-  lint                      check formatting, clippy, scripts and manual pages
-  bench [NAME...]           measure: overhead, instructions, start, programs, table, why, stack, scale, top, cluster, daemon
-  fuzz [SECONDS [NAME...]]  fuzz each of: region, wire, saved, selectors
-  dist [ARCH...]            build and test the packages in dist/: x86_64, aarch64
-  man                       write the manual pages again
-  screenshot                take the README's picture again";
+/// Sets up, tests and measures mpitask
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Build mpitask and show a real hang
+    Demo,
+    /// Install what is missing, and test on Open MPI and MPICH
+    Test {
+        /// Run only the tests whose name contains one of these
+        filters: Vec<String>,
+    },
+    /// Also test on other MPIs, with real programs, and `cargo install`
+    TestAll {
+        /// Run only the tests whose name contains one of these
+        filters: Vec<String>,
+    },
+    /// Check formatting, clippy, scripts and manual pages
+    Lint {
+        /// Leave clippy to a build that runs it, as the one in .ci/run does
+        #[arg(long)]
+        clippy_in_build: bool,
+    },
+    /// Run the named benchmarks, or all
+    Bench { benchmarks: Vec<bench::Benchmark> },
+    /// Run libFuzzer on the named targets, or all
+    Fuzz {
+        /// For each target
+        #[arg(default_value_t = 300)]
+        seconds: u32,
+        #[arg(value_parser = fuzz::TARGETS)]
+        targets: Vec<String>,
+    },
+    /// Build and test the packages in dist/, for the named architectures or all
+    Dist {
+        #[arg(value_parser = dist::ARCHITECTURES)]
+        architectures: Vec<String>,
+    },
+    /// Write the manual pages again
+    Man,
+    /// Take the README's picture again
+    Screenshot,
+}
 
 fn main() -> ExitCode {
-    dispatch().inspect_err(|error| eprintln!("xtask: {error:#}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    let outcome = run(Task::parse()).inspect_err(|error| eprintln!("xtask: {error:#}"));
+    outcome.map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
 
-fn dispatch() -> Result<()> {
-    let words: Vec<String> = env::args().skip(1).collect();
+fn run(task: Task) -> Result<()> {
     env::set_current_dir(root())?;
-    match words.split_first().map(|(command, rest)| (command.as_str(), rest)) {
-        Some(("demo", [])) => demo(),
-        Some(("test", filters)) => test::usual(filters),
-        Some(("test-all", filters)) => test::all(filters),
-        Some(("lint", [])) => lint(),
-        Some(("bench", names)) => bench::run(names),
-        Some(("dist", architectures)) => dist::make(architectures),
-        Some(("fuzz", words)) => fuzz::each(words),
-        Some(("man", [])) => run(cargo().args(["test", "--test=jobs", "manual"]).env("MPITASK_WRITE_MANUAL", "1")),
-        Some(("screenshot", [])) => test::screenshot(),
-        _ => bail!(USAGE),
+    let sh = &Shell::new()?;
+    match task {
+        Task::Demo => demo(sh),
+        Task::Test { filters } => test::usual(sh, &filters),
+        Task::TestAll { filters } => test::all(sh, &filters),
+        Task::Lint { clippy_in_build } => lint::run(sh, !clippy_in_build),
+        Task::Bench { benchmarks } => bench::run(sh, &benchmarks),
+        Task::Fuzz { seconds, targets } => fuzz::run(sh, seconds, &targets),
+        Task::Dist { architectures } => dist::make(sh, &architectures),
+        Task::Man => Ok(cargo(sh, "test --test=jobs manual").env("MPITASK_WRITE_MANUAL", "1").run()?),
+        Task::Screenshot => test::screenshot(sh),
     }
 }
 
-fn demo() -> Result<()> {
-    let mut demo = Command::new(release_binary()?);
+fn demo(sh: &Shell) -> Result<()> {
+    let mpitask = release_binary(sh)?;
     let is_installed = |suffix| ["mpicc", "mpiexec"].iter().all(|tool| which::which(format!("{tool}{suffix}")).is_ok());
     if !["", ".openmpi", ".mpich"].iter().any(is_installed) {
-        let others = env::var_os("PATH").unwrap_or_default();
-        demo.env(
-            "PATH",
-            env::join_paths([Mpi::get("mpich5")?.directory].into_iter().chain(env::split_paths(&others)))?,
-        );
+        sh.set_var("PATH", install::path_with(Mpi::get(sh, "mpich5")?.directory)?);
     }
-    run(demo.arg("demo"))
-}
-
-fn lint() -> Result<()> {
-    install::require_packages(&["shellcheck", "mandoc"])?;
-    run(cargo().args(["fmt", "--all", "--check"]))?;
-    run(cargo().args(["clippy", "--locked", "--workspace", "--all-targets", "--", "--deny=warnings"]))?;
-    run(Command::new("shellcheck").args([".ci/run", "tests/cluster/testbed"]))?;
-    let ruff = install::wheels("ruff", &["ruff==0.17.8"])?.join("ruff");
-    run(Command::new(&ruff).args(["check", "--quiet", "--no-cache", "tests"]))?;
-    run(Command::new(&ruff).args(["format", "--check", "--quiet", "--no-cache", "tests"]))?;
-    let pages = std::fs::read_dir("man")?.flatten().map(|entry| entry.path()).filter(|path| path.is_file());
-    run(Command::new("mandoc").args(["-T", "lint", "-W", "error"]).args(pages))
+    Ok(cmd!(sh, "{mpitask} demo").quiet().run()?)
 }

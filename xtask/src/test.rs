@@ -1,13 +1,14 @@
 //! Sets up and runs the tests.
 
-use std::fs;
-use std::process::Command;
+use std::path::PathBuf;
+use std::{fs, thread};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
+use xshell::{Cmd, Shell, cmd};
 
 use crate::install;
 use crate::mpi::{DEBIAN, Mpi};
-use crate::shell::{cargo, read, root, run};
+use crate::workspace::{cargo, cargo_home, host_triple, root, target, without_xtask_variables};
 
 /// What the tests marked `ignore` need, beside Debian's MPIs.
 const FOR_IGNORED: [&str; 8] =
@@ -16,92 +17,118 @@ const FOR_TESTBED: [&str; 7] =
     ["iproute2", "openssh-server", "openssh-client", "slurm-wlm", "munge", "nftables", "procps"];
 const REAL_PROGRAMS: [&str; 4] = ["hpcc", "lammps", "lammps-examples", "libhdf5-openmpi-dev"];
 const MPI4PY: &str = "mpi4py==4.1.2";
+/// The oldest that `.config/nextest.toml` takes.
+const NEXTEST: &str = "0.9.143";
+/// A job test mostly waits, for a stall time or a launcher, and its ranks nap meanwhile.
+const TESTS_PER_CPU: usize = 4;
 
 /// What CI runs.
-pub fn usual(filters: &[String]) -> Result<()> {
+pub fn usual(sh: &Shell, filters: &[String]) -> Result<()> {
     // Installing is mostly waiting, so the tests are built meanwhile.
-    let mut build = cargo().args(["test", "--locked", "--workspace", "--no-run"]).spawn()?;
-    let tests = usual_tests(filters);
-    ensure!(build.wait()?.success(), "the tests do not build");
-    run(&mut tests?)
+    let tests = thread::scope(|scope| {
+        let builds = [build_shim, build_tests].map(|build| scope.spawn(move || build(&Shell::new()?)));
+        let tests = usual_tests(sh, filters);
+        builds.into_iter().try_for_each(|build| build.join().map_err(|_| anyhow!("a build has panicked"))?)?;
+        tests
+    })?;
+    Ok(tests.arg(format!("--test-threads={}", TESTS_PER_CPU * thread::available_parallelism()?.get())).run()?)
 }
 
-fn usual_tests(filters: &[String]) -> Result<Command> {
-    if install::is_root() && install::packages(&[&DEBIAN[..], &FOR_IGNORED].concat())? && testbed()? {
-        let mut tests = tests(&["openmpi", "mpich", "openmpi5", "mpich5"], filters)?;
-        tests.args(["--include-ignored", "--skip=real_programs::", "--skip=packages::"]);
-        return Ok(tests);
+/// Does ahead what `mpitask/build.rs` does. Cargo comes to that last, and the shim then keeps one core busy for minutes.
+fn build_shim(sh: &Shell) -> Result<()> {
+    let build = cargo(sh, "build --quiet --locked --package=mpitask-shim --profile=shim");
+    Ok(build.args(["--target", &host_triple(sh)?, "--target-dir"]).arg(target().join("preload")).quiet().run()?)
+}
+
+fn build_tests(sh: &Shell) -> Result<()> {
+    Ok(cargo(sh, "test --locked --workspace --no-run").quiet().run()?)
+}
+
+fn usual_tests<'a>(sh: &'a Shell, filters: &[String]) -> Result<Cmd<'a>> {
+    if install::is_root() && install::packages(sh, &[&DEBIAN[..], &FOR_IGNORED].concat())? && install_testbed(sh)? {
+        let tests = nextest(sh, &["openmpi", "mpich", "openmpi5", "mpich5"], filters)?;
+        return Ok(tests.args(["--run-ignored=all", "--filterset=not test(/^(real_programs|packages)::/)"]));
     }
-    eprintln!("xtask: the tests marked `ignored` need root and Debian's packages");
-    tests(&["openmpi5", "mpich5"], filters)
+    eprintln!("xtask: the tests marked `ignore` need root and Debian's packages, and are left out");
+    nextest(sh, &["openmpi5", "mpich5"], filters)
 }
 
-pub fn all(filters: &[String]) -> Result<()> {
+pub fn all(sh: &Shell, filters: &[String]) -> Result<()> {
     ensure!(install::is_root(), "test-all needs root; `cargo xtask test` does not");
-    install::require_packages(&[&DEBIAN[..], &FOR_IGNORED, &REAL_PROGRAMS].concat())?;
-    testbed()?;
-    install::python_source("mpi4py-source", MPI4PY)?;
+    install::require_packages(sh, &[&DEBIAN[..], &FOR_IGNORED, &REAL_PROGRAMS].concat())?;
+    install_testbed(sh)?;
+    install::python_source(sh, "mpi4py-source", MPI4PY)?;
     let names = ["openmpi", "mpich", "openmpi5", "mpich5", "abi", "mvapich", "intel"];
     if filters.is_empty() || filters.iter().any(|filter| "cargo_install".contains(filter)) {
-        cargo_install()?;
+        cargo_install(sh)?;
     }
-    run(tests(&names, filters)?.args(["--include-ignored", "--skip=packages::"]).env("MPITASK_TEST_THOROUGH", "1"))
+    // The ranks of a thorough run spin, so its tests take turns.
+    let options = ["--run-ignored=all", "--filterset=not test(/^packages::/)", "--test-threads=1", "--no-tests=warn"];
+    Ok(nextest(sh, &names, filters)?.args(options).env("MPITASK_TEST_THOROUGH", "1").run()?)
 }
 
-/// Of what is in `dist/`.
-pub fn packages(filters: &[String]) -> Result<()> {
+/// Tests what is in `dist/`.
+pub fn packages(sh: &Shell, filters: &[String]) -> Result<()> {
     if filters.iter().any(|filter| filter.contains("aarch64")) {
-        install::require_packages(&["qemu-user", "g++-aarch64-linux-gnu"])?;
-        install::wheel_for_aarch64("mpich-aarch64", "mpich==5.0.2")?;
+        install::require_packages(sh, &["qemu-user", "g++-aarch64-linux-gnu"])?;
+        install::wheel_for_aarch64(sh, "mpich-aarch64", "mpich==5.0.2")?;
     }
     if filters.iter().any(|filter| filter.contains("x86_64")) {
-        install::require_packages(&["environment-modules", "man-db", "g++"])?;
-        install::conda("glibc-2.17", "sysroot_linux-64=2.17 mpich=4.0 patchelf")?;
+        install::require_packages(sh, &["environment-modules", "man-db", "g++"])?;
+        install::conda(sh, "glibc-2.17", "sysroot_linux-64=2.17 mpich=4.0 patchelf")?;
     }
-    run(tests(&["openmpi5", "mpich5"], filters)?.arg("--include-ignored"))
+    Ok(nextest(sh, &["openmpi5", "mpich5"], filters)?.args(["--run-ignored=all", "--test-threads=1"]).run()?)
 }
 
-fn testbed() -> Result<bool> {
-    install::packages_without_servers(&FOR_TESTBED, &["ssh", "munge", "slurmd", "slurmctld"])
+fn install_testbed(sh: &Shell) -> Result<bool> {
+    install::packages_without_servers(sh, &FOR_TESTBED, &["ssh", "munge", "slurmd", "slurmctld"])
 }
 
-pub fn screenshot() -> Result<()> {
-    run(tests(&["openmpi5", "mpich5"], &["screenshot::".to_owned()])?.env("MPITASK_WRITE_SCREENSHOT", "1"))
+pub fn screenshot(sh: &Shell) -> Result<()> {
+    let test = nextest(sh, &["openmpi5", "mpich5"], &["screenshot::".to_owned()])?;
+    Ok(test.env("MPITASK_WRITE_SCREENSHOT", "1").run()?)
 }
 
-/// `names` must start with an Open MPI and an MPICH, which are all that some tests run on.
-fn tests(names: &[&'static str], filters: &[String]) -> Result<Command> {
-    let mpis = names.iter().copied().map(Mpi::get).collect::<Result<Vec<_>>>()?;
-    install::python_modules("mpi4py", &[MPI4PY])?;
-    eprintln!("xtask: testing on {}", names.join(", "));
-    let mut tests = cargo();
-    tests.args(["test", "--locked", "--workspace", "--"]).args(filters);
-    Mpi::offer(&mpis, &mut tests);
-    Ok(tests)
+/// The machine's own cargo-nextest if that is new enough, and otherwise one under `target/`.
+fn nextest_program(sh: &Shell) -> Result<PathBuf> {
+    let suits = |program: &PathBuf| install::succeeds(cmd!(sh, "{program} nextest show-config version"));
+    match which::which("cargo-nextest").ok().filter(suits) {
+        Some(program) => Ok(program),
+        None => Ok(install::cargo_tool(sh, "cargo-nextest", NEXTEST)?.join("cargo-nextest")),
+    }
+}
+
+/// `mpis` must start with an Open MPI and an MPICH, which are all that some tests run on.
+fn nextest<'a>(sh: &'a Shell, mpis: &[&'static str], filters: &[String]) -> Result<Cmd<'a>> {
+    let installed = mpis.iter().map(|name| Mpi::get(sh, name)).collect::<Result<Vec<_>>>()?;
+    install::python_modules(sh, "mpi4py", &[MPI4PY])?;
+    let program = nextest_program(sh)?;
+    eprintln!("xtask: testing on {}", mpis.join(", "));
+    let tests = without_xtask_variables(cmd!(sh, "{program} nextest run --locked --workspace {filters...}"));
+    Ok(tests.envs(Mpi::test_variables(&installed)))
 }
 
 /// The installed binary must need nothing of the sources that it was built from.
-fn cargo_install() -> Result<()> {
+fn cargo_install(sh: &Shell) -> Result<()> {
     eprintln!("xtask: installing the last commit with `cargo install --git`");
-    let scratch = tempfile::tempdir()?;
+    let (scratch, root) = (sh.create_temp_dir()?, root());
     let [clone, home, prefix] = ["clone", "home", "prefix"].map(|name| scratch.path().join(name));
-    read(Command::new("git").args(["clone", "--quiet"]).arg(root()).arg(&clone))?;
+    cmd!(sh, "git clone --quiet {root} {clone}").run()?;
 
     // A cargo home of its own holds the checkout, and borrows the user's registry and its settings.
     fs::create_dir(&home)?;
-    let users = crate::shell::cargo_home();
     for shared in ["config.toml", "config", "registry"] {
-        if let Some(original) = users.as_ref().map(|users| users.join(shared)).filter(|path| path.exists()) {
+        if let Some(original) = cargo_home().map(|users| users.join(shared)).filter(|path| path.exists()) {
             std::os::unix::fs::symlink(original, home.join(shared))?;
         }
     }
-    let mut install = cargo();
-    install.args(["install", "--locked", "--git", &format!("file://{}", clone.display()), "mpitask", "--root"]);
-    read(install.arg(&prefix).current_dir(scratch.path()).env("CARGO_HOME", &home).env_remove("CARGO_TARGET_DIR"))?;
+    let _in_scratch = sh.push_dir(scratch.path());
+    let install = cargo(sh, "install --quiet --locked mpitask --git").arg(format!("file://{}", clone.display()));
+    install.arg("--root").arg(&prefix).env("CARGO_HOME", &home).env_remove("CARGO_TARGET_DIR").run()?;
     fs::remove_dir_all(&clone)?;
     fs::remove_dir_all(&home)?;
 
-    let shown = read(Command::new(prefix.join("bin/mpitask")).arg("demo").current_dir(scratch.path()))?;
+    let shown = cmd!(sh, "{prefix}/bin/mpitask demo").read()?;
     ensure!(shown.contains(" Ssend ") && shown.contains("ring.c:"), "the installed demo printed:\n{shown}");
     Ok(())
 }

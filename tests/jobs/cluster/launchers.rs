@@ -4,18 +4,40 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::support::{Terminal, Testbed, eventually, installed, is_thorough, line_of, squeezed};
+use crate::support::{Terminal, Testbed, eventually, installed, line_of, squeezed};
 
 const OPEN_MPI_OVER_SSH: &str = "mpirun.openmpi --host n1:2,n2:2,n3:2 -n 6";
-/// Each is what goes before the launcher, the launcher, the MPI, and what goes after the program.
-const IN_SLURM: [[&str; 4]; 4] = [
-    ["", "srun -N3 --ntasks-per-node=2 --mpi=pmix", "openmpi", ""],
-    ["", "srun -N3 --ntasks-per-node=2 --mpi=pmi2", "mpich", ""],
-    ["sbatch -N3 -n6 --ntasks-per-node=2 --wrap '", "mpirun.openmpi", "openmpi", "'"],
-    ["sbatch -N3 -n6 --ntasks-per-node=2 --wrap '", "mpirun.mpich", "mpich", "'"],
-];
-const OVER_SSH: [[&str; 4]; 2] =
-    [["", OPEN_MPI_OVER_SSH, "openmpi", ""], ["", "mpirun.mpich -hosts n1,n2,n3 -ppn 2 -n 6", "mpich", ""]];
+
+/// A way to start `across`.
+#[derive(Clone, Copy)]
+struct Launch {
+    launcher: &'static str,
+    mpi: &'static str,
+    is_in_batch_script: bool,
+}
+
+const SRUN_PMIX: Launch = Launch::of("srun -N3 --ntasks-per-node=2 --mpi=pmix", "openmpi");
+const SRUN_PMI2: Launch = Launch::of("srun -N3 --ntasks-per-node=2 --mpi=pmi2", "mpich");
+const SBATCH_OPEN_MPI: Launch = Launch { is_in_batch_script: true, ..Launch::of("mpirun.openmpi", "openmpi") };
+const SBATCH_MPICH: Launch = Launch { is_in_batch_script: true, ..Launch::of("mpirun.mpich", "mpich") };
+
+impl Launch {
+    const fn of(launcher: &'static str, mpi: &'static str) -> Self {
+        Self { launcher, mpi, is_in_batch_script: false }
+    }
+
+    fn submitted(self, line: String) -> String {
+        if self.is_in_batch_script { format!("sbatch -N3 -n6 --ntasks-per-node=2 --wrap '{line}'") } else { line }
+    }
+
+    fn monitored_per_rank(self) -> String {
+        self.submitted(format!("{} mpitask run across.{}", self.launcher, self.mpi))
+    }
+
+    fn monitored_around_the_launcher(self) -> String {
+        self.submitted(format!("mpitask run {} across.{}", self.launcher, self.mpi))
+    }
+}
 
 fn is_seen_whole(testbed: &Testbed, line: &str) {
     let job = testbed.start(line);
@@ -34,26 +56,46 @@ fn is_seen_whole(testbed: &Testbed, line: &str) {
     testbed.end(job);
 }
 
-fn per_rank_and_around_the_launcher(testbed: &Testbed, launches: &[[&str; 4]]) {
-    for [before, launcher, mpi, after] in launches {
-        is_seen_whole(testbed, &format!("{before}{launcher} mpitask run across.{mpi}{after}"));
-        is_seen_whole(testbed, &format!("{before}mpitask run {launcher} across.{mpi}{after}"));
-    }
+fn is_seen_both_ways(testbed: &Testbed, launch: Launch) {
+    is_seen_whole(testbed, &launch.monitored_per_rank());
+    is_seen_whole(testbed, &launch.monitored_around_the_launcher());
 }
 
 #[test]
 #[ignore = "needs root"]
-fn in_slurm() {
-    // `with_private_tmp` has the others, around the launcher.
-    let launches = if is_thorough() { &IN_SLURM[..] } else { &IN_SLURM[1..3] };
-    per_rank_and_around_the_launcher(&Testbed::up("--slurm"), launches);
+fn srun_with_pmix() {
+    is_seen_both_ways(&Testbed::up("--slurm"), SRUN_PMIX);
 }
 
 #[test]
 #[ignore = "needs root"]
-fn over_ssh() {
+fn srun_with_pmi2() {
+    is_seen_both_ways(&Testbed::up("--slurm"), SRUN_PMI2);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn open_mpi_in_a_batch_script() {
+    is_seen_both_ways(&Testbed::up("--slurm"), SBATCH_OPEN_MPI);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn mpich_in_a_batch_script() {
+    is_seen_both_ways(&Testbed::up("--slurm"), SBATCH_MPICH);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn mpich_over_ssh() {
+    is_seen_both_ways(&Testbed::up(""), Launch::of("mpirun.mpich -hosts n1,n2,n3 -ppn 2 -n 6", "mpich"));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn open_mpi_over_ssh() {
     let testbed = Testbed::up("");
-    per_rank_and_around_the_launcher(&testbed, &OVER_SSH);
+    is_seen_both_ways(&testbed, Launch::of(OPEN_MPI_OVER_SSH, "openmpi"));
     // The user's own options and the way a program is found stay as they are.
     let words = "-x HOME -n 3 here.across.openmpi : -n 3 here.across.openmpi";
     let line = format!(
@@ -68,8 +110,8 @@ fn over_ssh() {
 #[ignore = "needs root"]
 fn with_private_tmp() {
     let testbed = Testbed::up("--private-tmp");
-    for [before, launcher, mpi, after] in IN_SLURM {
-        is_seen_whole(&testbed, &format!("{before}mpitask run {launcher} across.{mpi}{after}"));
+    for launch in [SRUN_PMIX, SRUN_PMI2, SBATCH_OPEN_MPI, SBATCH_MPICH] {
+        is_seen_whole(&testbed, &launch.monitored_around_the_launcher());
     }
     // A login to a node is outside the job's /tmp.
     let job = testbed.start(super::SRUN);

@@ -1,70 +1,61 @@
-//! A program of `tests/hangs/` or `tests/healthy/`, and the right answer that it states.
+//! A program from one of the folders of cases, and the right answer that it states.
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
 
+use mpitask_cases::Header;
 use serde_json::Value;
 
 use super::{Job, MPITASK, Mpi, Site, repository};
 
 pub struct Case {
+    /// Of its file.
     pub name: String,
-    path: PathBuf,
-    header: BTreeMap<String, String>,
+    pub path: PathBuf,
+    pub header: Header,
+    /// The lines that the first finding must cite.
     sites: Vec<usize>,
+    must_spin: bool,
 }
 
 impl Case {
-    pub fn all() -> Vec<Self> {
-        Self::all_in("tests/hangs")
-    }
-
-    pub fn all_in(folder: &str) -> Vec<Self> {
-        let paths = fs::read_dir(repository(folder)).unwrap().map(|entry| entry.unwrap().path());
-        let mut cases: Vec<Self> = paths.filter(|path| !path.ends_with("README.md")).map(Self::at).collect();
-        cases.sort_by(|a, b| a.name.cmp(&b.name));
-        cases
-    }
-
+    /// A program of `tests/hangs/`.
     pub fn named(name: &str) -> Self {
-        Self::at(repository("tests/hangs").join(name))
+        Self::at(&format!("hangs/{name}"))
     }
 
-    fn at(path: PathBuf) -> Self {
+    /// A program under `tests/`.
+    pub fn at(source: &str) -> Self {
+        let path = repository("tests").join(source);
         let text = fs::read_to_string(&path).unwrap();
-        let pair = regex::Regex::new(r"(?m)^(?://|!|#) ([a-z]+): (.*)$").unwrap();
+        let header = Header::of(&text);
+        // The verdict on a rank that polls depends on its CPU time.
+        let is_polling = ["MPI_Test", "MPI_Iprobe", "MPI_Improbe"].iter().any(|function| text.contains(function));
         Self {
             name: path.file_name().unwrap().to_str().unwrap().to_owned(),
             path,
-            header: pair.captures_iter(&text).map(|found| (found[1].to_owned(), found[2].to_owned())).collect(),
             sites: (1..).zip(text.lines()).filter(|(_, line)| line.contains("<- site")).map(|(at, _)| at).collect(),
+            must_spin: is_polling || header.values("setup") == ["spinning"],
+            header,
         }
     }
 
     fn values(&self, key: &str) -> Vec<&str> {
-        self.header.get(key).map(|values| values.split([' ', '|']).collect()).unwrap_or_default()
+        self.header.values(key)
     }
 
-    pub fn runs_on(&self, mpi: &Mpi) -> bool {
-        self.values("mpis").is_empty() || self.values("mpis").contains(&mpi.name.as_str())
+    pub fn ranks(&self) -> usize {
+        self.values("ranks")[0].parse().unwrap()
     }
 
-    pub fn is_healthy(&self) -> bool {
-        self.values("verdict").iter().all(|verdict| ["progressing", "waiting"].contains(verdict))
-    }
-
-    pub fn is_certain(&self) -> bool {
-        self.values("verdict") == ["deadlock"] && self.values("certain") != ["false"]
-    }
-
-    pub fn is_c(&self) -> bool {
-        self.name.ends_with(".c")
+    pub fn compile(&self, mpi: &Mpi) -> PathBuf {
+        let mpi = if self.must_spin { mpi.clone().spinning() } else { mpi.clone() };
+        mpi.compile_with(&self.path, &["-g", "-O1", "-pthread"])
     }
 
     /// The launcher's command line, with `mpitask run` before the program.
     pub fn command(&self, site: &Site, mpi: &Mpi) -> std::process::Command {
-        let mut command = site.mpiexec(mpi, self.header["ranks"].parse().unwrap());
+        let mut command = site.mpiexec(mpi, self.ranks());
         if self.values("setup") == ["one-core"] {
             let allowed = nix::sched::sched_getaffinity(nix::unistd::Pid::this()).unwrap();
             command.args(["taskset", "-c", &(0..).find(|cpu| allowed.is_set(*cpu).unwrap()).unwrap().to_string()]);
@@ -73,7 +64,7 @@ impl Case {
         if self.name.ends_with(".py") {
             command.arg("/usr/bin/python3").arg(&self.path);
         } else {
-            command.arg(mpi.compile_with(&self.path, &["-g", "-O1", "-pthread"]));
+            command.arg(self.compile(mpi));
         }
         command
     }
@@ -109,7 +100,7 @@ impl Case {
             ("innocent", !self.values("innocent").iter().any(names)),
             ("sites", self.sites.iter().all(cites)),
             ("also", self.values("also").split_first().is_none_or(is_also_found)),
-            ("findings", findings.len() <= 1 + usize::from(self.header.contains_key("also"))),
+            ("findings", findings.len() <= 1 + usize::from(!self.values("also").is_empty())),
             ("certain", answer["certain"] == is_certain),
         ];
         checks.into_iter().find(|(_, holds)| !holds).map(|(respect, _)| respect)

@@ -1,6 +1,7 @@
 //! What the job tests share.
 
 mod case;
+mod compile;
 mod job;
 mod mpi;
 mod site;
@@ -8,12 +9,14 @@ mod terminal;
 mod testbed;
 
 use std::fmt::Debug;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 pub use self::case::Case;
 pub use self::job::Job;
 pub use self::mpi::Mpi;
+pub(crate) use self::mpi::test_each_family;
 pub use self::site::{Reply, Site};
 pub use self::terminal::Terminal;
 pub use self::testbed::Testbed;
@@ -23,12 +26,17 @@ pub const TITLE: &str = "TASK (G/L)           FUNCTION      PEER|ROOT  TAG    CO
 
 /// How long anything may take, in seconds. Set the variable low to see a failure sooner.
 fn patience() -> Duration {
-    Duration::from_secs(std::env::var("MPITASK_TEST_PATIENCE").map_or(40, |seconds| seconds.parse().unwrap()))
+    Duration::from_secs(std::env::var("MPITASK_TEST_PATIENCE").map_or(60, |seconds| seconds.parse().unwrap()))
 }
 
-/// Under `cargo xtask test-all`, long tests run at their full size.
+/// Under `cargo xtask test-all`, slow tests run on every MPI and at their full size, and all ranks spin.
 pub fn is_thorough() -> bool {
     std::env::var_os("MPITASK_TEST_THOROUGH").is_some()
+}
+
+/// The same in every process.
+fn hash(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
 }
 
 /// A path within the repository.
@@ -52,14 +60,15 @@ pub fn line_of(source: &str, marker: &str) -> usize {
 /// Looks until `accept` takes what it sees, and fails with the last look if it never does.
 #[track_caller]
 pub fn eventually<T: Debug>(mut look: impl FnMut() -> T, accept: impl Fn(&T) -> bool) -> T {
-    let deadline = Instant::now() + patience();
+    let start = Instant::now();
     loop {
         let seen = look();
         if accept(&seen) {
             return seen;
         }
-        assert!(Instant::now() < deadline, "gave up waiting; last saw {seen:#?}");
-        std::thread::sleep(Duration::from_millis(20));
+        assert!(start.elapsed() < patience(), "gave up waiting; last saw {seen:#?}");
+        // Looks take CPU time from the job that is awaited, so they thin out.
+        std::thread::sleep((start.elapsed() / 4).clamp(Duration::from_millis(20), Duration::from_millis(250)));
     }
 }
 

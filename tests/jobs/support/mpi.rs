@@ -1,31 +1,59 @@
 //! The MPI libraries under test.
 
-use std::collections::BTreeMap;
+use std::env;
 use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::sync::{Mutex, PoisonError};
-use std::{env, fs};
 
-use super::{installed, is_thorough, repository};
+use super::{compile, installed, is_thorough, repository};
 
 /// `NAME,DIRECTORY,SUFFIX` for each, joined by `;`. Its tools are like `DIRECTORY/mpiccSUFFIX`.
 const VARIABLE: &str = "MPITASK_TEST_MPIS";
 const DEBIAN: &str = "openmpi,/usr/bin,.openmpi;mpich,/usr/bin,.mpich";
+
+/// Makes two tests of a `fn NAME(Mpi)`: `NAME::on_openmpi` and `NAME::on_mpich`. Each runs on its family's part of `mpis`.
+macro_rules! test_each_family {
+    ($name:ident, $mpis:expr) => {
+        mod $name {
+            use super::Mpi;
+
+            #[test]
+            fn on_openmpi() {
+                Mpi::run_on_each($mpis.filter(Mpi::is_open_mpi), super::$name);
+            }
+
+            #[test]
+            fn on_mpich() {
+                Mpi::run_on_each($mpis.filter(|mpi| !mpi.is_open_mpi()), super::$name);
+            }
+        }
+    };
+}
+pub(crate) use test_each_family;
 
 #[derive(Clone, Debug)]
 pub struct Mpi {
     pub name: String,
     pub directory: PathBuf,
     suffix: String,
+    /// Whether the ranks of the programs that it compiles sleep while they wait; see `tests/programs/naps.c`.
+    naps: bool,
 }
 
 impl Mpi {
+    fn new(name: &str, directory: PathBuf, suffix: &str) -> Self {
+        Self { name: name.into(), directory, suffix: suffix.into(), naps: !is_thorough() }
+    }
+
     fn listed() -> Vec<Self> {
         let parse = |entry: &str| match entry.split(',').collect::<Vec<_>>()[..] {
-            [name, directory, suffix] => Self { name: name.into(), directory: directory.into(), suffix: suffix.into() },
+            [name, directory, suffix] => Self::new(name, directory.into(), suffix),
             _ => panic!("{VARIABLE} has the malformed entry {entry}"),
         };
         env::var(VARIABLE).as_deref().unwrap_or(DEBIAN).split(';').map(parse).collect()
+    }
+
+    /// Fails if there is no MPI to run `test` on.
+    pub fn run_on_each(mpis: impl Iterator<Item = Self>, test: fn(Self)) {
+        assert!(mpis.map(test).count() > 0, "{VARIABLE} lacks an MPI of this family");
     }
 
     /// For what may differ between releases. Says which one each turn of a loop is about, for when it fails.
@@ -45,11 +73,20 @@ impl Mpi {
         Self::all().take(2)
     }
 
-    /// As `both`, for a slow test: unless the run is thorough, only the one whose `turn` it is.
-    pub fn in_turn(turn: usize) -> impl Iterator<Item = Self> {
-        let both = Self::listed().into_iter().take(2).enumerate();
-        let chosen = both.filter(move |(place, _)| is_thorough() || *place == turn % 2);
-        chosen.map(|(_, mpi)| mpi).inspect(|mpi| println!("on {}", mpi.name))
+    /// All but `both`.
+    pub fn others() -> impl Iterator<Item = Self> {
+        assert!(Self::listed().len() > 2, "this test needs the MPIs that `cargo xtask test` provides");
+        Self::listed().into_iter().skip(2).inspect(|mpi| println!("on {}", mpi.name))
+    }
+
+    /// The first of that family.
+    pub fn open_mpi() -> Self {
+        Self::listed().into_iter().find(Self::is_open_mpi).unwrap()
+    }
+
+    /// The first of that family.
+    pub fn mpich() -> Self {
+        Self::listed().into_iter().find(|mpi| !mpi.is_open_mpi()).unwrap()
     }
 
     /// The wheels have none, so a test that uses these is marked `ignore`.
@@ -66,7 +103,7 @@ impl Mpi {
     }
 
     pub fn wheel(name: &str) -> Self {
-        Self { name: name.into(), directory: installed(name).join("bin"), suffix: String::new() }
+        Self::new(name, installed(name).join("bin"), "")
     }
 
     #[track_caller]
@@ -77,7 +114,12 @@ impl Mpi {
 
     /// For what does not depend on the library. MPICH starts quickest.
     pub fn any() -> Self {
-        Self::listed().into_iter().min_by_key(Self::is_open_mpi).unwrap()
+        Self::mpich()
+    }
+
+    /// For a test of what ranks do with a CPU: they spin while they wait, as in a real job.
+    pub fn spinning(self) -> Self {
+        Self { naps: false, ..self }
     }
 
     pub fn is_open_mpi(&self) -> bool {
@@ -100,32 +142,27 @@ impl Mpi {
         self.compile_with(source, &["-g"])
     }
 
-    /// Once in a run, for the same text and flags.
     pub fn compile_with(&self, source: impl AsRef<Path>, flags: &[&str]) -> PathBuf {
-        static BUILT: Mutex<BTreeMap<PathBuf, Vec<u8>>> = Mutex::new(BTreeMap::new());
         let source = repository("tests").join(source);
-        let variant = format!("{:x}", mpitask_protocol::fingerprint((flags, &source)));
-        let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(&self.name).join(variant);
-        fs::create_dir_all(&folder).unwrap();
-        let program = folder.join(source.file_stem().unwrap());
-        let (text, mut built) = (fs::read(&source).unwrap(), BUILT.lock().unwrap_or_else(PoisonError::into_inner));
-        if built.get(&program) == Some(&text) && program.exists() {
-            return program;
-        }
         let compiler = match source.extension().unwrap().to_str() {
             Some("cpp") => "mpicxx",
             Some("F90" | "f90") => "mpif90",
             _ => "mpicc",
         };
-        let mut command = Command::new(self.tool(compiler));
+        let mut added = Vec::new();
         if self.name == "intel" && compiler == "mpif90" {
             // Its wheel moves gfortran's modules, and its Fortran library cannot find its C library.
             let modules = self.directory.with_file_name("include").join("mpi/gfortran/12.4.0");
-            command.arg("-Wl,--no-as-needed").arg(format!("-I{}", modules.display()));
+            added.extend(["-Wl,--no-as-needed".to_owned(), format!("-I{}", modules.display())]);
         }
-        let compiled = command.current_dir(&folder).arg(&source).arg("-o").arg(&program).args(flags).output().unwrap();
-        assert!(compiled.status.success(), "{}", String::from_utf8_lossy(&compiled.stderr));
-        built.insert(program.clone(), text);
-        program
+        // A test that links a library, or leaves libraries out, means to get just what it asks for.
+        if self.naps && !flags.iter().any(|flag| ["-shared", "-Wl,--as-needed"].contains(flag)) {
+            let folder = compile::nap_library().parent().unwrap().display().to_string();
+            // The hosts of a testbed have the library in /usr/local/bin.
+            added.push(format!("-Wl,-L{folder},-rpath,{folder}:/usr/local/bin"));
+            added.push("-Wl,--push-state,--no-as-needed,-lnaps,--pop-state".to_owned());
+        }
+        let flags: Vec<&str> = added.iter().map(String::as_str).chain(flags.iter().copied()).collect();
+        compile::cached(&self.tool(compiler), &source, source.file_stem().unwrap().to_str().unwrap(), &flags)
     }
 }

@@ -13,21 +13,23 @@ use tempfile::TempDir;
 
 use super::{Job, MPITASK, Mpi, eventually, squeezed};
 
-/// Lets Open MPI run as root on few cores, and end promptly.
-const OPEN_MPI: [(&str, &str); 6] = [
+/// Lets Open MPI run as root on few cores, start and end promptly, and nap while it waits.
+const OPEN_MPI: [(&str, &str); 8] = [
     ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
     ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
     ("OMPI_MCA_rmaps_base_oversubscribe", "1"),
     ("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe"),
     ("OMPI_MCA_odls_base_sigkill_timeout", "0"),
     ("OMPI_MCA_pml", "ob1"),
+    ("OMPI_MCA_mpi_yield_when_idle", "1"),
+    // Otherwise the first ranks of all tests would share one core.
+    ("OMPI_MCA_hwloc_base_binding_policy", "none"),
 ];
 
 pub struct Site {
     pub scratch: TempDir,
     pub state: PathBuf,
-    /// Blocked ranks spin, so only one test at a time runs jobs.
-    _turn: File,
+    _turn: Option<File>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -44,11 +46,19 @@ impl From<Output> for Reply {
     }
 }
 
+/// mpitask sees all of a user's MPI processes, so tests take turns, unless `tests/jobs/isolate` keeps them apart.
+fn take_turn() -> Option<File> {
+    if std::env::var_os("MPITASK_TEST_ISOLATED").is_some() {
+        return None;
+    }
+    let turn = File::create(std::env::temp_dir().join(format!("mpitask-tests-{}", nix::unistd::geteuid()))).unwrap();
+    turn.lock().unwrap();
+    Some(turn)
+}
+
 impl Site {
     pub fn new() -> Self {
-        let turn =
-            File::create(std::env::temp_dir().join(format!("mpitask-tests-{}", nix::unistd::geteuid()))).unwrap();
-        turn.lock().unwrap();
+        let turn = take_turn();
         let scratch = tempfile::tempdir().unwrap();
         Self { state: scratch.path().join("state"), scratch, _turn: turn }
     }

@@ -6,13 +6,14 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use super::{Job, MPITASK, Mpi, Reply, Site, eventually, repository};
+use super::{Job, MPITASK, Mpi, Reply, Site, compile, eventually, hash, repository};
 
 const NODES: [&str; 3] = ["n1", "n2", "n3"];
 
-/// It has `mpitask`, and `tests/programs/across.c` as `across.openmpi` and `across.mpich`.
+/// A cluster for one test. Its hosts have `mpitask`, and `tests/programs/across.c` as `across.openmpi` and `across.mpich`.
 pub struct Testbed {
     pub site: Site,
+    name: String,
 }
 
 impl Testbed {
@@ -22,12 +23,14 @@ impl Testbed {
 
     /// The hosts see the mounts that `prepare` makes.
     pub fn up_after(options: &str, prepare: impl FnOnce()) -> Self {
-        let testbed = Self { site: Site::new() };
+        // The name is the same in each run of a test, so that the next run clears what an interrupted one left.
+        let name = hash((MPITASK, std::thread::current().name()));
+        let testbed = Self { site: Site::new(), name: format!("test-{name:x}") };
         testbed.control("down");
         prepare();
         testbed.control(&format!("up {} {options}", NODES.len()));
         let mut put = testbed.script();
-        put.args(["put", MPITASK]);
+        put.args(["put", MPITASK]).arg(compile::nap_library());
         for name in ["openmpi", "mpich"] {
             let program = testbed.site.scratch.path().join(format!("across.{name}"));
             fs::copy(Mpi::named(name).compile("programs/across.c"), &program).unwrap();
@@ -39,7 +42,7 @@ impl Testbed {
 
     fn script(&self) -> Command {
         let mut script = Command::new(repository("tests/cluster/testbed"));
-        script.env("TESTBED_NAME", "tests");
+        script.env("TESTBED_NAME", &self.name);
         script
     }
 

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use nix::sys::signal::Signal;
 
-use crate::support::{Case, Job, MPITASK, Mpi, Site, eventually};
+use crate::support::{Case, Job, MPITASK, Mpi, Site, eventually, test_each_family};
 
 const TAG_MISMATCH: &str = "result_sent_with_old_tag.c";
 /// Its ranks poll in vain, which is never certain.
@@ -32,29 +32,26 @@ fn watch_script(site: &Site, options: &[&str], script: &str, paths: &[PathBuf]) 
 }
 
 fn watch_case(site: &Site, mpi: &Mpi, options: &[&str], name: &str) -> Job {
-    let text = fs::read_to_string(crate::support::repository("tests/hangs").join(name)).unwrap();
-    let ranks = text.lines().find_map(|line| line.strip_prefix("// ranks: ")).unwrap().parse().unwrap();
-    watch_program(site, mpi, options, ranks, &mpi.compile(&format!("hangs/{name}")), &[])
+    let case = Case::named(name);
+    watch_program(site, mpi, options, case.ranks(), &case.compile(mpi), &[])
 }
 
 fn ranks_left(site: &Site) -> Vec<(i32, String)> {
     site.processes().into_iter().filter(|(_, command)| !command.contains(" agentd ")).collect()
 }
 
-#[test]
-fn a_certain_deadlock_is_reported_saved_and_ended() {
-    for mpi in Mpi::newest() {
-        let site = Site::new();
-        let hook = r#"echo "$MPITASK_EVENT $MPITASK_VERDICT $MPITASK_CERTAIN $MPITASK_KIND $MPITASK_SAVED" > facts"#;
-        let program = mpi.compile("lam/programs/trivial.c");
-        let reply = watch_program(&site, &mpi, &["--save", "hang.json", "--exec", hook], 2, &program, &[]).finish();
-        assert_eq!(ranks_left(&site), []);
-        assert_eq!(reply.status, Some(3), "{reply:#?}");
-        assert_eq!(reply.stderr.matches("DEADLOCK in trivial").count(), 1, "{reply:#?}");
-        let facts = fs::read_to_string(site.scratch.path().join("facts")).unwrap();
-        assert_eq!(facts, "hang deadlock true tag-mismatch hang.json\n");
-        assert_eq!(site.why("--from hang.json")["findings"][0]["kind"], "tag-mismatch");
-    }
+test_each_family!(a_certain_deadlock_is_reported_saved_and_ended, Mpi::newest());
+fn a_certain_deadlock_is_reported_saved_and_ended(mpi: Mpi) {
+    let site = Site::new();
+    let hook = r#"echo "$MPITASK_EVENT $MPITASK_VERDICT $MPITASK_CERTAIN $MPITASK_KIND $MPITASK_SAVED" > facts"#;
+    let program = mpi.compile("lam/programs/trivial.c");
+    let reply = watch_program(&site, &mpi, &["--save", "hang.json", "--exec", hook], 2, &program, &[]).finish();
+    assert_eq!(ranks_left(&site), []);
+    assert_eq!(reply.status, Some(3), "{reply:#?}");
+    assert_eq!(reply.stderr.matches("DEADLOCK in trivial").count(), 1, "{reply:#?}");
+    let facts = fs::read_to_string(site.scratch.path().join("facts")).unwrap();
+    assert_eq!(facts, "hang deadlock true tag-mismatch hang.json\n");
+    assert_eq!(site.why("--from hang.json")["findings"][0]["kind"], "tag-mismatch");
 }
 
 #[test]
@@ -67,19 +64,17 @@ fn a_name_from_the_job_is_never_run() {
     assert!(!site.scratch.path().join("run").exists());
 }
 
-#[test]
-fn an_uncertain_hang_is_reported_once_and_left_until_sigterm() {
-    for mpi in Mpi::both() {
-        let site = Site::new();
-        let mut job = watch_case(&site, &mpi, &["--stall", "1"], POLLING);
-        job.await_output("is left running");
-        eventually(|| site.why("--stall 2")["verdict"].take(), |verdict| verdict == "stalled");
-        assert!(job.is_running());
-        job.signal(Signal::SIGTERM);
-        let reply = job.finish();
-        let (before, after) = reply.stderr.split_once("SIGTERM has arrived").unwrap();
-        assert_eq!([before, after].map(|text| text.matches("STALLED in").count()), [1, 1], "{reply:#?}");
-    }
+test_each_family!(an_uncertain_hang_is_reported_once_and_left_until_sigterm, Mpi::both());
+fn an_uncertain_hang_is_reported_once_and_left_until_sigterm(mpi: Mpi) {
+    let site = Site::new();
+    let mut job = watch_case(&site, &mpi, &["--stall", "1"], POLLING);
+    job.await_output("is left running");
+    eventually(|| site.why("--stall 2")["verdict"].take(), |verdict| verdict == "stalled");
+    assert!(job.is_running());
+    job.signal(Signal::SIGTERM);
+    let reply = job.finish();
+    let (before, after) = reply.stderr.split_once("SIGTERM has arrived").unwrap();
+    assert_eq!([before, after].map(|text| text.matches("STALLED in").count()), [1, 1], "{reply:#?}");
 }
 
 #[test]
@@ -97,15 +92,13 @@ fn kill_stalled_ends_a_job_with_a_stopped_rank() {
     assert_eq!((reply.status, ranks_left(&site)), (Some(3), vec![]), "{reply:#?}");
 }
 
-#[test]
-fn a_crash_is_reported_and_the_status_is_the_launchers() {
-    for mpi in Mpi::both() {
-        let site = Site::new();
-        let program = mpi.compile("programs/crashes.c");
-        let reply = watch_program(&site, &mpi, &[], 2, &program, &["abort"]).finish();
-        assert_eq!(reply.status, Some(7), "{reply:#?}");
-        assert_eq!(reply.stderr.matches("CRASH in crashes").count(), 1, "{reply:#?}");
-    }
+test_each_family!(a_crash_is_reported_and_the_status_is_the_launchers, Mpi::both());
+fn a_crash_is_reported_and_the_status_is_the_launchers(mpi: Mpi) {
+    let site = Site::new();
+    let program = mpi.compile("programs/crashes.c");
+    let reply = watch_program(&site, &mpi, &[], 2, &program, &["abort"]).finish();
+    assert_eq!(reply.status, Some(7), "{reply:#?}");
+    assert_eq!(reply.stderr.matches("CRASH in crashes").count(), 1, "{reply:#?}");
 }
 
 #[test]
@@ -135,7 +128,7 @@ fn a_file_that_cannot_be_saved_is_refused_before_the_command_starts() {
 #[test]
 fn a_job_that_has_stalled_does_not_hide_anothers_deadlock() {
     let (site, mpi) = (Site::new(), Mpi::any());
-    let [polling, deadlocking] = [POLLING, TAG_MISMATCH].map(|name| mpi.compile(&format!("hangs/{name}")));
+    let [polling, deadlocking] = [POLLING, TAG_MISMATCH].map(|name| Case::named(name).compile(&mpi));
     // Jobs are judged in the order of their ids, which are hashes. Of three that stall, one mostly comes first.
     let script = r#"for job in 1 2 3; do "$0" -n 2 nice "$1" & all="$all $!"; done
         while [ ! -e reported ]; do sleep 0.1; done; "$0" -n 3 "$2"; kill $all; wait"#;

@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
 use super::{ranks_left, watch, watch_program, watch_script};
-use crate::support::{Case, Job, MPITASK, Mpi, Site, eventually, is_thorough};
+use crate::support::{Case, Job, MPITASK, Mpi, Site, eventually, test_each_family};
 
 const HOOK: &str = r#"echo "hook: $MPITASK_EVENT $MPITASK_VERDICT""#;
 
@@ -46,37 +46,34 @@ fn kill_stalled_ends_a_deadlock_of_some_ranks() {
     assert_eq!((reply.status, ranks_left(&site)), (Some(3), vec![]), "{reply:#?}");
 }
 
-#[test]
-fn a_sweep_goes_on_without_its_deadlocked_member() {
-    for mpi in Mpi::all() {
-        let (site, program) = (Site::new(), mpi.compile("programs/across.c"));
-        // The member that hangs is wrapped in a script, which would keep its launcher for long.
-        let script =
-            r#""$0" -n 2 "$1" over & "$0" -n 2 sh -c '"$0"; sleep 1000' "$1"; touch over; wait $! && echo all over"#;
-        let reply = watch_script(&site, &["--exec", HOOK], script, &[mpi.tool("mpiexec"), program]).finish();
-        assert_eq!((reply.status, ranks_left(&site)), (Some(3), vec![]), "{reply:#?}");
-        assert!(reply.stdout.ends_with("done\nall over\n") && reply.stdout.matches("hook:").count() == 1, "{reply:#?}");
-        assert!(!reply.stderr.contains("CRASH") && !reply.stderr.contains("KILLED"), "{reply:#?}");
-    }
+test_each_family!(a_sweep_goes_on_without_its_deadlocked_member, Mpi::all());
+fn a_sweep_goes_on_without_its_deadlocked_member(mpi: Mpi) {
+    let (site, program) = (Site::new(), mpi.compile("programs/across.c"));
+    // The member that hangs is wrapped in a script, which would keep its launcher for long.
+    let script =
+        r#""$0" -n 2 "$1" over & "$0" -n 2 sh -c '"$0"; sleep 1000' "$1"; touch over; wait $! && echo all over"#;
+    let reply = watch_script(&site, &["--exec", HOOK], script, &[mpi.tool("mpiexec"), program]).finish();
+    assert_eq!((reply.status, ranks_left(&site)), (Some(3), vec![]), "{reply:#?}");
+    assert!(reply.stdout.ends_with("done\nall over\n") && reply.stdout.matches("hook:").count() == 1, "{reply:#?}");
+    assert!(!reply.stderr.contains("CRASH") && !reply.stderr.contains("KILLED"), "{reply:#?}");
 }
 
-/// Unless the run is thorough, only every sixth.
-#[test]
-fn the_certain_deadlocks_of_the_corpus_are_ended() {
-    let cases = Case::all().into_iter().filter(|case| case.is_c() && case.is_certain());
-    for (turn, case) in cases.step_by(if is_thorough() { 1 } else { 6 }).enumerate() {
-        let mpis: Vec<Mpi> = Mpi::both().filter(|mpi| case.runs_on(mpi)).collect();
+mod certain_deadlocks {
+    use super::{Case, Mpi, Site, ranks_left, watch};
+
+    fn is_ended(case: &Case, mpi: &Mpi) {
         let site = Site::new();
-        let launch = case.command(&site, &mpis[turn % mpis.len()]);
+        let launch = case.command(&site, mpi);
         let words: Vec<_> =
             [launch.get_program()].into_iter().chain(launch.get_args()).flat_map(|it| it.to_str()).collect();
-        println!("{}", case.name);
         let reply = watch(&site, &["--stall", "1"], &words).finish();
         assert!(
             reply.status == Some(3) && reply.stderr.contains("DEADLOCK") && ranks_left(&site).is_empty(),
             "{reply:#?}"
         );
     }
+
+    mpitask_cases::test_each_certain_deadlock!(is_ended);
 }
 
 #[test]
@@ -95,14 +92,12 @@ fn a_long_wait_is_reported_with_the_late_ranks_line_and_ended_only_on_request() 
     );
 }
 
-#[test]
-fn a_slow_rank_is_no_hang_even_with_kill_stalled() {
-    for mpi in Mpi::both() {
-        let (site, program) = (Site::new(), mpi.compile("programs/crashes.c"));
-        let options = ["--stall", "0.5", "--kill-stalled", "--exec", HOOK];
-        let reply = watch_program(&site, &mpi, &options, 2, &program, &["well", "2500"]).finish();
-        assert_eq!((reply.status, reply.stdout.as_str(), reply.stderr.matches("WAITING").count()), (Some(0), "", 1));
-    }
+test_each_family!(a_slow_rank_is_no_hang_even_with_kill_stalled, Mpi::both());
+fn a_slow_rank_is_no_hang_even_with_kill_stalled(mpi: Mpi) {
+    let (site, program) = (Site::new(), mpi.compile("programs/crashes.c"));
+    let options = ["--stall", "0.5", "--kill-stalled", "--exec", HOOK];
+    let reply = watch_program(&site, &mpi, &options, 2, &program, &["well", "2500"]).finish();
+    assert_eq!((reply.status, reply.stdout.as_str(), reply.stderr.matches("WAITING").count()), (Some(0), "", 1));
 }
 
 #[test]

@@ -5,10 +5,11 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use xshell::Shell;
 
+use super::processes::output;
 use crate::install;
 use crate::mpi::Mpi;
-use crate::shell::read;
 
 const CALLGRIND: [&str; 5] =
     ["valgrind", "--tool=callgrind", "--toggle-collect=counted", "--dump-after=counted", "--compress-strings=no"];
@@ -30,15 +31,15 @@ fn in_shim(profile: &str) -> u64 {
 }
 
 pub fn measure(mpitask: &Path, mpis: &[Mpi], scratch: &Path) -> Result<()> {
-    install::require_packages(&["valgrind"])?;
+    install::require_packages(&Shell::new()?, &["valgrind"])?;
     println!("MPI       WORKLOAD      INSTRUCTIONS, THE MEAN OF THE TWO RANKS");
     for mpi in mpis {
         let program = mpi.compile("bench/overhead.c", &["-O2", "-pthread", "-ldl"], scratch)?;
         let profiles = tempfile::tempdir_in(scratch)?;
         let mut launch = mpi.tool("mpiexec");
         launch.args(["-n", "2"]).arg(mpitask).arg("run").args(CALLGRIND).arg(program).arg("count");
-        let output = read(launch.env("MPITASK_DIR", scratch).current_dir(profiles.path()))?;
-        for (dump, line) in (1..).zip(output.lines()) {
+        let printed = output(launch.env("MPITASK_DIR", scratch).current_dir(profiles.path()))?;
+        for (dump, line) in (1..).zip(printed.lines()) {
             let (workload, steps) = line.split_once(' ').context("a workload has no steps")?;
             let mut sum = 0;
             for file in fs::read_dir(profiles.path())? {

@@ -10,12 +10,12 @@ use std::time::Instant;
 
 use anyhow::Result;
 use regex::Regex;
+use xshell::Shell;
 
-use super::processes::top;
+use super::processes::{output, top};
 use super::{median, profile, verdict};
 use crate::install;
 use crate::mpi::Mpi;
-use crate::shell::read;
 
 const START_ROUNDS: usize = 101;
 const MOST_ADDED_MILLISECONDS: f64 = 10.0;
@@ -36,7 +36,7 @@ fn rounds<const N: usize>(count: usize, time: impl Fn(usize) -> Result<f64>) -> 
 
 fn seconds(command: &mut Command) -> Result<f64> {
     let started = Instant::now();
-    read(command).map(|_| started.elapsed().as_secs_f64())
+    output(command).map(|_| started.elapsed().as_secs_f64())
 }
 
 /// The median, and the range that holds the true median with a chance of 95%.
@@ -83,8 +83,8 @@ fn write_inputs(scratch: &Path) -> Result<()> {
 
 /// Says whether the target is met.
 pub fn programs(mpitask: &Path, scratch: &Path) -> Result<bool> {
-    install::require_packages(&["hpcc", "lammps", "lammps-examples", "eztrace", "linux-perf"])?;
-    let (mpi, mut all_met) = (Mpi::get("openmpi")?, true);
+    install::require_packages(&Shell::new()?, &["hpcc", "lammps", "lammps-examples", "eztrace", "linux-perf"])?;
+    let (mpi, mut all_met) = (Mpi::get(&Shell::new()?, "openmpi")?, true);
     write_inputs(scratch)?;
     for words in [&["/usr/bin/lmp", "-in", "in.melt", "-log", "none"][..], &["/usr/bin/hpcc"]] {
         let launch = |prefix: &[&OsStr]| {

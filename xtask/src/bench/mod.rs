@@ -14,62 +14,55 @@ mod why;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
+use clap::ValueEnum;
+use xshell::Shell;
 
 use crate::mpi::Mpi;
-use crate::shell::{cargo, release_binary};
+use crate::workspace::{cargo, release_binary};
 
-pub fn run(names: &[String]) -> Result<()> {
-    let known =
-        ["overhead", "instructions", "start", "programs", "table", "why", "stack", "scale", "top", "cluster", "daemon"];
-    ensure!(names.iter().all(|name| known.contains(&name.as_str())), "the benchmarks are: {}", known.join(", "));
-    let is_wanted = |name: &str| names.is_empty() || names.iter().any(|wanted| wanted == name);
-    let (mpitask, mpis) = (release_binary()?, Mpi::usual()?);
-    let scratch = tempfile::tempdir()?;
-    let mut all_met = true;
-    if is_wanted("overhead") {
-        all_met &= overhead::measure(&mpitask, &mpis, scratch.path())?;
-    }
-    if is_wanted("instructions") {
-        instructions::measure(&mpitask, &mpis, scratch.path())?;
-    }
-    if is_wanted("start") {
-        all_met &= launches::start_up(&mpitask, &mpis, scratch.path())?;
-    }
-    if is_wanted("programs") {
-        all_met &= launches::programs(&mpitask, scratch.path())?;
-    }
-    if is_wanted("table") {
-        all_met &= table::measure(&mpitask, &mpis, scratch.path())?;
-    }
-    if is_wanted("why") {
-        all_met &= why::measure(&mpitask, &mpis, scratch.path())?;
-    }
-    if is_wanted("stack") {
-        all_met &= stack::measure(&mpitask, &mpis, scratch.path())?;
-    }
-    if is_wanted("scale") {
-        all_met &= example("mpitask-model", "scale", &[])?;
-    }
-    if is_wanted("top") {
-        all_met &= example("mpitask-tui", "keys", &[])?;
-        all_met &= top::measure(&mpitask, &mpis[0], scratch.path())?;
-    }
-    if is_wanted("cluster") {
-        all_met &= example("mpitask-model", "cluster", &[&mpitask])?;
-    }
-    if is_wanted("daemon") {
-        all_met &= daemon::measure(&mpitask, &mpis[0], scratch.path())?;
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Benchmark {
+    Overhead,
+    Instructions,
+    Start,
+    Programs,
+    Table,
+    Why,
+    Stack,
+    Scale,
+    Top,
+    Cluster,
+    Daemon,
+}
+
+/// Runs each of `wanted`, or else every benchmark.
+pub fn run(sh: &Shell, wanted: &[Benchmark]) -> Result<()> {
+    let (mpitask, mpis) = (&release_binary(sh)?, &Mpi::usual(sh)?);
+    let folder = tempfile::tempdir()?;
+    let (scratch, mut all_met) = (folder.path(), true);
+    for benchmark in if wanted.is_empty() { Benchmark::value_variants() } else { wanted } {
+        all_met &= match benchmark {
+            Benchmark::Overhead => overhead::measure(mpitask, mpis, scratch)?,
+            Benchmark::Instructions => instructions::measure(mpitask, mpis, scratch).map(|()| true)?,
+            Benchmark::Start => launches::start_up(mpitask, mpis, scratch)?,
+            Benchmark::Programs => launches::programs(mpitask, scratch)?,
+            Benchmark::Table => table::measure(mpitask, mpis, scratch)?,
+            Benchmark::Why => why::measure(mpitask, mpis, scratch)?,
+            Benchmark::Stack => stack::measure(mpitask, mpis, scratch)?,
+            Benchmark::Scale => example(sh, "mpitask-model", "scale", &[]),
+            Benchmark::Top => example(sh, "mpitask-tui", "keys", &[]) & top::measure(mpitask, &mpis[0], scratch)?,
+            Benchmark::Cluster => example(sh, "mpitask-model", "cluster", &[mpitask]),
+            Benchmark::Daemon => daemon::measure(mpitask, &mpis[0], scratch)?,
+        };
     }
     ensure!(all_met, "a target was missed");
     Ok(())
 }
 
-fn example(package: &str, name: &str, arguments: &[&Path]) -> Result<bool> {
-    Ok(cargo()
-        .args(["run", "--quiet", "--release", "--package", package, "--example", name, "--"])
-        .args(arguments)
-        .status()?
-        .success())
+/// Says whether the example, which is a benchmark, meets its targets.
+fn example(sh: &Shell, package: &str, name: &str, arguments: &[&Path]) -> bool {
+    let run = cargo(sh, "run --quiet --release").args(["--package", package, "--example", name, "--"]);
+    run.args(arguments).quiet().run().is_ok()
 }
 
 fn median(mut values: Vec<f64>) -> f64 {

@@ -4,9 +4,9 @@ use std::path::Path;
 
 use anyhow::Result;
 
+use super::processes::output;
 use super::{median, verdict};
 use crate::mpi::Mpi;
-use crate::shell::read;
 
 /// Memory layout differs from launch to launch, and shifts all of one launch's figures.
 const LAUNCHES: usize = 7;
@@ -54,14 +54,14 @@ pub fn measure(mpitask: &Path, mpis: &[Mpi], scratch: &Path) -> Result<bool> {
         let launch = |(ranks, binding, argument): (&str, &str, Option<&str>)| {
             let mut launch = mpi.tool("mpiexec");
             launch.args(["-n", ranks, "--bind-to", binding]).arg(mpitask).arg("run").arg(&program).args(argument);
-            read(launch.env("MPITASK_DIR", scratch))
+            output(launch.env("MPITASK_DIR", scratch))
         };
         let launches = [("2", "core", None), ("1", "none", Some("threads"))].repeat(LAUNCHES);
-        let output: String = launches.into_iter().map(launch).collect::<Result<_>>()?;
+        let printed: String = launches.into_iter().map(launch).collect::<Result<_>>()?;
 
         for (workload, target) in WORKLOADS {
             let mut rounds: Vec<Round> =
-                output.lines().filter_map(|line| Round::parse(line.strip_prefix(workload)?)).collect();
+                printed.lines().filter_map(|line| Round::parse(line.strip_prefix(workload)?)).collect();
             rounds.sort_by(|a, b| a.control.total_cmp(&b.control));
             let quiet = &rounds[..rounds.len() / QUIET_ONE_IN];
             let middle = |rounds: &[Round], figure: fn(&Round) -> f64| median(rounds.iter().map(figure).collect());

@@ -26,6 +26,15 @@ impl Drop for Running {
     }
 }
 
+/// What the command prints, if it succeeds. Benchmarks set a command's user and terminal, which xshell cannot.
+pub fn output(command: &mut Command) -> Result<String> {
+    let program = command.get_program().display().to_string();
+    let output = command.stdin(Stdio::null()).output().with_context(|| format!("cannot run {program}"))?;
+    let [stdout, stderr] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    ensure!(output.status.success(), "{program} failed ({}):\n{stdout}{stderr}", output.status);
+    Ok(stdout.into_owned())
+}
+
 pub fn cpu_time(pid: u32) -> Result<Duration> {
     Ok(clock_getcpuclockid(Pid::from_raw(pid as i32))?.now()?.into())
 }
@@ -45,23 +54,27 @@ pub fn megabytes(pid: u32) -> Result<f64> {
 }
 
 fn daemon_of(job: &str) -> Option<u32> {
-    let is_it = |pid: &u32| {
+    let is_daemon = |pid: &u32| {
         fs::read_to_string(format!("/proc/{pid}/cmdline")).is_ok_and(|it| it.contains(&format!("agentd\0{job}")))
     };
-    fs::read_dir("/proc").ok()?.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).find(is_it)
+    fs::read_dir("/proc").ok()?.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).find(is_daemon)
 }
 
 /// The pids of the processes of `program`.
 pub fn running(program: &Path) -> Result<Vec<String>> {
-    let is_it = |entry: &fs::DirEntry| fs::read_link(entry.path().join("exe")).is_ok_and(|its| its == program);
-    Ok(fs::read_dir("/proc")?.flatten().filter(is_it).map(|entry| entry.file_name().display().to_string()).collect())
+    let runs_program = |entry: &fs::DirEntry| fs::read_link(entry.path().join("exe")).is_ok_and(|its| its == program);
+    Ok(fs::read_dir("/proc")?
+        .flatten()
+        .filter(runs_program)
+        .map(|entry| entry.file_name().display().to_string())
+        .collect())
 }
 
 fn view(mpitask: &Path, scratch: &Path, word: &str) -> Result<String> {
     Ok(String::from_utf8(Command::new(mpitask).arg(word).env("MPITASK_DIR", scratch).output()?.stdout)?)
 }
 
-/// As [`launch`], monitored. It also gives the daemon's pid.
+/// As [`launch`], monitored. Also gives the daemon's pid.
 pub fn start_job(
     mpitask: &Path,
     mpi: &Mpi,

@@ -5,8 +5,7 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 
-use super::processes::{cpu_time, top};
-use crate::shell::read;
+use super::processes::{cpu_time, output, top};
 
 const RUNS: usize = 7;
 const NANOSECONDS_PER_SAMPLE: u32 = 500_000;
@@ -20,10 +19,10 @@ pub fn percentages(launch: &Command, mpitask: &Path, scratch: &Path) -> Result<[
         record.args(["record", "--no-buildid", "--event=cpu-clock", "--count", &period, "--output"]).arg(&samples);
         record.arg(launch.get_program()).args(launch.get_args()).current_dir(scratch);
         let running = top(mpitask, scratch, "1")?;
-        read(record.envs(launch.get_envs().filter_map(|(name, value)| Some((name, value?)))))?;
+        output(record.envs(launch.get_envs().filter_map(|(name, value)| Some((name, value?)))))?;
         viewer += cpu_time(running.0.id())?.as_nanos() as f64 / f64::from(NANOSECONDS_PER_SAMPLE);
         for line in
-            read(Command::new("perf").args(["script", "--fields=comm,ip,dso", "--input"]).arg(&samples))?.lines()
+            output(Command::new("perf").args(["script", "--fields=comm,ip,dso", "--input"]).arg(&samples))?.lines()
         {
             match line.trim_start() {
                 line if line.starts_with("mpitask") => daemon += 1.0,

@@ -5,12 +5,12 @@ use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
+use xshell::Shell;
 
-use super::processes::{launch, running};
+use super::processes::{launch, output, running};
 use super::{median, verdict};
 use crate::install;
 use crate::mpi::Mpi;
-use crate::shell::read;
 
 const RANKS: usize = 16;
 const ROUNDS: usize = 7;
@@ -18,14 +18,14 @@ const LEAST_RATIO: f64 = 3.0;
 
 /// Says whether the target is met.
 pub fn measure(mpitask: &Path, mpis: &[Mpi], scratch: &Path) -> Result<bool> {
-    install::require_packages(&["elfutils"])?;
+    install::require_packages(&Shell::new()?, &["elfutils"])?;
     println!("{:<9} {:<12} {:>9} {:>12} {:>6}  TARGET", "MPI", "JOB", "STACK ms", "EU-STACK ms", "RATIO");
     let mut all_met = true;
     for (mpi, is_monitored) in mpis.iter().flat_map(|mpi| [(mpi, true), (mpi, false)]) {
         let wrapper = is_monitored.then_some(mpitask);
         let is_hung = |report: &str| report.starts_with("DEADLOCK") || report.contains("differs from the 15 ranks");
         let _job = launch(mpitask, wrapper, mpi, scratch, "heat", RANKS, is_hung)?;
-        let view = |word| read(Command::new(mpitask).arg(word).env("MPITASK_DIR", scratch));
+        let view = |word| output(Command::new(mpitask).arg(word).env("MPITASK_DIR", scratch));
         let pids = running(&scratch.join("heat"))?;
         ensure!(pids.len() == RANKS, "not all ranks are listed");
         let time = |work: &dyn Fn() -> Result<String>| {
@@ -35,7 +35,7 @@ pub fn measure(mpitask: &Path, mpis: &[Mpi], scratch: &Path) -> Result<bool> {
         };
         // Without the variable, it asks no server for debug information.
         let eu_stack =
-            |pid: &String| read(Command::new("eu-stack").args(["-s", "-p", pid]).env_remove("DEBUGINFOD_URLS"));
+            |pid: &String| output(Command::new("eu-stack").args(["-s", "-p", pid]).env_remove("DEBUGINFOD_URLS"));
         let round = |_| Ok((time(&|| view("stack"))?, time(&|| pids.iter().map(eu_stack).collect())?));
         let (ours, theirs) = (0..ROUNDS).map(round).collect::<Result<(Vec<_>, Vec<_>)>>()?;
         let (ours, theirs) = (median(ours), median(theirs));

@@ -11,12 +11,13 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use xshell::Shell;
 
-use super::processes::running;
+use super::processes::{output, running};
 use super::{median, verdict};
 use crate::install;
 use crate::mpi::Mpi;
-use crate::shell::{read, root};
+use crate::workspace::root;
 
 const RANKS: usize = 16;
 const RUNS: usize = 300;
@@ -24,7 +25,7 @@ const NOBODY: u32 = 65534;
 
 /// Says whether the target is met.
 pub fn measure(mpitask: &Path, mpis: &[Mpi], scratch: &Path) -> Result<bool> {
-    install::require_packages(&["lam-runtime", "lam4-dev"])?;
+    install::require_packages(&Shell::new()?, &["lam-runtime", "lam4-dev"])?;
     let source = root().join("tests/lam/programs/self.c");
     let lam = Lam::start(&scratch.join("lam"), &source)?;
     let mut theirs = lam.command("/usr/bin/mpitask");
@@ -36,8 +37,7 @@ pub fn measure(mpitask: &Path, mpis: &[Mpi], scratch: &Path) -> Result<bool> {
     println!("{:<9} {:<9} {:>8} {:>8} {:>7}  TARGET", "MPI", "RANKS", "OURS ms", "LAM ms", "RATIO");
     let mut all_met = true;
     for mpi in mpis {
-        let program = scratch.join("self");
-        read(mpi.tool("mpicc").arg(&source).arg("-o").arg(&program))?;
+        let program = mpi.compile("lam/programs/self.c", &[], scratch)?;
         let mut launch = mpi.crowd(RANKS);
         launch.arg(mpitask).arg("run").arg(&program).env("MPITASK_DIR", scratch);
         let mut job = Job { launcher: quiet(&mut launch).spawn()?, ranks: Vec::new() };
@@ -70,14 +70,14 @@ fn quiet(command: &mut Command) -> &mut Command {
 
 fn milliseconds(command: &mut Command) -> Result<f64> {
     let start = Instant::now();
-    let rows = read(command)?.lines().count();
+    let rows = output(command)?.lines().count();
     ensure!(rows == RANKS + 1, "{command:?} printed {rows} lines");
     Ok(start.elapsed().as_secs_f64() * 1e3)
 }
 
 fn await_hang(mpitask: &mut Command) -> Result<()> {
     let deadline = Instant::now() + Duration::from_secs(120);
-    while read(mpitask)?.matches(" Recv ").count() < RANKS {
+    while output(mpitask)?.matches(" Recv ").count() < RANKS {
         ensure!(Instant::now() < deadline, "the job did not reach its hang");
         std::thread::sleep(Duration::from_millis(100));
     }
@@ -115,13 +115,13 @@ impl Lam {
         fs::set_permissions(folder, Permissions::from_mode(0o777))?;
         fs::set_permissions(folder.join(".."), Permissions::from_mode(0o755))?;
         fs::write(folder.join("hosts"), "localhost\n")?;
-        read(Command::new("mpicc.lam").arg(source).arg("-o").arg(folder.join("self")))?;
+        output(Command::new("mpicc.lam").arg(source).arg("-o").arg(folder.join("self")))?;
         let mut lam = Self { folder: folder.to_owned(), job: None };
         // LAM closes every possible descriptor for each process that it starts. Its `MPI_Init` sends from a pointer that
         // it has not set, and fails on what lazy binding may leave there.
-        crate::shell::run(quiet(
-            lam.command("sh").args(["-c", "ulimit -Sn 1024 && LD_BIND_NOW=1 exec lamboot hosts"]),
-        ))?;
+        let mut boot = lam.command("sh");
+        boot.args(["-c", "ulimit -Sn 1024 && LD_BIND_NOW=1 exec lamboot hosts"]);
+        ensure!(quiet(&mut boot).status()?.success(), "lamboot has failed");
         let mut launch = lam.command("mpirun.lam");
         launch.args(["-np", &RANKS.to_string(), "-ssi", "rpi", "lamd", "-toff", "./self"]);
         lam.job = Some(Job { launcher: quiet(&mut launch).spawn()?, ranks: Vec::new() });

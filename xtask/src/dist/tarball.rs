@@ -2,11 +2,11 @@
 
 use std::fs;
 use std::path::Path;
-use std::process::Command;
 
 use anyhow::Result;
+use xshell::{Shell, cmd};
 
-use crate::shell::{cargo, read, root};
+use crate::workspace::{cargo, root};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const COMPLETIONS: [(&str, &str); 3] = [
@@ -15,7 +15,7 @@ const COMPLETIONS: [(&str, &str); 3] = [
     ("fish", "share/fish/vendor_completions.d/mpitask.fish"),
 ];
 
-pub fn write(binary: &Path, architecture: &str, dist: &Path) -> Result<()> {
+pub fn write(sh: &Shell, binary: &Path, architecture: &str, dist: &Path) -> Result<()> {
     let (scratch, name) = (tempfile::tempdir()?, format!("mpitask-{VERSION}-{architecture}-linux"));
     let place = |path: &str| {
         let path = scratch.path().join(&name).join(path);
@@ -24,10 +24,7 @@ pub fn write(binary: &Path, architecture: &str, dist: &Path) -> Result<()> {
     fs::copy(binary, place("bin/mpitask")?)?;
     fs::write(place(&format!("share/modulefiles/mpitask/{VERSION}"))?, include_str!("modulefile"))?;
     for (shell, path) in COMPLETIONS {
-        fs::write(
-            place(path)?,
-            read(cargo().args(["run", "--quiet", "--package=mpitask", "--", "completions", shell]))?,
-        )?;
+        fs::write(place(path)?, cargo(sh, "run --quiet --package=mpitask -- completions").arg(shell).read()? + "\n")?;
     }
     for (folder, into) in [("man", "share/man/man1"), ("docs", "share/doc/mpitask/docs")] {
         for file in fs::read_dir(root().join(folder))?.flatten().filter(|entry| entry.path().is_file()) {
@@ -37,8 +34,6 @@ pub fn write(binary: &Path, architecture: &str, dist: &Path) -> Result<()> {
     for file in ["README.md", "LICENSE"] {
         fs::copy(root().join(file), place(&format!("share/doc/mpitask/{file}"))?)?;
     }
-    let mut tar = Command::new("tar");
-    tar.args(["--sort=name", "--owner=0", "--group=0", "--numeric-owner", "-czf"])
-        .arg(dist.join(format!("{name}.tar.gz")));
-    read(tar.arg(&name).current_dir(scratch.path())).map(drop)
+    let (archive, parent) = (dist.join(format!("{name}.tar.gz")), scratch.path());
+    Ok(cmd!(sh, "tar --sort=name --owner=0 --group=0 --numeric-owner -czf {archive} -C {parent} {name}").run()?)
 }
