@@ -7,17 +7,19 @@ use std::time::Duration;
 
 use log::warn;
 use mpitask_host::tracer;
-use mpitask_protocol::snapshot::{Books, NodeSnapshot};
-use mpitask_protocol::stack::Indices;
-use mpitask_protocol::wire::{Header, QUERY_LIMIT, Query};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use mpitask_protocol::codec;
+use mpitask_protocol::level::Topic;
+use mpitask_protocol::snapshot::Liveness;
+use mpitask_protocol::wire::frames::{Frame, FrameStream, QUERY_LIMIT};
+use mpitask_protocol::wire::{NodeAnswer, Query};
+use tokio::io::{AsyncRead, AsyncWrite};
 
 use crate::machine::MachineReader;
 
 /// After a failure to accept a connection. The daemon is most likely out of descriptors, and trying at once would spin.
 pub const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
-pub type Snapshots = Rc<dyn Fn(&Query) -> NodeSnapshot>;
+pub type Snapshots = Rc<dyn Fn(&Query) -> NodeAnswer>;
 
 pub struct Service {
     pub snapshots: Snapshots,
@@ -26,48 +28,56 @@ pub struct Service {
 }
 
 impl Service {
-    async fn snapshot(&self, query: &Query) -> NodeSnapshot {
-        let mut snapshot = (self.snapshots)(query);
-        let Some(machine) = &self.machine else { return snapshot };
-        if query.stacks != Indices::NONE {
-            let before = snapshot.processes.iter_mut().filter(|process| query.wants_stack(process.index));
-            tracer::trace(before.collect()).await;
+    async fn answer(&self, query: &Query) -> NodeAnswer {
+        let mut answer = (self.snapshots)(query);
+        let Some(machine) = &self.machine else { return answer };
+        if query.stacks.is_some() {
+            let wanted =
+                answer.processes.iter().filter(|it| query.wants_stack(it.index) && it.liveness != Liveness::Exited);
+            let targets: Vec<_> = wanted.map(|it| tracer::target(it.pid, &it.identity, &it.books)).collect();
+            answer.stacks = tracer::trace(&targets).await;
             // The calls are read again, so that the client can tell whether a stack is of the call that it knows.
-            let later = (self.snapshots)(query);
-            for process in &mut snapshot.processes {
-                if let Some(later) = later.processes.iter().find(|later| later.pid == process.pid) {
-                    process.books =
-                        Books { modules: std::mem::take(&mut process.books.modules), ..later.books.clone() };
+            for later in (self.snapshots)(query).processes {
+                if let Some(process) =
+                    answer.processes.iter_mut().find(|process| process.index == later.index && process.pid == later.pid)
+                {
+                    process.books = later.books;
                 }
             }
         }
-        if query.machine {
-            machine.complete(&mut snapshot).await;
+        if query.level.includes(Topic::Machine) {
+            machine.complete(&mut answer).await;
         }
-        snapshot
+        answer
     }
 }
 
-/// After an error the connection is of no more use.
-pub async fn answer(stream: &mut (impl AsyncRead + AsyncWrite + Unpin), service: &Service) -> io::Result<()> {
-    exchange(stream, service).await.inspect_err(|error| {
-        // A client may hang up whenever it likes.
-        if !matches!(error.kind(), UnexpectedEof | BrokenPipe | ConnectionReset) {
-            warn!("cannot answer a client: {error}");
-        }
-    })
-}
+pub struct ClientConnection<S>(FrameStream<S>);
 
-async fn exchange(stream: &mut (impl AsyncRead + AsyncWrite + Unpin), service: &Service) -> io::Result<()> {
-    let mut header = [0; Header::SIZE];
-    stream.read_exact(&mut header).await?;
-    let Header { encoding, length } = Header::parse(header, QUERY_LIMIT).map_err(io::Error::other)?;
-    let mut body = vec![0; length];
-    stream.read_exact(&mut body).await?;
-    let reply = match encoding {
-        Some(encoding) => encoding.frame(&service.snapshot(&encoding.decode(&body).map_err(io::Error::other)?).await),
-        None => Ok(vec![0; Header::SIZE]),
-    };
-    stream.write_all(&reply.map_err(io::Error::other)?).await?;
-    stream.flush().await
+impl<S: AsyncRead + AsyncWrite> ClientConnection<S> {
+    pub fn new(stream: S) -> Self {
+        Self(FrameStream::new(stream, QUERY_LIMIT, None))
+    }
+
+    /// Answers the next query. After an error the connection is of no more use.
+    pub async fn answer(&mut self, service: &Service) -> io::Result<()> {
+        self.exchange(service).await.inspect_err(|error| {
+            // A client may hang up whenever it likes.
+            if !matches!(error.kind(), UnexpectedEof | BrokenPipe | ConnectionReset) {
+                warn!("cannot answer a client: {error}");
+            }
+        })
+    }
+
+    async fn exchange(&mut self, service: &Service) -> io::Result<()> {
+        let body = match self.0.receive().await? {
+            Frame::Body(query) => {
+                let query = codec::decode(&query).map_err(io::Error::other)?;
+                codec::encode(&service.answer(&query).await).map_err(io::Error::other)?
+            }
+            // The header tells the client that the builds differ. If the daemon hung up, it would be taken for dead.
+            Frame::OtherBuild => Vec::new(),
+        };
+        self.0.send(&body).await
+    }
 }

@@ -7,7 +7,7 @@ use std::thread::{Builder, JoinHandle};
 use std::time::{Duration, Instant};
 
 use log::error;
-use mpitask_protocol::wire::Query;
+use mpitask_protocol::level::Level;
 use mpitask_statedir::{DaemonId, StateDirectory, kept};
 
 use crate::ranks::Ranks;
@@ -36,7 +36,7 @@ impl CrashWriter {
         let is_due = |crashed: Instant| ranks.all_exited() || self.thread.is_none() && crashed.elapsed() > AFTERMATH;
         if self.crashed.is_some_and(is_due) {
             let (directory, daemon, earlier) = (self.directory.clone(), self.daemon.clone(), self.thread.take());
-            let snapshot = ranks.snapshot(&Query::EVERYTHING);
+            let snapshot = ranks.snapshot(&Level::Everything.into()).into();
             let write = move || {
                 earlier.map(JoinHandle::join);
                 if let Err(error) = kept::save(&directory, &daemon, &snapshot) {

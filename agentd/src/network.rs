@@ -17,7 +17,7 @@ use tokio::task::{AbortHandle, spawn_local, yield_now};
 use tokio::time::{sleep, timeout};
 use tokio_rustls::StartHandshake;
 
-use crate::answer::{ACCEPT_PAUSE, Service, Snapshots, answer};
+use crate::answer::{ACCEPT_PAUSE, ClientConnection, Service, Snapshots};
 use crate::registration::{CurrentKey, Registration};
 
 /// The time for each of the two halves of a handshake.
@@ -139,12 +139,13 @@ async fn check_name(stream: TcpStream, server: Rc<TlsServer>) -> Option<()> {
 
 async fn check_key(start: StartHandshake<TcpStream>, key: Arc<Key>, server: Rc<TlsServer>) -> Option<()> {
     // A client tries all addresses at once and drops the slower connections, so a broken handshake is not logged.
-    let mut stream = timeout(HANDSHAKE_TIME, start.into_stream(Arc::clone(&key.server))).await.ok()?.ok()?;
+    let stream = timeout(HANDSHAKE_TIME, start.into_stream(Arc::clone(&key.server))).await.ok()?.ok()?;
     let (keys, service) = (server.keys.clone(), Rc::clone(&server.service));
     let is_current = move || keys.borrow().as_ref().is_some_and(|now| Arc::ptr_eq(now, &key));
     server.clients.spawn(async move {
+        let mut client = ClientConnection::new(stream);
         while is_current() {
-            timeout(IDLE_TIME, answer(&mut stream, &service)).await.ok()?.ok()?;
+            timeout(IDLE_TIME, client.answer(&service)).await.ok()?.ok()?;
         }
         Some(())
     });

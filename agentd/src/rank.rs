@@ -7,10 +7,10 @@ use std::time::{Instant, UNIX_EPOCH};
 use log::warn;
 use mpitask_host::process::{self, Status};
 use mpitask_host::{cpus, threads};
-use mpitask_protocol::snapshot::{Activity, Books, Identity, Liveness, Loss, Process};
-use mpitask_protocol::stack::Indices;
+use mpitask_protocol::level::Topic;
+use mpitask_protocol::snapshot::{Activity, Books, Identity, Liveness, Loss};
 use mpitask_protocol::vitals::{Ending, Vitals};
-use mpitask_protocol::wire::Query;
+use mpitask_protocol::wire::{ProcessAnswer, Query};
 use mpitask_shm::{Mapping, Pulse, Region, ThreadSlot, Timing};
 
 use crate::clock::Clock;
@@ -122,11 +122,18 @@ impl Rank {
         status
     }
 
-    pub fn snapshot(&mut self, index: u32, query: &Query, now: Instant) -> Process {
+    pub fn snapshot(&mut self, index: u32, query: &Query, now: Instant) -> ProcessAnswer {
         // The status comes first: a rank that is found to have ended has made its last entry in its books.
         let (status, books) = (self.read_status(), self.books(query, now));
         let vitals = self.vitals(query, status, &books, now);
-        Process { index, pid: self.pid, liveness: liveness_of(status), identity: self.identity.clone(), vitals, books }
+        ProcessAnswer {
+            index,
+            pid: self.pid,
+            liveness: liveness_of(status),
+            identity: self.identity.clone(),
+            vitals,
+            books,
+        }
     }
 
     fn vitals(&mut self, query: &Query, status: Option<Status>, books: &Books, now: Instant) -> Vitals {
@@ -135,7 +142,7 @@ impl Rank {
         if self.exited {
             return Vitals { ending: self.ending, ..vitals };
         }
-        if query.threads {
+        if query.level.includes(Topic::Threads) {
             let has_called = |tid| books.threads.iter().any(|thread| thread.tid == tid);
             let is_the_programs = |tid| has_called(tid) || !self.identity.library_threads.contains(&tid);
             vitals.threads = threads::of(self.pid, is_the_programs);
@@ -146,10 +153,10 @@ impl Rank {
                 vitals.is_in_callback = threads.iter().any(ThreadSlot::is_in_callback);
             }
         }
-        if query.placement {
+        if query.level.includes(Topic::Placement) {
             vitals.cpus = cpus::affinity(self.pid);
         }
-        if query.machine || query.stacks != Indices::NONE {
+        if query.level.includes(Topic::Machine) || query.stacks.is_some() {
             vitals.queueing = self.queue_marks.queueing(self.pid);
             let away = || books.threads.iter().filter(|it| it.activity == Activity::Outside && it.seconds > 0.0);
             vitals.system_calls = self.sleeps.look(self.pid, away().map(|thread| thread.tid));
@@ -167,7 +174,7 @@ impl Rank {
         };
         self.identity = identity;
         let timing = |slot, pulse| observe(&mut self.clocks, slot, pulse, now);
-        self.identity.abi.map(|abi| region.books(abi, query, timing)).unwrap_or_default()
+        self.identity.abi.map(|abi| region.books(abi, query.level, timing)).unwrap_or_default()
     }
 }
 

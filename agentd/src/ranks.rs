@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use log::warn;
 use mpitask_protocol::ids::JobId;
-use mpitask_protocol::snapshot::{Identity, Liveness, NodeSnapshot};
-use mpitask_protocol::wire::Query;
+use mpitask_protocol::snapshot::{Identity, Liveness};
+use mpitask_protocol::wire::{NodeAnswer, Query};
 use nix::unistd::Pid;
 
 use crate::clock::JobTime;
@@ -162,16 +162,18 @@ impl Ranks {
         }
     }
 
-    pub fn snapshot(&mut self, query: &Query) -> NodeSnapshot {
+    pub fn snapshot(&mut self, query: &Query) -> NodeAnswer {
         self.asked = Some(Instant::now());
         let (now, taken) = (self.time.advance(Instant::now(), self.is_suspended), seconds_since_1970());
         let processes = self.by_index.iter_mut().map(|(index, rank)| rank.snapshot(*index, query, now));
-        NodeSnapshot {
+        NodeAnswer {
             job: self.job,
             host: self.host.clone(),
             taken,
+            level: query.level,
             processes: processes.collect(),
             machine: Default::default(),
+            stacks: Vec::new(),
         }
     }
 }

@@ -20,7 +20,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::answer::{ACCEPT_PAUSE, Service, Snapshots, answer};
+use crate::answer::{ACCEPT_PAUSE, ClientConnection, Service, Snapshots};
 use crate::crash_writer::CrashWriter;
 use crate::machine::MachineReader;
 use crate::ranks::Ranks;
@@ -122,7 +122,7 @@ async fn accept(listener: &UnixListener, daemon: &Rc<Daemon>) {
     }
 }
 
-async fn handle_connection(mut stream: UnixStream, pid: u32, daemon: Rc<Daemon>) {
+async fn handle_connection(stream: UnixStream, pid: u32, daemon: Rc<Daemon>) {
     let receive = stream.async_io(Interest::READABLE, || system::receive_opening(stream.as_raw_fd()));
     let opening = timeout(OPENING_TIME, receive).await;
     daemon.opening.set(daemon.opening.get() - 1);
@@ -141,7 +141,10 @@ async fn handle_connection(mut stream: UnixStream, pid: u32, daemon: Rc<Daemon>)
             drop(region);
             follow_rank(stream, pid, &daemon).await;
         }
-        Ok(Ok((ASK, _))) => while answer(&mut stream, &daemon.service).await.is_ok() {},
+        Ok(Ok((ASK, _))) => {
+            let mut client = ClientConnection::new(stream);
+            while client.answer(&daemon.service).await.is_ok() {}
+        }
         Ok(Ok((REGISTER, None))) => warn!("refused the rank with pid {pid}: its region has not come with it"),
         Ok(Err(error)) => warn!("cannot read what pid {pid} has sent: {error}"),
         // A client has hung up, or has stayed silent.

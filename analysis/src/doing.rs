@@ -26,10 +26,10 @@ const LEAST_FAULTS: u64 = 4;
 
 impl<'a> Doing<'a> {
     /// `None` if its threads were not looked at.
-    pub fn of(Process { vitals, .. }: &'a Process) -> Option<Self> {
+    pub fn of(Process { vitals, motion, .. }: &'a Process) -> Option<Self> {
         vitals.threads.first()?;
         let (is_computing, faults) =
-            vitals.motion.as_ref().map_or((false, 0), |it| (!it.computing.is_empty(), it.major_faults));
+            motion.as_ref().map_or((false, 0), |it| (!it.computing.is_empty(), it.major_faults));
         let held = vitals.threads.iter().find(|thread| thread.state == ThreadState::DiskWait);
         let call_of = |tid| vitals.system_calls.iter().find(|call| call.tid == tid);
         let (occupation, system_call) = match held {
@@ -62,7 +62,8 @@ impl<'a> Doing<'a> {
 
 #[cfg(test)]
 mod tests {
-    use mpitask_protocol::vitals::{Motion, OsThread};
+    use mpitask_protocol::snapshot::Motion;
+    use mpitask_protocol::vitals::OsThread;
 
     use super::*;
 
@@ -73,7 +74,7 @@ mod tests {
             vec![OsThread { tid: 7, state: ThreadState::DiskWait, cpu_seconds: 0.0, major_faults: 0 }];
         process.vitals.system_calls =
             vec![SystemCall { tid: 7, name: "fsync".into(), file: Some("/scratch/out".into()) }];
-        process.vitals.motion = Some(Motion { major_faults: 50, ..Motion::default() });
+        process.motion = Some(Motion { major_faults: 50, ..Motion::default() });
         assert_eq!(Doing::of(&process).unwrap().words(), "waiting for a disk in fsync on /scratch/out");
         process.vitals.swapped_bytes = 1 << 30;
         assert_eq!(Doing::of(&process).unwrap().words(), "swapping");

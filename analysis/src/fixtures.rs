@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use mpitask_protocol::ids::{JobId, NodeId, WorldRank};
-use mpitask_protocol::saved::Node;
-use mpitask_protocol::snapshot::{Books, Identity, Liveness, NodeSnapshot, Process};
+use mpitask_protocol::level::Level;
+use mpitask_protocol::snapshot::{Books, Identity, Liveness, Node, NodeSnapshot, Process};
 
 /// Idle ranks, with pids from 1000 plus 100 per node.
 pub fn node(id: u32, job: u32, host: &str, ranks: Range<u32>) -> Node {
@@ -15,6 +15,8 @@ pub fn node(id: u32, job: u32, host: &str, ranks: Range<u32>) -> Node {
         identity: Identity { rank: Some(WorldRank(rank)), ..Identity::default() },
         vitals: Default::default(),
         books: Books::default(),
+        motion: None,
+        trace: None,
     };
     let processes = (0..).zip(ranks).map(process).collect();
     Node {
@@ -23,6 +25,7 @@ pub fn node(id: u32, job: u32, host: &str, ranks: Range<u32>) -> Node {
             job: JobId(job),
             host: host.to_owned(),
             taken: 0.0,
+            level: Level::Everything,
             processes,
             machine: Default::default(),
         },

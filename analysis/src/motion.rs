@@ -3,8 +3,8 @@
 //! Ranks are read at different moments. But if every second look begins after all the first have ended,
 //! the ranks that did not move were all in those calls at one moment, with the books that were read.
 
-use mpitask_protocol::snapshot::{Activity, Liveness, NodeSnapshot, Process, Thread};
-use mpitask_protocol::vitals::{Motion, OsThread, ThreadState};
+use mpitask_protocol::snapshot::{Activity, Liveness, Motion, NodeSnapshot, Process, Thread};
+use mpitask_protocol::vitals::{OsThread, ThreadState};
 
 /// A thread that uses this share of a CPU is working.
 const BUSY: f64 = 0.3;
@@ -21,7 +21,7 @@ pub fn compare(first: &mut NodeSnapshot, second: &NodeSnapshot) {
         let found = second.processes.binary_search_by_key(&process.index, |later| later.index);
         let later = found.ok().map(|at| &second.processes[at]).filter(|later| later.pid == process.pid);
         let faults = |it: &Process| it.vitals.threads.iter().fold(0, |sum: u64, it| sum.wrapping_add(it.major_faults));
-        process.vitals.motion = later.map(|later| Motion {
+        process.motion = later.map(|later| Motion {
             moved: has_moved(process, later),
             computing: computing(process, later, gap),
             major_faults: faults(later).saturating_sub(faults(process)),

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use mpitask_protocol::ids::Site;
-use mpitask_protocol::saved::{Resolved, Source};
 use mpitask_protocol::snapshot::{Books, Module};
+use mpitask_protocol::source::{ResolvedSite, Source};
 
 use crate::text::{file_name, printable};
 
@@ -41,7 +41,7 @@ impl SourceMap {
         self.0.get(&module.path)?.get(&module.build_id)?.get(&offset)
     }
 
-    pub fn insert(&mut self, Resolved { module, build_id, offset, source }: Resolved) {
+    pub fn insert(&mut self, ResolvedSite { module, build_id, offset, source }: ResolvedSite) {
         self.0.entry(module).or_default().entry(build_id).or_default().insert(offset, source);
     }
 
@@ -49,11 +49,11 @@ impl SourceMap {
         self.0.values().flat_map(BTreeMap::values).flat_map(BTreeMap::values)
     }
 
-    pub fn resolved(&self) -> Vec<Resolved> {
+    pub fn resolved(&self) -> Vec<ResolvedSite> {
         let mut all = Vec::new();
         for (module, builds) in &self.0 {
             for (build_id, sites) in builds {
-                all.extend(sites.iter().map(|(offset, source)| Resolved {
+                all.extend(sites.iter().map(|(offset, source)| ResolvedSite {
                     module: module.clone(),
                     build_id: build_id.clone(),
                     offset: *offset,
@@ -65,8 +65,8 @@ impl SourceMap {
     }
 }
 
-impl FromIterator<Resolved> for SourceMap {
-    fn from_iter<I: IntoIterator<Item = Resolved>>(sites: I) -> Self {
+impl FromIterator<ResolvedSite> for SourceMap {
+    fn from_iter<I: IntoIterator<Item = ResolvedSite>>(sites: I) -> Self {
         let mut map = Self::default();
         sites.into_iter().for_each(|site| map.insert(site));
         map

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use mpitask_protocol::ids::{Gps, JobId};
-use mpitask_protocol::saved::{Node, Silent};
+use mpitask_protocol::snapshot::{Node, SilentNode};
 
 use crate::job::{Job, Located};
 
@@ -14,13 +14,13 @@ pub struct System<'a> {
     /// The jobs that no node of has answered. They have no processes.
     pub unheard: Vec<Job<'a>>,
     /// The nodes that did not answer.
-    pub silent: &'a [Silent],
+    pub silent: &'a [SilentNode],
     /// When the last snapshot was taken, in seconds since 1970.
     pub taken: f64,
 }
 
 impl<'a> System<'a> {
-    pub fn new(nodes: &'a [Node], silent: &'a [Silent]) -> Self {
+    pub fn new(nodes: &'a [Node], silent: &'a [SilentNode]) -> Self {
         let heard: BTreeSet<JobId> = nodes.iter().map(|node| node.snapshot.job).collect();
         let unheard: BTreeSet<JobId> = silent.iter().map(|node| node.job).filter(|job| !heard.contains(job)).collect();
         let mut jobs = assemble(nodes);
@@ -34,7 +34,7 @@ impl<'a> System<'a> {
     }
 
     /// The nodes of `job` that did not answer.
-    pub fn silent_of(&self, job: JobId) -> impl Iterator<Item = &'a Silent> + use<'a> {
+    pub fn silent_of(&self, job: JobId) -> impl Iterator<Item = &'a SilentNode> + use<'a> {
         self.silent.iter().filter(move |node| node.job == job)
     }
 }

@@ -9,7 +9,7 @@ const LONGEST: Duration = Duration::from_secs(300);
 pub struct Backoff(Option<(Instant, Duration)>);
 
 impl Backoff {
-    /// Whether it is time for another try, which this then counts.
+    /// Whether it is time for another try, which is then counted.
     pub fn is_due(&mut self) -> bool {
         let is_due = self.0.is_none_or(|(last, pause)| last.elapsed() >= pause);
         if is_due {

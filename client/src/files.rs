@@ -22,7 +22,7 @@ pub fn replace(path: &Path, fill: impl FnOnce(&File) -> Result<()>) -> Result<()
     write().with_context(|| format!("cannot write {}", path.display()))
 }
 
-/// A new file, and the name that it is to take.
+/// A temporary file, and the name that the file is to take.
 fn begin(path: &Path) -> Result<(NamedTempFile, PathBuf)> {
     // Such a name leads to whatever a stream is redirected to, as a batch job's log.
     let is_stream =
@@ -32,7 +32,7 @@ fn begin(path: &Path) -> Result<(NamedTempFile, PathBuf)> {
     ensure!(path.is_file() || path.symlink_metadata().is_err(), "it is not a regular file; give the name of one");
     let folder = path.parent().filter(|folder| folder.is_dir()).context("its directory does not exist")?;
     let permissions = path.metadata().map_or(Permissions::from_mode(0o666), |old| old.permissions());
-    // A rename would not heed that.
+    // A rename would replace a read-only file too.
     ensure!(!permissions.readonly(), "it is read-only; give another name, or remove it");
     Ok((tempfile::Builder::new().prefix(".mpitask-").permissions(permissions).tempfile_in(folder)?, path))
 }

@@ -1,56 +1,62 @@
-//! Gets the picture that the user has asked for: of the live jobs, a saved file, or a crash.
+//! Reads what daemons have kept of a job that crashed.
 
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use mpitask_analysis::text::printable;
-use mpitask_protocol::saved::Node;
-use mpitask_protocol::snapshot::{Liveness, Process, Thread};
-use mpitask_protocol::wire::Query;
-use mpitask_statedir::kept;
+use mpitask_protocol::ids::NodeId;
+use mpitask_protocol::level::Level;
+use mpitask_protocol::snapshot::{Liveness, Node, Process, Thread};
+use mpitask_statedir::{HostId, StateDirectory, kept};
 
-use crate::cli::Origin;
-use crate::gather::Cluster;
-use crate::picture::{Picture, is_named};
+use crate::cluster_snapshot::ClusterSnapshot;
+use crate::job_source::{JobSource, Purpose};
+use crate::live::cluster::Cluster;
 use crate::symbols::Symbols;
 
-impl Picture {
-    /// `look` gives that of the live jobs.
-    pub fn obtain(
-        origin: &Origin,
-        cluster: &mut Cluster,
-        look: impl FnOnce(&mut Cluster) -> Result<Self>,
-    ) -> Result<(Self, Symbols)> {
-        let (mut picture, symbols) = match &origin.from {
-            Some(path) => crate::saved::read(path)?,
-            None if origin.last => (Self::of_last_crash(cluster, origin.job.as_deref())?, Symbols::of_this_machine()),
-            None => (cluster.connect().and_then(|()| look(cluster))?, Symbols::of_this_machine()),
-        };
-        if let Some(wanted) = &origin.job {
-            picture.insist_on(wanted)?;
-        }
-        Ok((picture, symbols))
+/// The last job that crashed, or the kept job that `--job` names.
+pub struct KeptJob {
+    /// The job's daemons may still be writing.
+    cluster: Cluster,
+}
+
+impl KeptJob {
+    pub fn new(directory: StateDirectory, wanted: Option<String>) -> Result<Self> {
+        Ok(Self { cluster: Cluster::new(directory, wanted, None)? })
     }
 
-    fn of_last_crash(cluster: &mut Cluster, wanted: Option<&str>) -> Result<Self> {
-        await_daemons_of_ended_jobs(cluster)?;
-        let mut kept = kept::jobs(&cluster.directory)?.into_iter();
-        let Some(wanted) = wanted else {
-            let none = || {
-                format!(
-                    "no job under {} has crashed; leave out --last for live jobs",
-                    cluster.directory.path().display()
-                )
-            };
-            return Self::of_crash(&kept.next().with_context(none)?.1);
+    fn find(&self) -> Result<ClusterSnapshot> {
+        let directory = &self.cluster.directory;
+        let mut kept = kept::jobs(directory)?.into_iter();
+        let Some(wanted) = self.cluster.wanted.as_deref() else {
+            let none =
+                || format!("no job under {} has crashed; leave out --last for live jobs", directory.path().display());
+            return read_kept(&kept.next().with_context(none)?.1);
         };
-        let named = kept.find_map(|(job, folder)| match Self::of_crash(&folder) {
+        let named = kept.find_map(|(job, folder)| match read_kept(&folder) {
             crash if job.to_string() == wanted => Some(crash),
-            crash => crash.ok().filter(|crash| is_named(job, crash.slurm_id(job), wanted)).map(Ok),
+            crash => crash.ok().filter(|crash| crash.is_named(job, wanted)).map(Ok),
         });
         named
             .with_context(|| format!("no crash of job '{}' is kept; leave out --job for the last", printable(wanted)))?
     }
+}
+
+impl JobSource for KeptJob {
+    fn read(&mut self, _: Purpose) -> Result<(ClusterSnapshot, Symbols)> {
+        await_daemons_of_ended_jobs(&mut self.cluster)?;
+        Ok((self.find()?.narrowed_to(self.cluster.wanted.as_deref())?, Symbols::of_this_machine()))
+    }
+}
+
+/// The job that is kept in `folder`. Its nodes are numbered in the order of their ranks.
+pub fn read_kept(folder: &Path) -> Result<ClusterSnapshot> {
+    let mut snapshots = kept::read(folder)
+        .with_context(|| format!("cannot read {}; remove it to get at earlier crashes", folder.display()))?;
+    snapshots.sort_by_key(|snapshot| snapshot.processes.iter().map(|process| process.identity.rank).min());
+    let nodes = (0..).zip(snapshots).map(|(id, snapshot)| Node { id: NodeId(id), snapshot }).collect();
+    Ok(ClusterSnapshot { this_host: HostId::here()?.name, nodes, ..ClusterSnapshot::default() })
 }
 
 /// A launcher may return a moment before the daemon has saved the crash.
@@ -62,9 +68,7 @@ fn await_daemons_of_ended_jobs(cluster: &mut Cluster) -> Result<()> {
             || process.books.threads.iter().any(is_giving_up)
     };
     let has_ended = |node: &Node| node.snapshot.processes.iter().any(is_ending);
-    while cluster.gather(Query { history: true, ..Query::default() }, &|_| true)?.nodes.iter().any(has_ended)
-        && Instant::now() < deadline
-    {
+    while cluster.gather(Level::History, &|_| true)?.nodes.iter().any(has_ended) && Instant::now() < deadline {
         std::thread::sleep(Duration::from_millis(5));
     }
     Ok(())

@@ -1,42 +1,41 @@
-//! `mpitask save`, and reading its files.
+//! Writes and reads the files of `mpitask save`.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, BufWriter, ErrorKind, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use mpitask_analysis::text::printable;
 use mpitask_protocol::saved::{FORMAT, KIND, LIMIT, Saved};
 use serde::Deserialize;
 
-use crate::cli::Origin;
-use crate::gather::Cluster;
-use crate::picture::Picture;
+use crate::cluster_snapshot::ClusterSnapshot;
+use crate::files;
+use crate::job_source::{JobSource, Purpose};
 use crate::symbols::Symbols;
-use crate::{DONE, FAILED, files, note, notes};
 
 const FOREIGN: &str = "`mpitask save` did not write it; give a file that it wrote";
 /// A saved file names its kind within so many bytes, even after a tool has indented it.
 const LABEL_ROOM: u64 = 256;
 
-pub fn save(cluster: &mut Cluster, origin: &Origin, path: &Path) -> Result<u8> {
-    check(path)?;
-    let (mut picture, symbols) = Picture::obtain(origin, cluster, |cluster| cluster.examine_whatever_runs(&[]))?;
-    if !picture.reach.is_empty() {
-        let in_question = cluster.in_question(&picture, &[]);
-        cluster.trace_jobs(&mut picture, &in_question.jobs);
-        picture.passed_over = in_question.note();
+pub struct SavedFile {
+    pub path: PathBuf,
+    /// What `--job` names.
+    pub wanted: Option<String>,
+}
+
+impl JobSource for SavedFile {
+    fn read(&mut self, _: Purpose) -> Result<(ClusterSnapshot, Symbols)> {
+        let Saved { host, nodes, unreachable, sources } =
+            parse(&self.path).with_context(|| format!("cannot read {}", self.path.display()))?;
+        let snapshot = ClusterSnapshot {
+            this_host: host,
+            nodes: nodes.into_owned(),
+            silent: unreachable,
+            ..ClusterSnapshot::default()
+        };
+        Ok((snapshot.narrowed_to(self.wanted.as_deref())?, Symbols::saved(sources)))
     }
-    if let Some(passed_over) = picture.passed_over.as_ref().filter(|_| picture.nodes.is_empty()) {
-        bail!("nothing is saved: {passed_over}");
-    }
-    if picture.nodes.is_empty() {
-        ensure!(!path.exists(), "there is no job to save, so {} is left as it is", path.display());
-        note("there is no job to save");
-    }
-    write(&picture, &symbols, path)?;
-    notes::about(&cluster.directory, &picture, &[]).iter().for_each(note);
-    Ok(if picture.silent.is_empty() { DONE } else { FAILED })
 }
 
 /// Fails now if [`store`] would fail later. A slip such as `mpitask save app.c` must not cost the user a file.
@@ -58,10 +57,10 @@ pub fn check(path: &Path) -> Result<()> {
     Ok(())
 }
 
-pub fn write(picture: &Picture, symbols: &Symbols, path: &Path) -> Result<()> {
-    let sources = symbols.of_all(&picture.nodes).resolved();
+pub fn write(snapshot: &ClusterSnapshot, symbols: &Symbols, path: &Path) -> Result<()> {
+    let sources = symbols.of_all(&snapshot.nodes).resolved();
     store(
-        &Saved::new(picture.this_host.clone(), picture.nodes.as_slice().into(), picture.silent.clone(), sources),
+        &Saved::new(snapshot.this_host.clone(), snapshot.nodes.as_slice().into(), snapshot.silent.clone(), sources),
         path,
     )
 }
@@ -75,13 +74,6 @@ pub fn store(saved: &Saved, path: &Path) -> Result<()> {
         ensure!(written.metadata()?.len() <= LIMIT, "it would be over {} GiB; save one job, with --job", LIMIT >> 30);
         Ok(())
     })
-}
-
-pub fn read(path: &Path) -> Result<(Picture, Symbols)> {
-    let Saved { host, nodes, unreachable, sources, .. } =
-        parse(path).with_context(|| format!("cannot read {}", path.display()))?;
-    let picture = Picture { this_host: host, nodes: nodes.into_owned(), silent: unreachable, ..Picture::default() };
-    Ok((picture, Symbols::saved(sources)))
 }
 
 fn parse(path: &Path) -> Result<Saved<'static>> {

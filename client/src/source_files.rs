@@ -11,7 +11,8 @@ use crate::symbols::{quotation, read_source};
 pub struct SourceFiles(BTreeMap<String, Option<Arc<[String]>>>);
 
 impl SourceFiles {
-    /// The files in which every line that `sources` quote reads the same. A saved job's may be of another machine.
+    /// The files in which every line that `sources` quote reads the same. A saved job's files may be of another
+    /// machine.
     pub fn of(&mut self, sources: &SourceMap) -> BTreeMap<String, Arc<[String]>> {
         let read = |path: &String| Some(read_source(path)?.1.lines().map(str::to_owned).collect());
         for source in sources.sources() {

@@ -14,8 +14,8 @@ use mpitask_analysis::sources::{SourceMap, Sources};
 use mpitask_analysis::stacks::ownership;
 use mpitask_analysis::text::{file_name, printable};
 use mpitask_protocol::ids::Site;
-use mpitask_protocol::saved::{Node, Resolved, Scope, Source};
-use mpitask_protocol::snapshot::{Books, Module, Process};
+use mpitask_protocol::snapshot::{Books, Module, Node, Process};
+use mpitask_protocol::source::{InlineScope, ResolvedSite, Source};
 use object::{Object, ReadCache};
 
 /// No text is shown from a larger source file.
@@ -25,20 +25,20 @@ const LONGEST_TEXT: usize = 200;
 const COPY_TIME: Duration = Duration::from_secs(2);
 
 /// A module's path and build id.
-type Build = (Vec<u8>, Vec<u8>);
+type ModuleKey = (Vec<u8>, Vec<u8>);
 
 #[derive(Default)]
 pub struct Symbols {
     known: RefCell<SourceMap>,
     /// `None` for a saved job, whose files are not this machine's.
-    files: Option<RefCell<Files>>,
+    files: Option<RefCell<LocalFiles>>,
     /// Why some site has no line, for the user.
     notes: RefCell<BTreeSet<String>>,
 }
 
 #[derive(Default)]
-struct Files {
-    loaders: HashMap<Build, Result<Loader, String>>,
+struct LocalFiles {
+    loaders: HashMap<ModuleKey, Result<Loader, String>>,
     texts: HashMap<String, Option<(SystemTime, String)>>,
 }
 
@@ -47,7 +47,7 @@ impl Symbols {
         Self { files: Some(RefCell::default()), ..Self::default() }
     }
 
-    pub fn saved(sources: Vec<Resolved>) -> Self {
+    pub(crate) fn saved(sources: Vec<ResolvedSite>) -> Self {
         Self { known: RefCell::new(sources.into_iter().collect()), ..Self::default() }
     }
 
@@ -66,8 +66,8 @@ impl Symbols {
     }
 }
 
-fn resolved(module: &Module, offset: u64, source: Source) -> Resolved {
-    Resolved { module: module.path.clone(), build_id: module.build_id.clone(), offset, source }
+fn resolved(module: &Module, offset: u64, source: Source) -> ResolvedSite {
+    ResolvedSite { module: module.path.clone(), build_id: module.build_id.clone(), offset, source }
 }
 
 impl Sources for Symbols {
@@ -97,7 +97,7 @@ impl Sources for Symbols {
     }
 }
 
-impl Files {
+impl LocalFiles {
     fn source(&mut self, module: &Module, offset: u64) -> Source {
         if module.is_script() {
             return self.line_of_script(module, offset as u32);
@@ -111,7 +111,8 @@ impl Files {
         let call = offset.wrapping_sub(1);
         source.function = loader.find_symbol(call).map(|name| addr2line::demangle_auto(name.into(), None).into_owned());
         source.scopes = scopes(loader, call);
-        let is_users = |scope: &&Scope| scope.file.as_deref().is_some_and(|file| !ownership::is_system_header(file));
+        let is_users =
+            |scope: &&InlineScope| scope.file.as_deref().is_some_and(|file| !ownership::is_system_header(file));
         if let Some(scope) = source.scopes.iter().find(is_users).or(source.scopes.first()) {
             (source.file, source.line) = (scope.file.clone(), scope.line);
         }
@@ -140,9 +141,9 @@ impl Files {
     }
 }
 
-fn scopes(loader: &Loader, address: u64) -> Vec<Scope> {
+fn scopes(loader: &Loader, address: u64) -> Vec<InlineScope> {
     let Ok(mut frames) = loader.find_frames(address) else { return Vec::new() };
-    let scope = |addr2line::Frame { function, location, .. }| Scope {
+    let scope = |addr2line::Frame { function, location, .. }| InlineScope {
         function: function.and_then(|function| Some(function.raw_name().ok()?.into_owned())),
         file: location.as_ref().and_then(|location| location.file).map(str::to_owned),
         line: location.and_then(|location| location.line),
@@ -151,13 +152,13 @@ fn scopes(loader: &Loader, address: u64) -> Vec<Scope> {
 }
 
 /// When a source file was last changed, and its text.
-pub fn read_source(path: &str) -> Option<(SystemTime, String)> {
+pub(crate) fn read_source(path: &str) -> Option<(SystemTime, String)> {
     let file = fs::metadata(path).ok().filter(|file| file.is_file() && file.len() <= LARGEST_SOURCE)?;
     Some((file.modified().ok()?, String::from_utf8_lossy(&fs::read(path).ok()?).into_owned()))
 }
 
 /// A line of source, as reports and saved files have it.
-pub fn quotation(line: &str) -> String {
+pub(crate) fn quotation(line: &str) -> String {
     line.trim().replace('\t', " ").chars().take(LONGEST_TEXT).collect()
 }
 

@@ -13,7 +13,7 @@ use mpitask_shm::REGION_SIZE;
 use mpitask_statedir::StateDirectory;
 use object::{Object, ObjectSymbol, ReadCache};
 
-pub fn obstacle(mappings: &[maps::MappedRange]) -> Option<Obstacle> {
+pub(crate) fn obstacle(mappings: &[maps::MappedRange]) -> Option<Obstacle> {
     Obstacle::ALL.into_iter().find(|it| mappings.iter().any(|mapping| mapping.file_name().contains(it.mark())))
 }
 
@@ -21,8 +21,10 @@ pub fn obstacle(mappings: &[maps::MappedRange]) -> Option<Obstacle> {
 pub fn explanations(directory: &StateDirectory) -> BTreeSet<String> {
     let monitored = |pid: u32| {
         let variables = Environment::of(pid)?;
-        variables.get(environment::AGENT).and(variables.get(environment::DIR)).filter(|its| its == directory.path())?;
-        Some((process::executable(pid)?, pid))
+        let agent = variables.get(environment::AGENT)?;
+        variables.get(environment::DIR).filter(|its| its == directory.path())?;
+        // A daemon has these variables too, and reading mpitask's own symbols takes long.
+        Some((process::executable(pid).filter(|executable| *executable != agent)?, pid))
     };
     let by_executable: BTreeMap<PathBuf, u32> = process::own_pids().filter_map(monitored).collect();
     let explain = |(executable, pid): (PathBuf, u32)| {

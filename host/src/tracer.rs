@@ -8,7 +8,7 @@ use std::io;
 use std::process::Stdio;
 
 use mpitask_protocol::environment::{LOG, TRACER_SUBCOMMAND};
-use mpitask_protocol::snapshot::{Activity, Liveness, Process, Thread};
+use mpitask_protocol::snapshot::{Activity, Books, Identity, Thread};
 use mpitask_protocol::stack::{Refusal, Target, Trace, Traced};
 use mpitask_protocol::wire::TRACING_TIME;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
@@ -17,28 +17,24 @@ use tokio::time::timeout;
 
 use crate::log_file;
 
-/// Gives each of `processes` a trace: its stacks, or why there are none.
-pub async fn trace(processes: Vec<&mut Process>) {
-    let target = |process: &&mut Process| {
-        let mut spared = process.identity.library_threads.clone();
-        spared.retain(|tid| process.books.threads.iter().all(|thread| thread.tid != *tid));
-        let is_settled = |thread: &&Thread| matches!(thread.activity, Activity::Inside(_)) && thread.seconds > 0.0;
-        let in_mpi = process.books.threads.iter().filter(is_settled).map(|thread| thread.tid).collect();
-        (process.liveness != Liveness::Exited).then_some(Target { pid: process.pid, spared, in_mpi })
-    };
-    let (targets, mut traces): (Vec<Target>, _) = (processes.iter().filter_map(target).collect(), BTreeMap::new());
-    let failure = match timeout(TRACING_TIME, run(&targets, &mut traces)).await {
+/// Spares the library's own threads, unless they have called MPI.
+pub fn target(pid: u32, identity: &Identity, books: &Books) -> Target {
+    let mut spared = identity.library_threads.clone();
+    spared.retain(|tid| books.threads.iter().all(|thread| thread.tid != *tid));
+    let is_settled = |thread: &&Thread| matches!(thread.activity, Activity::Inside(_)) && thread.seconds > 0.0;
+    Target { pid, spared, in_mpi: books.threads.iter().filter(is_settled).map(|thread| thread.tid).collect() }
+}
+
+/// For each of `targets` in order: its stacks, or why there are none.
+pub async fn trace(targets: &[Target]) -> Vec<Traced> {
+    let mut traces = BTreeMap::new();
+    let failure = match timeout(TRACING_TIME, run(targets, &mut traces)).await {
         Err(_) => Refusal::OutOfTime,
         Ok(Err(error)) => Refusal::Failed(format!("the tracer cannot be run: {error}")),
         Ok(Ok(())) => Refusal::Failed("the tracer ended early".to_owned()),
     };
-    for process in processes {
-        match traces.remove(&process.pid) {
-            _ if process.liveness == Liveness::Exited => process.set_trace(Trace::Refused(Refusal::Ended), Vec::new()),
-            Some(Traced { trace, modules, .. }) => process.set_trace(trace, modules),
-            None => process.set_trace(Trace::Refused(failure.clone()), Vec::new()),
-        }
-    }
+    let refused = |pid| Traced { pid, trace: Trace::Refused(failure.clone()), modules: Vec::new() };
+    targets.iter().map(|target| traces.remove(&target.pid).unwrap_or_else(|| refused(target.pid))).collect()
 }
 
 async fn run(targets: &[Target], traces: &mut BTreeMap<u32, Traced>) -> io::Result<()> {

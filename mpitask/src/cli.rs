@@ -6,12 +6,11 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueHint};
 use mpitask_analysis::select::Selector;
+use mpitask_client::{GATEWAY_SUBCOMMAND, Via};
 use mpitask_protocol::environment::{AGENT_SUBCOMMAND, TRACER_SUBCOMMAND};
 use mpitask_protocol::ids::JobId;
 use mpitask_protocol::wire::DaemonKey;
 
-use crate::gather::via;
-pub use crate::gather::via::Via;
 use crate::times::{interval, seconds};
 
 /// In seconds.
@@ -73,7 +72,7 @@ pub struct Layout {
 
 /// Which jobs to look at.
 #[derive(Args, Default)]
-pub struct Origin {
+pub struct JobChoice {
     /// Only this job, by the id that `mpitask jobs` lists, or by Slurm's
     #[arg(long, value_name = "ID")]
     pub job: Option<String>,
@@ -88,19 +87,11 @@ pub struct Origin {
     pub via: Option<Via>,
 }
 
-impl Origin {
-    /// Whether `--job`, if given, is this id.
-    #[deprecated = "`--job` may also be Slurm's id, which this does not know"]
-    pub fn takes(&self, job: JobId) -> bool {
-        self.job.as_ref().is_none_or(|wanted| *wanted == job.to_string())
-    }
-}
-
 /// What every view takes.
 #[derive(Args, Default)]
 pub struct Scope {
     #[command(flatten)]
-    pub origin: Origin,
+    pub choice: JobChoice,
     /// Print JSON
     #[arg(long)]
     pub json: bool,
@@ -160,7 +151,7 @@ pub struct Top {
     #[arg(long)]
     pub ascii: bool,
     #[command(flatten)]
-    pub origin: Origin,
+    pub choice: JobChoice,
     /// Which processes to list at first; all, by default
     #[arg(value_name = "SELECTOR", value_parser = |word: &str| word.parse::<Selector>().map(|_| word.to_owned()))]
     pub selectors: Vec<String>,
@@ -239,7 +230,7 @@ pub enum Command {
         #[arg(value_hint = ValueHint::FilePath)]
         file: PathBuf,
         #[command(flatten)]
-        origin: Origin,
+        choice: JobChoice,
     },
     /// List the messages that were sent and not received
     ///
@@ -295,7 +286,7 @@ pub enum Command {
         shell: clap_complete::Shell,
     },
     /// The other end of --via
-    #[command(hide = true, name = via::SUBCOMMAND)]
+    #[command(hide = true, name = GATEWAY_SUBCOMMAND)]
     Gateway,
     /// Takes stacks for a daemon or for `stack`
     #[command(hide = true, name = TRACER_SUBCOMMAND)]

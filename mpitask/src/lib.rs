@@ -1,24 +1,16 @@
-//! The `mpitask` command: it gathers snapshots from the daemons and prints them.
+//! The `mpitask` command: its arguments, and the wiring of each command.
 #![forbid(unsafe_code)]
 
 pub mod cli;
 mod demo;
 mod doctor;
-mod files;
-mod gather;
-mod in_question;
 mod notes;
-mod origin;
 mod over_ssh;
-mod picture;
 mod run;
-mod saved;
+mod save;
 mod small_job;
-mod symbols;
 mod times;
 mod top;
-mod unmonitored;
-mod unseen;
 mod views;
 mod watch;
 
@@ -26,11 +18,12 @@ use std::io::{self, BufWriter, Write};
 
 use anyhow::{Context, Result};
 use clap::CommandFactory;
+use mpitask_client::saved::SavedFile;
+use mpitask_client::{Cluster, JobSource, KeptJob};
 use mpitask_statedir::StateDirectory;
 use nix::sys::signal::{SigSet, Signal};
 
-use crate::cli::{Cli, Command, Origin};
-use crate::gather::Cluster;
+use crate::cli::{Cli, Command, JobChoice};
 use crate::views::View;
 
 const DONE: u8 = 0;
@@ -59,31 +52,29 @@ pub fn main() -> u8 {
 pub fn execute(cli: Cli, out: impl Write) -> Result<u8> {
     // A closed pipe or socket is then an error that can be handled.
     SigSet::from(Signal::SIGPIPE).thread_block()?;
-    let directory = || StateDirectory::from_environment().context("cannot find the state directory");
-    let cluster = |origin: &Origin| Cluster::new(directory()?, origin.job.clone(), origin.via.clone());
     let mut out = BufWriter::new(out);
     let status = match cli.command {
-        None => views::show(&mut cluster(&cli.scope.origin)?, &cli.scope, View::Tasks(cli.layout), &mut out)?,
-        Some(Command::Jobs { scope }) => views::show(&mut cluster(&scope.origin)?, &scope, View::Jobs, &mut out)?,
+        None => views::show(&mut *source(&cli.scope.choice)?, &cli.scope, View::Tasks(cli.layout), &mut out)?,
+        Some(Command::Jobs { scope }) => views::show(&mut *source(&scope.choice)?, &scope, View::Jobs, &mut out)?,
         Some(Command::Nodes { long, scope }) => {
-            views::show(&mut cluster(&scope.origin)?, &scope, View::Nodes { long }, &mut out)?
+            views::show(&mut *source(&scope.choice)?, &scope, View::Nodes { long }, &mut out)?
         }
-        Some(Command::Stack(options)) => views::stack::show(&mut cluster(&options.scope.origin)?, &options, &mut out)?,
+        Some(Command::Stack(options)) => views::stack::show(&mut *source(&options.scope.choice)?, &options, &mut out)?,
         Some(Command::Tracer) => {
             mpitask_tracer::run().context("the tracer starts by itself; see `mpitask stack`").map(|()| DONE)?
         }
         Some(Command::Msg { gps, long, scope }) => {
             let layout = cli::Layout { gps, long, ..cli::Layout::default() };
-            views::show(&mut cluster(&scope.origin)?, &scope, View::Messages(layout), &mut out)?
+            views::show(&mut *source(&scope.choice)?, &scope, View::Messages(layout), &mut out)?
         }
-        Some(Command::Why(options)) => views::why::show(&mut cluster(&options.scope.origin)?, &options, &mut out)?,
+        Some(Command::Why(options)) => views::why::show(&mut *source(&options.scope.choice)?, &options, &mut out)?,
         Some(Command::Traffic(options)) => {
-            views::traffic::show(&mut cluster(&options.scope.origin)?, &options, &mut out)?
+            views::traffic::show(&mut *source(&options.scope.choice)?, &options, &mut out)?
         }
-        Some(Command::Top(options)) => top::run(directory()?, options)?,
+        Some(Command::Top(options)) => top::run(options)?,
         Some(Command::Watch(options)) => watch::run(&directory()?, &options)?,
-        Some(Command::Save { file, origin }) => saved::save(&mut cluster(&origin)?, &origin, &file)?,
-        Some(Command::Gateway) => gather::gateway::serve(io::stdin().lock(), &mut out).map(|()| DONE)?,
+        Some(Command::Save { file, choice }) => save::run(&mut *source(&choice)?, &file)?,
+        Some(Command::Gateway) => mpitask_client::serve_gateway(io::stdin().lock(), &mut out).map(|()| DONE)?,
         Some(Command::Doctor(options)) => doctor::examine(directory()?, &options, &mut out)?,
         Some(Command::Demo) => demo::show(&mut out)?,
         Some(Command::Completions { shell }) => {
@@ -99,6 +90,18 @@ pub fn execute(cli: Cli, out: impl Write) -> Result<u8> {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(status),
     }
+}
+
+fn directory() -> Result<StateDirectory> {
+    StateDirectory::from_environment().context("cannot find the state directory")
+}
+
+fn source(JobChoice { job, from, last, via }: &JobChoice) -> Result<Box<dyn JobSource>> {
+    Ok(match from {
+        Some(path) => Box::new(SavedFile { path: path.clone(), wanted: job.clone() }),
+        None if *last => Box::new(KeptJob::new(directory()?, job.clone())?),
+        None => Box::new(Cluster::new(directory()?, job.clone(), via.clone())?),
+    })
 }
 
 /// Writes to stderr, which may be closed.

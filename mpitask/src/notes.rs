@@ -1,25 +1,48 @@
 //! What a view lacks, and why.
 
-use mpitask_analysis::Job;
-use mpitask_analysis::text::printable;
+use mpitask_analysis::text::{join, printable};
+use mpitask_analysis::{Job, System};
+use mpitask_client::{ClusterSnapshot, unmonitored, unseen};
 use mpitask_host::addresses::Listen;
 use mpitask_report::gaps::gaps;
+use mpitask_report::labels::job_title;
 use mpitask_report::ranges;
 use mpitask_statedir::{DaemonId, StateDirectory};
 
-use crate::picture::Picture;
+/// How many passed-over jobs a note lists.
+const MOST_LISTED: usize = 8;
 
-pub fn about(directory: &StateDirectory, picture: &Picture, shown: &[&Job]) -> Vec<String> {
-    let mut notes = gaps(shown, &picture.silent);
-    notes.extend(picture.advice.iter().chain(picture.pruned.values().flatten()).chain(&picture.passed_over).cloned());
-    notes.extend(out_of_reach(directory, &picture.elsewhere));
-    notes.extend(Listen::from_environment().err().filter(|_| picture.is_live));
-    if picture.is_live && picture.nodes.is_empty() {
-        notes.extend(crate::run::check(directory).err().map(|problem| format!("jobs run unmonitored: {problem}")));
-        notes.extend(crate::unseen::explanations(directory));
-        notes.extend(crate::unmonitored::notes(directory));
+pub fn about(snapshot: &ClusterSnapshot, shown: &[&Job]) -> Vec<String> {
+    let mut notes = gaps(shown, &snapshot.silent);
+    let Some(directory) = &snapshot.live_directory else { return notes };
+    notes.extend(snapshot.advice.iter().chain(snapshot.pruned.values().flatten()).cloned());
+    notes.extend(passed_over(snapshot));
+    notes.extend(out_of_reach(directory, &snapshot.elsewhere));
+    notes.extend(Listen::from_environment().err());
+    if snapshot.nodes.is_empty() {
+        let problem = crate::run::check(directory).err();
+        // In a directory that it cannot use, `mpitask run` leaves no trace.
+        let how = if problem.is_none() { "was started without `mpitask run`" } else { "has no shim" };
+        notes.extend(problem.map(|problem| format!("jobs run unmonitored: {problem}")));
+        notes.extend(unseen::explanations(directory));
+        notes.extend(unmonitored::bare_jobs(directory).into_iter().map(|job| {
+            let (name, ranks) = (printable(&job.name), ranges::briefly(job.ranks.iter().map(|rank| rank.0)));
+            format!(
+                "{name} ({ranks}) {how}, so it is not monitored; `mpitask why` and `mpitask stack` show where it is"
+            )
+        }));
     }
     notes
+}
+
+/// Says which jobs were not paused for their stacks, if any.
+pub fn passed_over(snapshot: &ClusterSnapshot) -> Option<String> {
+    let first = snapshot.passed_over.first()?;
+    let (shown, left_out) = (snapshot.system(), System::new(&snapshot.left_out, &[]));
+    let jobs = shown.jobs.iter().chain(&left_out.jobs).filter(|job| snapshot.passed_over.contains(&job.id));
+    let titles = join(jobs.take(MOST_LISTED).map(|job| job_title(job, &job.processes, true)), ", ");
+    let more = if snapshot.passed_over.len() > MOST_LISTED { ", and more" } else { "" };
+    Some(format!("several jobs run, so no stacks are taken of {titles}{more}; name one, as with --job {first}"))
 }
 
 pub fn out_of_reach(directory: &StateDirectory, elsewhere: &[DaemonId]) -> Option<String> {

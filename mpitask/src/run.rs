@@ -10,6 +10,7 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use mpitask_analysis::text::printable;
+use mpitask_client::{unmonitored, unseen};
 use mpitask_host::log_file;
 use mpitask_protocol::environment;
 use mpitask_protocol::ids::WorldRank;
@@ -19,7 +20,7 @@ use nix::sys::resource::{Resource, getrlimit};
 use nix::sys::statvfs::{FsFlags, statvfs};
 use nix::unistd::{AccessFlags, access, execvpe, geteuid};
 
-use crate::{note, over_ssh, unmonitored, unseen};
+use crate::{note, over_ssh};
 
 const SHIM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libmpitask.so"));
 const SHIM_NAME: &str = concat!("libmpitask-", env!("SHIM_HASH"), ".so");

@@ -12,7 +12,7 @@ use crate::op::Op;
 pub struct Call {
     pub function: Function,
     pub site: Site,
-    /// Its communicator, window or file. An invalid one is missing from the books.
+    /// The call's communicator, window or file. An invalid one is missing from the books.
     pub comm: Option<ObjectId>,
     /// For a Sendrecv, the receive half.
     pub transfer: Transfer,
@@ -25,12 +25,11 @@ pub struct Call {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Detail {
     Collective {
-        /// Among those of its communicator, from 1.
+        /// Among the collectives of the communicator, from 1.
         number: u64,
         /// `None` also for an operation of the program's own.
         op: Option<Op>,
-        /// If its counts are for each member: the size of all that this rank receives, or as a root sends.
-        #[serde(default)]
+        /// If the counts are for each member: the size of all that this rank receives, or as a root sends.
         kibibytes: u32,
     },
     ExclusiveLock,
@@ -49,7 +48,7 @@ pub struct Transfer {
 }
 
 impl Call {
-    /// Its number among the collectives of its communicator.
+    /// The call's number among the collectives of its communicator.
     pub fn number(&self) -> Option<u64> {
         if let Some(Detail::Collective { number, .. }) = self.detail { Some(number) } else { None }
     }
@@ -58,7 +57,7 @@ impl Call {
         if let Some(Detail::Collective { op, .. }) = self.detail { op } else { None }
     }
 
-    /// The half of it that sends, if it is a send or a Sendrecv.
+    /// The half that sends, of a send or a Sendrecv.
     pub fn sent_half(&self) -> &Transfer {
         self.second.as_ref().unwrap_or(&self.transfer)
     }

@@ -81,7 +81,7 @@ pub struct SendRun {
     /// How many messages the channel had before.
     pub first: i64,
     pub length: i64,
-    /// The thread's serial number at the first of them.
+    /// The thread's serial number at the first send of the run.
     pub serial: u64,
 }
 

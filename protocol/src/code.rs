@@ -17,7 +17,7 @@ pub struct Origin {
 pub struct Module {
     /// Bytes, since a path need not be text.
     pub path: Vec<u8>,
-    /// Empty if it has none.
+    /// Empty if the module has none.
     pub build_id: Vec<u8>,
     pub start: u64,
     pub end: u64,

@@ -16,10 +16,6 @@ pub enum Error {
     Encode(#[from] bincode::error::EncodeError),
     #[error(transparent)]
     Decode(#[from] bincode::error::DecodeError),
-    #[error(transparent)]
-    Json(#[from] serde_json::Error),
-    #[error("a message of {0} bytes is over the limit")]
-    TooLarge(usize),
 }
 
 pub fn encode(value: &impl Serialize) -> Result<Vec<u8>, Error> {
@@ -30,20 +26,17 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Error> {
     Ok(bincode::serde::decode_from_slice(bytes, config::standard().with_limit::<LIMIT>())?.0)
 }
 
-/// Left to itself, a `LiteMap` allocates for whatever length binary input claims. In JSON it writes an empty one as `[]`.
+/// Left to itself, a `LiteMap` allocates for whatever length binary input claims.
 pub(crate) fn small_map<'de, D, K, V>(deserializer: D) -> Result<LiteMap<K, V>, D::Error>
 where
     D: Deserializer<'de>,
     K: Deserialize<'de> + Ord,
     V: Deserialize<'de>,
 {
-    if deserializer.is_human_readable() {
-        return LiteMap::deserialize(deserializer);
-    }
     Ok(BTreeMap::<K, V>::deserialize(deserializer)?.into_iter().collect())
 }
 
-/// Serializes a row of a table by name in JSON, which other releases read, and by number otherwise.
+/// Serializes a row of a table by name in JSON, as saved files hold it, and by number otherwise.
 macro_rules! by_name_or_id {
     ($type:ty, $id:ty, $what:literal) => {
         impl serde::Serialize for $type {
@@ -69,3 +62,16 @@ macro_rules! by_name_or_id {
     };
 }
 pub(crate) use by_name_or_id;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::books::Books;
+
+    #[test]
+    fn a_map_that_claims_a_huge_length_is_refused() {
+        let (three_empty_lists, eight_byte_number) = ([0; 3].as_slice(), [253].as_slice());
+        let bytes = [three_empty_lists, eight_byte_number, &(1u64 << 60).to_le_bytes()].concat();
+        assert!(decode::<Books>(&bytes).is_err());
+    }
+}

@@ -18,7 +18,7 @@ pub struct Collectives {
 /// Consecutive collectives that were made at one site with the same arguments.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CollectiveRun {
-    /// The first of them.
+    /// The first collective of the run.
     pub call: Call,
     pub length: u64,
     /// A hash of what members must agree on: function, root, operation and size.
@@ -52,7 +52,7 @@ impl Collectives {
         self.runs.iter().find(|run| run.numbers().contains(&number))
     }
 
-    /// The last `most` of them, oldest first.
+    /// The last `most` collectives, oldest first.
     pub fn recent(&self, most: usize) -> Vec<Call> {
         let call = |number| {
             let call = self.run_at(number)?.call;

@@ -10,13 +10,12 @@ use crate::ids::{CommId, CommRank};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Communicator {
     pub id: CommId,
-    /// Other members may know it by another id, or another communicator by this one.
-    #[serde(default)]
+    /// Other members may know the communicator by another id, or another communicator by this one.
     pub is_id_guessed: bool,
     pub kind: CommKind,
-    /// The name that the program gave it.
+    /// The name that the program gave.
     pub name: Option<String>,
-    /// `None` for those that MPI provides.
+    /// `None` for the communicators that MPI provides.
     pub origin: Option<Origin>,
     /// This process's rank in `local`.
     pub rank: CommRank,
@@ -29,12 +28,9 @@ pub struct Communicator {
     /// Likewise for `MPI_Win_start`.
     pub accessing: Option<Group>,
     /// How often a window was posted, if always to one known group.
-    #[serde(default)]
     pub posts: Option<u64>,
     /// Likewise for `MPI_Win_start`.
-    #[serde(default)]
     pub starts: Option<u64>,
-    #[serde(default)]
     pub one_sided: OneSidedBytes,
 }
 
@@ -83,7 +79,7 @@ pub enum Topology {
 pub struct Dimension {
     pub size: u32,
     pub periodic: bool,
-    /// This process's position along it.
+    /// This process's position along the dimension.
     pub coordinate: u32,
 }
 
@@ -103,7 +99,7 @@ impl Communicator {
         self.remote.as_ref().unwrap_or(&self.local)
     }
 
-    /// Whether its members can be named only with the help of their own records.
+    /// Whether the members can be named only with the help of their own records.
     pub fn needs_rebuilding(&self) -> bool {
         self.local.group.is_none() || self.peers().group.is_none()
     }

@@ -71,7 +71,7 @@ pub enum Constructor {
     F90Integer {
         range: i32,
     },
-    /// The library made it, or the query did not ask for definitions.
+    /// The library made the datatype, or the answer's level does not include definitions.
     Opaque,
 }
 
@@ -85,7 +85,7 @@ pub enum Unit {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Blocks {
     pub count: u64,
-    /// The first [`Blocks::LIMIT`] of them.
+    /// The first [`Blocks::LIMIT`] blocks.
     pub kept: Vec<Block>,
 }
 

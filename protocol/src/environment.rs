@@ -1,4 +1,5 @@
-//! The environment variables and hidden subcommands through which `mpitask run`, the shim and the daemon find each other.
+//! The environment variables and hidden subcommands through which `mpitask run`, the shim and the daemon find each
+//! other.
 
 /// Where state lives.
 pub const DIR: &str = "MPITASK_DIR";
@@ -18,12 +19,12 @@ pub const SUCCESSOR: &str = "MPITASK_SUCCESSOR";
 pub const AGENT_SUBCOMMAND: &str = "agentd";
 /// The hidden subcommand that takes stacks.
 pub const TRACER_SUBCOMMAND: &str = "tracer";
-/// Set to 1, it makes each rank allow its user to take its stack where Yama would forbid that.
+/// If this is 1, each rank allows its user to take its stack where Yama would forbid that.
 pub const PTRACE: &str = "MPITASK_PTRACE";
 
 /// Names the `mpitask watch` that started the job.
 pub const WATCH: &str = "MPITASK_WATCH";
-/// Set by a `mpitask run` that has said that the job runs unmonitored, so that those within it do not.
+/// Set by a `mpitask run` that has said that the job runs unmonitored, so that nested ones do not.
 pub const UNMONITORED: &str = "MPITASK_UNMONITORED";
 /// Set by `mpitask run` if Open MPI may pass the shim on to the hosts that it reaches over ssh.
 pub const OVER_SSH: &str = "MPITASK_OVER_SSH";

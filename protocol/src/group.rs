@@ -11,7 +11,7 @@ const LARGEST: usize = 1 << 24;
 /// as when it belongs to another `MPI_COMM_WORLD`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Group {
-    runs: Vec<Run>,
+    pub(crate) runs: Vec<Run>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -1,7 +1,10 @@
-//! What all parts of mpitask agree on: ids, the table of MPI calls, snapshots and their encodings.
+//! What all parts of mpitask agree on: ids, the table of MPI calls, and the three forms of a job's state.
+//!
+//! [`wire`] is what a daemon sends, [`saved`] what a file holds, and [`snapshot`] what analysis works on.
 #![forbid(unsafe_code)]
 
 pub mod abi;
+mod books;
 mod call;
 pub mod calls;
 pub mod channel;
@@ -12,7 +15,9 @@ pub mod communicator;
 pub mod datatype;
 pub mod environment;
 pub mod group;
+mod identity;
 pub mod ids;
+pub mod level;
 pub mod machine;
 pub mod obstacle;
 mod op;
@@ -20,6 +25,7 @@ pub mod predefined;
 pub mod saved;
 pub mod slurm;
 pub mod snapshot;
+pub mod source;
 pub mod stack;
 pub mod traffic;
 pub mod vitals;

@@ -5,13 +5,12 @@ use std::net::{IpAddr, SocketAddr};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
 pub struct Machine {
     pub builds: Vec<Build>,
     pub ports: Vec<Port>,
-    /// Only those of ranks that are in trouble.
+    /// Only the ranks' sockets that are in trouble.
     pub sockets: Vec<Socket>,
-    /// Its own, by which the sockets between a job's hosts are told from others.
+    /// The host's own, by which the sockets between a job's hosts are told from others.
     pub addresses: Vec<IpAddr>,
 }
 
@@ -20,9 +19,9 @@ pub struct Machine {
 pub struct Build {
     pub part: Part,
     pub path: String,
-    /// Its build id in hexadecimal, or without one its size, as in `81920 bytes`.
+    /// The file's build id in hexadecimal, or without one its size, as in `81920 bytes`.
     pub id: String,
-    /// The indices of the processes that have it, ascending.
+    /// The indices of the processes that have the file, ascending.
     pub holders: Vec<u32>,
 }
 
@@ -89,15 +88,15 @@ pub struct Port {
 /// A TCP socket whose packets go unanswered.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Socket {
-    /// The index of its process.
+    /// The index of the socket's process.
     pub holder: u32,
-    /// If not, it is connected and its data is not acknowledged.
+    /// If not, the socket is connected and its data is not acknowledged.
     pub is_connecting: bool,
     pub local: SocketAddr,
     pub remote: SocketAddr,
-    /// The one that has the local address.
+    /// The interface that has the local address.
     pub interface: Option<String>,
-    /// In a row.
+    /// Since the last acknowledgement.
     pub retransmissions: u32,
 }
 

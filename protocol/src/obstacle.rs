@@ -1,6 +1,7 @@
 //! Why the shim leaves a process alone.
 //!
-//! Such a process never reaches a daemon. It maps a memfd whose name has the reason, for `mpitask` and the doctor to find.
+//! Such a process never reaches a daemon. It maps a memfd whose name has the reason, for `mpitask` and the doctor to
+//! find.
 
 use std::fmt;
 

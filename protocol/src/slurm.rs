@@ -10,7 +10,7 @@ pub struct SlurmId {
     pub job: u32,
     /// Only if `srun` started the ranks. Under an mpirun, the step is that of the launcher's own daemons.
     pub step: Option<u32>,
-    /// The id of its job array, and its index there.
+    /// The id of the job's array, and the job's index there.
     pub array: Option<(u32, u32)>,
 }
 
@@ -49,7 +49,8 @@ impl FromStr for SlurmId {
     }
 }
 
-/// A time as `MM:SS`, `HH:MM:SS`, `D-HH`, `D-HH:MM` or `D-HH:MM:SS`. A bare number, which is minutes to Slurm, is not taken.
+/// A time as `MM:SS`, `HH:MM:SS`, `D-HH`, `D-HH:MM` or `D-HH:MM:SS`. A bare number, which is minutes to Slurm, is not
+/// taken.
 pub fn seconds(text: &str) -> Option<f64> {
     let number = |part: &str| part.parse::<u32>().ok().filter(|_| !part.starts_with('+')).map(f64::from);
     let (days, clock) = match text.split_once('-') {

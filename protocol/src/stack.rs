@@ -1,4 +1,4 @@
-//! Where a process's threads are, and how to ask for that.
+//! Where a process's threads are.
 
 use serde::{Deserialize, Serialize};
 
@@ -10,7 +10,7 @@ pub const MOST_FRAMES: usize = 512;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Trace {
-    /// The main thread first. The modules that the frames lie in are among those of the process's books.
+    /// The main thread first.
     Stacks(Vec<Stack>),
     Refused(Refusal),
 }
@@ -28,7 +28,7 @@ pub struct Stack {
 pub struct Frame {
     /// Just past the instruction, as a return address is; or a line of a [`script`].
     pub site: Site,
-    /// As the module has it: mangled.
+    /// Mangled, as in the module.
     pub symbol: Option<String>,
 }
 
@@ -41,20 +41,18 @@ pub enum Refusal {
     NotDumpable,
     /// For none of the reasons above.
     Forbidden,
-    /// It runs in system calls that a stop could cut short.
+    /// The process runs in system calls that a stop could cut short.
     Busy,
     Ended,
     OutOfTime,
-    /// Its daemon is of a release that takes no stacks.
-    Unsupported,
     Failed(String),
 }
 
 /// Scripts get addresses that no code can have, so that their lines are sites like any other.
 const SCRIPTS: u64 = 1 << 62;
 
-/// The module that stands for a process's script number `number`. An offset in it is a line, and its build id is
-/// the time of its last change, in seconds and little-endian.
+/// The module that stands for a process's script number `number`. An offset in the module is a line, and its build id
+/// is the time of the script's last change, in seconds and little-endian.
 pub fn script(number: u16, path: Vec<u8>) -> Module {
     let start = SCRIPTS | u64::from(number) << 32;
     Module { path, build_id: Vec::new(), start, end: start + (1 << 32), bias: start }
@@ -66,25 +64,7 @@ impl Module {
     }
 }
 
-/// Processes of one node, by their places within one block of [`Self::BLOCK`] indices. A query says which block.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Indices([u64; 16]);
-
-impl Indices {
-    pub const BLOCK: u32 = 1024;
-    pub const NONE: Self = Self([0; 16]);
-    pub const ALL: Self = Self([u64::MAX; 16]);
-
-    pub fn insert(&mut self, index: u32) {
-        self.0[index as usize / 64 % 16] |= 1 << (index % 64);
-    }
-
-    pub(crate) fn contains(&self, index: u32) -> bool {
-        self.0[index as usize / 64 % 16] >> (index % 64) & 1 == 1
-    }
-}
-
-/// What the tracer is to look at. It reads a list of these, as JSON.
+/// A process whose stacks are wanted. The tracer reads a list of these, as JSON.
 #[derive(Serialize, Deserialize)]
 pub struct Target {
     pub pid: u32,
@@ -94,10 +74,11 @@ pub struct Target {
     pub in_mpi: Vec<u32>,
 }
 
-/// One line of the tracer's output, as JSON.
-#[derive(Serialize, Deserialize)]
+/// What the tracer found of one process, and writes as a line of JSON.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Traced {
     pub pid: u32,
     pub trace: Trace,
+    /// The modules that the frames lie in.
     pub modules: Vec<Module>,
 }

@@ -6,12 +6,12 @@ use mpitask_analysis::Job;
 use mpitask_analysis::losses::explain;
 use mpitask_analysis::text::printable;
 use mpitask_analysis::why::silent_nodes;
-use mpitask_protocol::saved::Silent;
+use mpitask_protocol::snapshot::SilentNode;
 
 use crate::ranges;
 
-pub fn gaps(jobs: &[&Job], silent: &[Silent]) -> Vec<String> {
-    let mut by_reason: BTreeMap<_, Vec<&Silent>> = BTreeMap::new();
+pub fn gaps(jobs: &[&Job], silent: &[SilentNode]) -> Vec<String> {
+    let mut by_reason: BTreeMap<_, Vec<&SilentNode>> = BTreeMap::new();
     silent.iter().for_each(|node| by_reason.entry((node.job, &node.reason)).or_default().push(node));
     let unanswered = by_reason.iter().map(|((job, reason), nodes)| {
         let mut ranks = nodes.iter().flat_map(|node| &node.ranks).map(|rank| rank.0).peekable();
@@ -21,7 +21,7 @@ pub fn gaps(jobs: &[&Job], silent: &[Silent]) -> Vec<String> {
     unanswered.chain(jobs.iter().flat_map(|job| about_job(job, silent))).collect()
 }
 
-fn about_job(job: &Job, silent: &[Silent]) -> Vec<String> {
+fn about_job(job: &Job, silent: &[SilentNode]) -> Vec<String> {
     if job.is_unmonitored() {
         let elsewhere = Some(job.missing_ranks()).filter(|missing| !missing.is_empty());
         let elsewhere = elsewhere.map(|ranks| format!("; for {}, run mpitask on their hosts", ranges::ranks(&ranks)));

@@ -24,7 +24,6 @@ pub fn refusal(refusal: &Refusal) -> String {
         Refusal::Busy => "it is busy in large reads or writes, or other system calls that a pause could cut short; try again later".to_owned(),
         Refusal::Ended => "it had ended".to_owned(),
         Refusal::OutOfTime => "it took too long; a file system may hang there, or else select fewer ranks".to_owned(),
-        Refusal::Unsupported => "the daemon is of an earlier release; start the job with this mpitask".to_owned(),
         Refusal::Failed(why) => printable(why),
     }
 }
@@ -33,7 +32,7 @@ pub fn refusal(refusal: &Refusal) -> String {
 pub fn refused<'a>(processes: impl IntoIterator<Item = Located<'a>>) -> BTreeMap<&'a Refusal, Vec<Located<'a>>> {
     let mut ranks: BTreeMap<&Refusal, Vec<Located>> = BTreeMap::new();
     for at in processes {
-        if let Some(Trace::Refused(why)) = &at.process.vitals.trace {
+        if let Some(Trace::Refused(why)) = &at.process.trace {
             ranks.entry(why).or_default().push(at);
         }
     }
@@ -125,7 +124,7 @@ pub(crate) fn unmonitored<'a>(
     lines.extend(
         (places.len() > most).then(|| format!("  and {} more; `mpitask why -l` lists all", places.len() - most).into()),
     );
-    let has_moved = |at: &Located| at.process.vitals.motion.as_ref().is_some_and(|motion| motion.moved);
+    let has_moved = |at: &Located| at.process.motion.as_ref().is_some_and(|motion| motion.moved);
     let moved: Vec<Located> = job.processes.iter().copied().filter(has_moved).collect();
     if !moved.is_empty() {
         let text = format!(

@@ -6,10 +6,10 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use mpitask_protocol::abi::Abi;
 use mpitask_protocol::datatype::{Constructor, TypeRef};
 use mpitask_protocol::ids::ObjectId;
+use mpitask_protocol::level::{Level, Topic};
 use mpitask_protocol::snapshot::{
     Activity, Books, Call, Identity, Loss, PastCall, Poll, Request, RequestState, Thread,
 };
-use mpitask_protocol::wire::Query;
 
 use crate::call::{RawCall, RawId};
 use crate::objects::{ALWAYS_SENT, IS_COMMUNICATOR, Object};
@@ -43,7 +43,7 @@ impl Region {
     }
 
     /// `timing` is asked about each thread, by the number of its slot.
-    pub fn books(&self, abi: Abi, query: &Query, mut timing: impl FnMut(usize, Pulse) -> Timing) -> Books {
+    pub fn books(&self, abi: Abi, level: Level, mut timing: impl FnMut(usize, Pulse) -> Timing) -> Books {
         let mut books = Books::default();
         for (loss, count) in COUNTED_LOSSES.into_iter().zip(&self.losses) {
             books.losses.extend(Some((loss, count.load(Relaxed))).filter(|(_, count)| *count > 0));
@@ -61,20 +61,20 @@ impl Region {
                 seen_thread(number, pulse, 0..0, Activity::Outside, 0.0)
             }));
         }
-        self.add_requests(&mut books, &mut threads, abi, query);
-        if query.history {
+        self.add_requests(&mut books, &mut threads, abi, level);
+        if level.includes(Topic::History) {
             threads.iter_mut().for_each(|seen| seen.thread.history = history(&self.threads()[seen.slot], abi));
         }
-        if query.messages {
+        if level.includes(Topic::Messages) {
             books.channels = self.read_channels(abi);
         }
-        books.traffic = query.traffic.then(|| self.read_traffic());
-        if query.windows {
+        books.traffic = level.includes(Topic::Traffic).then(|| self.read_traffic());
+        if level.includes(Topic::Windows) {
             (books.epochs, books.unflushed) = self.read_windows(abi);
         }
         books.threads = threads.into_iter().map(|seen| seen.thread).collect();
-        self.add_objects(&mut books, abi, query);
-        if query.modules {
+        self.add_objects(&mut books, abi, level);
+        if level.includes(Topic::Modules) {
             let cells = used(&self.modules, &self.modules_used);
             books.modules = cells.iter().filter_map(|cell| cell.read(self, |_| true)).collect();
         }
@@ -90,16 +90,17 @@ impl Region {
         id.slot().and_then(|slot| self.object_slot(slot)).is_some_and(|slot| slot.record.is_damaged(self))
     }
 
-    fn add_requests(&self, books: &mut Books, threads: &mut [SeenThread], abi: Abi, query: &Query) {
+    fn add_requests(&self, books: &mut Books, threads: &mut [SeenThread], abi: Abi, level: Level) {
+        let wants_all = level.includes(Topic::Messages);
         let takes_requests = |call: &Call| call.function.spec().takes_requests();
-        if !query.messages && !threads.iter().flat_map(|seen| seen.thread.activity.calls()).any(takes_requests) {
+        if !wants_all && !threads.iter().flat_map(|seen| seen.thread.activity.calls()).any(takes_requests) {
             return;
         }
         let mut requests: Vec<SeenRequest> =
             self.requests.occupied(self.annex()).filter_map(|slot| slot.read()).collect();
         // For its row, it matters only whether a call waits for one request or for several.
-        let most = if query.messages { usize::MAX } else { 2 };
-        requests.retain(|request| query.messages || request.state.is_active());
+        let most = if wants_all { usize::MAX } else { 2 };
+        requests.retain(|request| wants_all || request.state.is_active());
         requests.sort_unstable_by_key(|request| (request.maker.thread(), request.maker));
         for SeenRequest { call, state, ordinal, waiter, .. } in requests {
             let waits = |seen: &&mut SeenThread| {
@@ -109,18 +110,18 @@ impl Region {
             };
             let waiting =
                 threads.iter_mut().find(waits).map(|seen| seen.thread.requests.push(books.requests.len() as u32));
-            if waiting.is_some() || query.messages {
+            if waiting.is_some() || wants_all {
                 books.requests.push(Request { call: call.interpret(abi), state, ordinal });
             }
         }
-        let freed = self.threads().iter().filter(|_| query.messages).flat_map(ThreadSlot::freed);
+        let freed = self.threads().iter().filter(|_| wants_all).flat_map(ThreadSlot::freed);
         let state = RequestState::Freed;
         books.requests.extend(freed.map(|call| Request { call: call.interpret(abi), state, ordinal: 0 }));
     }
 
-    fn add_objects(&self, books: &mut Books, abi: Abi, query: &Query) {
+    fn add_objects(&self, books: &mut Books, abi: Abi, level: Level) {
         // A rank that lacks a communicator has forgotten its messages too, so matching needs them all.
-        let sent = if query.messages { IS_COMMUNICATOR } else { ALWAYS_SENT };
+        let sent = if level.includes(Topic::Messages) { IS_COMMUNICATOR } else { ALWAYS_SENT };
         let derived = |datatype| match datatype {
             TypeRef::Derived(id) => Some(id),
             _ => None,
@@ -129,7 +130,7 @@ impl Region {
         let labels = slots.filter_map(|slot| slot.record.label());
         let mut wanted: Vec<ObjectId> =
             labels.filter(|label| label & sent != 0).map(|label| ObjectId(label as u32)).collect();
-        if query.collectives {
+        if level.includes(Topic::Collectives) {
             let log = |id: ObjectId| Some((id, self.collective_log(RawId(id.0))?.read(RawId(id.0), abi)));
             let comms: BTreeSet<ObjectId> = books.calls().filter_map(|call| call.comm).chain(wanted.clone()).collect();
             books.collectives = comms.into_iter().filter_map(log).filter(|(_, log)| log.count > 0).collect();
@@ -147,7 +148,7 @@ impl Region {
                     communicators.insert(id, communicator);
                 }
                 Some(Object::Datatype(mut datatype)) => {
-                    if !query.definitions {
+                    if !level.includes(Topic::Definitions) {
                         (datatype.constructor, datatype.components) = (Constructor::Opaque, Vec::new());
                     }
                     wanted.extend(datatype.components.iter().copied().filter_map(derived));

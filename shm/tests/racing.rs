@@ -9,8 +9,8 @@ use mpitask_protocol::abi::Abi;
 use mpitask_protocol::calls::Function;
 use mpitask_protocol::datatype::{Constructor, Datatype, TypeRef};
 use mpitask_protocol::ids::{CommRank, ObjectId, Peer, Site, Tag};
+use mpitask_protocol::level::Level;
 use mpitask_protocol::snapshot::{Books, Call, Origin, RequestState};
-use mpitask_protocol::wire::Query;
 use mpitask_shm::{Mapping, Mark, Object, RawCall, RawId, RawTransfer, Region, Slot, Store, Timing, create_region};
 
 /// Every field is a function of `number`, so a mixture of two calls shows.
@@ -60,10 +60,9 @@ fn race(enough: usize, write: impl FnOnce(&'static Region, &AtomicBool) + Send, 
         scope.spawn(|| write(region, &stop));
         let _stop = StopOnDrop(&stop);
         let deadline = Instant::now() + Duration::from_secs(120);
-        let query = Query { definitions: true, ..Query::default() };
         let mut seen = 0;
         while seen < enough {
-            seen += check(&mapping.region().books(Abi::Mpich, &query, |_, _| Timing::default()));
+            seen += check(&mapping.region().books(Abi::Mpich, Level::Datatypes, |_, _| Timing::default()));
             assert!(Instant::now() < deadline, "saw only {seen} records");
         }
     });

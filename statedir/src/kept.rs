@@ -1,5 +1,6 @@
 //! The jobs that are kept after a crash, for `--last`: a folder for each job, with a snapshot from each of its daemons.
 
+use std::borrow::Cow;
 use std::fs::{self, File};
 use std::io::{self, BufReader, BufWriter, Read};
 use std::path::{Path, PathBuf};
@@ -21,7 +22,7 @@ const JOBS_KEPT: usize = 5;
 pub fn save(directory: &StateDirectory, daemon: &DaemonId, snapshot: &NodeSnapshot) -> io::Result<()> {
     let folder = directory.make(folder(directory, daemon.job))?;
     let mut packed = BufWriter::new(GzEncoder::new(tempfile::NamedTempFile::new_in(&folder)?, Compression::fast()));
-    serde_json::to_writer(&mut packed, &saved::Part { format: saved::FORMAT, snapshot })?;
+    serde_json::to_writer(&mut packed, &saved::Kept(Cow::Borrowed(snapshot)))?;
     let file = packed.into_inner()?.finish()?;
     file.persist(folder.join(format!("{}@{}.gz", daemon.host.name, daemon.key.name())))?;
     // A daemon that was killed as it wrote leaves a folder without a snapshot.
@@ -71,7 +72,7 @@ pub fn folder(directory: &StateDirectory, job: JobId) -> PathBuf {
 pub fn read(folder: &Path) -> io::Result<Vec<NodeSnapshot>> {
     let read = |name: &String| {
         let unpacked = GzDecoder::new(File::open(folder.join(name))?).take(saved::LIMIT);
-        Ok(serde_json::from_reader::<_, saved::Part<NodeSnapshot>>(BufReader::new(unpacked))?.snapshot)
+        Ok(serde_json::from_reader::<_, saved::Kept>(BufReader::new(unpacked))?.0.into_owned())
     };
     let mut all: Vec<io::Result<NodeSnapshot>> =
         names(folder)?.iter().filter(|name| name.ends_with(".gz")).map(read).collect();

@@ -6,8 +6,8 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixStream};
 use std::os::unix::process::CommandExt;
 
-use mpitask_protocol::snapshot::NodeSnapshot;
-use mpitask_protocol::wire::{ASK, Encoding, Header, Query};
+use mpitask_protocol::wire::ASK;
+use mpitask_protocol::wire::frames::frame;
 use mpitask_statedir::StateDirectory;
 use nix::sys::signal::{Signal, kill};
 
@@ -74,22 +74,20 @@ fn another_state_directory_does_not_list_the_job() {
     assert_eq!(Reply::from(elsewhere.env("MPITASK_DIR", "other").output().unwrap()).stdout, TITLE);
 }
 
+/// If the daemon hung up, that client would take it for dead.
 #[test]
-fn a_client_of_another_build_is_answered_in_json() {
+fn a_client_of_another_build_gets_an_empty_frame_for_each_query() {
     let site = Site::new();
     let _job = hung_job(&site);
-    let mut stream = connect(&site);
-    let mut foreign = Encoding::Binary.frame(&Query::default()).unwrap();
+    let (mut stream, empty) = (connect(&site), frame(&[]).unwrap());
+    let mut foreign = frame(b"a query").unwrap().to_vec();
     foreign[1] ^= 1;
-    stream.write_all(&[&[ASK][..], &foreign, &Encoding::Json.frame(&Query::default()).unwrap()].concat()).unwrap();
-    let mut frame = || {
-        let mut header = [0; Header::SIZE];
-        stream.read_exact(&mut header).unwrap();
-        let mut body = vec![0; Header::parse(header, 1 << 20).unwrap().length];
-        stream.read_exact(&mut body).map(|()| body).unwrap()
-    };
-    assert_eq!(frame(), b"");
-    assert_eq!(serde_json::from_slice::<NodeSnapshot>(&frame()).unwrap().processes.len(), 2);
+    stream.write_all(&[ASK]).unwrap();
+    for _ in 0..2 {
+        let mut answer = vec![0; empty.len()];
+        stream.write_all(&foreign).and_then(|()| stream.read_exact(&mut answer)).unwrap();
+        assert_eq!(answer, empty);
+    }
 }
 
 #[test]
@@ -97,7 +95,8 @@ fn nonsense_closes_only_that_connection() {
     let site = Site::new();
     let _job = hung_job(&site);
     let daemons = site.daemons();
-    for nonsense in [&b"R"[..], b"?", b"Q\0\0\0\0\0\0\0\0\xff\xff\xff\xff", b"Q\0\0\0\0\0\0\0\0\x01\0\0\0{"] {
+    let no_query = [&[ASK][..], &frame(b"{").unwrap()].concat();
+    for nonsense in [&b"R"[..], b"?", b"Q\0\0\0\0\0\0\0\0\xff\xff\xff\xff", &no_query] {
         let mut stream = connect(&site);
         stream.write_all(nonsense).unwrap();
         assert_eq!(stream.read(&mut [0]).unwrap(), 0);

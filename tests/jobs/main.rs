@@ -29,6 +29,7 @@ mod manual;
 mod messages;
 mod names;
 mod network;
+mod other_builds;
 mod packages;
 mod pauses;
 mod real_programs;

@@ -3,22 +3,23 @@
 use std::fs::{self, Permissions};
 use std::io::{Read, Write};
 use std::net::{Ipv4Addr, TcpStream};
-use std::os::linux::net::SocketAddrExt;
 use std::os::unix::fs::PermissionsExt;
-use std::os::unix::net::{SocketAddr, UnixListener};
 use std::sync::Arc;
 
 use mpitask_model::daemons::Daemons;
 use mpitask_model::synthetic::{ring, spread};
+use mpitask_protocol::codec;
 use mpitask_protocol::ids::JobId;
-use mpitask_protocol::wire::{DaemonKey, Encoding, Header, Query};
+use mpitask_protocol::level::Level;
+use mpitask_protocol::wire::frames::frame;
+use mpitask_protocol::wire::{DaemonKey, Query};
 use mpitask_statedir::key::Key;
 use mpitask_statedir::listing::Listing;
 use mpitask_statedir::{DaemonId, StateDirectory};
 use nix::sys::signal::{Signal, kill};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::support::{Job, MPITASK, Mpi, Reply, Site, TITLE, eventually, repository};
+use crate::support::{Job, MPITASK, Mpi, Reply, Site, TITLE, eventually};
 
 fn directory(site: &Site) -> StateDirectory {
     StateDirectory::at(&site.state).unwrap()
@@ -65,7 +66,7 @@ fn a_key_that_others_can_read_is_refused_and_a_new_one_takes_over() {
     let _daemons = Daemons::start(&directory(&site), ring(2)).unwrap();
     let listing = &await_listings(&site, 1)[0];
     let (path, leaked) = (site.state.join("key"), Key::of(&directory(&site)).unwrap());
-    assert!(ask(listing, &leaked, &Encoding::Json.frame(&Query::default()).unwrap()));
+    assert!(ask(listing, &leaked, &query(Level::Calls)));
 
     fs::set_permissions(&path, Permissions::from_mode(0o640)).unwrap();
     let reply = site.mpitask("");
@@ -75,7 +76,11 @@ fn a_key_that_others_can_read_is_refused_and_a_new_one_takes_over() {
 
     fs::remove_file(&path).unwrap();
     eventually(|| site.mpitask(""), |reply| reply.stdout.lines().count() == 3);
-    assert!(!ask(listing, &leaked, &Encoding::Json.frame(&Query::default()).unwrap()));
+    assert!(!ask(listing, &leaked, &query(Level::Calls)));
+}
+
+fn query(level: Level) -> Vec<u8> {
+    frame(&codec::encode(&Query::from(level)).unwrap()).unwrap().into()
 }
 
 /// Whether the daemon answers `frame`.
@@ -83,7 +88,7 @@ fn ask(listing: &Listing, key: &Key, frame: &[u8]) -> bool {
     let name = key.name_of(&listing.daemon).try_into().unwrap();
     let client = rustls::ClientConnection::new(Arc::clone(&key.client), name).unwrap();
     let mut stream = rustls::StreamOwned::new(client, TcpStream::connect(listing.addresses[0]).unwrap());
-    stream.write_all(frame).and_then(|()| stream.read_exact(&mut [0; Header::SIZE])).is_ok()
+    stream.write_all(frame).and_then(|()| stream.read_exact(&mut [0])).is_ok()
 }
 
 fn job_that_listens(site: &Site, setting: &str) -> (Job, Listing) {
@@ -99,7 +104,7 @@ fn even_its_owner_cannot_make_a_daemon_read_a_huge_frame() {
     let (_job, listing) = job_that_listens(&site, "127.0.0.1");
     let key = Key::of(&directory(&site)).unwrap();
     assert!(!ask(&listing, &key, &[[0; 8].as_slice(), &[0xff; 4]].concat()));
-    assert!(ask(&listing, &key, &Encoding::Binary.frame(&Query::EVERYTHING).unwrap()));
+    assert!(ask(&listing, &key, &query(Level::Everything)));
 }
 
 #[test]
@@ -135,32 +140,4 @@ fn a_job_on_another_host_that_does_not_listen_is_pointed_to() {
         "{reply:#?}"
     );
     assert!(directory(&site).is_listed(&entry));
-}
-
-/// It knows no binary encoding of ours, and its snapshot is one that the first release wrote.
-#[test]
-fn a_daemon_of_the_first_release_is_understood() {
-    let site = Site::new();
-    let saved: Value = serde_json::from_slice(&fs::read(repository("tests/saved/format-1.json")).unwrap()).unwrap();
-    let snapshot = saved["nodes"][0]["snapshot"].clone();
-    let job = JobId(snapshot["job"].as_u64().unwrap() as u32);
-    let entry = DaemonId::here(job, DaemonKey::new(0, site.state.as_os_str().as_encoded_bytes(), job)).unwrap();
-    let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(entry.key.name()).unwrap()).unwrap();
-    directory(&site).announce(&entry).unwrap();
-    std::thread::spawn(move || {
-        for mut stream in listener.incoming().flatten() {
-            let mut header = [0; Header::SIZE];
-            stream.read_exact(&mut [0]).unwrap();
-            while stream.read_exact(&mut header).is_ok() {
-                let Header { encoding, length } = Header::parse(header, 1 << 16).unwrap();
-                stream.read_exact(&mut vec![0; length]).unwrap();
-                let is_json = encoding == Some(Encoding::Json);
-                stream
-                    .write_all(&if is_json { Encoding::Json.frame(&snapshot).unwrap() } else { vec![0; Header::SIZE] })
-                    .unwrap();
-            }
-        }
-    });
-    assert_eq!(site.why("")["findings"][0]["kind"], "tag-mismatch");
-    assert_eq!(site.json("nodes")["nodes"][0]["ranks"], json!([0, 1, 2, 3]));
 }

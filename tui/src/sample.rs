@@ -8,7 +8,8 @@ use mpitask_analysis::stacks::OwnFrame;
 use mpitask_analysis::why::{Backlog, Diagnosis, Group, Inquiry, Lineup, Mention, Row, Subject, inquire};
 use mpitask_analysis::{Job, Located, System};
 use mpitask_protocol::ids::Gps;
-use mpitask_protocol::saved::{Node, Saved, Silent};
+use mpitask_protocol::saved::Saved;
+use mpitask_protocol::snapshot::{Node, SilentNode};
 use mpitask_report::cells::Cells;
 use mpitask_report::gaps::gaps;
 use mpitask_report::line::Line;
@@ -28,7 +29,7 @@ const MOST_LINEUPS: usize = 64;
 pub struct Look {
     pub this_host: String,
     pub nodes: Vec<Node>,
-    pub silent: Vec<Silent>,
+    pub silent: Vec<SilentNode>,
     pub sources: SourceMap,
     /// The lines of each source file that is still as it was compiled.
     pub files: BTreeMap<String, Arc<[String]>>,

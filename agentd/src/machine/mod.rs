@@ -17,7 +17,8 @@ use mpitask_host::cpus::{self, Cpus};
 use mpitask_host::{ports, sockets};
 use mpitask_protocol::calls::Kind;
 use mpitask_protocol::machine::{Machine, Port, Socket};
-use mpitask_protocol::snapshot::{Liveness, NodeSnapshot, Process};
+use mpitask_protocol::snapshot::Liveness;
+use mpitask_protocol::wire::{NodeAnswer, ProcessAnswer};
 use tokio::sync::{Mutex, oneshot};
 use tokio::time::timeout;
 
@@ -37,7 +38,7 @@ struct LiveRank {
 }
 
 impl LiveRank {
-    fn of(process: &Process) -> Self {
+    fn of(process: &ProcessAnswer) -> Self {
         let threads = &process.books.threads;
         let mut calls = threads.iter().flat_map(|thread| thread.activity.calls());
         Self {
@@ -85,8 +86,8 @@ pub struct MachineReader(Arc<Mutex<Caches>>);
 
 impl MachineReader {
     /// Adds the facts to `snapshot`, unless reading them takes too long.
-    pub async fn complete(&self, snapshot: &mut NodeSnapshot) {
-        let live: Vec<&mut Process> =
+    pub async fn complete(&self, snapshot: &mut NodeAnswer) {
+        let live: Vec<&mut ProcessAnswer> =
             snapshot.processes.iter_mut().filter(|it| it.liveness != Liveness::Exited).collect();
         let ranks: Vec<LiveRank> = live.iter().map(|process| LiveRank::of(process)).collect();
         let reading = async {

@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::str::FromStr;
 
 use mpitask_protocol::ids::{NodeId, WorldRank};
-use mpitask_protocol::saved::Silent;
+use mpitask_protocol::snapshot::SilentNode;
 
 pub use self::hosts::{Hosts, HostsError};
 pub use self::list::{List, ListError};
@@ -181,7 +181,7 @@ fn first_place(
 }
 
 /// Whether a node that did not answer may have selected processes.
-pub fn takes_node(selectors: &[Selector], silent: &Silent, this_host: &str) -> bool {
+pub fn takes_node(selectors: &[Selector], silent: &SilentNode, this_host: &str) -> bool {
     let opinion = |selector: &Selector| match selector {
         Selector::Nodes(list) => Some(list.place(silent.node.0).is_some()),
         Selector::Hosts(hosts) => Some(hosts.place(&silent.host).is_some()),

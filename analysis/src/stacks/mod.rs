@@ -7,8 +7,8 @@ mod places;
 mod tree;
 
 use mpitask_protocol::ids::Site;
-use mpitask_protocol::saved::{Scope, Source};
 use mpitask_protocol::snapshot::{Books, Module};
+use mpitask_protocol::source::{InlineScope, Source};
 use mpitask_protocol::stack::{Frame, MOST_FRAMES, Stack};
 
 pub use self::own::{OwnFrame, Whereabouts, made_in_library, position_outside, positions_outside};
@@ -98,9 +98,9 @@ fn steps_of(books: &Books, frame: &Frame, is_innermost: bool, is_whole: bool, so
     let Source { file, line, mut scopes, .. } =
         if is_whole || is_script || !is_library { sources.source(books, frame.site) } else { Source::default() };
     if scopes.is_empty() {
-        scopes.push(Scope { function: None, file, line });
+        scopes.push(InlineScope { function: None, file, line });
     }
-    let step = |(depth, Scope { function, file, line }): (usize, Scope)| {
+    let step = |(depth, InlineScope { function, file, line }): (usize, InlineScope)| {
         let symbol = function.or_else(|| frame.symbol.clone().filter(|_| depth == 0));
         let call = symbol.as_deref().filter(|_| !is_script).and_then(|symbol| names::mpi_call(symbol, is_library));
         let owner = match &call {

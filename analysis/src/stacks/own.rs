@@ -48,11 +48,7 @@ impl OwnFrame {
 }
 
 fn current_stacks(at: Located<'_>) -> &[Stack] {
-    if at.process.vitals.motion.as_ref().is_some_and(|motion| motion.is_trace_later) {
-        &[]
-    } else {
-        at.process.stacks()
-    }
+    if at.process.motion.as_ref().is_some_and(|motion| motion.is_trace_later) { &[] } else { at.process.stacks() }
 }
 
 pub fn made_in_library(books: &Books, call: &Call, sources: &dyn Sources) -> bool {
@@ -79,7 +75,7 @@ struct Irrelevance {
 pub fn positions_outside(at: Located, sources: &dyn Sources) -> Vec<OwnFrame> {
     const PARKING: [&str; 6] = ["GOMP_", "__kmp", "pthread_join", "pthread_cond", "pthread_barrier", "Thread.join"];
     let vitals = &at.process.vitals;
-    let computing = vitals.motion.as_ref().map_or(&[][..], |motion| &motion.computing);
+    let computing = at.process.motion.as_ref().map_or(&[][..], |motion| &motion.computing);
     let candidates = current_stacks(at).iter().filter_map(|stack| {
         let caller = at.books().threads.iter().find(|thread| thread.tid == stack.tid);
         let is_in_mpi = caller.is_some_and(|thread| matches!(thread.activity, Activity::Inside(_)));

@@ -63,14 +63,14 @@ pub fn of(job: &Job, may_return: impl Fn(&Located) -> bool) -> Option<ActiveRank
     signs.pop_first().map(|(sign, ranks)| ActiveRanks { sign, ranks, world: None })
 }
 
-fn sign_of(Process { liveness, identity, vitals, books, .. }: &Process) -> Option<SignOfLife> {
+fn sign_of(Process { liveness, identity, vitals, books, motion, .. }: &Process) -> Option<SignOfLife> {
     match liveness {
         Liveness::Exited => return None,
         Liveness::Stopped => return Some(SignOfLife::Stopped),
         Liveness::Alive => {}
     }
     let is_recorded = identity.abi.is_some() && !books.threads.is_empty() && !vitals.threads.is_empty();
-    let Some(motion) = vitals.motion.as_ref().filter(|_| is_recorded) else { return Some(SignOfLife::Unknown) };
+    let Some(motion) = motion.as_ref().filter(|_| is_recorded) else { return Some(SignOfLife::Unknown) };
     let in_mpi = || books.threads.iter().filter(|thread| thread.is_in_mpi());
     let calls = || books.current_calls().map(|call| call.function);
     let is_in_callback =
@@ -99,7 +99,7 @@ fn sign_of(Process { liveness, identity, vitals, books, .. }: &Process) -> Optio
 /// For how many seconds, at least, no rank of `job` has completed a call.
 pub fn quiet_seconds(job: &Job) -> f64 {
     let live = || job.processes.iter().map(|at| at.process).filter(|process| process.liveness != Liveness::Exited);
-    if live().any(|process| process.vitals.motion.as_ref().is_none_or(|motion| motion.moved)) {
+    if live().any(|process| process.motion.as_ref().is_none_or(|motion| motion.moved)) {
         return 0.0;
     }
     live().flat_map(|process| &process.books.threads).map(|thread| thread.seconds).reduce(f64::min).unwrap_or(0.0)

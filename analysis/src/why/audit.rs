@@ -141,7 +141,7 @@ fn check_team<'a>(team: &Team<'a>) -> Option<Flaw<'a>> {
 
 /// Whether its counts agree with its requests: they change one after the other in a call that starts one.
 fn is_at_rest(at: Located) -> bool {
-    let has_moved = at.process.vitals.motion.as_ref().map_or(at.process.liveness != Liveness::Exited, |it| it.moved);
+    let has_moved = at.process.motion.as_ref().map_or(at.process.liveness != Liveness::Exited, |it| it.moved);
     let starts = |call: &Call| call.function.spec().has(Role::Request) || call.function.spec().kind == Kind::Start;
     !has_moved && !at.books().current_calls().any(starts)
 }

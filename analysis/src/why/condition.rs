@@ -62,9 +62,9 @@ pub fn is_inside(process: &Process, kind: Kind) -> bool {
 impl Standing {
     /// A process that was killed along with its job, and has not crashed itself, is judged as it was last.
     pub fn of(process: &Process, has_crashed: bool) -> Self {
-        let Process { liveness, identity, vitals, books, .. } = process;
-        let has_moved = vitals.motion.as_ref().map_or(*liveness != Liveness::Exited, |motion| motion.moved);
-        let computes = vitals.motion.as_ref().is_some_and(|motion| !motion.computing.is_empty());
+        let Process { liveness, identity, vitals, books, motion, .. } = process;
+        let has_moved = motion.as_ref().map_or(*liveness != Liveness::Exited, |motion| motion.moved);
+        let computes = motion.as_ref().is_some_and(|motion| !motion.computing.is_empty());
         let in_mpi = || books.threads.iter().filter(|thread| thread.is_in_mpi());
         let polls = in_mpi().any(|thread| matches!(thread.activity, Activity::Polling { .. }));
         let is_in_callbacks = !identity.finishing && is_inside(process, Kind::Finalize);

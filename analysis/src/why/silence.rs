@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use mpitask_protocol::ids::WorldRank;
-use mpitask_protocol::saved::Silent;
+use mpitask_protocol::snapshot::SilentNode;
 
 use super::finding::{Finding, Kind};
 use super::{Circumstances, Inquiry, Verdict, judge};
@@ -13,14 +13,14 @@ use crate::system::System;
 use crate::text::printable;
 
 /// Such as `n2-3 (node[07-08])`.
-pub fn silent_nodes(nodes: &[&Silent]) -> String {
+pub fn silent_nodes(nodes: &[&SilentNode]) -> String {
     let ids = ranges::fold(nodes.iter().map(|silent| silent.node.0).collect::<BTreeSet<_>>());
     format!("n{} ({})", ranges::list(&ids), printable(&ranges::hosts(nodes.iter().map(|silent| silent.host.as_str()))))
 }
 
 /// A diagnosis with the graph behind it. `stall` is in seconds.
 pub fn inquire<'a>(system: &System<'a>, job: &'a Job<'a>, stall: f64) -> Inquiry<'a> {
-    let silent: Vec<&Silent> = system.silent_of(job.id).collect();
+    let silent: Vec<&SilentNode> = system.silent_of(job.id).collect();
     let mut inquiry = judge(job, Circumstances { stall, is_partial: !silent.is_empty() });
     let (diagnosis, Some(first)) = (&mut inquiry.diagnosis, silent.first()) else { return inquiry };
 

@@ -1,4 +1,5 @@
-//! Ends a job whose launcher is not ours. A daemon takes no such order, so this goes through Slurm or ssh.
+//! Ends a job whose launcher is not a child of this process. A daemon takes no such order, so this goes through Slurm
+//! or ssh.
 
 use std::process::{Command, Stdio};
 
@@ -7,9 +8,10 @@ use mpitask_analysis::text::printable;
 use mpitask_protocol::ids::JobId;
 use mpitask_protocol::slurm::SlurmId;
 
-use super::gateway::Gateway;
-use super::via::Via;
-use super::{Cluster, stale};
+use super::cluster::Cluster;
+use super::stale;
+use crate::transport::gateway::client::Gateway;
+use crate::transport::via::Via;
 
 impl Cluster {
     pub fn end_elsewhere(&mut self, job: JobId) -> Result<()> {
@@ -30,14 +32,15 @@ impl Cluster {
             return Ok(());
         }
         // An mpirun ends all ranks once those of one node are gone.
-        let Some(entry) = listings.iter().map(|listing| &listing.daemon).find(|entry| entry.host != self.here) else {
+        let Some(daemon) = listings.iter().map(|listing| &listing.daemon).find(|daemon| daemon.host != self.here)
+        else {
             return Ok(());
         };
-        let via = Via::to(&entry.host.name, slurm.map(|slurm| slurm.job));
+        let via = Via::to(&daemon.host.name, slurm.map(|slurm| slurm.job));
         self.runtime.block_on(async {
             let mut gateway = Gateway::start(&via, &self.directory, false).await?;
             // Slurm may end the gateway along with the job.
-            let _ = gateway.end(vec![entry.key]).await;
+            let _ = gateway.end(vec![daemon.key]).await;
             gateway.close().await;
             Ok(())
         })

@@ -4,27 +4,27 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use mpitask_analysis::motion;
 use mpitask_analysis::why::{GRACE, PATIENCE, diagnose};
-use mpitask_analysis::{System, motion};
 use mpitask_protocol::ids::JobId;
-use mpitask_protocol::wire::Query;
+use mpitask_protocol::level::Level;
 
-use super::{Answer, Cluster};
-use crate::picture::Picture;
+use super::cluster::Cluster;
+use crate::cluster_snapshot::ClusterSnapshot;
+use crate::transport::reply::NodeReply;
 
 /// Long enough for CPU times to show which threads work.
 const GAP: Duration = Duration::from_millis(100);
 
 impl Cluster {
     /// Everything about the wanted jobs, and what each process did just afterwards.
-    pub fn examine(&mut self, is_wanted: &dyn Fn(JobId) -> bool) -> Result<Picture> {
-        let mut answers = self.ask_jobs(Query::EVERYTHING, is_wanted)?;
-        let mut heard: Vec<&mut Answer> = answers.iter_mut().filter(|answer| answer.snapshot.is_ok()).collect();
+    pub fn examine(&mut self, is_wanted: &dyn Fn(JobId) -> bool) -> Result<ClusterSnapshot> {
+        let mut replies = self.ask_jobs(Level::Everything.into(), is_wanted)?;
+        let mut heard: Vec<&mut NodeReply> = replies.iter_mut().filter(|reply| reply.snapshot.is_ok()).collect();
         if !heard.is_empty() {
             sleep(GAP);
-            let listings = heard.iter().map(|answer| answer.listing.clone()).collect();
-            for (first, second) in heard.iter_mut().zip(self.ask(listings, Query { threads: true, ..Query::default() }))
-            {
+            let listings = heard.iter().map(|reply| reply.listing.clone()).collect();
+            for (first, second) in heard.iter_mut().zip(self.ask(listings, Level::Threads.into())) {
                 match (&mut first.snapshot, &second.snapshot) {
                     (Ok(first), Ok(second)) => motion::compare(first, second),
                     _ if self.has_ended(&second) => {}
@@ -32,26 +32,28 @@ impl Cluster {
                 }
             }
         }
-        Ok(self.assemble(answers))
+        Ok(self.assemble(replies))
     }
 
-    /// If a job has only just stopped moving, this waits to see whether the library lets it go on.
-    pub fn examine_until_settled(&mut self) -> Result<Picture> {
+    /// If a job has only just stopped moving, this waits to see whether the library lets the job go on.
+    pub(super) fn examine_until_settled(&mut self) -> Result<ClusterSnapshot> {
         let deadline = Instant::now() + Duration::from_secs_f64(GRACE) + GAP;
         loop {
             let is_last = Instant::now() >= deadline;
-            let picture = self.examine(&|_| true)?;
-            let processes = || picture.processes();
+            let snapshot = self.examine(&|_| true)?;
+            let processes = || snapshot.processes();
             let threads = || processes().flat_map(|process| &process.books.threads);
             // A new daemon counts from 0, so until then a hang would pass for progress.
-            let is_too_early = processes().all(|process| process.vitals.motion.as_ref().is_some_and(|it| !it.moved))
+            let is_too_early = processes().all(|process| process.motion.as_ref().is_some_and(|it| !it.moved))
                 && threads().any(|it| it.is_in_mpi())
                 && threads().all(|it| it.seconds < PATIENCE);
-            let is_unsettled =
-                |system: System| system.jobs.iter().any(|job| diagnose(&system, job, f64::INFINITY).is_unsettled);
-            let may_settle = || threads().any(|it| it.seconds < GRACE) && is_unsettled(picture.system());
+            let is_unsettled = || {
+                let system = snapshot.system();
+                system.jobs.iter().any(|job| diagnose(&system, job, f64::INFINITY).is_unsettled)
+            };
+            let may_settle = || threads().any(|it| it.seconds < GRACE) && is_unsettled();
             if is_last || !is_too_early && !may_settle() {
-                return Ok(picture);
+                return Ok(snapshot);
             }
         }
     }

@@ -13,21 +13,21 @@ const TIME: Duration = Duration::from_millis(2500);
 /// After the wait for a silent node, so that the answer still comes within 3 s.
 const SHORT_TIME: Duration = Duration::from_millis(600);
 
-/// Good for one look at the jobs. However many have ended, Slurm is asked about them once.
-pub struct Queue {
+/// Good for one look at the jobs. However many jobs have ended, Slurm is asked once.
+pub struct SlurmQueue {
     deadline: Instant,
-    /// Once it has been asked: `None` if Slurm did not say.
+    /// Once Slurm has been asked: `None` if Slurm did not say.
     jobs: Option<Option<HashSet<u32>>>,
 }
 
-/// Of a running job, in seconds. Both are infinite if it has no limit.
+/// Of a running job, in seconds. Both are infinite if the job has no limit.
 #[derive(Clone, Copy)]
 pub struct TimeLeft {
     pub left: f64,
     pub limit: f64,
 }
 
-impl Queue {
+impl SlurmQueue {
     pub fn new(is_in_a_hurry: bool) -> Self {
         Self { deadline: Instant::now() + if is_in_a_hurry { SHORT_TIME } else { TIME }, jobs: None }
     }

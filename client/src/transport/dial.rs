@@ -14,7 +14,8 @@ use tokio::time::{Instant, timeout, timeout_at};
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
-use super::ask::{Failure, REMOTE_PATIENCE};
+use super::ask::{REMOTE_PATIENCE, remote_silence};
+use super::reply::Failure;
 
 /// How long one address is given before the next is tried beside it.
 const HEAD_START: Duration = Duration::from_millis(50);
@@ -22,10 +23,6 @@ const HEAD_START: Duration = Duration::from_millis(50);
 const AFTER_REFUSAL: Duration = Duration::from_millis(500);
 
 pub type Stream = TlsStream<TcpStream>;
-
-pub fn silence() -> Failure {
-    Failure::Other(format!("the daemon was silent for {REMOTE_PATIENCE:?}: it is stopped, or its host is cut off"))
-}
 
 /// Puts first the addresses that are most like one that has worked.
 pub fn prefer(addresses: &mut [SocketAddr], worked: IpAddr) {
@@ -36,9 +33,9 @@ pub fn prefer(addresses: &mut [SocketAddr], worked: IpAddr) {
     });
 }
 
-/// The first connection on which the daemon has proved who it is. Another host may answer at one of its addresses.
-pub async fn race(addresses: &[SocketAddr], entry: &DaemonId, key: &Key) -> Result<(SocketAddr, Stream), Failure> {
-    let name = ServerName::try_from(key.name_of(entry)).map_err(|error| Failure::Other(error.to_string()))?;
+/// The first connection on which the daemon has proved its identity. Another host may answer at one of its addresses.
+pub async fn race(addresses: &[SocketAddr], daemon: &DaemonId, key: &Key) -> Result<(SocketAddr, Stream), Failure> {
+    let name = ServerName::try_from(key.name_of(daemon)).map_err(|error| Failure::Other(error.to_string()))?;
     let (mut attempts, mut untried) = (JoinSet::new(), addresses.iter().copied());
     let (mut failures, mut give_up) = (Vec::new(), None);
     loop {
@@ -78,6 +75,6 @@ async fn attempt(
     };
     stream.set_nodelay(true)?;
     let stranger = |_| Failure::Other("what listens at its address has another key, or is another program".to_owned());
-    let stream = timeout(REMOTE_PATIENCE, connector.connect(name, stream)).await.map_err(|_| silence())?;
+    let stream = timeout(REMOTE_PATIENCE, connector.connect(name, stream)).await.map_err(|_| remote_silence())?;
     Ok((address, stream.map_err(stranger)?))
 }

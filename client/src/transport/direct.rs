@@ -2,13 +2,13 @@
 
 use std::cell::OnceCell;
 use std::collections::HashMap;
-use std::io::ErrorKind;
 use std::net::{IpAddr, SocketAddr};
 use std::rc::Rc;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use mpitask_host::addresses::{MOST_ADDRESSES, own_addresses};
+use mpitask_protocol::wire::Query;
 use mpitask_statedir::key::Key;
 use mpitask_statedir::listing::Listing;
 use mpitask_statedir::{DaemonId, HostId, StateDirectory};
@@ -16,14 +16,15 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinSet;
 
-use super::ask::{self, Failure, Question, REMOTE_PATIENCE, Reply};
+use super::ask::{self, EncodedAnswer};
 use super::dial::{self, Stream};
 use super::replace;
+use super::reply::Failure;
 
 /// Descriptors that are left for everything else, and of the rest, those that no kept connection may take.
 const RESERVED: u64 = 32;
 const CIRCULATING: usize = 32;
-/// With more handshakes at once, we would be too slow for the daemons' time limit.
+/// With more handshakes at once, the client would be too slow for the daemons' time limit.
 const MOST_SOCKETS: u64 = 4096;
 /// A daemon closes a connection that has been idle for twice as long.
 const KEPT_FOR: Duration = Duration::from_secs(30);
@@ -40,14 +41,15 @@ struct Network {
     own_addresses: Vec<IpAddr>,
     sockets: Arc<Semaphore>,
     most_kept: usize,
-    memory: Mutex<Memory>,
+    kept: Mutex<KeptConnections>,
 }
 
 #[derive(Default)]
-struct Memory {
+struct KeptConnections {
     /// For the next look, which then needs no handshake.
-    kept: HashMap<DaemonId, Connection>,
-    worked: Option<IpAddr>,
+    by_daemon: HashMap<DaemonId, Connection>,
+    /// The latest address at which a daemon answered. Other daemons most likely do on the same network.
+    last_address: Option<IpAddr>,
 }
 
 pub struct Direct {
@@ -65,13 +67,13 @@ impl Direct {
     pub async fn ask_all(
         &self,
         listings: &[&Listing],
-        question: Question,
-        mut take: impl FnMut(usize, Result<Reply, Failure>),
+        query: Query,
+        mut take: impl FnMut(usize, Result<EncodedAnswer, Failure>),
     ) {
         let (mut asking, mut key) = (JoinSet::new(), None);
         let ask_here = |position: usize| {
             let key = listings[position].daemon.key;
-            async move { (position, ask::on_this_host(key, question).await) }
+            async move { (position, ask::on_this_host(key, query).await) }
         };
         for (position, listing) in listings.iter().enumerate() {
             if listing.daemon.host == self.here {
@@ -79,7 +81,7 @@ impl Direct {
                 continue;
             }
             let network = Arc::clone(self.network.get_or_init(|| Arc::new(Network::new())));
-            let (entry, addresses) = (listing.daemon.clone(), network.usable(listing, &self.here));
+            let (daemon, addresses) = (listing.daemon.clone(), network.usable(listing, &self.here));
             if addresses.is_empty() {
                 take(position, Err(Failure::NotListening));
                 continue;
@@ -87,7 +89,7 @@ impl Direct {
             match key.get_or_insert_with(|| Key::of(&self.directory).map(Rc::new)) {
                 Ok(key) => {
                     let key = Rc::clone(key);
-                    asking.spawn_local(async move { (position, network.ask(entry, addresses, &key, question).await) });
+                    asking.spawn_local(async move { (position, network.ask(daemon, addresses, &key, query).await) });
                 }
                 Err(error) => take(position, Err(Failure::Other(error.to_string()))),
             }
@@ -114,7 +116,7 @@ impl Direct {
             );
         }
         if let Some(network) = self.network.get() {
-            network.memory().kept.retain(|_, connection| connection.used.elapsed() < KEPT_FOR);
+            network.kept().by_daemon.retain(|_, connection| connection.used.elapsed() < KEPT_FOR);
         }
     }
 }
@@ -129,15 +131,15 @@ impl Network {
             own_addresses: own_addresses().into_iter().map(|(_, address)| address).collect(),
             sockets: Arc::new(Semaphore::new(sockets)),
             most_kept: sockets.saturating_sub(CIRCULATING),
-            memory: Mutex::default(),
+            kept: Mutex::default(),
         }
     }
 
-    fn memory(&self) -> MutexGuard<'_, Memory> {
-        self.memory.lock().unwrap_or_else(PoisonError::into_inner)
+    fn kept(&self) -> MutexGuard<'_, KeptConnections> {
+        self.kept.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Many hosts have the same address on a private bridge, where ours would refuse in their name.
+    /// Many hosts have the same address on a private bridge, where this host would refuse in their name.
     fn usable(&self, listing: &Listing, here: &HostId) -> Vec<SocketAddr> {
         let is_ours = |address: &SocketAddr| address.ip().is_loopback() || self.own_addresses.contains(&address.ip());
         let (ours, theirs): (Vec<_>, Vec<_>) =
@@ -148,42 +150,39 @@ impl Network {
 
     async fn ask(
         &self,
-        entry: DaemonId,
+        daemon: DaemonId,
         mut addresses: Vec<SocketAddr>,
         key: &Key,
-        question: Question,
-    ) -> Result<Reply, Failure> {
-        let kept = self.memory().kept.remove(&entry);
+        query: Query,
+    ) -> Result<EncodedAnswer, Failure> {
+        let kept = self.kept().by_daemon.remove(&daemon);
         if let Some(connection) = kept {
-            match self.converse(&entry, connection, question).await {
+            match self.converse(&daemon, connection, query).await {
                 Err(Failure::Refused) => {}
                 answer => return answer,
             }
         }
         let closed = |_| Failure::Other("there is no descriptor left".to_owned());
         let mut sockets = Arc::clone(&self.sockets).acquire_many_owned(addresses.len() as u32).await.map_err(closed)?;
-        self.memory().worked.into_iter().for_each(|worked| dial::prefer(&mut addresses, worked));
-        let (address, stream) = dial::race(&addresses, &entry, key).await.map_err(|failure| {
+        self.kept().last_address.into_iter().for_each(|worked| dial::prefer(&mut addresses, worked));
+        let (address, stream) = dial::race(&addresses, &daemon, key).await.map_err(|failure| {
             if addresses[0].ip().is_loopback() && failure == Failure::Refused { Failure::NotListening } else { failure }
         })?;
-        self.memory().worked = Some(address.ip());
+        self.kept().last_address = Some(address.ip());
         drop(sockets.split(addresses.len() - 1));
-        self.converse(&entry, Connection { stream, address, used: Instant::now(), _socket: sockets }, question).await
+        self.converse(&daemon, Connection { stream, address, used: Instant::now(), _socket: sockets }, query).await
     }
 
     async fn converse(
         &self,
-        entry: &DaemonId,
+        daemon: &DaemonId,
         mut connection: Connection,
-        question: Question,
-    ) -> Result<Reply, Failure> {
-        let reply = ask::converse(&mut connection.stream, Vec::new(), question, REMOTE_PATIENCE).await;
-        let reply =
-            reply.map_err(|error| if error.kind() == ErrorKind::TimedOut { dial::silence() } else { error.into() })?;
-        let address = Some(connection.address);
-        if self.memory().kept.len() < self.most_kept {
-            self.memory().kept.insert(entry.clone(), Connection { used: Instant::now(), ..connection });
+        query: Query,
+    ) -> Result<EncodedAnswer, Failure> {
+        let answer = ask::on_other_host(&mut connection.stream, connection.address, query).await?;
+        if self.kept().by_daemon.len() < self.most_kept {
+            self.kept().by_daemon.insert(daemon.clone(), Connection { used: Instant::now(), ..connection });
         }
-        Ok(Reply { address, ..reply })
+        Ok(answer)
     }
 }

@@ -12,9 +12,9 @@ use mpitask_protocol::environment;
 use mpitask_statedir::listing::Listing;
 use mpitask_statedir::{DaemonId, StateDirectory};
 
-use super::ask::Failure;
+use super::reply::Failure;
 
-/// Starts a new daemon for each that has left ranks behind. The others are pruned.
+/// Starts a new daemon for each of `gone` that has left ranks behind. The others are pruned.
 pub fn lost_daemons(directory: &StateDirectory, gone: &[&Listing]) -> Vec<Result<(), Failure>> {
     let keys: Vec<_> = gone.iter().map(|listing| listing.daemon.key).collect();
     let ranks: Vec<_> =
@@ -35,24 +35,25 @@ pub fn lost_daemons(directory: &StateDirectory, gone: &[&Listing]) -> Vec<Result
     gone.iter().map(replace).collect()
 }
 
-/// It gets the job's settings and not ours, and if it can the job's release, which alone reads the ranks' regions.
-fn start_daemon(directory: &StateDirectory, entry: &DaemonId, rank: u32) -> io::Result<()> {
+/// The new daemon gets the job's settings and not the client's, and if possible the job's build, which alone reads the
+/// ranks' regions.
+fn start_daemon(directory: &StateDirectory, daemon: &DaemonId, rank: u32) -> io::Result<()> {
     let variables = process::Environment::of(rank).ok_or(io::ErrorKind::NotFound)?;
     let of_rank = |name: &str| variables.get(name);
-    let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(entry.key.name())?)?;
+    let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(daemon.key.name())?)?;
     let start = |program: &OsStr| {
-        let mut daemon = Command::new(program);
-        daemon.args([environment::AGENT_SUBCOMMAND, &entry.job.to_string(), &entry.key.name()]);
-        daemon.env_clear().env(environment::DIR, directory.path()).env(environment::SUCCESSOR, "1");
-        daemon
+        let mut command = Command::new(program);
+        command.args([environment::AGENT_SUBCOMMAND, &daemon.job.to_string(), &daemon.key.name()]);
+        command.env_clear().env(environment::DIR, directory.path()).env(environment::SUCCESSOR, "1");
+        command
             .envs([environment::LISTEN, "LD_LIBRARY_PATH"].into_iter().filter_map(|name| Some((name, of_rank(name)?))));
         let log = of_rank(environment::LOG).filter(|path| !path.is_empty());
-        daemon
+        command
             .envs(log.map(|path| (environment::LOG, process::working_directory(rank).unwrap_or_default().join(path))));
-        let mut daemon =
-            daemon.stdin(OwnedFd::from(listener.try_clone()?)).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+        let mut child =
+            command.stdin(OwnedFd::from(listener.try_clone()?)).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
         // A client that runs for long would otherwise collect zombies.
-        std::thread::Builder::new().spawn(move || daemon.wait()).map(drop)
+        std::thread::Builder::new().spawn(move || child.wait()).map(drop)
     };
     of_rank(environment::AGENT)
         .and_then(|agent| start(&agent).ok())

@@ -1,21 +1,21 @@
-//! Puts a question to the daemons, directly or through a gateway.
+//! Puts a query to the daemons, directly or through a gateway.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
-use mpitask_protocol::wire::{Encoding, Query};
+use mpitask_protocol::wire::Query;
 use mpitask_statedir::listing::Listing;
 use mpitask_statedir::{DaemonId, HostId, StateDirectory};
 
-use super::Answer;
-use super::ask::{Failure, Question, Reply};
-use super::backoff::Backoff;
+use super::ask::EncodedAnswer;
 use super::direct::Direct;
-use super::gateway::Gateway;
+use super::gateway::client::Gateway;
+use super::reply::{Failure, NodeReply};
 use super::via::Via;
+use crate::backoff::Backoff;
 
-/// A node that has used up its time is not asked again so soon. One command then waits for it only once.
+/// A node that has used up its time is not asked again so soon. One command then waits for that node only once.
 const SILENCE_HOLDS: Duration = Duration::from_millis(1500);
 const SLOW: Duration = Duration::from_secs(1);
 
@@ -24,7 +24,7 @@ pub struct Route {
     here: HostId,
     direct: Direct,
     via: Option<Via>,
-    /// `None` until it is first needed; then running, or why not.
+    /// `None` until the gateway is first needed; then running, or why not.
     gateway: Option<Result<Gateway, String>>,
     restarts: Backoff,
     silences: HashMap<DaemonId, (Instant, Failure)>,
@@ -62,8 +62,8 @@ impl Route {
         }
     }
 
-    /// The answers are in the order of `listings`.
-    pub async fn ask(&mut self, listings: Vec<Listing>, query: Query) -> Vec<Answer> {
+    /// The replies are in the order of `listings`.
+    pub async fn ask(&mut self, listings: Vec<Listing>, query: Query) -> Vec<NodeReply> {
         self.silences.retain(|_, (since, _)| since.elapsed() < SILENCE_HOLDS);
         let mut outcomes: Vec<_> =
             listings.iter().map(|it| Some((Err(self.silences.get(&it.daemon)?.1.clone()), None))).collect();
@@ -73,15 +73,14 @@ impl Route {
         let those = |positions: &[usize]| positions.iter().map(|position| &listings[*position]).collect::<Vec<_>>();
 
         let (started, mut slow) = (Instant::now(), Vec::new());
-        let mut take = |position: usize, answer: Result<Reply, Failure>| {
+        let mut take = |position: usize, answer: Result<EncodedAnswer, Failure>| {
             slow.extend(
                 answer.as_ref().err().filter(|_| started.elapsed() > SLOW).map(|failure| (position, failure.clone())),
             );
             let address = answer.as_ref().ok().and_then(|reply| reply.address);
             outcomes[position] = Some((answer.and_then(|reply| reply.decode()), address));
         };
-        let question = Question { query, encoding: Encoding::Binary };
-        self.direct.ask_all(&those(&direct), question, |at, answer| take(direct[at], answer)).await;
+        self.direct.ask_all(&those(&direct), query, |at, answer| take(direct[at], answer)).await;
         if let Some(Ok(gateway)) = self.gateway.as_mut().filter(|_| !relayed.is_empty())
             && let Err(error) = gateway.ask_all(&those(&relayed), query, |at, answer| take(relayed[at], answer)).await
             && let Some(Ok(failed)) = self.gateway.take()
@@ -95,7 +94,7 @@ impl Route {
         let unasked = if let Some(Err(why)) = &self.gateway { why } else { "it was not asked" };
         let answer = |(listing, outcome): (Listing, Option<_>)| {
             let (snapshot, address) = outcome.unwrap_or_else(|| (Err(Failure::Other(unasked.to_owned())), None));
-            Answer { listing, snapshot, address }
+            NodeReply { listing, snapshot, address }
         };
         listings.into_iter().zip(outcomes).map(answer).collect()
     }

@@ -4,7 +4,7 @@ use std::process::Command;
 use std::str::FromStr;
 use std::{env, fmt, io};
 
-pub const SUBCOMMAND: &str = "gateway";
+pub const GATEWAY_SUBCOMMAND: &str = "gateway";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Via {
@@ -50,7 +50,7 @@ impl fmt::Display for Via {
 
 impl Via {
     /// The way to `host`, which runs a part of Slurm's `job` if there is one.
-    pub fn to(host: &str, job: Option<u32>) -> Self {
+    pub(crate) fn to(host: &str, job: Option<u32>) -> Self {
         match job {
             // Slurm knows a node by its short name.
             Some(job) => Self::Slurm { job: job.to_string(), host: host.split('.').next().map(str::to_owned) },
@@ -58,14 +58,14 @@ impl Via {
         }
     }
 
-    pub fn command(&self, may_prompt: bool) -> io::Result<Command> {
+    pub(crate) fn command(&self, may_prompt: bool) -> io::Result<Command> {
         let program = env::current_exe()?;
         let mut command = Command::new(if matches!(self, Self::Ssh(_)) { "ssh" } else { "srun" });
         match self {
             Self::Ssh(host) => {
                 let quoted = shlex::try_quote(&program.to_string_lossy()).map_err(io::Error::other)?.into_owned();
                 command.args(["-T", "-x", "-o", "ConnectTimeout=5"]).args((!may_prompt).then_some("-oBatchMode=yes"));
-                command.args(["--", host, &format!("exec {quoted} {SUBCOMMAND}")]);
+                command.args(["--", host, &format!("exec {quoted} {GATEWAY_SUBCOMMAND}")]);
             }
             Self::Slurm { job, host } => {
                 // Inside an allocation, these would give the step the shape of the job.
@@ -83,7 +83,7 @@ impl Via {
                     "--job-name=mpitask",
                 ]);
                 command.arg(format!("--jobid={job}")).args(host.iter().map(|host| format!("--nodelist={host}")));
-                command.arg(program).arg(SUBCOMMAND);
+                command.arg(program).arg(GATEWAY_SUBCOMMAND);
             }
         }
         Ok(command)

@@ -3,14 +3,14 @@
 use std::io::Write;
 
 use anyhow::{Result, bail};
+use mpitask_client::Cluster;
 use mpitask_protocol::environment;
+use mpitask_protocol::level::Level;
 use mpitask_protocol::snapshot::Activity;
-use mpitask_protocol::wire::Query;
 use mpitask_statedir::StateDirectory;
 
 use crate::DONE;
 use crate::cli::Command;
-use crate::gather::Cluster;
 use crate::small_job::{self, LAUNCH_TIME, Mpi, RunningJob, wait_until};
 use crate::views::{self, View};
 
@@ -45,7 +45,7 @@ pub fn show(out: &mut impl Write) -> Result<u8> {
     let mut cluster = Cluster::new(directory, None, None)?;
     let toured = tour(RunningJob::start(&mut command, scratch.path())?, &mut cluster, out);
     // The daemon writes in the directory until it has gone.
-    wait_until(LAUNCH_TIME, || Ok(cluster.gather(Query::default(), &|_| true)?.nodes.is_empty()))?;
+    wait_until(LAUNCH_TIME, || Ok(cluster.gather(Level::Calls, &|_| true)?.nodes.is_empty()))?;
     toured?;
     writeln!(out, "\nThe job has been ended. Start your own with: {} -n 4 mpitask run ./your-program", mpi.launcher)?;
     Ok(DONE)
@@ -67,7 +67,7 @@ fn tour(mut job: RunningJob, cluster: &mut Cluster, out: &mut impl Write) -> Res
 }
 
 fn is_hung(cluster: &mut Cluster) -> Result<bool> {
-    let nodes = cluster.gather(Query::default(), &|_| true)?.nodes;
+    let nodes = cluster.gather(Level::Calls, &|_| true)?.nodes;
     let threads = nodes.iter().flat_map(|node| &node.snapshot.processes).flat_map(|process| &process.books.threads);
     let settled = threads.filter(|thread| thread.seconds >= 0.3).filter_map(|thread| match &thread.activity {
         Activity::Inside(call) => Some(call.function.name()),

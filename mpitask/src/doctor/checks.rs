@@ -4,6 +4,7 @@ use std::os::unix::fs::MetadataExt;
 
 use mpitask_analysis::Job;
 use mpitask_analysis::sources::Sources;
+use mpitask_client::ClusterSnapshot;
 use mpitask_host::addresses::Listen;
 use mpitask_protocol::environment;
 use mpitask_protocol::stack::Refusal;
@@ -16,7 +17,6 @@ use mpitask_statedir::StateDirectory;
 use mpitask_statedir::key::Key;
 
 use super::probe_output::{ProbeOutput, ProbeRank};
-use crate::picture::Picture;
 
 /// How many lines of the launcher's are quoted.
 const MOST_QUOTED: usize = 8;
@@ -134,25 +134,25 @@ pub fn shim(ProbeOutput { ranks, .. }: &ProbeOutput) -> CheckResult {
     }
 }
 
-pub fn daemons(picture: &Picture, ranks: usize) -> CheckResult {
-    let heard: usize = picture.nodes.iter().map(|node| node.snapshot.processes.len()).sum();
+pub fn daemons(snapshot: &ClusterSnapshot, ranks: usize) -> CheckResult {
+    let heard: usize = snapshot.nodes.iter().map(|node| node.snapshot.processes.len()).sum();
     if let Err(error) = Listen::from_environment() {
         failure(error)
     } else if heard >= ranks {
-        let remote = picture
+        let remote = snapshot
             .nodes
             .iter()
-            .filter(|node| picture.reach.get(&node.id).is_some_and(|it| it.address.is_some()))
+            .filter(|node| snapshot.contacts.get(&node.id).is_some_and(|it| it.address.is_some()))
             .count();
         CheckResult::Passed(format!(
             "{} answered, {remote} of them over the network",
-            counted(picture.nodes.len(), "daemon")
+            counted(snapshot.nodes.len(), "daemon")
         ))
-    } else if !picture.silent.is_empty() {
+    } else if !snapshot.silent.is_empty() {
         let fix = "if a firewall is in the way, add --via ssh:HOST or --via slurm:JOB to each command";
-        CheckResult::Failed(join(gaps(&[], &picture.silent), "; "), fix.to_owned())
-    } else if !picture.elsewhere.is_empty() {
-        let hosts = ranges::hosts(picture.elsewhere.iter().map(|daemon| daemon.host.name.as_str()));
+        CheckResult::Failed(join(gaps(&[], &snapshot.silent), "; "), fix.to_owned())
+    } else if !snapshot.elsewhere.is_empty() {
+        let hosts = ranges::hosts(snapshot.elsewhere.iter().map(|daemon| daemon.host.name.as_str()));
         CheckResult::Failed(
             format!("those on {hosts} do not listen for other hosts"),
             format!("unset {}, or add --via", environment::LISTEN),

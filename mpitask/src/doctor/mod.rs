@@ -13,10 +13,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 use mpitask_analysis::text::printable;
+use mpitask_client::{Cluster, ClusterSnapshot, Symbols};
 use mpitask_protocol::ids::JobId;
-use mpitask_protocol::saved::Node;
-use mpitask_protocol::snapshot::Process;
-use mpitask_protocol::wire::Query;
+use mpitask_protocol::level::Level;
+use mpitask_protocol::snapshot::{Node, Process};
 use mpitask_report::line::wrapped;
 use mpitask_report::text::join;
 use mpitask_statedir::{HostId, StateDirectory};
@@ -24,10 +24,7 @@ use mpitask_statedir::{HostId, StateDirectory};
 use self::checks::CheckResult;
 use self::probe_output::{ProbeOutput, SCRIPT};
 use crate::cli::Doctor;
-use crate::gather::Cluster;
-use crate::picture::Picture;
 use crate::small_job::{self, LAUNCH_TIME, Mpi, RunningJob, wait_until};
-use crate::symbols::Symbols;
 use crate::{DONE, FAILED};
 
 const CHECKS: [&str; 8] = ["directory", "compiler", "launcher", "sharing", "shim", "daemons", "library", "ptrace"];
@@ -142,10 +139,10 @@ fn examine_job(directory: &StateDirectory, options: &Doctor, checklist: &mut Che
             .add(CheckResult::Failed(format!("{error:#}"), "give another --via, or none".to_owned()))
             .map(drop);
     }
-    let mut picture = await_ranks(&mut cluster, job, ranks, &name, &earlier)?;
-    if checklist.add(checks::daemons(&picture, ranks))? {
-        cluster.trace(&mut picture, |_| true);
-        if let Some(job) = picture.system().jobs.first() {
+    let mut snapshot = await_ranks(&mut cluster, job, ranks, &name, &earlier)?;
+    if checklist.add(checks::daemons(&snapshot, ranks))? {
+        cluster.trace(&mut snapshot, |_| true);
+        if let Some(job) = snapshot.system().jobs.first() {
             checklist.add(checks::library(job, &Symbols::of_this_machine()))?;
             checklist.add(checks::ptrace(job))?;
         }
@@ -159,19 +156,19 @@ fn await_ranks(
     ranks: usize,
     name: &str,
     earlier: &BTreeSet<JobId>,
-) -> Result<Picture> {
+) -> Result<ClusterSnapshot> {
     let is_waiting = |process: &Process| {
         process.identity.abi.is_none() || process.books.threads.iter().any(|it| it.is_in_mpi() && it.seconds > 0.0)
     };
-    let mut picture = Picture::default();
+    let mut snapshot = ClusterSnapshot::default();
     wait_until(SHORT_PATIENCE, || {
-        picture = cluster.gather(Query { modules: true, ..Query::default() }, &|job| !earlier.contains(&job))?;
+        snapshot = cluster.gather(Level::Sites, &|job| !earlier.contains(&job))?;
         // A job that no node of has answered has no name, and so may be ours.
         let is_other = |node: &&Node| node.snapshot.processes.iter().all(|process| process.identity.name != name);
-        let others: Vec<JobId> = picture.nodes.iter().filter(is_other).map(|node| node.snapshot.job).collect();
-        picture.retain(|job| !others.contains(&job));
-        let is_settled = picture.processes().count() >= ranks && picture.processes().any(is_waiting);
-        Ok(job.has_ended()? || is_settled || !picture.silent.is_empty())
+        let others: Vec<JobId> = snapshot.nodes.iter().filter(is_other).map(|node| node.snapshot.job).collect();
+        snapshot.retain(|job| !others.contains(&job));
+        let is_settled = snapshot.processes().count() >= ranks && snapshot.processes().any(is_waiting);
+        Ok(job.has_ended()? || is_settled || !snapshot.silent.is_empty())
     })?;
-    Ok(picture)
+    Ok(snapshot)
 }

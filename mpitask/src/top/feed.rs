@@ -4,24 +4,20 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use mpitask_analysis::sources::Sources;
+use mpitask_client::{Cluster, ClusterSnapshot, SourceFiles, StackCache, Symbols};
 use mpitask_protocol::ids::JobId;
 use mpitask_statedir::kept;
 use mpitask_tui::{Feed, Look, Round};
 
-use super::source_files::SourceFiles;
-use super::stacks::Stacks;
-use crate::gather::Cluster;
 use crate::notes;
-use crate::picture::{Picture, is_named};
-use crate::symbols::Symbols;
 
-/// Takes `job` out of `picture`.
-fn look(picture: &mut Picture, job: JobId, symbols: &Symbols, files: &mut SourceFiles) -> Look {
-    let nodes: Vec<_> = picture.nodes.extract_if(.., |node| node.snapshot.job == job).collect();
+/// Takes `job` out of `snapshot`.
+fn look(snapshot: &mut ClusterSnapshot, job: JobId, symbols: &Symbols, files: &mut SourceFiles) -> Look {
+    let nodes: Vec<_> = snapshot.nodes.extract_if(.., |node| node.snapshot.job == job).collect();
     let sources = symbols.of_all(&nodes);
     Look {
-        this_host: picture.this_host.clone(),
-        silent: picture.silent.extract_if(.., |silent| silent.job == job).collect(),
+        this_host: snapshot.this_host.clone(),
+        silent: snapshot.silent.extract_if(.., |silent| silent.job == job).collect(),
         files: files.of(&sources),
         source_notes: symbols.take_notes(),
         sources,
@@ -29,13 +25,13 @@ fn look(picture: &mut Picture, job: JobId, symbols: &Symbols, files: &mut Source
     }
 }
 
-pub struct Recording(pub Option<(Picture, Symbols)>);
+pub struct Recording(pub Option<(ClusterSnapshot, Symbols)>);
 
 impl Feed for Recording {
     fn look(&mut self, _: &dyn Fn(JobId) -> bool) -> Result<Round, String> {
-        let (mut picture, symbols) = self.0.take().ok_or("the recording has been read")?;
-        let (running, mut files) = (picture.job_ids(), SourceFiles::default());
-        let looks = running.iter().map(|job| (*job, look(&mut picture, *job, &symbols, &mut files))).collect();
+        let (mut snapshot, symbols) = self.0.take().ok_or("the recording has been read")?;
+        let (running, mut files) = (snapshot.job_ids(), SourceFiles::default());
+        let looks = running.iter().map(|job| (*job, look(&mut snapshot, *job, &symbols, &mut files))).collect();
         Ok(Round { running, looks, notes: Vec::new() })
     }
 }
@@ -46,12 +42,12 @@ pub struct Live {
     stall: f64,
     /// The ended jobs whose crash was kept at the last round.
     crashes: Option<BTreeSet<JobId>>,
-    /// Each job has its own, since the next may have been built from changed sources.
-    jobs: BTreeMap<JobId, (Symbols, SourceFiles, Stacks)>,
+    /// Each job has its own caches, since the next job may have been built from changed sources.
+    jobs: BTreeMap<JobId, (Symbols, SourceFiles, StackCache)>,
 }
 
-fn afresh() -> (Symbols, SourceFiles, Stacks) {
-    (Symbols::of_this_machine(), SourceFiles::default(), Stacks::default())
+fn afresh() -> (Symbols, SourceFiles, StackCache) {
+    (Symbols::of_this_machine(), SourceFiles::default(), StackCache::default())
 }
 
 impl Live {
@@ -60,18 +56,18 @@ impl Live {
     }
 
     fn round(&mut self, is_wanted: &dyn Fn(JobId) -> bool) -> Result<Round> {
-        let mut picture = self.cluster.examine(is_wanted)?;
+        let mut snapshot = self.cluster.examine(is_wanted)?;
         let unasked = self.cluster.listed.iter().copied().filter(|job| self.jobs.contains_key(job) && !is_wanted(*job));
-        let mut round = Round { running: unasked.chain(picture.job_ids()).collect(), ..Round::default() };
-        if picture.nodes.is_empty() && self.jobs.is_empty() {
-            round.notes = notes::about(&self.cluster.directory, &picture, &[]);
+        let mut round = Round { running: unasked.chain(snapshot.job_ids()).collect(), ..Round::default() };
+        if snapshot.nodes.is_empty() && self.jobs.is_empty() {
+            round.notes = notes::about(&snapshot, &[]);
         } else {
-            round.notes = picture.advice.iter().chain(picture.pruned.values().flatten()).cloned().collect();
+            round.notes = snapshot.advice.iter().chain(snapshot.pruned.values().flatten()).cloned().collect();
         }
-        for job in picture.job_ids() {
+        for job in snapshot.job_ids() {
             let (symbols, files, stacks) = self.jobs.entry(job).or_insert_with(afresh);
-            stacks.add(&mut self.cluster, &mut picture, job, self.stall, symbols);
-            round.looks.insert(job, look(&mut picture, job, symbols, files));
+            stacks.add(&mut self.cluster, &mut snapshot, job, self.stall, symbols);
+            round.looks.insert(job, look(&mut snapshot, job, symbols, files));
         }
         let mut ended: BTreeMap<_, _> = self.jobs.extract_if(.., |job, _| !round.running.contains(job)).collect();
         // A job may have come and crashed between two rounds.
@@ -82,8 +78,9 @@ impl Live {
             if known.is_none() && earlier.as_ref().is_none_or(|earlier| earlier.contains(&job)) {
                 continue;
             }
-            let (mut crash, (symbols, mut files, _)) = (Picture::of_crash(&folder)?, known.unwrap_or_else(afresh));
-            if self.wanted.as_ref().is_none_or(|wanted| is_named(job, crash.slurm_id(job), wanted)) {
+            let (mut crash, (symbols, mut files, _)) =
+                (mpitask_client::read_kept(&folder)?, known.unwrap_or_else(afresh));
+            if self.wanted.as_ref().is_none_or(|wanted| crash.is_named(job, wanted)) {
                 round.looks.insert(job, look(&mut crash, job, &symbols, &mut files));
             }
         }

@@ -1,25 +1,22 @@
 //! `mpitask top`: gives the live view its jobs, and saves for it.
 
 mod feed;
-mod source_files;
-mod stacks;
 
 use std::env;
 use std::io::{self, IsTerminal};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use mpitask_client::{Cluster, Purpose, saved};
+use mpitask_protocol::level::Level;
 use mpitask_protocol::saved::Saved;
-use mpitask_statedir::StateDirectory;
 use mpitask_tui::Settings;
 
 use self::feed::{Live, Recording};
 use crate::cli::Top;
-use crate::gather::Cluster;
-use crate::picture::Picture;
-use crate::{DONE, saved};
+use crate::{DONE, directory, source};
 
-pub fn run(directory: StateDirectory, Top { stall, interval, ascii, origin, selectors }: Top) -> Result<u8> {
+pub fn run(Top { stall, interval, ascii, choice, selectors }: Top) -> Result<u8> {
     let variable = |name| env::var(name).ok().filter(|value| !value.is_empty());
     let instead = "`mpitask why` and `mpitask -l` print the same as text";
     ensure!(
@@ -33,20 +30,20 @@ pub fn run(directory: StateDirectory, Top { stall, interval, ascii, origin, sele
         unicode: !ascii && locale.to_lowercase().replace('-', "").contains("utf8"),
         interval,
         stall,
-        recording: origin.from.as_ref().map(|_| "saved file").or(origin.last.then_some("last crash")),
-        wanted: origin.job.clone(),
+        recording: choice.from.as_ref().map(|_| "saved file").or(choice.last.then_some("last crash")),
+        wanted: choice.job.clone(),
         filter: selectors.join(" "),
     };
     let store = |saved: &Saved, path: &Path| store(saved, path).map_err(|error| format!("Not saved: {error:#}."));
-    let mut cluster = Cluster::new(directory, origin.job.clone(), origin.via.clone())?;
     let signal = if settings.recording.is_some() {
-        let (picture, symbols) = Picture::obtain(&origin, &mut cluster, Cluster::examine_until_settled)?;
-        ensure!(picture.nodes.iter().any(|node| !node.snapshot.processes.is_empty()), "the file holds no job");
-        mpitask_tui::run(settings, Recording(Some((picture, symbols))), &store)
+        let (snapshot, symbols) = source(&choice)?.read(Purpose::Show(Level::Everything))?;
+        ensure!(snapshot.nodes.iter().any(|node| !node.snapshot.processes.is_empty()), "the file holds no job");
+        mpitask_tui::run(settings, Recording(Some((snapshot, symbols))), &store)
     } else {
+        let mut cluster = Cluster::new(directory()?, choice.job.clone(), choice.via.clone())?;
         // ssh may ask for a password, so this comes before the screen is taken.
         cluster.connect()?;
-        mpitask_tui::run(settings, Live::new(cluster, origin.job, stall), &store)
+        mpitask_tui::run(settings, Live::new(cluster, choice.job, stall), &store)
     };
     Ok(signal.context("cannot use the terminal")?.map_or(DONE, |signal| 128 + signal as u8))
 }

@@ -1,4 +1,4 @@
-//! The wiring of the views: gather, select, print, and say on stderr what the picture lacks.
+//! The wiring of the views: gather, select, print, and say on stderr what the snapshot lacks.
 
 pub mod stack;
 pub mod traffic;
@@ -9,15 +9,13 @@ use std::io::{self, Write};
 use anyhow::Result;
 use mpitask_analysis::select::{Selection, missing_hosts, select, takes_node};
 use mpitask_analysis::{Job, Task};
-use mpitask_protocol::wire::Query;
+use mpitask_client::{ClusterSnapshot, JobSource, Purpose};
+use mpitask_protocol::level::Level;
 use mpitask_report::cells::Cells;
 use mpitask_report::json::{self, Extras};
 use mpitask_report::views::{blocks, history, jobs, messages, nodes, table};
-use mpitask_statedir::StateDirectory;
 
 use crate::cli::{Layout, Scope};
-use crate::gather::Cluster;
-use crate::picture::Picture;
 use crate::{DONE, FAILED, note, notes};
 
 #[derive(Clone, Copy)]
@@ -34,54 +32,48 @@ impl View {
     }
 
     /// No more than the view shows, since the table must be quick.
-    fn query(self, json: bool) -> Query {
-        let Layout { communicators, datatypes, long, history, .. } = self.layout();
-        let shows_waits = matches!(self, Self::Tasks(_)) && (long || json);
-        Query {
-            modules: json || long || communicators || datatypes || history,
-            definitions: datatypes,
-            messages: shows_waits || matches!(self, Self::Messages(_)),
-            windows: long || communicators || datatypes,
-            collectives: communicators,
-            history,
-            placement: matches!(self, Self::Nodes { .. }),
-            ..Query::default()
-        }
+    fn purpose(self, json: bool) -> Purpose<'static> {
+        Purpose::Show(match self {
+            Self::Nodes { long } => return Purpose::Nodes { long },
+            Self::Jobs => Level::Calls,
+            Self::Messages(_) => Level::Waits,
+            Self::Tasks(layout) => {
+                match (layout.communicators, layout.datatypes, layout.history, layout.long || json) {
+                    (false, false, false, false) => Level::Calls,
+                    (true, false, false, false) => Level::Communicators,
+                    (false, true, false, false) => Level::Datatypes,
+                    (false, false, true, false) => Level::History,
+                    (false, false, false, true) => Level::Waits,
+                    _ => Level::Books,
+                }
+            }
+        })
     }
 }
 
-pub fn show(cluster: &mut Cluster, scope: &Scope, view: View, out: &mut impl Write) -> Result<u8> {
+pub fn show(source: &mut dyn JobSource, scope: &Scope, view: View, out: &mut impl Write) -> Result<u8> {
     let layout = view.layout();
-    let look = |cluster: &mut Cluster| {
-        if let View::Nodes { long } = view {
-            cluster.search_this_host();
-            if long {
-                return cluster.examine(&|_| true);
-            }
-        }
-        cluster.gather(view.query(scope.json), &|_| true)
-    };
-    let (picture, symbols) = Picture::obtain(&scope.origin, cluster, look)?;
-    let system = picture.system();
+    let (snapshot, symbols) = source.read(view.purpose(scope.json))?;
+    let system = snapshot.system();
     let jobs = &system.jobs;
-    let selection = selection(&picture, jobs, scope);
+    let selection = selection(&snapshot, jobs, scope);
     let (processes, shown) = (&selection.processes, selected_jobs(jobs, &selection));
     let tasks: Vec<Task> = processes.iter().flat_map(|(job, at)| Task::of_process(job, *at)).collect();
 
     let messages = if matches!(view, View::Messages(_)) { messages::to(processes) } else { Vec::new() };
     let cells = Cells { gps: layout.gps, long: layout.long, sources: &symbols };
     match view {
-        View::Jobs if scope.json => json::print(&picture.silent, shown.iter().map(|job| jobs::summary(job)), out)?,
-        View::Jobs => jobs::print(&system, &shown, |job| picture.slurm_id(job), out)?,
-        View::Nodes { long } => show_nodes(&picture, &selection, &shown, scope, long, out)?,
+        View::Jobs if scope.json => json::print(&snapshot.silent, shown.iter().map(|job| jobs::summary(job)), out)?,
+        View::Jobs => jobs::print(&system, &shown, |job| snapshot.slurm_id(job), out)?,
+        View::Nodes { long } => show_nodes(&snapshot, &selection, &shown, scope, long, out)?,
         View::Messages(_) if scope.json => {
-            json::print(&picture.silent, shown.iter().map(|job| json::job_with_messages(job, &messages, &cells)), out)?
+            json::print(&snapshot.silent, shown.iter().map(|job| json::job_with_messages(job, &messages, &cells)), out)?
         }
         View::Messages(_) => messages::print(&messages, &cells, out)?,
         _ if scope.json => {
             let Layout { communicators, datatypes, history, .. } = layout;
             let extras = Extras { communicators, datatypes, history };
-            json::print(&picture.silent, shown.iter().map(|job| json::job(job, &tasks, extras, &cells)), out)?
+            json::print(&snapshot.silent, shown.iter().map(|job| json::job(job, &tasks, extras, &cells)), out)?
         }
         _ if layout.history => history::print(&tasks, &cells, out)?,
         _ if layout.communicators => blocks::communicators(&tasks, &cells, out)?,
@@ -96,30 +88,35 @@ pub fn show(cluster: &mut Cluster, scope: &Scope, view: View, out: &mut impl Wri
     if layout.long || layout.history {
         cells.sources.take_notes().iter().for_each(note);
     }
-    Ok(conclude(&cluster.directory, &picture, &selection, &shown))
+    Ok(conclude(&snapshot, &selection, &shown))
 }
 
 fn show_nodes<'a>(
-    picture: &'a Picture,
+    snapshot: &'a ClusterSnapshot,
     selection: &Selection<'a>,
     shown: &[&'a Job<'a>],
     scope: &Scope,
     long: bool,
     out: &mut impl Write,
 ) -> io::Result<()> {
-    let silent = picture.silent.iter().filter(|silent| takes_node(&scope.selectors, silent, &picture.this_host));
-    let records = nodes::records(selection, silent, |node| picture.reach.get(&node)?.address, long);
+    let silent = snapshot.silent.iter().filter(|silent| takes_node(&scope.selectors, silent, &snapshot.this_host));
+    let records = nodes::records(selection, silent, |node| snapshot.contacts.get(&node)?.address, long);
     if scope.json {
-        return json::print_with_nodes(&picture.silent, shown.iter().map(|job| jobs::summary(job)), Some(records), out);
+        return json::print_with_nodes(
+            &snapshot.silent,
+            shown.iter().map(|job| jobs::summary(job)),
+            Some(records),
+            out,
+        );
     }
-    nodes::print(records, picture.is_live, out)?;
+    nodes::print(records, snapshot.is_live(), out)?;
     if long { nodes::print_warnings(shown, out) } else { Ok(()) }
 }
 
-fn selection<'a>(picture: &Picture, jobs: &'a [Job<'a>], scope: &Scope) -> Selection<'a> {
-    let silent: Vec<_> = picture.silent.iter().map(|silent| silent.node).collect();
-    let mut selection = select(jobs, &scope.selectors, &picture.this_host, &silent);
-    let hosts = picture.nodes.iter().map(|node| &node.snapshot.host).chain(picture.silent.iter().map(|it| &it.host));
+fn selection<'a>(snapshot: &ClusterSnapshot, jobs: &'a [Job<'a>], scope: &Scope) -> Selection<'a> {
+    let silent: Vec<_> = snapshot.silent.iter().map(|silent| silent.node).collect();
+    let mut selection = select(jobs, &scope.selectors, &snapshot.this_host, &silent);
+    let hosts = snapshot.nodes.iter().map(|node| &node.snapshot.host).chain(snapshot.silent.iter().map(|it| &it.host));
     selection.missing.extend(missing_hosts(&scope.selectors, &hosts.map(String::as_str).collect::<Vec<_>>()));
     selection
 }
@@ -129,10 +126,10 @@ fn selected_jobs<'a>(jobs: &'a [Job<'a>], selection: &Selection) -> Vec<&'a Job<
 }
 
 /// Says what the view lacks, and gives its exit status.
-fn conclude(directory: &StateDirectory, picture: &Picture, selection: &Selection, shown: &[&Job]) -> u8 {
-    notes::about(directory, picture, shown).iter().for_each(note);
+fn conclude(snapshot: &ClusterSnapshot, selection: &Selection, shown: &[&Job]) -> u8 {
+    notes::about(snapshot, shown).iter().for_each(note);
     for missing in &selection.missing {
         note(format_args!("{missing}; `mpitask nodes` lists them"));
     }
-    if selection.missing.is_empty() && picture.silent.is_empty() { DONE } else { FAILED }
+    if selection.missing.is_empty() && snapshot.is_complete() { DONE } else { FAILED }
 }

@@ -1,35 +1,23 @@
 //! `mpitask stack`.
 
-use std::collections::BTreeSet;
 use std::io::Write;
 
 use anyhow::Result;
 use mpitask_analysis::sources::Sources;
-use mpitask_protocol::wire::Query;
+use mpitask_client::{JobSource, Purpose};
 use mpitask_report::json;
 use mpitask_report::views::stack::Stacks;
 
 use super::{conclude, selected_jobs, selection};
 use crate::cli::Stack;
-use crate::gather::Cluster;
-use crate::picture::Picture;
-use crate::unmonitored::Wanted;
 use crate::{FAILED, note};
 
-pub fn show(cluster: &mut Cluster, Stack { long, scope }: &Stack, out: &mut impl Write) -> Result<u8> {
-    let mut passed_over = BTreeSet::new();
-    let look = |cluster: &mut Cluster| {
-        let mut picture = cluster.gather(Query { modules: true, ..Query::default() }, &|_| true)?;
-        cluster.add_unmonitored(&mut picture, Wanted::All);
-        let in_question = cluster.in_question(&picture, &scope.selectors);
-        cluster.trace(&mut picture, |gps| in_question.selected.contains(&gps));
-        (picture.passed_over, passed_over) = (in_question.note(), in_question.passed_over);
-        Ok(picture)
-    };
-    let (picture, symbols) = Picture::obtain(&scope.origin, cluster, look)?;
-    let system = picture.system();
+pub fn show(source: &mut dyn JobSource, Stack { long, scope }: &Stack, out: &mut impl Write) -> Result<u8> {
+    let (snapshot, symbols) = source.read(Purpose::Stacks { selectors: &scope.selectors })?;
+    let passed_over = &snapshot.passed_over;
+    let system = snapshot.system();
     let jobs = &system.jobs;
-    let mut selection = selection(&picture, jobs, scope);
+    let mut selection = selection(&snapshot, jobs, scope);
     selection.processes.retain(|(job, _)| !passed_over.contains(&job.id));
     let shown = selected_jobs(jobs, &selection);
     let of_job = shown.iter().map(|job| {
@@ -40,7 +28,7 @@ pub fn show(cluster: &mut Cluster, Stack { long, scope }: &Stack, out: &mut impl
     let all: Vec<Stacks> = of_job.collect();
 
     if scope.json {
-        json::print(&picture.silent, all.iter().map(json::job_with_stacks), out)?;
+        json::print(&snapshot.silent, all.iter().map(json::job_with_stacks), out)?;
     } else if all.is_empty() && passed_over.is_empty() {
         note(if jobs.is_empty() { "no MPI process was found" } else { "no process is selected" });
     }
@@ -52,8 +40,8 @@ pub fn show(cluster: &mut Cluster, Stack { long, scope }: &Stack, out: &mut impl
     out.flush()?;
 
     symbols.take_notes().iter().for_each(note);
-    all.iter().flat_map(|stacks| stacks.notes(picture.is_live)).for_each(note);
+    all.iter().flat_map(|stacks| stacks.notes(snapshot.is_live())).for_each(note);
     let is_partial = all.is_empty() && !passed_over.is_empty() || all.iter().any(Stacks::is_partial);
-    let status = conclude(&cluster.directory, &picture, &selection, &shown);
+    let status = conclude(&snapshot, &selection, &shown);
     Ok(if is_partial { FAILED } else { status })
 }

@@ -6,25 +6,23 @@ use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 use mpitask_analysis::traffic::Traffic;
-use mpitask_protocol::wire::Query;
+use mpitask_client::{JobSource, Purpose, files};
+use mpitask_protocol::level::Level;
 use mpitask_report::views::traffic::Tables;
 use mpitask_report::{congestion, json, ranges};
 
 use super::{conclude, selected_jobs, selection};
-use crate::gather::Cluster;
-use crate::picture::Picture;
-use crate::{cli, files, note};
+use crate::{cli, note};
 
-pub fn show(cluster: &mut Cluster, options: &cli::Traffic, out: &mut impl Write) -> Result<u8> {
+pub fn show(source: &mut dyn JobSource, options: &cli::Traffic, out: &mut impl Write) -> Result<u8> {
     let (scope, paths) = (&options.scope, options.schedule.as_deref().zip(options.order.as_deref()));
     if let Some((schedule, order)) = paths {
         ensure!(files::check(schedule)? != files::check(order)?, "--schedule and --order need a file each");
     }
-    let look = |cluster: &mut Cluster| cluster.gather(Query { traffic: true, ..Query::default() }, &|_| true);
-    let (picture, _) = Picture::obtain(&scope.origin, cluster, look)?;
-    let system = picture.system();
+    let (snapshot, _) = source.read(Purpose::Show(Level::Traffic))?;
+    let system = snapshot.system();
     let jobs = &system.jobs;
-    let selection = selection(&picture, jobs, scope);
+    let selection = selection(&snapshot, jobs, scope);
     let shown = selected_jobs(jobs, &selection);
     let selected: BTreeSet<_> = selection.processes.iter().map(|(job, at)| (job.id, at.rank())).collect();
     let tables = shown.iter().map(|job| {
@@ -38,7 +36,7 @@ pub fn show(cluster: &mut Cluster, options: &cli::Traffic, out: &mut impl Write)
         write_files(&tables, schedule, order)?;
     }
     if scope.json {
-        json::print(&picture.silent, tables.iter().map(json::job_with_traffic), out)?;
+        json::print(&snapshot.silent, tables.iter().map(json::job_with_traffic), out)?;
     } else if tables.is_empty() {
         note(if jobs.is_empty() { "there is no job; start one with `mpitask run`" } else { "no process is selected" });
     } else {
@@ -51,7 +49,7 @@ pub fn show(cluster: &mut Cluster, options: &cli::Traffic, out: &mut impl Write)
     for Tables { job, traffic, .. } in &tables {
         traffic.caveats(job).iter().for_each(|caveat| note(format_args!("job {}: {caveat}", job.id)));
     }
-    Ok(conclude(&cluster.directory, &picture, &selection, &shown))
+    Ok(conclude(&snapshot, &selection, &shown))
 }
 
 fn write_files(tables: &[Tables], schedule: &Path, order: &Path) -> Result<()> {

@@ -7,26 +7,21 @@ use std::time::{Duration, UNIX_EPOCH};
 use anyhow::Result;
 use mpitask_analysis::Job;
 use mpitask_analysis::why::{Diagnosis, diagnose};
+use mpitask_client::{JobSource, Purpose};
 use mpitask_report::cells::Cells;
 use mpitask_report::json;
 use mpitask_report::why::{Report, dot};
 
 use super::{conclude, selected_jobs, selection};
 use crate::cli::Why;
-use crate::gather::Cluster;
-use crate::picture::Picture;
 use crate::{HUNG, note};
 
-pub fn show(cluster: &mut Cluster, options: &Why, out: &mut impl Write) -> Result<u8> {
+pub fn show(source: &mut dyn JobSource, options: &Why, out: &mut impl Write) -> Result<u8> {
     let scope = &options.scope;
-    let (mut picture, symbols) =
-        Picture::obtain(&scope.origin, cluster, |cluster| cluster.examine_whatever_runs(&scope.selectors))?;
-    let in_question = cluster.in_question(&picture, &scope.selectors).jobs;
-    let wanted = picture.worth_tracing(options.stall, &symbols, |job| in_question.contains(&job));
-    cluster.trace(&mut picture, |gps| wanted.contains(&gps));
-    let system = picture.system();
+    let (snapshot, symbols) = source.read(Purpose::Diagnose { selectors: &scope.selectors, stall: options.stall })?;
+    let system = snapshot.system();
     let jobs = &system.jobs;
-    let selection = selection(&picture, jobs, scope);
+    let selection = selection(&snapshot, jobs, scope);
     let shown = selected_jobs(jobs, &selection);
     let mut diagnoses: Vec<(&Job, Diagnosis)> =
         shown.iter().copied().chain(&system.unheard).map(|job| (job, diagnose(&system, job, options.stall))).collect();
@@ -39,7 +34,7 @@ pub fn show(cluster: &mut Cluster, options: &Why, out: &mut impl Write) -> Resul
         if scope.json {
             let cells = Cells::new(&symbols);
             let records = diagnoses.iter().map(|(job, diagnosis)| json::job_with_diagnosis(job, diagnosis, &cells));
-            json::print(&picture.silent, records, out)?;
+            json::print(&snapshot.silent, records, out)?;
         } else if options.dot {
             dot::print(&diagnoses, &symbols, out)?;
         } else {
@@ -55,21 +50,21 @@ pub fn show(cluster: &mut Cluster, options: &Why, out: &mut impl Write) -> Resul
         || shown.is_empty() && jobs.iter().any(|job| diagnose(&system, job, options.stall).verdict.is_hang());
     print().or_else(|error| if error.kind() == std::io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })?;
 
-    let may_run_unseen = !picture.silent.is_empty()
-        || jobs.is_empty() && (!picture.elsewhere.is_empty() || picture.passed_over.is_some());
+    let may_run_unseen = !snapshot.silent.is_empty()
+        || jobs.is_empty() && (!snapshot.elsewhere.is_empty() || !snapshot.passed_over.is_empty());
     if shown.is_empty() && !may_run_unseen && !scope.json {
         note(match jobs.is_empty() {
-            true if !picture.is_live => "the file holds no job",
+            true if !snapshot.is_live() => "the file holds no job",
             true => "no job is running; start one with `mpitask run`, or see the last crash with `mpitask why --last`",
             false if is_hung => "no process is selected, but a job hangs; leave out the selectors to see why",
             false => "no process is selected",
         });
     }
-    if let (true, Some(job), Ok(taken)) = (scope.origin.last, jobs.first(), Duration::try_from_secs_f64(system.taken))
+    if let (true, Some(job), Ok(taken)) = (scope.choice.last, jobs.first(), Duration::try_from_secs_f64(system.taken))
         && !scope.json
     {
         note(format_args!("job {} ended at {}", job.id, humantime::format_rfc3339_seconds(UNIX_EPOCH + taken)));
     }
-    let status = conclude(&cluster.directory, &picture, &selection, &shown);
+    let status = conclude(&snapshot, &selection, &shown);
     Ok(if is_hung { HUNG } else { status })
 }

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use mpitask_analysis::Job;
 use mpitask_analysis::watch::policy::{Event, Fate};
 use mpitask_analysis::why::Diagnosis;
+use mpitask_client::{ClusterSnapshot, Symbols, saved};
 use mpitask_protocol::ids::JobId;
 use mpitask_report::ranges;
 use mpitask_report::why::Report;
@@ -14,9 +15,7 @@ use nix::sys::signal::kill;
 use super::children::Children;
 use super::notice::Notice;
 use crate::cli::{WHY_STALL, Watch};
-use crate::picture::Picture;
-use crate::symbols::Symbols;
-use crate::{note, saved};
+use crate::note;
 
 /// How long the job is left as it is for `--exec`.
 const HOOK_TIME: Duration = Duration::from_secs(60);
@@ -25,7 +24,7 @@ const LONGEST_VALUE: usize = 16 << 10;
 
 pub struct Alarm<'r, 'a> {
     pub event: Event,
-    pub picture: &'a Picture,
+    pub snapshot: &'a ClusterSnapshot,
     pub job: &'a Job<'a>,
     pub diagnosis: &'r Diagnosis<'a>,
 }
@@ -45,13 +44,13 @@ impl<'w> Reporter<'w> {
 
     pub fn raise(&mut self, alarm: &Alarm, fate: &Fate, children: &mut Children) {
         let (symbols, options, names_job) = (Symbols::of_this_machine(), self.options, self.names_job);
-        let Alarm { event, picture, job, diagnosis } = *alarm;
+        let Alarm { event, snapshot, job, diagnosis } = *alarm;
         let report = Report { job, diagnosis, names_job, is_whole: false }.text(&symbols);
         // One write, so that the job's own output does not cut into it.
         let _ = io::stderr().write_all(report.as_bytes());
 
         let is_saved = |path: &&std::path::PathBuf| {
-            let written = saved::write(picture, &symbols, path);
+            let written = saved::write(snapshot, &symbols, path);
             written.inspect_err(|error| note(format_args!("{error:#}"))).is_ok()
         };
         // A job that may be healthy must not displace the evidence on one that has failed.

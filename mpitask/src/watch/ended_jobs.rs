@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use mpitask_analysis::watch::policy::{Event, Fate};
 use mpitask_analysis::why::diagnose;
+use mpitask_client::{Cluster, ClusterSnapshot, Symbols};
 use mpitask_protocol::ids::JobId;
 use mpitask_statedir::kept;
 use nix::libc::SIGTERM;
@@ -15,10 +16,7 @@ use super::children::Children;
 use super::notice::Notice;
 use super::signalled;
 use super::watchdog::Watchdog;
-use crate::gather::Cluster;
 use crate::note;
-use crate::picture::Picture;
-use crate::symbols::Symbols;
 
 /// How long daemons may take to start, or to save a crash, once the command has ended.
 const DAEMONS_TIME: Duration = Duration::from_secs(1);
@@ -34,8 +32,8 @@ impl Watchdog<'_> {
         kept.retain(|(id, _)| is_due(id));
         for (id, folder) in kept {
             self.watched(id).is_end_told = true;
-            let picture = &Picture::of_crash(&folder)?;
-            let system = picture.system();
+            let snapshot = &mpitask_client::read_kept(&folder)?;
+            let system = snapshot.system();
             for job in &system.jobs {
                 let mut diagnosis = diagnose(&system, job, self.options.stall);
                 let signal = signalled::cause_of_end(job, &children.relay.lock().passed);
@@ -46,7 +44,7 @@ impl Watchdog<'_> {
                     || diagnosis.verdict.is_hang() && !self.watched(id).state.is_hang_told();
                 if is_news {
                     let event = if diagnosis.has_crashed { Event::Crash } else { Event::Terminated };
-                    self.reporter.raise(&Alarm { event, picture, job, diagnosis: &diagnosis }, &Fate::Runs, children);
+                    self.reporter.raise(&Alarm { event, snapshot, job, diagnosis: &diagnosis }, &Fate::Runs, children);
                 } else if let Some(signal) = signal {
                     note(Notice::EndedBySignal { job: id, signal: &signalled::name(signal) });
                 }
@@ -57,24 +55,24 @@ impl Watchdog<'_> {
 
     /// SIGTERM is the last chance to learn why a job took so long. A job that gets the signal is not paused meanwhile.
     pub fn report_termination(&mut self, children: &mut Children) -> Result<()> {
-        let mut picture = self.ask_jobs(Cluster::examine)?;
+        let mut snapshot = self.ask_jobs(Cluster::examine)?;
         children.relay.lock().release();
         if self.options.command.is_empty() {
-            let few = picture.worth_tracing(self.options.stall, &Symbols::of_this_machine(), |_| true);
-            self.cluster.trace(&mut picture, |gps| few.contains(&gps));
+            let few = snapshot.worth_tracing(self.options.stall, &Symbols::of_this_machine(), |_| true);
+            self.cluster.trace(&mut snapshot, |gps| few.contains(&gps));
         }
-        let system = picture.system();
+        let system = snapshot.system();
         for job in &system.jobs {
             if !std::mem::replace(&mut self.watched(job.id).is_end_told, true) {
                 note(Notice::Sigterm);
                 let mut diagnosis = diagnose(&system, job, self.options.stall);
                 let signal = signalled::cause_of_end(job, &children.relay.lock().passed);
                 signal.iter().for_each(|signal| signalled::blame_signal(&mut diagnosis, *signal));
-                let alarm = Alarm { event: Event::Terminated, picture: &picture, job, diagnosis: &diagnosis };
+                let alarm = Alarm { event: Event::Terminated, snapshot: &snapshot, job, diagnosis: &diagnosis };
                 self.reporter.raise(&alarm, &Fate::Runs, children);
             }
         }
-        self.report_crashes(&picture.job_ids(), children)
+        self.report_crashes(&snapshot.job_ids(), children)
     }
 
     /// Gives the last reports, after the command has ended.
@@ -95,7 +93,7 @@ impl Watchdog<'_> {
     }
 
     /// Waits briefly for the daemons to come and go, and gives the last glance at them.
-    fn await_daemons(&mut self, children: &mut Children) -> Result<Picture> {
+    fn await_daemons(&mut self, children: &mut Children) -> Result<ClusterSnapshot> {
         let deadline = Instant::now() + DAEMONS_TIME;
         loop {
             let glance = self.glance()?;

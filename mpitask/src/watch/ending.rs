@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use mpitask_client::{Cluster, ClusterSnapshot};
 use mpitask_host::{process, regions};
 use mpitask_protocol::ids::JobId;
+use mpitask_protocol::level::Level;
 use mpitask_protocol::snapshot::Liveness;
-use mpitask_protocol::wire::Query;
 use nix::sys::signal::Signal::{self, SIGCONT, SIGKILL, SIGTERM};
 use nix::sys::signal::kill;
 use nix::unistd::Pid;
@@ -15,9 +16,7 @@ use nix::unistd::Pid;
 use super::children::Children;
 use super::launcher;
 use super::notice::Notice;
-use crate::gather::Cluster;
 use crate::note;
-use crate::picture::Picture;
 
 /// How long ranks get to act on SIGTERM, and then launchers to end the ranks on other hosts and clean up.
 const RANKS_TIME: Duration = Duration::from_secs(3);
@@ -68,7 +67,7 @@ pub fn end(
     is_only_job: bool,
     children: &mut Children,
 ) -> Result<()> {
-    let daemons = cluster.entries()?;
+    let daemons = cluster.daemons()?;
     // Under `srun` the ranks are no descendants of ours, so they are found by their regions.
     let ranks_of = |is_wanted: &dyn Fn(JobId) -> bool| -> Vec<u32> {
         let keys: Vec<_> = daemons.iter().filter(|daemon| is_wanted(daemon.job)).map(|daemon| daemon.key).collect();
@@ -111,10 +110,15 @@ pub fn end(
 }
 
 /// Gives what is left of `job` after `time`.
-fn await_end_elsewhere(cluster: &mut Cluster, job: JobId, time: Duration, children: &mut Children) -> Result<Picture> {
+fn await_end_elsewhere(
+    cluster: &mut Cluster,
+    job: JobId,
+    time: Duration,
+    children: &mut Children,
+) -> Result<ClusterSnapshot> {
     let deadline = Instant::now() + time;
     loop {
-        let mut left = cluster.gather(Query::default(), &|id| id == job)?;
+        let mut left = cluster.gather(Level::Calls, &|id| id == job)?;
         left.nodes.retain(|node| node.snapshot.processes.iter().any(|process| process.liveness != Liveness::Exited));
         if left.nodes.is_empty() || Instant::now() >= deadline {
             return Ok(left);

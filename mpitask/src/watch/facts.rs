@@ -6,11 +6,10 @@ use mpitask_analysis::watch::active_ranks::{self, ActiveRanks};
 use mpitask_analysis::watch::policy::Facts;
 use mpitask_analysis::why::Diagnosis;
 use mpitask_analysis::{Job, Located};
-
-use crate::picture::Picture;
+use mpitask_client::ClusterSnapshot;
 
 /// `jobs` are the family of `job`, and `stall` is in seconds. The facts that no single examination shows are left false.
-pub fn of(picture: &Picture, jobs: &[Job], job: &Job, diagnosis: &Diagnosis, stall: f64) -> Facts {
+pub fn of(snapshot: &ClusterSnapshot, jobs: &[Job], job: &Job, diagnosis: &Diagnosis, stall: f64) -> Facts {
     let held: BTreeSet<usize> = diagnosis.groups.iter().flat_map(|it| &it.members).map(|at| at.position).collect();
     // Ranks that have no part in the deadlock may be in a long transfer or reduction among themselves.
     let may_return =
@@ -26,7 +25,7 @@ pub fn of(picture: &Picture, jobs: &[Job], job: &Job, diagnosis: &Diagnosis, sta
         active: active_ranks::of(job, may_return).or_else(|| relatives().find_map(active_in_relative)),
         has_crashed: diagnosis.has_crashed,
         is_killed: diagnosis.killed.is_some(),
-        has_silent_node: !picture.silent.is_empty(),
+        has_silent_node: !snapshot.silent.is_empty(),
         is_recovering: false,
         is_signalled: false,
         is_time_limit_near: false,
@@ -38,8 +37,7 @@ mod tests {
     use mpitask_analysis::watch::policy::{Fate, PolicyState, Rules, decide};
     use mpitask_analysis::why::diagnose;
     use mpitask_model::synthetic;
-    use mpitask_protocol::saved::Node;
-    use mpitask_protocol::snapshot::Activity;
+    use mpitask_protocol::snapshot::{Activity, Node};
     use mpitask_protocol::vitals::{OsThread, ThreadState};
 
     use super::*;
@@ -56,16 +54,16 @@ mod tests {
 
     /// Whether the first job on `nodes` is ended, if the diagnosis says that all of its ranks are certainly deadlocked.
     fn is_ended_when_accused(nodes: Vec<Node>) -> bool {
-        let hung = Picture { nodes: deadlocked(), ..Picture::default() };
+        let hung = ClusterSnapshot { nodes: deadlocked(), ..ClusterSnapshot::default() };
         let system = hung.system();
         let accusation = diagnose(&system, &system.jobs[0], 1.0);
         assert!(accusation.certain);
 
-        let picture = Picture { nodes, ..Picture::default() };
-        let mut jobs = picture.system().jobs;
-        let family = picture.family(jobs[0].id);
+        let snapshot = ClusterSnapshot { nodes, ..ClusterSnapshot::default() };
+        let mut jobs = snapshot.system().jobs;
+        let family = snapshot.family(jobs[0].id);
         jobs.retain(|job| family.contains(&job.id));
-        let facts = of(&picture, &jobs, &jobs[0], &accusation, 1.0);
+        let facts = of(&snapshot, &jobs, &jobs[0], &accusation, 1.0);
         let rules = Rules { stall: 1.0, is_own_job: true, kill_stalled: false, kill_waiting: None };
         decide(&rules, PolicyState::default(), &facts, 0.0).0.fate == Fate::Ended
     }

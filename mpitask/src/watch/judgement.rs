@@ -6,17 +6,17 @@ use std::time::{Instant, UNIX_EPOCH};
 use anyhow::Result;
 use mpitask_analysis::watch::policy::{Decision, Event, Facts, PolicyState, Rules, decide};
 use mpitask_analysis::why::diagnose;
+use mpitask_client::ClusterSnapshot;
 use mpitask_protocol::ids::JobId;
 
 use super::children::Children;
 use super::watchdog::Watchdog;
 use super::{facts, signalled};
 use crate::cli::Watch;
-use crate::picture::Picture;
 
 /// One examination of a job, and what the policy makes of it.
 pub struct Judgement {
-    pub picture: Picture,
+    pub snapshot: ClusterSnapshot,
     pub facts: Facts,
     pub decision: Decision,
     pub state: PolicyState,
@@ -32,16 +32,16 @@ impl Watchdog<'_> {
         children: &Children,
     ) -> Result<Option<Judgement>> {
         let Watch { stall, kill_stalled, kill_waiting, .. } = *self.options;
-        let picture = self.cluster.examine(&|job| family.contains(&job))?;
+        let snapshot = self.cluster.examine(&|job| family.contains(&job))?;
         let started = Instant::now();
-        let system = picture.system();
+        let system = snapshot.system();
         let Some(job) = system.jobs.iter().find(|job| job.id == id) else { return Ok(None) };
         let (passed, now) = (children.relay.lock().passed.clone(), UNIX_EPOCH.elapsed()?.as_secs_f64());
         let facts = Facts {
             is_recovering: self.stall_of(id) > stall,
             is_signalled: signalled::during(job, &passed).any(|signal| now - signal.at < stall),
             is_time_limit_near,
-            ..facts::of(&picture, &system.jobs, job, &diagnose(&system, job, self.stall_of(id)), stall)
+            ..facts::of(&snapshot, &system.jobs, job, &diagnose(&system, job, self.stall_of(id)), stall)
         };
         let rules = Rules { stall, is_own_job: !self.options.command.is_empty(), kill_stalled, kill_waiting };
         let (mut decision, state) =
@@ -52,6 +52,6 @@ impl Watchdog<'_> {
         }
         self.effort += started.elapsed();
         drop(system);
-        Ok(Some(Judgement { picture, facts, decision, state }))
+        Ok(Some(Judgement { snapshot, facts, decision, state }))
     }
 }

@@ -20,8 +20,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
+use mpitask_client::Cluster;
 use mpitask_protocol::environment;
-use mpitask_protocol::wire::Query;
+use mpitask_protocol::level::Level;
 use mpitask_statedir::StateDirectory;
 use mpitask_statedir::watched::WatchedJobs;
 use nix::sys::signal::Signal;
@@ -30,8 +31,7 @@ use self::children::Children;
 use self::running_jobs::LookOutcome;
 use self::watchdog::Watchdog;
 use crate::cli::Watch;
-use crate::gather::Cluster;
-use crate::{DONE, HUNG, note};
+use crate::{DONE, FAILED, HUNG, note};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
@@ -41,13 +41,13 @@ const PAUSE_PER_LOOK: u32 = 20;
 const FIRST_RANK_TIME: f64 = 10.0;
 
 pub fn run(directory: &StateDirectory, options: &Watch) -> Result<u8> {
-    options.save.iter().try_for_each(|path| crate::saved::check(path))?;
+    options.save.iter().try_for_each(|path| mpitask_client::saved::check(path))?;
     let mut cluster = Cluster::new(directory.clone(), options.job.clone(), options.via.clone())?;
     if options.command.is_empty() {
         cluster.connect()?;
     }
-    if let Some(wanted) = &options.job {
-        cluster.gather(Query::default(), &|_| true)?.insist_on(wanted)?;
+    if options.job.is_some() {
+        cluster.gather(Level::Calls, &|_| true)?.require(options.job.as_deref())?;
     }
     let has_command = !options.command.is_empty();
     let mut children = Children::new(has_command)?;
@@ -76,6 +76,7 @@ pub fn run(directory: &StateDirectory, options: &Watch) -> Result<u8> {
             _ if has_command => {}
             _ if watchdog.has_ended_a_job => return Ok(HUNG),
             Some(LookOutcome::LeftHanging) => return Ok(HUNG),
+            Some(LookOutcome::OnlyOtherBuilds) => return Ok(if watchdog.has_reported_a_hang { HUNG } else { FAILED }),
             Some(LookOutcome::AllEnded) => return Ok(if watchdog.has_reported_a_hang { HUNG } else { DONE }),
             _ => {}
         }

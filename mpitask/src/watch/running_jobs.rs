@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use mpitask_analysis::watch::policy::{Decision, Event, Fate, SpareReason};
 use mpitask_analysis::why::{PATIENCE, diagnose};
+use mpitask_client::{ClusterSnapshot, Symbols};
 use mpitask_protocol::ids::JobId;
 use mpitask_protocol::snapshot::{Liveness, Process};
 
@@ -15,8 +16,6 @@ use super::ending;
 use super::judgement::Judgement;
 use super::notice::Notice;
 use super::watchdog::Watchdog;
-use crate::picture::Picture;
-use crate::symbols::Symbols;
 use crate::{note, notes};
 
 /// The most effort that a look counts for if a node was silent.
@@ -28,6 +27,8 @@ pub enum LookOutcome {
     /// A job hangs, and will not be ended.
     LeftHanging,
     AllEnded,
+    /// The jobs that still run cannot be watched.
+    OnlyOtherBuilds,
 }
 
 /// Whether a closer look could find anything.
@@ -51,8 +52,15 @@ impl Watchdog<'_> {
         if is_news {
             notes::out_of_reach(&self.cluster.directory, &glance.elsewhere).iter().for_each(note);
         }
+        if !glance.other_builds.is_subset(&self.other_builds) {
+            self.other_builds.extend(&glance.other_builds);
+            glance.other_build_error().iter().for_each(note);
+        }
         let running = glance.job_ids();
-        self.report_crashes(&running, children)?;
+        self.report_crashes(&(&running | &glance.other_builds), children)?;
+        if running.is_empty() && !glance.other_builds.is_empty() && glance.elsewhere.is_empty() {
+            return Ok(LookOutcome::OnlyOtherBuilds);
+        }
         if running.is_empty() && !self.jobs.is_empty() && glance.elsewhere.is_empty() {
             return Ok(LookOutcome::AllEnded);
         }
@@ -79,20 +87,20 @@ impl Watchdog<'_> {
     }
 
     /// A job that a node has dropped out of gets no verdict, but the user must hear of it.
-    fn report_silence(&mut self, id: JobId, glance: &Picture, children: &mut Children) -> Result<()> {
+    fn report_silence(&mut self, id: JobId, glance: &ClusterSnapshot, children: &mut Children) -> Result<()> {
         let (is_silent, stall) = (glance.silent.iter().any(|silent| silent.job == id), self.options.stall);
         if self.watched(id).silence.is_due(is_silent, stall) {
-            let picture = &self.cluster.examine(&|job| job == id)?;
-            let system = picture.system();
+            let snapshot = &self.cluster.examine(&|job| job == id)?;
+            let system = snapshot.system();
             for job in system.jobs.iter().chain(&system.unheard) {
                 let diagnosis = &diagnose(&system, job, stall);
-                if !picture.silent.is_empty() && !diagnosis.verdict.is_hang() {
+                if !snapshot.silent.is_empty() && !diagnosis.verdict.is_hang() {
                     self.reporter.raise(
-                        &Alarm { event: Event::Silence, picture, job, diagnosis },
+                        &Alarm { event: Event::Silence, snapshot, job, diagnosis },
                         &Fate::Runs,
                         children,
                     );
-                    picture.advice.iter().for_each(note);
+                    snapshot.advice.iter().for_each(note);
                 }
             }
         }
@@ -113,7 +121,7 @@ impl Watchdog<'_> {
         if ends(&judgement) {
             judgement = self.judge(id, family, is_time_limit_near, children)?;
         }
-        let Some(Judgement { picture, facts, decision: Decision { report, fate }, state }) = judgement else {
+        let Some(Judgement { snapshot, facts, decision: Decision { report, fate }, state }) = judgement else {
             return Ok(LookOutcome::Quiet);
         };
         self.watched(id).state = state;
@@ -123,7 +131,7 @@ impl Watchdog<'_> {
             if event == Event::TimeLimit {
                 note(Notice::TimeLimitNear { job: id });
             }
-            self.report(event, &fate, picture, id, children);
+            self.report(event, &fate, snapshot, id, children);
         }
         match fate {
             Fate::Runs if report == Some(Event::Wait) => {
@@ -159,17 +167,17 @@ impl Watchdog<'_> {
     }
 
     /// Ranks are paused only here, when there is something to report. All ranks are paused only if the job is lost.
-    fn report(&mut self, event: Event, fate: &Fate, mut picture: Picture, id: JobId, children: &mut Children) {
+    fn report(&mut self, event: Event, fate: &Fate, mut snapshot: ClusterSnapshot, id: JobId, children: &mut Children) {
         let stall = self.stall_of(id);
         if event != Event::Crash {
-            let few = picture.worth_tracing(stall, &Symbols::of_this_machine(), |job| job == id);
+            let few = snapshot.worth_tracing(stall, &Symbols::of_this_machine(), |job| job == id);
             let wants_all = self.options.save.is_some() && (event == Event::Hang || *fate == Fate::Ended);
-            self.cluster.trace(&mut picture, |gps| wants_all || few.contains(&gps));
+            self.cluster.trace(&mut snapshot, |gps| wants_all || few.contains(&gps));
         }
-        let system = picture.system();
+        let system = snapshot.system();
         for job in system.jobs.iter().filter(|job| job.id == id) {
             let diagnosis = &diagnose(&system, job, stall);
-            self.reporter.raise(&Alarm { event, picture: &picture, job, diagnosis }, fate, children);
+            self.reporter.raise(&Alarm { event, snapshot: &snapshot, job, diagnosis }, fate, children);
         }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::env;
 use std::time::{Instant, UNIX_EPOCH};
 
-use crate::gather::squeue::TimeLeft;
+use mpitask_client::TimeLeft;
 
 /// A limit is near from so many seconds before it. A short limit is near when half of its time has passed.
 const NOTICE: f64 = 60.0;

@@ -1,12 +1,13 @@
 //! What `watch` knows of its jobs, and how it asks them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use mpitask_analysis::watch::policy::PolicyState;
+use mpitask_client::{Cluster, ClusterSnapshot};
 use mpitask_protocol::ids::JobId;
-use mpitask_protocol::wire::Query;
+use mpitask_protocol::level::Level;
 use mpitask_statedir::watched::WatchedJobs;
 
 use super::alarm::Reporter;
@@ -14,9 +15,7 @@ use super::notice::Notice;
 use super::silence::Silence;
 use super::time_limit::TimeLimits;
 use crate::cli::Watch;
-use crate::gather::Cluster;
 use crate::note;
-use crate::picture::Picture;
 
 #[derive(Default)]
 pub struct WatchedJob {
@@ -41,6 +40,8 @@ pub struct Watchdog<'w> {
     pub time_limits: TimeLimits,
     pub started: Instant,
     is_absence_told: bool,
+    /// The jobs of another build that the user has been told of.
+    pub other_builds: BTreeSet<JobId>,
     pub has_reported_a_hang: bool,
     pub has_ended_a_job: bool,
     /// How long the latest look took, without its pauses.
@@ -58,6 +59,7 @@ impl<'w> Watchdog<'w> {
             time_limits: TimeLimits::new(),
             started: Instant::now(),
             is_absence_told: false,
+            other_builds: BTreeSet::new(),
             has_reported_a_hang: false,
             has_ended_a_job: false,
             effort: Duration::ZERO,
@@ -71,19 +73,19 @@ impl<'w> Watchdog<'w> {
     /// Has `gather` ask the watched jobs that are running, and takes note of new jobs.
     pub fn ask_jobs(
         &mut self,
-        gather: impl FnOnce(&mut Cluster, &dyn Fn(JobId) -> bool) -> Result<Picture>,
-    ) -> Result<Picture> {
+        gather: impl FnOnce(&mut Cluster, &dyn Fn(JobId) -> bool) -> Result<ClusterSnapshot>,
+    ) -> Result<ClusterSnapshot> {
         let own = self.own_jobs.as_ref().map(WatchedJobs::jobs).unwrap_or_default();
-        let picture = gather(&mut self.cluster, &|job| self.options.command.is_empty() || own.contains(&job))?;
-        picture.job_ids().union(&own).for_each(|job| _ = self.watched(*job));
-        picture.pruned.keys().for_each(|job| self.watched(*job).has_lost_daemons = true);
+        let snapshot = gather(&mut self.cluster, &|job| self.options.command.is_empty() || own.contains(&job))?;
+        snapshot.job_ids().union(&own).for_each(|job| _ = self.watched(*job));
+        snapshot.pruned.keys().for_each(|job| self.watched(*job).has_lost_daemons = true);
         self.reporter.names_job |= self.jobs.len() > 1;
-        Ok(picture)
+        Ok(snapshot)
     }
 
     /// The cheapest question: the current calls of all watched jobs.
-    pub fn glance(&mut self) -> Result<Picture> {
-        self.ask_jobs(|cluster, is_watched| cluster.gather(Query::default(), is_watched))
+    pub fn glance(&mut self) -> Result<ClusterSnapshot> {
+        self.ask_jobs(|cluster, is_watched| cluster.gather(Level::Calls, is_watched))
     }
 
     /// After a node has come back, its ranks get the whole stall time to catch up.
@@ -100,7 +102,7 @@ impl<'w> Watchdog<'w> {
             && crate::run::check(&self.cluster.directory).is_ok()
         {
             note(Notice::NoRanks);
-            crate::unseen::explanations(&self.cluster.directory).iter().for_each(note);
+            mpitask_client::unseen::explanations(&self.cluster.directory).iter().for_each(note);
         }
     }
 }

@@ -12,8 +12,7 @@ use std::io::{self, Write};
 
 use mpitask_analysis::{Job, Party, State, Task};
 use mpitask_protocol::ids::{Site, Tag, WorldRank};
-use mpitask_protocol::saved::Silent;
-use mpitask_protocol::snapshot::{Call, Transfer};
+use mpitask_protocol::snapshot::{Call, SilentNode, Transfer};
 use serde::Serialize;
 
 pub use self::diagnosis::job_with_diagnosis;
@@ -54,17 +53,21 @@ struct Unreachable<'a> {
     ranks: &'a [WorldRank],
 }
 
-pub fn print(silent: &[Silent], jobs: impl Iterator<Item = impl Serialize>, out: &mut impl Write) -> io::Result<()> {
+pub fn print(
+    silent: &[SilentNode],
+    jobs: impl Iterator<Item = impl Serialize>,
+    out: &mut impl Write,
+) -> io::Result<()> {
     print_with_nodes(silent, jobs, None, out)
 }
 
 pub fn print_with_nodes(
-    silent: &[Silent],
+    silent: &[SilentNode],
     jobs: impl Iterator<Item = impl Serialize>,
     nodes: Option<Vec<NodeRecord>>,
     out: &mut impl Write,
 ) -> io::Result<()> {
-    let unreachable = silent.iter().map(|Silent { node, job, host, reason, ranks }| Unreachable {
+    let unreachable = silent.iter().map(|SilentNode { node, job, host, reason, ranks }| Unreachable {
         node: node.0,
         host,
         job: job.to_string(),

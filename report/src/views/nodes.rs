@@ -9,7 +9,7 @@ use mpitask_analysis::text::printable;
 use mpitask_analysis::why::environment::warnings;
 use mpitask_analysis::{Job, MOST_CPUS};
 use mpitask_protocol::ids::{JobId, NodeId};
-use mpitask_protocol::saved::Silent;
+use mpitask_protocol::snapshot::SilentNode;
 use serde::Serialize;
 
 use super::machine::MachineRecord;
@@ -36,7 +36,7 @@ pub struct NodeRecord<'a> {
 /// The nodes of `selection`, and the `silent` ones. `address` gives where a node was asked, unless on its own host.
 pub fn records<'a>(
     selection: &Selection<'a>,
-    silent: impl Iterator<Item = &'a Silent>,
+    silent: impl Iterator<Item = &'a SilentNode>,
     address: impl Fn(NodeId) -> Option<SocketAddr>,
     long: bool,
 ) -> Vec<NodeRecord<'a>> {

@@ -58,7 +58,7 @@ impl<'a> Stacks<'a> {
     }
 
     fn untraced(&self) -> impl Iterator<Item = &Located<'a>> {
-        self.processes.iter().filter(|at| at.process.vitals.trace.is_none())
+        self.processes.iter().filter(|at| at.process.trace.is_none())
     }
 }
 

@@ -1,14 +1,19 @@
 //! What is fuzzed: each target takes any bytes, and must neither panic, hang nor print a control character.
 //!
-//! `cargo xtask fuzz` drives them with libFuzzer. Inputs that once failed are in `found/`, and the tests replay those.
+//! `cargo xtask fuzz` drives them with libFuzzer. Inputs that once failed are in `found/`, and the tests replay them.
 
 mod region;
 mod views;
 
 use anyhow::Result;
 use mpitask_protocol::codec;
-use mpitask_protocol::saved::{Node, Saved};
-use mpitask_protocol::wire::{Encoding, Header, QUERY_LIMIT, Query};
+use mpitask_protocol::ids::NodeId;
+use mpitask_protocol::level::Level;
+use mpitask_protocol::saved::Saved;
+use mpitask_protocol::snapshot::{Node, NodeSnapshot, Process};
+use mpitask_protocol::stack::Traced;
+use mpitask_protocol::wire::frames::{Frame, FrameStream, QUERY_LIMIT, frame};
+use mpitask_protocol::wire::{NodeAnswer, ProcessAnswer, Query};
 
 pub struct Target {
     pub name: &'static str,
@@ -29,23 +34,43 @@ const SELECTORS: [&str; 4] = ["n0-3,0x5 i010 %2", "r0-3,8 p41 n0,i1", "@vm,node[
 
 /// A query as a daemon reads it, or the answers of a job's daemons.
 fn wire(bytes: &[u8]) -> Result<()> {
-    if let Some((header, body)) = bytes.split_first_chunk()
-        && let Ok(Header { encoding: Some(encoding), .. }) = Header::parse(*header, QUERY_LIMIT)
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
+    if let Ok(Frame::Body(body)) =
+        runtime.block_on(async { FrameStream::new(bytes, QUERY_LIMIT, None).receive().await })
     {
-        let _ = encoding.decode::<Query>(body);
+        let _ = codec::decode::<Query>(&body);
     }
-    codec::decode::<Vec<Node>>(bytes).map_or(Ok(()), views::show_nodes)
+    let Ok(answers) = codec::decode::<Vec<NodeAnswer>>(bytes) else { return Ok(()) };
+    let node = |(id, answer): (u32, NodeAnswer)| {
+        // The views get the nodes through a file, which takes no lower level.
+        let mut snapshot = NodeSnapshot { level: Level::Everything, ..answer.into() };
+        // Without a second look, no rank would count as stuck.
+        snapshot.processes.iter_mut().for_each(|process| process.motion = Some(Default::default()));
+        Node { id: NodeId(id), snapshot }
+    };
+    views::show_nodes((0..).zip(answers).map(node).collect())
 }
 
 fn frames() -> Result<Vec<Vec<u8>>> {
-    let mut seeds = vec![Encoding::Binary.frame(&Query::EVERYTHING)?, Encoding::Json.frame(&Query::EVERYTHING)?];
+    let mut jobs: Vec<Vec<Node>> = mpitask_model::synthetic::SHAPES.iter().map(|(_, shape)| shape(8)).collect();
     for file in FILES {
-        seeds.push(codec::encode(&serde_json::from_str::<Saved>(file)?.nodes)?);
+        jobs.push(serde_json::from_str::<Saved>(file)?.nodes.into_owned());
     }
-    for (_, shape) in &mpitask_model::synthetic::SHAPES {
-        seeds.push(codec::encode(&shape(8))?);
+    let mut seeds = vec![frame(&codec::encode(&Query::from(Level::Everything))?)?.into()];
+    for nodes in jobs {
+        seeds.push(codec::encode(&nodes.into_iter().map(|node| answer(node.snapshot)).collect::<Vec<_>>())?);
     }
     Ok(seeds)
+}
+
+fn answer(NodeSnapshot { job, host, taken, level, processes, machine }: NodeSnapshot) -> NodeAnswer {
+    let mut stacks = Vec::new();
+    let process = |Process { index, pid, liveness, identity, vitals, books, trace, .. }| {
+        stacks.extend(trace.map(|trace| Traced { pid, trace, modules: Vec::new() }));
+        ProcessAnswer { index, pid, liveness, identity, vitals, books }
+    };
+    let processes = processes.into_iter().map(process).collect();
+    NodeAnswer { job, host, taken, level, processes, machine, stacks }
 }
 
 fn selectors(bytes: &[u8]) -> Result<()> {

@@ -8,9 +8,9 @@ use anyhow::{Context, Result, ensure};
 use mpitask_protocol::abi::Abi;
 use mpitask_protocol::calls::Function;
 use mpitask_protocol::channel::Direction;
-use mpitask_protocol::saved::{Node, Saved};
-use mpitask_protocol::snapshot::{Process, RequestState};
-use mpitask_protocol::wire::Query;
+use mpitask_protocol::level::Level;
+use mpitask_protocol::saved::Saved;
+use mpitask_protocol::snapshot::{Node, Process, RequestState};
 use mpitask_shm::{ChannelId, Mark, Object, RawCall, RawTransfer, Region, Slot, Store, Streak, Timing, create_region};
 use rustix::fs::{SeekFrom, seek};
 
@@ -93,7 +93,7 @@ pub fn scribble(input: &[u8]) -> Result<()> {
         overwritten.push((offset, old));
     }
     let timing = |_, _| Timing { seconds: 5.0, polling: true, inside: 1.0 };
-    let (identity, books) = (region.identity(), region.books(Abi::Mpich, &Query::EVERYTHING, timing));
+    let (identity, books) = (region.identity(), region.books(Abi::Mpich, Level::Everything, timing));
     overwritten.iter().rev().try_for_each(|(offset, old)| file.write_all_at(old, *offset))?;
 
     let mut nodes = nodes.clone();

@@ -2,8 +2,8 @@
 
 use mpitask_protocol::abi::Abi;
 use mpitask_protocol::ids::{JobId, NodeId, WorldRank};
-use mpitask_protocol::saved::Node;
-use mpitask_protocol::snapshot::{Activity, Books, Identity, Liveness, Module, NodeSnapshot, Process, Thread};
+use mpitask_protocol::level::Level;
+use mpitask_protocol::snapshot::{Activity, Books, Identity, Liveness, Module, Node, NodeSnapshot, Process, Thread};
 use mpitask_protocol::vitals::{OsThread, ThreadState, Vitals};
 
 use crate::calls::TEXT;
@@ -49,6 +49,8 @@ pub fn process(name: &str, rank: u32, size: u32) -> Process {
         identity,
         vitals: Vitals { threads, ..Vitals::default() },
         books: Books { threads: vec![thread], modules, ..Books::default() },
+        motion: None,
+        trace: None,
     }
 }
 
@@ -66,6 +68,7 @@ pub fn nodes_of(ranks: usize, mut processes: impl Iterator<Item = Process>, seco
             job,
             host: format!("node{id:04}"),
             taken: STARTED + seconds,
+            level: Level::Everything,
             processes,
             machine: Default::default(),
         };

@@ -7,9 +7,9 @@ use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
 
 use mpitask_agentd::network;
-use mpitask_protocol::saved::Node;
-use mpitask_protocol::snapshot::{Books, NodeSnapshot, Process, Thread};
-use mpitask_protocol::wire::{DaemonKey, Query};
+use mpitask_protocol::level::Topic;
+use mpitask_protocol::snapshot::{Books, Node, NodeSnapshot, Process, Thread};
+use mpitask_protocol::wire::{DaemonKey, NodeAnswer, ProcessAnswer, Query};
 use mpitask_statedir::{DaemonId, StateDirectory};
 use tokio::sync::oneshot;
 use tokio::task::LocalSet;
@@ -18,22 +18,34 @@ use tokio::task::LocalSet;
 pub struct Daemons(Option<(oneshot::Sender<()>, JoinHandle<io::Result<()>>)>);
 
 /// What a rank's region gives to a query for the current calls only.
-fn current_calls(process: &Process, query: &Query) -> Process {
-    let Process { index, pid, liveness, identity, vitals, books } = process;
+fn current_calls(books: &Books) -> Books {
     let threads = books.threads.iter().map(|it| Thread {
         history: Vec::new(),
         requests: Vec::new(),
         activity: it.activity.clone(),
         ..*it
     });
-    let books = Books { threads: threads.collect(), communicators: books.communicators.clone(), ..Books::default() };
-    let vitals = if query.threads { vitals.clone() } else { Default::default() };
-    Process { index: *index, pid: *pid, liveness: *liveness, identity: identity.clone(), vitals, books }
+    Books { threads: threads.collect(), communicators: books.communicators.clone(), ..Books::default() }
 }
 
-fn answer(whole: &NodeSnapshot, query: &Query) -> NodeSnapshot {
-    let processes = whole.processes.iter().map(|it| if query.messages { it.clone() } else { current_calls(it, query) });
-    NodeSnapshot { host: whole.host.clone(), processes: processes.collect(), machine: whole.machine.clone(), ..*whole }
+fn answer(whole: &NodeSnapshot, &Query { level, .. }: &Query) -> NodeAnswer {
+    let process = |Process { index, pid, liveness, identity, vitals, books, .. }: &Process| ProcessAnswer {
+        index: *index,
+        pid: *pid,
+        liveness: *liveness,
+        identity: identity.clone(),
+        vitals: if level.includes(Topic::Threads) { vitals.clone() } else { Default::default() },
+        books: if level.includes(Topic::Messages) { books.clone() } else { current_calls(books) },
+    };
+    NodeAnswer {
+        job: whole.job,
+        host: whole.host.clone(),
+        taken: whole.taken,
+        level,
+        processes: whole.processes.iter().map(process).collect(),
+        machine: whole.machine.clone(),
+        stacks: Vec::new(),
+    }
 }
 
 impl Daemons {

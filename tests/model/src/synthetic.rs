@@ -7,9 +7,8 @@ use std::collections::BTreeMap;
 use mpitask_protocol::communicator::{CommKind, Communicator, Dimension, Members, Topology};
 use mpitask_protocol::group::Group;
 use mpitask_protocol::ids::{CommRank, ObjectId, Peer};
-use mpitask_protocol::saved::{Node, Resolved, Source};
-use mpitask_protocol::snapshot::{Call, Process, Transfer};
-use mpitask_protocol::vitals::Motion;
+use mpitask_protocol::snapshot::{Call, Motion, Node, Process, Transfer};
+use mpitask_protocol::source::{ResolvedSite, Source};
 
 use crate::calls::{BYTES_PER_LINE, WORLD, call, call_on, communicator, doubles, members, message, summing};
 use crate::cluster;
@@ -44,7 +43,7 @@ pub fn spread(nodes: Vec<Node>, ranks: usize) -> Vec<Node> {
 }
 
 /// A source for each site on `nodes`, as if the executable had been built from one file.
-pub fn sources(nodes: &[Node]) -> Vec<Resolved> {
+pub fn sources(nodes: &[Node]) -> Vec<ResolvedSite> {
     let mut found = BTreeMap::new();
     for Process { identity, books, .. } in nodes.iter().flat_map(|node| &node.snapshot.processes) {
         for (call, module) in books.calls().filter_map(|call| Some((call, books.module_of(call.site)?))) {
@@ -53,7 +52,7 @@ pub fn sources(nodes: &[Node]) -> Vec<Resolved> {
                 let (file, text) = (format!("/src/{}.c", identity.name), format!("{}(...);", call.function.name()));
                 let line = Some((offset / BYTES_PER_LINE) as u32);
                 let source = Source { file: Some(file), line, text: Some(text), ..Source::default() };
-                Resolved { module: module.path.clone(), build_id: module.build_id.clone(), offset, source }
+                ResolvedSite { module: module.path.clone(), build_id: module.build_id.clone(), offset, source }
             });
         }
     }
@@ -138,7 +137,7 @@ fn job(name: &str, size: u32, run: impl Fn(&mut Recorder, u32)) -> Vec<Node> {
         recorder.make(call_on("Bcast", 1, WORLD, Transfer { peer: Some(Peer::Rank(CommRank(0))), ..doubles(16) }));
         run(&mut recorder, rank);
         recorder.thread().seconds = SECONDS;
-        recorder.process.vitals.motion = Some(Motion::default());
+        recorder.process.motion = Some(Motion::default());
         // A copy has no spare capacity, like a snapshot that was decoded.
         recorder.process.clone()
     };

@@ -5,8 +5,7 @@ use mpitask_analysis::System;
 use mpitask_analysis::watch::active_ranks::{ActiveRanks, SignOfLife, of, quiet_seconds};
 use mpitask_model::synthetic;
 use mpitask_protocol::calls::Function;
-use mpitask_protocol::saved::Node;
-use mpitask_protocol::snapshot::{Activity, Liveness, Process};
+use mpitask_protocol::snapshot::{Activity, Liveness, Node, Process};
 use mpitask_protocol::vitals::{OsThread, ThreadState};
 
 /// Four ranks in a certain deadlock, after `change` to rank 2.
@@ -49,9 +48,9 @@ fn any_sign_of_life_in_one_rank_counts() {
         (|it| it.books.threads[0].activity = Activity::Outside, SignOfLife::OutsideMpi),
         (|it| it.books.threads[0].raising = true, SignOfLife::OutsideMpi),
         (|it| enter(it, "MPI_Finalize"), SignOfLife::OutsideMpi),
-        (|it| it.vitals.motion.as_mut().unwrap().moved = true, SignOfLife::CompletesCalls),
+        (|it| it.motion.as_mut().unwrap().moved = true, SignOfLife::CompletesCalls),
         (|it| it.books.threads[0].seconds = 0.1, SignOfLife::CompletesCalls),
-        (|it| it.vitals.motion.as_mut().unwrap().computing.push(7), SignOfLife::WorkingThread),
+        (|it| it.motion.as_mut().unwrap().computing.push(7), SignOfLife::WorkingThread),
         (
             |it| (it.identity.concurrent = true, it.vitals.threads.push(thread(7, ThreadState::Sleeping))).0,
             SignOfLife::SleepingThread,
@@ -69,7 +68,7 @@ fn any_sign_of_life_in_one_rank_counts() {
         (|it| it.liveness = Liveness::Stopped, SignOfLife::Stopped),
         (|it| it.identity.abi = None, SignOfLife::Unknown),
         (|it| it.books.threads.clear(), SignOfLife::Unknown),
-        (|it| it.vitals.motion = None, SignOfLife::Unknown),
+        (|it| it.motion = None, SignOfLife::Unknown),
     ];
     for (number, (change, sign)) in cases.into_iter().enumerate() {
         assert_eq!(active_after(change), Some(ActiveRanks { sign, ranks: vec![2], world: None }), "case {number}");
@@ -93,6 +92,6 @@ fn a_job_is_as_quiet_as_its_liveliest_rank() {
     let mut nodes = blocked();
     nodes[0].snapshot.processes[1].books.threads[0].seconds = 4.0;
     assert_eq!(quiet_seconds(&System::new(&nodes, &[]).jobs[0]), 4.0);
-    nodes[0].snapshot.processes[3].vitals.motion.as_mut().unwrap().moved = true;
+    nodes[0].snapshot.processes[3].motion.as_mut().unwrap().moved = true;
     assert_eq!(quiet_seconds(&System::new(&nodes, &[]).jobs[0]), 0.0);
 }

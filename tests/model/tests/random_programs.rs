@@ -10,8 +10,7 @@ use mpitask_analysis::{System, motion};
 use mpitask_model::reference::generate::{arbitrary, contended, correct, mutated, relying_on_buffers};
 use mpitask_model::reference::{Library, Program, Run};
 use mpitask_protocol::ids::{Peer, Tag};
-use mpitask_protocol::saved::Node;
-use mpitask_protocol::snapshot::Call;
+use mpitask_protocol::snapshot::{Call, Node};
 
 const SEEDS: u64 = 2400;
 const STALL: f64 = 10.0;
@@ -74,7 +73,7 @@ impl Trial<'_> {
             return;
         }
         for (process, statements) in node.snapshot.processes.iter().zip(&self.program.statements) {
-            let (thread, motion) = (&process.books.threads[0], &process.vitals.motion);
+            let (thread, motion) = (&process.books.threads[0], &process.motion);
             let inside: Vec<_> = thread.activity.calls().map(|call| call.function).collect();
             eprintln!("rank {}: call {} {inside:?}, {} s, {motion:?}", process.index, thread.serial, thread.seconds);
             statements.iter().for_each(|statement| eprintln!("    {statement:?}"));
@@ -99,7 +98,7 @@ impl Trial<'_> {
         let certain = if diagnosis.certain { "certain " } else { "" };
         self.census.count(&format!("{times} times: {certain}{:?}", diagnosis.verdict), true);
         self.census.count("correct program", self.is_correct);
-        let has_moved = processes.iter().any(|it| it.vitals.motion.as_ref().is_some_and(|motion| motion.moved));
+        let has_moved = processes.iter().any(|it| it.motion.as_ref().is_some_and(|motion| motion.moved));
         self.census.count("a rank moved between the looks", has_moved);
         self.census.count("matched and not returned", self.run.has_transfer_underway());
     }

@@ -4,7 +4,7 @@ use mpitask_analysis::sources::{Sources, location};
 use mpitask_analysis::stacks::OwnFrame;
 use mpitask_analysis::text::printable;
 use mpitask_analysis::why::Mention;
-use mpitask_protocol::saved::Source;
+use mpitask_protocol::source::Source;
 use mpitask_report::line::filled;
 use mpitask_report::text::{capitalized, join};
 use unicode_width::UnicodeWidthStr;

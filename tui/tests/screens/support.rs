@@ -5,9 +5,8 @@ use std::time::{Duration, Instant};
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
 use mpitask_model::synthetic;
-use mpitask_protocol::saved::{Node, Saved};
-use mpitask_protocol::snapshot::Activity;
-use mpitask_protocol::vitals::Motion;
+use mpitask_protocol::saved::Saved;
+use mpitask_protocol::snapshot::{Activity, Motion, Node};
 use mpitask_tui::{Effect, Look, Model, Msg, Round, Sampler, Settings, update, view};
 use ratatui::Terminal;
 use ratatui::backend::TestBackend;
@@ -48,7 +47,7 @@ pub fn developing_hang(size: u32, second: u32) -> Look {
         for process in &mut node.snapshot.processes {
             let is_culprit = process.identity.rank.unwrap().0 == synthetic::culprit(size);
             let thread = &mut process.books.threads[0];
-            process.vitals.motion = Some(Motion { moved: second <= 5, ..Motion::default() });
+            process.motion = Some(Motion { moved: second <= 5, ..Motion::default() });
             thread.serial += u64::from(second.min(5)) * 2000;
             thread.seconds = second.saturating_sub(if is_culprit && second >= 12 { 11 } else { 5 }).into();
             if is_culprit && (6..12).contains(&second) {

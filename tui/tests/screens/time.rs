@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use mpitask_protocol::ids::{JobId, NodeId};
-use mpitask_protocol::saved::Silent;
-use mpitask_protocol::snapshot::{Liveness, PastCall};
+use mpitask_protocol::snapshot::{Liveness, PastCall, SilentNode};
 use mpitask_protocol::vitals::{Ending, ExitStatus, Vitals};
 use mpitask_tui::{Feed, Focus, Look, Msg, Round, Sampler, update};
 
@@ -36,7 +35,7 @@ fn data_that_is_overdue_is_marked() {
     let mut top = after(20);
     top.pass(3).shows("live").pass(2).shows("STALE 5 s");
     let job = developing_hang(8, 0).nodes[0].snapshot.job;
-    let silent = Silent {
+    let silent = SilentNode {
         node: NodeId(0),
         job,
         host: "node0000".to_owned(),

@@ -6,21 +6,23 @@ use std::os::unix::fs::FileExt;
 use std::process::Stdio;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use bytes::Bytes;
 use mpitask_analysis::text::printable;
-use mpitask_protocol::wire::{DaemonKey, Encoding, Query, SCHEMA};
-use mpitask_report::text::join;
+use mpitask_protocol::wire::frames::{ANSWER_LIMIT, Frame, FrameStream};
+use mpitask_protocol::wire::{DaemonKey, Query, SCHEMA};
 use mpitask_statedir::StateDirectory;
 use mpitask_statedir::listing::Listing;
 use rustix::fs::{MemfdFlags, memfd_create};
 use serde::Serialize;
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::time::timeout;
 
-use super::{Envelope, GREETING, Opening, Request};
-use crate::gather::ask::{Failure, Reply, read_frame};
-use crate::gather::via::Via;
+use super::messages::{Envelope, GREETING_START, GatewayRequest, Opening};
+use crate::transport::ask::EncodedAnswer;
+use crate::transport::reply::Failure;
+use crate::transport::via::Via;
 
 const START_TIME: Duration = Duration::from_secs(20);
 const START_TIME_WITH_PASSWORD: Duration = Duration::from_secs(120);
@@ -32,47 +34,38 @@ const MOST_CHATTER: u64 = 1 << 20;
 const MOST_QUOTED: u64 = 400;
 
 pub struct Gateway {
+    process: GatewayProcess,
+    replies: FrameStream<BufReader<ChildStdout>>,
+}
+
+/// The ssh or srun at this end.
+struct GatewayProcess {
     via: Via,
     child: Child,
     requests: ChildStdin,
-    replies: BufReader<ChildStdout>,
     errors: File,
 }
 
 impl Gateway {
     pub async fn start(via: &Via, directory: &StateDirectory, may_prompt: bool) -> Result<Self> {
         let may_prompt = may_prompt && io::stdin().is_terminal();
-        let (mut command, errors) =
-            (Command::from(via.command(may_prompt)?), File::from(memfd_create("errors", MemfdFlags::CLOEXEC)?));
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(errors.try_clone()?).kill_on_drop(true);
-        let program = command.as_std().get_program().display().to_string();
-        let mut child = command.spawn().with_context(|| format!("--via {via} needs {program}"))?;
-        let (requests, replies) =
-            child.stdin.take().zip(child.stdout.take().map(BufReader::new)).context("there is no pipe")?;
-        let mut gateway = Self { via: via.clone(), child, requests, replies, errors };
+        let (mut process, mut output) = GatewayProcess::spawn(via, may_prompt)?;
         let opening = Opening { directory: directory.path().as_os_str().as_encoded_bytes().to_vec(), schema: SCHEMA };
-        let greeted =
-            timeout(if may_prompt { START_TIME_WITH_PASSWORD } else { START_TIME }, gateway.greet(&opening)).await;
+        let greet = async {
+            process.send(&opening).await?;
+            read_greeting(&mut output).await
+        };
+        let greeted = timeout(if may_prompt { START_TIME_WITH_PASSWORD } else { START_TIME }, greet).await;
         match greeted.map_err(io::Error::from).flatten() {
-            Ok(()) => Ok(gateway),
-            Err(error) => Err(gateway.explain(error.into()).await),
-        }
-    }
-
-    async fn greet(&mut self, opening: &Opening) -> io::Result<()> {
-        self.send(opening).await?;
-        let (mut chatter, mut start) = (Vec::new(), (&mut self.replies).take(MOST_CHATTER));
-        while !chatter.ends_with(GREETING) {
-            if start.read_until(b'\n', &mut chatter).await? == 0 {
-                return Err(ErrorKind::UnexpectedEof.into());
+            Ok(SCHEMA) => Ok(Self { process, replies: FrameStream::new(output, ANSWER_LIMIT, Some(REPLY_TIME)) }),
+            Ok(_) => {
+                process.close().await;
+                bail!(
+                    "--via {via} failed: the mpitask at this path is another build there; use the mpitask that started the job, on both hosts, until the job has ended"
+                )
             }
+            Err(error) => Err(process.explain(error.into()).await),
         }
-        Ok(())
-    }
-
-    async fn send(&mut self, request: &impl Serialize) -> io::Result<()> {
-        let line = [serde_json::to_vec(request)?, vec![b'\n']].concat();
-        timeout(REPLY_TIME, self.requests.write_all(&line)).await?
     }
 
     /// As `Direct::ask_all`. After an error, the gateway is of no more use.
@@ -80,22 +73,14 @@ impl Gateway {
         &mut self,
         listings: &[&Listing],
         query: Query,
-        mut take: impl FnMut(usize, Result<Reply, Failure>),
+        mut take: impl FnMut(usize, Result<EncodedAnswer, Failure>),
     ) -> Result<()> {
-        self.send(&Request::Ask(query, listings.iter().copied().cloned().collect())).await?;
+        self.process.send(&GatewayRequest::Ask(query, listings.iter().copied().cloned().collect())).await?;
         for _ in listings {
-            let Envelope { position, outcome } =
-                Encoding::Json.decode(&read_frame(&mut self.replies, REPLY_TIME).await?)?;
+            let Envelope { position, outcome } = serde_json::from_slice(&self.receive().await?)?;
             ensure!(position < listings.len(), "it answers what was not asked");
             let answer = match outcome {
-                Ok(delivery) => {
-                    let encoding = if delivery.is_json { Encoding::Json } else { Encoding::Binary };
-                    Ok(Reply {
-                        encoding,
-                        body: read_frame(&mut self.replies, REPLY_TIME).await?,
-                        address: delivery.address,
-                    })
-                }
+                Ok(address) => Ok(EncodedAnswer { body: self.receive().await?, address }),
                 Err(failure) => Err(failure),
             };
             take(position, answer);
@@ -104,12 +89,57 @@ impl Gateway {
     }
 
     pub async fn end(&mut self, keys: Vec<DaemonKey>) -> Result<()> {
-        self.send(&Request::End(keys)).await?;
-        Ok(read_frame(&mut self.replies, REPLY_TIME).await.map(drop)?)
+        self.process.send(&GatewayRequest::End(keys)).await?;
+        self.receive().await.map(drop)
     }
 
-    /// Closes it, and gives what ssh or srun said in place of `error`, if anything.
+    async fn receive(&mut self) -> Result<Bytes> {
+        match self.replies.receive().await? {
+            Frame::Body(body) => Ok(body),
+            // The greeting has shown that the builds are the same.
+            Frame::OtherBuild => bail!("its output is garbled"),
+        }
+    }
+
+    /// Closes the gateway, and gives what ssh or srun said in place of `error`, if anything.
     pub async fn explain(self, error: anyhow::Error) -> anyhow::Error {
+        self.process.explain(error).await
+    }
+
+    pub async fn close(self) {
+        self.process.close().await;
+    }
+}
+
+/// Gives the schema that the gateway's greeting names.
+async fn read_greeting(output: impl AsyncBufRead + Unpin) -> io::Result<u64> {
+    let mut lines = output.take(MOST_CHATTER).split(b'\n');
+    while let Some(line) = lines.next_segment().await? {
+        let line = String::from_utf8_lossy(&line);
+        if let Some(Ok(schema)) = line.rsplit_once(GREETING_START).map(|(_, schema)| u64::from_str_radix(schema, 16)) {
+            return Ok(schema);
+        }
+    }
+    Err(ErrorKind::UnexpectedEof.into())
+}
+
+impl GatewayProcess {
+    fn spawn(via: &Via, may_prompt: bool) -> Result<(Self, BufReader<ChildStdout>)> {
+        let mut command = Command::from(via.command(may_prompt)?);
+        let errors = File::from(memfd_create("errors", MemfdFlags::CLOEXEC)?);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(errors.try_clone()?).kill_on_drop(true);
+        let program = command.as_std().get_program().display().to_string();
+        let mut child = command.spawn().with_context(|| format!("--via {via} needs {program}"))?;
+        let (requests, output) = child.stdin.take().zip(child.stdout.take()).context("there is no pipe")?;
+        Ok((Self { via: via.clone(), child, requests, errors }, BufReader::new(output)))
+    }
+
+    async fn send(&mut self, request: &impl Serialize) -> io::Result<()> {
+        let line = [serde_json::to_vec(request)?, vec![b'\n']].concat();
+        timeout(REPLY_TIME, self.requests.write_all(&line)).await?
+    }
+
+    async fn explain(self, error: anyhow::Error) -> anyhow::Error {
         let (via, errors) = (self.via.clone(), self.errors.try_clone());
         self.close().await;
         let read = |file: File| {
@@ -118,16 +148,32 @@ impl Gateway {
             file.read_exact_at(&mut end, length.saturating_sub(MOST_QUOTED)).map(|()| end)
         };
         let said = String::from_utf8_lossy(&errors.and_then(read).unwrap_or_default()).into_owned();
-        let said = join(said.lines().map(str::trim).filter(|line| !line.is_empty()).map(printable), "; ");
+        let said =
+            said.lines().map(str::trim).filter(|line| !line.is_empty()).map(printable).collect::<Vec<_>>().join("; ");
         let why = if said.is_empty() { format!("it does not answer ({error})") } else { said };
         let needs = if matches!(via, Via::Ssh(_)) { "a login there" } else { "the job to be running" };
         anyhow!("--via {via} failed; it needs {needs}, and this mpitask at the same path: {why}")
     }
 
-    /// Killing srun would leave its step behind for a while, so it gets time to see the end of its input.
-    pub async fn close(self) {
+    /// Killing srun would leave its step behind for a while, so srun gets time to see the end of its input.
+    async fn close(self) {
         let Self { mut child, requests, .. } = self;
         drop(requests);
         let _ = timeout(LEAVING_TIME, child.wait()).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::transport::gateway::messages::greeting;
+
+    #[tokio::test]
+    async fn the_greeting_names_the_build_whatever_a_shell_has_printed_before() {
+        let chatter = format!("Welcome to the mpitask gateway node\nno newline{}frames", greeting());
+        let mut output = chatter.as_bytes();
+        assert_eq!((read_greeting(&mut output).await.unwrap(), output), (SCHEMA, &b"frames"[..]));
+        assert_eq!(read_greeting(&b"mpitask gateway 1\n"[..]).await.unwrap(), 1);
+        assert!(read_greeting(&b"command not found\n"[..]).await.is_err());
     }
 }

@@ -6,48 +6,53 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use mpitask_host::regions;
-use mpitask_protocol::wire::{DaemonKey, Encoding, SCHEMA};
+use mpitask_protocol::wire::frames::frame;
+use mpitask_protocol::wire::{DaemonKey, SCHEMA};
 use mpitask_statedir::{HostId, StateDirectory};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tokio::task::LocalSet;
 
-use super::{Delivery, Envelope, GREETING, Opening, Request};
-use crate::gather::ask::{Failure, Question, Reply};
-use crate::gather::direct::Direct;
+use super::messages::{Envelope, GatewayRequest, Opening, greeting};
+use crate::transport::ask::EncodedAnswer;
+use crate::transport::direct::Direct;
+use crate::transport::reply::Failure;
 
-/// For ranks to act on SIGTERM.
+/// The time for ranks to act on SIGTERM.
 const RANKS_TIME: Duration = Duration::from_secs(3);
 
-pub fn serve(input: impl BufRead, out: &mut impl Write) -> Result<()> {
+pub fn serve_gateway(input: impl BufRead, out: &mut impl Write) -> Result<()> {
     let mut lines = input.lines();
     let usage = "the gateway starts by itself; see --via";
     let opening: Opening = serde_json::from_str(&lines.next().context(usage)??).context(usage)?;
+    if opening.schema != SCHEMA {
+        out.write_all(greeting().as_bytes()).and_then(|()| out.flush())?;
+        bail!("the mpitask on this host is another build than the one that started it");
+    }
     let directory = StateDirectory::at(Path::new(OsStr::from_bytes(&opening.directory)))?;
     ensure!(directory.path().is_dir(), "this host does not have {}", directory.path().display());
-    let encoding = if opening.schema == SCHEMA { Encoding::Binary } else { Encoding::Json };
-    directory.daemons_of_local_ranks().iter().for_each(|entry| _ = directory.announce(entry));
+    directory.daemons_of_local_ranks().iter().for_each(|daemon| _ = directory.announce(daemon));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let direct = Direct::new(directory, HostId::here()?);
-    out.write_all(GREETING)?;
+    out.write_all(greeting().as_bytes())?;
     out.flush()?;
 
     for line in lines {
         match serde_json::from_str(&line?)? {
-            Request::Ask(query, listings) => {
+            GatewayRequest::Ask(query, listings) => {
                 let mut written = Ok(());
                 let pass_on = |position, answer| {
                     written = std::mem::replace(&mut written, Ok(())).and_then(|()| deliver(position, answer, out))
                 };
                 let listings: Vec<_> = listings.iter().collect();
-                LocalSet::new().block_on(&runtime, direct.ask_all(&listings, Question { query, encoding }, pass_on));
+                LocalSet::new().block_on(&runtime, direct.ask_all(&listings, query, pass_on));
                 written?;
             }
-            Request::End(keys) => {
+            GatewayRequest::End(keys) => {
                 end_ranks(&keys);
-                out.write_all(&Encoding::Json.frame_of(&[])?)?;
+                out.write_all(&frame(&[])?)?;
                 out.flush()?;
             }
         }
@@ -55,14 +60,11 @@ pub fn serve(input: impl BufRead, out: &mut impl Write) -> Result<()> {
     Ok(())
 }
 
-fn deliver(position: usize, answer: Result<Reply, Failure>, out: &mut impl Write) -> Result<()> {
-    let delivery = |reply: &Reply| Delivery { is_json: reply.encoding == Encoding::Json, address: reply.address };
-    out.write_all(
-        &Encoding::Json
-            .frame(&Envelope { position, outcome: answer.as_ref().map(delivery).map_err(Failure::clone) })?,
-    )?;
-    if let Ok(reply) = answer {
-        out.write_all(&reply.encoding.frame_of(&reply.body)?)?;
+fn deliver(position: usize, answer: Result<EncodedAnswer, Failure>, out: &mut impl Write) -> Result<()> {
+    let outcome = answer.as_ref().map(|answer| answer.address).map_err(Failure::clone);
+    out.write_all(&frame(&serde_json::to_vec(&Envelope { position, outcome })?)?)?;
+    if let Ok(answer) = answer {
+        out.write_all(&frame(&answer.body)?)?;
     }
     Ok(out.flush()?)
 }

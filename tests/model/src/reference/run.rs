@@ -1,7 +1,7 @@
 //! One execution of a program, under a random schedule, with each rank's books.
 
 use fastrand::Rng;
-use mpitask_protocol::saved::Node;
+use mpitask_protocol::snapshot::Node;
 
 use super::describe::Caller;
 use super::futures;

@@ -1,0 +1,10 @@
+//! Gets a query to daemons and their answers back: on this host, over TLS, or through a gateway.
+
+mod ask;
+mod dial;
+mod direct;
+pub mod gateway;
+mod replace;
+pub mod reply;
+pub mod route;
+pub mod via;

@@ -1,0 +1,225 @@
+//! What a rank records of its own MPI calls.
+
+use std::collections::BTreeMap;
+
+use litemap::LiteMap;
+use serde::{Deserialize, Serialize};
+
+use crate::call::{Call, Detail};
+use crate::channel::Channel;
+use crate::code::Module;
+use crate::collective::Collectives;
+use crate::communicator::Communicator;
+use crate::datatype::Datatype;
+use crate::ids::{CommRank, ObjectId, Peer, Site};
+use crate::traffic::{Destination, Volume};
+
+/// What a rank keeps. The answer's level says which lists were asked for; the others are empty.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Books {
+    pub threads: Vec<Thread>,
+    /// In the order in which each thread made them.
+    pub requests: Vec<Request>,
+    pub channels: Vec<Channel>,
+    #[serde(deserialize_with = "crate::codec::small_map")]
+    pub collectives: LiteMap<ObjectId, Collectives>,
+    pub epochs: Vec<Epoch>,
+    pub unflushed: Vec<Unflushed>,
+    #[serde(deserialize_with = "crate::codec::small_map")]
+    pub communicators: LiteMap<ObjectId, Communicator>,
+    #[serde(deserialize_with = "crate::codec::small_map")]
+    pub datatypes: LiteMap<ObjectId, Datatype>,
+    /// The executable and libraries that sites lie in.
+    pub modules: Vec<Module>,
+    pub losses: BTreeMap<Loss, u64>,
+    /// `None` if traffic was not asked for, or the rank's record cannot be read.
+    pub traffic: Option<Vec<(Destination, Volume)>>,
+}
+
+/// Something that could not be recorded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Loss {
+    Threads,
+    Requests,
+    Objects,
+    /// Requests that were waited for, but whose making was not seen.
+    UnknownRequests,
+    /// The calls that only some MPIs have could not be intercepted.
+    OptionalCalls,
+    Messages,
+    Epochs,
+    /// A collective has failed, so the numbers of later ones may not be the library's.
+    Collectives,
+    /// The region holds what the shim cannot have written.
+    Damage,
+    /// The shim is of another release than the daemon, which cannot read its region.
+    OtherRelease,
+    /// The process has no region. No daemon sends this: the client finds such processes itself.
+    Unmonitored,
+    /// The daemon had no memory to map all of the region.
+    Unread,
+}
+
+/// A thread that has called MPI.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Thread {
+    pub tid: u32,
+    /// The thread's number in its channels.
+    pub slot: u8,
+    /// Grows with each call; polls that keep failing count once.
+    pub serial: u64,
+    pub activity: Activity,
+    /// How long the daemon has seen the thread at this activity: never more than the truth.
+    pub seconds: f64,
+    /// Positions in [`Books::requests`] of the requests that the thread waits or polls for.
+    pub requests: Vec<u32>,
+    /// The latest calls, oldest first.
+    pub history: Vec<PastCall>,
+    /// The library has raised an error in this thread, and the error handler has not returned.
+    pub raising: bool,
+}
+
+impl Thread {
+    /// Inside a call, or in a loop of polls.
+    pub fn is_in_mpi(&self) -> bool {
+        self.activity != Activity::Outside
+    }
+
+    /// The thread's call of `MPI_Abort`. MPICH 5 returns from that call, and the thread runs on until the launcher
+    /// kills it.
+    pub fn abort(&self) -> Option<&Call> {
+        let mut calls = self.history.iter().map(|past| &past.call).chain(self.activity.calls());
+        calls.find(|call| call.function.name() == "MPI_Abort")
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PastCall {
+    pub serial: u64,
+    pub call: Call,
+    /// For a poll, how often it failed.
+    pub failures: u64,
+    /// The call has not returned yet.
+    pub inside: bool,
+}
+
+/// An epoch of one-sided communication that is open.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Epoch {
+    /// The call that opened the epoch: its function, site, window, and a lock's target and kind.
+    pub call: Call,
+}
+
+impl Epoch {
+    /// The rank that `MPI_Win_lock` was called on.
+    pub fn target(&self) -> Option<CommRank> {
+        if let Some(Peer::Rank(rank)) = self.call.transfer.peer { Some(rank) } else { None }
+    }
+
+    pub fn is_exclusive(&self) -> bool {
+        self.call.detail == Some(Detail::ExclusiveLock)
+    }
+}
+
+/// The one-sided operations to one target since it was last flushed.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Unflushed {
+    pub operations: u64,
+    pub latest: Call,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Activity {
+    Outside,
+    Inside(Call),
+    /// The thread's latest calls are all polls that fail.
+    Polling {
+        polls: Vec<Poll>,
+        /// The loop asks about more than could be listed.
+        more: bool,
+        /// The share of the daemon's recent looks that found the thread inside a poll.
+        inside: f32,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Poll {
+    pub call: Call,
+    pub failures: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Request {
+    /// The call that made the request.
+    pub call: Call,
+    pub state: RequestState,
+    /// For a send, its channel's count with its message. For a persistent collective or a partitioned
+    /// request, how often it has been started. Both wrap.
+    pub ordinal: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum RequestState {
+    Active,
+    /// Persistent, and never started.
+    Unstarted,
+    /// Persistent, and completed since it was last started.
+    Inactive,
+    /// `MPI_Cancel` was called on the request.
+    Cancelling,
+    /// Not a request, but a message that a matched probe has taken and nobody has received.
+    Matched,
+    /// Freed while active. Only each thread's last few are kept.
+    Freed,
+}
+
+impl RequestState {
+    /// Whether the request can still complete.
+    pub fn is_active(self) -> bool {
+        matches!(self, Self::Active | Self::Cancelling)
+    }
+}
+
+impl Activity {
+    pub fn calls(&self) -> impl Iterator<Item = &Call> {
+        let (inside, polls) = match self {
+            Self::Outside => (None, &[][..]),
+            Self::Inside(call) => (Some(call), &[][..]),
+            Self::Polling { polls, .. } => (None, &polls[..]),
+        };
+        inside.into_iter().chain(polls.iter().map(|poll| &poll.call))
+    }
+}
+
+impl Books {
+    /// The calls that the rank's threads are in, or keep making.
+    pub fn current_calls(&self) -> impl Iterator<Item = &Call> {
+        self.threads.iter().flat_map(|thread| thread.activity.calls())
+    }
+
+    pub fn calls(&self) -> impl Iterator<Item = &Call> {
+        let current = self.current_calls();
+        let past = self.threads.iter().flat_map(|thread| &thread.history).map(|past| &past.call);
+        let sends = self.channels.iter().flat_map(|channel| &channel.runs).map(|run| &run.call);
+        let collectives = self.collectives.values().flat_map(|collectives| &collectives.runs).map(|run| &run.call);
+        let operations = self.unflushed.iter().map(|unflushed| &unflushed.latest);
+        let requests = self.requests.iter().map(|request| &request.call);
+        let epochs = self.epochs.iter().map(|epoch| &epoch.call);
+        current.chain(epochs).chain(requests).chain(past).chain(sends).chain(collectives).chain(operations)
+    }
+
+    /// The sites of the rank's calls, and of the calls that made its objects.
+    pub fn sites(&self) -> impl Iterator<Item = Site> {
+        let origins = self.communicators.values().filter_map(|comm| comm.origin);
+        let origins = origins.chain(self.datatypes.values().map(|datatype| datatype.origin));
+        self.calls().map(|call| call.site).chain(origins.map(|origin| origin.site))
+    }
+
+    pub fn communicator(&self, call: &Call) -> Option<&Communicator> {
+        self.communicators.get(&call.comm?)
+    }
+
+    pub fn module_of(&self, site: Site) -> Option<&Module> {
+        self.modules.iter().rev().find(|module| (module.start..module.end).contains(&site.0))
+    }
+}

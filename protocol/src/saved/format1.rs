@@ -1,0 +1,276 @@
+//! Format 1, as serde writes these types in JSON.
+//!
+//! Frozen: rename and remove nothing. A new field needs `#[serde(default)]`, because earlier files lack it.
+
+use std::collections::BTreeMap;
+use std::net::{IpAddr, SocketAddr};
+use std::ops::RangeInclusive;
+
+use litemap::LiteMap;
+use serde::{Deserialize, Serialize};
+
+use super::frozen::{Frozen, enums, shared, structs};
+use crate::calls::Function;
+use crate::ids::{CommId, CommRank, JobId, NodeId, ObjectId, Site, WorldRank};
+use crate::op::Op;
+use crate::predefined::Predefined;
+use crate::{
+    abi, books, call, channel, code, collective, communicator, datatype, group, identity, ids, machine, slurm,
+    snapshot, source, stack, traffic, vitals,
+};
+
+shared!(bool, u8, u32, u64, i32, i64, f32, f64, String, RangeInclusive<u32>, IpAddr, SocketAddr);
+// Each of these is written as a number, or as MPI's own name.
+shared!(CommId, CommRank, JobId, NodeId, ObjectId, Site, WorldRank, Function, Op, Predefined);
+
+#[derive(Serialize, Deserialize)]
+pub struct Saved<Processes> {
+    pub kind: String,
+    pub format: u32,
+    pub host: String,
+    pub nodes: Vec<Node<Processes>>,
+    pub unreachable: Vec<Silent>,
+    pub sources: Vec<Resolved>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Kept<Processes> {
+    pub format: u32,
+    pub snapshot: NodeSnapshot<Processes>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Node<Processes> {
+    pub id: NodeId,
+    pub snapshot: NodeSnapshot<Processes>,
+}
+
+/// `Processes` is a list of [`Process`].
+#[derive(Serialize, Deserialize)]
+pub struct NodeSnapshot<Processes> {
+    pub job: JobId,
+    pub host: String,
+    pub taken: f64,
+    pub processes: Processes,
+    #[serde(default)]
+    pub machine: Machine,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Process {
+    index: u32,
+    pid: u32,
+    liveness: Liveness,
+    identity: Identity,
+    vitals: Vitals,
+    books: Books,
+}
+
+/// The format has a process's trace and motion among its vitals.
+impl Frozen for Process {
+    type Live = snapshot::Process;
+
+    #[inline]
+    fn freeze(live: &Self::Live) -> Self {
+        let (trace, motion) = (Frozen::freeze(&live.trace), Frozen::freeze(&live.motion));
+        Self {
+            index: live.index,
+            pid: live.pid,
+            liveness: Frozen::freeze(&live.liveness),
+            identity: Frozen::freeze(&live.identity),
+            vitals: Vitals { trace, motion, ..Frozen::freeze(&live.vitals) },
+            books: Frozen::freeze(&live.books),
+        }
+    }
+
+    #[inline]
+    fn thaw(mut self) -> Self::Live {
+        snapshot::Process {
+            index: self.index,
+            pid: self.pid,
+            liveness: self.liveness.thaw(),
+            identity: self.identity.thaw(),
+            trace: self.vitals.trace.take().thaw(),
+            motion: self.vitals.motion.take().thaw(),
+            vitals: self.vitals.thaw(),
+            books: self.books.thaw(),
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct TagSums([i64; 3]);
+
+impl Frozen for TagSums {
+    type Live = channel::TagSums;
+
+    #[inline]
+    fn freeze(live: &Self::Live) -> Self {
+        Self(live.0)
+    }
+
+    #[inline]
+    fn thaw(self) -> Self::Live {
+        channel::TagSums(self.0)
+    }
+}
+
+structs! {
+    Silent = snapshot::SilentNode {
+        node: NodeId, job: JobId, host: String, reason: String, #[serde(default)] ranks: Vec<WorldRank>,
+    }
+    Resolved = source::ResolvedSite { module: Vec<u8>, build_id: Vec<u8>, offset: u64, source: Source }
+    Source = source::Source {
+        file: Option<String>, line: Option<u32>, text: Option<String>, function: Option<String>,
+        address: Option<String>, #[serde(default, skip_serializing_if = "Vec::is_empty")] scopes: Vec<Scope>,
+    }
+    Scope = source::InlineScope { function: Option<String>, file: Option<String>, line: Option<u32> }
+
+    #[derive(Default)]
+    #[serde(default)]
+    Machine = machine::Machine { builds: Vec<Build>, ports: Vec<Port>, sockets: Vec<Socket>, addresses: Vec<IpAddr> }
+    Build = machine::Build { part: Part, path: String, id: String, holders: Vec<u32> }
+    Port = machine::Port {
+        hca_id: String, port: u32, state: String, phys_state: Option<String>, active_width: Option<String>,
+        active_speed: Option<String>, link_layer: String,
+    }
+    Socket = machine::Socket {
+        holder: u32, is_connecting: bool, local: SocketAddr, remote: SocketAddr, interface: Option<String>,
+        retransmissions: u32,
+    }
+
+    Identity = identity::Identity {
+        name: String, rank: Option<WorldRank>, world_size: Option<u32>, local_rank: Option<u32>, abi: Option<Abi>,
+        library: String, started: f64, concurrent: bool, library_threads: Vec<u32>, finishing: bool, finalized: bool,
+        #[serde(default)] may_resume: bool, #[serde(default)] knows_other_worlds: bool,
+        family: Option<u64>, spawned: bool, job: Option<JobId>, slurm: Option<SlurmId>,
+    }
+    SlurmId = slurm::SlurmId { job: u32, step: Option<u32>, array: Option<(u32, u32)> }
+
+    #[derive(Default)]
+    #[serde(default)]
+    Vitals = vitals::Vitals {
+        stopped_seconds: f64, ending: Option<Ending>, threads: Vec<OsThread>, handles_alarm: bool,
+        seconds_since_work: Option<f64>,
+        #[serde(rename = "is_reducing", alias = "is_in_callback")] is_in_callback: bool,
+        cpus: Vec<RangeInclusive<u32>>, cpuset: Vec<RangeInclusive<u32>>, queueing: Option<Queueing>,
+        swapped_bytes: u64, system_calls: Vec<SystemCall>,
+    } + { trace: Option<Trace>, motion: Option<Motion> }
+    Ending = vitals::Ending { at: f64, status: Option<ExitStatus> }
+    OsThread = vitals::OsThread { tid: u32, state: ThreadState, cpu_seconds: f64, #[serde(default)] major_faults: u64 }
+    Queueing = vitals::Queueing { seconds: f32, span: f32 }
+    SystemCall = vitals::SystemCall { tid: u32, name: String, file: Option<String> }
+    Stack = stack::Stack { tid: u32, frames: Vec<Frame>, is_cut: bool }
+    Frame = stack::Frame { site: Site, symbol: Option<String> }
+    Motion = snapshot::Motion {
+        moved: bool, computing: Vec<u32>, #[serde(default)] major_faults: u64, #[serde(default)] is_trace_later: bool,
+    }
+
+    Books = books::Books {
+        threads: Vec<Thread>, requests: Vec<Request>, channels: Vec<Channel>,
+        collectives: LiteMap<ObjectId, Collectives>, epochs: Vec<Epoch>, unflushed: Vec<Unflushed>,
+        communicators: LiteMap<ObjectId, Communicator>, datatypes: LiteMap<ObjectId, Datatype>, modules: Vec<Module>,
+        losses: BTreeMap<Loss, u64>, traffic: Option<Vec<(Destination, Volume)>>,
+    }
+    Thread = books::Thread {
+        tid: u32, slot: u8, serial: u64, activity: Activity, seconds: f64, requests: Vec<u32>, history: Vec<PastCall>,
+        raising: bool,
+    }
+    Call = call::Call {
+        function: Function, site: Site, comm: Option<ObjectId>, transfer: Transfer, second: Option<Transfer>,
+        detail: Option<Detail>,
+    }
+    Transfer = call::Transfer { peer: Option<Peer>, tag: Option<Tag>, count: Option<i64>, datatype: Option<TypeRef> }
+    Poll = books::Poll { call: Call, failures: u64 }
+    PastCall = books::PastCall { serial: u64, call: Call, failures: u64, inside: bool }
+    Request = books::Request { call: Call, state: RequestState, ordinal: u32 }
+    Channel = channel::Channel {
+        comm: ObjectId, thread: u8, direction: Direction, peer: Peer, tags: Tags, runs: Vec<SendRun>,
+    }
+    SendRun = channel::SendRun { call: Call, first: i64, length: i64, serial: u64 }
+    Collectives = collective::Collectives { count: u64, runs: Vec<CollectiveRun> }
+    CollectiveRun = collective::CollectiveRun { call: Call, length: u64, signature: u64, earlier: u64 }
+    Epoch = books::Epoch { call: Call }
+    Unflushed = books::Unflushed { operations: u64, latest: Call }
+    Module = code::Module { path: Vec<u8>, build_id: Vec<u8>, start: u64, end: u64, bias: u64 }
+    Origin = code::Origin { function: Function, site: Site }
+    Volume = traffic::Volume { bytes: u64, messages: u64 }
+
+    Communicator = communicator::Communicator {
+        id: CommId, #[serde(default)] is_id_guessed: bool, kind: CommKind, name: Option<String>, origin: Option<Origin>,
+        rank: CommRank, local: Members, remote: Option<Members>, topology: Option<Topology>, exposed_to: Option<Group>,
+        accessing: Option<Group>, posts: Option<u64>, starts: Option<u64>, #[serde(default)] one_sided: OneSidedBytes,
+    }
+    #[derive(Default)]
+    OneSidedBytes = communicator::OneSidedBytes { unflushed: u64, largest_epoch: u64 }
+    Members = communicator::Members { size: u32, signature: u64, group: Option<Group> }
+    Group = group::Group { runs: Vec<Run> }
+    Run = group::Run { first: Option<WorldRank>, step: i32, length: u32 }
+    Dimension = communicator::Dimension { size: u32, periodic: bool, coordinate: u32 }
+
+    Datatype = datatype::Datatype {
+        fingerprint: u64, name: Option<String>, origin: Origin, size: i64, lower_bound: i64, extent: i64,
+        constructor: Constructor, components: Vec<TypeRef>,
+    }
+    Blocks = datatype::Blocks { count: u64, kept: Vec<Block> }
+    Block = datatype::Block { length: i64, displacement: i64 }
+    Slice = datatype::Slice { size: i64, subsize: i64, start: i64 }
+    Distributed = datatype::Distributed { size: i64, distribution: Distribution, argument: Option<i64>, processes: i64 }
+}
+
+enums! {
+    Part = machine::Part { Executable, Mpi, Hwloc, Pmix, Ucx, Libfabric }
+    Liveness = identity::Liveness { Alive, Stopped, Exited }
+    Abi = abi::Abi { OpenMpi, Mpich, Standard }
+    ExitStatus = vitals::ExitStatus { Code(code: u8), Signal(signal: u8) }
+    ThreadState = vitals::ThreadState { Running, Sleeping, DiskWait }
+    Trace = stack::Trace { Stacks(stacks: Vec<Stack>), Refused(refusal: Refusal) }
+    Refusal = stack::Refusal {
+        Yama(scope: u8), Traced(tracer: String), NotDumpable, Forbidden, Busy, Ended, OutOfTime, Failed(why: String),
+    } + { Unsupported => stack::Refusal::Failed("the daemon was of a release that took no stacks".to_owned()) }
+
+    #[derive(PartialEq, Eq, PartialOrd, Ord)]
+    Loss = books::Loss {
+        Threads, Requests, Objects, UnknownRequests, OptionalCalls, Messages, Epochs, Collectives, Damage, OtherRelease,
+        Unmonitored, Unread,
+    }
+    Activity = books::Activity { Outside, Inside(call: Call), Polling { polls: Vec<Poll>, more: bool, inside: f32 } }
+    Detail = call::Detail {
+        Collective { number: u64, op: Option<Op>, #[serde(default)] kibibytes: u32 },
+        ExclusiveLock,
+        MayReturn,
+        Partitions(count: u32),
+    }
+    Peer = ids::Peer { Rank(rank: CommRank), Any, Null, Root, Invalid(number: i32) }
+    Tag = ids::Tag { Value(value: i32), Any }
+    RequestState = books::RequestState { Active, Unstarted, Inactive, Cancelling, Matched, Freed }
+    Direction = channel::Direction { Sent, Received, Doubtful }
+    Tags = channel::Tags { One { tag: Tag, messages: i64 }, Bucket { bucket: u8, sums: TagSums } }
+    Destination = traffic::Destination { World(rank: WorldRank), Member(comm: ObjectId, rank: CommRank), Unknown }
+
+    CommKind = communicator::CommKind { World, OwnProcess, Parent, Derived, Window, File { path: String } }
+    Topology = communicator::Topology {
+        Cartesian { dimensions: Vec<Dimension> },
+        Graph { nodes: u32, edges: u32, neighbors: Vec<CommRank> },
+        DistGraph { sources: Vec<CommRank>, destinations: Vec<CommRank> },
+    }
+
+    TypeRef = datatype::TypeRef { Predefined(name: Predefined), Derived(id: ObjectId), Unknown }
+    Constructor = datatype::Constructor {
+        Dup,
+        Resized,
+        Contiguous { count: i64 },
+        Vector { count: i64, length: i64, stride: i64, unit: Unit },
+        Indexed { blocks: Blocks, unit: Unit },
+        Struct { blocks: Blocks },
+        Subarray { order: Order, dimensions: Vec<Slice> },
+        Darray { order: Order, processes: i64, rank: i64, dimensions: Vec<Distributed> },
+        F90Real { precision: i32, range: i32 },
+        F90Complex { precision: i32, range: i32 },
+        F90Integer { range: i32 },
+        Opaque,
+    }
+    Unit = datatype::Unit { Elements, Bytes }
+    Order = datatype::Order { C, Fortran }
+    Distribution = datatype::Distribution { Block, Cyclic, None }
+}

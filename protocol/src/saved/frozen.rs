@@ -1,0 +1,169 @@
+//! How a type of a file format is tied to the type that the program works with.
+//!
+//! The conversions name every field and variant of both types. A change to the program's type therefore does not
+//! compile until the format says what becomes of it. Conversions are `#[inline]` so that the shim's build does not
+//! compile them.
+
+use std::collections::BTreeMap;
+
+use litemap::LiteMap;
+
+pub trait Frozen {
+    type Live;
+
+    fn freeze(live: &Self::Live) -> Self;
+    fn thaw(self) -> Self::Live;
+}
+
+/// Types that a format shares with the program.
+macro_rules! shared {
+    ($($type:ty),* $(,)?) => {$(
+        impl Frozen for $type {
+            type Live = Self;
+
+            #[inline]
+            fn freeze(live: &Self) -> Self {
+                Clone::clone(live)
+            }
+
+            #[inline]
+            fn thaw(self) -> Self {
+                self
+            }
+        }
+    )*};
+}
+
+/// `Name = LiveType { fields }`. Fields after a `+` are not in the live type, and their owner converts them.
+macro_rules! structs {
+    ($(
+        $(#[$attribute:meta])*
+        $name:ident = $live:ty { $($(#[$field_attribute:meta])* $field:ident: $type:ty),* $(,)? }
+        $(+ { $($extra:ident: $extra_type:ty),* })?
+    )*) => {$(
+        #[derive(Serialize, Deserialize)]
+        $(#[$attribute])*
+        pub struct $name {
+            $($(#[$field_attribute])* $field: $type,)*
+            $($($extra: $extra_type,)*)?
+        }
+
+        impl Frozen for $name {
+            type Live = $live;
+
+            #[inline]
+            fn freeze(live: &$live) -> Self {
+                Self { $($field: Frozen::freeze(&live.$field),)* $($($extra: Default::default(),)*)? }
+            }
+
+            #[inline]
+            fn thaw(self) -> $live {
+                type Live = $live;
+                Live { $($field: self.$field.thaw()),* }
+            }
+        }
+    )*};
+}
+
+/// `Name = LiveType { variants }`. A variant after a `+` is only read, as the value that is given for it.
+macro_rules! enums {
+    ($(
+        $(#[$attribute:meta])*
+        $name:ident = $live:ty {
+            $(
+                $variant:ident
+                $(($($item:ident: $item_type:ty),*))?
+                $({ $($(#[$field_attribute:meta])* $field:ident: $type:ty),* })?
+            ),* $(,)?
+        }
+        $(+ { $retired:ident => $replacement:expr })?
+    )*) => {$(
+        #[derive(Serialize, Deserialize)]
+        $(#[$attribute])*
+        pub enum $name {
+            $($variant $(($($item_type),*))? $({ $($(#[$field_attribute])* $field: $type),* })?,)*
+            $($retired,)?
+        }
+
+        impl Frozen for $name {
+            type Live = $live;
+
+            #[inline]
+            fn freeze(live: &$live) -> Self {
+                type Live = $live;
+                match live {$(
+                    Live::$variant $(($($item),*))? $({ $($field),* })? => {
+                        Self::$variant $(($(Frozen::freeze($item)),*))? $({ $($field: Frozen::freeze($field)),* })?
+                    }
+                )*}
+            }
+
+            #[inline]
+            fn thaw(self) -> $live {
+                type Live = $live;
+                match self {
+                    $(Self::$variant $(($($item),*))? $({ $($field),* })? => {
+                        Live::$variant $(($($item.thaw()),*))? $({ $($field: $field.thaw()),* })?
+                    })*
+                    $(Self::$retired => $replacement,)?
+                }
+            }
+        }
+    )*};
+}
+
+pub(super) use {enums, shared, structs};
+
+impl<T: Frozen> Frozen for Option<T> {
+    type Live = Option<T::Live>;
+
+    fn freeze(live: &Self::Live) -> Self {
+        live.as_ref().map(T::freeze)
+    }
+
+    fn thaw(self) -> Self::Live {
+        self.map(T::thaw)
+    }
+}
+
+impl<T: Frozen> Frozen for Vec<T> {
+    type Live = Vec<T::Live>;
+
+    fn freeze(live: &Self::Live) -> Self {
+        live.iter().map(T::freeze).collect()
+    }
+
+    fn thaw(self) -> Self::Live {
+        self.into_iter().map(T::thaw).collect()
+    }
+}
+
+impl<A: Frozen, B: Frozen> Frozen for (A, B) {
+    type Live = (A::Live, B::Live);
+
+    fn freeze((first, second): &Self::Live) -> Self {
+        (A::freeze(first), B::freeze(second))
+    }
+
+    fn thaw(self) -> Self::Live {
+        (self.0.thaw(), self.1.thaw())
+    }
+}
+
+macro_rules! maps {
+    ($($map:ident),*) => {$(
+        impl<K: Frozen<Live: Ord> + Ord, V: Frozen> Frozen for $map<K, V> {
+            type Live = $map<K::Live, V::Live>;
+
+            fn freeze(live: &Self::Live) -> Self {
+                live.iter().map(|(key, value)| (K::freeze(key), V::freeze(value))).collect()
+            }
+
+            fn thaw(self) -> Self::Live {
+                self.into_iter().map(|(key, value)| (key.thaw(), value.thaw())).collect()
+            }
+        }
+    )*};
+}
+
+maps!(BTreeMap, LiteMap);
