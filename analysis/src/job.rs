@@ -1,67 +1,38 @@
 //! One job, which is one `MPI_COMM_WORLD`, put together from the snapshots of its nodes.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
+use std::sync::OnceLock;
 
 use mpitask_protocol::communicator::{CommKind, Communicator, Members};
-use mpitask_protocol::datatype::TypeRef;
+use mpitask_protocol::datatype::Datatype;
 use mpitask_protocol::group::Group;
-use mpitask_protocol::ids::{CommId, CommRank, Gps, JobId, NodeId, Site, WorldRank};
+use mpitask_protocol::ids::{CommId, CommRank, Gps, JobId, NodeId, WorldRank};
 use mpitask_protocol::machine::Machine;
-use mpitask_protocol::snapshot::{Books, Process};
 
-use crate::labels::Labels;
-use crate::matching::Matching;
-use crate::text::{file_name, join, printable};
+use crate::matching::{MatchTable, Matching};
+use crate::numbering::Numbering;
+use crate::process::{Located, RankRef};
 
 /// No job or machine has more, but a damaged record may claim to.
-pub const MOST_RANKS: usize = 1 << 24;
+const MOST_RANKS: usize = 1 << 24;
 pub const MOST_CPUS: usize = 1 << 13;
-
-/// A process, and where it lives.
-#[derive(Clone, Copy)]
-pub struct Located<'a> {
-    pub gps: Gps,
-    pub host: &'a str,
-    pub process: &'a Process,
-    /// Its position in [`Job::processes`].
-    pub position: usize,
-}
-
-/// A site as a module and an offset, which unlike its address are the same in every process.
-pub type Place<'a> = (&'a [u8], u64);
-
-impl<'a> Located<'a> {
-    pub fn books(&self) -> &'a Books {
-        &self.process.books
-    }
-
-    /// Its world rank, or if the launcher has not told, its index.
-    pub fn rank(&self) -> WorldRank {
-        self.process.identity.rank.unwrap_or(WorldRank(self.gps.index))
-    }
-
-    pub fn place(&self, site: Site) -> Place<'a> {
-        self.books().module_of(site).map_or((&[], site.0), |module| (&module.path, site.0.wrapping_sub(module.bias)))
-    }
-}
 
 pub struct Job<'a> {
     pub id: JobId,
     /// In order of GPS.
     pub processes: Vec<Located<'a>>,
-    /// Empty unless the snapshots have message counts.
-    pub matching: Matching<'a>,
-    /// If it was spawned, the job that its launcher started.
+    /// For a spawned world, the job that its launcher started.
     pub ancestor: Option<JobId>,
     pub machines: BTreeMap<NodeId, &'a Machine>,
     /// Positions in `processes`, sorted by rank.
     by_rank: Vec<(WorldRank, usize)>,
     /// The members that were heard from, of each group that is too large for a rank to look up.
     rebuilt: BTreeMap<(CommId, u64), BTreeMap<CommRank, WorldRank>>,
-    comm_labels: Labels,
-    type_labels: Labels,
+    match_table: OnceLock<MatchTable>,
+    comm_numbers: Numbering,
+    type_numbers: Numbering,
 }
 
 impl<'a> Job<'a> {
@@ -84,22 +55,22 @@ impl<'a> Job<'a> {
         Self {
             id,
             by_rank,
-            matching: Matching::of(&processes),
+            match_table: OnceLock::new(),
             ancestor: None,
             machines: BTreeMap::new(),
             rebuilt,
-            comm_labels: Labels::new(comms.map(|comm| comm.id.0)),
-            type_labels: Labels::new(datatypes.map(|datatype| datatype.fingerprint)),
+            comm_numbers: Numbering::new(comms.map(|comm| comm.id.0)),
+            type_numbers: Numbering::new(datatypes.map(|datatype| datatype.fingerprint)),
             processes,
         }
     }
 
-    /// Its executables, joined by commas.
-    pub fn name(&self) -> String {
-        join(self.processes.iter().map(|at| &at.process.identity.name).collect::<BTreeSet<_>>(), ",")
+    /// Sends matched with receives, which is worked out at the first call. Empty unless the snapshots have message counts.
+    pub fn matching(&self) -> Matching<'_> {
+        Matching::new(&self.processes, self.match_table.get_or_init(|| MatchTable::of(&self.processes)))
     }
 
-    /// The size of its `MPI_COMM_WORLD`, if any process knows it.
+    /// The size of the job's `MPI_COMM_WORLD`, if any process knows it.
     pub fn size(&self) -> Option<u32> {
         self.processes.iter().filter_map(|located| located.process.identity.world_size).max()
     }
@@ -118,13 +89,18 @@ impl<'a> Job<'a> {
         missing
     }
 
+    /// The ranks that no daemon has heard from, one by one.
+    pub fn each_missing_rank(&self) -> impl Iterator<Item = WorldRank> {
+        self.missing_ranks().into_iter().flatten().take(MOST_RANKS).map(WorldRank)
+    }
+
     /// Two processes that claim one world rank.
     pub fn shared_rank(&self) -> Option<(Located<'a>, Located<'a>)> {
         let pair = self.by_rank.windows(2).find(|pair| pair[0].0 == pair[1].0)?;
         Some((self.processes[pair[0].1], self.processes[pair[1].1]))
     }
 
-    /// Whether it was started without the shim.
+    /// Whether the job was started without the shim.
     pub fn is_unmonitored(&self) -> bool {
         !self.processes.is_empty() && self.processes.iter().all(|at| at.process.is_unmonitored())
     }
@@ -147,6 +123,11 @@ impl<'a> Job<'a> {
         let usual = self.by_rank.get(rank.0 as usize).filter(|(found, _)| *found == rank);
         let search = || self.by_rank.get(self.by_rank.binary_search_by_key(&rank, |(rank, _)| *rank).ok()?);
         usual.or_else(search).map(|(_, position)| self.processes[*position])
+    }
+
+    /// `None` for a rank of another world, or one that was not heard from.
+    pub fn resolve(&self, rank: RankRef) -> Option<Located<'a>> {
+        self.process(rank.rank).filter(|_| rank.job == self.id)
     }
 
     /// The process that is `rank` among the peers of `comm`, if it was heard from.
@@ -178,48 +159,13 @@ impl<'a> Job<'a> {
         Cow::Owned(group)
     }
 
-    /// `WORLD`, `SELF`, the name that the program gave, or `<n>`; `?` for an unknown one.
-    pub fn comm_label(&self, comm: Option<&Communicator>) -> String {
-        let Some(comm) = comm else { return "?".to_owned() };
-        match (&comm.kind, &comm.name) {
-            (CommKind::World, _) => "WORLD".to_owned(),
-            (CommKind::OwnProcess, _) => "SELF".to_owned(),
-            (_, Some(name)) => printable(name),
-            (CommKind::Parent, None) => "PARENT".to_owned(),
-            (CommKind::File { path }, None) => printable(file_name(path)),
-            (CommKind::Derived | CommKind::Window, None) => self.comm_labels.of(comm.id.0),
-        }
+    /// The number that stands for `comm` on every rank. `WORLD` and `SELF` have none.
+    pub fn comm_number(&self, comm: &Communicator) -> Option<u64> {
+        self.comm_numbers.of(comm.id.0)
     }
 
-    /// As [`Self::comm_label`], for a sentence: `WORLD`, `communicator <7>`, `window halo`, `file out.dat`.
-    pub fn comm_phrase(&self, comm: Option<&Communicator>) -> String {
-        let noun = match comm.map(|comm| &comm.kind) {
-            None => return "an unknown communicator".to_owned(),
-            Some(CommKind::World | CommKind::OwnProcess | CommKind::Parent) => "",
-            Some(CommKind::Window) => "window ",
-            Some(CommKind::File { .. }) => "file ",
-            Some(CommKind::Derived) if comm.is_some_and(|comm| comm.remote.is_some()) => "intercommunicator ",
-            Some(CommKind::Derived) => "communicator ",
-        };
-        format!("{noun}{}", self.comm_label(comm))
-    }
-
-    /// `MPI_INT`, the name that the program gave, or `<n>`; `?` for an unknown one.
-    pub fn type_label(&self, books: &Books, datatype: TypeRef) -> String {
-        match datatype {
-            TypeRef::Predefined(predefined) => predefined.name().to_owned(),
-            TypeRef::Derived(id) => books.datatypes.get(&id).map_or("?".to_owned(), |derived| {
-                derived.name.as_deref().map_or_else(|| self.type_labels.of(derived.fingerprint), printable)
-            }),
-            TypeRef::Unknown => "?".to_owned(),
-        }
-    }
-
-    /// As [`Self::type_label`], but `INT`.
-    pub fn short_type_label(&self, books: &Books, datatype: TypeRef) -> String {
-        match datatype {
-            TypeRef::Predefined(predefined) => predefined.short_name().to_owned(),
-            _ => self.type_label(books, datatype),
-        }
+    /// The number that stands for `datatype` on every rank.
+    pub fn type_number(&self, datatype: &Datatype) -> Option<u64> {
+        self.type_numbers.of(datatype.fingerprint)
     }
 }

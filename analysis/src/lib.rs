@@ -1,22 +1,22 @@
-//! From snapshots to what mpitask shows. Nothing here touches a clock, a file or a terminal.
+//! From snapshots to typed facts about a job. Nothing here touches a clock, a file or a terminal, and all wording is
+//! left to the report crate.
 //!
 //! Snapshots come from memory that the program could have overwritten, so no number in them is trusted
 //! to be small, and no reference to resolve.
 #![forbid(unsafe_code)]
 
+mod call_ref;
 pub mod datatype;
-pub mod doing;
 #[cfg(test)]
 mod fixtures;
 mod grouping;
 mod job;
-mod labels;
-pub mod losses;
 mod matching;
-mod mention;
 pub mod motion;
+mod numbering;
+pub mod os_activity;
 pub mod phase;
-pub mod ranges;
+mod process;
 pub mod select;
 pub mod sources;
 pub mod stacks;
@@ -27,8 +27,10 @@ pub mod traffic;
 pub mod watch;
 pub mod why;
 
+pub use call_ref::{CallNote, CallRef};
 pub use grouping::grouped;
-pub use job::{Job, Located, MOST_CPUS, MOST_RANKS, Place};
-pub use matching::{End, Matching, Unreceived};
+pub use job::{Job, MOST_CPUS};
+pub use matching::{Matching, MessageEnd, Unreceived};
+pub use process::{Located, ModuleOffset, RankRef};
 pub use system::System;
 pub use task::{Party, State, Task};

@@ -48,7 +48,7 @@ fn failures(activity: &Activity) -> u64 {
     }
 }
 
-/// Whether it has entered or left a call, stopped or ended between two looks.
+/// Whether a process has entered or left a call, stopped or ended between two looks.
 pub fn has_moved(before: &Process, now: &Process) -> bool {
     let position = |thread: &Thread| (thread.tid, thread.serial, std::mem::discriminant(&thread.activity));
     before.liveness != now.liveness
@@ -64,7 +64,7 @@ fn computing(before: &Process, now: &Process, gap: f64) -> Vec<u32> {
         // A thread that has just begun is at work.
         let Some(earlier) = before.vitals.threads.iter().find(|earlier| earlier.tid == thread.tid) else { return true };
         let cpu = thread.cpu_seconds - earlier.cpu_seconds;
-        // On a crowded CPU it may get no time at all, and still want it.
+        // On a crowded CPU a thread may get no time at all, and still want it.
         let is_awake = [earlier.state, thread.state].iter().all(|state| *state != ThreadState::Sleeping);
         let is_busy = is_awake || cpu > TICK * 1.5 && cpu >= BUSY * gap;
         match activity(now, thread.tid) {

@@ -20,7 +20,7 @@ pub enum Phase {
     Exchanging,
     Collective,
     OtherCall,
-    /// Its calls complete, whichever it was seen in.
+    /// The rank's calls complete, whichever call it was seen in.
     Progressing,
 }
 
@@ -49,23 +49,6 @@ impl Phase {
                     _ => Self::OtherCall,
                 }
             }),
-        }
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Exited => "exited",
-            Self::Stopped => "stopped",
-            Self::Unknown => "unknown",
-            Self::Outside => "outside MPI",
-            Self::Finalizing => "finalize",
-            Self::Polling => "polling",
-            Self::Sending => "send",
-            Self::Receiving => "receive",
-            Self::Exchanging => "wait",
-            Self::Collective => "collective",
-            Self::OtherCall => "other call",
-            Self::Progressing => "progressing",
         }
     }
 

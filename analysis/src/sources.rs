@@ -1,12 +1,10 @@
-//! Where calls were made. Looking that up takes files, so it is left to the caller.
+//! Where calls were made. Looking up a source line takes files, so that is left to the caller.
 
 use std::collections::BTreeMap;
 
 use mpitask_protocol::ids::Site;
 use mpitask_protocol::snapshot::{Books, Module};
 use mpitask_protocol::source::{ResolvedSite, Source};
-
-use crate::text::{file_name, printable};
 
 pub trait Sources {
     fn source(&self, books: &Books, site: Site) -> Source;
@@ -15,19 +13,6 @@ pub trait Sources {
     fn take_notes(&self) -> Vec<String> {
         Vec::new()
     }
-
-    fn location(&self, books: &Books, site: Site) -> String {
-        location(&self.source(books, site))
-    }
-}
-
-/// Such as `halo.c:12`, or without debug information `exchange (halo+0x11f2)`.
-pub fn location(source: &Source) -> String {
-    printable(&match source {
-        Source { file: Some(file), line: Some(line), .. } => format!("{}:{line}", file_name(file)),
-        Source { function: Some(function), address: Some(address), .. } => format!("{function} ({address})"),
-        Source { address, .. } => address.clone().unwrap_or_else(|| "?".to_owned()),
-    })
 }
 
 /// Sites that have been looked up, by their module's path, its build id, and their offset in it.

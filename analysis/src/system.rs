@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use mpitask_protocol::ids::{Gps, JobId};
 use mpitask_protocol::snapshot::{Node, SilentNode};
 
-use crate::job::{Job, Located};
+use crate::job::Job;
+use crate::process::Located;
 
 /// Build one for each sample and share it, since each job keeps what has been worked out about it.
 pub struct System<'a> {
@@ -44,7 +45,13 @@ fn assemble(nodes: &[Node]) -> Vec<Job<'_>> {
     for Node { id, snapshot } in nodes {
         for process in &snapshot.processes {
             let gps = Gps { node: *id, index: process.index };
-            by_job.entry(snapshot.job).or_default().push(Located { gps, host: &snapshot.host, process, position: 0 });
+            by_job.entry(snapshot.job).or_default().push(Located {
+                job: snapshot.job,
+                gps,
+                host: &snapshot.host,
+                process,
+                position: 0,
+            });
         }
     }
     let mut jobs: Vec<Job> = by_job.into_iter().map(|(id, processes)| Job::new(id, processes)).collect();

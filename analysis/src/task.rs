@@ -6,26 +6,27 @@ use mpitask_protocol::calls::{Kind, Role};
 use mpitask_protocol::communicator::{CommKind, Communicator};
 use mpitask_protocol::ids::{CommRank, Peer, WorldRank};
 use mpitask_protocol::snapshot::{Activity, Books, Call, Epoch, Liveness, Loss, Request, Thread};
-use serde::Serialize;
+use strum::IntoStaticStr;
 
-use crate::job::{Job, Located};
+use crate::job::Job;
+use crate::process::Located;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum State {
     Blocked,
     Polling,
     Running,
     Stopped,
     Exited,
-    /// Its calls are not recorded.
+    /// The process's calls are not recorded.
     Unmonitored,
 }
 
 /// A peer or root, with its communicator's help.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Party {
-    /// `world` is `None` if it is not in this job's world, or no member of the communicator.
+    /// `world` is `None` if the peer is not in this job's world, or no member of the communicator.
     Rank {
         world: Option<WorldRank>,
         local: CommRank,
@@ -80,17 +81,17 @@ impl<'a> Task<'a> {
         }
     }
 
-    /// The call that it is in, or the first of those that it keeps making.
+    /// The call that the task is in, or the first of those that it keeps making.
     pub fn call(&self) -> Option<&'a Call> {
         self.thread?.activity.calls().next()
     }
 
-    /// How long it has been in its call, at least.
+    /// How long the task has been in its call, at least.
     pub fn seconds(&self) -> Option<f64> {
         self.thread.filter(|_| self.state() != State::Exited).map(|thread| thread.seconds)
     }
 
-    /// The positions in the books of the requests that it waits or polls for. MPI ignores persistent ones
+    /// The positions in the books of the requests that the task waits or polls for. MPI ignores persistent ones
     /// that are not started.
     fn requests(&self) -> impl Iterator<Item = (usize, &'a Request)> + use<'a> {
         let books = self.books();
@@ -100,28 +101,28 @@ impl<'a> Task<'a> {
     }
 
     pub fn is_matched(&self, position: usize) -> bool {
-        self.job.matching.of_request(self.at, position).is_matched()
+        self.job.matching().of_request(self.at, position).is_matched()
     }
 
-    /// Its requests that have no partner yet. If all have one, their data is what has not arrived.
+    /// The task's requests that have no partner yet. If all have one, their data is what has not arrived.
     fn unmatched_requests(&self) -> Vec<(usize, &'a Request)> {
         let unmatched: Vec<_> = self.requests().filter(|(position, _)| !self.is_matched(*position)).collect();
         if unmatched.is_empty() { self.requests().collect() } else { unmatched }
     }
 
-    /// The calls that it makes other than to wait for requests.
+    /// The calls that the task makes other than to wait for requests.
     fn direct_calls(&self) -> impl Iterator<Item = &'a Call> + use<'a> {
         let calls = self.thread.into_iter().flat_map(|thread| thread.activity.calls());
         calls.filter(|call| !call.function.spec().takes_requests())
     }
 
-    /// The probes that it repeats, and the calls that made the requests that it still waits or polls for.
+    /// The probes that the task repeats, and the calls that made the requests that it still waits or polls for.
     pub fn still_awaited(&self) -> Vec<&'a Call> {
         let probes = self.direct_calls().filter(|call| call.function.spec().polls());
         probes.chain(self.unmatched_requests().into_iter().map(|(_, request)| &request.call)).collect()
     }
 
-    /// Its process's requests that no thread still waits for, and whether each is matched.
+    /// The process's requests that no thread still waits for, and whether each is matched.
     pub fn other_requests(&self) -> Vec<(&'a Request, bool)> {
         let tasks = Self::of_process(self.job, self.at);
         let awaited: BTreeSet<usize> =
@@ -141,7 +142,7 @@ impl<'a> Task<'a> {
         self.books().communicator(call)
     }
 
-    /// Its rank in the communicator of its row, or else in the world.
+    /// The task's rank in the communicator of its row, or else in the world.
     pub fn local_rank(&self) -> Option<CommRank> {
         let comm = self.subject().and_then(|subject| self.communicator(subject));
         comm.map(|comm| comm.rank).or(self.rank().map(|rank| CommRank(rank.0)))

@@ -1,12 +1,13 @@
 //! What a view lacks, and why.
 
-use mpitask_analysis::text::{join, printable};
+use mpitask_analysis::text::printable;
 use mpitask_analysis::{Job, System};
 use mpitask_client::{ClusterSnapshot, unmonitored, unseen};
 use mpitask_host::addresses::Listen;
 use mpitask_report::gaps::gaps;
 use mpitask_report::labels::job_title;
 use mpitask_report::ranges;
+use mpitask_report::text::join;
 use mpitask_statedir::{DaemonId, StateDirectory};
 
 /// How many passed-over jobs a note lists.

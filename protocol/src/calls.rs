@@ -303,6 +303,11 @@ impl Function {
         self.spec().name
     }
 
+    /// The function whose large-count twin this one is, or else this one.
+    pub fn without_large_count(self) -> Self {
+        self.name().strip_suffix("_c").and_then(Self::named).unwrap_or(self)
+    }
+
     /// The name without `MPI_`.
     pub fn short_name(self) -> &'static str {
         &self.name()["MPI_".len()..]

@@ -20,7 +20,7 @@ pub mod ids;
 pub mod level;
 pub mod machine;
 pub mod obstacle;
-mod op;
+pub mod op;
 pub mod predefined;
 pub mod saved;
 pub mod slurm;

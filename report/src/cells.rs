@@ -6,6 +6,7 @@ use mpitask_analysis::{Job, Party, State, Task};
 use mpitask_protocol::ids::{Tag, WorldRank};
 use mpitask_protocol::snapshot::{Call, Origin, Transfer};
 
+use crate::labels::{JobLabels, SourceLabels};
 use crate::line::Line;
 use crate::text::duration;
 

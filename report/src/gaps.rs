@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use mpitask_analysis::Job;
-use mpitask_analysis::losses::explain;
+use mpitask_analysis::select::Missing;
 use mpitask_analysis::text::printable;
-use mpitask_analysis::why::silent_nodes;
-use mpitask_protocol::snapshot::SilentNode;
+use mpitask_protocol::snapshot::{Loss, SilentNode};
 
+use crate::labels::{JobLabels, silent_nodes};
 use crate::ranges;
 
 pub fn gaps(jobs: &[&Job], silent: &[SilentNode]) -> Vec<String> {
@@ -25,7 +25,8 @@ fn about_job(job: &Job, silent: &[SilentNode]) -> Vec<String> {
     if job.is_unmonitored() {
         let elsewhere = Some(job.missing_ranks()).filter(|missing| !missing.is_empty());
         let elsewhere = elsewhere.map(|ranks| format!("; for {}, run mpitask on their hosts", ranges::ranks(&ranks)));
-        let (name, ranks) = (printable(&job.name()), ranges::briefly(job.processes.iter().map(|at| at.rank().0)));
+        let (name, ranks) =
+            (printable(&job.executables()), ranges::briefly(job.processes.iter().map(|at| at.rank().0)));
         let why = "was started without `mpitask run`, so only stacks are known";
         return vec![format!("{name} ({ranks}) {why}{}", elsewhere.unwrap_or_default())];
     }
@@ -47,11 +48,37 @@ fn about_job(job: &Job, silent: &[SilentNode]) -> Vec<String> {
         let foreign = is_foreign.then(|| {
             format!("{} is not an MPI that mpitask knows, so calls are not recorded", printable(&identity.library))
         });
-        for problem in losses.keys().map(|loss| explain(*loss).to_owned()).chain(foreign) {
+        for problem in losses.keys().map(|loss| explain_loss(*loss).to_owned()).chain(foreign) {
             affected.entry(problem).or_default().insert(identity.rank.map_or(at.gps.index, |rank| rank.0));
         }
     }
     let note = |(problem, ranks)| format!("job {}, {}: {problem}", job.id, ranges::ranks(&ranges::fold(ranks)));
     notes.extend(affected.into_iter().map(note));
     notes
+}
+
+pub(crate) fn explain_loss(loss: Loss) -> &'static str {
+    match loss {
+        Loss::Threads => "too many threads called MPI, and some are not shown, nor any of their ranks' messages",
+        Loss::Requests => "too many requests were outstanding, and some were not recorded",
+        Loss::Objects => "some communicators or datatypes could not be recorded, and show as ?",
+        Loss::UnknownRequests => "some requests were made unseen, so a Wait may wait for more than is shown",
+        Loss::OptionalCalls => "some calls cannot be seen, as the system forbids patching a library in memory",
+        Loss::Messages => "too many peers to count all messages, so `mpitask msg` leaves these ranks out",
+        Loss::Epochs => "too many windows and targets, so some epochs and operations are not shown",
+        Loss::Collectives => "a collective has failed, so later ones are not compared with other ranks'",
+        Loss::Damage => "the program has overwritten mpitask's record of it",
+        Loss::Unmonitored => "not yet in MPI_Init, or started without `mpitask run`",
+        Loss::Unread => "the daemon has too little memory to read all of its record (see `ulimit -v`)",
+        Loss::OtherRelease => "started by another release of mpitask, whose record this one cannot read",
+    }
+}
+/// What to say of a selector that names what is not there.
+pub fn not_found(missing: Missing) -> String {
+    let what = match missing {
+        Missing::Node(node) => format!("there is no node {node}"),
+        Missing::Cpu(cpu) => format!("there is no CPU c{cpu}"),
+        Missing::Host => "no node is on a host that was named".to_owned(),
+    };
+    format!("{what}; `mpitask nodes` lists them")
 }

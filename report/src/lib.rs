@@ -11,11 +11,13 @@ pub mod gaps;
 pub mod json;
 pub mod labels;
 pub mod line;
+pub mod machines;
 pub mod overview;
+pub mod ranges;
+pub mod rank_phrase;
 mod sentence;
 pub mod stacks;
 pub mod task;
+pub mod text;
 pub mod views;
 pub mod why;
-
-pub use mpitask_analysis::{ranges, text};

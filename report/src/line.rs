@@ -10,20 +10,20 @@ use unicode_width::UnicodeWidthStr;
 use crate::text::join;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
-    /// It is never broken.
+pub enum LineRole {
+    /// Never broken across lines.
     Plain,
     /// The text of a source line.
     Quotation,
     Summary,
-    /// Its first word is a title.
+    /// The first word is a title.
     Advice,
     Remark,
 }
 
 #[derive(Clone)]
 pub struct Line<'a> {
-    pub role: Role,
+    pub role: LineRole,
     pub text: String,
     pub site: Option<(Located<'a>, Site)>,
     /// The call that was made there, if its arguments are known.
@@ -32,12 +32,12 @@ pub struct Line<'a> {
 
 impl From<String> for Line<'_> {
     fn from(text: String) -> Self {
-        Self::new(Role::Plain, text)
+        Self::new(LineRole::Plain, text)
     }
 }
 
 impl<'a> Line<'a> {
-    pub fn new(role: Role, text: String) -> Self {
+    pub fn new(role: LineRole, text: String) -> Self {
         Self { role, text, site: None, call: None }
     }
 
@@ -51,10 +51,10 @@ impl<'a> Line<'a> {
 
     pub fn wrapped(&self, width: usize) -> Vec<String> {
         match self.role {
-            Role::Plain | Role::Quotation => vec![self.text.clone()],
-            Role::Summary => wrapped(&self.text, width, 0),
-            Role::Advice => wrapped(&self.text, width, self.text.find(' ').map_or(0, |title| title + 1)),
-            Role::Remark => wrapped(&self.text, width, 2),
+            LineRole::Plain | LineRole::Quotation => vec![self.text.clone()],
+            LineRole::Summary => wrapped(&self.text, width, 0),
+            LineRole::Advice => wrapped(&self.text, width, self.text.find(' ').map_or(0, |title| title + 1)),
+            LineRole::Remark => wrapped(&self.text, width, 2),
         }
     }
 }

@@ -6,21 +6,23 @@ use mpitask_analysis::phase::Phase;
 use mpitask_analysis::sources::Sources;
 use mpitask_analysis::stacks::{OwnFrame, position_outside};
 use mpitask_analysis::text::printable;
-use mpitask_analysis::why::{Inquiry, Mention, common_step};
-use mpitask_analysis::{Job, Located, State, Task, motion};
+use mpitask_analysis::why::WaitAnalysis;
+use mpitask_analysis::{CallRef, Job, Located, State, Task, motion};
 use mpitask_protocol::ids::Site;
 use mpitask_protocol::snapshot::Call;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::cells::Cells;
+use crate::labels::SourceLabels;
 use crate::task::state_label;
+use crate::why::common_step;
 
 /// Up to this many culprits have a row each.
 const MOST_SINGLED_OUT: usize = 4;
 
-pub struct Roster<'a> {
+pub struct Overview<'a> {
     /// One for each row of the classic table, in its order.
-    pub entries: Vec<Entry<'a>>,
+    pub entries: Vec<TaskRow<'a>>,
     /// Culprits first, then the smallest.
     pub folds: Vec<Fold>,
     /// For each process, the position of its first entry.
@@ -30,15 +32,15 @@ pub struct Roster<'a> {
 }
 
 #[derive(Clone, Copy)]
-pub struct Entry<'a> {
+pub struct TaskRow<'a> {
     pub task: Task<'a>,
     pub phase: Phase,
-    /// A finding names its rank.
+    /// A finding names the rank.
     pub is_culprit: bool,
-    /// For how long it has been in its phase, at least. `None` while it progresses.
+    /// For how long the task has been in its phase, at least. `None` while it progresses.
     pub seconds: Option<f32>,
     pub calls_per_second: Option<f32>,
-    /// Positions in the roster's lists.
+    /// Positions in the overview's lists.
     pub fold: u32,
     pub description: u32,
 }
@@ -46,7 +48,7 @@ pub struct Entry<'a> {
 pub struct Fold {
     /// Equal for the same state in later looks at the job.
     pub id: u64,
-    /// Each is `several` where the members differ.
+    /// A column is `several` where the members differ.
     pub columns: Columns,
 }
 
@@ -58,7 +60,7 @@ const PEER: usize = 1;
 const SOURCE: usize = 6;
 const SEVERAL: &str = "several";
 
-impl<'a> Entry<'a> {
+impl<'a> TaskRow<'a> {
     /// A rank that was killed with its job is shown as it was last.
     fn is_in_call(&self) -> bool {
         matches!(self.task.state(), State::Blocked | State::Polling)
@@ -77,15 +79,15 @@ impl<'a> Entry<'a> {
         self.task.subject().filter(|_| self.is_in_call())
     }
 
-    /// The call that it is in, or else its last.
+    /// The call that the task is in, or else its last.
     pub fn call(&self) -> Option<&'a Call> {
-        self.task.call().or_else(|| Some(Mention::latest(self.task.at)?.call))
+        self.task.call().or_else(|| Some(CallRef::latest(self.task.at)?.call))
     }
 
-    /// Where it is in the user's code, if its stack has shown that and its call does not.
+    /// Where the task is in the user's code, if its stack has shown that and its call does not.
     pub fn own_site(&self, sources: &dyn Sources) -> Option<Site> {
         let own = match self.task.call() {
-            Some(call) => OwnFrame::behind(&Mention::new(self.task.at, call), sources),
+            Some(call) => OwnFrame::behind(&CallRef::new(self.task.at, call), sources),
             None => position_outside(self.task.at, sources),
         };
         own.map(|own| own.step.site)
@@ -106,29 +108,30 @@ impl<'a> Entry<'a> {
     }
 }
 
-impl<'a> Roster<'a> {
+impl<'a> Overview<'a> {
     /// `earlier` is a look at the same job, and how many seconds before this one it was taken.
-    pub fn new(job: &'a Job<'a>, inquiry: &Inquiry<'a>, earlier: Option<(&Job, f64)>, cells: &Cells) -> Self {
+    pub fn new(job: &'a Job<'a>, analysis: &WaitAnalysis<'a>, earlier: Option<(&Job, f64)>, cells: &Cells) -> Self {
         // The position of the first finding that names each process.
         let mut blame = vec![None; job.processes.len()];
-        for (number, finding) in inquiry.diagnosis.findings.iter().enumerate() {
+        for (number, finding) in analysis.diagnosis.findings.iter().enumerate() {
             finding
-                .ranks
+                .culprits
                 .iter()
-                .filter_map(|rank| job.process(*rank))
+                .filter_map(|rank| job.resolve(*rank))
                 .for_each(|at| _ = blame[at.position].get_or_insert(number));
         }
-        let mut roster = Self { entries: Vec::new(), folds: Vec::new(), firsts: Vec::new(), descriptions: Vec::new() };
+        let mut overview =
+            Self { entries: Vec::new(), folds: Vec::new(), firsts: Vec::new(), descriptions: Vec::new() };
         for at in &job.processes {
-            let standing = inquiry.standing(*at);
+            let state = analysis.state(*at);
             let rate = earlier.and_then(|(then, gap)| {
                 motion::call_rate(then.at(at.gps.node, at.gps.index)?.process, at.process, gap)
             });
-            roster.firsts.push(roster.entries.len() as u32);
-            roster.entries.extend(Task::of_process(job, *at).into_iter().map(|task| {
-                let phase = Phase::of(&task, standing);
-                let seconds = task.thread.filter(|_| phase.is_blocked()).map_or(standing.1, |thread| thread.seconds);
-                Entry {
+            overview.firsts.push(overview.entries.len() as u32);
+            overview.entries.extend(Task::of_process(job, *at).into_iter().map(|task| {
+                let phase = Phase::of(&task, state);
+                let seconds = task.thread.filter(|_| phase.is_blocked()).map_or(state.1, |thread| thread.seconds);
+                TaskRow {
                     task,
                     phase,
                     is_culprit: blame[at.position].is_some(),
@@ -140,8 +143,8 @@ impl<'a> Roster<'a> {
                 }
             }));
         }
-        roster.fold(&blame, cells);
-        roster
+        overview.fold(&blame, cells);
+        overview
     }
 
     /// The position of the first entry of `at`.
@@ -153,7 +156,7 @@ impl<'a> Roster<'a> {
         self.entries[self.position_of(at)].is_culprit
     }
 
-    pub fn of_process(&self, at: Located) -> &[Entry<'a>] {
+    pub fn of_process(&self, at: Located) -> &[TaskRow<'a>] {
         let end = self.firsts.get(at.position + 1).map_or(self.entries.len(), |next| *next as usize);
         &self.entries[self.position_of(at)..end]
     }
@@ -161,10 +164,10 @@ impl<'a> Roster<'a> {
     fn fold(&mut self, blame: &[Option<usize>], cells: &Cells) {
         let are_few = blame.iter().flatten().count() <= MOST_SINGLED_OUT;
         let mut members: FxHashMap<u64, Vec<usize>> = FxHashMap::default();
-        for (position, Entry { task, phase, .. }) in self.entries.iter().enumerate() {
+        for (position, TaskRow { task, phase, .. }) in self.entries.iter().enumerate() {
             let (at, call) = (task.at, self.entries[position].call().filter(|_| *phase != Phase::Progressing));
             let culprit = blame[at.position].map(|finding| (finding, are_few.then_some(at.gps)));
-            let key = (culprit, phase, &at.process.identity.name, call.map(|call| Mention::new(at, call).key()));
+            let key = (culprit, phase, &at.process.identity.name, call.map(|call| CallRef::new(at, call).key()));
             members.entry(FxBuildHasher.hash_one(key)).or_default().push(position);
         }
         let mut members: Vec<(u64, Vec<usize>)> = members.into_iter().collect();
@@ -201,7 +204,7 @@ impl<'a> Roster<'a> {
 
     fn refined(&self, mut columns: Columns, members: &[usize]) -> Columns {
         let first = &self.entries[members[0]];
-        let subject = |entry: &usize| Some(Mention::new(self.entries[*entry].task.at, self.entries[*entry].subject()?));
+        let subject = |entry: &usize| Some(CallRef::new(self.entries[*entry].task.at, self.entries[*entry].subject()?));
         if first.phase == Phase::Progressing {
             columns = Columns::default();
             columns[FUNCTION] = "<progressing>".to_owned();
@@ -215,9 +218,9 @@ impl<'a> Roster<'a> {
     }
 }
 
-fn description(entry: &Entry, [function, .., source]: &Columns, cells: &Cells) -> String {
+fn description(entry: &TaskRow, [function, .., source]: &Columns, cells: &Cells) -> String {
     const MOST_REQUESTS: usize = 32;
-    let (name, phase) = (printable(&entry.task.at.process.identity.name), entry.phase.name());
+    let (name, phase) = (printable(&entry.task.at.process.identity.name), phase_name(entry.phase));
     let mut text =
         format!("{name} {phase} {}{function} {source} ", if function.starts_with('<') { "" } else { "mpi_" });
     for call in entry.subject().into_iter().chain(entry.task.still_awaited()).take(MOST_REQUESTS) {
@@ -226,4 +229,21 @@ fn description(entry: &Entry, [function, .., source]: &Columns, cells: &Cells) -
             &format!("{} {}{tag} {comm} {datatype} ", call.function.name(), if tag.is_empty() { "" } else { "tag=" });
     }
     text.to_lowercase()
+}
+
+pub fn phase_name(phase: Phase) -> &'static str {
+    match phase {
+        Phase::Exited => "exited",
+        Phase::Stopped => "stopped",
+        Phase::Unknown => "unknown",
+        Phase::Outside => "outside MPI",
+        Phase::Finalizing => "finalize",
+        Phase::Polling => "polling",
+        Phase::Sending => "send",
+        Phase::Receiving => "receive",
+        Phase::Exchanging => "wait",
+        Phase::Collective => "collective",
+        Phase::OtherCall => "other call",
+        Phase::Progressing => "progressing",
+    }
 }

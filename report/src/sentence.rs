@@ -7,6 +7,7 @@ use mpitask_protocol::ids::{Peer, Site};
 use mpitask_protocol::snapshot::{Call, Epoch, Request, RequestState, Transfer, Unflushed};
 
 use crate::cells::{self, Cells};
+use crate::labels::{JobLabels, SourceLabels};
 use crate::ranges;
 use crate::text::join;
 

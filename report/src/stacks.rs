@@ -1,16 +1,19 @@
 //! Stacks in words: why there are none, and what they say of ranks that the books say little of.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use mpitask_analysis::sources::Sources;
-use mpitask_analysis::stacks::{OwnFrame, Place, places, positions_outside};
+use mpitask_analysis::stacks::{
+    OwnFrame, StackFrame, StackGroup, StackTree, TreeNode, positions_outside, stack_groups,
+};
 use mpitask_analysis::text::printable;
-use mpitask_analysis::why::Subject;
 use mpitask_analysis::{Job, Located, grouped};
 use mpitask_protocol::stack::{Refusal, Trace};
 
 use crate::columns;
-use crate::line::{Line, Role};
+use crate::labels::{frame_label, frame_name};
+use crate::line::{Line, LineRole};
+use crate::rank_phrase::RankPhrase;
 use crate::text::{capitalized, counted};
 
 /// Why, and what to do about it.
@@ -42,7 +45,7 @@ pub fn refused<'a>(processes: impl IntoIterator<Item = Located<'a>>) -> BTreeMap
 pub fn refusals<'a>(processes: impl IntoIterator<Item = Located<'a>>) -> Vec<String> {
     refused(processes)
         .into_iter()
-        .map(|(why, ranks)| format!("no stack of {}: {}", Subject::of(ranks), refusal(why)))
+        .map(|(why, ranks)| format!("no stack of {}: {}", RankPhrase::of(ranks), refusal(why)))
         .collect()
 }
 
@@ -50,10 +53,10 @@ pub fn refusals<'a>(processes: impl IntoIterator<Item = Located<'a>>) -> Vec<Str
 fn table<'a>(rows: &[(&[Located<'a>], String, Option<&OwnFrame>)], sources: &dyn Sources) -> Vec<Line<'a>> {
     let cells = |(ranks, what, own): &(&[Located], String, Option<&OwnFrame>)| {
         let place = own.map(|OwnFrame { step, via }| {
-            step.location() + &via.as_ref().map(|via| format!("  (in {})", printable(via))).unwrap_or_default()
+            frame_label(step) + &via.as_ref().map(|via| format!("  (in {})", printable(via))).unwrap_or_default()
         });
         columns::Row::from(vec![
-            Subject::of(ranks.iter().copied()).to_string(),
+            RankPhrase::of(ranks.iter().copied()).to_string(),
             what.clone(),
             place.unwrap_or_default(),
         ])
@@ -64,7 +67,7 @@ fn table<'a>(rows: &[(&[Located<'a>], String, Option<&OwnFrame>)], sources: &dyn
         let site = own.filter(|own| own.step.line.is_some()).map(|own| own.step.site);
         lines.push(Line { site: site.map(|site| (ranks[0], site)), ..text.into() });
         let quoted = site.and_then(|site| sources.source(ranks[0].books(), site).text);
-        lines.extend(quoted.map(|text| Line::new(Role::Quotation, format!("    | {}", printable(&text)))));
+        lines.extend(quoted.map(|text| Line::new(LineRole::Quotation, format!("    | {}", printable(&text)))));
     }
     lines
 }
@@ -76,20 +79,20 @@ pub(crate) fn positions<'a>(
     sources: &dyn Sources,
 ) -> Vec<Line<'a>> {
     let known = ranks.flat_map(|at| positions_outside(at, sources).into_iter().map(move |own| (at, own)));
-    let alike = grouped(known, |(_, own)| (own.step.name(), own.step.location()));
+    let alike = grouped(known, |(_, own)| (frame_name(&own.step), frame_label(&own.step)));
     let groups: Vec<(Vec<Located>, Vec<OwnFrame>)> = alike.into_iter().map(|group| group.into_iter().unzip()).collect();
     let words = |own: &OwnFrame| {
-        if own.step.function.is_some() { format!("now in {}", own.step.name()) } else { "now at".to_owned() }
+        if own.step.function.is_some() { format!("now in {}", frame_name(&own.step)) } else { "now at".to_owned() }
     };
     let rows = groups.iter().map(|(ranks, own)| (&ranks[..], words(&own[0]), own.first()));
     table(&rows.take(most).collect::<Vec<_>>(), sources)
 }
 
 /// Which ranks differ from the rest.
-pub fn contrast(places: &[Place]) -> String {
-    let subject = |places: &[Place]| Subject::of(places.iter().flat_map(|place| place.members.iter().copied()));
+fn contrast(places: &[StackGroup]) -> String {
+    let subject = |places: &[StackGroup]| RankPhrase::of(places.iter().flat_map(|place| place.members.iter().copied()));
     let whereabouts =
-        |place: &Place| place.call.as_ref().map_or("outside MPI".to_owned(), |it| format!("in {}", printable(it)));
+        |place: &StackGroup| place.call.as_ref().map_or("outside MPI".to_owned(), |it| format!("in {}", printable(it)));
     capitalized(&match places {
         [] => "no stack could be taken.".to_owned(),
         [only] if only.members.len() == 1 => format!("{} {}.", subject(places).does("is", "are"), whereabouts(only)),
@@ -111,15 +114,15 @@ pub(crate) fn unmonitored<'a>(
     most: usize,
     sources: &dyn Sources,
 ) -> Vec<Line<'a>> {
-    let (summary, places) = (contrast(&places(&job.processes, sources)), places(shown, sources));
-    let row = |place: &'_ Place<'a>| match (&place.call, &place.own) {
+    let (summary, places) = (contrast(&stack_groups(&job.processes, sources)), stack_groups(shown, sources));
+    let row = |place: &'_ StackGroup<'a>| match (&place.call, &place.own) {
         (Some(call), _) => printable(call),
-        (None, Some(own)) if own.step.function.is_some() => format!("outside MPI, in {}", own.step.name()),
+        (None, Some(own)) if own.step.function.is_some() => format!("outside MPI, in {}", frame_name(&own.step)),
         (None, _) => "outside MPI".to_owned(),
     };
     let rows: Vec<_> =
         places.iter().take(most).map(|place| (&place.members[..], row(place), place.own.as_ref())).collect();
-    let mut lines = vec![Line::new(Role::Summary, summary)];
+    let mut lines = vec![Line::new(LineRole::Summary, summary)];
     lines.extend(table(&rows, sources));
     lines.extend(
         (places.len() > most).then(|| format!("  and {} more; `mpitask why -l` lists all", places.len() - most).into()),
@@ -129,11 +132,42 @@ pub(crate) fn unmonitored<'a>(
     if !moved.is_empty() {
         let text = format!(
             "{} elsewhere a moment earlier, so the job may be making progress.",
-            Subject::of(moved).does("was", "were")
+            RankPhrase::of(moved).does("was", "were")
         );
-        lines.push(Line::new(Role::Remark, capitalized(&text)));
+        lines.push(Line::new(LineRole::Remark, capitalized(&text)));
     }
     let advice = "Next: `mpitask stack` shows the whole stacks. For a verdict, start the job with `mpitask run`.";
-    lines.push(Line::new(Role::Advice, advice.to_owned()));
+    lines.push(Line::new(LineRole::Advice, advice.to_owned()));
     lines
+}
+
+/// One line of a drawn tree of stacks.
+pub struct Branch<'t> {
+    /// `None` where the ranks are those of the line above.
+    pub ranks: Option<&'t BTreeSet<u32>>,
+    /// The lines that lead to the frame, in ASCII.
+    pub indent: String,
+    pub step: &'t StackFrame,
+}
+
+/// A frame is indented only where stacks part.
+pub fn branches(tree: &StackTree) -> Vec<Branch<'_>> {
+    let below = |siblings: &[usize], indent: &str| {
+        let lines = |(position, vertex): (usize, &usize)| {
+            let (own, later) = match siblings.len() {
+                1 => ("", ""),
+                count if position + 1 < count => ("+- ", "|  "),
+                _ => ("`- ", "   "),
+            };
+            (*vertex, format!("{indent}{own}"), format!("{indent}{later}"))
+        };
+        siblings.iter().enumerate().rev().map(lines).collect::<Vec<_>>()
+    };
+    let (mut open, mut branches) = (below(&tree.roots, ""), Vec::new());
+    while let Some((vertex, indent, later)) = open.pop() {
+        let TreeNode { step, ranks, children, .. } = &tree.vertices[vertex];
+        open.extend(below(children, &later));
+        branches.push(Branch { ranks: (branches.is_empty() || indent != later).then_some(ranks), indent, step });
+    }
+    branches
 }

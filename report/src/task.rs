@@ -4,6 +4,7 @@ use mpitask_analysis::{State, Task};
 use mpitask_protocol::snapshot::{Activity, Call, PastCall};
 
 use crate::cells::{self, Cells, blank_if_none};
+use crate::labels::JobLabels;
 use crate::line::Line;
 
 /// The columns after the task's, with LAM's widths.
@@ -37,7 +38,7 @@ impl Cells<'_> {
         ]
     }
 
-    /// The probes and requests that its thread waits or polls for.
+    /// The probes and requests that the task's thread waits or polls for.
     pub fn awaited<'a>(&self, task: &Task<'a>) -> Vec<Line<'a>> {
         let activity = task.thread.map(|thread| &thread.activity);
         let verb = if matches!(activity, Some(Activity::Polling { .. })) { "polls" } else { "waits" };
@@ -49,7 +50,7 @@ impl Cells<'_> {
         lines
     }
 
-    /// Its process's other requests, open epochs and unflushed operations.
+    /// The process's other requests, open epochs and unflushed operations.
     pub fn holdings<'a>(&self, task: &Task<'a>) -> Vec<Line<'a>> {
         let (books, requests) = (task.books(), task.other_requests().into_iter());
         [

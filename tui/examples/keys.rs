@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use crossterm::event::{KeyCode, KeyEvent};
 use mpitask_model::synthetic::{SHAPES, Shape, sources};
-use mpitask_tui::{Look, Model, Msg, Round, Sampler, Settings, update, view};
+use mpitask_tui::{JobData, Model, Msg, Round, Sampler, Settings, update, view};
 use ratatui::backend::CrosstermBackend;
 use ratatui::layout::Rect;
 use ratatui::{Terminal, TerminalOptions, Viewport};
@@ -38,8 +38,11 @@ impl Top {
         for _ in 0..2 {
             let nodes = shape(size);
             let (job, sources) = (nodes[0].snapshot.job, sources(&nodes).into_iter().collect());
-            let looks = [(job, Look { nodes, sources, ..Look::default() })].into();
-            update(&mut model, Msg::News(Ok(sampler.study(Round { running: [job].into(), looks, notes: Vec::new() }))));
+            let looks = [(job, JobData { nodes, sources, ..JobData::default() })].into();
+            update(
+                &mut model,
+                Msg::Round(Ok(sampler.analyze(Round { running: [job].into(), looks, notes: Vec::new() }))),
+            );
         }
         let options = TerminalOptions { viewport: Viewport::Fixed(WINDOW) };
         Ok(Self { model, screen: Terminal::with_options(CrosstermBackend::new(sink()), options)?, _sampler: sampler })

@@ -2,8 +2,8 @@
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
-use crate::listing::Sort;
-use crate::place::TABS;
+use crate::sort::Sort;
+use crate::viewport::TABS;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Action {

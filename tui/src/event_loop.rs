@@ -17,8 +17,9 @@ use ratatui::layout::Size;
 
 use crate::model::{Model, Settings};
 use crate::sampler::{Feed, Focus, Sampler};
+use crate::terminal;
 use crate::update::{Effect, Msg, update};
-use crate::{terminal, view};
+use crate::view::view;
 
 /// How often the age of the data is drawn again.
 const TICK: Duration = Duration::from_secs(1);
@@ -29,7 +30,7 @@ const SIGNALS: [Signal; 6] =
 
 type Store<'s> = &'s (dyn Fn(&Saved, &Path) -> Result<(), String> + Sync);
 /// ratatui's own clean-up prints an error, and so panics, if the terminal is gone.
-type Screen = ManuallyDrop<Terminal<CrosstermBackend<BufWriter<Stdout>>>>;
+type TerminalScreen = ManuallyDrop<Terminal<CrosstermBackend<BufWriter<Stdout>>>>;
 
 enum Input {
     Msg(Msg),
@@ -61,7 +62,7 @@ pub fn run(settings: Settings, feed: impl Feed, store: Store) -> io::Result<Opti
     })
 }
 
-fn take_screen() -> io::Result<Screen> {
+fn take_screen() -> io::Result<TerminalScreen> {
     terminal::take()?;
     Terminal::new(CrosstermBackend::new(BufWriter::with_capacity(1 << 16, io::stdout()))).map(ManuallyDrop::new)
 }
@@ -83,8 +84,8 @@ fn keep_sampling(mut feed: impl Feed, settings: &Settings, focuses: &Receiver<Fo
     let (mut sampler, mut focus) = (Sampler::new(settings.stall), Focus::All);
     loop {
         let started = Instant::now();
-        let news = sampler.sample(&mut feed, focus);
-        if sender.send(Input::Msg(Msg::News(news))).is_err() || settings.recording.is_some() {
+        let round = sampler.sample(&mut feed, focus);
+        if sender.send(Input::Msg(Msg::Round(round))).is_err() || settings.recording.is_some() {
             return;
         }
         // A large job is left alone for at least as long as it took to sample.
@@ -101,7 +102,7 @@ fn keep_sampling(mut feed: impl Feed, settings: &Settings, focuses: &Receiver<Fo
 }
 
 struct Session<'scope, 'env> {
-    screen: Screen,
+    screen: TerminalScreen,
     sender: Sender<Input>,
     refocus: Sender<Focus>,
     store: Store<'env>,

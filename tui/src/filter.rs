@@ -33,18 +33,18 @@ impl Filter {
         self.selectors.is_empty() && self.terms.is_empty()
     }
 
-    /// For each entry of the roster, whether it passes.
+    /// For each entry of the overview, whether it passes.
     pub fn apply(&self, sample: &Sample) -> Vec<bool> {
-        let roster = &sample.study().roster;
-        let mut passes = vec![true; roster.entries.len()];
+        let overview = &sample.analysis().overview;
+        let mut passes = vec![true; overview.entries.len()];
         if !self.selectors.is_empty() {
             let selected = mask(sample.job(), &self.selectors, &sample.look().this_host);
-            passes = roster.entries.iter().map(|entry| selected[entry.task.at.position]).collect();
+            passes = overview.entries.iter().map(|entry| selected[entry.task.at.position]).collect();
         }
         for term in &self.terms {
-            let described: Vec<bool> = roster.descriptions.iter().map(|text| text.contains(term)).collect();
+            let described: Vec<bool> = overview.descriptions.iter().map(|text| text.contains(term)).collect();
             let mut host = (None, false);
-            for (entry, passes) in roster.entries.iter().zip(&mut passes).filter(|(_, passes)| **passes) {
+            for (entry, passes) in overview.entries.iter().zip(&mut passes).filter(|(_, passes)| **passes) {
                 let at = &entry.task.at;
                 if host.0 != Some(at.gps.node) {
                     host = (Some(at.gps.node), at.host.to_lowercase().contains(term));

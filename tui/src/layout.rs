@@ -4,7 +4,7 @@ use ratatui::layout::{Rect, Size};
 
 use crate::banner;
 use crate::model::Model;
-use crate::place::{Body, Screen};
+use crate::viewport::{Body, Screen};
 
 /// From this width on, the source goes beside the narrow pages.
 const WIDE: u16 = 150;
@@ -51,7 +51,7 @@ impl Areas {
     }
 
     fn around(model: &Model, has_source: bool, lines: u16) -> Self {
-        let (screen, mut rest) = (model.place.screen, Rect::from((Default::default(), model.size)));
+        let (screen, mut rest) = (model.viewport.screen, Rect::from((Default::default(), model.size)));
         let is_roomy = rest.height >= 12;
         let headline = take_top(&mut rest, 1);
         let keys = take_bottom(&mut rest, 1);

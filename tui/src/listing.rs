@@ -1,68 +1,16 @@
-//! The rows of the table and the timeline: the roster, filtered, sorted and folded.
+//! The rows of the table and the timeline: the overview, filtered, sorted and folded.
 
-use std::cmp::Ordering;
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
-use mpitask_report::overview::{Entry, Roster};
+use mpitask_report::overview::Overview;
 use mpitask_report::ranges;
 
 use crate::filter::Filter;
-use crate::sample::Sample;
+use crate::sort::{Orders, Sort};
 
 /// More ranges than this fit no column.
 const MOST_RANGES: usize = 12;
-
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub enum Sort {
-    #[default]
-    Outliers,
-    Rank,
-    Function,
-    Time,
-    Rate,
-}
-
-impl Sort {
-    const ALL: [Self; 5] = [Self::Outliers, Self::Rank, Self::Function, Self::Time, Self::Rate];
-
-    pub fn next(self) -> Self {
-        Self::ALL[(self as usize + 1) % Self::ALL.len()]
-    }
-
-    pub fn name(self) -> &'static str {
-        ["outliers first", "rank", "function", "time", "call rate"][self as usize]
-    }
-
-    fn compare(self, a: &Entry, b: &Entry) -> Ordering {
-        let descending = |a: Option<f32>, b: Option<f32>| b.unwrap_or(-1.0).total_cmp(&a.unwrap_or(-1.0));
-        match self {
-            Self::Outliers => a.fold.cmp(&b.fold),
-            Self::Rank => a.task.at.rank().cmp(&b.task.at.rank()),
-            Self::Function => a.function().cmp(b.function()),
-            Self::Time => descending(a.seconds, b.seconds),
-            Self::Rate => descending(a.calls_per_second, b.calls_per_second),
-        }
-    }
-}
-
-/// The positions of a roster's entries in each order, and their ranks.
-pub struct Orders {
-    by_sort: [Vec<u32>; 5],
-    ranks: Vec<u32>,
-}
-
-impl Orders {
-    pub fn of(Roster { entries, .. }: &Roster) -> Self {
-        let sorted = |mut order: Vec<u32>, sort: Sort| {
-            order.sort_by(|a, b| sort.compare(&entries[*a as usize], &entries[*b as usize]));
-            order
-        };
-        let by_rank = sorted((0..entries.len() as u32).collect(), Sort::Rank);
-        let ranks = entries.iter().map(|entry| entry.task.at.rank().0).collect();
-        Self { by_sort: Sort::ALL.map(|sort| sorted(by_rank.clone(), sort)), ranks }
-    }
-}
 
 /// The user's choices, which last from one sample to the next.
 #[derive(Default)]
@@ -76,9 +24,9 @@ pub struct Arrangement {
     pub opened: BTreeSet<u64>,
 }
 
-/// Positions in the roster.
+/// Positions in the overview.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Row {
+pub enum ListingRow {
     Fold(u32),
     Single(u32),
     /// Under its fold.
@@ -105,26 +53,30 @@ impl Members {
 }
 
 pub struct Listing {
-    pub rows: Vec<Row>,
-    /// For each fold of the roster.
+    pub rows: Vec<ListingRow>,
+    /// For each fold of the overview.
     pub folds: Vec<Members>,
 }
 
 impl Listing {
-    pub fn new(sample: &Sample, arrangement: &Arrangement, passes: &[bool]) -> Self {
-        let (roster, Orders { by_sort, ranks }) = (&sample.study().roster, &sample.study().orders);
+    pub fn new(
+        overview: &Overview,
+        Orders { by_sort, ranks }: &Orders,
+        arrangement: &Arrangement,
+        passes: &[bool],
+    ) -> Self {
         let passing = |sort: Sort| by_sort[sort as usize].iter().copied().filter(|entry| passes[*entry as usize]);
         let mut order: Vec<u32> = passing(arrangement.sort).collect();
         if arrangement.is_reversed {
             order.reverse();
         }
         if arrangement.is_flat {
-            return Self { rows: order.into_iter().map(Row::Single).collect(), folds: Vec::new() };
+            return Self { rows: order.into_iter().map(ListingRow::Single).collect(), folds: Vec::new() };
         }
 
-        let (mut folds, mut appearance) = (vec![Members::default(); roster.folds.len()], Vec::new());
+        let (mut folds, mut appearance) = (vec![Members::default(); overview.folds.len()], Vec::new());
         for position in order {
-            let entry = &roster.entries[position as usize];
+            let entry = &overview.entries[position as usize];
             let members = &mut folds[entry.fold as usize];
             appearance.extend(members.entries.is_empty().then_some(entry.fold));
             members.entries.push(position);
@@ -135,7 +87,7 @@ impl Listing {
             }
         }
         for position in passing(Sort::Rank).map(|position| position as usize) {
-            let (rank, members) = (ranks[position], &mut folds[roster.entries[position].fold as usize]);
+            let (rank, members) = (ranks[position], &mut folds[overview.entries[position].fold as usize]);
             members.has_threads |= members.ranks.last().is_some_and(|last| *last.end() == rank);
             let listed = &mut members.ranks;
             let has_room = listed.len() <= MOST_RANGES;
@@ -148,26 +100,30 @@ impl Listing {
         let mut rows = Vec::new();
         for fold in appearance {
             let entries = &folds[fold as usize].entries;
-            rows.push(if let [only] = entries[..] { Row::Single(only) } else { Row::Fold(fold) });
-            if entries.len() > 1 && arrangement.opened.contains(&roster.folds[fold as usize].id) {
-                rows.extend(entries.iter().copied().map(Row::Member));
+            rows.push(if let [only] = entries[..] { ListingRow::Single(only) } else { ListingRow::Fold(fold) });
+            if entries.len() > 1 && arrangement.opened.contains(&overview.folds[fold as usize].id) {
+                rows.extend(entries.iter().copied().map(ListingRow::Member));
             }
         }
         Self { rows, folds }
     }
 
     /// The entry of a row, or its first.
-    pub fn lead(&self, row: Row) -> usize {
+    pub fn lead(&self, row: ListingRow) -> usize {
         match row {
-            Row::Fold(fold) => self.folds[fold as usize].entries[0] as usize,
-            Row::Single(entry) | Row::Member(entry) => entry as usize,
+            ListingRow::Fold(fold) => self.folds[fold as usize].entries[0] as usize,
+            ListingRow::Single(entry) | ListingRow::Member(entry) => entry as usize,
         }
     }
 
     /// The line that shows `entry` of `fold`: its own if it has one, unless `prefers_fold`.
     pub fn line_of(&self, entry: u32, fold: u32, prefers_fold: bool) -> Option<usize> {
-        let own = || self.rows.iter().position(|row| matches!(row, Row::Single(it) | Row::Member(it) if *it == entry));
-        let folded = || self.rows.iter().position(|row| *row == Row::Fold(fold));
+        let own = || {
+            self.rows
+                .iter()
+                .position(|row| matches!(row, ListingRow::Single(it) | ListingRow::Member(it) if *it == entry))
+        };
+        let folded = || self.rows.iter().position(|row| *row == ListingRow::Fold(fold));
         if prefers_fold { folded().or_else(own) } else { own().or_else(folded) }
     }
 }

@@ -5,10 +5,10 @@ use ratatui::layout::Position;
 
 use crate::actions::Action;
 use crate::layout::Areas;
-use crate::listing::Row;
+use crate::listing::ListingRow;
 use crate::model::Model;
-use crate::place::{Body, Screen};
 use crate::view::{Buttons, footer, header, table};
+use crate::viewport::{Body, Screen};
 
 const WHEEL_LINES: isize = 3;
 
@@ -22,7 +22,7 @@ pub fn interpret(model: &mut Model, event: MouseEvent) -> Option<Action> {
         _ => return None,
     };
     let window = model.window();
-    model.place.leap(&model.body, window, lines);
+    model.viewport.leap(&model.body, window, lines);
     model.note_choice();
     None
 }
@@ -36,10 +36,10 @@ fn click(model: &mut Model, at: Position) -> Option<Action> {
         _ if areas.tabs.contains(at) => pressed(header::tabs(model)),
         _ if areas.keys.contains(at) => pressed(footer::keys(model)),
         _ if areas.source.contains(at) => Some(Action::Source),
-        _ if areas.titles.contains(at) && model.place.screen == Screen::Ranks => {
+        _ if areas.titles.contains(at) && model.viewport.screen == Screen::Ranks => {
             pressed(table::Table::of(model, areas.body)?.titles())
         }
-        _ if areas.body.contains(at) => select(model, model.place.top + usize::from(at.y - areas.body.y), column),
+        _ if areas.body.contains(at) => select(model, model.viewport.top + usize::from(at.y - areas.body.y), column),
         _ => None,
     }
 }
@@ -47,10 +47,10 @@ fn click(model: &mut Model, at: Position) -> Option<Action> {
 /// A click on what is selected opens it.
 fn select(model: &mut Model, line: usize, column: usize) -> Option<Action> {
     let (link, is_fold) = match &model.body {
-        Body::Table(listing) => (0, matches!(listing.rows.get(line)?, Row::Fold(_))),
-        Body::Page(page) => (page.lines.get(line)?.link_near(model.place.left + column)?, false),
+        Body::Table(listing) => (0, matches!(listing.rows.get(line)?, ListingRow::Fold(_))),
+        Body::Page(page) => (page.lines.get(line)?.link_near(model.viewport.left + column)?, false),
     };
-    let was_selected = std::mem::replace(&mut model.place.cursor, (line, link)) == (line, link);
+    let was_selected = std::mem::replace(&mut model.viewport.cursor, (line, link)) == (line, link);
     model.note_choice();
     was_selected.then_some(if is_fold { Action::ToggleFold } else { Action::Open })
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use mpitask_analysis::Located;
 use mpitask_protocol::ids::{Gps, JobId, Site};
 use mpitask_protocol::snapshot::Call;
-use mpitask_report::line::{Role, wrapped};
+use mpitask_report::line::{Line, LineRole, wrapped};
 use ratatui::style::Style;
 use ratatui::text::Span;
 use unicode_width::UnicodeWidthStr;
@@ -41,13 +41,13 @@ pub struct Link {
 }
 
 #[derive(Default)]
-pub struct Line {
+pub struct StyledLine {
     pub spans: Vec<Span<'static>>,
     pub links: Vec<Link>,
     pub width: usize,
 }
 
-impl Line {
+impl StyledLine {
     pub fn add(&mut self, text: impl Into<std::borrow::Cow<'static, str>>, style: Style) -> &mut Self {
         let text = text.into();
         self.width += text.width();
@@ -72,15 +72,15 @@ impl Line {
 
 #[derive(Default)]
 pub struct Page {
-    pub lines: Vec<Line>,
+    pub lines: Vec<StyledLine>,
     /// The line to start at, and the link in it.
     pub start: Option<(usize, usize)>,
 }
 
 impl Page {
-    pub fn line(&mut self) -> &mut Line {
+    pub fn line(&mut self) -> &mut StyledLine {
         let position = self.lines.len();
-        self.lines.push(Line::default());
+        self.lines.push(StyledLine::default());
         &mut self.lines[position]
     }
 
@@ -91,7 +91,7 @@ impl Page {
         }
     }
 
-    pub fn heading(&mut self, title: impl Into<String>) -> &mut Line {
+    pub fn heading(&mut self, title: impl Into<String>) -> &mut StyledLine {
         self.gap();
         self.line().add(title.into(), theme::ACCENT)
     }
@@ -105,18 +105,13 @@ impl Page {
     }
 
     /// Adds lines of the analysis, `indent` columns in.
-    pub fn extend<'l, 'a: 'l>(
-        &mut self,
-        lines: impl IntoIterator<Item = &'l mpitask_report::line::Line<'a>>,
-        indent: usize,
-        width: usize,
-    ) {
+    pub fn extend<'l, 'a: 'l>(&mut self, lines: impl IntoIterator<Item = &'l Line<'a>>, indent: usize, width: usize) {
         for line in lines {
             let style = match line.role {
-                Role::Summary => theme::STRONG,
-                Role::Quotation => theme::QUIET,
-                Role::Advice => theme::GOOD,
-                Role::Plain | Role::Remark => theme::PLAIN,
+                LineRole::Summary => theme::STRONG,
+                LineRole::Quotation => theme::QUIET,
+                LineRole::Advice => theme::GOOD,
+                LineRole::Plain | LineRole::Remark => theme::PLAIN,
             };
             let mut target =
                 line.site.map(|(at, site)| Target { gps: at.gps, site: Some(site), call: line.call, serial: None });

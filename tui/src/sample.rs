@@ -5,28 +5,29 @@ use std::sync::Arc;
 
 use mpitask_analysis::sources::SourceMap;
 use mpitask_analysis::stacks::OwnFrame;
-use mpitask_analysis::why::{Backlog, Diagnosis, Group, Inquiry, Lineup, Mention, Row, Subject, inquire};
-use mpitask_analysis::{Job, Located, System};
+use mpitask_analysis::why::{Diagnosis, RankGroup, WaitAnalysis, analyze};
+use mpitask_analysis::{CallRef, Job, Located, System};
 use mpitask_protocol::ids::Gps;
 use mpitask_protocol::saved::Saved;
 use mpitask_protocol::snapshot::{Node, SilentNode};
 use mpitask_report::cells::Cells;
 use mpitask_report::gaps::gaps;
 use mpitask_report::line::Line;
-use mpitask_report::overview::{Entry, Roster};
-use mpitask_report::why::Report;
+use mpitask_report::overview::{Overview, TaskRow};
+use mpitask_report::rank_phrase::RankPhrase;
+use mpitask_report::why::{BacklogText, CallRow, ComparisonTable, Report};
 use self_cell::self_cell;
 
-use crate::listing::Orders;
 use crate::page::Target;
+use crate::sort::Orders;
 use crate::timeline::Moment;
-use crate::traffic;
+use crate::traffic::TrafficSummary;
 
-const MOST_LINEUPS: usize = 64;
+const MOST_COMPARISONS: usize = 64;
 
 /// What was gathered about one job.
 #[derive(Default)]
-pub struct Look {
+pub struct JobData {
     pub this_host: String,
     pub nodes: Vec<Node>,
     pub silent: Vec<SilentNode>,
@@ -37,124 +38,133 @@ pub struct Look {
     pub source_notes: Vec<String>,
 }
 
-pub struct Vertex<'a> {
+pub struct GraphBox<'a> {
     /// Such as `ranks 0-3`.
     pub name: String,
-    pub call: Option<Row<'a>>,
+    pub call: Option<CallRow<'a>>,
     /// The groups that it waits for on a cycle.
     pub cycle: Vec<usize>,
     pub waits_for_others: bool,
 }
 
-pub struct Study<'a> {
-    pub inquiry: Inquiry<'a>,
-    pub roster: Roster<'a>,
+pub struct SampleAnalysis<'a> {
+    pub waits: WaitAnalysis<'a>,
+    pub overview: Overview<'a>,
     pub orders: Orders,
     pub headline: String,
+    /// The first finding, or else what the verdict lacks, or else the first warning.
+    pub cause: Option<String>,
     pub report: Vec<Line<'a>>,
     pub gaps: Vec<String>,
-    pub backlogs: Vec<Backlog<'a>>,
-    pub lineups: Vec<Lineup<'a>>,
+    pub backlogs: Vec<BacklogText<'a>>,
+    pub comparisons: Vec<ComparisonTable<'a>>,
     /// How many communicators have had collectives.
     pub communicators: usize,
     /// For each group of the diagnosis.
-    pub vertices: Vec<Vertex<'a>>,
-    pub traffic: traffic::Summary,
+    pub vertices: Vec<GraphBox<'a>>,
+    pub traffic: TrafficSummary,
     /// The culprits' sites in the findings, by process.
-    cited: Vec<Mention<'a>>,
+    cited: Vec<CallRef<'a>>,
 }
 
 self_cell!(
     struct Assembled {
-        owner: Look,
+        owner: JobData,
         #[covariant]
         dependent: System,
     }
 );
 
 self_cell!(
-    struct Studied {
+    struct Analyzed {
         owner: Assembled,
         #[covariant]
-        dependent: Study,
+        dependent: SampleAnalysis,
     }
 );
 
 pub struct Sample {
-    studied: Studied,
+    analyzed: Analyzed,
     pub(crate) moment: Arc<Moment>,
 }
 
-impl<'a> Study<'a> {
+impl<'a> SampleAnalysis<'a> {
     fn new(assembled: &'a Assembled, stall: f64, earlier: Option<(&Job, f64)>) -> Self {
         let (look, system) = (assembled.borrow_owner(), assembled.borrow_dependent());
         let job = &system.jobs[0];
-        let inquiry = inquire(system, job, stall);
-        let diagnosis = &inquiry.diagnosis;
-        let roster = Roster::new(job, &inquiry, earlier, &Cells::new(&look.sources));
+        let analysis = analyze(system, job, stall);
+        let diagnosis = &analysis.diagnosis;
+        let overview = Overview::new(job, &analysis, earlier, &Cells::new(&look.sources));
         let report = Report { job, diagnosis, names_job: false, is_whole: false };
-        let is_culprits = |site: &&Mention| roster.is_culprit(site.at);
-        let mut cited: Vec<Mention> =
-            diagnosis.findings.iter().flat_map(|it| &it.sites).filter(is_culprits).copied().collect();
+        let is_culprits = |site: &&CallRef| overview.is_culprit(site.at);
+        let mut cited: Vec<CallRef> =
+            diagnosis.findings.iter().flat_map(|it| &it.calls).filter(is_culprits).copied().collect();
         cited.sort_by_key(|site| site.at.position);
-        let (lineups, communicators) = inquiry.lineups(MOST_LINEUPS);
-        let vertex = |((group, cycle), waits_for_others): ((&Group<'a>, _), _)| Vertex {
-            name: Subject::of(group.members.iter().copied()).to_string(),
-            call: inquiry.call_of(group),
+        let (comparisons, communicators) = analysis.comparisons(MOST_COMPARISONS);
+        let vertex = |((group, cycle), waits_for_others): ((&RankGroup<'a>, _), _)| GraphBox {
+            name: RankPhrase::of(group.members.iter().copied()).to_string(),
+            call: analysis.calls_of(group).map(|calls| CallRow::of(job, &calls)),
             cycle,
             waits_for_others,
         };
         Self {
-            orders: Orders::of(&roster),
+            orders: Orders::of(&overview),
             headline: report.headline(),
+            cause: report.gist(),
             report: report.body(&look.sources),
             gaps: gaps(&[job], &look.silent),
-            backlogs: inquiry.backlogs(),
+            backlogs: analysis.backlogs().into_iter().map(|backlog| BacklogText::new(job, backlog)).collect(),
             vertices: diagnosis
                 .groups
                 .iter()
-                .zip(inquiry.cycles())
-                .zip(inquiry.wait_for_others())
+                .zip(analysis.cycles())
+                .zip(analysis.wait_for_others())
                 .map(vertex)
                 .collect(),
-            traffic: traffic::Summary::of(job),
-            lineups,
+            traffic: TrafficSummary::of(job),
+            comparisons: comparisons.into_iter().map(|it| ComparisonTable::new(job, it, &look.sources)).collect(),
             communicators,
             cited,
-            roster,
-            inquiry,
+            overview,
+            waits: analysis,
         }
     }
 }
 
 impl Sample {
     /// `None` if no process was heard from. `stall` is in seconds.
-    pub fn new(look: Look, stall: f64, previous: Option<&Self>) -> Option<Self> {
+    pub fn new(look: JobData, stall: f64, previous: Option<&Self>) -> Option<Self> {
         let assembled = Assembled::new(look, |look| System::new(&look.nodes, &look.silent));
         let system = assembled.borrow_dependent();
         let taken = system.jobs.first().map(|_| system.taken)?;
         let earlier = previous.map(|previous| (previous.job(), taken - previous.moment.taken));
-        let studied = Studied::new(assembled, |assembled| Study::new(assembled, stall, earlier));
-        let (job, study) = (&studied.borrow_owner().borrow_dependent().jobs[0], studied.borrow_dependent());
-        let moment = Arc::new(Moment::new(job, study, taken, previous.map(|previous| &*previous.moment)));
-        Some(Self { studied, moment })
+        let analyzed = Analyzed::new(assembled, |assembled| SampleAnalysis::new(assembled, stall, earlier));
+        let (job, analysis) = (&analyzed.borrow_owner().borrow_dependent().jobs[0], analyzed.borrow_dependent());
+        let moment = Arc::new(Moment::new(
+            job,
+            &analysis.waits.diagnosis,
+            &analysis.overview,
+            taken,
+            previous.map(|previous| &*previous.moment),
+        ));
+        Some(Self { analyzed, moment })
     }
 
     pub fn saved(&self) -> Saved<'_> {
-        let Look { this_host, nodes, silent, sources, .. } = self.look();
+        let JobData { this_host, nodes, silent, sources, .. } = self.look();
         Saved::new(this_host.clone(), nodes.into(), silent.clone(), sources.resolved())
     }
 
-    pub(crate) fn look(&self) -> &Look {
-        self.studied.borrow_owner().borrow_owner()
+    pub(crate) fn look(&self) -> &JobData {
+        self.analyzed.borrow_owner().borrow_owner()
     }
 
     pub(crate) fn job(&self) -> &Job<'_> {
-        &self.studied.borrow_owner().borrow_dependent().jobs[0]
+        &self.analyzed.borrow_owner().borrow_dependent().jobs[0]
     }
 
-    pub(crate) fn study(&self) -> &Study<'_> {
-        self.studied.borrow_dependent()
+    pub(crate) fn analysis(&self) -> &SampleAnalysis<'_> {
+        self.analyzed.borrow_dependent()
     }
 
     pub(crate) fn badge_style(&self) -> ratatui::style::Style {
@@ -163,7 +173,7 @@ impl Sample {
     }
 
     pub(crate) fn diagnosis(&self) -> &Diagnosis<'_> {
-        &self.study().inquiry.diagnosis
+        &self.analysis().waits.diagnosis
     }
 
     pub(crate) fn cells(&self) -> Cells<'_> {
@@ -175,21 +185,22 @@ impl Sample {
     }
 
     /// The calls of `at` that findings point to.
-    pub(crate) fn cited(&self, at: Located) -> &[Mention<'_>] {
-        let cited = &self.study().cited;
+    pub(crate) fn cited(&self, at: Located) -> &[CallRef<'_>] {
+        let cited = &self.analysis().cited;
         let before = |position| cited.partition_point(|site| site.at.position < position);
         &cited[before(at.position)..before(at.position + 1)]
     }
 
-    /// Its call, at the user's own line where a stack has shown that.
-    pub(crate) fn target_of(&self, entry: &Entry) -> Target {
+    /// The call of `entry`, at the user's own line where a stack has shown that.
+    pub(crate) fn target_of(&self, entry: &TaskRow) -> Target {
         let target = Target::new(entry.task.at, entry.call());
         Target { site: entry.own_site(&self.look().sources).or(target.site), ..target }
     }
 
     /// The call of `at` that is most worth looking at.
     pub(crate) fn target(&self, at: Located) -> Target {
-        let latest = self.study().roster.of_process(at).first().map_or(Target::new(at, None), |it| self.target_of(it));
+        let latest =
+            self.analysis().overview.of_process(at).first().map_or(Target::new(at, None), |it| self.target_of(it));
         match self.cited(at).first() {
             Some(cited) if Some(*cited.call) != latest.call => {
                 let own = OwnFrame::behind(cited, &self.look().sources).map(|own| own.step.site);

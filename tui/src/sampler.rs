@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use mpitask_protocol::ids::JobId;
 
-use crate::sample::{Look, Sample};
+use crate::sample::{JobData, Sample};
 
 /// Where the jobs come from.
 pub trait Feed: Send + 'static {
@@ -17,8 +17,8 @@ pub trait Feed: Send + 'static {
 pub struct Round {
     /// Also the jobs that were not wanted.
     pub running: BTreeSet<JobId>,
-    /// That of a job which no longer runs is what was kept of its end.
-    pub looks: BTreeMap<JobId, Look>,
+    /// For a job that no longer runs, what was kept of its end.
+    pub looks: BTreeMap<JobId, JobData>,
     /// Why jobs or nodes are missing, and what to do.
     pub notes: Vec<String>,
 }
@@ -30,9 +30,9 @@ pub enum Focus {
     One(JobId),
 }
 
-/// A round, studied.
+/// A round, with each job analysed.
 #[derive(Default)]
-pub struct News {
+pub struct SampledRound {
     pub running: BTreeSet<JobId>,
     pub samples: Vec<Arc<Sample>>,
     /// Why nothing was heard of a running job.
@@ -53,29 +53,29 @@ impl Sampler {
         Self { stall, latest: BTreeMap::new(), given_out: Vec::new() }
     }
 
-    pub fn sample(&mut self, feed: &mut dyn Feed, focus: Focus) -> Result<News, String> {
+    pub fn sample(&mut self, feed: &mut dyn Feed, focus: Focus) -> Result<SampledRound, String> {
         self.given_out.retain(|sample| Arc::strong_count(sample) > 1);
         let is_wanted = |job| [Focus::All, Focus::One(job)].contains(&focus) || !self.latest.contains_key(&job);
-        let round = feed.look(&is_wanted)?;
-        Ok(self.study(round))
+        let gathered = feed.look(&is_wanted)?;
+        Ok(self.analyze(gathered))
     }
 
-    pub fn study(&mut self, Round { running, looks, notes }: Round) -> News {
-        let mut news = News { running, notes, ..News::default() };
+    pub fn analyze(&mut self, Round { running, looks, notes }: Round) -> SampledRound {
+        let mut round = SampledRound { running, notes, ..SampledRound::default() };
         for (job, look) in looks {
             let reason = look.silent.first().map(|silent| format!("no answer from {}: {}", silent.host, silent.reason));
             match Sample::new(look, self.stall, self.latest.get(&job).map(Arc::as_ref)).map(Arc::new) {
                 // The end of a job that was killed says less than its last live sample.
-                Some(sample) if !news.running.contains(&job) && !sample.diagnosis().has_crashed => {}
+                Some(sample) if !round.running.contains(&job) && !sample.diagnosis().has_crashed() => {}
                 Some(sample) => {
                     self.latest.insert(job, Arc::clone(&sample));
                     self.given_out.push(Arc::clone(&sample));
-                    news.samples.push(sample);
+                    round.samples.push(sample);
                 }
-                None => news.silences.extend(reason.map(|reason| (job, reason))),
+                None => round.silences.extend(reason.map(|reason| (job, reason))),
             }
         }
-        self.latest.retain(|job, _| news.running.contains(job));
-        news
+        self.latest.retain(|job, _| round.running.contains(job));
+        round
     }
 }

@@ -59,7 +59,7 @@ pub fn phase(phase: Phase) -> (&'static str, Style) {
 /// With its name.
 pub fn verdict(diagnosis: &Diagnosis) -> ((&'static str, Style), &'static str) {
     let look = match diagnosis.verdict {
-        _ if diagnosis.has_crashed => return (("C", FAULT), "crash"),
+        _ if diagnosis.has_crashed() => return (("C", FAULT), "crash"),
         Verdict::Progressing => (".", GOOD),
         Verdict::Waiting => ("W", WARNING),
         Verdict::Stalled => ("S", FAULT),

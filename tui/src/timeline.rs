@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use mpitask_analysis::phase::Phase;
+use mpitask_analysis::why::Diagnosis;
 use mpitask_analysis::{Job, Located};
 use mpitask_protocol::ids::Gps;
+use mpitask_report::overview::Overview;
 use ratatui::style::Style;
 
-use crate::sample::Study;
 use crate::theme;
 
 const MOST_CULPRITS: usize = 8;
@@ -17,7 +18,7 @@ pub struct Moment {
     pub number: u64,
     /// Seconds since 1970.
     pub taken: f64,
-    /// Its letter and style, and its name.
+    /// The verdict's letter and style, and its name.
     pub verdict: ((&'static str, Style), &'static str),
     /// The first few.
     pub culprits: Vec<(Gps, Phase)>,
@@ -26,20 +27,20 @@ pub struct Moment {
 }
 
 impl Moment {
-    pub fn new(job: &Job, study: &Study, taken: f64, previous: Option<&Self>) -> Self {
+    pub fn new(job: &Job, diagnosis: &Diagnosis, overview: &Overview, taken: f64, previous: Option<&Self>) -> Self {
         let processes: Arc<[Gps]> = job.processes.iter().map(|at| at.gps).collect();
-        let culprits = study.roster.entries.iter().filter(|entry| entry.is_culprit);
+        let culprits = overview.entries.iter().filter(|entry| entry.is_culprit);
         Self {
             number: previous.map_or(0, |previous| previous.number + 1),
             taken,
-            verdict: theme::verdict(&study.inquiry.diagnosis),
+            verdict: theme::verdict(diagnosis),
             culprits: culprits.take(MOST_CULPRITS).map(|entry| (entry.task.at.gps, entry.phase)).collect(),
             processes: previous
                 .map(|it| &it.processes)
                 .filter(|known| **known == processes)
                 .unwrap_or(&processes)
                 .clone(),
-            phases: job.processes.iter().map(|at| study.roster.of_process(*at)[0].phase).collect(),
+            phases: job.processes.iter().map(|at| overview.of_process(*at)[0].phase).collect(),
         }
     }
 

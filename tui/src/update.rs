@@ -7,18 +7,19 @@ use std::time::Instant;
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers, MouseEvent};
 use mpitask_analysis::Located;
 use mpitask_analysis::text::printable;
-use mpitask_analysis::why::{Awaited, Subject};
+use mpitask_analysis::why::Awaited;
+use mpitask_report::rank_phrase::RankPhrase;
 use ratatui::layout::Size;
 
 use crate::actions::Action;
 use crate::filter::Filter;
-use crate::listing::Row;
+use crate::listing::ListingRow;
 use crate::model::{Model, Prompt, Question};
 use crate::mouse;
 use crate::page::{Goal, Target};
-use crate::place::{Body, Screen, TABS};
 use crate::sample::Sample;
-use crate::sampler::News;
+use crate::sampler::SampledRound;
+use crate::viewport::{Body, Screen, TABS};
 
 /// In bytes; a path may be as long.
 const LONGEST_ANSWER: usize = 4096;
@@ -28,7 +29,7 @@ pub enum Msg {
     Mouse(MouseEvent),
     Resize(Size),
     Clock(Instant),
-    News(Result<News, String>),
+    Round(Result<SampledRound, String>),
     Saved(PathBuf, Result<(), String>),
 }
 
@@ -54,12 +55,12 @@ pub fn update(model: &mut Model, msg: Msg) -> Option<Effect> {
         }
         Msg::Mouse(_) => {}
         Msg::Resize(size) => {
-            (model.size, model.place.is_scrolled) = (size, false);
+            (model.size, model.viewport.is_scrolled) = (size, false);
             model.rebuild();
         }
         Msg::Clock(now) => model.now = now,
-        Msg::News(Ok(news)) => model.receive(news),
-        Msg::News(Err(trouble)) => {
+        Msg::Round(Ok(round)) => model.receive(round),
+        Msg::Round(Err(trouble)) => {
             model.trouble = Some(printable(&trouble));
             model.rebuild();
         }
@@ -116,7 +117,7 @@ fn act(model: &mut Model, action: Action) -> Option<Effect> {
             model.show_tab(TABS[(model.current_tab() + TABS.len()).wrapping_add_signed(by) % TABS.len()].0)
         }
         Action::Jobs | Action::Help => match if action == Action::Jobs { Screen::Jobs } else { Screen::Help } {
-            screen if screen == model.place.screen => go_back(model),
+            screen if screen == model.viewport.screen => go_back(model),
             screen => model.open(screen, model.job.map(Goal::Job)),
         },
         Action::ToggleFlat | Action::NextSort | Action::SortBy(_) | Action::Reverse => match model.body {
@@ -125,7 +126,7 @@ fn act(model: &mut Model, action: Action) -> Option<Effect> {
         },
         Action::Pause | Action::Earlier | Action::Later => travel(model, action),
         Action::Filter => {
-            if !matches!(model.place.screen, Screen::Ranks | Screen::Map | Screen::Messages | Screen::Timeline) {
+            if !matches!(model.viewport.screen, Screen::Ranks | Screen::Map | Screen::Messages | Screen::Timeline) {
                 model.open(Screen::Ranks, None);
             }
             model.prompt = Some(Prompt { question: Question::Filter, text: model.arrangement.filter.text.clone() });
@@ -142,26 +143,26 @@ fn act(model: &mut Model, action: Action) -> Option<Effect> {
 }
 
 fn move_cursor(model: &mut Model, action: Action) {
-    let (window, body, place) = (model.window(), &model.body, &mut model.place);
+    let (window, body, viewport) = (model.window(), &model.body, &mut model.viewport);
     match action {
-        Action::Leap(halves) => place.leap(body, window, halves.saturating_mul((window.height / 2).max(1) as isize)),
-        Action::Left | Action::Right => place.sidestep(body, window, if action == Action::Left { -1 } else { 1 }),
-        _ => place.step(body, window, action == Action::Down),
+        Action::Leap(halves) => viewport.leap(body, window, halves.saturating_mul((window.height / 2).max(1) as isize)),
+        Action::Left | Action::Right => viewport.sidestep(body, window, if action == Action::Left { -1 } else { 1 }),
+        _ => viewport.step(body, window, action == Action::Down),
     }
     model.note_choice();
 }
 
 fn fold(model: &mut Model, action: Action) {
     let Some((sample, (listing, row))) = model.sample().zip(model.selected_row()) else { return };
-    if matches!(row, Row::Single(_)) {
+    if matches!(row, ListingRow::Single(_)) {
         // Whoever presses the key on a row of its own wants to see the others.
         if action == Action::ToggleFold {
             arrange(model, Action::ToggleFlat);
         }
         return;
     }
-    let roster = &sample.study().roster;
-    let id = roster.folds[roster.entries[listing.lead(row)].fold as usize].id;
+    let overview = &sample.analysis().overview;
+    let id = overview.folds[overview.entries[listing.lead(row)].fold as usize].id;
     model.note_choice();
     let was_open = model.arrangement.opened.remove(&id);
     if action == Action::Right || action == Action::ToggleFold && !was_open {
@@ -181,9 +182,9 @@ fn arrange(model: &mut Model, action: Action) {
     if action != Action::ToggleFlat {
         let reversed = if arrangement.is_reversed { ", reversed" } else { "" };
         model.status = Some(format!("Order: {}{reversed}.", arrangement.sort.name()));
-        model.place.chosen = None;
+        model.viewport.chosen = None;
     }
-    model.place.is_scrolled = false;
+    model.viewport.is_scrolled = false;
     model.rebuild();
 }
 
@@ -200,7 +201,7 @@ fn travel(model: &mut Model, action: Action) {
 }
 
 fn open(model: &mut Model) {
-    match (model.selection(), model.place.screen) {
+    match (model.selection(), model.viewport.screen) {
         (Some(Goal::Job(job)), _) => {
             model.job = Some(job);
             model.passes = model.sample().map(|sample| model.arrangement.filter.apply(sample)).unwrap_or_default();
@@ -217,11 +218,11 @@ fn open(model: &mut Model) {
 
 fn go_back(model: &mut Model) {
     match model.trail.pop() {
-        Some(place) => {
-            model.place = place;
+        Some(viewport) => {
+            model.viewport = viewport;
             model.rebuild();
         }
-        None if model.place.screen != Screen::Ranks && model.arrangement.filter.is_empty() => {
+        None if model.viewport.screen != Screen::Ranks && model.arrangement.filter.is_empty() => {
             model.show_tab(Screen::Ranks)
         }
         None => {
@@ -233,7 +234,7 @@ fn go_back(model: &mut Model) {
 
 fn inspect(model: &mut Model, selected: Target, action: Action) {
     // A line about an object's origin has no call, but its page has.
-    let target = match model.place.screen {
+    let target = match model.viewport.screen {
         Screen::Communicator(of) | Screen::Datatype(of) if action != Action::Source && selected.call.is_none() => of,
         _ => selected,
     };
@@ -243,18 +244,19 @@ fn inspect(model: &mut Model, selected: Target, action: Action) {
         Action::Source => Screen::Source(target),
         _ => return follow(model, target),
     };
-    if screen != model.place.screen {
+    if screen != model.viewport.screen {
         model.open(screen, None);
     }
 }
 
 fn follow(model: &mut Model, target: Target) {
     let Some(sample) = model.sample().cloned() else { return };
-    let Some(at) = sample.locate(if let Screen::Rank(gps) = model.place.screen { gps } else { target.gps }) else {
+    let Some(at) = sample.locate(if let Screen::Rank(gps) = model.viewport.screen { gps } else { target.gps }) else {
         return;
     };
-    let (study, Awaited { ranks: awaited, has_unknown }) = (sample.study(), sample.study().inquiry.awaited_by(at));
-    let is_culprit = |other: &&Located| study.roster.is_culprit(**other);
+    let (analysis, Awaited { ranks: awaited, has_unknown }) =
+        (sample.analysis(), sample.analysis().waits.awaited_by(at));
+    let is_culprit = |other: &&Located| analysis.overview.is_culprit(**other);
     let picked = awaited.iter().find(|other| other.gps == target.gps && other.gps != at.gps);
     let Some(next) = picked.or_else(|| awaited.iter().find(is_culprit)).or(awaited.first()) else {
         let whom = if has_unknown { "a rank that was not heard from" } else { "no rank" };
@@ -263,5 +265,5 @@ fn follow(model: &mut Model, target: Target) {
     };
     model.open(Screen::Rank(next.gps), None);
     model.status =
-        Some(format!("Rank {} waits for {}. Esc goes back.", at.rank(), Subject::of(awaited.iter().copied())));
+        Some(format!("Rank {} waits for {}. Esc goes back.", at.rank(), RankPhrase::of(awaited.iter().copied())));
 }

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use mpitask_protocol::datatype::{Blocks, Constructor, Datatype, Distributed, Distribution, Order, TypeRef, Unit};
 use mpitask_protocol::snapshot::Books;
 
-use super::pieces::{OMITTED, Piece, append, fold, repeat, shift, weight};
-use super::{DEEPEST, derived, extent, fastest_first, leaf_name, old_type};
+use super::basics::{DEEPEST, derived, extent, fastest_first, leaf, old_type};
+use super::pieces::{Piece, append, fold, repeat, shift, weight};
 
 /// How many pieces may be copied in all.
 const BUDGET: usize = 60_000;
@@ -24,25 +24,25 @@ struct Mapper<'a> {
 impl Mapper<'_> {
     fn map(&mut self, datatype: TypeRef, depth: usize) -> Vec<Piece> {
         if depth > DEEPEST || self.budget == 0 {
-            return vec![OMITTED];
+            return vec![Piece::Omitted];
         }
         let pieces = match (self.done.get(&datatype), derived(self.books, datatype)) {
             (Some(pieces), _) => pieces.clone(),
             (None, Some(built)) => self.build(datatype, built, depth),
-            (None, None) => self.leaf(datatype),
+            (None, None) => self.single(datatype),
         };
         self.budget = self.budget.saturating_sub(weight(&pieces).max(1));
         self.done.entry(datatype).or_insert_with(|| pieces.clone());
         pieces
     }
 
-    fn leaf(&self, datatype: TypeRef) -> Vec<Piece> {
+    fn single(&self, datatype: TypeRef) -> Vec<Piece> {
         match datatype {
             TypeRef::Predefined(marker) if marker.size() == 0 => Vec::new(),
             _ => vec![Piece::Run {
                 offset: 0,
                 count: 1,
-                datatype: leaf_name(self.books, datatype),
+                datatype: leaf(self.books, datatype),
                 extent: extent(self.books, datatype),
             }],
         }
@@ -71,9 +71,9 @@ impl Mapper<'_> {
             Constructor::Darray { order, rank, dimensions, .. } => {
                 darray(self.map(old, depth + 1), element, *order, *rank, dimensions)
             }
-            Constructor::Opaque => vec![OMITTED],
+            Constructor::Opaque => vec![Piece::Omitted],
             Constructor::F90Real { .. } | Constructor::F90Complex { .. } | Constructor::F90Integer { .. } => {
-                self.leaf(datatype)
+                self.single(datatype)
             }
         }
     }
@@ -95,7 +95,7 @@ impl Mapper<'_> {
             let whole = repeat(self.map(member, depth + 1), block.length, extent(self.books, member));
             append(&mut pieces, shift(&whole, block.displacement.wrapping_mul(scale)));
         }
-        fold(&pieces).into_iter().chain((!complete).then_some(OMITTED)).collect()
+        fold(&pieces).into_iter().chain((!complete).then_some(Piece::Omitted)).collect()
     }
 }
 
@@ -117,7 +117,7 @@ fn darray(
 
     for (dimension, processes, coordinate) in fastest_first(order, &placed) {
         if weight(&pieces) > BUDGET {
-            return vec![OMITTED];
+            return vec![Piece::Omitted];
         }
         // Every distribution is cyclic, with some length of block.
         let size = dimension.size.max(0);

@@ -1,60 +1,9 @@
 //! A datatype's measures, and where its data lies.
 
+mod basics;
 mod map;
 mod pieces;
 
-use mpitask_protocol::datatype::{Constructor, Datatype, Order, TypeRef};
-use mpitask_protocol::snapshot::Books;
-
+pub use self::basics::{DEEPEST, Measures, derived, extent, fastest_first, leaf, measures, old_type};
 pub use self::map::type_map;
-pub use self::pieces::{Piece, unfold, unfolded_length};
-
-/// Datatypes nested deeper than this are not followed.
-pub const DEEPEST: usize = 64;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Measures {
-    pub size: i64,
-    pub lower_bound: i64,
-    pub extent: i64,
-}
-
-pub fn derived(books: &Books, datatype: TypeRef) -> Option<&Datatype> {
-    if let TypeRef::Derived(id) = datatype { books.datatypes.get(&id) } else { None }
-}
-
-pub fn measures(books: &Books, datatype: TypeRef) -> Option<Measures> {
-    if let TypeRef::Predefined(basic) = datatype {
-        return Some(Measures { size: basic.size(), lower_bound: 0, extent: basic.extent() });
-    }
-    derived(books, datatype).map(|&Datatype { size, lower_bound, extent, .. }| Measures { size, lower_bound, extent })
-}
-
-pub fn extent(books: &Books, datatype: TypeRef) -> i64 {
-    measures(books, datatype).map_or(0, |measures| measures.extent)
-}
-
-pub fn old_type(datatype: &Datatype) -> TypeRef {
-    datatype.components.first().copied().unwrap_or(TypeRef::Unknown)
-}
-
-/// An array's dimensions, from the one whose elements are adjacent.
-pub fn fastest_first<T: Copy>(order: Order, dimensions: &[T]) -> Vec<T> {
-    if order == Order::C { dimensions.iter().rev().copied().collect() } else { dimensions.to_vec() }
-}
-
-/// What to call a datatype that is not looked into.
-pub fn leaf_name(books: &Books, datatype: TypeRef) -> String {
-    let given = |number: i32| if number < 0 { "any".to_owned() } else { number.to_string() };
-    match (datatype, derived(books, datatype).map(|derived| &derived.constructor)) {
-        (TypeRef::Predefined(basic), _) => basic.name().to_owned(),
-        (_, Some(&Constructor::F90Real { precision, range })) => {
-            format!("MPI_F90_REAL ({}, {})", given(precision), given(range))
-        }
-        (_, Some(&Constructor::F90Complex { precision, range })) => {
-            format!("MPI_F90_COMPLEX ({}, {})", given(precision), given(range))
-        }
-        (_, Some(Constructor::F90Integer { range })) => format!("MPI_F90_INTEGER ({range})"),
-        _ => "?".to_owned(),
-    }
-}
+pub use self::pieces::{Leaf, Piece, unfold, unfolded_length};

@@ -1,45 +1,58 @@
 //! A type map with its repetitions folded, so that its size does not depend on its counts.
 
-use serde::Serialize;
+use mpitask_protocol::predefined::Predefined;
 
 /// The longest pattern that is looked for in a list of blocks, and how often it must come.
 const LONGEST_PATTERN: usize = 8;
 const FEWEST_REPEATS: usize = 3;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[serde(untagged)]
+/// A basic datatype.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Leaf {
+    Predefined(Predefined),
+    /// `None` stands for any precision or range.
+    F90Real {
+        precision: Option<i32>,
+        range: Option<i32>,
+    },
+    F90Complex {
+        precision: Option<i32>,
+        range: Option<i32>,
+    },
+    F90Integer {
+        range: i32,
+    },
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Piece {
     /// Adjacent elements of one basic datatype, `extent` bytes apart.
-    Run { offset: i64, count: i64, datatype: String, extent: i64 },
+    Run { offset: i64, count: i64, datatype: Leaf, extent: i64 },
     /// `pieces`, and then again `stride` bytes further on each time.
     Repeat { repeat: i64, stride: i64, pieces: Vec<Piece> },
     /// What follows was not recorded, or is too much to work out.
-    Omitted { omitted: bool },
+    Omitted,
 }
-
-pub const OMITTED: Piece = Piece::Omitted { omitted: true };
 
 impl Piece {
     fn offset(&self) -> Option<i64> {
         match self {
             Self::Run { offset, .. } => Some(*offset),
             Self::Repeat { pieces, .. } => pieces.first()?.offset(),
-            Self::Omitted { .. } => None,
+            Self::Omitted => None,
         }
     }
 
     fn shifted(&self, by: i64) -> Self {
         match self {
-            Self::Run { offset, count, datatype, extent } => Self::Run {
-                offset: offset.wrapping_add(by),
-                count: *count,
-                datatype: datatype.clone(),
-                extent: *extent,
-            },
+            Self::Run { offset, count, datatype, extent } => {
+                Self::Run { offset: offset.wrapping_add(by), count: *count, datatype: *datatype, extent: *extent }
+            }
             Self::Repeat { repeat, stride, pieces } => {
                 Self::Repeat { repeat: *repeat, stride: *stride, pieces: shift(pieces, by) }
             }
-            Self::Omitted { .. } => OMITTED,
+            Self::Omitted => Self::Omitted,
         }
     }
 }
@@ -131,7 +144,7 @@ mod tests {
     use super::*;
 
     fn run(offset: i64, count: i64) -> Piece {
-        Piece::Run { offset, count, datatype: "MPI_INT".to_owned(), extent: 4 }
+        Piece::Run { offset, count, datatype: Leaf::Predefined(Predefined::named("MPI_INT").unwrap()), extent: 4 }
     }
 
     #[test]

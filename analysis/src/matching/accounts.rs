@@ -9,25 +9,44 @@ use mpitask_protocol::ids::{CommId, CommRank, ObjectId, Peer};
 use mpitask_protocol::snapshot::{Activity, Call, RequestState};
 use rustc_hash::FxHashMap;
 
-use super::End;
 use super::ledger::Sending;
-use crate::job::Located;
+use crate::process::Located;
+
+/// One end of a message.
+#[derive(Clone, Copy)]
+pub struct MessageEnd<'a> {
+    pub at: Located<'a>,
+    pub comm: &'a Communicator,
+    /// The key of `comm` in the books of `at`.
+    object: ObjectId,
+}
+
+impl<'a> MessageEnd<'a> {
+    pub(super) fn id(&self) -> (usize, ObjectId) {
+        (self.at.position, self.object)
+    }
+
+    pub(super) fn with_id(processes: &[Located<'a>], (position, object): (usize, ObjectId)) -> Option<Self> {
+        let at = processes[position];
+        Some(Self { at, comm: at.books().communicators.get(&object)?, object })
+    }
+}
 
 /// One group of a communicator, named alike by all.
-type Side = (CommId, u64);
+type GroupId = (CommId, u64);
 
 /// A call that has begun and not completed.
 #[derive(Clone, Copy)]
 pub struct Pending<'a> {
     pub call: &'a Call,
-    /// Where its fate goes.
+    /// Where its state goes in the table.
     pub index: u32,
     pub sending: Sending,
-    /// It may or may not have met a partner before that.
+    /// A cancelled call may or may not have met a partner first.
     pub is_cancelled: bool,
 }
 
-pub enum Entry<'a> {
+pub enum Posting<'a> {
     Sent(CommRank, &'a Channel),
     Sending(CommRank, Pending<'a>),
     /// The member's own count of what it has received, or may have.
@@ -38,16 +57,18 @@ pub enum Entry<'a> {
 pub struct Accounts<'a> {
     /// Where the members of each side are in `ends`. Neighbours are then near each other in memory, which a
     /// hash of each member would undo.
-    sides: FxHashMap<Side, Range<usize>>,
+    sides: FxHashMap<GroupId, Range<usize>>,
     ranks: Vec<CommRank>,
-    pub ends: Vec<End<'a>>,
+    pub ends: Vec<MessageEnd<'a>>,
     /// For each of `ends`.
-    pub entries: Vec<Vec<Entry<'a>>>,
+    pub entries: Vec<Vec<Posting<'a>>>,
 }
 
 impl<'a> Accounts<'a> {
     pub fn open(processes: impl Iterator<Item = Located<'a>>) -> Self {
-        let ends = processes.flat_map(|at| at.books().communicators.values().map(move |comm| End { at, comm }));
+        let ends = processes.flat_map(|at| {
+            at.books().communicators.iter().map(move |(object, comm)| MessageEnd { at, comm, object: *object })
+        });
         let mut members: Vec<_> =
             ends.map(|end| ((end.comm.id, end.comm.local.signature), end.comm.rank, end)).collect();
         members.sort_by_key(|(side, rank, _)| (*side, *rank));
@@ -55,11 +76,11 @@ impl<'a> Accounts<'a> {
         for (position, (side, ..)) in members.iter().enumerate() {
             sides.entry(*side).or_insert(position..position).end += 1;
         }
-        let (ranks, ends): (_, Vec<End>) = members.into_iter().map(|(_, rank, end)| (rank, end)).unzip();
+        let (ranks, ends): (_, Vec<MessageEnd>) = members.into_iter().map(|(_, rank, end)| (rank, end)).unzip();
         Self { sides, ranks, entries: ends.iter().map(|_| Vec::new()).collect(), ends }
     }
 
-    fn position(&self, side: Side, rank: CommRank) -> Option<usize> {
+    fn position(&self, side: GroupId, rank: CommRank) -> Option<usize> {
         let span = self.sides.get(&side)?;
         let ranks = &self.ranks[span.clone()];
         let usual = Some(rank.0 as usize).filter(|at| ranks.get(*at) == Some(&rank));
@@ -70,11 +91,11 @@ impl<'a> Accounts<'a> {
         self.position((comm.id, comm.peers().signature), peer)
     }
 
-    pub fn peer(&self, comm: &Communicator, peer: CommRank) -> Option<End<'a>> {
+    pub fn peer(&self, comm: &Communicator, peer: CommRank) -> Option<MessageEnd<'a>> {
         self.position_of_peer(comm, peer).map(|position| self.ends[position])
     }
 
-    fn add_to_peer(&mut self, comm: &Communicator, peer: Option<Peer>, entry: Entry<'a>) {
+    fn add_to_peer(&mut self, comm: &Communicator, peer: Option<Peer>, entry: Posting<'a>) {
         if let Some(Peer::Rank(peer)) = peer
             && let Some(position) = self.position_of_peer(comm, peer)
         {
@@ -82,22 +103,22 @@ impl<'a> Accounts<'a> {
         }
     }
 
-    fn add_to_own(&mut self, comm: &Communicator, entry: Entry<'a>) {
+    fn add_to_own(&mut self, comm: &Communicator, entry: Posting<'a>) {
         if let Some(position) = self.position((comm.id, comm.local.signature), comm.rank) {
             self.entries[position].push(entry);
         }
     }
 
-    /// `first` is the index of the fate of its first request. Those of its threads follow.
+    /// `first` is the index of the state of the first request of `at`. Those of its threads follow.
     pub fn enter(&mut self, at: Located<'a>, first: u32) {
         let books = at.books();
         let comm_of = |id: Option<ObjectId>| books.communicators.get(&id?);
         for channel in &books.channels {
             match (comm_of(Some(channel.comm)), channel.direction) {
                 (Some(comm), Direction::Sent) => {
-                    self.add_to_peer(comm, Some(channel.peer), Entry::Sent(comm.rank, channel))
+                    self.add_to_peer(comm, Some(channel.peer), Posting::Sent(comm.rank, channel))
                 }
-                (Some(comm), _) => self.add_to_own(comm, Entry::Received(channel)),
+                (Some(comm), _) => self.add_to_own(comm, Posting::Received(channel)),
                 (None, _) => {}
             }
         }
@@ -117,10 +138,10 @@ impl<'a> Accounts<'a> {
             let is_cancelled = request.is_some_and(|request| request.state == RequestState::Cancelling);
             let pending = Pending { call, index, sending, is_cancelled };
             if matches!(kind, Kind::Send | Kind::Sendrecv) {
-                self.add_to_peer(comm, call.sent_half().peer, Entry::Sending(comm.rank, pending));
+                self.add_to_peer(comm, call.sent_half().peer, Posting::Sending(comm.rank, pending));
             }
             if let (Kind::Recv | Kind::Sendrecv, Some(Peer::Rank(_) | Peer::Any)) = (kind, call.transfer.peer) {
-                self.add_to_own(comm, Entry::Receiving(pending));
+                self.add_to_own(comm, Posting::Receiving(pending));
             }
         }
     }

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use mpitask_protocol::ids::CommRank;
 
-use super::Fate;
 use super::ledger::{Queue, Sending};
+use super::state::MatchState;
 
 /// What a receive accepts; `None` is a wildcard.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -57,25 +57,25 @@ impl<'a> Inbox<'a> {
     }
 
     /// Receives are posted in their order. `is_last` says that no receive has been posted after this one.
-    pub fn post(&mut self, pattern: Pattern, is_last: bool) -> Fate {
+    pub fn post(&mut self, pattern: Pattern, is_last: bool) -> MatchState {
         if let Some((receives, messages)) = self.undecided.get_mut(&pattern) {
             *receives += 1;
-            return if receives > messages { Fate::Unmatched } else { Fate::Unsure };
+            return if receives > messages { MatchState::Unmatched } else { MatchState::Unsure };
         }
         let candidates = self.candidates(pattern);
         if candidates.is_empty() {
-            return Fate::Unmatched;
+            return MatchState::Unmatched;
         }
         let Some(envelope @ (source, tag)) = self.first_to_match(pattern, &candidates) else {
             self.undecided.insert(pattern, (1, total(&candidates)));
-            return Fate::Unsure;
+            return MatchState::Unsure;
         };
         let is_certain = self.is_certain(source, tag);
-        let Some(queue) = self.queues.get_mut(&source) else { return Fate::Unsure };
+        let Some(queue) = self.queues.get_mut(&source) else { return MatchState::Unsure };
         if !is_last && candidates.iter().any(|(other, _)| *other != envelope && !queue.is_untouched(other.1)) {
             self.guesses.push(pattern);
         }
-        if queue.take(tag) && is_certain { Fate::Matched } else { Fate::Unsure }
+        if queue.take(tag) && is_certain { MatchState::Matched } else { MatchState::Unsure }
     }
 
     /// Whether no receive can have taken the message of an unfinished send. Ask before [`Self::close`].

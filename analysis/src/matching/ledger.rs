@@ -30,12 +30,12 @@ pub fn tag_of(transfer: &Transfer) -> Option<i32> {
 
 /// One side's channels, by what they count.
 #[derive(Default)]
-struct Side<'a> {
+struct ChannelCounts<'a> {
     single: BTreeMap<i32, Vec<(&'a Channel, i64)>>,
     buckets: BTreeMap<u8, Vec<(&'a Channel, TagSums)>>,
 }
 
-impl<'a> Side<'a> {
+impl<'a> ChannelCounts<'a> {
     fn new(channels: &[&'a Channel]) -> Self {
         let mut side = Self::default();
         for channel in channels {
@@ -67,7 +67,7 @@ pub struct Queue<'a> {
     pub waiting: BTreeMap<Option<i32>, i64>,
     /// More of some tag were received than sent.
     pub is_overdrawn: bool,
-    sent: Side<'a>,
+    sent: ChannelCounts<'a>,
     senders: usize,
     being_sent: Vec<&'a Call>,
 }
@@ -75,7 +75,7 @@ pub struct Queue<'a> {
 impl<'a> Ledger<'a> {
     /// As if none of the posted receives had taken a message yet.
     pub fn queue(self) -> Queue<'a> {
-        let (sent, received) = (Side::new(&self.sent), Side::new(&self.received));
+        let (sent, received) = (ChannelCounts::new(&self.sent), ChannelCounts::new(&self.received));
         let mut balance: BTreeMap<i32, i64> = BTreeMap::new();
         let mut blurred: BTreeMap<u8, TagSums> = BTreeMap::new();
         for (side, sign) in [(&sent, 1), (&received, -1)] {

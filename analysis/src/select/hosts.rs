@@ -4,10 +4,10 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Hosts(Vec<Pattern>);
+pub struct Hosts(Vec<HostPattern>);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-struct Pattern {
+struct HostPattern {
     prefix: String,
     /// Each with its least number of digits. Empty for a plain name.
     numbers: Vec<(RangeInclusive<u32>, usize)>,
@@ -27,11 +27,11 @@ impl FromStr for Hosts {
             is_in_brackets = character == '[' || is_in_brackets && character != ']';
             character == ',' && !is_in_brackets
         };
-        text.split(ends_name).map(Pattern::parse).collect::<Option<_>>().map(Self).ok_or(HostsError)
+        text.split(ends_name).map(HostPattern::parse).collect::<Option<_>>().map(Self).ok_or(HostsError)
     }
 }
 
-impl Pattern {
+impl HostPattern {
     fn parse(text: &str) -> Option<Self> {
         let range = |text: &str| {
             let (first, last) = text.split_once('-').unwrap_or((text, text));

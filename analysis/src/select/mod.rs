@@ -12,7 +12,8 @@ use mpitask_protocol::snapshot::SilentNode;
 
 pub use self::hosts::{Hosts, HostsError};
 pub use self::list::{List, ListError};
-use crate::job::{Job, Located};
+use crate::job::Job;
+use crate::process::Located;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Selector {
@@ -79,13 +80,11 @@ impl FromStr for Selector {
 }
 
 /// A selector that names what is not there.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Missing {
-    #[error("there is no node {0}")]
     Node(NodeId),
-    #[error("there is no CPU c{0}")]
     Cpu(u32),
-    #[error("no node is on a host that was named")]
+    /// No node is on a host that was named.
     Host,
 }
 
@@ -96,7 +95,7 @@ pub struct Selection<'a> {
 }
 
 /// The position of the first selector that takes a process, and the process's place in its list.
-type Place = (usize, (usize, u32));
+type SortKey = (usize, (usize, u32));
 
 /// A process is selected if it is on a selected node and is a selected process, where either half
 /// defaults to all; or if its GPS is given whole. `silent` are nodes that exist but did not answer.
@@ -135,7 +134,7 @@ fn place_of_node(
     at: &Located,
     cpus: Range<usize>,
     this_host: &str,
-) -> Option<Option<Place>> {
+) -> Option<Option<SortKey>> {
     let whole = |taken: bool| Some(taken.then_some((0, at.gps.node.0)));
     first_place(selectors, |selector| match selector {
         Selector::Nodes(list) => Some(list.place(at.gps.node.0)),
@@ -149,7 +148,7 @@ fn place_of_node(
 }
 
 /// Where `at` comes, if it is selected.
-fn order(selectors: &[Selector], node: Option<Option<Place>>, at: &Located) -> Option<(Place, Place)> {
+fn order(selectors: &[Selector], node: Option<Option<SortKey>>, at: &Located) -> Option<(SortKey, SortKey)> {
     let process = first_place(selectors, |selector| match selector {
         Selector::Indices(list) => Some(list.place(at.gps.index)),
         Selector::Pids(list) => Some(list.place(at.process.pid)),
@@ -159,7 +158,7 @@ fn order(selectors: &[Selector], node: Option<Option<Place>>, at: &Located) -> O
     let by_halves = match (node, process) {
         (None, None) if selectors.is_empty() => Some(Default::default()),
         (None, None) => None,
-        (Some(node), process) => node.zip(process.unwrap_or(Some(Place::default()))),
+        (Some(node), process) => node.zip(process.unwrap_or(Some(SortKey::default()))),
         (None, Some(process)) => process.map(|process| (process, process)),
     };
     let by_gps = first_place(selectors, |selector| match selector {
@@ -173,7 +172,7 @@ fn order(selectors: &[Selector], node: Option<Option<Place>>, at: &Located) -> O
 fn first_place(
     selectors: &[Selector],
     place: impl Fn(&Selector) -> Option<Option<(usize, u32)>>,
-) -> Option<Option<Place>> {
+) -> Option<Option<SortKey>> {
     let mut opinions =
         selectors.iter().enumerate().filter_map(|(position, selector)| Some((position, place(selector)?))).peekable();
     opinions.peek()?;
@@ -217,7 +216,6 @@ fn missing(selectors: &[Selector], nodes: &BTreeSet<NodeId>, cpus: usize) -> Vec
 mod tests {
     use super::*;
     use crate::fixtures;
-    use crate::text::join;
 
     /// Job 1 has ranks 0-2 on n0 (host a) and 3-5 on n1 (host b); job 2 has ranks 0-2 on n2 (host a).
     fn selected(words: &str) -> (String, Vec<Missing>) {
@@ -225,7 +223,10 @@ mod tests {
         let jobs = crate::System::new(&nodes, &[]).jobs;
         let selectors: Vec<Selector> = words.split_whitespace().map(|word| word.parse().unwrap()).collect();
         let Selection { processes, missing } = select(&jobs, &selectors, "a", &[NodeId(7)]);
-        (join(processes.iter().map(|(_, at)| format!("{}{}", at.gps.node.0, at.gps.index)), " "), missing)
+        (
+            processes.iter().map(|(_, at)| format!("{}{}", at.gps.node.0, at.gps.index)).collect::<Vec<_>>().join(" "),
+            missing,
+        )
     }
 
     #[test]

@@ -3,8 +3,6 @@
 use cpp_demangle::{DemangleOptions, Symbol};
 use mpitask_protocol::calls::Function;
 
-use crate::text::capitalized;
-
 /// In bytes. Nested templates can take megabytes.
 const LONGEST_SYMBOL: usize = 4096;
 const LONGEST_NAME: usize = 48;
@@ -62,7 +60,9 @@ pub fn mpi_call(symbol: &str, is_in_library: bool) -> Option<String> {
     let name = name.trim_end_matches('_').to_ascii_lowercase();
     let name = name.strip_prefix("mpi_").or_else(|| name.strip_prefix("ompi_")?.strip_suffix("_f"))?;
     let name = ["_f08ts", "_f08", "_f"].iter().find_map(|end| name.strip_suffix(end)).unwrap_or(name);
-    Some(format!("MPI_{}", capitalized(name))).filter(|name| is_in_library && Function::named(name).is_some())
+    let (first, rest) = name.split_at_checked(1)?;
+    Some(["MPI_", &first.to_ascii_uppercase(), rest].concat())
+        .filter(|name| is_in_library && Function::named(name).is_some())
 }
 
 #[cfg(test)]

@@ -1,26 +1,25 @@
 //! The user's own frame, where the call's site does not tell it: on a rank that is outside MPI, and in a call that a
 //! library has made.
 
-use mpitask_protocol::ids::Site;
 use mpitask_protocol::snapshot::{Activity, Books, Call};
 use mpitask_protocol::stack::Stack;
 
-use super::{Owner, Step, folded, framework_entry, ownership, steps};
-use crate::Located;
-use crate::mention::{Mention, Subject};
+use super::frames::{Owner, StackFrame, folded, framework_entry, steps};
+use super::ownership;
+use crate::call_ref::CallRef;
+use crate::process::Located;
 use crate::sources::Sources;
-use crate::text::printable;
 
 pub struct OwnFrame {
-    pub step: Step,
-    /// The library function that it has called, unless that is MPI itself.
+    pub step: StackFrame,
+    /// The library function that the frame has called, unless that is MPI itself.
     pub via: Option<String>,
 }
 
 impl OwnFrame {
-    /// The innermost of the program's. A statically linked library seldom has lines, so one with a line is preferred.
-    pub(super) fn among(steps: &[Step]) -> Option<Self> {
-        let own = |step: &Step| step.owner == Owner::Program;
+    /// The innermost frame of the program's. A statically linked library seldom has lines, so one with a line is preferred.
+    pub(super) fn among(steps: &[StackFrame]) -> Option<Self> {
+        let own = |step: &StackFrame| step.owner == Owner::Program;
         let depth =
             steps.iter().rposition(|it| own(it) && it.line.is_some()).or_else(|| steps.iter().rposition(own))?;
         let inner = &steps[depth + 1..];
@@ -31,14 +30,14 @@ impl OwnFrame {
         })
     }
 
-    /// The one that the rank of `mention` waits in, if the call was made in a library.
-    pub fn behind(mention: &Mention, sources: &dyn Sources) -> Option<Self> {
-        let (at, stacks) = (mention.at, current_stacks(mention.at));
-        if stacks.is_empty() || mention.remark.is_some() || !made_in_library(at.books(), mention.call, sources) {
+    /// The frame that the rank of `call_ref` waits in, if the call was made in a library.
+    pub fn behind(call_ref: &CallRef, sources: &dyn Sources) -> Option<Self> {
+        let (at, stacks) = (call_ref.at, current_stacks(call_ref.at));
+        if stacks.is_empty() || call_ref.note.is_some() || !made_in_library(at.books(), call_ref.call, sources) {
             return None;
         }
         let waiting = || at.books().threads.iter().filter(|thread| thread.is_in_mpi());
-        let maker = waiting().find(|thread| thread.activity.calls().any(|call| call.site == mention.call.site));
+        let maker = waiting().find(|thread| thread.activity.calls().any(|call| call.site == call_ref.call.site));
         let thread = maker.or_else(|| waiting().next().filter(|_| waiting().count() == 1))?;
         let steps = steps(at, stacks.iter().find(|stack| stack.tid == thread.tid)?, false, sources);
         Self::among(
@@ -64,7 +63,7 @@ pub fn made_in_library(books: &Books, call: &Call, sources: &dyn Sources) -> boo
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Irrelevance {
     is_in_mpi: bool,
-    /// It waits for other threads.
+    /// The thread waits for others.
     is_parked: bool,
     is_idle: bool,
     never_calls_mpi: bool,
@@ -96,45 +95,4 @@ pub fn positions_outside(at: Located, sources: &dyn Sources) -> Vec<OwnFrame> {
 
 pub fn position_outside(at: Located, sources: &dyn Sources) -> Option<OwnFrame> {
     positions_outside(at, sources).into_iter().next()
-}
-
-/// The place to show for calls that were made at one site.
-pub struct Whereabouts<'a> {
-    pub at: Located<'a>,
-    pub site: Site,
-    /// Such as `in H5Dwrite`, and whose place it is if not of all.
-    pub remark: Option<String>,
-}
-
-impl<'a> Whereabouts<'a> {
-    /// `first` is among `all`.
-    pub fn of(first: Mention<'a>, all: impl IntoIterator<Item = Mention<'a>>, sources: &dyn Sources) -> Self {
-        let all: Vec<_> =
-            all.into_iter().map(|mention| (mention, OwnFrame::behind(&mention, sources).map(Box::new))).collect();
-        let Some((mention, own)) = all.iter().find_map(|(mention, own)| Some((mention, own.as_ref()?))) else {
-            return Self { at: first.at, site: first.call.site, remark: first.remark.map(str::to_owned) };
-        };
-        let place = mention.at.place(own.step.site);
-        let is_there = |(it, own): &&(Mention, Option<Box<OwnFrame>>)| {
-            own.as_ref().is_some_and(|own| it.at.place(own.step.site) == place)
-        };
-        let there: Vec<Located> = all.iter().filter(is_there).map(|(mention, _)| mention.at).collect();
-        let mut current = mention.at.books().current_calls();
-        let is_polling = mention.at.books().threads.iter().any(|it| matches!(it.activity, Activity::Polling { .. }));
-        let is_earlier = !current.any(|call| call.function == mention.call.function);
-        let remarks = [
-            (is_polling || is_earlier)
-                .then(|| if is_polling { "polled in this loop" } else { "awaited here" }.to_owned()),
-            own.via.as_ref().filter(|_| !is_polling).map(|via| format!("in {}", printable(via))),
-            (there.len() < all.len()).then(|| format!("seen on {}", Subject::of(there))),
-        ];
-        let remark = Some(remarks.into_iter().flatten().collect::<Vec<_>>().join(", ")).filter(|it| !it.is_empty());
-        Self { at: mention.at, site: own.step.site, remark }
-    }
-
-    /// Such as `write.py:12, in H5Dwrite`.
-    pub fn text(&self, sources: &dyn Sources) -> String {
-        let remark = self.remark.as_ref().map(|remark| format!(", {remark}"));
-        sources.location(self.at.books(), self.site) + &remark.unwrap_or_default()
-    }
 }

@@ -42,7 +42,7 @@ pub fn is_framework(path: &str) -> bool {
     is_one_of(path, FRAMEWORKS)
 }
 
-/// Its frames say nothing that the MPI call below them does not.
+/// A binding's frames say nothing that the MPI call below them does not.
 pub fn is_binding(path: &str) -> bool {
     path.contains("/mpi4py/MPI.")
 }

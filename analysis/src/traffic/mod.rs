@@ -9,7 +9,8 @@ use mpitask_protocol::snapshot::Loss;
 use mpitask_protocol::traffic::{Destination, Volume};
 
 pub use self::heat::Heat;
-use crate::{Job, Located, ranges};
+use crate::job::Job;
+use crate::process::Located;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Flow<End> {
@@ -65,30 +66,16 @@ impl Traffic {
         sum(self.flows.iter().map(|flow| flow.volume).chain(self.unattributed.iter().map(|(_, volume)| *volume)))
     }
 
-    /// Why the flows of `job` may be more than these.
-    pub fn caveats(&self, job: &Job) -> Vec<String> {
-        let those = |has: &dyn Fn(&Located) -> bool| {
-            let mut ranks = job.processes.iter().filter(|at| has(at)).map(|at| at.rank().0).peekable();
-            ranks.peek().is_some().then(|| ranges::briefly(ranks))
-        };
-        let has_lost = |at: &Located| {
-            [Loss::Threads, Loss::Messages, Loss::Objects, Loss::OptionalCalls, Loss::Unread]
-                .iter()
-                .any(|loss| at.books().losses.contains_key(loss))
-        };
-        let uncounted = those(&|at| at.books().traffic.is_none())
-            .map(|ranks| format!("what {ranks} sent is not known: it was not counted, or by an earlier release"));
-        let short = those(&|at| at.books().traffic.is_some() && has_lost(at))
-            .map(|ranks| format!("{ranks} may have sent more than was counted"));
-        let stray = sum(self.unattributed.iter().map(|(_, volume)| *volume));
-        let stray = (stray.messages > 0).then(|| {
-            format!(
-                "{} of the messages went to another world, or on a large communicator that is freed, and are in no flow",
-                stray.messages
-            )
-        });
-        [uncounted, short, stray].into_iter().flatten().collect()
+    /// What is in no flow.
+    pub fn unattributed_total(&self) -> Volume {
+        sum(self.unattributed.iter().map(|(_, volume)| *volume))
     }
+}
+
+/// Whether `at` has counted its traffic, and may have sent more.
+pub fn is_undercounted(at: &Located) -> bool {
+    let losses = [Loss::Threads, Loss::Messages, Loss::Objects, Loss::OptionalCalls, Loss::Unread];
+    at.books().traffic.is_some() && losses.iter().any(|loss| at.books().losses.contains_key(loss))
 }
 
 fn sum(volumes: impl Iterator<Item = Volume>) -> Volume {

@@ -10,8 +10,9 @@ use mpitask_protocol::ids::JobId;
 use mpitask_protocol::snapshot::{Activity, Liveness, Process};
 use mpitask_protocol::vitals::ThreadState;
 
+use crate::job::Job;
+use crate::process::Located;
 use crate::why::{GRACE, PATIENCE};
-use crate::{Job, Located, MOST_RANKS};
 
 /// Why a rank is neither stuck nor finished.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -56,7 +57,7 @@ pub fn of(job: &Job, may_return: impl Fn(&Located) -> bool) -> Option<ActiveRank
             signs.entry(sign).or_default().push(at.rank().0);
         }
     }
-    let missing: Vec<u32> = job.missing_ranks().into_iter().flatten().take(MOST_RANKS).collect();
+    let missing: Vec<u32> = job.each_missing_rank().map(|rank| rank.0).collect();
     if !missing.is_empty() || job.size().is_none() {
         signs.entry(SignOfLife::Unknown).or_default().extend(missing);
     }

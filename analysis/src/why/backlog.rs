@@ -4,54 +4,52 @@ use mpitask_protocol::calls::Role;
 use mpitask_protocol::ids::Peer;
 use rustc_hash::FxHashSet;
 
-use super::Inquiry;
-use super::causes::nearest;
-use super::finding::{Kind, Mention, Subject};
-use super::rows::{Row, row};
+use super::analyze::WaitAnalysis;
+use super::cause::Mismatch;
+use super::rules::nearest;
 use super::waits::Need;
+use crate::call_ref::CallRef;
 use crate::grouping::grouped;
-use crate::matching::Fate;
-use crate::{Located, Unreceived};
+use crate::matching::{MatchState, Unreceived};
+use crate::process::Located;
 
 /// Up to this many kinds of message are not folded.
 const MOST_UNFOLDED: usize = 12;
 
 pub struct Backlog<'a> {
-    pub messages: Vec<&'a Unreceived<'a>>,
+    pub messages: Vec<Unreceived<'a>>,
     /// How many messages those stand for.
     pub count: u64,
     /// False if a wildcard or an abandoned receive may have taken some.
     pub certain: bool,
-    pub senders: Subject,
-    pub receivers: Subject,
-    /// `None` if the senders no longer remember the call.
-    pub send: Option<Row<'a>>,
-    pub near_miss: Option<(Kind, Row<'a>)>,
+    /// Empty if the senders no longer remember the call.
+    pub sends: Vec<CallRef<'a>>,
+    /// The receives that the messages nearly match.
+    pub near_miss: Option<(Mismatch, Vec<CallRef<'a>>)>,
 }
 
-type Missed<'a> = (&'a Unreceived<'a>, Option<(Kind, Mention<'a>)>);
+type Missed<'a> = (Unreceived<'a>, Option<(Mismatch, CallRef<'a>)>);
 
-impl<'a> Inquiry<'a> {
+impl<'a> WaitAnalysis<'a> {
     /// Near misses first, then the rarest.
     pub fn backlogs(&self) -> Vec<Backlog<'a>> {
-        let job = self.model.job;
-        let is_short = job.matching.unreceived.len() <= MOST_UNFOLDED;
-        let folds = grouped(self.with_near_misses(), |(message, miss)| {
-            let send = message.sent_by.as_ref().map(|call| Mention::new(message.source.at, call).key());
-            (is_short.then_some(std::ptr::from_ref(*message)), send, miss.map(|(kind, receive)| (kind, receive.key())))
-        });
+        let all = self.with_near_misses();
+        let send_of = |message: &Unreceived<'a>| Some(CallRef::new(message.source.at, message.sent_by?));
+        let folds = if all.len() <= MOST_UNFOLDED {
+            all.into_iter().map(|one| vec![one]).collect()
+        } else {
+            grouped(all, |(message, miss)| {
+                (send_of(message).map(|send| send.key()), miss.map(|(mismatch, receive)| (mismatch, receive.key())))
+            })
+        };
         let backlog = |fold: Vec<Missed<'a>>| {
-            let messages: Vec<&Unreceived> = fold.iter().map(|(message, _)| *message).collect();
-            let sends: Vec<Mention> =
-                messages.iter().filter_map(|it| Some(Mention::new(it.source.at, it.sent_by.as_ref()?))).collect();
-            let receives: Vec<Mention> = fold.iter().filter_map(|(_, miss)| Some(miss.as_ref()?.1)).collect();
+            let messages: Vec<Unreceived> = fold.iter().map(|(message, _)| *message).collect();
+            let receives = fold.iter().filter_map(|(_, miss)| Some(miss.as_ref()?.1));
             Backlog {
                 count: messages.iter().fold(0, |sum, it| sum.saturating_add(it.messages)),
                 certain: messages.iter().all(|it| it.certain),
-                senders: Subject::of(messages.iter().map(|it| it.source.at)),
-                receivers: Subject::of(messages.iter().map(|it| it.destination.at)),
-                send: sends.first().map(|_| row(job, &sends)),
-                near_miss: fold[0].1.map(|(kind, _)| (kind, row(job, &receives))),
+                sends: messages.iter().filter_map(send_of).collect(),
+                near_miss: fold[0].1.map(|(mismatch, _)| (mismatch, receives.collect())),
                 messages,
             }
         };
@@ -62,38 +60,40 @@ impl<'a> Inquiry<'a> {
 
     fn with_near_misses(&self) -> Vec<Missed<'a>> {
         let job = self.model.job;
-        if job.matching.unreceived.is_empty() {
+        if job.matching().unreceived().next().is_none() {
             return Vec::new();
         }
-        let source_of = |receive: &Mention<'a>| match receive.call.transfer.peer? {
+        let source_of = |receive: &CallRef<'a>| match receive.call.transfer.peer? {
             Peer::Rank(rank) => Some(job.peer(receive.communicator()?, rank)?.position),
             _ => None,
         };
-        let open: Vec<Mention> = job.processes.iter().flat_map(|at| self.open_receives(*at)).collect();
+        let open: Vec<CallRef> = job.processes.iter().flat_map(|at| self.open_receives(*at)).collect();
         let mut by_source: Vec<(usize, u32)> =
             open.iter().zip(0..).filter_map(|(it, at)| Some((source_of(it)?, at))).collect();
         by_source.sort_unstable();
-        let sites = self.diagnosis.findings.iter().flat_map(|it| it.sites.iter().map(|site| (it.kind, site)));
+        let sites = self.diagnosis.findings.iter().flat_map(|it| it.calls.iter().map(|site| (it.kind(), site)));
         let cited: FxHashSet<_> = sites.map(|(kind, site)| (kind, site.at.position, site.call.site)).collect();
 
-        let miss = |message: &'a Unreceived<'a>| {
+        let miss = |message: Unreceived<'a>| {
             let (from, to) = (message.source.at.position, message.destination.at.position);
             let there =
                 open[open.partition_point(|it| it.at.position < to)..].iter().take_while(|it| it.at.position == to);
             let elsewhere = by_source[by_source.partition_point(|(source, _)| *source < from)..].iter();
             let elsewhere = elsewhere.take_while(|(source, _)| *source == from).map(|(_, at)| &open[*at as usize]);
-            let is_found = |kind, it: &Mention| cited.contains(&(kind, it.at.position, it.call.site));
+            let is_found =
+                |mismatch: Mismatch, it: &CallRef| cited.contains(&(mismatch.kind(), it.at.position, it.call.site));
             (message, nearest(job, message, there.chain(elsewhere).copied(), is_found))
         };
-        job.matching.unreceived.iter().map(miss).collect()
+        job.matching().unreceived().map(miss).collect()
     }
 
     /// The receives and probes of `at` that have no message.
-    fn open_receives(&self, at: Located<'a>) -> impl Iterator<Item = Mention<'a>> {
+    fn open_receives(&self, at: Located<'a>) -> impl Iterator<Item = CallRef<'a>> {
         let waits = self.model.waits(at.position).iter().filter(|wait| wait.need == Need::Message);
         let blocking = waits.map(|wait| wait.call).filter(|call| !call.function.spec().has(Role::Request));
-        let is_open = move |position| self.model.job.matching.of_request(at, position).receive == Some(Fate::Unmatched);
+        let is_open =
+            move |position| self.model.job.matching().of_request(at, position).receive == Some(MatchState::Unmatched);
         let posted = at.books().requests.iter().enumerate().filter(move |(position, _)| is_open(*position));
-        blocking.chain(posted.map(|(_, request)| &request.call)).map(move |call| Mention::new(at, call))
+        blocking.chain(posted.map(|(_, request)| &request.call)).map(move |call| CallRef::new(at, call))
     }
 }

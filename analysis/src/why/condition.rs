@@ -3,20 +3,18 @@
 use mpitask_protocol::calls::Kind;
 use mpitask_protocol::snapshot::{Activity, Liveness, Loss, Process};
 
-use super::transfers::Load;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Condition {
-    /// Its calls complete.
+    /// The rank's calls complete.
     Moving,
-    /// It does something else than wait in MPI, and may yet call it.
+    /// The rank does not wait in MPI, and may yet make a call.
     Outside,
     Blocked,
     Polling,
     Stopped,
-    /// In or past `MPI_Finalize`: it will not communicate again.
+    /// In or past `MPI_Finalize`: the rank will not communicate again.
     Finished,
-    /// It ended without `MPI_Finalize`.
+    /// The rank ended without `MPI_Finalize`.
     Crashed,
     /// Too little is recorded to tell.
     Unknown,
@@ -26,7 +24,7 @@ pub enum Condition {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Doubt {
     SleepingThread,
-    /// At its thread level that thread may not call MPI, but it is at work.
+    /// The rank's thread level forbids the thread to call MPI, but the thread is at work.
     ComputingThread,
     /// Libraries run MPI calls in a signal handler, though the standard does not allow them.
     Timer,
@@ -34,22 +32,35 @@ pub enum Doubt {
     Stopped,
 }
 
+/// Data that is taken to be on its way.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Load {
+    pub bytes: u64,
+    /// For how long the data would have been at rest by now. Negative if the data may still be moving.
+    pub rest: f64,
+}
+
 #[derive(Clone, Copy, Debug)]
-pub struct Standing {
+pub struct RankState {
     pub condition: Condition,
     pub doubt: Option<Doubt>,
-    /// For how long it has been so, at least.
+    /// For how long the rank has been in its condition, at least.
     pub seconds: f64,
-    /// For how long the library has not been seen at work in it.
+    /// For how long the library has not been seen at work in the rank.
     pub idle: f64,
     pub load: Option<Load>,
 }
 
 impl Condition {
-    /// Whether it can go on without any other rank's help.
+    /// Whether a rank can go on without any other rank's help.
     pub fn is_active(self) -> bool {
         matches!(self, Self::Moving | Self::Outside | Self::Unknown)
     }
+}
+
+/// Without a second look, only a process that has ended is known not to have.
+pub fn may_have_moved(process: &Process) -> bool {
+    process.motion.as_ref().map_or(process.liveness != Liveness::Exited, |motion| motion.moved)
 }
 
 /// Whether a thread of `process` is inside a call of this kind.
@@ -59,11 +70,10 @@ pub fn is_inside(process: &Process, kind: Kind) -> bool {
     process.books.threads.iter().any(|thread| is_in_it(&thread.activity))
 }
 
-impl Standing {
+impl RankState {
     /// A process that was killed along with its job, and has not crashed itself, is judged as it was last.
     pub fn of(process: &Process, has_crashed: bool) -> Self {
         let Process { liveness, identity, vitals, books, motion, .. } = process;
-        let has_moved = motion.as_ref().map_or(*liveness != Liveness::Exited, |motion| motion.moved);
         let computes = motion.as_ref().is_some_and(|motion| !motion.computing.is_empty());
         let in_mpi = || books.threads.iter().filter(|thread| thread.is_in_mpi());
         let polls = in_mpi().any(|thread| matches!(thread.activity, Activity::Polling { .. }));
@@ -73,7 +83,7 @@ impl Standing {
         let condition = match liveness {
             _ if has_crashed => Condition::Crashed,
             _ if identity.abi.is_none() || may_hide_calls => Condition::Unknown,
-            _ if has_moved => Condition::Moving,
+            _ if may_have_moved(process) => Condition::Moving,
             Liveness::Stopped if !identity.finalized => Condition::Stopped,
             _ if identity.finishing && (!identity.may_resume || *liveness == Liveness::Exited) => Condition::Finished,
             _ if in_mpi().next().is_none() || is_in_callbacks => Condition::Outside,
@@ -104,12 +114,12 @@ impl Standing {
         Self { condition, doubt, seconds, idle, load: None }
     }
 
-    /// For how long the library has had nothing new from it. Negative if it may still have work to do.
+    /// For how long the library has had nothing new from the rank. Negative if the library may still have work to do.
     pub fn quiet(&self) -> f32 {
         if self.condition == Condition::Stopped { -1.0 } else { self.at_rest() as f32 }
     }
 
-    /// For how long it has neither moved nor had data to move.
+    /// For how long the rank has neither moved nor had data to move.
     pub fn at_rest(&self) -> f64 {
         self.load.map_or(self.idle, |load| load.rest.min(self.idle))
     }

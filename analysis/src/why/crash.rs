@@ -4,7 +4,9 @@ use mpitask_protocol::abi::Abi;
 use mpitask_protocol::snapshot::{Liveness, Thread};
 use mpitask_protocol::vitals::ExitStatus;
 
-use crate::job::{Job, Located};
+use super::diagnosis::Ending;
+use crate::job::Job;
+use crate::process::Located;
 
 /// SIGHUP, SIGINT, SIGKILL and SIGTERM: what launchers, schedulers and users end a job with.
 const KILLS: [u8; 4] = [1, 2, 9, 15];
@@ -30,20 +32,20 @@ fn ended_at(at: &Located) -> f64 {
     at.process.vitals.ending.map_or(f64::INFINITY, |ending| ending.at)
 }
 
-/// `None` if its status was not seen.
+/// `None` if the status of `at` was not seen.
 fn was_killed(at: &Located) -> Option<bool> {
     Some(matches!(at.process.vitals.ending?.status?, ExitStatus::Signal(signal) if KILLS.contains(&signal)))
 }
 
 /// The ranks that have ended without `MPI_Finalize`.
-pub fn in_order_of_ending<'a>(job: &Job<'a>) -> Vec<Located<'a>> {
+fn in_order_of_ending<'a>(job: &Job<'a>) -> Vec<Located<'a>> {
     let mut ended: Vec<Located> = job.processes.iter().copied().filter(has_ended_early).collect();
     ended.sort_by(|a, b| ended_at(a).total_cmp(&ended_at(b)));
     ended
 }
 
 /// Whether all ranks have ended for no other reason than that their launcher had.
-pub fn is_orphaned(job: &Job) -> bool {
+fn is_orphaned(job: &Job) -> bool {
     let is_bystander = |at: &Located| {
         at.process.identity.abi == Some(Abi::OpenMpi)
             && has_ended_early(at)
@@ -79,11 +81,22 @@ pub fn crashed<'a>(job: &Job<'a>) -> Vec<Located<'a>> {
         .unwrap_or_default()
 }
 
+/// How a job has ended in which no rank has crashed. `None` if no rank has ended early.
+pub fn killing<'a>(job: &Job<'a>) -> Option<Ending<'a>> {
+    let ended = in_order_of_ending(job);
+    let first = *ended.first()?;
+    Some(if is_orphaned(job) {
+        Ending::Orphaned { first }
+    } else {
+        Ending::Killed { first, may_have_crashed: is_unexplained(&ended) }
+    })
+}
+
 /// Whether the first of ranks that ended together may have brought the others down: no launcher or user was
 /// seen to ask any of them to end. The kernel's answer to a lack of memory is SIGKILL too.
-pub fn is_unexplained(ended: &[Located]) -> bool {
+fn is_unexplained(ended: &[Located]) -> bool {
     let was_asked = |at: &Located| {
         was_killed(at) == Some(true) && at.process.vitals.ending.and_then(|it| it.status) != Some(ExitStatus::Signal(9))
     };
-    !ended.is_empty() && !ended.iter().any(was_asked)
+    !ended.iter().any(was_asked)
 }

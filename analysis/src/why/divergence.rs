@@ -2,16 +2,15 @@
 
 use mpitask_protocol::collective::CollectiveRun;
 use mpitask_protocol::datatype::TypeRef;
-use mpitask_protocol::ids::{CommRank, Peer};
 use mpitask_protocol::snapshot::Call;
 
-use super::teams::Seat;
+use super::participant::Participant;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Divergence {
     /// The number of the first collective that members remember differently.
     pub first: Option<u64>,
-    /// Their digests show that they already differed before this one, in calls that they have forgotten.
+    /// The members' digests show that they already differed before this collective, in calls that they have forgotten.
     pub before: Option<u64>,
 }
 
@@ -24,32 +23,10 @@ pub enum Difference {
     Operation,
 }
 
-impl<'a> Seat<'a> {
-    fn runs(&self) -> impl Iterator<Item = &'a CollectiveRun> + use<'a> {
-        let count = self.count;
-        self.log.into_iter().flat_map(|log| &log.runs).filter(move |run| run.numbers().start <= count)
-    }
-
-    pub fn run_at(&self, number: u64) -> Option<&'a CollectiveRun> {
-        self.log?.run_at(number).filter(|_| number <= self.count)
-    }
-
-    /// The root as a side and a rank on it, which all members of an intercommunicator would name alike.
-    pub fn root(&self, call: &Call) -> Option<(u64, CommRank)> {
-        match call.transfer.peer? {
-            Peer::Rank(rank) => Some((self.comm.peers().signature, rank)),
-            Peer::Root => Some((self.comm.local.signature, self.comm.rank)),
-            _ => None,
-        }
-    }
-
-    /// Whether it gives `MPI_PROC_NULL` on an intercommunicator, though it is `root` to another member.
-    pub fn declines(&self, call: &Call, root: Option<(u64, CommRank)>) -> bool {
-        call.transfer.peer == Some(Peer::Null) && root == Some((self.comm.local.signature, self.comm.rank))
-    }
-}
-
-pub fn difference((a, ours): (&Seat, &CollectiveRun), (b, theirs): (&Seat, &CollectiveRun)) -> Option<Difference> {
+pub fn difference(
+    (a, ours): (&Participant, &CollectiveRun),
+    (b, theirs): (&Participant, &CollectiveRun),
+) -> Option<Difference> {
     let has_size = |call: &Call| call.transfer.datatype != Some(TypeRef::Unknown);
     let (our_root, their_root) = (a.root(&ours.call), b.root(&theirs.call));
     let is_declined = a.declines(&ours.call, their_root) || b.declines(&theirs.call, our_root);
@@ -67,9 +44,9 @@ pub fn difference((a, ours): (&Seat, &CollectiveRun), (b, theirs): (&Seat, &Coll
 }
 
 /// The gravest difference in collective `number`, among the members that remember it.
-pub fn difference_at(seats: &[Seat], number: u64) -> Option<Difference> {
-    let calls = || seats.iter().filter_map(|seat| Some((seat, seat.run_at(number)?)));
-    let reference = calls().find(|(seat, run)| seat.root(&run.call).is_some()).or(calls().next())?;
+pub fn difference_at(participants: &[Participant], number: u64) -> Option<Difference> {
+    let calls = || participants.iter().filter_map(|participant| Some((participant, participant.run_at(number)?)));
+    let reference = calls().find(|(participant, run)| participant.root(&run.call).is_some()).or(calls().next())?;
     calls().filter_map(|call| difference(reference, call)).min()
 }
 
@@ -78,26 +55,27 @@ fn earlier(a: Option<u64>, b: Option<u64>) -> Option<u64> {
 }
 
 impl Divergence {
-    pub fn among(seats: &[Seat]) -> Option<Self> {
+    pub fn among(participants: &[Participant]) -> Option<Self> {
         // Members that are far apart remember no collective in common, so there are several references.
-        let mut by_count: Vec<&Seat> = seats.iter().filter(|seat| seat.count > 0).collect();
-        by_count.sort_by_key(|seat| seat.count);
+        let mut by_count: Vec<&Participant> = participants.iter().filter(|participant| participant.count > 0).collect();
+        by_count.sort_by_key(|participant| participant.count);
         let mut references = vec![*by_count.first()?, by_count[by_count.len() / 2], *by_count.last()?];
         let side = references[0].comm.local.signature;
-        references.extend(by_count.iter().rfind(|seat| seat.comm.local.signature != side));
-        references.dedup_by_key(|seat| (seat.count, seat.comm.local.signature));
+        references.extend(by_count.iter().rfind(|participant| participant.comm.local.signature != side));
+        references.dedup_by_key(|participant| (participant.count, participant.comm.local.signature));
 
         let mut found = Self::default();
-        for (reference, seat) in references.iter().flat_map(|reference| seats.iter().map(move |seat| (reference, seat)))
+        for (reference, participant) in
+            references.iter().flat_map(|reference| participants.iter().map(move |participant| (reference, participant)))
         {
-            let Self { first, before } = Self::between(reference, seat);
+            let Self { first, before } = Self::between(reference, participant);
             found = Self { first: earlier(found.first, first), before: earlier(found.before, before) };
         }
         found.before = found.before.filter(|before| found.first.is_none_or(|first| *before <= first));
         (found != Self::default()).then_some(found)
     }
 
-    fn between(a: &Seat, b: &Seat) -> Self {
+    fn between(a: &Participant, b: &Participant) -> Self {
         let is_trusted = a.at.books().losses.is_empty() && b.at.books().losses.is_empty();
         let mut found = Self::default();
         let (mut ours, mut theirs) = (a.runs().peekable(), b.runs().peekable());

@@ -1,91 +1,70 @@
-//! What a diagnosis says: its findings.
+//! A cause, with the ranks and calls to look at.
 
 use std::collections::BTreeSet;
 
-use mpitask_protocol::ids::WorldRank;
 use rustc_hash::FxHashSet;
-use strum::IntoStaticStr;
 
-use crate::job::Located;
-pub use crate::mention::{Mention, Subject};
-use crate::{grouped, ranges};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, IntoStaticStr)]
-#[strum(serialize_all = "kebab-case")]
-pub enum Kind {
-    TagMismatch,
-    CommMismatch,
-    PeerMismatch,
-    Cycle,
-    MissingSend,
-    MissingReceive,
-    CollectiveMismatch,
-    CollectiveMissing,
-    RequestNotStarted,
-    LockHeld,
-    ThreadConflict,
-    RankExited,
-    RankStopped,
-    Straggler,
-    Startup,
-    NoProgress,
-    NodeSilent,
-    CpuOverlap,
-    VersionDrift,
-    LinkDown,
-}
+use super::cause::{Cause, FindingKind};
+use crate::call_ref::CallRef;
+use crate::grouping::grouped;
+use crate::process::{Located, RankRef};
 
 pub struct Finding<'a> {
-    pub kind: Kind,
-    pub summary: String,
-    pub advice: String,
-    /// The ranks to look at, ascending.
-    pub ranks: Vec<WorldRank>,
-    pub sites: Vec<Mention<'a>>,
-    /// Lines of evidence other than calls.
-    pub details: Vec<String>,
+    /// Of a fault that recurs, the first instance.
+    pub cause: Cause<'a>,
+    /// Ascending.
+    pub culprits: Vec<RankRef>,
+    pub calls: Vec<CallRef<'a>>,
+    pub recurrence: Option<Recurrence>,
+}
+
+/// Where else the same calls in the source have the same fault.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Recurrence {
+    SameRanks,
+    OtherRanks,
 }
 
 impl<'a> Finding<'a> {
-    pub fn new(
-        kind: Kind,
-        summary: String,
-        advice: impl Into<String>,
+    pub(super) fn new(
+        cause: Cause<'a>,
         culprits: impl IntoIterator<Item = Located<'a>>,
-        sites: impl IntoIterator<Item = Mention<'a>>,
+        calls: impl IntoIterator<Item = CallRef<'a>>,
     ) -> Self {
-        let mut ranks: Vec<WorldRank> = culprits.into_iter().map(|at| at.rank()).collect();
-        ranks.sort_unstable();
-        ranks.dedup();
-        let summary = crate::text::capitalized(&summary);
-        Self { kind, summary, advice: advice.into(), ranks, sites: sites.into_iter().collect(), details: Vec::new() }
+        let mut culprits: Vec<RankRef> = culprits.into_iter().map(|at| at.rank_ref()).collect();
+        culprits.sort_unstable();
+        culprits.dedup();
+        Self { cause, culprits, calls: calls.into_iter().collect(), recurrence: None }
+    }
+
+    pub fn kind(&self) -> FindingKind {
+        self.cause.kind()
     }
 
     /// Makes one finding of those that are about the same calls in the source, as in a job where every
     /// pair of neighbours has the same fault.
-    pub fn merge(findings: Vec<Self>) -> Vec<Self> {
-        let places = |finding: &Self| finding.sites.iter().map(|it| it.at.place(it.call.site)).collect::<BTreeSet<_>>();
+    pub(super) fn merge(findings: Vec<Self>) -> Vec<Self> {
+        let sites =
+            |finding: &Self| finding.calls.iter().map(|it| it.at.module_offset(it.call.site)).collect::<BTreeSet<_>>();
         let merged = |mut alike: Vec<Self>| alike.remove(0).joined_by(alike);
-        grouped(findings, |finding| (finding.kind, places(finding))).into_iter().map(merged).collect()
+        grouped(findings, |finding| (finding.kind(), sites(finding))).into_iter().map(merged).collect()
     }
 
     fn joined_by(mut self, others: Vec<Self>) -> Self {
         if others.is_empty() {
             return self;
         }
-        let first_told = self.ranks.clone();
+        let own_culprits = self.culprits.clone();
         for other in others {
-            self.ranks.extend(other.ranks);
-            self.sites.extend(other.sites);
+            self.culprits.extend(other.culprits);
+            self.calls.extend(other.calls);
         }
-        self.ranks.sort_unstable();
-        self.ranks.dedup();
+        self.culprits.sort_unstable();
+        self.culprits.dedup();
         let mut seen = FxHashSet::default();
-        self.sites.retain(|site| seen.insert((site.at.position, std::ptr::from_ref(site.call))));
-        self.summary += &match self.ranks == first_told {
-            true => " This happens more than once.".to_owned(),
-            false => format!(" In all, this fault involves {}.", ranges::briefly(self.ranks.iter().map(|rank| rank.0))),
-        };
+        self.calls.retain(|it| seen.insert((it.at.position, std::ptr::from_ref(it.call))));
+        self.recurrence =
+            Some(if self.culprits == own_culprits { Recurrence::SameRanks } else { Recurrence::OtherRanks });
         self
     }
 }

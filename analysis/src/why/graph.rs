@@ -9,13 +9,13 @@ pub type Vertex = NodeIndex;
 /// How sure it is that a vertex has to wait for its inputs.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Hold {
-    /// MPI does not let it go on.
+    /// MPI does not let the call go on.
     Firm,
-    /// The library may let it go on. It has not, for so many seconds in which none of its inputs moved.
+    /// The library may let the call go on, but has not for so many seconds in which none of its inputs moved.
     Soft(f32),
-    /// It has its partner, and needs only that the data moves.
+    /// The call has its partner, and needs only that the data moves.
     Underway,
-    /// It would wait for its inputs if the books were sound.
+    /// The call would wait for its inputs if the books were sound.
     Doubted,
 }
 

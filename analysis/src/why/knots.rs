@@ -6,19 +6,19 @@ use rustc_hash::FxHashMap;
 
 use super::condition::Condition;
 use super::graph::Vertex;
-use super::waits::{Model, Need, Wait};
-use crate::job::Located;
+use super::waits::{Need, Wait, WaitModel};
+use crate::process::Located;
 
 /// A model, and which of its vertices can be freed.
 pub struct Standstill<'m, 'a> {
-    pub model: &'m Model<'a>,
+    pub model: &'m WaitModel<'a>,
     pub free: Vec<bool>,
 }
 
 /// Stuck ranks that each wait for all the others, or that all wait in the same way for ranks that have ended.
 pub struct Knot<'a> {
     pub members: Vec<Located<'a>>,
-    /// It waits for no other stuck rank, but for those that have finished or crashed.
+    /// The knot waits for no other stuck rank, but for those that have finished or crashed.
     pub is_root: bool,
 }
 
@@ -100,7 +100,7 @@ impl<'m, 'a> Standstill<'m, 'a> {
     fn join_alike(&self, knots: Vec<Knot<'a>>) -> Vec<Knot<'a>> {
         let plight = |at: Located<'a>, wait: &Wait| {
             let comm = at.books().communicator(wait.call).map(|comm| comm.id);
-            let partner = (wait.need != Need::Members).then(|| (wait.blame, at.place(wait.call.site)));
+            let partner = (wait.need != Need::Members).then(|| (wait.blame, at.module_offset(wait.call.site)));
             (wait.need, comm, wait.call.number(), partner)
         };
         let (mut positions, mut joined) = (FxHashMap::default(), Vec::<Knot>::new());

@@ -2,8 +2,9 @@
 
 use rustc_hash::FxHashSet;
 
-use super::{Diagnosis, Kind};
-use crate::job::Located;
+use super::cause::FindingKind;
+use super::diagnosis::Diagnosis;
+use crate::process::Located;
 
 impl Diagnosis<'_> {
     /// Keeps the findings that the selected ranks are part of or held up by. The verdict stays the job's.
@@ -18,14 +19,16 @@ impl Diagnosis<'_> {
             }
         }
         let members = reached.iter().flat_map(|position| &self.groups[*position].members);
-        let concerned: FxHashSet<_> = members.map(Located::rank).collect();
+        let concerned: FxHashSet<_> = members.map(Located::rank_ref).collect();
         self.findings.retain_mut(|finding| {
-            let is_cited = finding.sites.iter().any(|site| is_selected(&site.at));
+            let is_cited = finding.calls.iter().any(|site| is_selected(&site.at));
             // One side of a mismatch says nothing without the other.
-            if is_cited && finding.ranks.len() > 2 {
-                finding.sites.retain(|site| is_selected(&site.at));
+            if is_cited && finding.culprits.len() > 2 {
+                finding.calls.retain(|site| is_selected(&site.at));
             }
-            is_cited || finding.kind == Kind::NodeSilent || finding.ranks.iter().any(|rank| concerned.contains(rank))
+            is_cited
+                || finding.kind() == FindingKind::NodeSilent
+                || finding.culprits.iter().any(|rank| concerned.contains(rank))
         });
         for (position, group) in self.groups.iter_mut().enumerate() {
             group.is_shown = reached.contains(&position);

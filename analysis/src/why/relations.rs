@@ -4,13 +4,14 @@ use mpitask_protocol::calls::Kind;
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::DiGraph;
 
+use super::analyze::WaitAnalysis;
 use super::condition::{Condition, is_inside};
-use super::finding::Mention;
 use super::graph::Vertex;
-use super::rows::{Row, row};
+use super::rank_groups::RankGroup;
 use super::waits::{Need, Wait};
-use super::{Group, Inquiry};
-use crate::{Located, Task};
+use crate::call_ref::CallRef;
+use crate::process::Located;
+use crate::task::Task;
 
 pub struct Awaited<'a> {
     /// In order of GPS.
@@ -19,11 +20,11 @@ pub struct Awaited<'a> {
     pub has_unknown: bool,
 }
 
-impl<'a> Inquiry<'a> {
+impl<'a> WaitAnalysis<'a> {
     /// What `at` is up to, and for how many seconds it has been, at least.
-    pub fn standing(&self, at: Located) -> (Condition, f64) {
-        let standing = self.model.standings[at.position];
-        (standing.condition, standing.seconds)
+    pub fn state(&self, at: Located) -> (Condition, f64) {
+        let state = self.model.states[at.position];
+        (state.condition, state.seconds)
     }
 
     fn cannot_end(&self, wait: &Wait) -> bool {
@@ -65,18 +66,18 @@ impl<'a> Inquiry<'a> {
         groups.iter().map(|group| group.members.iter().any(does)).collect()
     }
 
-    /// The call that the members of `group` are in, or the one request that each waits for.
-    pub fn call_of(&self, group: &Group<'a>) -> Option<Row<'a>> {
+    /// The calls that the members of `group` are in, or the one request that each waits for. `None` if they are various.
+    pub fn calls_of(&self, group: &RankGroup<'a>) -> Option<Vec<CallRef<'a>>> {
         let job = self.model.job;
         let subject = |at: &Located<'a>| {
             let task = *Task::of_process(job, *at).first()?;
             let only_request = || if let [only] = task.still_awaited()[..] { Some(only) } else { None };
-            Some(Mention::new(*at, task.subject().or_else(only_request)?))
+            Some(CallRef::new(*at, task.subject().or_else(only_request)?))
         };
-        let subjects: Option<Vec<Mention>> = group.members.iter().map(subject).collect();
+        let subjects: Option<Vec<CallRef>> = group.members.iter().map(subject).collect();
         let subjects = subjects.filter(|all| all.iter().all(|it| it.key() == all[0].key()));
-        let mentions = subjects.unwrap_or_else(|| group.members.iter().copied().filter_map(Mention::latest).collect());
-        (group.call.is_some() && !mentions.is_empty()).then(|| row(job, &mentions))
+        let call_refs = subjects.unwrap_or_else(|| group.members.iter().copied().filter_map(CallRef::latest).collect());
+        (group.call.is_some() && !call_refs.is_empty()).then_some(call_refs)
     }
 
     /// For each group, the positions of the groups that it waits for on a cycle of stuck ranks. A cycle among the
@@ -111,7 +112,7 @@ impl<'a> Inquiry<'a> {
         for gate in graph.unknown().index()..graph.len() {
             bits[gate] = graph.inputs(Vertex::new(gate)).fold(0, |union, input| union | within(&bits, gate, input));
         }
-        let on_cycle = |group: &Group| {
+        let on_cycle = |group: &RankGroup| {
             let reached =
                 group.members.iter().flat_map(|at| blames(at.position).map(|blame| within(&bits, at.position, blame)));
             let reached = reached.fold(0, |union, bits| union | bits);

@@ -3,8 +3,10 @@
 use mpitask_protocol::snapshot::{Liveness, Process};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Diagnosis, Kind, Mention, PATIENCE, Verdict};
-use crate::Located;
+use super::cause::FindingKind;
+use super::diagnosis::{Diagnosis, PATIENCE, Verdict};
+use crate::call_ref::CallRef;
+use crate::process::Located;
 use crate::sources::Sources;
 use crate::stacks::made_in_library;
 
@@ -12,7 +14,7 @@ use crate::stacks::made_in_library;
 const MOST_TRACED: usize = 16;
 const MOST_OUTSIDE: usize = 4;
 
-/// Whether a diagnosis could gain by its stack. This is quicker to tell than [`worth_tracing`].
+/// Whether a diagnosis could gain by the stack of `process`. This is quicker to tell than [`worth_tracing`].
 pub fn may_need_stack(process @ Process { liveness, books, .. }: &Process, sources: &dyn Sources) -> bool {
     let calls = || books.current_calls();
     let is_away = calls().next().is_none() || process.is_computing();
@@ -27,22 +29,24 @@ pub fn worth_tracing<'a>(diagnosis: &Diagnosis<'a>, sources: &dyn Sources) -> Ve
     if diagnosis.verdict == Verdict::Progressing {
         return Vec::new();
     }
-    let (outside, cited): (Vec<_>, Vec<_>) =
-        diagnosis.findings.iter().partition(|finding| matches!(finding.kind, Kind::Straggler | Kind::RankStopped));
-    let outside = outside.iter().flat_map(|finding| &finding.sites).map(|site| site.at).take(MOST_OUTSIDE);
+    let (outside, cited): (Vec<_>, Vec<_>) = diagnosis
+        .findings
+        .iter()
+        .partition(|finding| matches!(finding.kind(), FindingKind::Straggler | FindingKind::RankStopped));
+    let outside = outside.iter().flat_map(|finding| &finding.calls).map(|site| site.at).take(MOST_OUTSIDE);
     let members = diagnosis.groups.iter().flat_map(|group| group.members.iter().take(MOST_TRACED));
     let waits =
-        cited.iter().flat_map(|it| it.sites.iter().copied()).chain(members.filter_map(|at| Mention::latest(*at)));
+        cited.iter().flat_map(|it| it.calls.iter().copied()).chain(members.filter_map(|at| CallRef::latest(*at)));
 
     // One rank for each call in the source comes before a second for any.
     let (mut keys, mut ranks) = (FxHashMap::default(), FxHashSet::default());
     let mut turns = Vec::new();
-    for mention in waits.filter(|mention| mention.remark.is_none()) {
+    for call_ref in waits.filter(|call_ref| call_ref.note.is_none()) {
         let (is_hidden, count) = keys
-            .entry(mention.key())
-            .or_insert_with(|| (made_in_library(mention.at.books(), mention.call, sources), 0));
+            .entry(call_ref.key())
+            .or_insert_with(|| (made_in_library(call_ref.at.books(), call_ref.call, sources), 0));
         if *is_hidden && *count < MOST_TRACED {
-            turns.push((*count, mention.at));
+            turns.push((*count, call_ref.at));
             *count += 1;
         }
     }

@@ -7,22 +7,15 @@ use mpitask_protocol::ids::{CommId, Peer};
 use mpitask_protocol::snapshot::{Activity, Call, Detail};
 use rustc_hash::FxHashMap;
 
-use super::condition::{Condition, Standing};
-use super::teams::Teams;
+use super::condition::{Condition, Load, RankState};
+use super::shared_comms::SharedComms;
 use crate::datatype::measures;
-use crate::job::{Job, Located};
-use crate::matching::{Fate, Fates};
+use crate::job::Job;
+use crate::matching::{MatchState, MatchStates};
+use crate::process::Located;
 
 /// Below what a crowded CPU does with a scattered datatype, or a rank's share of a busy link or file system.
 const BYTES_PER_SECOND: f64 = 20e6;
-
-/// Data that is taken to be on its way.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Load {
-    pub bytes: u64,
-    /// For how long it would have been at rest by now. Negative if it may still be moving.
-    pub rest: f64,
-}
 
 /// What all members of a communicator or window have done, if they agree on its collectives.
 struct Progress {
@@ -36,23 +29,25 @@ struct Progress {
 
 struct Loads<'m, 'a> {
     job: &'m Job<'a>,
-    teams: &'m Teams<'a>,
-    standings: &'m [Standing],
+    shared_comms: &'m SharedComms<'a>,
+    states: &'m [RankState],
     progress: FxHashMap<CommId, Progress>,
 }
 
 /// For each process that waits in MPI, if it has one.
-pub fn loads<'a>(job: &Job<'a>, teams: &Teams<'a>, standings: &[Standing]) -> Vec<Option<Load>> {
-    let agreeing = teams.iter().filter(|(_, team)| team.divergence.is_none());
-    let progress = agreeing.map(|(id, team)| {
-        let seats = || team.seats.iter();
-        let entered = seats().map(|seat| seat.count).min().unwrap_or(0);
-        let seconds = seats().map(|seat| standings[seat.at.position].seconds).fold(f64::INFINITY, f64::min);
-        let epoch_bytes = seats().map(|seat| seat.comm.one_sided.largest_epoch).fold(0, u64::saturating_add);
+pub fn loads<'a>(job: &Job<'a>, shared_comms: &SharedComms<'a>, states: &[RankState]) -> Vec<Option<Load>> {
+    let agreeing = shared_comms.iter().filter(|(_, shared_comm)| shared_comm.divergence.is_none());
+    let progress = agreeing.map(|(id, shared_comm)| {
+        let participants = || shared_comm.participants.iter();
+        let entered = participants().map(|participant| participant.count).min().unwrap_or(0);
+        let seconds =
+            participants().map(|participant| states[participant.at.position].seconds).fold(f64::INFINITY, f64::min);
+        let epoch_bytes =
+            participants().map(|participant| participant.comm.one_sided.largest_epoch).fold(0, u64::saturating_add);
         (*id, Progress { entered, seconds, epoch_bytes })
     });
-    let loads = Loads { job, teams, standings, progress: progress.collect() };
-    let waits = |at: &&Located| matches!(standings[at.position].condition, Condition::Blocked | Condition::Polling);
+    let loads = Loads { job, shared_comms, states, progress: progress.collect() };
+    let waits = |at: &&Located| matches!(states[at.position].condition, Condition::Blocked | Condition::Polling);
     job.processes.iter().map(|at| loads.load(*Some(at).filter(waits)?)).collect()
 }
 
@@ -68,7 +63,7 @@ fn bytes(at: Located, call: &Call) -> u64 {
 
 impl Loads<'_, '_> {
     fn load(&self, at: Located) -> Option<Load> {
-        let (books, matching) = (at.books(), &self.job.matching);
+        let (books, matching) = (at.books(), self.job.matching());
         let requests = books.requests.iter().enumerate().filter(|(_, request)| request.state.is_active());
         let requests =
             requests.filter_map(|(position, it)| self.underway(at, &it.call, matching.of_request(at, position)));
@@ -81,23 +76,23 @@ impl Loads<'_, '_> {
         let (bytes, seconds) = requests
             .chain(blocking)
             .chain(one_sided)
-            .fold((0, self.standings[at.position].seconds), |sum: (u64, f64), it| {
+            .fold((0, self.states[at.position].seconds), |sum: (u64, f64), it| {
                 (sum.0.saturating_add(it.0), if it.1 > 0.0 { sum.1.min(it.1) } else { sum.1 })
             });
         (bytes > 0).then(|| Load { bytes, rest: seconds - bytes as f64 / BYTES_PER_SECOND })
     }
 
     /// The bytes of a call whose partners are ready, and for how long they have been.
-    fn underway(&self, at: Located, call: &Call, fates: Fates) -> Option<(u64, f64)> {
+    fn underway(&self, at: Located, call: &Call, match_states: MatchStates) -> Option<(u64, f64)> {
         let (spec, comm) = (call.function.spec(), at.books().communicator(call)?);
         // The receiver answers for both sides: a send may return before its data has moved, or be waited for long after.
-        let has_message = matches!(fates.receive, Some(Fate::Matched | Fate::Unsure));
+        let has_message = matches!(match_states.receive, Some(MatchState::Matched | MatchState::Unsure));
         let seconds = if has_message || matches!(spec.kind, Kind::Mrecv | Kind::PartitionedRecv) {
             match call.transfer.peer {
-                Some(Peer::Rank(peer)) => self.standings[self.job.peer(comm, peer)?.position].seconds,
+                Some(Peer::Rank(peer)) => self.states[self.job.peer(comm, peer)?.position].seconds,
                 _ => self.progress.get(&comm.id).map_or(f64::INFINITY, |all| all.seconds),
             }
-        } else if spec.is_collective() && self.teams.contains_key(&comm.id) {
+        } else if spec.is_collective() && self.shared_comms.contains_key(&comm.id) {
             self.entered_by_all(call, comm)?.seconds
         } else {
             (spec.is_collective() || spec.has(Role::File) || spec.kind == Kind::Rma).then_some(f64::INFINITY)?
@@ -121,7 +116,7 @@ impl Loads<'_, '_> {
                 .filter_map(|origin| {
                     let origin = self.job.process(origin?)?;
                     let theirs = origin.books().communicators.values().find(|theirs| theirs.id == window.id)?;
-                    Some((theirs.one_sided.largest_epoch, self.standings[origin.position].seconds))
+                    Some((theirs.one_sided.largest_epoch, self.states[origin.position].seconds))
                 })
                 .reduce(|a, b| (a.0.saturating_add(b.0), a.1.min(b.1))),
             _ => None,

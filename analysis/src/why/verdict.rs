@@ -1,25 +1,24 @@
 //! Reduces the graph under each verdict's rules.
 
-use mpitask_protocol::calls::{Kind as CallKind, Making};
+use mpitask_protocol::calls::{Kind, Making};
+use mpitask_protocol::ids::WorldRank;
 use mpitask_protocol::snapshot::Call;
 
 use super::audit::Flaw;
-use super::causes::{self, ranks};
-use super::condition::{Condition, Doubt, Standing, is_inside};
-use super::finding::{Finding, Kind};
+use super::cause::FindingKind;
+use super::condition::{Condition, RankState, is_inside};
+use super::diagnosis::{GRACE, PATIENCE, Uncertainty, Verdict};
+use super::finding::Finding;
 use super::graph::{Hold, Vertex};
 use super::knots::Standstill;
-use super::waits::{Model, Need};
-use super::{Circumstances, GRACE, PATIENCE, Verdict};
-use crate::job::{Located, MOST_RANKS};
-use crate::mention::Subject;
-use crate::ranges;
-use crate::text::{bytes, spoken};
+use super::rules::{self, ranks};
+use super::waits::{Need, WaitModel};
+use crate::process::Located;
 
 /// A verdict, before the graph is folded.
 pub struct Judgement<'a> {
     pub verdict: Verdict,
-    pub reservation: Option<String>,
+    pub uncertainty: Option<Uncertainty<'a>>,
     pub findings: Vec<Finding<'a>>,
     pub waiters: Vec<Located<'a>>,
     /// If given, only the waits that are not free in it count.
@@ -28,13 +27,18 @@ pub struct Judgement<'a> {
 
 impl<'a> Judgement<'a> {
     fn new(verdict: Verdict, findings: Vec<Finding<'a>>, waiters: Vec<Located<'a>>) -> Self {
-        Self { verdict, reservation: None, findings, waiters, free: None }
+        Self { verdict, uncertainty: None, findings, waiters, free: None }
+    }
+
+    /// A verdict that has no finding, only a reason why no more can be said.
+    fn unexplained(verdict: Verdict, uncertainty: Uncertainty<'a>, waiters: Vec<Located<'a>>) -> Self {
+        Self { uncertainty: Some(uncertainty), ..Self::new(verdict, Vec::new(), waiters) }
     }
 }
 
 /// Which calls lead from a waiting rank to those that it waits for.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Trail {
+enum FollowedCalls {
     /// A partner that has made its call is seldom the one that is late.
     Unmatched,
     /// But a large message may move only while its sender is inside MPI.
@@ -43,7 +47,7 @@ enum Trail {
 
 /// What is taken to leave a rank free that seems stuck.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Heed {
+pub enum Leniency {
     Nothing,
     /// The flaws that the audit has found.
     Flaws,
@@ -52,17 +56,20 @@ pub enum Heed {
 }
 
 pub struct Judge<'m, 'a> {
-    pub model: &'m Model<'a>,
-    pub(super) circumstances: Circumstances,
+    pub model: &'m WaitModel<'a>,
+    /// In seconds.
+    pub stall: f64,
+    /// Some node of the job did not answer.
+    pub is_partial: bool,
     /// A send that the library would buffer may then be held up by the network.
     pub is_network_stuck: bool,
 }
 
 impl<'m, 'a> Judge<'m, 'a> {
     /// Who is stuck for good, if libraries make no use of their freedom after `seconds`.
-    pub fn stuck_after(&self, seconds: f64, heed: Heed) -> Standstill<'m, 'a> {
+    pub fn stuck_after(&self, seconds: f64, leniency: Leniency) -> Standstill<'m, 'a> {
         let is_active = |position: usize| {
-            let Standing { condition, doubt, .. } = self.model.standings[position];
+            let RankState { condition, doubt, .. } = self.model.states[position];
             let is_idle = || self.model.waits(position).is_empty();
             let is_polling = || {
                 let mut calls = self.model.job.processes[position].books().current_calls();
@@ -71,54 +78,48 @@ impl<'m, 'a> Judge<'m, 'a> {
             condition.is_active()
                 || condition == Condition::Polling
                 || condition == Condition::Stopped && (is_idle() || is_polling())
-                || heed >= Heed::Flaws && self.model.audit.of_process(position).is_some()
-                || heed >= Heed::Doubts && doubt.is_some()
+                || leniency >= Leniency::Flaws && self.model.audit.of_process(position).is_some()
+                || leniency >= Leniency::Doubts && doubt.is_some()
         };
         let holds = |hold| match hold {
             Hold::Firm => true,
             Hold::Soft(quiet) => f64::from(quiet) >= seconds && !self.is_network_stuck,
             Hold::Underway => false,
-            Hold::Doubted => heed == Heed::Nothing,
+            Hold::Doubted => leniency == Leniency::Nothing,
         };
         Standstill { model: self.model, free: self.model.graph.reduce(is_active, holds) }
     }
 
     fn deadlock(&self) -> Option<Judgement<'a>> {
-        let standstill = self.stuck_after(GRACE, Heed::Flaws);
+        let standstill = self.stuck_after(GRACE, Leniency::Flaws);
         let waiters: Vec<Located> = standstill.stuck().collect();
         waiters.first()?;
-        let findings = causes::findings(&standstill);
-        let reservation = self.reservation(&standstill);
-        Some(Judgement { verdict: Verdict::Deadlock, reservation, findings, waiters, free: Some(standstill.free) })
+        let findings = rules::findings(&standstill);
+        let uncertainty = self.uncertainty(&standstill);
+        Some(Judgement { verdict: Verdict::Deadlock, uncertainty, findings, waiters, free: Some(standstill.free) })
     }
 
     /// Why a deadlock is not certain.
-    fn reservation(&self, standstill: &Standstill) -> Option<String> {
-        let stall = self.circumstances.stall.max(GRACE);
-        if self.circumstances.is_partial {
-            return Some("a node did not answer".to_owned());
-        } else if self.stuck_after(stall, Heed::Doubts).stuck().next().is_some() {
+    fn uncertainty(&self, standstill: &Standstill<'_, 'a>) -> Option<Uncertainty<'a>> {
+        let stall = self.stall.max(GRACE);
+        if self.is_partial {
+            return Some(Uncertainty::NodeSilent);
+        } else if self.stuck_after(stall, Leniency::Doubts).stuck().next().is_some() {
             return None;
         }
         let involved = || self.model.job.processes.iter().filter(|at| !standstill.is_free(**at));
-        let doubt_of = |at: &Located| self.model.standings[at.position].doubt;
+        let doubt_of = |at: &Located| self.model.states[at.position].doubt;
         let Some(doubt) = involved().find_map(doubt_of) else {
             let is_sending = standstill.stuck().any(|at| standstill.waits(at).any(|wait| wait.need == Need::Receive));
-            let freedom = if is_sending { "buffer a send" } else { "let a rank out of its call early" };
-            return Some(format!(
-                "the library may still {freedom}; that is ruled out after {} without a move",
-                spoken(stall)
-            ));
+            return Some(if is_sending {
+                Uncertainty::MayBuffer { stall }
+            } else {
+                Uncertainty::MayReturnEarly { stall }
+            });
         };
-        let subject = Subject::of(involved().filter(|at| doubt_of(at) == Some(doubt)).copied());
-        Some(match doubt {
-            Doubt::SleepingThread => {
-                format!("{} a sleeping thread that could still call MPI", subject.does("has", "have"))
-            }
-            Doubt::ComputingThread => format!("{} a thread that still computes", subject.does("has", "have")),
-            Doubt::Timer => format!("{} a handler for SIGALRM, which could call MPI", subject.does("has", "have")),
-            Doubt::FailedCollective => format!("a collective of {subject} has failed, so the record is incomplete"),
-            Doubt::Stopped => format!("{} stopped, and a debugger may change what happens", subject.does("is", "are")),
+        Some(Uncertainty::Doubt {
+            doubt,
+            ranks: involved().filter(|at| doubt_of(at) == Some(doubt)).copied().collect(),
         })
     }
 
@@ -129,7 +130,7 @@ impl<'m, 'a> Judge<'m, 'a> {
         if model.doubted.is_empty() && !model.job.processes.iter().any(|at| of_process(at).is_some()) {
             return None;
         }
-        let standstill = self.stuck_after(GRACE, Heed::Nothing);
+        let standstill = self.stuck_after(GRACE, Leniency::Nothing);
         standstill.stuck().next()?;
         let of_waits = model.doubted.iter().filter(|(vertex, _)| !standstill.free[vertex.index()]).map(|it| it.1);
         // Ids that are mixed up also make strangers.
@@ -143,31 +144,33 @@ impl<'m, 'a> Judge<'m, 'a> {
             return deadlock;
         }
         let flaw = self.flaw();
-        let mut judgement = self.standstill(flaw.is_some()).unwrap_or_else(|| self.waiting());
-        // A wait for requests that were not recorded does not show as a deadlock at all.
-        let of_waiter = || judgement.waiters.iter().find_map(|at| self.model.audit.of_process(at.position));
-        if let Some(flaw) = flaw.or_else(|| of_waiter().filter(|_| judgement.verdict == Verdict::Stalled)) {
-            judgement.reservation = Some(format!("no deadlock can be proved, as {}", flaw.explain(self.model.job)));
-            if judgement.verdict == Verdict::Progressing {
-                (judgement.verdict, judgement.waiters) = (Verdict::Unknown, self.waiters().collect());
-            }
-        } else if judgement.verdict == Verdict::Unknown && self.is_closed_and_still() {
-            judgement.verdict = Verdict::Stalled;
-            judgement.reservation =
-                Some("no deadlock can be proved, as a member of a large communicator has no record of it".to_owned());
-        } else if let Some(reason) = self.long_transfer().filter(|_| judgement.verdict == Verdict::Progressing) {
-            judgement = Judgement::new(Verdict::Waiting, Vec::new(), self.waiters().collect());
-            judgement.reservation = Some(reason);
+        if let Some(judgement) = self.standstill(flaw).or_else(|| self.late_ranks(flaw)) {
+            return judgement;
         }
-        judgement
+        let unexplained = |verdict, uncertainty| Judgement::unexplained(verdict, uncertainty, self.waiters().collect());
+        if let Some(flaw) = flaw {
+            unexplained(Verdict::Unknown, Uncertainty::Flaw(flaw))
+        } else if let Some(unknown) = self.what_is_unknown() {
+            match self.is_closed_and_still() {
+                true => unexplained(Verdict::Stalled, Uncertainty::UnplacedMember),
+                false => unexplained(Verdict::Unknown, unknown),
+            }
+        } else if let Some(transfer) = self.long_transfer() {
+            unexplained(Verdict::Waiting, transfer)
+        } else if self.is_partial {
+            // The ranks of the silent nodes may be stuck among themselves.
+            Judgement::unexplained(Verdict::Unknown, Uncertainty::NodeSilent, Vec::new())
+        } else {
+            Judgement::new(Verdict::Progressing, Vec::new(), Vec::new())
+        }
     }
 
     /// Whether every rank has long been stuck, and no process outside the job can help. A member that analysis could
     /// not place in a rebuilt group is then one of those ranks.
     fn is_closed_and_still(&self) -> bool {
-        let (job, standings) = (self.model.job, &self.model.standings);
+        let (job, states) = (self.model.job, &self.model.states);
         let looks_outward = |at: &Located| {
-            let is_inside_one = |making| is_inside(at.process, CallKind::NewComm(making));
+            let is_inside_one = |making| is_inside(at.process, Kind::NewComm(making));
             let is_on_unknown = |call: &Call| call.comm.is_some() && at.books().communicator(call).is_none();
             at.process.identity.knows_other_worlds
                 || [Making::Connect, Making::Spawn].into_iter().any(is_inside_one)
@@ -175,31 +178,30 @@ impl<'m, 'a> Judge<'m, 'a> {
         };
         let is_rebuilt = |at: &Located| at.books().communicators.values().any(|comm| comm.needs_rebuilding());
         job.missing_ranks().is_empty()
-            && standings.iter().all(|it| !it.condition.is_active() && it.at_rest() >= self.circumstances.stall)
+            && states.iter().all(|it| !it.condition.is_active() && it.at_rest() >= self.stall)
             && job.processes.iter().any(is_rebuilt)
             && !job.processes.iter().any(looks_outward)
     }
 
     /// If no rank shows any work, and only the size of a transfer speaks against a hang.
-    fn long_transfer(&self) -> Option<String> {
-        let standings = &self.model.standings;
-        standings.iter().all(|standing| standing.idle >= GRACE && !standing.condition.is_active()).then_some(())?;
-        let loads = self.model.job.processes.iter().zip(standings).filter_map(|(at, it)| Some((at, it.load?)));
+    fn long_transfer(&self) -> Option<Uncertainty<'a>> {
+        let states = &self.model.states;
+        states.iter().all(|state| state.idle >= GRACE && !state.condition.is_active()).then_some(())?;
+        let loads = self.model.job.processes.iter().zip(states).filter_map(|(at, it)| Some((at, it.load?)));
         let (at, load) = loads.filter(|(_, load)| load.rest < 0.0).min_by(|a, b| a.1.rest.total_cmp(&b.1.rest))?;
-        let (size, time) = (bytes(load.bytes), spoken(-load.rest));
-        Some(format!("rank {} has {size} in matched calls, which may take another {time} to move", at.rank()))
+        Some(Uncertainty::LongTransfer { at: *at, bytes: load.bytes, seconds: -load.rest })
     }
 
     /// The ranks that have waited for a while.
     fn waiters(&self) -> impl Iterator<Item = Located<'a>> {
         self.model.job.processes.iter().copied().filter(|at| {
-            let Standing { condition, seconds, .. } = self.model.standings[at.position];
+            let RankState { condition, seconds, .. } = self.model.states[at.position];
             condition != Condition::Stopped && seconds >= PATIENCE && !self.model.waits(at.position).is_empty()
         })
     }
 
     /// Ranks that no active rank can help, though nothing proves that they will wait for ever.
-    fn standstill(&self, is_flawed: bool) -> Option<Judgement<'a>> {
+    fn standstill(&self, flaw: Option<Flaw<'a>>) -> Option<Judgement<'a>> {
         let (model, processes) = (self.model, &self.model.job.processes);
         // Where the books are flawed, any rank that can act may be the one that is waited for.
         let can_act = |position| model.condition(position).is_active();
@@ -219,81 +221,87 @@ impl<'m, 'a> Judge<'m, 'a> {
             let are_all = stopped.len() + model.those(Condition::Finished).count() == processes.len();
             vec![ranks::stopped(&stopped, are_all && waiters.is_empty() && model.job.missing_ranks().is_empty())]
         } else if standstill.stuck().next().is_some() {
-            causes::findings(&standstill)
+            rules::findings(&standstill)
         } else {
             let mut findings = ranks::stuck_in_finalize(model.job, &waiters);
-            causes::add_earlier_mismatch(&standstill, &mut findings);
+            rules::add_earlier_mismatch(&standstill, &mut findings);
             findings
         };
         // A poll may be waiting for something that MPI knows nothing of, so it stalls only with the whole job.
         let polls = waiters.iter().any(|at| model.condition(at.position) == Condition::Polling);
         let is_busy = |at: &Located| at.process.is_computing();
         let has_hope = waiters.is_empty() || polls && stopped.is_empty() && processes.iter().any(is_busy);
-        let is_still = |standing: &Standing| {
-            standing.condition != Condition::Moving && standing.at_rest() >= self.circumstances.stall
-        };
-        let is_recorded = |standing: &&Standing| standing.condition != Condition::Unknown;
-        let verdict = if !has_hope && model.standings.iter().filter(is_recorded).all(is_still) {
+        let is_still = |state: &RankState| state.condition != Condition::Moving && state.at_rest() >= self.stall;
+        let is_recorded = |state: &&RankState| state.condition != Condition::Unknown;
+        let verdict = if !has_hope && model.states.iter().filter(is_recorded).all(is_still) {
             Verdict::Stalled
-        } else if polls && !findings.iter().any(|finding| finding.kind == Kind::NoProgress) || !stopped.is_empty() {
+        } else if polls && !findings.iter().any(|finding| finding.kind() == FindingKind::NoProgress)
+            || !stopped.is_empty()
+        {
             Verdict::Waiting
-        } else if is_flawed {
+        } else if flaw.is_some() {
             Verdict::Unknown
         } else {
             return None;
         };
-        Some(Judgement { free: Some(standstill.free), ..Judgement::new(verdict, findings, waiters) })
+        // A wait for requests that were not recorded does not show as a deadlock at all.
+        let of_waiter = || waiters.iter().find_map(|at| model.audit.of_process(at.position));
+        let uncertainty = flaw.or_else(|| of_waiter().filter(|_| verdict == Verdict::Stalled)).map(Uncertainty::Flaw);
+        Some(Judgement { verdict, uncertainty, findings, waiters, free: Some(standstill.free) })
     }
 
-    fn waiting(&self) -> Judgement<'a> {
+    /// Ranks that wait for others which have not reached `MPI_Init`, or are busy outside MPI.
+    fn late_ranks(&self, flaw: Option<Flaw<'a>>) -> Option<Judgement<'a>> {
         let (model, job) = (self.model, self.model.job);
+        let waiting = |finding, waiters| {
+            Some(Judgement {
+                uncertainty: flaw.map(Uncertainty::Flaw),
+                ..Judgement::new(Verdict::Waiting, vec![finding], waiters)
+            })
+        };
         let is_starting =
-            |at: &Located| [CallKind::Init, CallKind::SessionInit].iter().any(|kind| is_inside(at.process, *kind));
+            |at: &Located| [Kind::Init, Kind::SessionInit].iter().any(|kind| is_inside(at.process, *kind));
         let starting: Vec<Located> = self.waiters().filter(is_starting).collect();
-        if !starting.is_empty() && !job.missing_ranks().is_empty() && !self.circumstances.is_partial {
-            return Judgement::new(Verdict::Waiting, vec![ranks::startup(job, &starting)], starting);
+        if !starting.is_empty() && !job.missing_ranks().is_empty() && !self.is_partial {
+            return waiting(ranks::startup(job, &starting), starting);
         }
-        let (trail, reached) = match self.awaited(Trail::Unmatched) {
-            reached if self.explains_the_wait(&reached) => (Trail::Unmatched, reached),
-            _ => (Trail::AlsoMatched, self.awaited(Trail::AlsoMatched)),
-        };
-        let seconds = |at: &Located| model.standings[at.position].seconds;
-        let awaited = |condition| {
-            model
-                .those(condition)
-                .filter(|position| reached[*position])
-                .map(|position| job.processes[position])
-                .collect::<Vec<_>>()
-        };
-        let mut late = awaited(Condition::Outside);
-        late.retain(|at| seconds(at) >= PATIENCE);
+        let (followed, reached) = self.awaited_vertices();
+        let seconds = |at: &Located| model.states[at.position].seconds;
+        let awaited = model.those(Condition::Outside).filter(|position| reached[*position]);
+        let mut late: Vec<Located> =
+            awaited.map(|position| job.processes[position]).filter(|at| seconds(at) >= PATIENCE).collect();
         late.sort_by(|a, b| seconds(b).total_cmp(&seconds(a)));
-        if let Some(first) = late.first() {
-            let waiters = self.waiting_for(&late, trail);
-            let finding = ranks::straggler(&waiters, &late, seconds(first));
-            return Judgement::new(Verdict::Waiting, vec![finding], waiters);
-        }
+        let longest = seconds(late.first()?);
+        let waiters = self.waiting_for(&late, followed);
+        waiting(ranks::straggler(waiters.len(), late, longest), waiters)
+    }
+
+    /// What is missing for a verdict, if no rank is recorded or some wait for what is not.
+    fn what_is_unknown(&self) -> Option<Uncertainty<'a>> {
+        let (model, job) = (self.model, self.model.job);
+        let (_, reached) = self.awaited_vertices();
         let is_blind = model.those(Condition::Unknown).count() == job.processes.len();
-        if !is_blind && !reached[model.graph.unknown().index()] && awaited(Condition::Unknown).is_empty() {
-            return Judgement::new(Verdict::Progressing, Vec::new(), Vec::new());
-        }
-        let unknown: Vec<u32> = job
-            .missing_ranks()
-            .into_iter()
-            .flatten()
-            .take(MOST_RANKS)
-            .chain(model.those(Condition::Unknown).map(|it| job.processes[it].rank().0))
-            .collect();
-        let reservation = if job.is_unmonitored() {
-            "it was started without `mpitask run`, so only its stacks on this host are known".to_owned()
+        let is_awaited =
+            reached[model.graph.unknown().index()] || model.those(Condition::Unknown).any(|it| reached[it]);
+        (is_blind || is_awaited).then_some(())?;
+        let unknown: Vec<WorldRank> =
+            job.each_missing_rank().chain(model.those(Condition::Unknown).map(|it| job.processes[it].rank())).collect();
+        Some(if job.processes.is_empty() {
+            Uncertainty::NodeSilent
+        } else if job.is_unmonitored() {
+            Uncertainty::Unmonitored
         } else if unknown.is_empty() {
-            "ranks wait for a process outside their world, or on a communicator that was not recorded".to_owned()
+            Uncertainty::OutsideWorld
         } else {
-            format!("too little is known of {}", ranges::briefly(unknown))
-        };
-        Judgement {
-            reservation: Some(reservation),
-            ..Judgement::new(Verdict::Unknown, Vec::new(), self.waiters().collect())
+            Uncertainty::UnknownRanks(unknown)
+        })
+    }
+
+    /// For each vertex, whether a rank has been waiting for it, by the fewest calls that explain the wait.
+    fn awaited_vertices(&self) -> (FollowedCalls, Vec<bool>) {
+        match self.awaited(FollowedCalls::Unmatched) {
+            reached if self.explains_the_wait(&reached) => (FollowedCalls::Unmatched, reached),
+            _ => (FollowedCalls::AlsoMatched, self.awaited(FollowedCalls::AlsoMatched)),
         }
     }
 
@@ -303,14 +311,14 @@ impl<'m, 'a> Judge<'m, 'a> {
         let can_go_on = |position: usize| {
             model.condition(position).is_active() || model.waits(position).iter().any(|it| it.need == Need::Progress)
         };
-        reached[model.graph.unknown().index()] || (0..model.standings.len()).any(|at| reached[at] && can_go_on(at))
+        reached[model.graph.unknown().index()] || (0..model.states.len()).any(|at| reached[at] && can_go_on(at))
     }
 
     /// What `vertex` waits for.
-    fn blames(&self, vertex: Vertex, trail: Trail) -> Vec<Vertex> {
+    fn blames(&self, vertex: Vertex, followed: FollowedCalls) -> Vec<Vertex> {
         match self.model.graph.process_of(vertex) {
             Some(position) => {
-                let matched = self.model.matched_partners(position).filter(|_| trail == Trail::AlsoMatched);
+                let matched = self.model.matched_partners(position).filter(|_| followed == FollowedCalls::AlsoMatched);
                 self.model.waits(position).iter().map(|wait| wait.blame).chain(matched).collect()
             }
             None => self.model.graph.inputs(vertex).collect(),
@@ -318,18 +326,18 @@ impl<'m, 'a> Judge<'m, 'a> {
     }
 
     /// For each vertex, whether a rank has been waiting for it, directly or not.
-    fn awaited(&self, trail: Trail) -> Vec<bool> {
+    fn awaited(&self, followed: FollowedCalls) -> Vec<bool> {
         flood(self.model.graph.len(), self.waiters().map(|at| Vertex::new(at.position)).collect(), |vertex| {
-            self.blames(vertex, trail)
+            self.blames(vertex, followed)
         })
     }
 
     /// The ranks that wait for one of `late`, directly or not.
-    fn waiting_for(&self, late: &[Located], trail: Trail) -> Vec<Located<'a>> {
+    fn waiting_for(&self, late: &[Located], followed: FollowedCalls) -> Vec<Located<'a>> {
         let (length, processes) = (self.model.graph.len(), &self.model.job.processes);
         let mut edges: Vec<(Vertex, Vertex)> = (0..length)
             .map(Vertex::new)
-            .flat_map(|from| self.blames(from, trail).into_iter().map(move |to| (to, from)))
+            .flat_map(|from| self.blames(from, followed).into_iter().map(move |to| (to, from)))
             .collect();
         edges.sort_unstable();
         let waiting = |vertex: Vertex| {

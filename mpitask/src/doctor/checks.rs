@@ -9,6 +9,7 @@ use mpitask_host::addresses::Listen;
 use mpitask_protocol::environment;
 use mpitask_protocol::stack::Refusal;
 use mpitask_report::gaps::gaps;
+use mpitask_report::labels::SourceLabels;
 use mpitask_report::ranges;
 use mpitask_report::stacks::{refusal, refused};
 use mpitask_report::text::{counted, join};

@@ -12,6 +12,7 @@ use mpitask_analysis::{Job, Task};
 use mpitask_client::{ClusterSnapshot, JobSource, Purpose};
 use mpitask_protocol::level::Level;
 use mpitask_report::cells::Cells;
+use mpitask_report::gaps::not_found;
 use mpitask_report::json::{self, Extras};
 use mpitask_report::views::{blocks, history, jobs, messages, nodes, table};
 
@@ -73,7 +74,11 @@ pub fn show(source: &mut dyn JobSource, scope: &Scope, view: View, out: &mut imp
         _ if scope.json => {
             let Layout { communicators, datatypes, history, .. } = layout;
             let extras = Extras { communicators, datatypes, history };
-            json::print(&snapshot.silent, shown.iter().map(|job| json::job(job, &tasks, extras, &cells)), out)?
+            json::print(
+                &snapshot.silent,
+                shown.iter().map(|job| json::job_with_tasks(job, &tasks, extras, &cells)),
+                out,
+            )?
         }
         _ if layout.history => history::print(&tasks, &cells, out)?,
         _ if layout.communicators => blocks::communicators(&tasks, &cells, out)?,
@@ -128,8 +133,6 @@ fn selected_jobs<'a>(jobs: &'a [Job<'a>], selection: &Selection) -> Vec<&'a Job<
 /// Says what the view lacks, and gives its exit status.
 fn conclude(snapshot: &ClusterSnapshot, selection: &Selection, shown: &[&Job]) -> u8 {
     notes::about(snapshot, shown).iter().for_each(note);
-    for missing in &selection.missing {
-        note(format_args!("{missing}; `mpitask nodes` lists them"));
-    }
+    selection.missing.iter().copied().map(not_found).for_each(note);
     if selection.missing.is_empty() && snapshot.is_complete() { DONE } else { FAILED }
 }

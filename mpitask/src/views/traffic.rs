@@ -8,7 +8,7 @@ use anyhow::{Result, bail, ensure};
 use mpitask_analysis::traffic::Traffic;
 use mpitask_client::{JobSource, Purpose, files};
 use mpitask_protocol::level::Level;
-use mpitask_report::views::traffic::Tables;
+use mpitask_report::views::traffic::{Tables, caveats};
 use mpitask_report::{congestion, json, ranges};
 
 use super::{conclude, selected_jobs, selection};
@@ -47,7 +47,7 @@ pub fn show(source: &mut dyn JobSource, options: &cli::Traffic, out: &mut impl W
     }
     out.flush()?;
     for Tables { job, traffic, .. } in &tables {
-        traffic.caveats(job).iter().for_each(|caveat| note(format_args!("job {}: {caveat}", job.id)));
+        caveats(traffic, job).iter().for_each(|caveat| note(format_args!("job {}: {caveat}", job.id)));
     }
     Ok(conclude(&snapshot, &selection, &shown))
 }

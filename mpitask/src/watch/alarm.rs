@@ -9,7 +9,7 @@ use mpitask_analysis::why::Diagnosis;
 use mpitask_client::{ClusterSnapshot, Symbols, saved};
 use mpitask_protocol::ids::JobId;
 use mpitask_report::ranges;
-use mpitask_report::why::Report;
+use mpitask_report::why::{Report, explain};
 use nix::sys::signal::kill;
 
 use super::children::Children;
@@ -81,7 +81,7 @@ impl Alarm<'_, '_> {
     /// The environment of the command of `--exec`.
     fn variables(&self, report: String, saved: Option<String>) -> [(&'static str, String); 9] {
         let first = self.diagnosis.findings.first();
-        let ranks = first.iter().flat_map(|finding| &finding.ranks).map(|rank| rank.0);
+        let ranks = first.iter().flat_map(|finding| &finding.culprits).map(|culprit| culprit.rank.0);
         let event = match self.event {
             Event::Hang | Event::Wait => "hang",
             Event::Crash => "crash",
@@ -93,9 +93,9 @@ impl Alarm<'_, '_> {
             ("MPITASK_JOB", self.job.id.to_string()),
             ("MPITASK_VERDICT", <&str>::from(self.diagnosis.verdict).to_owned()),
             ("MPITASK_CERTAIN", self.diagnosis.certain.to_string()),
-            ("MPITASK_KIND", first.map_or("", |finding| finding.kind.into()).to_owned()),
+            ("MPITASK_KIND", first.map_or("", |finding| finding.kind().into()).to_owned()),
             ("MPITASK_RANKS", ranges::list(&ranges::fold(ranks))),
-            ("MPITASK_SUMMARY", first.map(|finding| finding.summary.clone()).unwrap_or_default()),
+            ("MPITASK_SUMMARY", first.map(|finding| explain(self.job, finding).summary).unwrap_or_default()),
             ("MPITASK_REPORT", report),
             ("MPITASK_SAVED", saved.unwrap_or_default()),
         ];

@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use mpitask_analysis::watch::policy::{Event, Fate};
-use mpitask_analysis::why::diagnose;
 use mpitask_client::{Cluster, ClusterSnapshot, Symbols};
 use mpitask_protocol::ids::JobId;
 use mpitask_statedir::kept;
@@ -35,15 +34,14 @@ impl Watchdog<'_> {
             let snapshot = &mpitask_client::read_kept(&folder)?;
             let system = snapshot.system();
             for job in &system.jobs {
-                let mut diagnosis = diagnose(&system, job, self.options.stall);
                 let signal = signalled::cause_of_end(job, &children.relay.lock().passed);
-                signal.iter().for_each(|signal| signalled::blame_signal(&mut diagnosis, *signal));
-                let is_news = diagnosis.has_crashed
-                    || diagnosis.may_have_crashed
+                let diagnosis = signalled::diagnose_end(&system, job, self.options.stall, signal);
+                let is_news = diagnosis.has_crashed()
+                    || diagnosis.may_have_crashed()
                     || signal == Some(SIGTERM)
                     || diagnosis.verdict.is_hang() && !self.watched(id).state.is_hang_told();
                 if is_news {
-                    let event = if diagnosis.has_crashed { Event::Crash } else { Event::Terminated };
+                    let event = if diagnosis.has_crashed() { Event::Crash } else { Event::Terminated };
                     self.reporter.raise(&Alarm { event, snapshot, job, diagnosis: &diagnosis }, &Fate::Runs, children);
                 } else if let Some(signal) = signal {
                     note(Notice::EndedBySignal { job: id, signal: &signalled::name(signal) });
@@ -65,9 +63,8 @@ impl Watchdog<'_> {
         for job in &system.jobs {
             if !std::mem::replace(&mut self.watched(job.id).is_end_told, true) {
                 note(Notice::Sigterm);
-                let mut diagnosis = diagnose(&system, job, self.options.stall);
                 let signal = signalled::cause_of_end(job, &children.relay.lock().passed);
-                signal.iter().for_each(|signal| signalled::blame_signal(&mut diagnosis, *signal));
+                let diagnosis = signalled::diagnose_end(&system, job, self.options.stall, signal);
                 let alarm = Alarm { event: Event::Terminated, snapshot: &snapshot, job, diagnosis: &diagnosis };
                 self.reporter.raise(&alarm, &Fate::Runs, children);
             }

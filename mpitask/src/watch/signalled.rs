@@ -1,7 +1,7 @@
 //! Tells a job that has ended because of a signal that `watch` passed on from one that has crashed.
 
-use mpitask_analysis::Job;
-use mpitask_analysis::why::{Diagnosis, Verdict};
+use mpitask_analysis::why::{Diagnosis, diagnose, diagnose_signalled};
+use mpitask_analysis::{Job, System};
 use mpitask_protocol::vitals::ExitStatus;
 use nix::libc::{SIGABRT, SIGBUS, SIGFPE, SIGHUP, SIGILL, SIGINT, SIGQUIT, SIGSEGV, SIGTERM};
 use nix::sys::signal::Signal;
@@ -40,15 +40,12 @@ pub fn cause_of_end(job: &Job, passed: &[PassedSignal]) -> Option<i32> {
     during(job, passed).rev().filter(|signal| signal.at < first.at + HEAD_START).find(explains).map(|it| it.number)
 }
 
-/// Takes the blame off the ranks that merely ended first.
-pub fn blame_signal(diagnosis: &mut Diagnosis, signal: i32) {
-    if std::mem::take(&mut diagnosis.has_crashed) {
-        (diagnosis.findings, diagnosis.groups) = (Vec::new(), Vec::new());
-        (diagnosis.verdict, diagnosis.certain) = (Verdict::Unknown, false);
-        diagnosis.reservation = Some("what its ranks did before they began to end".to_owned());
+/// With a `signal` that has ended `job`, the ranks that merely ended first get no blame.
+pub fn diagnose_end<'a>(system: &System<'a>, job: &'a Job<'a>, stall: f64, signal: Option<i32>) -> Diagnosis<'a> {
+    match signal {
+        Some(signal) => diagnose_signalled(system, job, stall, name(signal)),
+        None => diagnose(system, job, stall),
     }
-    diagnosis.may_have_crashed = false;
-    diagnosis.killed = Some(format!("its command got {}", name(signal)));
 }
 
 pub fn name(signal: i32) -> String {
@@ -57,7 +54,6 @@ pub fn name(signal: i32) -> String {
 
 #[cfg(test)]
 mod tests {
-    use mpitask_analysis::System;
     use mpitask_model::synthetic;
     use mpitask_protocol::snapshot::Liveness;
     use mpitask_protocol::vitals::Ending;

@@ -2,6 +2,8 @@
 
 use mpitask_analysis::datatype::{Piece, unfold, unfolded_length};
 
+use crate::labels::leaf_label;
+
 /// A map is written out in full if that takes no more lines than this.
 const SHORT_MAP: i64 = 12;
 const MOST_LINES: usize = 200;
@@ -12,13 +14,13 @@ pub fn map_lines(pieces: &[Piece]) -> Vec<String> {
         for piece in pieces {
             match piece {
                 Piece::Run { offset, count, datatype, .. } => {
-                    lines.push(format!("{indent}at {offset}: {count} x {datatype}"))
+                    lines.push(format!("{indent}at {offset}: {count} x {}", leaf_label(*datatype)))
                 }
                 Piece::Repeat { repeat, stride, pieces } => {
                     lines.push(format!("{indent}{repeat} times, every {stride} bytes:"));
                     write(pieces, &format!("{indent}  "), lines);
                 }
-                Piece::Omitted { .. } => lines.push(format!("{indent}... (the rest was not recorded)")),
+                Piece::Omitted => lines.push(format!("{indent}... (the rest was not recorded)")),
             }
         }
     }
@@ -38,7 +40,7 @@ pub fn map_lines(pieces: &[Piece]) -> Vec<String> {
 
 #[cfg(test)]
 mod tests {
-    use mpitask_analysis::datatype::type_map;
+    use mpitask_analysis::datatype::{Leaf, type_map};
     use mpitask_protocol::calls::Function;
     use mpitask_protocol::datatype::{Block, Blocks, Constructor, Datatype, TypeRef};
     use mpitask_protocol::ids::{ObjectId, Site};
@@ -81,7 +83,12 @@ mod tests {
 
     #[test]
     fn a_short_map_is_flat_and_a_long_one_folded() {
-        let run = Piece::Run { offset: 0, count: 2, datatype: "MPI_INT".to_owned(), extent: 4 };
+        let run = Piece::Run {
+            offset: 0,
+            count: 2,
+            datatype: Leaf::Predefined(Predefined::named("MPI_INT").unwrap()),
+            extent: 4,
+        };
         let lines = |repeat| map_lines(&[Piece::Repeat { repeat, stride: 40, pieces: vec![run.clone()] }]);
         assert_eq!(lines(2), ["  at 0: 2 x MPI_INT", "  at 40: 2 x MPI_INT"]);
         assert_eq!(lines(1 << 40), ["  1099511627776 times, every 40 bytes:", "    at 0: 2 x MPI_INT"]);

@@ -13,6 +13,7 @@ use mpitask_protocol::snapshot::Call;
 use self::map::map_lines;
 use self::tree::subarray_shape;
 use crate::cells::Cells;
+use crate::labels::JobLabels;
 use crate::line::Line;
 
 pub(crate) use self::tree::tree;

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use mpitask_analysis::datatype::{Measures, Piece};
-use mpitask_protocol::predefined::Predefined;
+use mpitask_analysis::datatype::{Leaf, Measures, Piece};
+
+use crate::labels::leaf_label;
 
 /// How many runs are looked at, and how many rows that hold data are worked out.
 const MOST_RUNS: usize = 4096;
@@ -13,7 +14,7 @@ const MOST_ALIKE: usize = 3;
 const INT: i64 = 4;
 
 #[derive(Debug, PartialEq, Eq)]
-pub struct Picture {
+pub struct DatatypePicture {
     /// Bytes per cell.
     pub unit: i64,
     /// The basic datatypes.
@@ -25,7 +26,7 @@ pub struct Picture {
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Band {
-    /// Each cell is a position in [`Picture::kinds`], or `None` for a hole.
+    /// Each cell is a position in [`DatatypePicture::kinds`], or `None` for a hole.
     Row { offset: i64, cells: Vec<Option<usize>> },
     /// So many more rows like the one before.
     Alike(usize),
@@ -33,14 +34,14 @@ pub enum Band {
     Hole(i64),
 }
 
-struct Run<'p> {
+struct Run {
     start: i64,
     length: i64,
     element: i64,
-    datatype: &'p str,
+    datatype: Leaf,
 }
 
-fn add<'p>(runs: &mut Vec<Run<'p>>, start: Option<i64>, length: Option<i64>, element: i64, datatype: &'p str) -> bool {
+fn add(runs: &mut Vec<Run>, start: Option<i64>, length: Option<i64>, element: i64, datatype: Leaf) -> bool {
     // Only a damaged record has more, and below this no sum overflows.
     let is_sane = |bytes: &i64| bytes.unsigned_abs() < 1 << 60;
     let run = start.filter(is_sane).zip(length.filter(is_sane)).filter(|_| runs.len() < MOST_RUNS);
@@ -49,8 +50,8 @@ fn add<'p>(runs: &mut Vec<Run<'p>>, start: Option<i64>, length: Option<i64>, ele
 }
 
 /// Says whether all were found.
-fn flatten<'p>(pieces: &'p [Piece], shift: i64, runs: &mut Vec<Run<'p>>) -> bool {
-    let size_of = |datatype: &str| Predefined::named(datatype).map(Predefined::size);
+fn flatten(pieces: &[Piece], shift: i64, runs: &mut Vec<Run>) -> bool {
+    let size_of = |datatype: &Leaf| if let Leaf::Predefined(basic) = datatype { Some(basic.size()) } else { None };
     pieces.iter().all(|piece| match piece {
         // A pair such as `MPI_SHORT_INT` is a value and an int, with the padding of a C struct.
         Piece::Run { offset, count, datatype, extent } if size_of(datatype).is_some_and(|size| size < *extent) => {
@@ -59,11 +60,11 @@ fn flatten<'p>(pieces: &'p [Piece], shift: i64, runs: &mut Vec<Run<'p>>) -> bool
                 let start = shift.saturating_add(*offset).saturating_add(turn.saturating_mul(*extent));
                 [(0, value), (value.max(INT), INT)]
                     .into_iter()
-                    .all(|(at, length)| add(runs, start.checked_add(at), Some(length), length, datatype))
+                    .all(|(at, length)| add(runs, start.checked_add(at), Some(length), length, *datatype))
             })
         }
         Piece::Run { offset, count, datatype, extent } => {
-            add(runs, offset.checked_add(shift), count.checked_mul(*extent), *extent, datatype)
+            add(runs, offset.checked_add(shift), count.checked_mul(*extent), *extent, *datatype)
         }
         Piece::Repeat { repeat, stride, pieces } if !pieces.is_empty() => {
             (0..*repeat).all(|turn| flatten(pieces, shift.saturating_add(turn.saturating_mul(*stride)), runs))
@@ -72,7 +73,7 @@ fn flatten<'p>(pieces: &'p [Piece], shift: i64, runs: &mut Vec<Run<'p>>) -> bool
     })
 }
 
-impl Picture {
+impl DatatypePicture {
     /// Rows have at most `width` cells. A vector gets one block per row if it fits, and so looks like its matrix.
     pub fn new(pieces: &[Piece], measures: Measures, width: usize) -> Self {
         let mut runs = Vec::new();
@@ -91,10 +92,10 @@ impl Picture {
         let row_bytes = innermost_stride(pieces).filter(|it| it % unit == 0 && (2..=width).contains(&(it / unit)));
         let row_bytes = row_bytes.unwrap_or(if end - start <= width { width } else { usual });
 
-        let (mut kinds, mut rows) = (Vec::<String>::new(), BTreeMap::<i64, Vec<Option<usize>>>::new());
+        let (mut kinds, mut rows) = (Vec::<Leaf>::new(), BTreeMap::<i64, Vec<Option<usize>>>::new());
         for run in &runs {
-            let kind = kinds.iter().position(|known| known == run.datatype).unwrap_or(kinds.len());
-            kinds.resize(kinds.len().max(kind + 1), run.datatype.to_owned());
+            let kind = kinds.iter().position(|known| *known == run.datatype).unwrap_or(kinds.len());
+            kinds.resize(kinds.len().max(kind + 1), run.datatype);
             let (from, to) = (run.start - start, run.start + run.length - start);
             for row in from / row_bytes..=(to - 1) / row_bytes {
                 if rows.len() == MOST_ROWS && !rows.contains_key(&row) {
@@ -122,7 +123,7 @@ impl Picture {
             (next, previous) = (offset + row_bytes, Some(cells));
         }
         bands.extend((is_whole && end > next).then_some(Band::Hole(end - next)));
-        Self { unit, kinds, bands, is_whole }
+        Self { unit, kinds: kinds.into_iter().map(leaf_label).collect(), bands, is_whole }
     }
 }
 
@@ -133,16 +134,19 @@ fn innermost_stride(pieces: &[Piece]) -> Option<i64> {
 
 #[cfg(test)]
 mod tests {
+    use mpitask_protocol::predefined::Predefined;
+
     use super::*;
     use crate::text::join;
 
     fn run(offset: i64, count: i64, datatype: &str, extent: i64) -> Piece {
-        Piece::Run { offset, count, datatype: datatype.to_owned(), extent }
+        Piece::Run { offset, count, datatype: Leaf::Predefined(Predefined::named(datatype).unwrap()), extent }
     }
 
+    /// Each datatype is drawn as the first letter after `MPI_`.
     fn drawn(pieces: &[Piece], lower_bound: i64, extent: i64) -> (i64, Vec<String>, bool) {
-        let picture = Picture::new(pieces, Measures { size: 0, lower_bound, extent }, 32);
-        let cell = |cell: &Option<usize>| cell.map_or(".", |kind| &picture.kinds[kind]);
+        let picture = DatatypePicture::new(pieces, Measures { size: 0, lower_bound, extent }, 32);
+        let cell = |cell: &Option<usize>| cell.map_or(".".to_owned(), |kind| picture.kinds[kind][4..5].to_lowercase());
         let band = |band: &Band| match band {
             Band::Row { offset, cells } => format!("{offset} {}", join(cells.iter().map(cell), "")),
             other => format!("{other:?}"),
@@ -152,19 +156,19 @@ mod tests {
 
     #[test]
     fn a_struct_shows_its_padding_byte_by_byte() {
-        let (unit, bands, _) = drawn(&[run(8, 1, "d", 8), run(0, 3, "c", 1)], -2, 20);
+        let (unit, bands, _) = drawn(&[run(8, 1, "MPI_DOUBLE", 8), run(0, 3, "MPI_CHAR", 1)], -2, 20);
         assert_eq!((unit, bands), (1, vec!["-2 ..ccc.....dddddddd..".to_owned()]));
     }
 
     #[test]
     fn a_pair_has_its_padding() {
-        let holes = |name, extent| drawn(&[run(0, 1, name, extent)], 0, extent).1[0].replace(name, "x");
-        assert_eq!([holes("MPI_SHORT_INT", 8), holes("MPI_DOUBLE_INT", 16)], ["0 xx..xxxx", "0 xxxxxxxxxxxx...."]);
+        let holes = |name, extent| drawn(&[run(0, 1, name, extent)], 0, extent).1.remove(0);
+        assert_eq!([holes("MPI_SHORT_INT", 8), holes("MPI_DOUBLE_INT", 16)], ["0 ss..ssss", "0 dddddddddddd...."]);
     }
 
     #[test]
     fn a_vector_looks_like_its_matrix() {
-        let vector = [Piece::Repeat { repeat: 100, stride: 40, pieces: vec![run(0, 2, "d", 8)] }];
+        let vector = [Piece::Repeat { repeat: 100, stride: 40, pieces: vec![run(0, 2, "MPI_DOUBLE", 8)] }];
         let (unit, bands, is_whole) = drawn(&vector, 0, 3976);
         assert_eq!((unit, is_whole), (8, true));
         assert_eq!(bands, ["0 dd...", "40 dd...", "80 dd...", "Alike(96)", "3960 dd"]);
@@ -172,12 +176,20 @@ mod tests {
 
     #[test]
     fn long_holes_are_counted_and_endless_maps_cut() {
-        assert_eq!(drawn(&[run(0, 1, "d", 8), run(8192, 1, "d", 8)], 0, 8200).1[1..], ["Hole(7936)", "8192 d"]);
+        assert_eq!(
+            drawn(&[run(0, 1, "MPI_DOUBLE", 8), run(8192, 1, "MPI_DOUBLE", 8)], 0, 8200).1[1..],
+            ["Hole(7936)", "8192 d"]
+        );
         for stride in [16, -16, 0, i64::MAX, i64::MIN] {
             assert!(
-                !drawn(&[Piece::Repeat { repeat: 1 << 40, stride, pieces: vec![run(0, 1, "d", 8)] }], 0, i64::MAX).2
+                !drawn(
+                    &[Piece::Repeat { repeat: 1 << 40, stride, pieces: vec![run(0, 1, "MPI_DOUBLE", 8)] }],
+                    0,
+                    i64::MAX
+                )
+                .2
             );
         }
-        assert!(!drawn(&[run(0, 1 << 50, "d", 8)], 0, 8 << 50).2);
+        assert!(!drawn(&[run(0, 1 << 50, "MPI_DOUBLE", 8)], 0, 8 << 50).2);
     }
 }

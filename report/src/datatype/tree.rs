@@ -1,9 +1,10 @@
 //! The constructor tree, in LAM's layout.
 
-use mpitask_analysis::datatype::{DEEPEST, derived, extent, fastest_first, leaf_name, old_type};
+use mpitask_analysis::datatype::{DEEPEST, derived, extent, fastest_first, leaf, old_type};
 use mpitask_protocol::datatype::{Blocks, Constructor, Distributed, Distribution, Order, Slice, TypeRef, Unit};
 use mpitask_protocol::snapshot::Books;
 
+use crate::labels::leaf_label;
 use crate::text::join;
 
 /// A datatype that uses a component twice at each level has a tree of exponential size.
@@ -49,7 +50,7 @@ impl Printer<'_> {
         }
         let datatype = self.underlying(datatype);
         let Some(built) = derived(self.books, datatype) else {
-            return self.lines.push(line + &leaf_name(self.books, datatype));
+            return self.lines.push(line + &leaf_label(leaf(self.books, datatype)));
         };
         let old = old_type(built);
         let prefix = |unit: &Unit| if *unit == Unit::Bytes { "MPI_H" } else { "MPI_" };
@@ -79,7 +80,7 @@ impl Printer<'_> {
                 self.lines.push(line + "MPI_STRUCT (1)");
                 return self.print_chain(&heads, old, member_line(indent, 1, offset), indent + 4, depth);
             }
-            _ => return self.lines.push(line + &leaf_name(self.books, datatype)),
+            _ => return self.lines.push(line + &leaf_label(leaf(self.books, datatype))),
         };
         self.print_chain(&[head], old, line, indent, depth);
     }
@@ -89,7 +90,7 @@ impl Printer<'_> {
         let old = self.underlying(old);
         for (position, head) in heads.iter().enumerate().take(DEEPEST) {
             if position + 1 == heads.len() && derived(self.books, old).is_none() {
-                return self.lines.push(format!("{line}{head} {}", leaf_name(self.books, old)));
+                return self.lines.push(format!("{line}{head} {}", leaf_label(leaf(self.books, old))));
             }
             self.lines.push(line + head);
             indent += 2;

@@ -1,24 +1,26 @@
 //! The JSON of `mpitask why`.
 
-use mpitask_analysis::doing::Doing;
-use mpitask_analysis::stacks::{OwnFrame, Place, places, position_outside};
-use mpitask_analysis::why::{Diagnosis, Finding, Group, Kind, Mention};
-use mpitask_analysis::{Job, Located, Task};
+use mpitask_analysis::os_activity::OsActivity;
+use mpitask_analysis::stacks::{OwnFrame, StackGroup, position_outside, stack_groups};
+use mpitask_analysis::why::{Diagnosis, Finding, FindingKind, RankGroup};
+use mpitask_analysis::{CallRef, Job, Located, Task};
 use mpitask_protocol::ids::WorldRank;
 use serde::Serialize;
 
+use super::call::{CallRecord, SourceRecord, call_record};
 use super::stacks::{OwnRecord, Untraced, untraced};
-use super::{CallRecord, SourceRecord, call_record};
 use crate::cells::Cells;
-use crate::views::jobs::{Summary, summary};
+use crate::labels::note_label;
+use crate::views::jobs::{JobSummary, summary};
+use crate::why::{Explanation, explain, explain_uncertainty};
 
 #[derive(Serialize)]
 pub struct JobWithDiagnosis<'a> {
     #[serde(flatten)]
-    summary: Summary,
+    summary: JobSummary,
     verdict: &'static str,
     certain: bool,
-    reason: Option<&'a str>,
+    reason: Option<String>,
     seconds: f64,
     crashed: bool,
     killed: bool,
@@ -50,11 +52,11 @@ struct OutsideRecord<'a> {
 #[derive(Serialize)]
 struct FindingRecord<'a> {
     kind: &'static str,
-    summary: &'a str,
-    advice: &'a str,
-    ranks: &'a [WorldRank],
+    summary: String,
+    advice: String,
+    ranks: Vec<WorldRank>,
     sites: Vec<SiteRecord>,
-    details: &'a [String],
+    details: Vec<String>,
     outside: Vec<OutsideRecord<'a>>,
 }
 
@@ -74,19 +76,19 @@ struct WaitingRecord {
     site: Option<SiteRecord>,
 }
 
-fn site(job: &Job, mention @ &Mention { at, call, remark }: &Mention, cells: &Cells) -> SiteRecord {
+fn site(job: &Job, call_ref @ &CallRef { at, call, note }: &CallRef, cells: &Cells) -> SiteRecord {
     let mut record = call_record(&Task { job, at, thread: None }, call, Some(call), cells);
-    let own = OwnFrame::behind(mention, cells.sources);
+    let own = OwnFrame::behind(call_ref, cells.sources);
     let text = cells.sources.source(at.books(), own.as_ref().map_or(call.site, |own| own.step.site)).text;
     let via = own.map(OwnRecord::from).and_then(|OwnRecord { caller, file, line, via }| {
         record.source = SourceRecord { file, line, caller };
         via
     });
-    SiteRecord { rank: at.rank(), call: record, text, remark, via }
+    SiteRecord { rank: at.rank(), call: record, text, remark: note.map(note_label), via }
 }
 
 fn outside<'a>(at: Located<'a>, cells: &Cells) -> OutsideRecord<'a> {
-    let doing = Doing::of(at.process);
+    let doing = OsActivity::of(at.process);
     let call = doing.and_then(|doing| doing.system_call);
     OutsideRecord {
         rank: at.rank(),
@@ -97,38 +99,42 @@ fn outside<'a>(at: Located<'a>, cells: &Cells) -> OutsideRecord<'a> {
     }
 }
 
-fn place(Place { members, call, own }: Place) -> PlaceRecord {
+fn place(StackGroup { members, call, own }: StackGroup) -> PlaceRecord {
     let own = own.map(OwnRecord::from).unwrap_or_default();
     PlaceRecord { ranks: members.iter().map(Located::rank).collect(), function: call, own }
 }
 
 pub fn job_with_diagnosis<'a>(job: &Job, diagnosis: &'a Diagnosis, cells: &Cells) -> JobWithDiagnosis<'a> {
-    let finding = |Finding { kind, summary, advice, ranks, sites, details }: &'a Finding| FindingRecord {
-        kind: kind.into(),
-        summary,
-        advice,
-        ranks,
-        sites: sites.iter().map(|mention| site(job, mention, cells)).collect(),
-        details,
-        outside: sites.iter().filter(|_| *kind == Kind::Straggler).map(|site| outside(site.at, cells)).collect(),
+    let finding = |finding: &'a Finding| {
+        let Explanation { summary, advice, details } = explain(job, finding);
+        let late = finding.calls.iter().filter(|_| finding.kind() == FindingKind::Straggler);
+        FindingRecord {
+            kind: finding.kind().into(),
+            summary,
+            advice,
+            ranks: finding.culprits.iter().map(|culprit| culprit.rank).collect(),
+            sites: finding.calls.iter().map(|call_ref| site(job, call_ref, cells)).collect(),
+            details,
+            outside: late.map(|site| outside(site.at, cells)).collect(),
+        }
     };
     let findings = diagnosis.findings.iter().chain(&diagnosis.warnings).map(finding).collect();
-    let waiting = |group: &Group| {
+    let waiting = |group: &RankGroup| {
         let mut ranks: Vec<WorldRank> = group.members.iter().map(Located::rank).collect();
         ranks.sort_unstable();
-        WaitingRecord { ranks, site: group.call.map(|mention| site(job, &mention, cells)) }
+        WaitingRecord { ranks, site: group.call.map(|call_ref| site(job, &call_ref, cells)) }
     };
     JobWithDiagnosis {
         summary: summary(job),
         verdict: diagnosis.verdict.into(),
         certain: diagnosis.certain,
-        reason: diagnosis.reservation.as_deref(),
+        reason: diagnosis.uncertainty.as_ref().map(|it| explain_uncertainty(job, it)),
         seconds: (diagnosis.seconds * 10.0).floor() / 10.0,
-        crashed: diagnosis.has_crashed,
-        killed: diagnosis.killed.is_some(),
+        crashed: diagnosis.has_crashed(),
+        killed: diagnosis.is_killed(),
         findings,
         waiting: diagnosis.groups.iter().filter(|group| group.is_shown && !group.is_cause).map(waiting).collect(),
-        places: places(&diagnosis.unmonitored, cells.sources).into_iter().map(place).collect(),
+        places: stack_groups(&diagnosis.unmonitored, cells.sources).into_iter().map(place).collect(),
         untraced: untraced(&job.processes),
     }
 }

@@ -5,9 +5,10 @@ use mpitask_protocol::ids::WorldRank;
 use mpitask_protocol::snapshot::{Epoch, Origin, RequestState};
 use serde::Serialize;
 
+use super::call::{CallRecord, call_record};
 use super::objects::{OriginRecord, origin};
-use super::{CallRecord, call_record};
 use crate::cells::Cells;
+use crate::labels::JobLabels;
 
 #[derive(Serialize)]
 pub struct Held {
@@ -95,7 +96,7 @@ fn epoch(task: &Task, epoch: &Epoch, cells: &Cells) -> EpochRecord {
     }
 }
 
-/// Those of all threads of the process.
+/// The calls of all threads of the process.
 pub fn history(task: &Task, cells: &Cells) -> Vec<PastRecord> {
     let calls = task.books().threads.iter().flat_map(|thread| thread.history.iter().map(|past| (thread.tid, past)));
     let records = calls.map(|(thread, past)| PastRecord {

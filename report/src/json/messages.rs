@@ -4,14 +4,15 @@ use mpitask_analysis::{Job, Task, Unreceived};
 use mpitask_protocol::ids::WorldRank;
 use serde::Serialize;
 
-use super::{SourceRecord, source};
+use super::call::{SourceRecord, source};
 use crate::cells::Cells;
-use crate::views::jobs::{Summary, summary};
+use crate::labels::JobLabels;
+use crate::views::jobs::{JobSummary, summary};
 
 #[derive(Serialize)]
 pub struct JobWithMessages {
     #[serde(flatten)]
-    summary: Summary,
+    summary: JobSummary,
     messages: Vec<MessageRecord>,
 }
 
@@ -30,9 +31,9 @@ struct MessageRecord {
     site: SourceRecord,
 }
 
-pub fn job_with_messages(job: &Job, messages: &[(&Job, &Unreceived)], cells: &Cells) -> JobWithMessages {
-    let record = |(_, message): &(&Job, &Unreceived)| {
-        let (sender, call) = (Task { job, at: message.source.at, thread: None }, message.sent_by.as_ref());
+pub fn job_with_messages(job: &Job, messages: &[(&Job, Unreceived)], cells: &Cells) -> JobWithMessages {
+    let record = |(_, message): &(&Job, Unreceived)| {
+        let (sender, call) = (Task { job, at: message.source.at, thread: None }, message.sent_by);
         MessageRecord {
             source: sender.rank(),
             dest: message.destination.at.process.identity.rank,

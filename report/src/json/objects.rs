@@ -8,9 +8,10 @@ use mpitask_protocol::ids::{CommRank, WorldRank};
 use mpitask_protocol::snapshot::{Call, Origin};
 use serde::Serialize;
 
-use super::{CallRecord, SourceRecord, call_record, source};
+use super::call::{CallRecord, SourceRecord, call_record, source};
 use crate::cells::{Cells, RECENT_COLLECTIVES};
 use crate::datatype::tree;
+use crate::labels::leaf_label;
 
 #[derive(Serialize)]
 pub struct CommunicatorRecord<'a> {
@@ -41,8 +42,16 @@ pub struct DatatypeRecord {
     lower_bound: i64,
     extent: i64,
     tree: Vec<String>,
-    map: Vec<Piece>,
+    map: Vec<PieceRecord>,
     origin: Option<OriginRecord>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum PieceRecord {
+    Run { offset: i64, count: i64, datatype: String, extent: i64 },
+    Repeat { repeat: i64, stride: i64, pieces: Vec<PieceRecord> },
+    Omitted { omitted: bool },
 }
 
 #[derive(Serialize)]
@@ -100,7 +109,20 @@ pub fn datatype(task: &Task, datatype: TypeRef, cells: &Cells) -> Option<Datatyp
         lower_bound: measures.lower_bound,
         extent: measures.extent,
         tree: tree(books, datatype),
-        map: type_map(books, datatype),
+        map: piece_records(type_map(books, datatype)),
         origin: derived(books, datatype).map(|built| origin(task, built.origin, cells)),
     })
+}
+
+fn piece_records(pieces: Vec<Piece>) -> Vec<PieceRecord> {
+    let record = |piece| match piece {
+        Piece::Run { offset, count, datatype, extent } => {
+            PieceRecord::Run { offset, count, datatype: leaf_label(datatype), extent }
+        }
+        Piece::Repeat { repeat, stride, pieces } => {
+            PieceRecord::Repeat { repeat, stride, pieces: piece_records(pieces) }
+        }
+        Piece::Omitted => PieceRecord::Omitted { omitted: true },
+    };
+    pieces.into_iter().map(record).collect()
 }

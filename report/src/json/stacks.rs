@@ -3,18 +3,18 @@
 use std::collections::BTreeSet;
 
 use mpitask_analysis::Located;
-use mpitask_analysis::stacks::{OwnFrame, Owner, Path, Step};
+use mpitask_analysis::stacks::{OwnFrame, Owner, StackFrame, StackPath};
 use mpitask_protocol::ids::WorldRank;
 use serde::Serialize;
 
 use crate::stacks::{refusal, refused};
-use crate::views::jobs::{Summary, summary};
+use crate::views::jobs::{JobSummary, summary};
 use crate::views::stack::Stacks;
 
 #[derive(Serialize)]
 pub struct JobWithStacks<'a> {
     #[serde(flatten)]
-    summary: Summary,
+    summary: JobSummary,
     stacks: Vec<StackRecord<'a>>,
     untraced: Vec<Untraced>,
 }
@@ -67,7 +67,7 @@ pub fn untraced(processes: &[Located]) -> Vec<Untraced> {
 }
 
 pub fn job_with_stacks<'a>(Stacks { job, processes, tree }: &'a Stacks) -> JobWithStacks<'a> {
-    let frame = |Step { owner, function, file, line, module, offset, .. }: &'a Step| FrameRecord {
+    let frame = |StackFrame { owner, function, file, line, module, offset, .. }: &'a StackFrame| FrameRecord {
         function: function.as_deref(),
         file: file.as_deref(),
         line: *line,
@@ -75,7 +75,7 @@ pub fn job_with_stacks<'a>(Stacks { job, processes, tree }: &'a Stacks) -> JobWi
         offset: *offset,
         own: *owner == Owner::Program,
     };
-    let stack = |Path { ranks, steps, is_main, is_cut }: Path<'a>| StackRecord {
+    let stack = |StackPath { ranks, steps, is_main, is_cut }: StackPath<'a>| StackRecord {
         ranks,
         main_thread: is_main,
         complete: !is_cut,

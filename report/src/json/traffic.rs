@@ -5,13 +5,13 @@ use mpitask_protocol::ids::{NodeId, WorldRank};
 use mpitask_protocol::traffic::Volume;
 use serde::Serialize;
 
-use crate::views::jobs::{Summary, summary};
+use crate::views::jobs::{JobSummary, summary};
 use crate::views::traffic::Tables;
 
 #[derive(Serialize)]
 pub struct JobWithTraffic<'a> {
     #[serde(flatten)]
-    summary: Summary,
+    summary: JobSummary,
     #[serde(flatten)]
     total: Volume,
     flows: Vec<FlowRecord>,

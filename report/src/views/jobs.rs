@@ -10,34 +10,35 @@ use mpitask_protocol::slurm::SlurmId;
 use serde::Serialize;
 
 use crate::columns::{self, Row};
+use crate::labels::JobLabels;
 use crate::ranges;
 use crate::text::{duration, join};
 
 #[derive(Serialize)]
-pub struct Summary {
+pub struct JobSummary {
     id: String,
-    /// Its executables, joined by commas.
+    /// The job's executables, joined by commas.
     name: String,
     size: Option<u32>,
-    /// How many of its processes are listed.
+    /// How many of the job's processes are listed.
     monitored: usize,
     nodes: BTreeSet<u32>,
     hosts: BTreeSet<String>,
     /// Seconds since 1970.
     started: f64,
     library: String,
-    /// The job that it descends from, if it was spawned.
+    /// The job that a spawned world descends from.
     spawned_by: Option<String>,
     /// Such as `4242.0`.
     slurm: Option<String>,
 }
 
-pub fn summary(job: &Job) -> Summary {
+pub fn summary(job: &Job) -> JobSummary {
     let identities = || job.processes.iter().map(|at| &at.process.identity);
-    Summary {
+    JobSummary {
         id: job.id.to_string(),
         spawned_by: job.ancestor.map(|ancestor| ancestor.to_string()),
-        name: job.name(),
+        name: job.executables(),
         slurm: identities().next().and_then(|identity| identity.slurm).map(|id| id.to_string()),
         size: job.size(),
         monitored: job.processes.iter().filter(|at| !at.process.is_unmonitored()).count(),
@@ -56,7 +57,7 @@ pub fn print<'a>(
     out: &mut impl Write,
 ) -> io::Result<()> {
     let row = |job: &Job| {
-        let Summary { id, name, size, monitored, mut nodes, mut hosts, started, library, spawned_by, .. } =
+        let JobSummary { id, name, size, monitored, mut nodes, mut hosts, started, library, spawned_by, .. } =
             summary(job);
         for silent in system.silent_of(job.id) {
             nodes.insert(silent.node.0);

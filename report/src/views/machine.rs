@@ -2,16 +2,15 @@
 
 use std::net::SocketAddr;
 
-use mpitask_analysis::doing::Doing;
+use mpitask_analysis::os_activity::OsActivity;
 use mpitask_analysis::text::printable;
-use mpitask_analysis::why::environment::network::{port_words, socket_words};
-use mpitask_analysis::why::environment::short_id;
 use mpitask_analysis::{Job, Located};
 use mpitask_protocol::ids::WorldRank;
 use mpitask_protocol::machine::{Build, Port, Socket};
 use mpitask_protocol::snapshot::Liveness;
 use serde::Serialize;
 
+use crate::machines::{activity_words, port_words, short_id, socket_words};
 use crate::ranges;
 use crate::text::join;
 
@@ -63,7 +62,7 @@ struct SocketRecord<'a> {
 fn process(at: Located<'_>) -> ProcessRecord<'_> {
     let (vitals, liveness) = (&at.process.vitals, at.process.liveness);
     let function = at.books().current_calls().next().map(|call| call.function.name());
-    let doing = Doing::of(at.process).filter(|_| function.is_none() && liveness == Liveness::Alive);
+    let doing = OsActivity::of(at.process).filter(|_| function.is_none() && liveness == Liveness::Alive);
     ProcessRecord {
         rank: at.rank(),
         pid: at.process.pid,
@@ -74,7 +73,7 @@ fn process(at: Located<'_>) -> ProcessRecord<'_> {
         doing: doing.map(|doing| doing.occupation.into()),
         system_call: doing.and_then(|doing| Some(doing.system_call?.name.as_str())),
         words: match liveness {
-            Liveness::Alive => function.map(|name| format!("in {name}")).or(doing.map(|doing| doing.words())),
+            Liveness::Alive => function.map(|name| format!("in {name}")).or(doing.map(activity_words)),
             Liveness::Stopped => Some("stopped".to_owned()),
             Liveness::Exited => Some("exited".to_owned()),
         },

@@ -3,23 +3,21 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use mpitask_analysis::{End, Job, Located, Unreceived};
+use mpitask_analysis::{Job, Located, MessageEnd, Unreceived};
 
 use crate::cells::Cells;
 use crate::columns::{self, Row};
+use crate::labels::{JobLabels, SourceLabels};
 
 /// More equal messages than this share a row.
 const LONGEST_UNFOLDED: u64 = 8;
 
 /// The unreceived messages to `processes`, in their order.
-pub fn to<'a>(processes: &[(&'a Job<'a>, Located<'a>)]) -> Vec<(&'a Job<'a>, &'a Unreceived<'a>)> {
-    processes
-        .iter()
-        .flat_map(|(job, at)| job.matching.unreceived_by(*at).iter().map(|message| (*job, message)))
-        .collect()
+pub fn to<'a>(processes: &[(&'a Job<'a>, Located<'a>)]) -> Vec<(&'a Job<'a>, Unreceived<'a>)> {
+    processes.iter().flat_map(|(job, at)| job.matching().unreceived_by(*at).map(|message| (*job, message))).collect()
 }
 
-pub fn print(messages: &[(&Job, &Unreceived)], cells: &Cells, out: &mut impl Write) -> io::Result<()> {
+pub fn print(messages: &[(&Job, Unreceived)], cells: &Cells, out: &mut impl Write) -> io::Result<()> {
     let (source, destination) = if cells.gps { ("SRC (GPS/L)", "DEST (GPS/L)") } else { ("SRC (G/L)", "DEST (G/L)") };
     let mut titles =
         vec![(source, 14), (destination, 14), ("TAG", 7), ("COMM", 8), ("COUNT", 8), ("DATATYPE", 11), ("MSG", 0)];
@@ -29,8 +27,8 @@ pub fn print(messages: &[(&Job, &Unreceived)], cells: &Cells, out: &mut impl Wri
     let mut next_number = BTreeMap::new();
     let mut rows = Vec::new();
     for (job, message) in messages {
-        let (books, call) = (&message.source.at.process.books, message.sent_by.as_ref());
-        let end = |end: &End| format!("{}/{}", cells.global(job, end.at.process.identity.rank), end.comm.rank);
+        let (books, call) = (&message.source.at.process.books, message.sent_by);
+        let end = |end: &MessageEnd| format!("{}/{}", cells.global(job, end.at.process.identity.rank), end.comm.rank);
         let envelope = [
             end(&message.source),
             end(&message.destination),
@@ -64,7 +62,7 @@ pub fn print(messages: &[(&Job, &Unreceived)], cells: &Cells, out: &mut impl Wri
     columns::print(&titles, &rows, out)
 }
 
-pub fn notes(jobs: &[&Job], messages: &[(&Job, &Unreceived)]) -> Vec<&'static str> {
+pub fn notes(jobs: &[&Job], messages: &[(&Job, Unreceived)]) -> Vec<&'static str> {
     let any = |test: fn(&Unreceived) -> bool| messages.iter().any(|(_, message)| test(message));
     let notes = [
         (

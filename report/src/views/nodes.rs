@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 
 use mpitask_analysis::select::Selection;
 use mpitask_analysis::text::printable;
-use mpitask_analysis::why::environment::warnings;
+use mpitask_analysis::why::warnings;
 use mpitask_analysis::{Job, MOST_CPUS};
 use mpitask_protocol::ids::{JobId, NodeId};
 use mpitask_protocol::snapshot::SilentNode;
@@ -24,7 +24,7 @@ pub struct NodeRecord<'a> {
     job: String,
     host: &'a str,
     ranks: BTreeSet<u32>,
-    /// Those that any of its ranks may run on.
+    /// The CPUs that any of the node's ranks may run on.
     cpus: BTreeSet<u32>,
     address: Option<SocketAddr>,
     reachable: bool,
@@ -85,8 +85,8 @@ pub fn print(nodes: Vec<NodeRecord>, is_live: bool, out: &mut impl Write) -> io:
 }
 
 pub fn print_warnings<'a>(jobs: &[&'a Job<'a>], out: &mut impl Write) -> io::Result<()> {
-    for warning in jobs.iter().flat_map(|job| warnings(job, None)) {
-        let lines = warning_lines(&warning, usize::MAX);
+    for (job, warning) in jobs.iter().flat_map(|job| warnings(job, None).into_iter().map(move |it| (job, it))) {
+        let lines = warning_lines(job, &warning, usize::MAX);
         writeln!(out, "\n{}", join(lines.iter().flat_map(|line| line.wrapped(80)), "\n"))?;
     }
     Ok(())

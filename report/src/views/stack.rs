@@ -4,15 +4,15 @@ use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use mpitask_analysis::sources::Sources;
-use mpitask_analysis::stacks::{Branch, Tree};
+use mpitask_analysis::stacks::StackTree;
 use mpitask_analysis::{Job, Located};
 use mpitask_protocol::snapshot::Liveness;
 use mpitask_protocol::stack::Refusal;
 
 use crate::columns::{self, Row};
-use crate::labels::job_title;
+use crate::labels::{frame_label, frame_name, job_title};
 use crate::ranges;
-use crate::stacks::{refusals, refused};
+use crate::stacks::{Branch, branches, refusals, refused};
 
 /// Of a list of ranks, without `-l`.
 const MOST_RANGES: usize = 5;
@@ -20,24 +20,24 @@ const MOST_RANGES: usize = 5;
 pub struct Stacks<'a> {
     pub job: &'a Job<'a>,
     pub processes: Vec<Located<'a>>,
-    pub tree: Tree<'a>,
+    pub tree: StackTree,
 }
 
 impl<'a> Stacks<'a> {
     /// Unless `is_whole`, library frames are folded.
     pub fn new(job: &'a Job<'a>, processes: Vec<Located<'a>>, is_whole: bool, sources: &dyn Sources) -> Self {
-        Self { job, tree: Tree::new(processes.iter().copied(), is_whole, sources), processes }
+        Self { job, tree: StackTree::new(processes.iter().copied(), is_whole, sources), processes }
     }
 
     pub fn print(&self, names_job: bool, is_whole: bool, out: &mut impl Write) -> io::Result<()> {
         let traced: Vec<Located> =
             self.processes.iter().copied().filter(|at| !at.process.stacks().is_empty()).collect();
         writeln!(out, "{}", job_title(self.job, &traced, names_job))?;
-        let row = |Branch { ranks, indent, step, .. }: Branch| {
+        let row = |Branch { ranks, indent, step }: Branch| {
             let ranks = ranks.map(|ranks| list(ranks, is_whole)).unwrap_or_default();
-            Row::from(vec![ranks, indent + &step.name(), step.location()])
+            Row::from(vec![ranks, indent + &frame_name(step), frame_label(step)])
         };
-        let rows: Vec<Row> = self.tree.branches().into_iter().map(row).collect();
+        let rows: Vec<Row> = branches(&self.tree).into_iter().map(row).collect();
         columns::print(&[("RANKS", 9), ("FUNCTION", 24), ("SOURCE", 0)], &rows, out)
     }
 

@@ -5,11 +5,13 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use mpitask_analysis::text::printable;
-use mpitask_analysis::traffic::{Flow, Traffic};
-use mpitask_analysis::{Job, System};
+use mpitask_analysis::traffic::{Flow, Traffic, is_undercounted};
+use mpitask_analysis::{Job, Located, System};
 use mpitask_protocol::ids::{NodeId, WorldRank};
 
 use crate::columns::{self, Row};
+use crate::labels::JobLabels;
+use crate::rank_phrase::RankPhrase;
 use crate::text::{bytes, counted};
 
 /// Of each table, without `-l`.
@@ -41,10 +43,15 @@ impl<'a> Tables<'a> {
         let (total, id) =
             (self.traffic.total(), if names_job { format!(" (job {})", self.job.id) } else { String::new() });
         if self.job.processes.iter().all(|at| at.books().traffic.is_none()) {
-            return writeln!(out, "{}{id}: not known", printable(&self.job.name()));
+            return writeln!(out, "{}{id}: not known", printable(&self.job.executables()));
         }
         let messages = counted(total.messages as usize, "message");
-        writeln!(out, "{}{id}: {} in {messages}, point to point", printable(&self.job.name()), bytes(total.bytes))?;
+        writeln!(
+            out,
+            "{}{id}: {} in {messages}, point to point",
+            printable(&self.job.executables()),
+            bytes(total.bytes)
+        )?;
         table(["FROM RANK", "TO RANK"], &self.traffic.flows, WorldRank::to_string, is_whole, out)?;
         let node = |node: &NodeId| format!("{node} {}", printable(self.hosts[node]));
         table(["FROM NODE", "TO NODE"], &self.between_nodes, node, is_whole, out)
@@ -76,4 +83,19 @@ fn table<End>(
         writeln!(out, "and {}; -l lists all", counted(rest.len(), "smaller flow"))?;
     }
     Ok(())
+}
+
+/// Why the flows of `job` may be more than those of `traffic`.
+pub fn caveats(traffic: &Traffic, job: &Job) -> Vec<String> {
+    let those = |has: fn(&Located) -> bool| {
+        let mut ranks = job.processes.iter().copied().filter(has).peekable();
+        ranks.peek().is_some().then(|| RankPhrase::of(ranks))
+    };
+    let uncounted = those(|at| at.books().traffic.is_none())
+        .map(|ranks| format!("what {ranks} sent is not known: it was not counted, or by an earlier release"));
+    let short = those(is_undercounted).map(|ranks| format!("{ranks} may have sent more than was counted"));
+    let stray = Some(traffic.unattributed_total().messages).filter(|messages| *messages > 0).map(|messages| {
+        format!("{messages} of the messages went to another world, or on a large communicator that is freed, and are in no flow")
+    });
+    [uncounted, short, stray].into_iter().flatten().collect()
 }

@@ -5,8 +5,12 @@ use std::io::{self, Write};
 use mpitask_analysis::Job;
 use mpitask_analysis::sources::Sources;
 use mpitask_analysis::text::printable;
-use mpitask_analysis::why::{Diagnosis, Subject};
+use mpitask_analysis::why::Diagnosis;
 
+use super::call_site::CallSite;
+use super::causes::explain;
+use crate::labels::{JobLabels, note_suffix};
+use crate::rank_phrase::RankPhrase;
 use crate::text::join;
 
 /// `lines` must be printable.
@@ -18,16 +22,15 @@ fn label(lines: impl IntoIterator<Item = String>) -> String {
 pub fn print(diagnoses: &[(&Job, Diagnosis)], sources: &dyn Sources, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "digraph waits_for {{\n  node [shape=box];")?;
     for (job, diagnosis) in diagnoses {
-        let title = format!("{}: {}", printable(&job.name()), <&str>::from(diagnosis.verdict));
-        let cause = diagnosis.findings.first().map(|finding| finding.summary.clone());
+        let title = format!("{}: {}", printable(&job.executables()), <&str>::from(diagnosis.verdict));
+        let cause = diagnosis.findings.first().map(|finding| explain(job, finding).summary);
         writeln!(out, "  subgraph cluster_{} {{\n    {};", job.id, label([title].into_iter().chain(cause)))?;
         let name = |group: &dyn std::fmt::Display| format!("\"{}.{group}\"", job.id);
         let groups = || diagnosis.groups.iter().enumerate().filter(|(_, group)| group.is_shown);
         for (position, group) in groups() {
-            let mut lines = vec![Subject::of(group.members.iter().copied()).to_string()];
-            if let Some((site, place)) = group.call.zip(group.whereabouts(sources)) {
-                let remark = site.remark.map(|remark| format!(" ({remark})")).unwrap_or_default();
-                lines.push(format!("{}{remark}", site.call.function.name()));
+            let mut lines = vec![RankPhrase::of(group.members.iter().copied()).to_string()];
+            if let Some((site, place)) = group.call.zip(CallSite::of_group(group, sources)) {
+                lines.push(format!("{}{}", site.call.function.name(), note_suffix(site.note)));
                 lines.push(place.text(sources));
             }
             let style = if group.is_cause { ", color=red, penwidth=3" } else { "" };

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use fastrand::Rng;
-use mpitask_analysis::why::{Diagnosis, GRACE, Kind, Verdict, diagnose};
+use mpitask_analysis::why::{Diagnosis, FindingKind, GRACE, Verdict, diagnose};
 use mpitask_analysis::{System, motion};
 use mpitask_model::reference::generate::{arbitrary, contended, correct, mutated, relying_on_buffers};
 use mpitask_model::reference::{Library, Program, Run};
@@ -143,14 +143,18 @@ impl Trial<'_> {
             return;
         }
         let Diagnosis { findings, certain, .. } = &diagnosis;
-        self.require(!findings.is_empty() && findings.iter().all(|it| !it.ranks.is_empty()), "nobody is named", &node);
+        self.require(
+            !findings.is_empty() && findings.iter().all(|it| !it.culprits.is_empty()),
+            "nobody is named",
+            &node,
+        );
         self.require(*certain || has_open_wildcard(&node), "the books prove a deadlock that is not found", &node);
-        let blames_library = findings.iter().any(|finding| finding.kind == Kind::NoProgress);
+        let blames_library = findings.iter().any(|finding| finding.kind() == FindingKind::NoProgress);
         self.require(!certain || !blames_library, "the library is blamed for a deadlock", &node);
         let (programs, _) = MOST_AMBIGUOUS[usize::from(self.is_contended)];
         self.census.count(&format!("{programs}: stuck"), true);
         self.census.count(&format!("{programs}: ambiguous"), !certain);
-        self.census.count(&format!("cause: {:?}", findings[0].kind), true);
+        self.census.count(&format!("cause: {:?}", findings[0].kind()), true);
     }
 }
 

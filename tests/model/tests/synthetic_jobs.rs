@@ -1,10 +1,10 @@
 //! The synthetic jobs get the diagnosis that they were built for.
 
 use mpitask_analysis::System;
-use mpitask_analysis::why::{Kind, Verdict, diagnose};
+use mpitask_analysis::why::{FindingKind, Verdict, diagnose};
 use mpitask_model::synthetic::{self, Shape};
 
-fn check(shape: Shape, kind: Kind, culprits: impl Fn(u32) -> Vec<u32>) {
+fn check(shape: Shape, kind: FindingKind, culprits: impl Fn(u32) -> Vec<u32>) {
     for size in [2, 7, 64, 10_000] {
         let nodes = shape(size);
         assert_eq!(nodes.len(), size.div_ceil(synthetic::RANKS_PER_NODE) as usize);
@@ -16,32 +16,35 @@ fn check(shape: Shape, kind: Kind, culprits: impl Fn(u32) -> Vec<u32>) {
 
         let mut expected = culprits(size);
         expected.sort_unstable();
-        let findings = diagnosis.findings.iter().map(|it| (it.kind, it.ranks.iter().map(|rank| rank.0).collect()));
-        assert_eq!(findings.collect::<Vec<(Kind, Vec<u32>)>>(), [(kind, expected)], "{size} ranks");
+        let findings =
+            diagnosis.findings.iter().map(|it| (it.kind(), it.culprits.iter().map(|culprit| culprit.rank.0).collect()));
+        assert_eq!(findings.collect::<Vec<(FindingKind, Vec<u32>)>>(), [(kind, expected)], "{size} ranks");
     }
 }
 
 #[test]
 fn a_ring_of_receives_is_a_cycle() {
-    check(synthetic::ring, Kind::Cycle, |size| (0..size).collect());
+    check(synthetic::ring, FindingKind::Cycle, |size| (0..size).collect());
 }
 
 #[test]
 fn one_wrong_tag_is_found_in_a_halo_exchange() {
-    check(synthetic::halo, Kind::TagMismatch, |size| vec![synthetic::culprit(size), synthetic::halo_victim(size)]);
+    check(synthetic::halo, FindingKind::TagMismatch, |size| {
+        vec![synthetic::culprit(size), synthetic::halo_victim(size)]
+    });
 }
 
 #[test]
 fn the_rank_that_is_missing_from_an_allreduce_is_named() {
-    check(synthetic::missing_from_allreduce, Kind::CollectiveMissing, |size| vec![synthetic::culprit(size)]);
+    check(synthetic::missing_from_allreduce, FindingKind::CollectiveMissing, |size| vec![synthetic::culprit(size)]);
 }
 
 #[test]
 fn wildcards_without_a_sender_are_a_cycle() {
-    check(synthetic::wildcards, Kind::Cycle, |size| (0..size).collect());
+    check(synthetic::wildcards, FindingKind::Cycle, |size| (0..size).collect());
 }
 
 #[test]
 fn ranks_that_finish_one_allreduce_early_are_one_finding() {
-    check(synthetic::half_finished, Kind::CollectiveMissing, |size| (size / 2..size).collect());
+    check(synthetic::half_finished, FindingKind::CollectiveMissing, |size| (size / 2..size).collect());
 }

@@ -1,14 +1,15 @@
 //! The wait-for graph: a box for each group of ranks, with arrows to the groups that it waits for.
 
+use mpitask_analysis::CallRef;
 use mpitask_analysis::phase::Phase;
-use mpitask_analysis::sources::Sources;
 use mpitask_analysis::stacks::OwnFrame;
-use mpitask_analysis::why::Mention;
+use mpitask_report::labels::{SourceLabels, note_suffix};
+use mpitask_report::overview::phase_name;
 use unicode_width::UnicodeWidthStr;
 
 use super::lanes::{Arrow, route};
 use crate::page::{Goal, Page, Target};
-use crate::sample::{Sample, Vertex};
+use crate::sample::{GraphBox, Sample};
 use crate::text::{cut, fit};
 use crate::theme;
 
@@ -31,7 +32,7 @@ struct Card {
 
 /// Each cycle in the order of its arrows, from the first culprit on.
 fn order(sample: &Sample) -> Vec<usize> {
-    let (vertices, mut order) = (&sample.study().vertices, Vec::new());
+    let (vertices, mut order) = (&sample.analysis().vertices, Vec::new());
     let mut open: Vec<usize> = (0..vertices.len()).rev().collect();
     while let Some(position) = open.pop() {
         if !order.contains(&position) {
@@ -45,7 +46,7 @@ fn order(sample: &Sample) -> Vec<usize> {
 /// The positions of the boxes that a group waits for.
 fn awaited(sample: &Sample, position: usize) -> impl Iterator<Item = usize> {
     let groups = &sample.diagnosis().groups;
-    let beyond = [sample.study().vertices[position].waits_for_others, groups[position].waits_for_unknown];
+    let beyond = [sample.analysis().vertices[position].waits_for_others, groups[position].waits_for_unknown];
     groups[position]
         .waits_for
         .iter()
@@ -54,18 +55,18 @@ fn awaited(sample: &Sample, position: usize) -> impl Iterator<Item = usize> {
 }
 
 fn card(sample: &Sample, position: usize) -> Card {
-    let (group, vertices) = (&sample.diagnosis().groups[position], &sample.study().vertices);
-    let Vertex { name: title, call: row, cycle, .. } = &vertices[position];
+    let (group, vertices) = (&sample.diagnosis().groups[position], &sample.analysis().vertices);
+    let GraphBox { name: title, call: row, cycle, .. } = &vertices[position];
     let name = |other: usize| match vertices.get(other) {
         _ if other == position && group.members.len() > 1 => "one another",
         Some(vertex) => &vertex.name,
         None => BEYOND[other - vertices.len()].0,
     };
     let awaited: Vec<&str> = awaited(sample, position).map(name).collect();
-    let phase = group.members.first().map(|at| sample.study().roster.of_process(*at)[0].phase);
+    let phase = group.members.first().map(|at| sample.analysis().overview.of_process(*at)[0].phase);
     let state = phase.filter(|it| matches!(it, Phase::Stopped | Phase::Outside | Phase::Exited | Phase::Polling));
-    let state = state.map(|phase| format!("{}: ", phase.name())).unwrap_or_default();
-    let remark = group.call.and_then(|call| call.remark).map(|remark| format!(" ({remark})")).unwrap_or_default();
+    let state = state.map(|phase| format!("{}: ", phase_name(phase))).unwrap_or_default();
+    let remark = note_suffix(group.call.and_then(|call| call.note));
     Card {
         title: title.clone(),
         remark: match (group.is_cause, !cycle.is_empty()) {
@@ -79,10 +80,10 @@ fn card(sample: &Sample, position: usize) -> Card {
         source: row
             .iter()
             .map(|row| {
-                let (Mention { at, call, .. }, sources) = (row.mention, &sample.look().sources);
+                let (CallRef { at, call, .. }, sources) = (row.call_ref, &sample.look().sources);
                 sources.location(
                     at.books(),
-                    OwnFrame::behind(&row.mention, sources).map_or(call.site, |own| own.step.site),
+                    OwnFrame::behind(&row.call_ref, sources).map_or(call.site, |own| own.step.site),
                 )
             })
             .collect(),
@@ -110,7 +111,7 @@ pub fn draw(page: &mut Page, sample: &Sample, width: usize) {
     let arrow = |(from, to)| Arrow {
         from: top(from) + 2,
         to: top(to) + 1,
-        is_marked: sample.study().vertices[from].cycle.contains(&to),
+        is_marked: sample.analysis().vertices[from].cycle.contains(&to),
     };
     let arrows: Vec<Arrow> = edges.into_iter().map(arrow).collect();
     let key = page.line().add("──▶", theme::QUIET).add(" waits for   ", theme::PLAIN);

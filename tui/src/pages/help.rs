@@ -1,6 +1,7 @@
 //! The keys, and what the letters mean.
 
 use mpitask_analysis::phase::Phase;
+use mpitask_report::overview::phase_name;
 
 use super::map::legend;
 use crate::actions::HELP;
@@ -24,6 +25,6 @@ pub fn write(page: &mut Page, width: usize) {
         page.gap();
     }
     page.line().add("Letters", theme::ACCENT);
-    let phases = Phase::ALL.iter().rev().map(|phase| (theme::phase(*phase), phase.name().to_owned()));
+    let phases = Phase::ALL.iter().rev().map(|phase| (theme::phase(*phase), phase_name(*phase).to_owned()));
     legend(page, [((theme::CULPRIT, theme::FAULT), "named by a finding".to_owned())].into_iter().chain(phases), width);
 }

@@ -1,6 +1,7 @@
 //! The jobs to choose from, or the wait for the first.
 
-use mpitask_report::text::{capitalized, printable};
+use mpitask_analysis::text::printable;
+use mpitask_report::text::capitalized;
 
 use crate::model::Model;
 use crate::page::{Goal, Page};
@@ -18,9 +19,9 @@ pub fn list(page: &mut Page, model: &Model) {
             None => "running",
         };
         let line = page.line().add(format!("{mark} {job}  {}", fit(state, 9)), theme::PLAIN);
-        line.add(sample.study().headline.clone(), sample.badge_style()).link(0, Goal::Job(*job));
+        line.add(sample.analysis().headline.clone(), sample.badge_style()).link(0, Goal::Job(*job));
     }
-    let silences = model.news.iter().flat_map(|news| &news.silences);
+    let silences = model.round.iter().flat_map(|round| &round.silences);
     for (job, reason) in silences.filter(|(job, _)| !model.tracks.contains_key(job)) {
         page.line().add(format!("  {job}  silent   {}", printable(reason)), theme::WARNING);
     }
@@ -28,8 +29,8 @@ pub fn list(page: &mut Page, model: &Model) {
 
 pub fn waiting(page: &mut Page, model: &Model, width: usize) {
     page.line();
-    let Some(news) = &model.news else { return };
-    if news.silences.is_empty() {
+    let Some(round) = &model.round else { return };
+    if round.silences.is_empty() {
         let which = model.settings.wanted.as_ref().map_or("A job".to_owned(), |job| format!("Job {}", printable(job)));
         page.paragraph(
             &format!("{which} will appear here once it is started with `mpitask run`:"),
@@ -41,8 +42,8 @@ pub fn waiting(page: &mut Page, model: &Model, width: usize) {
         page.gap();
         page.paragraph("`mpitask top --last` shows the last job that crashed.", width, theme::PLAIN);
     }
-    let silences = news.silences.iter().map(|(job, reason)| format!("job {job}: {}", printable(reason)));
-    for note in silences.chain(news.notes.iter().cloned()) {
+    let silences = round.silences.iter().map(|(job, reason)| format!("job {job}: {}", printable(reason)));
+    for note in silences.chain(round.notes.iter().cloned()) {
         page.gap();
         page.paragraph(&(capitalized(&note) + "."), width, theme::WARNING);
     }

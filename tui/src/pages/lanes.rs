@@ -15,12 +15,12 @@ pub struct Arrow {
 }
 
 #[derive(Clone, Copy, Default)]
-pub struct Cell {
+pub struct LaneCell {
     directions: usize,
     pub is_marked: bool,
 }
 
-impl Cell {
+impl LaneCell {
     fn join(&mut self, directions: usize, is_marked: bool) {
         *self = Self { directions: self.directions | directions, is_marked: self.is_marked || is_marked };
     }
@@ -46,7 +46,7 @@ impl Cell {
 }
 
 /// The cells of each of `lines` lines. Where an arrow crosses a lane that it does not join, it passes behind.
-pub fn route(arrows: &[Arrow], lines: usize) -> Vec<Vec<Cell>> {
+pub fn route(arrows: &[Arrow], lines: usize) -> Vec<Vec<LaneCell>> {
     let mut spans: BTreeMap<usize, (usize, usize)> = BTreeMap::new();
     for Arrow { from, to, .. } in arrows {
         let (first, last) = spans.entry(*to).or_insert((*to, *to));
@@ -65,7 +65,7 @@ pub fn route(arrows: &[Arrow], lines: usize) -> Vec<Vec<Cell>> {
 
     let width = 2 * lanes.len() + 1;
     let column = |arrow: &Arrow| width - 3 - 2 * lane_of[&arrow.to];
-    let mut cells = vec![vec![Cell::default(); width]; lines];
+    let mut cells = vec![vec![LaneCell::default(); width]; lines];
     for arrow in arrows {
         let (first, last) = (arrow.from.min(arrow.to), arrow.from.max(arrow.to));
         for (line, cells) in cells.iter_mut().enumerate().take(last + 1).skip(first) {
@@ -80,7 +80,7 @@ pub fn route(arrows: &[Arrow], lines: usize) -> Vec<Vec<Cell>> {
         }
     }
     for (arrow, line) in arrows.iter().flat_map(|arrow| [(arrow, arrow.from), (arrow, arrow.to)]) {
-        let is_crossed = |cell: &Cell| !cell.is_empty() && cell.directions & EAST == 0;
+        let is_crossed = |cell: &LaneCell| !cell.is_empty() && cell.directions & EAST == 0;
         let onward = cells[line][column(arrow) + 1..].iter_mut();
         onward.filter(|cell| !is_crossed(cell)).for_each(|cell| cell.join(EAST | WEST, arrow.is_marked));
     }

@@ -3,6 +3,7 @@
 use mpitask_analysis::Located;
 use mpitask_analysis::phase::Phase;
 use mpitask_analysis::text::printable;
+use mpitask_report::overview::phase_name;
 use ratatui::layout::Size;
 use ratatui::style::Style;
 use unicode_width::UnicodeWidthStr;
@@ -122,7 +123,7 @@ type Oddness = (bool, usize);
 pub fn draw(page: &mut Page, sample: &Sample, passes: &[bool], room: Size) {
     let (mut marks, mut processes) = (vec![None; sample.job().processes.len()], Vec::new());
     let mut counts = vec![0; Phase::ALL.len() + 1];
-    for (entry, _) in sample.study().roster.entries.iter().zip(passes).filter(|(_, passes)| **passes) {
+    for (entry, _) in sample.analysis().overview.entries.iter().zip(passes).filter(|(_, passes)| **passes) {
         let (at, mark) = (&entry.task.at, if entry.is_culprit { Mark::Culprit } else { Mark::Phase(entry.phase) });
         if marks[at.position].is_none() {
             marks[at.position] = Some(mark);
@@ -140,7 +141,7 @@ pub fn draw(page: &mut Page, sample: &Sample, passes: &[bool], room: Size) {
         .chain(Phase::ALL.iter().copied().map(Mark::Phase))
         .filter(|it| map.counts[it.index()] > 0);
     let entry = |mark: Mark| {
-        let name = if let Mark::Phase(phase) = mark { phase.name() } else { "to look at" };
+        let name = if let Mark::Phase(phase) = mark { phase_name(phase) } else { "to look at" };
         (map.look_of(mark), format!("{name} ({})", map.counts[mark.index()]))
     };
     legend(page, present.map(entry), room.width.into());

@@ -18,19 +18,19 @@ use ratatui::layout::Size;
 pub use self::map::legend;
 use crate::model::Model;
 use crate::page::{Goal, Page};
-use crate::place::Screen;
 use crate::sample::Sample;
 use crate::theme;
+use crate::viewport::Screen;
 
 pub fn build(model: &Model, room: Size) -> Page {
     let (mut page, width) = (Page::default(), usize::from(room.width));
-    match (model.place.screen, model.sample()) {
+    match (model.viewport.screen, model.sample()) {
         (Screen::Help, _) => help::write(&mut page, width),
         (Screen::Jobs, Some(_)) => jobs::list(&mut page, model),
         (_, None) => jobs::waiting(&mut page, model, width),
         (Screen::Ranks | Screen::Timeline, _) => {}
         (Screen::Why, Some(sample)) => {
-            why(&mut page, sample, model.news.as_ref().map_or(&[], |news| &news.notes), width)
+            why(&mut page, sample, model.round.as_ref().map_or(&[], |round| &round.notes), width)
         }
         (Screen::Map, Some(sample)) => map::draw(&mut page, sample, &model.passes, room),
         (Screen::Traffic, Some(sample)) => traffic::draw(&mut page, sample, room),
@@ -51,16 +51,15 @@ pub fn build(model: &Model, room: Size) -> Page {
 }
 
 fn why(page: &mut Page, sample: &Sample, advice: &[String], width: usize) {
-    let study = sample.study();
-    page.extend(&study.report, 0, width);
-    let is_culprit =
-        |goal| matches!(goal, Goal::Call(it) if sample.locate(it.gps).is_some_and(|at| study.roster.is_culprit(at)));
+    let analysis = sample.analysis();
+    page.extend(&analysis.report, 0, width);
+    let is_culprit = |goal| matches!(goal, Goal::Call(it) if sample.locate(it.gps).is_some_and(|at| analysis.overview.is_culprit(at)));
     let start = page.links().find(|(_, link)| is_culprit(link.goal)).map(|(at, _)| at);
     page.start = start;
-    if study.report.is_empty() {
+    if analysis.report.is_empty() {
         page.paragraph("Nothing was found: calls complete, or no rank waits.", width, theme::GOOD);
     }
-    for note in study.gaps.iter().chain(advice).chain(&sample.look().source_notes) {
+    for note in analysis.gaps.iter().chain(advice).chain(&sample.look().source_notes) {
         page.gap();
         page.paragraph(&(capitalized(note) + "."), width, theme::WARNING);
     }

@@ -4,7 +4,7 @@ use mpitask_analysis::Task;
 use mpitask_analysis::datatype::{measures, type_map};
 use mpitask_protocol::datatype::TypeRef;
 use mpitask_protocol::snapshot::Call;
-use mpitask_report::datatype::picture::{Band, Picture};
+use mpitask_report::datatype::picture::{Band, DatatypePicture};
 use mpitask_report::line::filled;
 use mpitask_report::text::counted;
 
@@ -25,7 +25,7 @@ const LETTERS: [&str; 12] = ["A", "B", "C", "D", "E", "F", "G", "H", "I", "J", "
 /// The call of `target`, or if that is a Wait, the one that made its request. It heads the page.
 fn subject<'s>(page: &mut Page, sample: &'s Sample, target: Target) -> Option<(Task<'s>, Option<Call>)> {
     let at = sample.locate(target.gps)?;
-    let entries = sample.study().roster.of_process(at);
+    let entries = sample.analysis().overview.of_process(at);
     let task = entries.iter().find(|entry| entry.call() == target.call.as_ref()).unwrap_or(&entries[0]).task;
     let awaited = || task.subject().or(task.still_awaited().first().copied()).copied();
     let call = target.call.filter(|call| !call.function.spec().takes_requests()).or_else(awaited);
@@ -72,7 +72,8 @@ fn picture(page: &mut Page, task: &Task, datatype: TypeRef, width: usize) -> Opt
         [measures.lower_bound, measures.lower_bound.saturating_add(measures.extent)].map(|it| it.to_string().len());
     let margin = digits[0].max(digits[1]) + 2;
     let room = width.saturating_sub(margin + 2).min(WIDEST_PICTURE);
-    let Picture { unit, kinds, bands, is_whole } = Picture::new(&type_map(task.books(), datatype), measures, room);
+    let DatatypePicture { unit, kinds, bands, is_whole } =
+        DatatypePicture::new(&type_map(task.books(), datatype), measures, room);
     let widest = bands.iter().map(|band| if let Band::Row { cells, .. } = band { cells.len() } else { 0 }).max()?;
     let stretch = (room / widest.max(1)).clamp(1, 3);
     let look = |kind: usize| {

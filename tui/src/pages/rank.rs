@@ -1,14 +1,17 @@
 //! All about one rank: its calls, whom it waits for, what it holds, its threads and its history.
 
-use mpitask_analysis::doing::Doing;
+use mpitask_analysis::os_activity::OsActivity;
 use mpitask_analysis::phase::Phase;
-use mpitask_analysis::stacks::{Branch, Owner, Tree};
+use mpitask_analysis::stacks::{Owner, StackTree};
 use mpitask_analysis::text::printable;
 use mpitask_analysis::why::Awaited;
 use mpitask_analysis::{Located, Task};
 use mpitask_protocol::snapshot::Liveness;
 use mpitask_protocol::vitals::ThreadState;
-use mpitask_report::overview::Entry;
+use mpitask_report::labels::{frame_label, frame_name, note_label};
+use mpitask_report::machines::activity_words;
+use mpitask_report::overview::{TaskRow, phase_name};
+use mpitask_report::stacks::{Branch, branches};
 use mpitask_report::text::{counted, duration};
 use unicode_width::UnicodeWidthStr;
 
@@ -43,8 +46,8 @@ fn section(page: &mut Page, title: &str, width: usize, write: impl FnOnce(&mut P
 }
 
 pub fn write(page: &mut Page, sample: &Sample, at: Located, width: usize) {
-    let (cells, study, width) = (sample.cells(), sample.study(), width.saturating_sub(MARGIN));
-    let (entries, process) = (study.roster.of_process(at), at.process);
+    let (cells, analysis, width) = (sample.cells(), sample.analysis(), width.saturating_sub(MARGIN));
+    let (entries, process) = (analysis.overview.of_process(at), at.process);
     let task = Task { thread: None, ..entries[0].task };
     let calls = entries[0].calls_per_second.map(|it| format!(", {} calls/s", rate(it))).unwrap_or_default();
     let about = format!(
@@ -61,7 +64,7 @@ pub fn write(page: &mut Page, sample: &Sample, at: Located, width: usize) {
     let is_current = |call| entries.iter().any(|entry| entry.task.call() == Some(call));
     section(page, "Look at", width, |part| {
         for site in sample.cited(at).iter().filter(|site| !is_current(site.call)).take(MOST_THREADS) {
-            let remark = site.remark.map(|remark| format!("  ({remark})")).unwrap_or_default();
+            let remark = site.note.map(|note| format!("  ({})", note_label(note))).unwrap_or_default();
             part.call(
                 format!("! {}{remark}", cells.sentence(&task, site.call)),
                 theme::FAULT,
@@ -71,15 +74,15 @@ pub fn write(page: &mut Page, sample: &Sample, at: Located, width: usize) {
     });
     section(page, "Now", width, |part| entries.iter().for_each(|entry| current(part, sample, entry, width)));
     section(page, "Waits for", width, |part| {
-        let Awaited { ranks: mut awaited, has_unknown } = study.inquiry.awaited_by(at);
+        let Awaited { ranks: mut awaited, has_unknown } = analysis.waits.awaited_by(at);
         if has_unknown {
             part.line().add("a rank that was not heard from", theme::WARNING);
         }
-        awaited.sort_by_key(|other| !study.roster.is_culprit(*other));
+        awaited.sort_by_key(|other| !analysis.overview.is_culprit(*other));
         for other in awaited.iter().take(MOST_AWAITED) {
-            let entry = &study.roster.of_process(*other)[0];
+            let entry = &analysis.overview.of_process(*other)[0];
             let doing =
-                entry.task.call().map_or(entry.phase.name().to_owned(), |call| cells.sentence(&entry.task, call));
+                entry.task.call().map_or(phase_name(entry.phase).to_owned(), |call| cells.sentence(&entry.task, call));
             part.call(format!("rank {}: {doing}", other.rank()), theme::PLAIN, sample.target(*other));
         }
         if awaited.len() > MOST_AWAITED {
@@ -105,16 +108,16 @@ pub fn write(page: &mut Page, sample: &Sample, at: Located, width: usize) {
     }
 }
 
-fn current(part: &mut Page, sample: &Sample, entry: &Entry, width: usize) {
+fn current(part: &mut Page, sample: &Sample, entry: &TaskRow, width: usize) {
     let (cells, task, (letter, style)) = (sample.cells(), &entry.task, theme::phase(entry.phase));
     let time = entry.seconds.map(|seconds| format!("  for {}", duration(seconds.into()))).unwrap_or_default();
     let thread = task.thread.filter(|_| task.books().threads.len() > 1).map(|it| format!(", in thread {}", it.tid));
     let text = match (task.call(), entry.function()) {
         (Some(call), state) if state.starts_with('<') => format!("{state} {}", cells.sentence(task, call)),
         (Some(call), _) => cells.sentence(task, call),
-        (None, _) => match Doing::of(task.at.process).filter(|_| entry.phase == Phase::Outside) {
-            Some(doing) => format!("{}, {}", entry.phase.name(), doing.words()),
-            None => entry.phase.name().to_owned(),
+        (None, _) => match OsActivity::of(task.at.process).filter(|_| entry.phase == Phase::Outside) {
+            Some(doing) => format!("{}, {}", phase_name(entry.phase), activity_words(doing)),
+            None => phase_name(entry.phase).to_owned(),
         },
     };
     let is_cited = sample.cited(task.at).iter().any(|site| Some(site.call) == task.call());
@@ -130,9 +133,10 @@ fn current(part: &mut Page, sample: &Sample, entry: &Entry, width: usize) {
 }
 
 fn stack(part: &mut Page, sample: &Sample, at: Located) {
-    for Branch { indent, step, .. } in Tree::new([at], false, &sample.look().sources).branches() {
+    for Branch { indent, step, .. } in branches(&StackTree::new([at], false, &sample.look().sources)) {
         let style = if step.owner == Owner::Program { theme::PLAIN } else { theme::QUIET };
-        let line = part.line().add(format!("{indent}{}  ", step.name()), style).add(step.location(), theme::QUIET);
+        let line =
+            part.line().add(format!("{indent}{}  ", frame_name(step)), style).add(frame_label(step), theme::QUIET);
         if step.line.is_some() {
             line.link(0, Goal::Call(Target { site: Some(step.site), ..Target::new(at, None) }));
         }

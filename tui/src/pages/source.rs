@@ -1,10 +1,11 @@
 //! The source around a call, for the pane and for a screen of its own.
 
-use mpitask_analysis::sources::{Sources, location};
+use mpitask_analysis::CallRef;
+use mpitask_analysis::sources::Sources;
 use mpitask_analysis::stacks::OwnFrame;
 use mpitask_analysis::text::printable;
-use mpitask_analysis::why::Mention;
 use mpitask_protocol::source::Source;
+use mpitask_report::labels::{note_suffix, source_label};
 use mpitask_report::line::filled;
 use mpitask_report::text::{capitalized, join};
 use unicode_width::UnicodeWidthStr;
@@ -29,7 +30,7 @@ pub fn title(sample: &Sample, target: Target, width: usize) -> String {
     let source = source_of(sample, target).filter(|source| *source != Source::default());
     let function = source.as_ref().and_then(|it| it.function.as_deref().filter(|_| it.line.is_some())).map(printable);
     let fault = citation(sample, target).map(|site| {
-        let remark = site.remark.map(|remark| format!(" ({remark})")).unwrap_or_default();
+        let remark = note_suffix(site.note);
         format!("{} {}{remark}", theme::CULPRIT, site.call.function.name())
     });
     let with = |has_host: bool, function: Option<String>| {
@@ -40,14 +41,14 @@ pub fn title(sample: &Sample, target: Target, width: usize) -> String {
                 if has_host { format!(" on {}", printable(at.host)) } else { String::new() }
             )
         });
-        join(rank.into_iter().chain(source.as_ref().map(location)).chain(fault.clone()).chain(function), " · ")
+        join(rank.into_iter().chain(source.as_ref().map(source_label)).chain(fault.clone()).chain(function), " · ")
     };
     let fitting = [with(true, function), with(true, None)].into_iter().find(|title| title.width() <= width);
     fitting.unwrap_or_else(|| cut_inside(&with(false, None), width))
 }
 
-fn citation(sample: &Sample, target: Target) -> Option<&Mention<'_>> {
-    let own = |site: &Mention| OwnFrame::behind(site, &sample.look().sources).map(|own| own.step.site);
+fn citation(sample: &Sample, target: Target) -> Option<&CallRef<'_>> {
+    let own = |site: &CallRef| OwnFrame::behind(site, &sample.look().sources).map(|own| own.step.site);
     sample
         .cited(sample.locate(target.gps)?)
         .iter()

@@ -12,7 +12,7 @@ use super::map::legend;
 use crate::page::{Goal, Page};
 use crate::sample::Sample;
 use crate::theme;
-use crate::traffic::Summary;
+use crate::traffic::TrafficSummary;
 
 /// Each level is for so many times fewer bytes than the one before.
 const STEP: u64 = 4;
@@ -23,7 +23,8 @@ fn shade(cell: Volume, most: u64) -> (&'static str, Style) {
 }
 
 pub fn draw(page: &mut Page, sample: &Sample, room: Size) {
-    let (Summary { heat, total, largest, caveats }, width) = (&sample.study().traffic, usize::from(room.width));
+    let (TrafficSummary { heat, total, largest, caveats }, width) =
+        (&sample.analysis().traffic, usize::from(room.width));
     let sum = format!("{} in {}, point to point.", bytes(total.bytes), counted(total.messages as usize, "message"));
     page.paragraph(&sum, width, theme::STRONG);
     caveats.iter().for_each(|it| page.paragraph(&(capitalized(it) + "."), width, theme::WARNING));

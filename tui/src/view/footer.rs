@@ -1,6 +1,7 @@
 //! The bottom line: a question, an answer, or the keys that matter here.
 
-use mpitask_report::text::{counted, printable};
+use mpitask_analysis::text::printable;
+use mpitask_report::text::counted;
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
 use unicode_truncate::UnicodeTruncateStr;
@@ -8,12 +9,12 @@ use unicode_width::UnicodeWidthStr;
 
 use super::{Buttons, draw_line};
 use crate::actions::Action;
-use crate::listing::Row;
+use crate::listing::ListingRow;
 use crate::model::{Model, Prompt, Question};
-use crate::page::Line;
-use crate::place::{Body, Screen};
+use crate::page::StyledLine;
 use crate::text::{cut, cut_inside};
 use crate::theme;
+use crate::viewport::{Body, Screen};
 
 type Hint = (&'static str, &'static str, Action);
 
@@ -33,7 +34,7 @@ const ALWAYS: [Hint; 2] = [("?", "help", Action::Help), ("q", "quit", Action::Qu
 
 /// Gives the position of the cursor, if there is a question.
 pub fn draw(model: &Model, area: Rect, buffer: &mut Buffer) -> Option<Position> {
-    let (mut line, mut cursor, width) = (Line::default(), None, usize::from(area.width));
+    let (mut line, mut cursor, width) = (StyledLine::default(), None, usize::from(area.width));
     match (&model.prompt, &model.status) {
         (Some(Prompt { question, text }), _) => {
             let (title, hint) = match question {
@@ -71,16 +72,16 @@ fn hints(model: &Model) -> Vec<Hint> {
         matches!(&model.body, Body::Table(listing) if listing.folds.iter().any(|fold| fold.entries.len() > 1));
     let fold = match model.selected_row() {
         _ if model.arrangement.is_flat => Some(("u", "fold", Action::ToggleFlat)),
-        Some((listing, Row::Fold(_)))
-            if !matches!(listing.rows.get(model.place.cursor.0 + 1), Some(Row::Member(_))) =>
+        Some((listing, ListingRow::Fold(_)))
+            if !matches!(listing.rows.get(model.viewport.cursor.0 + 1), Some(ListingRow::Member(_))) =>
         {
             Some(("Space", "unfold", Action::ToggleFold))
         }
-        Some((_, Row::Fold(_) | Row::Member(_))) => Some(("Space", "fold", Action::ToggleFold)),
+        Some((_, ListingRow::Fold(_) | ListingRow::Member(_))) => Some(("Space", "fold", Action::ToggleFold)),
         _ => has_folds.then_some(("u", "unfold", Action::ToggleFlat)),
     };
     let jobs = (model.tracks.len() > 1).then_some(JOBS);
-    let wanted = match model.place.screen {
+    let wanted = match model.viewport.screen {
         Screen::Ranks => [Some(OPEN), Some(FOLLOW), fold, jobs, Some(FILTER), Some(SORT), Some(COMM), Some(TYPE)]
             .into_iter()
             .flatten()

@@ -10,35 +10,35 @@ use crate::actions::Action;
 use crate::banner::{cause, warning};
 use crate::layout::Areas;
 use crate::model::Model;
-use crate::page::Line;
-use crate::place::{Place, Screen, TABS};
+use crate::page::StyledLine;
 use crate::text::{cut, cut_inside};
 use crate::theme;
 use crate::track::Track;
+use crate::viewport::{Screen, TABS, Viewport};
 
 const SHORTEST_NAME: usize = 8;
 
 pub fn draw(model: &Model, areas: &Areas, buffer: &mut Buffer) {
-    let mut draw = |line: &Line, area, number| draw_line(line, area, number, 0, buffer);
+    let mut draw = |line: &StyledLine, area, number| draw_line(line, area, number, 0, buffer);
     draw(&headline(model), areas.headline, 0);
     for (number, text) in cause(model).into_iter().enumerate() {
-        draw(Line::default().add(text, theme::PLAIN), areas.cause, number);
+        draw(StyledLine::default().add(text, theme::PLAIN), areas.cause, number);
     }
     draw(&tabs(model).line, areas.tabs, 0);
     for (number, text) in warning(model).into_iter().enumerate() {
-        draw(Line::default().add(text, theme::WARNING), areas.warning, number);
+        draw(StyledLine::default().add(text, theme::WARNING), areas.warning, number);
     }
 }
 
-fn headline(model: &Model) -> Line {
-    let mut line = Line::default();
+fn headline(model: &Model) -> StyledLine {
+    let mut line = StyledLine::default();
     let Some(track) = model.track() else {
-        let text = if model.news.is_some() { " no job is running yet" } else { " looking for jobs…" };
+        let text = if model.round.is_some() { " no job is running yet" } else { " looking for jobs…" };
         line.add(" mpitask top ", theme::filled(theme::ACCENT)).add(text, theme::STRONG);
         return line;
     };
     let (sample, (age, age_style)) = (track.shown(), freshness(model, track));
-    let (word, rest) = sample.study().headline.split_once(' ').unwrap_or_default();
+    let (word, rest) = sample.analysis().headline.split_once(' ').unwrap_or_default();
     line.add(format!(" {} ", word.trim_end_matches(':')), theme::filled(sample.badge_style()));
     let room = usize::from(model.size.width).saturating_sub(line.width + age.width() + 2);
     // The verdict says as much, if the rest does not fit.
@@ -66,8 +66,8 @@ fn freshness(model: &Model, track: &Track) -> (String, Style) {
     }
 }
 
-fn crumb(model: &Model, place: &Place) -> String {
-    match place.screen {
+fn crumb(model: &Model, viewport: &Viewport) -> String {
+    match viewport.screen {
         Screen::Rank(gps) => {
             let at = model.sample().and_then(|sample| sample.locate(gps));
             at.map_or(gps.to_string(), |at| format!("rank {}", at.rank()))
@@ -85,7 +85,8 @@ fn crumb(model: &Model, place: &Place) -> String {
 pub fn tabs(model: &Model) -> Buttons {
     let (mut buttons, width) = (Buttons::default(), usize::from(model.size.width));
     if !model.trail.is_empty() {
-        let (way, here) = (model.trail.iter().map(|place| crumb(model, place) + " › "), crumb(model, &model.place));
+        let (way, here) =
+            (model.trail.iter().map(|viewport| crumb(model, viewport) + " › "), crumb(model, &model.viewport));
         let way = cut_inside(&format!(" {}", way.collect::<String>()), width.saturating_sub(here.width() + 4));
         buttons.add([(way, theme::QUIET)], Some(Action::Back));
         buttons.add([(here, theme::STRONG), (" ".to_owned(), theme::PLAIN)], None);

@@ -17,15 +17,15 @@ use crate::actions::Action;
 use crate::filter::NONE_PASSES;
 use crate::layout::Areas;
 use crate::model::Model;
-use crate::page::{Line, Page};
+use crate::page::{Page, StyledLine};
 use crate::pages::source;
-use crate::place::{Body, Screen};
 use crate::theme;
+use crate::viewport::{Body, Screen};
 
 /// A line whose parts can be clicked.
 #[derive(Default)]
 pub struct Buttons {
-    line: Line,
+    line: StyledLine,
     actions: Vec<(Range<usize>, Action)>,
 }
 
@@ -46,9 +46,9 @@ pub fn view(model: &Model, frame: &mut Frame) {
     let mut buffer = Buffer::empty(Rect::from((Default::default(), model.size)));
     let areas = Areas::of(model);
     header::draw(model, &areas, &mut buffer);
-    match (&model.body, model.place.screen) {
+    match (&model.body, model.viewport.screen) {
         (Body::Table(listing), _) if listing.rows.is_empty() => {
-            draw_line(Line::default().add(NONE_PASSES, theme::WARNING), areas.titles, 0, 0, &mut buffer);
+            draw_line(StyledLine::default().add(NONE_PASSES, theme::WARNING), areas.titles, 0, 0, &mut buffer);
         }
         (Body::Table(listing), Screen::Timeline) => _ = timeline::draw(model, listing, &areas, &mut buffer),
         (Body::Table(_), _) => table::draw(model, &areas, &mut buffer),
@@ -70,7 +70,7 @@ pub fn view(model: &Model, frame: &mut Frame) {
 }
 
 /// Line `number` of `area`, from column `left` of the text on. A line that is cut ends in an ellipsis.
-fn draw_line(line: &Line, area: Rect, number: usize, left: usize, buffer: &mut Buffer) {
+fn draw_line(line: &StyledLine, area: Rect, number: usize, left: usize, buffer: &mut Buffer) {
     let Some(row) = area.rows().nth(number).filter(|row| !row.is_empty()) else { return };
     let text = ratatui::text::Line::from(line.spans.clone());
     Paragraph::new(text).scroll((0, left.try_into().unwrap_or(u16::MAX))).render(row, buffer);
@@ -83,19 +83,19 @@ fn draw_line(line: &Line, area: Rect, number: usize, left: usize, buffer: &mut B
 
 /// Marks `columns` of the line of the cursor.
 fn highlight(model: &Model, area: Rect, columns: Range<usize>, buffer: &mut Buffer) {
-    let row = model.place.cursor.0.checked_sub(model.place.top).and_then(|number| area.rows().nth(number));
+    let row = model.viewport.cursor.0.checked_sub(model.viewport.top).and_then(|number| area.rows().nth(number));
     let Some(row) = row else { return };
-    let [start, end] =
-        [columns.start, columns.end].map(|column| column.saturating_sub(model.place.left).min(row.width.into()) as u16);
+    let [start, end] = [columns.start, columns.end]
+        .map(|column| column.saturating_sub(model.viewport.left).min(row.width.into()) as u16);
     buffer.set_style(Rect { x: row.x + start, width: end - start, ..row }, theme::SELECTED);
 }
 
 fn draw_page(model: &Model, page: &Page, mut area: Rect, buffer: &mut Buffer) {
     area.width = area.width.saturating_sub((page.lines.len() > area.height.into()).into());
-    for (number, line) in page.lines.iter().skip(model.place.top).take(area.height.into()).enumerate() {
-        draw_line(line, area, number, model.place.left, buffer);
+    for (number, line) in page.lines.iter().skip(model.viewport.top).take(area.height.into()).enumerate() {
+        draw_line(line, area, number, model.viewport.left, buffer);
     }
-    if let Some(link) = page.link(model.place.cursor) {
+    if let Some(link) = page.link(model.viewport.cursor) {
         highlight(model, area, link.columns.clone(), buffer);
     }
 }
@@ -104,7 +104,7 @@ fn draw_scrollbar(model: &Model, area: Rect, buffer: &mut Buffer) {
     let (height, lines) = (usize::from(area.height), model.body.height());
     if lines > height && !area.is_empty() {
         let length = (height * height / lines).max(1);
-        let start = (model.place.top * (height - length)).div_ceil(lines - height);
+        let start = (model.viewport.top * (height - length)).div_ceil(lines - height);
         for (number, row) in area.rows().enumerate() {
             let symbol = if (start..start + length).contains(&number) { "█" } else { "│" };
             buffer[(row.right() - 1, row.y)].set_symbol(symbol).set_style(Style::reset().patch(theme::QUIET));

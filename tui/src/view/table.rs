@@ -1,9 +1,10 @@
 //! The classic columns, with time and call rate. Only the rows that are in view are worked out.
 
+use mpitask_analysis::text::printable;
 use mpitask_report::cells::blank_if_none;
-use mpitask_report::overview::Entry;
+use mpitask_report::overview::TaskRow;
 use mpitask_report::task::CLASSIC_TITLES;
-use mpitask_report::text::{duration, printable};
+use mpitask_report::text::duration;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use unicode_width::UnicodeWidthStr;
@@ -11,20 +12,21 @@ use unicode_width::UnicodeWidthStr;
 use super::{Buttons, draw_line, highlight};
 use crate::actions::Action;
 use crate::layout::Areas;
-use crate::listing::{Listing, Row, Sort};
+use crate::listing::{Listing, ListingRow};
 use crate::model::Model;
-use crate::page::Line;
-use crate::place::Body;
+use crate::page::StyledLine;
 use crate::sample::Sample;
+use crate::sort::Sort;
 use crate::text::{cut_inside, fit, rate};
 use crate::theme;
+use crate::viewport::Body;
 
 const TASK: usize = 0;
 const FUNCTION: usize = 1;
 const TIME: usize = 7;
 const RATE: usize = 8;
 const SOURCE: usize = 9;
-/// Those from [`SOURCE`] on are shown as far as there is room.
+/// The columns from [`SOURCE`] on are shown as far as there is room.
 const COLUMNS: usize = 12;
 /// The letter of the phase, the mark of a culprit, and that of a fold.
 pub const MARKS: usize = 4;
@@ -33,7 +35,7 @@ const WIDEST_TASK: usize = 40;
 
 pub struct Table<'m> {
     model: &'m Model,
-    rows: Vec<(Line, &'m Entry<'m>, [String; COLUMNS])>,
+    rows: Vec<(StyledLine, &'m TaskRow<'m>, [String; COLUMNS])>,
     widths: Vec<usize>,
 }
 
@@ -43,19 +45,19 @@ fn titles() -> [&'static str; COLUMNS] {
 }
 
 /// The [`MARKS`] of a row, and its ranks.
-pub fn label(model: &Model, sample: &Sample, listing: &Listing, row: Row) -> (Line, String) {
-    let (roster, mut marks) = (&sample.study().roster, Line::default());
-    let entry = &roster.entries[listing.lead(row)];
+pub fn label(model: &Model, sample: &Sample, listing: &Listing, row: ListingRow) -> (StyledLine, String) {
+    let (overview, mut marks) = (&sample.analysis().overview, StyledLine::default());
+    let entry = &overview.entries[listing.lead(row)];
     let (letter, style) = theme::phase(entry.phase);
     marks.add(if entry.is_culprit { theme::CULPRIT } else { " " }, theme::FAULT).add(letter, style);
-    let task = || match entry.task.thread.filter(|_| roster.of_process(entry.task.at).len() > 1) {
+    let task = || match entry.task.thread.filter(|_| overview.of_process(entry.task.at).len() > 1) {
         Some(thread) => format!("{} thread {}", entry.task.at.rank(), thread.tid),
         None => sample.cells().task(&entry.task),
     };
     let (fold, ranks) = match row {
-        Row::Fold(fold) => {
+        ListingRow::Fold(fold) => {
             let (members, is_open) =
-                (&listing.folds[fold as usize], model.arrangement.opened.contains(&roster.folds[fold as usize].id));
+                (&listing.folds[fold as usize], model.arrangement.opened.contains(&overview.folds[fold as usize].id));
             (
                 if is_open { " ▾" } else { " ▸" },
                 format!(
@@ -66,8 +68,8 @@ pub fn label(model: &Model, sample: &Sample, listing: &Listing, row: Row) -> (Li
                 ),
             )
         }
-        Row::Single(_) => ("  ", task()),
-        Row::Member(_) => ("  ", format!(" {}", task())),
+        ListingRow::Single(_) => ("  ", task()),
+        ListingRow::Member(_) => ("  ", format!(" {}", task())),
     };
     marks.add(fold, theme::ACCENT);
     (marks, ranks)
@@ -90,14 +92,20 @@ pub fn shortened(label: &str, width: usize) -> String {
 impl<'m> Table<'m> {
     pub fn of(model: &'m Model, area: Rect) -> Option<Self> {
         let (sample, Body::Table(listing)) = (model.sample()?, &model.body) else { return None };
-        let roster = &sample.study().roster;
-        let row = |row: &Row| {
-            let (entry, (marks, task)) = (&roster.entries[listing.lead(*row)], label(model, sample, listing, *row));
+        let overview = &sample.analysis().overview;
+        let row = |row: &ListingRow| {
+            let (entry, (marks, task)) = (&overview.entries[listing.lead(*row)], label(model, sample, listing, *row));
             let at = entry.task.at;
             let (columns, seconds, calls, host, pid) = match *row {
-                Row::Fold(fold) => {
+                ListingRow::Fold(fold) => {
                     let members = &listing.folds[fold as usize];
-                    (roster.folds[fold as usize].columns.clone(), members.seconds, members.calls_per_second, None, None)
+                    (
+                        overview.folds[fold as usize].columns.clone(),
+                        members.seconds,
+                        members.calls_per_second,
+                        None,
+                        None,
+                    )
                 }
                 _ => (
                     entry.columns(&sample.cells()),
@@ -128,7 +136,7 @@ impl<'m> Table<'m> {
                 ],
             )
         };
-        let rows: Vec<_> = listing.rows.iter().skip(model.place.top).take(area.height.into()).map(row).collect();
+        let rows: Vec<_> = listing.rows.iter().skip(model.viewport.top).take(area.height.into()).map(row).collect();
 
         let least = titles().map(str::len);
         let mut widths: Vec<usize> = (0..COLUMNS)

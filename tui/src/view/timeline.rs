@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use mpitask_analysis::phase::Phase;
+use mpitask_report::overview::phase_name;
 use mpitask_report::text::spoken;
 use ratatui::buffer::Buffer;
 use unicode_width::UnicodeWidthStr;
@@ -10,9 +11,9 @@ use unicode_width::UnicodeWidthStr;
 use super::table::{MARKS, label, shortened};
 use super::{draw_line, highlight};
 use crate::layout::Areas;
-use crate::listing::{Listing, Row};
+use crate::listing::{Listing, ListingRow};
 use crate::model::Model;
-use crate::page::{Line, Page};
+use crate::page::{Page, StyledLine};
 use crate::pages::legend;
 use crate::text::fit;
 use crate::theme;
@@ -25,7 +26,7 @@ const AXIS_STEP: usize = 15;
 
 pub fn draw(model: &Model, listing: &Listing, areas: &Areas, buffer: &mut Buffer) -> Option<()> {
     let (track, sample, width) = (model.track()?, model.sample()?, usize::from(areas.body.width));
-    let rows = listing.rows.iter().skip(model.place.top).take(areas.body.height.into());
+    let rows = listing.rows.iter().skip(model.viewport.top).take(areas.body.height.into());
     let rows: Vec<_> = rows.map(|row| (*row, label(model, sample, listing, *row))).collect();
     let labels = rows.iter().map(|(_, (_, ranks))| ranks.width()).fold(10, usize::max).min(width / 4);
     let room = width.saturating_sub(MARKS + labels + 2);
@@ -39,13 +40,13 @@ pub fn draw(model: &Model, listing: &Listing, areas: &Areas, buffer: &mut Buffer
     for (number, (row, (mut line, ranks))) in rows.into_iter().enumerate() {
         line.add(shortened(&ranks, labels) + " ", theme::PLAIN);
         let alone = [listing.lead(row) as u32];
-        let members = if let Row::Fold(fold) = row { &listing.folds[fold as usize].entries[..] } else { &alone };
+        let members = if let ListingRow::Fold(fold) = row { &listing.folds[fold as usize].entries[..] } else { &alone };
         let polled = members.iter().step_by(members.len().div_ceil(POLLED));
-        let polled: Vec<_> = polled.map(|entry| sample.study().roster.entries[*entry as usize].task.at).collect();
+        let polled: Vec<_> = polled.map(|entry| sample.analysis().overview.entries[*entry as usize].task.at).collect();
         let is_member = |gps| {
-            let (roster, entry) =
-                (&sample.study().roster, sample.locate(gps).map(|at| sample.study().roster.position_of(at)));
-            entry.is_some_and(|entry| model.passes[entry] && row == Row::Fold(roster.entries[entry].fold))
+            let (overview, entry) =
+                (&sample.analysis().overview, sample.locate(gps).map(|at| sample.analysis().overview.position_of(at)));
+            entry.is_some_and(|entry| model.passes[entry] && row == ListingRow::Fold(overview.entries[entry].fold))
         };
         for moment in &moments {
             let mut votes = [0; Phase::ALL.len()];
@@ -66,12 +67,12 @@ pub fn draw(model: &Model, listing: &Listing, areas: &Areas, buffer: &mut Buffer
         .iter()
         .rev()
         .filter(|phase| seen[**phase as usize])
-        .map(|it| (theme::phase(*it), it.name().to_owned()));
+        .map(|it| (theme::phase(*it), phase_name(*it).to_owned()));
     let verdicts: BTreeMap<_, _> =
         moments.iter().map(|it| (it.verdict.1, it.verdict.0)).filter(|(_, look)| look.0 != ".").collect();
     let verdicts = verdicts.into_iter().map(|(name, look)| (look, name.to_owned()));
     legend(&mut titles, phases.chain(verdicts), width);
-    titles.lines.resize_with(2, Line::default);
+    titles.lines.resize_with(2, StyledLine::default);
     titles.lines.extend(axis(&moments, track.latest().moment.taken, sample.moment.number, MARKS + labels + 1, width));
     let line = titles.line().add(fit(&format!("{:MARKS$}verdict", ""), MARKS + labels + 1), theme::STRONG);
     moments.iter().map(|moment| moment.verdict.0).for_each(|(letter, style)| _ = line.add(letter, style));
@@ -80,8 +81,8 @@ pub fn draw(model: &Model, listing: &Listing, areas: &Areas, buffer: &mut Buffer
 }
 
 /// Ages above ticks, and a mark at the sample that is shown.
-fn axis(moments: &[&Moment], latest: f64, shown: u64, margin: usize, width: usize) -> [Line; 2] {
-    let [mut ages, mut ticks] = [(); 2].map(|()| Line::default());
+fn axis(moments: &[&Moment], latest: f64, shown: u64, margin: usize, width: usize) -> [StyledLine; 2] {
+    let [mut ages, mut ticks] = [(); 2].map(|()| StyledLine::default());
     ticks.add(" ".repeat(margin), theme::PLAIN);
     for (column, moment) in (margin..).zip(moments) {
         let is_tick = (margin + moments.len() - 1 - column).is_multiple_of(AXIS_STEP);

@@ -3,7 +3,7 @@
 use crossterm::event::{KeyCode, MouseButton, MouseEventKind};
 use mpitask_model::synthetic::SHAPES;
 use mpitask_protocol::ids::WorldRank;
-use mpitask_tui::{Look, Settings};
+use mpitask_tui::{JobData, Settings};
 use ratatui::style::Color;
 
 use crate::support::{Top, developing_hang, look, real_hang, settings};
@@ -45,7 +45,7 @@ fn random_keys_clicks_sizes_and_samples_leave_a_whole_screen() {
     }
 }
 
-fn hostile() -> Look {
+fn hostile() -> JobData {
     let mut look = real_hang();
     let name = "\x1b]0;x\x07\n流体\u{202e}\t".repeat(3);
     look.nodes[0].snapshot.host.clone_from(&name);

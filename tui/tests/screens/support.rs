@@ -7,7 +7,7 @@ use crossterm::event::{KeyCode, KeyEvent, KeyModifiers, MouseButton, MouseEvent,
 use mpitask_model::synthetic;
 use mpitask_protocol::saved::Saved;
 use mpitask_protocol::snapshot::{Activity, Motion, Node};
-use mpitask_tui::{Effect, Look, Model, Msg, Round, Sampler, Settings, update, view};
+use mpitask_tui::{Effect, JobData, Model, Msg, Round, Sampler, Settings, update, view};
 use ratatui::Terminal;
 use ratatui::backend::TestBackend;
 use ratatui::buffer::Buffer;
@@ -27,20 +27,25 @@ pub fn settings() -> Settings {
 }
 
 /// A real job of 4 ranks with a tag mismatch, and its source.
-pub fn real_hang() -> Look {
+pub fn real_hang() -> JobData {
     let saved: Saved = serde_json::from_str(include_str!("../../../tests/saved/format-1.json")).unwrap();
     let lines = || include_str!("../../../tests/programs/saved.c").lines().map(str::to_owned).collect();
     let files = saved.sources.iter().filter_map(|it| Some((it.source.file.clone()?, lines()))).collect();
-    Look { nodes: saved.nodes.into_owned(), sources: saved.sources.into_iter().collect(), files, ..Look::default() }
+    JobData {
+        nodes: saved.nodes.into_owned(),
+        sources: saved.sources.into_iter().collect(),
+        files,
+        ..JobData::default()
+    }
 }
 
-pub fn look(nodes: Vec<Node>) -> Look {
-    Look { sources: synthetic::sources(&nodes).into_iter().collect(), nodes, ..Look::default() }
+pub fn look(nodes: Vec<Node>) -> JobData {
+    JobData { sources: synthetic::sources(&nodes).into_iter().collect(), nodes, ..JobData::default() }
 }
 
 /// The job of [`synthetic::missing_from_allreduce`] at `second`. It makes 2,000 calls a second until second 5, and
 /// its culprit then computes until second 12.
-pub fn developing_hang(size: u32, second: u32) -> Look {
+pub fn developing_hang(size: u32, second: u32) -> JobData {
     let mut nodes = synthetic::missing_from_allreduce(size);
     for node in &mut nodes {
         node.snapshot.taken += f64::from(second);
@@ -65,7 +70,7 @@ impl Top {
         Self { sampler: Sampler::new(settings.stall), model: Model::new(settings, size, now), size, now }
     }
 
-    pub fn showing(look: Look) -> Self {
+    pub fn showing(look: JobData) -> Self {
         let mut top = Self::new(settings(), 80, 24);
         top.hear([look]);
         top
@@ -78,11 +83,11 @@ impl Top {
     }
 
     /// A second later, these are the running jobs.
-    pub fn hear(&mut self, looks: impl IntoIterator<Item = Look>) -> &mut Self {
-        let job = |look: &Look| look.nodes.first().map_or_else(|| look.silent[0].job, |node| node.snapshot.job);
+    pub fn hear(&mut self, looks: impl IntoIterator<Item = JobData>) -> &mut Self {
+        let job = |look: &JobData| look.nodes.first().map_or_else(|| look.silent[0].job, |node| node.snapshot.job);
         let looks: BTreeMap<_, _> = looks.into_iter().map(|look| (job(&look), look)).collect();
-        let news = self.sampler.study(Round { running: looks.keys().copied().collect(), looks, notes: Vec::new() });
-        update(&mut self.pass(1).model, Msg::News(Ok(news)));
+        let news = self.sampler.analyze(Round { running: looks.keys().copied().collect(), looks, notes: Vec::new() });
+        update(&mut self.pass(1).model, Msg::Round(Ok(news)));
         self
     }
 

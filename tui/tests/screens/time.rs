@@ -5,7 +5,7 @@ use std::sync::Arc;
 use mpitask_protocol::ids::{JobId, NodeId};
 use mpitask_protocol::snapshot::{Liveness, PastCall, SilentNode};
 use mpitask_protocol::vitals::{Ending, ExitStatus, Vitals};
-use mpitask_tui::{Feed, Focus, Look, Msg, Round, Sampler, update};
+use mpitask_tui::{Feed, Focus, JobData, Msg, Round, Sampler, update};
 
 use crate::support::{Top, developing_hang, settings};
 
@@ -42,8 +42,10 @@ fn data_that_is_overdue_is_marked() {
         reason: "it was silent".to_owned(),
         ranks: Vec::new(),
     };
-    top.hear([Look { silent: vec![silent], ..Look::default() }]).shows("STALE 6 s").shows("no answer from node0000");
-    update(&mut top.model, Msg::News(Err("cannot read the directory".to_owned())));
+    top.hear([JobData { silent: vec![silent], ..JobData::default() }])
+        .shows("STALE 6 s")
+        .shows("no answer from node0000");
+    update(&mut top.model, Msg::Round(Err("cannot read the directory".to_owned())));
     top.shows("DEADLOCK").shows("Cannot read the directory.");
     top.hear([developing_hang(8, 27)]).shows("live").lacks("Cannot read").lacks("no answer");
 }
@@ -77,7 +79,7 @@ fn old_samples_are_freed() {
     for _ in 0..300 {
         let news = sampler.sample(&mut feed, Focus::All).unwrap();
         all.push(Arc::downgrade(&news.samples[0]));
-        update(&mut top.model, Msg::News(Ok(news)));
+        update(&mut top.model, Msg::Round(Ok(news)));
     }
     assert_eq!(all.iter().filter(|sample| sample.strong_count() > 0).count(), 61);
 }

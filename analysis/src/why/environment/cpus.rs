@@ -6,18 +6,15 @@ use std::ops::RangeInclusive;
 use mpitask_protocol::vitals::Queueing;
 
 use crate::grouping::grouped;
-use crate::job::{Job, Located, MOST_CPUS};
-use crate::mention::Subject;
-use crate::ranges;
-use crate::text::{counted, printable, spoken};
-use crate::why::finding::{Finding, Kind};
+use crate::job::{Job, MOST_CPUS};
+use crate::process::Located;
+use crate::why::cause::Cause;
+use crate::why::finding::Finding;
 
 /// Two ranks on one CPU each wait for half of the time.
 const STARVED_SHARE: f32 = 0.4;
 /// In seconds. Start-up is crowded anyway.
 const LEAST_SPAN: f32 = 5.0;
-const MOST_DETAILS: usize = 64;
-
 fn members(cpus: &[RangeInclusive<u32>]) -> BTreeSet<u32> {
     cpus.iter().cloned().flatten().take(MOST_CPUS).collect()
 }
@@ -51,49 +48,25 @@ pub fn confinement<'a>(job: &Job<'a>) -> Option<Finding<'a>> {
     let crowds: Vec<Vec<Located>> = job.processes.chunk_by(|a, b| a.gps.node == b.gps.node).flat_map(crowds).collect();
     let first = crowds.first()?;
     let cpus: BTreeSet<u32> = first.iter().flat_map(|at| members(&at.process.vitals.cpus)).collect();
-    let more = (crowds.len() > 1).then(|| format!(" So it is in {}.", counted(crowds.len() - 1, "more place")));
-    let summary = format!(
-        "CPU overlap: {} on {} are confined to CPU{} {}, though their cpuset has {}.{}",
-        Subject::of(first.iter().copied()),
-        printable(first[0].host),
-        if cpus.len() > 1 { "s" } else { "" },
-        ranges::list(&ranges::fold(cpus)),
-        ranges::list(&first[0].process.vitals.cpuset),
-        more.unwrap_or_default(),
-    );
-    let advice = "give each rank its own core, as with `mpirun --bind-to core` or `srun --cpu-bind=cores`, and look for a taskset or numactl in the command.";
-    Some(finding(summary, advice, crowds.concat()))
+    let ranks = crowds.concat();
+    Some(Finding::new(Cause::CpuConfinement { crowds, cpus }, ranks, []))
 }
 
 /// Leaves out the ranks that `explained` names.
 pub fn starvation<'a>(job: &Job<'a>, explained: Option<&Finding>) -> Option<Finding<'a>> {
-    let is_new = |at: &&Located| explained.is_none_or(|finding| finding.ranks.binary_search(&at.rank()).is_err());
+    let is_new =
+        |at: &&Located| explained.is_none_or(|finding| finding.culprits.binary_search(&at.rank_ref()).is_err());
     let is_starved = |it: &Queueing| it.span >= LEAST_SPAN && it.seconds >= STARVED_SHARE * it.span;
     let queueing = |at: &Located<'a>| Some((*at, at.process.vitals.queueing.filter(is_starved)?));
     let starved: Vec<(Located, Queueing)> = job.processes.iter().filter(is_new).filter_map(queueing).collect();
     let share = |it: &Queueing| (it.seconds / it.span).min(1.0);
     let (_, worst) = starved.iter().max_by(|(_, a), (_, b)| share(a).total_cmp(&share(b)))?;
-    let subject = Subject::of(starved.iter().map(|(at, _)| *at));
-    let summary = format!(
-        "CPU overlap: {} waited for a CPU for {}{:.0}% of the last {}.",
-        subject.does("has", "have"),
-        subject.pick("", "up to "),
-        share(worst) * 100.0,
-        spoken(worst.span.into()),
-    );
-    let advice = "run no more ranks and threads than there are CPUs, and look for other processes on those CPUs.";
-    Some(finding(summary, advice, starved.into_iter().map(|(at, _)| at).collect()))
-}
-
-fn finding<'a>(summary: String, advice: &str, ranks: Vec<Located<'a>>) -> Finding<'a> {
-    let alike = grouped(ranks.iter().copied(), |at| (at.host, &at.process.vitals.cpus, &at.process.vitals.cpuset));
-    let detail = |ranks: &Vec<Located>| {
-        let (subject, vitals) = (Subject::of(ranks.iter().copied()), &ranks[0].process.vitals);
-        let (binding, cpuset) = (ranges::list(&vitals.cpus), ranges::list(&vitals.cpuset));
-        format!("{subject} on {}: binding {binding}, cpuset {cpuset}", printable(ranks[0].host))
-    };
-    let details = alike.iter().take(MOST_DETAILS).map(detail).collect();
-    Finding { details, ..Finding::new(Kind::CpuOverlap, summary, advice, ranks, []) }
+    let ranks: Vec<Located> = starved.iter().map(|(at, _)| *at).collect();
+    Some(Finding::new(
+        Cause::CpuStarvation { ranks: ranks.clone(), share: share(worst), seconds: worst.span },
+        ranks,
+        [],
+    ))
 }
 
 #[cfg(test)]
@@ -108,8 +81,8 @@ mod tests {
         }
         confinement(&crate::System::new(&nodes, &[]).jobs[0])
             .into_iter()
-            .flat_map(|finding| finding.ranks)
-            .map(|rank| rank.0)
+            .flat_map(|finding| finding.culprits)
+            .map(|culprit| culprit.rank.0)
             .collect()
     }
 

@@ -4,11 +4,11 @@ mod builds;
 mod cpus;
 pub mod network;
 
-pub use self::builds::short_id;
-use super::{Finding, Verdict};
-use crate::Job;
+use super::diagnosis::Verdict;
+use super::finding::Finding;
+use crate::job::Job;
 
-/// They never change the verdict.
+/// Warnings never change the verdict.
 pub fn warnings<'a>(job: &'a Job<'a>, verdict: Option<Verdict>) -> Vec<Finding<'a>> {
     let confined = cpus::confinement(job);
     // Ranks that wait for ever compete for their CPUs to no purpose.

@@ -10,13 +10,14 @@ use rustc_hash::FxHashMap;
 
 use super::{Builder, Need};
 use crate::datatype::measures;
-use crate::job::Located;
+use crate::process::Located;
 use crate::why::divergence::{Difference, difference_at};
 use crate::why::graph::{Hold, Vertex};
-use crate::why::teams::{Seat, is_comm_free};
+use crate::why::participant::Participant;
+use crate::why::shared_comms::is_comm_free;
 
 /// One group of a communicator.
-struct Side<'a> {
+struct GroupProgress<'a> {
     /// Free if any member is.
     any: Vertex,
     quiet: f32,
@@ -30,8 +31,8 @@ struct Side<'a> {
 
 /// What the members in one collective share.
 #[derive(Clone, Copy)]
-struct Meeting {
-    /// The members that have not entered it: among the peers, and among all.
+struct SharedCollective {
+    /// The members that have not entered the collective: among the peers, and among all.
     missing_peers: Option<Vertex>,
     missing: Option<Vertex>,
     members: Vertex,
@@ -41,10 +42,10 @@ struct Meeting {
 }
 
 #[derive(Default)]
-pub struct Rosters<'a> {
-    sides: FxHashMap<(CommId, u64), Side<'a>>,
+pub struct CollectiveVertices<'a> {
+    sides: FxHashMap<(CommId, u64), GroupProgress<'a>>,
     /// By communicator, side, number and, for a persistent collective, start.
-    meetings: FxHashMap<(CommId, u64, u64, Option<u32>), Meeting>,
+    meetings: FxHashMap<(CommId, u64, u64, Option<u32>), SharedCollective>,
 }
 
 /// The ranks that a neighbourhood collective receives from, and those that it sends to.
@@ -91,19 +92,21 @@ fn has_entered(member: Located, comm: CommId, number: u64, start: Option<u32>) -
 }
 
 impl<'a> Builder<'a, '_> {
-    fn side(&mut self, comm: &'a Communicator, members: &Members) -> &Side<'a> {
+    fn side(&mut self, comm: &'a Communicator, members: &Members) -> &GroupProgress<'a> {
         let key = (comm.id, members.signature);
-        if !self.rosters.sides.contains_key(&key) {
+        if !self.collectives.sides.contains_key(&key) {
             let side = self.new_side(comm, members);
-            self.rosters.sides.insert(key, side);
+            self.collectives.sides.insert(key, side);
         }
-        &self.rosters.sides[&key]
+        &self.collectives.sides[&key]
     }
 
-    fn new_side(&mut self, comm: &'a Communicator, members: &Members) -> Side<'a> {
-        let seats = self.teams.get(&comm.id).map_or(&[][..], |team| &team.seats);
-        let seated = || seats.iter().filter(|seat| seat.comm.local.signature == members.signature);
-        let mut counts: Vec<(u64, Vertex)> = seated().map(|seat| (seat.count, Vertex::new(seat.at.position))).collect();
+    fn new_side(&mut self, comm: &'a Communicator, members: &Members) -> GroupProgress<'a> {
+        let participants = self.shared_comms.get(&comm.id).map_or(&[][..], |shared_comm| &shared_comm.participants);
+        let on_side =
+            || participants.iter().filter(|participant| participant.comm.local.signature == members.signature);
+        let mut counts: Vec<(u64, Vertex)> =
+            on_side().map(|participant| (participant.count, Vertex::new(participant.at.position))).collect();
         let mut all: Vec<Vertex> = counts.iter().map(|(_, vertex)| *vertex).collect();
         let (fewest, mut stranger) = (counts.iter().map(|(count, _)| *count).min().unwrap_or(u64::MAX), None);
         if all.len() < members.size as usize {
@@ -113,7 +116,7 @@ impl<'a> Builder<'a, '_> {
             others.dedup_by_key(|other| other.map(|at| at.position));
             stranger = others.iter().flatten().next().copied();
             for other in others {
-                // It may have entered, freed the communicator, and forgotten it.
+                // The member may have entered, freed the communicator, and forgotten it.
                 counts.push((0, self.stranger(other, comm)));
                 all.push(self.vertex_of(other));
             }
@@ -124,12 +127,18 @@ impl<'a> Builder<'a, '_> {
             let inputs: Vec<Vertex> = equal.iter().chain(behind.last()).map(|(_, vertex)| *vertex).collect();
             behind.push((equal[0].0, self.graph.all(&inputs)));
         }
-        Side { quiet: self.quiet(all.iter().copied()), any: self.graph.any(Hold::Firm, all), stranger, fewest, behind }
+        GroupProgress {
+            quiet: self.quiet(all.iter().copied()),
+            any: self.graph.any(Hold::Firm, all),
+            stranger,
+            fewest,
+            behind,
+        }
     }
 
     /// Any of the processes that can send on `comm`, and one that lacks it in its books.
     pub(super) fn any_peer(&mut self, at: Located, comm: &'a Communicator) -> (Vertex, Option<Located<'a>>) {
-        if !self.teams.contains_key(&comm.id) {
+        if !self.shared_comms.contains_key(&comm.id) {
             return (Vertex::new(at.position), None);
         }
         let side = self.side(comm, comm.peers());
@@ -144,23 +153,28 @@ impl<'a> Builder<'a, '_> {
         number: u64,
         start: Option<u32>,
     ) -> (Option<Vertex>, bool) {
-        let Side { behind, fewest, .. } = self.side(comm, members);
+        let GroupProgress { behind, fewest, .. } = self.side(comm, members);
         let is_one_behind = *fewest < number;
         let not_entered = behind[..behind.partition_point(|(count, _)| *count < number)].last().map(|(_, all)| *all);
-        let seats = self.teams.get(&comm.id).filter(|_| start.is_some()).map_or(&[][..], |team| &team.seats);
-        let is_late = |seat: &&Seat| {
-            seat.comm.local.signature == members.signature
-                && has_entered(seat.at, comm.id, number, start) == Some(false)
+        let participants = self
+            .shared_comms
+            .get(&comm.id)
+            .filter(|_| start.is_some())
+            .map_or(&[][..], |shared_comm| &shared_comm.participants);
+        let is_late = |participant: &&Participant| {
+            participant.comm.local.signature == members.signature
+                && has_entered(participant.at, comm.id, number, start) == Some(false)
         };
-        let mut missing: Vec<Vertex> = seats.iter().filter(is_late).map(|seat| Vertex::new(seat.at.position)).collect();
+        let mut missing: Vec<Vertex> =
+            participants.iter().filter(is_late).map(|participant| Vertex::new(participant.at.position)).collect();
         let is_shown = is_one_behind || !missing.is_empty();
         missing.extend(not_entered);
         ((!missing.is_empty()).then(|| self.graph.all(&missing)), is_shown)
     }
 
-    fn meeting(&mut self, comm: &'a Communicator, number: u64, start: Option<u32>) -> Meeting {
+    fn meeting(&mut self, comm: &'a Communicator, number: u64, start: Option<u32>) -> SharedCollective {
         let key = (comm.id, comm.local.signature, number, start);
-        if let Some(known) = self.rosters.meetings.get(&key) {
+        if let Some(known) = self.collectives.meetings.get(&key) {
             return *known;
         }
         let (mut missing, mut members, mut quiet, mut missing_peers) = (Vec::new(), Vec::new(), f32::INFINITY, None);
@@ -175,27 +189,30 @@ impl<'a> Builder<'a, '_> {
             quiet = quiet.min(side.quiet);
         }
         // Different operations give a wrong result, but no hang.
-        let diverged = self.teams.get(&comm.id).filter(|team| team.divergence.is_some());
-        let is_mismatched =
-            diverged.and_then(|team| difference_at(&team.seats, number)).is_some_and(|it| it != Difference::Operation);
+        let diverged = self.shared_comms.get(&comm.id).filter(|shared_comm| shared_comm.divergence.is_some());
+        let is_mismatched = diverged
+            .and_then(|shared_comm| difference_at(&shared_comm.participants, number))
+            .is_some_and(|it| it != Difference::Operation);
         let hold = match missing[..] {
             _ if is_any_shown || is_mismatched => Hold::Soft(quiet),
             [] => Hold::Underway,
             _ => Hold::Doubted,
         };
-        let meeting = Meeting {
+        let meeting = SharedCollective {
             missing_peers,
             missing: (!missing.is_empty()).then(|| self.graph.all(&missing)),
             loose: self.graph.any(hold, members.iter().copied()),
             members: self.graph.any(Hold::Firm, members),
             is_mismatched,
         };
-        *self.rosters.meetings.entry(key).or_insert(meeting)
+        *self.collectives.meetings.entry(key).or_insert(meeting)
     }
 
     /// Once members have diverged, their numbers no longer say which calls meet.
     fn is_in_step(&self, comm: &Communicator) -> bool {
-        self.teams.get(&comm.id).is_none_or(|team| team.is_numbered && team.divergence.is_none())
+        self.shared_comms
+            .get(&comm.id)
+            .is_none_or(|shared_comm| shared_comm.is_numbered && shared_comm.divergence.is_none())
     }
 
     pub(super) fn add_collective(
@@ -207,10 +224,11 @@ impl<'a> Builder<'a, '_> {
     ) -> Vertex {
         let spec = call.function.spec();
         let is_external = matches!(spec.kind, Kind::NewComm(Making::Spawn | Making::Connect));
-        let Some(number) = call.number().filter(|_| self.teams.contains_key(&comm.id) && !is_comm_free(call)) else {
+        let Some(number) = call.number().filter(|_| self.shared_comms.contains_key(&comm.id) && !is_comm_free(call))
+        else {
             return if is_external { self.beyond(call) } else { self.local(call) };
         };
-        if !is_external && self.teams.get(&comm.id).is_some_and(|team| !team.is_numbered) {
+        if !is_external && self.shared_comms.get(&comm.id).is_some_and(|shared_comm| !shared_comm.is_numbered) {
             let (peers, _) = self.any_peer(at, comm);
             return self.wait(call, Need::Progress, self.everyone, peers);
         }

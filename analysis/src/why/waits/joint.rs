@@ -1,6 +1,6 @@
 //! Calls that wait for several things at once, such as a Waitall or a Sendrecv.
 //!
-//! That such a call has not returned shows only that one of its parts is incomplete. The library may long
+//! If such a call has not returned, only one of its parts need be incomplete. The library may long
 //! have buffered a send or moved a matched message, so those parts hold the call only while none of its
 //! partners can move.
 
@@ -49,7 +49,7 @@ impl Builder<'_, '_> {
         let least = |known: &[f32], least: f32, vertex: Vertex| least.min(known[vertex.index()]);
         for vertex in (self.quiet_by_vertex.len()..self.graph.len()).map(Vertex::new) {
             let quiet = match self.graph.process_of(vertex) {
-                Some(position) => self.standings[position].quiet(),
+                Some(position) => self.states[position].quiet(),
                 None => {
                     self.graph.inputs(vertex).fold(f32::INFINITY, |it, input| least(&self.quiet_by_vertex, it, input))
                 }

@@ -6,8 +6,8 @@ use mpitask_protocol::ids::{Peer, Tag};
 use mpitask_protocol::snapshot::{Call, Request};
 
 use super::{Builder, Need};
-use crate::job::Located;
-use crate::matching::Fate;
+use crate::matching::MatchState;
+use crate::process::Located;
 use crate::why::audit::Flaw;
 use crate::why::graph::Vertex;
 
@@ -27,7 +27,7 @@ impl<'a> Builder<'a, '_> {
         if let Some(known) = self.buffering[at.position] {
             return known;
         }
-        let messages = self.job.matching.unreceived_from(at);
+        let messages = self.job.matching().unreceived_from(at);
         let helpers: Vec<Vertex> = messages.map(|message| Vertex::new(message.destination.at.position)).collect();
         let vertex = self.soft(at, &helpers);
         *self.buffering[at.position].insert(vertex)
@@ -38,7 +38,7 @@ impl<'a> Builder<'a, '_> {
         at: Located<'a>,
         call: &'a Call,
         comm: &'a Communicator,
-        fate: Option<Fate>,
+        match_state: Option<MatchState>,
     ) -> Vertex {
         let sent = call.sent_half();
         let Some(Peer::Rank(rank)) = sent.peer.filter(|_| !is_buffered(call) && !is_invalid(comm, sent.peer, sent.tag))
@@ -47,14 +47,19 @@ impl<'a> Builder<'a, '_> {
         };
         let receiver = self.job.peer(comm, rank);
         let peer = self.vertex_of(receiver);
-        let vertex = match fate {
-            Some(Fate::Unmatched) if call.function.spec().send_mode() == Some(SendMode::Synchronous) => peer,
-            Some(Fate::Unmatched) => self.buffering(at),
-            Some(Fate::Unsure) => self.unsure([at].into_iter().chain(receiver), comm, peer),
-            Some(Fate::Matched) => self.underway(peer),
+        let vertex = match match_state {
+            Some(MatchState::Unmatched) if call.function.spec().send_mode() == Some(SendMode::Synchronous) => peer,
+            Some(MatchState::Unmatched) => self.buffering(at),
+            Some(MatchState::Unsure) => self.unsure([at].into_iter().chain(receiver), comm, peer),
+            Some(MatchState::Matched) => self.underway(peer),
             None => self.stranger(receiver, comm),
         };
-        self.wait(call, if fate == Some(Fate::Matched) { Need::Progress } else { Need::Receive }, vertex, peer)
+        self.wait(
+            call,
+            if match_state == Some(MatchState::Matched) { Need::Progress } else { Need::Receive },
+            vertex,
+            peer,
+        )
     }
 
     pub(super) fn add_receive(
@@ -62,25 +67,30 @@ impl<'a> Builder<'a, '_> {
         at: Located<'a>,
         call: &'a Call,
         comm: &'a Communicator,
-        fate: Option<Fate>,
+        match_state: Option<MatchState>,
     ) -> Vertex {
         let (senders, stranger) = match call.transfer.peer {
             peer if is_invalid(comm, peer, call.transfer.tag) => return self.local(call),
             Some(Peer::Rank(rank)) => {
                 let sender = self.job.peer(comm, rank);
-                (self.vertex_of(sender), sender.filter(|_| fate.is_none()))
+                (self.vertex_of(sender), sender.filter(|_| match_state.is_none()))
             }
             Some(Peer::Any) => self.any_peer(at, comm),
             _ => return self.local(call),
         };
-        let vertex = match (fate, stranger) {
-            (Some(Fate::Unsure), _) => self.unsure([at], comm, senders),
-            (Some(Fate::Matched), _) => self.underway(senders),
-            // It may have forgotten a message that is on its way.
+        let vertex = match (match_state, stranger) {
+            (Some(MatchState::Unsure), _) => self.unsure([at], comm, senders),
+            (Some(MatchState::Matched), _) => self.underway(senders),
+            // The stranger may have forgotten a message that is on its way.
             (_, Some(stranger)) => self.doubted(Flaw::Stranger(stranger, comm), senders),
             (_, None) => senders,
         };
-        self.wait(call, if fate == Some(Fate::Matched) { Need::Progress } else { Need::Message }, vertex, senders)
+        self.wait(
+            call,
+            if match_state == Some(MatchState::Matched) { Need::Progress } else { Need::Message },
+            vertex,
+            senders,
+        )
     }
 
     /// A call that may have met its partner. If that depends on a cancellation at one of its `ends`, the report
@@ -95,14 +105,13 @@ impl<'a> Builder<'a, '_> {
     pub(super) fn add_probe(&mut self, at: Located<'a>, call: &'a Call, comm: &'a Communicator) -> Vertex {
         let source = if let Some(Peer::Rank(rank)) = call.transfer.peer { self.job.peer(comm, rank) } else { Some(at) };
         let is_known = source.is_some_and(|it| it.books().communicators.values().any(|theirs| theirs.id == comm.id));
-        self.add_receive(at, call, comm, is_known.then(|| self.job.matching.of_probe(at, comm, &call.transfer)))
+        self.add_receive(at, call, comm, is_known.then(|| self.job.matching().of_probe(at, comm, &call.transfer)))
     }
 
     /// Detaching or flushing the buffer waits for the buffered messages.
     pub(super) fn add_buffered(&mut self, at: Located, call: &'a Call) -> Vertex {
-        let messages = self.job.matching.unreceived_from(at);
-        let mut buffered =
-            messages.filter(|it| it.certain).filter_map(|it| Some((it.sent_by.as_ref()?, it.destination)));
+        let messages = self.job.matching().unreceived_from(at);
+        let mut buffered = messages.filter(|it| it.certain).filter_map(|it| Some((it.sent_by?, it.destination)));
         let Some((send, destination)) = buffered.find(|(send, _)| is_buffered(send)) else {
             return self.local(call);
         };

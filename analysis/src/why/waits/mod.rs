@@ -11,17 +11,18 @@ use mpitask_protocol::calls::{Flow, Kind, Making, Role};
 use mpitask_protocol::communicator::Communicator;
 use mpitask_protocol::snapshot::{Activity, Call, Detail, Request, RequestState, Thread};
 
-use self::collectives::Rosters;
+use self::collectives::CollectiveVertices;
 pub use self::messages::is_buffered;
 use self::windows::Locks;
 pub use self::windows::locks_in_the_way;
 use super::audit::{Audit, Flaw};
-use super::condition::{Condition, Standing};
+use super::condition::{Condition, RankState};
 use super::graph::{Graph, Hold, Vertex};
-use super::teams::{Teams, teams};
+use super::shared_comms::{SharedComms, shared_comms};
 use super::transfers::loads;
-use crate::job::{Job, Located};
-use crate::matching::Fates;
+use crate::job::Job;
+use crate::matching::MatchStates;
+use crate::process::Located;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Need {
@@ -53,10 +54,10 @@ pub struct Wait<'a> {
 }
 
 /// A job, as a wait-for graph.
-pub struct Model<'a> {
+pub struct WaitModel<'a> {
     pub job: &'a Job<'a>,
-    pub standings: Vec<Standing>,
-    pub teams: Teams<'a>,
+    pub states: Vec<RankState>,
+    pub shared_comms: SharedComms<'a>,
     pub audit: Audit<'a>,
     pub graph: Graph,
     /// Each vertex that is [`Hold::Doubted`], and why.
@@ -68,20 +69,20 @@ pub struct Model<'a> {
     matched: Vec<(usize, Vertex)>,
 }
 
-impl<'a> Model<'a> {
-    pub fn new(job: &'a Job<'a>, mut standings: Vec<Standing>) -> Self {
-        let teams = teams(job);
-        for (load, standing) in loads(job, &teams, &standings).into_iter().zip(&mut standings) {
-            standing.load = load;
+impl<'a> WaitModel<'a> {
+    pub fn new(job: &'a Job<'a>, mut states: Vec<RankState>) -> Self {
+        let shared_comms = shared_comms(job);
+        for (load, state) in loads(job, &shared_comms, &states).into_iter().zip(&mut states) {
+            state.load = load;
         }
-        let audit = Audit::of(job, &teams);
+        let audit = Audit::of(job, &shared_comms);
         let mut graph = Graph::new(job.processes.len());
         let absent = (!job.missing_ranks().is_empty()).then(|| graph.unknown());
-        let unfinished = (0..standings.len()).filter(|at| standings[*at].condition != Condition::Finished);
+        let unfinished = (0..states.len()).filter(|at| states[*at].condition != Condition::Finished);
         let mut builder = Builder {
             job,
-            standings: &standings,
-            teams: &teams,
+            states: &states,
+            shared_comms: &shared_comms,
             audit: &audit,
             doubted: Vec::new(),
             everyone: graph.any(Hold::Underway, unfinished.map(Vertex::new).chain(absent)),
@@ -89,19 +90,19 @@ impl<'a> Model<'a> {
             graph,
             waits: Vec::new(),
             matched: Vec::new(),
-            underway: vec![None; standings.len() + 1],
-            rosters: Rosters::default(),
-            buffering: vec![None; standings.len()],
+            underway: vec![None; states.len() + 1],
+            collectives: CollectiveVertices::default(),
+            buffering: vec![None; states.len()],
             quiet_by_vertex: Vec::new(),
             locks: Locks::new(job),
         };
         let spans = job.processes.iter().map(|at| builder.add_process(*at)).collect();
         let Builder { graph, doubted, waits, matched, .. } = builder;
-        Self { job, standings, teams, audit, graph, doubted, waits, spans, matched }
+        Self { job, states, shared_comms, audit, graph, doubted, waits, spans, matched }
     }
 
     pub fn condition(&self, position: usize) -> Condition {
-        self.standings[position].condition
+        self.states[position].condition
     }
 
     /// What the process waits for. Calls that have their partner are left out unless all have.
@@ -116,14 +117,14 @@ impl<'a> Model<'a> {
     }
 
     pub fn those(&self, condition: Condition) -> impl Iterator<Item = usize> {
-        (0..self.standings.len()).filter(move |position| self.condition(*position) == condition)
+        (0..self.states.len()).filter(move |position| self.condition(*position) == condition)
     }
 }
 
 struct Builder<'a, 'm> {
     job: &'a Job<'a>,
-    standings: &'m [Standing],
-    teams: &'m Teams<'a>,
+    states: &'m [RankState],
+    shared_comms: &'m SharedComms<'a>,
     audit: &'m Audit<'a>,
     graph: Graph,
     doubted: Vec<(Vertex, Flaw<'a>)>,
@@ -134,7 +135,7 @@ struct Builder<'a, 'm> {
     nobody: Vertex,
     /// For each process and for the unknown one: underway with its help.
     underway: Vec<Option<Vertex>>,
-    rosters: Rosters<'a>,
+    collectives: CollectiveVertices<'a>,
     /// For each process, the vertex of its sends that the library may buffer.
     buffering: Vec<Option<Vertex>>,
     /// Filled in as far as it has been needed.
@@ -144,7 +145,7 @@ struct Builder<'a, 'm> {
 
 impl<'a> Builder<'a, '_> {
     fn add_process(&mut self, at: Located<'a>) -> Range<usize> {
-        let (first, condition) = (self.waits.len(), self.standings[at.position].condition);
+        let (first, condition) = (self.waits.len(), self.states[at.position].condition);
         if condition.is_active() || condition == Condition::Crashed {
             return first..first;
         }
@@ -164,7 +165,7 @@ impl<'a> Builder<'a, '_> {
     }
 
     fn add_thread(&mut self, at: Located<'a>, position: usize, thread: &'a Thread) -> Vertex {
-        let (books, matching) = (at.books(), &self.job.matching);
+        let (books, matching) = (at.books(), self.job.matching());
         let (first, mut parts) = (self.waits.len(), Vec::new());
         for call in thread.activity.calls().filter(|call| !call.function.spec().takes_requests()) {
             // A call that makes a request returns at once.
@@ -201,9 +202,9 @@ impl<'a> Builder<'a, '_> {
         }
     }
 
-    fn add(&mut self, at: Located<'a>, call: &'a Call, request: Option<&Request>, fates: Fates) -> Vertex {
+    fn add(&mut self, at: Located<'a>, call: &'a Call, request: Option<&Request>, match_states: MatchStates) -> Vertex {
         let first = self.waits.len();
-        let vertex = self.add_as_recorded(at, call, request, fates);
+        let vertex = self.add_as_recorded(at, call, request, match_states);
         let Some(flaw) = at.books().communicator(call).and_then(|comm| self.audit.of_comm(comm)) else { return vertex };
         for position in first..self.waits.len() {
             self.waits[position].vertex = self.doubted(flaw, self.waits[position].vertex);
@@ -211,7 +212,13 @@ impl<'a> Builder<'a, '_> {
         self.doubted(flaw, vertex)
     }
 
-    fn add_as_recorded(&mut self, at: Located<'a>, call: &'a Call, request: Option<&Request>, fates: Fates) -> Vertex {
+    fn add_as_recorded(
+        &mut self,
+        at: Located<'a>,
+        call: &'a Call,
+        request: Option<&Request>,
+        match_states: MatchStates,
+    ) -> Vertex {
         let spec = call.function.spec();
         let Some(comm) = at.books().communicator(call) else {
             return match spec.kind {
@@ -226,16 +233,16 @@ impl<'a> Builder<'a, '_> {
             };
         };
         match spec.kind {
-            Kind::Send => self.add_send(at, call, comm, fates.send),
-            Kind::Recv => self.add_receive(at, call, comm, fates.receive),
+            Kind::Send => self.add_send(at, call, comm, match_states.send),
+            Kind::Recv => self.add_receive(at, call, comm, match_states.receive),
             Kind::Sendrecv => {
                 let first = self.waits.len();
-                self.add_send(at, call, comm, fates.send);
-                self.add_receive(at, call, comm, fates.receive);
+                self.add_send(at, call, comm, match_states.send);
+                self.add_receive(at, call, comm, match_states.receive);
                 self.jointly(first)
             }
             Kind::Probe => self.add_probe(at, call, comm),
-            Kind::Mrecv => self.add_receive(at, call, comm, Some(crate::matching::Fate::Matched)),
+            Kind::Mrecv => self.add_receive(at, call, comm, Some(crate::matching::MatchState::Matched)),
             Kind::PartitionedSend | Kind::PartitionedRecv => match request {
                 Some(request) => self.add_partitioned(at, call, comm, request),
                 None => self.local(call),
@@ -288,8 +295,8 @@ impl<'a> Builder<'a, '_> {
 
     /// For how long none of these processes has moved.
     fn quiet(&self, processes: impl IntoIterator<Item = Vertex>) -> f32 {
-        let known = processes.into_iter().filter_map(|vertex| self.standings.get(vertex.index()));
-        known.map(Standing::quiet).fold(f32::INFINITY, f32::min)
+        let known = processes.into_iter().filter_map(|vertex| self.states.get(vertex.index()));
+        known.map(RankState::quiet).fold(f32::INFINITY, f32::min)
     }
 
     /// A wait of `at`'s that the library may end by itself, or with the help of any of these processes.

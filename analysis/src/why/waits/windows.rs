@@ -9,7 +9,8 @@ use mpitask_protocol::snapshot::{Call, Detail, Epoch};
 use rustc_hash::FxHashMap;
 
 use super::{Builder, Need};
-use crate::job::{Job, Located};
+use crate::job::Job;
+use crate::process::Located;
 use crate::why::audit::Flaw;
 use crate::why::graph::{Hold, Vertex};
 
@@ -104,7 +105,7 @@ impl<'a> Builder<'a, '_> {
             return self.wait(call, Need::Lock, vertex, holders);
         }
         let (partners, step) = match kind {
-            // Its group is recorded only once the library has accepted it.
+            // The call's group is recorded only once the library has accepted it.
             Kind::Epoch(EpochStep::Start) => {
                 let vertex = self.soft(at, &[helper]);
                 return self.wait(call, Need::Partner, vertex, vertex);

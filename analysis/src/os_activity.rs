@@ -4,8 +4,6 @@ use mpitask_protocol::snapshot::Process;
 use mpitask_protocol::vitals::{SystemCall, ThreadState};
 use strum::IntoStaticStr;
 
-use crate::text::printable;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Occupation {
@@ -16,7 +14,7 @@ pub enum Occupation {
 }
 
 #[derive(Clone, Copy)]
-pub struct Doing<'a> {
+pub struct OsActivity<'a> {
     pub occupation: Occupation,
     pub system_call: Option<&'a SystemCall>,
 }
@@ -24,8 +22,8 @@ pub struct Doing<'a> {
 /// Reading a library's pages causes a few major faults too.
 const LEAST_FAULTS: u64 = 4;
 
-impl<'a> Doing<'a> {
-    /// `None` if its threads were not looked at.
+impl<'a> OsActivity<'a> {
+    /// `None` if the threads of the process were not looked at.
     pub fn of(Process { vitals, motion, .. }: &'a Process) -> Option<Self> {
         vitals.threads.first()?;
         let (is_computing, faults) =
@@ -39,24 +37,6 @@ impl<'a> Doing<'a> {
             None => (Occupation::Sleeping, vitals.system_calls.first()),
         };
         Some(Self { occupation, system_call })
-    }
-
-    /// Such as `sleeping in read on /scratch/in.fifo`.
-    pub fn words(&self) -> String {
-        let call = self.system_call.map(|SystemCall { name, file, .. }| {
-            let file = file.as_deref().map(|file| match file.split_once(":[") {
-                Some((kind @ ("pipe" | "socket"), _)) => format!(" on a {kind}"),
-                _ => format!(" on {file}"),
-            });
-            printable(&format!(" in {name}{}", file.unwrap_or_default()))
-        });
-        let occupation = match self.occupation {
-            Occupation::Computing => "computing",
-            Occupation::Sleeping => "sleeping",
-            Occupation::DiskWait => "waiting for a disk",
-            Occupation::Swapping => "swapping",
-        };
-        occupation.to_owned() + &call.unwrap_or_default()
     }
 }
 
@@ -75,8 +55,9 @@ mod tests {
         process.vitals.system_calls =
             vec![SystemCall { tid: 7, name: "fsync".into(), file: Some("/scratch/out".into()) }];
         process.motion = Some(Motion { major_faults: 50, ..Motion::default() });
-        assert_eq!(Doing::of(&process).unwrap().words(), "waiting for a disk in fsync on /scratch/out");
+        assert_eq!(OsActivity::of(&process).unwrap().occupation, Occupation::DiskWait);
+        assert_eq!(OsActivity::of(&process).unwrap().system_call.unwrap().name, "fsync");
         process.vitals.swapped_bytes = 1 << 30;
-        assert_eq!(Doing::of(&process).unwrap().words(), "swapping");
+        assert_eq!(OsActivity::of(&process).unwrap().occupation, Occupation::Swapping);
     }
 }

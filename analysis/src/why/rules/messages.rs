@@ -1,14 +1,16 @@
 //! Sends and receives whose other side was never posted.
 
-use mpitask_protocol::calls::{Flow, Kind as CallKind};
+use mpitask_protocol::calls::{Flow, Kind};
 use mpitask_protocol::communicator::Communicator;
 use mpitask_protocol::ids::{Peer, Tag};
 use mpitask_protocol::snapshot::{Call, RequestState, Transfer};
 use rustc_hash::FxHashMap;
 
-use super::{Case, whereabouts};
-use crate::job::Located;
-use crate::why::finding::{Finding, Kind, Mention, Subject};
+use super::case::Case;
+use crate::call_ref::{CallNote, CallRef};
+use crate::process::Located;
+use crate::why::cause::Cause;
+use crate::why::finding::Finding;
 use crate::why::graph::Vertex;
 use crate::why::waits::{Need, Wait};
 
@@ -25,13 +27,13 @@ pub fn agreement((from, sent): Half, (to, wanted): Half) -> [bool; 3] {
 }
 
 /// Whether the request that `theirs` made would end `wait`, once started.
-fn would_serve(waiter: Mention, need: Need, theirs: Mention) -> bool {
+fn would_serve(waiter: CallRef, need: Need, theirs: CallRef) -> bool {
     let (Some(ours), Some(comm)) = (waiter.communicator(), theirs.communicator()) else { return false };
     let halves = match (need, theirs.call.function.spec().kind) {
-        (Need::Message, CallKind::Send | CallKind::PartitionedSend) => {
+        (Need::Message, Kind::Send | Kind::PartitionedSend) => {
             [(comm, &theirs.call.transfer), (ours, &waiter.call.transfer)]
         }
-        (Need::Receive, CallKind::Recv | CallKind::PartitionedRecv) => {
+        (Need::Receive, Kind::Recv | Kind::PartitionedRecv) => {
             [(ours, waiter.call.sent_half()), (comm, &theirs.call.transfer)]
         }
         (Need::Members, _) => return ours.id == comm.id && theirs.call.number() == waiter.call.number(),
@@ -45,9 +47,9 @@ pub fn unstarted_requests<'a>(case: &Case<'_, 'a>) -> Vec<Finding<'a>> {
     const MOST: usize = 64;
     let unstarted = |at: Located<'a>| {
         let requests = at.books().requests.iter().filter(|request| request.state == RequestState::Unstarted);
-        requests.map(move |request| Mention::new(at, &request.call).noting("never started"))
+        requests.map(move |request| CallRef::new(at, &request.call).noting(CallNote::NeverStarted))
     };
-    let mut among: FxHashMap<Vertex, Vec<Mention>> = FxHashMap::default();
+    let mut among: FxHashMap<Vertex, Vec<CallRef>> = FxHashMap::default();
     let mut findings = Vec::new();
     for (at, wait) in case.waits() {
         let is_one = case.standstill.model.graph.process_of(wait.blame).is_some();
@@ -59,16 +61,13 @@ pub fn unstarted_requests<'a>(case: &Case<'_, 'a>) -> Vec<Finding<'a>> {
                 .take(if is_one { usize::MAX } else { MOST })
                 .collect()
         });
-        let waiter = Mention::new(at, wait.call);
+        let waiter = CallRef::new(at, wait.call);
         let Some(request) = theirs.iter().find(|theirs| would_serve(waiter, wait.need, **theirs)) else { continue };
-        let summary = format!(
-            "Request not started: rank {} waits for the {} of rank {}, which was never started.",
-            at.rank(),
-            request.call.function.name(),
-            request.at.rank()
-        );
-        let advice = "call MPI_Start on the request; waiting for one that is not started returns at once.";
-        findings.push(Finding::new(Kind::RequestNotStarted, summary, advice, [request.at], [*request, waiter]));
+        findings.push(Finding::new(
+            Cause::RequestNotStarted { request: *request, waiter },
+            [request.at],
+            [*request, waiter],
+        ));
     }
     findings
 }
@@ -77,27 +76,24 @@ pub fn unstarted_requests<'a>(case: &Case<'_, 'a>) -> Vec<Finding<'a>> {
 pub fn unreceived_probes<'a>(case: &Case<'_, 'a>) -> Vec<Finding<'a>> {
     let finding = |(at, wait): (Located<'a>, &Wait<'a>)| {
         let model = case.standstill.model;
-        let (send, receiver) = (Mention::new(at, wait.call), model.job.processes[model.graph.process_of(wait.blame)?]);
+        let (send, receiver) = (CallRef::new(at, wait.call), model.job.processes[model.graph.process_of(wait.blame)?]);
         let sent = (send.communicator()?, wait.call.sent_half());
         let probed = receiver.books().requests.iter().filter(|request| request.state == RequestState::Matched);
-        let probe = probed.map(|request| Mention::new(receiver, &request.call)).find(|probe| {
+        let probe = probed.map(|request| CallRef::new(receiver, &request.call)).find(|probe| {
             probe.communicator().is_some_and(|comm| agreement(sent, (comm, &probe.call.transfer)) == [true; 3])
         })?;
-        let summary = format!(
-            "Missing receive on {}: rank {} has probed the message of rank {}, and never received it.",
-            case.comm_phrase(at, wait.call),
-            receiver.rank(),
-            at.rank()
-        );
-        let advice = "receive it with MPI_Mrecv; no other receive can take it.";
-        Some(Finding::new(Kind::MissingReceive, summary, advice, [receiver], [probe.noting("returned"), send]))
+        Some(Finding::new(
+            Cause::ProbedNotReceived { probe, send },
+            [receiver],
+            [probe.noting(CallNote::Returned), send],
+        ))
     };
-    let sends = |(_, wait): &(_, &Wait)| matches!(wait.call.function.spec().kind, CallKind::Send | CallKind::Sendrecv);
+    let sends = |(_, wait): &(_, &Wait)| matches!(wait.call.function.spec().kind, Kind::Send | Kind::Sendrecv);
     case.waits_for(Need::Progress).filter(sends).filter_map(finding).collect()
 }
 
 /// Whether `at` has sent to or received from the rank `other` on the communicator of `call`.
-pub fn has_talked_to(case: &Case, at: Located, call: &Call, is_other: impl Fn(Located) -> bool) -> bool {
+fn has_talked_to(case: &Case, at: Located, call: &Call, is_other: impl Fn(Located) -> bool) -> bool {
     let Some(comm) = at.books().communicator(call) else { return false };
     let channels = at.books().channels.iter().filter(|channel| Some(channel.comm) == call.comm);
     let mut peers = channels.filter_map(|channel| if let Peer::Rank(rank) = channel.peer { Some(rank) } else { None });
@@ -115,14 +111,14 @@ fn is_left_alone(case: &Case, at: Located, wait: &Wait) -> bool {
 }
 
 /// A broadcast or scatter that `root` has made and `waiter` has not, as if `receive` could take it.
-fn lone_broadcast<'a>(root: Located<'a>, waiter: Located<'a>, receive: &Call) -> Option<Mention<'a>> {
+fn lone_broadcast<'a>(root: Located<'a>, waiter: Located<'a>, receive: &Call) -> Option<CallRef<'a>> {
     let comm = waiter.books().communicator(receive)?;
     let (id, theirs) = root.books().communicators.iter().find(|(_, theirs)| theirs.id == comm.id)?;
     let entered = waiter.books().collectives.get(&receive.comm?).map_or(0, |log| log.count);
     let call = &root.books().collectives.get(id)?.run_at(entered.saturating_add(1))?.call;
-    let is_its_own = call.function.spec().kind == CallKind::Collective(Flow::FromRoot)
+    let is_its_own = call.function.spec().kind == Kind::Collective(Flow::FromRoot)
         && call.transfer.peer == Some(Peer::Rank(theirs.rank));
-    is_its_own.then(|| Mention::new(root, call).noting("returned"))
+    is_its_own.then(|| CallRef::new(root, call).noting(CallNote::Returned))
 }
 
 /// Sends and receives whose peer has finished.
@@ -138,38 +134,19 @@ pub fn missing_partners<'a>(case: &Case<'_, 'a>) -> Vec<Finding<'a>> {
         let (at, wait) = waits[0];
         let mut peers = case.standstill.blamed(wait);
         peers.retain(|peer| case.standstill.is_finished(*peer));
-        let (subject, waiters) = (Subject::of(peers.iter().copied()), Subject::of(waits.iter().map(|(at, _)| *at)));
-        let (comm, instead) = (case.comm_phrase(at, wait.call), whereabouts(&subject, &peers));
+        let calls: Vec<CallRef> = waits.iter().map(|(at, wait)| CallRef::new(*at, wait.call)).collect();
         let broadcast =
             peers.first().filter(|_| wait.need == Need::Message).and_then(|root| lone_broadcast(*root, at, wait.call));
-        let (kind, summary, advice) = match wait.need {
-            Need::Message => (
-                Kind::MissingSend,
-                format!(
-                    "Missing send on {comm}: {} for a message, but {subject} {instead}.",
-                    waiters.does("waits", "wait")
-                ),
-                match broadcast {
-                    Some(_) => "a receive cannot take what a collective sends; let every member call the collective.",
-                    None => {
-                        "add the send, or remove the receive; check for an early return or an exception on the other rank."
-                    }
-                },
-            ),
-            _ => (
-                Kind::MissingReceive,
-                format!(
-                    "Missing receive on {comm}: {} a message, but {subject} {instead}.",
-                    waiters.does("sends", "send")
-                ),
-                "add the receive, or remove the send; check for an early return or an exception on the other rank.",
-            ),
-        };
-        let sites = waits.iter().map(|(at, wait)| Mention::new(*at, wait.call)).chain(broadcast);
-        let sites: Vec<Mention> = sites.chain(peers.iter().filter_map(|peer| Mention::latest(*peer))).collect();
+        let latest = peers.iter().filter_map(|peer| CallRef::latest(*peer));
+        let sites: Vec<CallRef> = calls.iter().copied().chain(broadcast).chain(latest).collect();
         // With one rank on each side, either may be the one that is wrong.
-        peers.extend(waiters.is_one().then_some(at));
-        Finding::new(kind, summary, advice, peers, sites)
+        let is_alone = calls.iter().all(|call| call.at.rank() == at.rank());
+        let culprits: Vec<Located> = peers.iter().copied().chain(is_alone.then_some(at)).collect();
+        let cause = match wait.need {
+            Need::Message => Cause::MissingSend { receives: calls, senders: peers, broadcast },
+            _ => Cause::MissingReceive { sends: calls, receivers: peers },
+        };
+        Finding::new(cause, culprits, sites)
     };
     waits.chunk_by(|a, b| (a.1.blame, a.1.need) == (b.1.blame, b.1.need)).map(finding).collect()
 }

@@ -60,7 +60,7 @@ impl Body {
 }
 
 #[derive(Clone, Copy)]
-pub struct Place {
+pub struct Viewport {
     pub screen: Screen,
     /// A line, and a link in it.
     pub cursor: (usize, usize),
@@ -72,7 +72,7 @@ pub struct Place {
     pub is_scrolled: bool,
 }
 
-impl Place {
+impl Viewport {
     pub fn new(screen: Screen) -> Self {
         Self { screen, cursor: (0, 0), top: 0, left: 0, chosen: None, is_scrolled: false }
     }

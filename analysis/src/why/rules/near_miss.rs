@@ -2,17 +2,20 @@
 //!
 //! A message that is merely early looks the same, so what the ranks have exchanged before is weighed too.
 
-use mpitask_protocol::calls::Kind as CallKind;
+use mpitask_protocol::calls::Kind;
 use mpitask_protocol::channel::{Direction, Tags};
-use mpitask_protocol::communicator::{CommKind, Communicator};
+use mpitask_protocol::communicator::Communicator;
 use mpitask_protocol::ids::{CommRank, Peer, Tag};
 use mpitask_protocol::snapshot::{Call, PastCall, Transfer};
 
-use super::Case;
+use super::case::Case;
 use super::messages::agreement;
-use crate::job::{Job, Located};
-use crate::matching::{Fate, Unreceived};
-use crate::why::finding::{Finding, Kind, Mention};
+use crate::call_ref::{CallNote, CallRef};
+use crate::job::Job;
+use crate::matching::{MatchState, Unreceived};
+use crate::process::Located;
+use crate::why::cause::{Cause, Mismatch, NamedPeer};
+use crate::why::finding::Finding;
 use crate::why::waits::{Need, Wait};
 
 /// How many candidates are compared with one call, which keeps the work linear.
@@ -28,32 +31,32 @@ pub enum Strength {
 
 /// One side of a near miss.
 #[derive(Clone, Copy)]
-struct Side<'a> {
-    site: Mention<'a>,
+struct MessageSide<'a> {
+    site: CallRef<'a>,
     comm: &'a Communicator,
     transfer: &'a Transfer,
 }
 
-impl<'a> Side<'a> {
-    fn sending(site: Mention<'a>) -> Option<Self> {
+impl<'a> MessageSide<'a> {
+    fn sending(site: CallRef<'a>) -> Option<Self> {
         Some(Self { site, comm: site.communicator()?, transfer: site.call.sent_half() })
     }
 
-    fn receiving(site: Mention<'a>) -> Option<Self> {
+    fn receiving(site: CallRef<'a>) -> Option<Self> {
         Some(Self { site, comm: site.communicator()?, transfer: &site.call.transfer })
     }
 
-    fn of_message(message: &'a Unreceived<'a>) -> Option<Self> {
-        let (at, call) = (message.source.at, message.sent_by.as_ref()?);
+    fn of_message(message: Unreceived<'a>) -> Option<Self> {
+        let (at, call) = (message.source.at, message.sent_by?);
         let is_it = |pending: &Call| pending.site == call.site && *pending.sent_half() == call.transfer;
         let requests = at.books().requests.iter().take(MOST_CANDIDATES).filter(|it| it.state.is_active());
         let current = at.books().current_calls();
         // The pending call itself has both halves of a Sendrecv.
         let pending = current.chain(requests.map(|it| &it.call)).find(|pending| is_it(pending));
-        Self::sending(pending.map_or(Mention::new(at, call).noting("sent"), |call| Mention::new(at, call)))
+        Self::sending(pending.map_or(CallRef::new(at, call).noting(CallNote::Sent), |call| CallRef::new(at, call)))
     }
 
-    /// The number that it gave for its peer, if the communicator has no such rank.
+    /// The number that the call gave for its peer, if the communicator has no such rank.
     fn absent_peer(&self) -> Option<i64> {
         match self.transfer.peer? {
             Peer::Rank(rank) if rank.0 >= self.comm.peers().size => Some(rank.0.into()),
@@ -64,6 +67,14 @@ impl<'a> Side<'a> {
 
     fn peer(&self, job: &Job<'a>) -> Option<Located<'a>> {
         if let Some(Peer::Rank(rank)) = self.transfer.peer { job.peer(self.comm, rank) } else { None }
+    }
+
+    fn named_peer(&self, job: &Job<'a>) -> NamedPeer {
+        match (self.transfer.peer, self.absent_peer()) {
+            (Some(Peer::Null), _) => NamedPeer::Null,
+            (_, Some(number)) => NamedPeer::NoSuchRank(number),
+            _ => self.peer(job).map_or(NamedPeer::Other, |peer| NamedPeer::Rank(peer.rank())),
+        }
     }
 
     /// How many messages its rank has counted on its communicator, with `peer`, and with `tag` if given.
@@ -90,24 +101,24 @@ fn is_same(a: Option<Located>, b: Located) -> bool {
     a.is_some_and(|a| a.position == b.position)
 }
 
-fn kind_of<'a>(job: &Job<'a>, send: &Side<'a>, receive: &Side<'a>) -> Option<Kind> {
+fn kind_of<'a>(job: &Job<'a>, send: &MessageSide<'a>, receive: &MessageSide<'a>) -> Option<Mismatch> {
     let reaches = is_same(send.peer(job), receive.site.at);
     let accepts = receive.transfer.peer == Some(Peer::Any) || is_same(receive.peer(job), send.site.at);
     match agreement((send.comm, send.transfer), (receive.comm, receive.transfer)) {
-        [true, true, false] => Some(Kind::TagMismatch),
-        [_, false, true] if reaches && accepts => Some(Kind::CommMismatch),
+        [true, true, false] => Some(Mismatch::Tag),
+        [_, false, true] if reaches && accepts => Some(Mismatch::Comm),
         // A wildcard does not make a message to somebody else its own.
         [false, _, true]
             if send.comm.id == receive.comm.id && (reaches || is_same(receive.peer(job), send.site.at)) =>
         {
-            Some(Kind::PeerMismatch)
+            Some(Mismatch::Peer)
         }
         _ => None,
     }
 }
 
 /// `None` if the message is more likely just early.
-fn strength<'a>(job: &Job<'a>, kind: Kind, send: &Side<'a>, receive: &Side<'a>) -> Option<Strength> {
+fn strength<'a>(job: &Job<'a>, kind: Mismatch, send: &MessageSide<'a>, receive: &MessageSide<'a>) -> Option<Strength> {
     let (sender, receiver) = (send.site.at, receive.site.at);
     let was_received = send
         .peer(job)
@@ -115,7 +126,7 @@ fn strength<'a>(job: &Job<'a>, kind: Kind, send: &Side<'a>, receive: &Side<'a>) 
     let was_sent = receive
         .peer(job)
         .is_none_or(|from| has_counted(from, receive.comm, Direction::Sent, receive.comm.rank, receive.transfer.tag));
-    if kind == Kind::PeerMismatch && is_same(send.peer(job), receiver) {
+    if kind == Mismatch::Peer && is_same(send.peer(job), receiver) {
         // A rank that takes messages from several in turn finds those of the later ones waiting.
         let Some(Peer::Rank(awaited)) = receive.transfer.peer else { return Some(Strength::Strong) };
         let is_partner = |peer, posted| {
@@ -124,7 +135,7 @@ fn strength<'a>(job: &Job<'a>, kind: Kind, send: &Side<'a>, receive: &Side<'a>) 
         let mut history = receiver.books().threads.iter().flat_map(|thread| &thread.history);
         let takes_turns = history
             .any(|past| past.call.site == receive.site.call.site && past.call.transfer.peer != receive.transfer.peer);
-        let has_company = job.matching.unreceived_by(receiver).iter().take(MOST_CANDIDATES).any(|other| {
+        let has_company = job.matching().unreceived_by(receiver).take(MOST_CANDIDATES).any(|other| {
             other.source.at.position != sender.position
                 && other.source.comm.id == send.comm.id
                 && other.tag.map(Tag::Value) == send.transfer.tag
@@ -132,24 +143,25 @@ fn strength<'a>(job: &Job<'a>, kind: Kind, send: &Side<'a>, receive: &Side<'a>) 
         let is_early = takes_turns || has_company || is_partner(awaited, 1) && is_partner(send.comm.rank, 0);
         return (!is_early).then_some(Strength::Strong);
     }
-    let is_novel = if kind == Kind::PeerMismatch { !was_received && !was_sent } else { !was_received || !was_sent };
+    let is_novel = if kind == Mismatch::Peer { !was_received && !was_sent } else { !was_received || !was_sent };
     Some(if is_novel { Strength::Strong } else { Strength::Weak })
 }
 
 /// The call of `other`'s that would have met `waiting` but named `MPI_PROC_NULL`, or no rank at all. The ranks at
 /// an edge always do the first, so it counts only if that site has just changed its peer, or if the two have never met.
-fn null_call<'a>(other: Located<'a>, waiting: &Side<'a>, direction: Direction) -> Option<Side<'a>> {
+fn null_call<'a>(other: Located<'a>, waiting: &MessageSide<'a>, direction: Direction) -> Option<MessageSide<'a>> {
     let side = |past: &'a PastCall| {
-        let site = Mention::new(other, &past.call).noting("returned");
+        let site = CallRef::new(other, &past.call).noting(CallNote::Returned);
         let side = match (direction, past.call.function.spec().kind) {
-            (Direction::Sent, CallKind::Send | CallKind::Sendrecv) => Side::sending(site),
-            (Direction::Received, CallKind::Recv | CallKind::Sendrecv) => Side::receiving(site),
+            (Direction::Sent, Kind::Send | Kind::Sendrecv) => MessageSide::sending(site),
+            (Direction::Received, Kind::Recv | Kind::Sendrecv) => MessageSide::receiving(site),
             _ => None,
         };
         side.filter(|side| side.comm.id == waiting.comm.id && side.transfer.tag == waiting.transfer.tag)
     };
-    let calls: Vec<Side> = other.books().threads.iter().flat_map(|thread| &thread.history).filter_map(side).collect();
-    let is_null = |side: &Side| side.transfer.peer == Some(Peer::Null) || side.absent_peer().is_some();
+    let calls: Vec<MessageSide> =
+        other.books().threads.iter().flat_map(|thread| &thread.history).filter_map(side).collect();
+    let is_null = |side: &MessageSide| side.transfer.peer == Some(Peer::Null) || side.absent_peer().is_some();
     let null = *calls.iter().rfind(|side| is_null(side))?;
     let here = || calls.iter().filter(|side| side.site.call.site == null.site.call.site);
     let has_changed =
@@ -162,58 +174,58 @@ fn null_call<'a>(other: Located<'a>, waiting: &Side<'a>, direction: Direction) -
 /// before, that counts only where `is_found` says that a finding has it.
 pub fn nearest<'a>(
     job: &Job<'a>,
-    message: &'a Unreceived<'a>,
-    receives: impl Iterator<Item = Mention<'a>>,
-    is_found: impl Fn(Kind, &Mention) -> bool,
-) -> Option<(Kind, Mention<'a>)> {
-    let send = Side::of_message(message)?;
-    let judge = |receive: Side<'a>| {
+    message: Unreceived<'a>,
+    receives: impl Iterator<Item = CallRef<'a>>,
+    is_found: impl Fn(Mismatch, &CallRef) -> bool,
+) -> Option<(Mismatch, CallRef<'a>)> {
+    let send = MessageSide::of_message(message)?;
+    let judge = |receive: MessageSide<'a>| {
         let kind = kind_of(job, &send, &receive)?;
         let is_cited = is_found(kind, &send.site) && is_found(kind, &receive.site);
         (is_cited || strength(job, kind, &send, &receive)? == Strength::Strong).then_some((kind, receive.site))
     };
     receives
         .take(MOST_CANDIDATES)
-        .filter_map(Side::receiving)
+        .filter_map(MessageSide::receiving)
         .filter_map(judge)
-        .min_by_key(|(kind, _)| *kind == Kind::PeerMismatch)
+        .min_by_key(|(kind, _)| *kind == Mismatch::Peer)
 }
 
-type Miss<'a> = (Kind, Side<'a>, Side<'a>);
+type Miss<'a> = (Mismatch, MessageSide<'a>, MessageSide<'a>);
 
 fn misses<'a>(case: &Case<'_, 'a>, at: Located<'a>, wait: &Wait<'a>, wanted: Strength) -> Option<Miss<'a>> {
     let job = case.standstill.model.job;
-    let judge = |send: Side<'a>, receive: Side<'a>| {
+    let judge = |send: MessageSide<'a>, receive: MessageSide<'a>| {
         let are_stuck = [send, receive].iter().all(|side| !case.standstill.is_free(side.site.at));
         let kind = kind_of(job, &send, &receive).filter(|_| are_stuck)?;
         (strength(job, kind, &send, &receive)? == wanted).then_some((kind, send, receive))
     };
-    let plainest = |miss: &Miss| miss.0 == Kind::PeerMismatch;
-    let stuck_peer =
-        |side: &Side<'a>| side.peer(job).filter(|peer| wanted == Strength::Strong && !case.standstill.is_free(*peer));
+    let plainest = |miss: &Miss| miss.0 == Mismatch::Peer;
+    let stuck_peer = |side: &MessageSide<'a>| {
+        side.peer(job).filter(|peer| wanted == Strength::Strong && !case.standstill.is_free(*peer))
+    };
     if wait.need == Need::Message {
-        let receive = Side::receiving(Mention::new(at, wait.call))?;
-        let inbox = job.matching.unreceived_by(at);
-        let from_source =
-            receive.peer(job).map_or(0, |from| inbox.partition_point(|it| it.source.at.position < from.position));
-        let nearby = inbox[from_source..].iter().chain(&inbox[..from_source]).take(MOST_CANDIDATES);
+        let receive = MessageSide::receiving(CallRef::new(at, wait.call))?;
+        let source = receive.peer(job).map_or(0, |from| from.position);
+        let nearby = job.matching().unreceived_by_starting_with(at, source).take(MOST_CANDIDATES);
         let astray =
-            receive.peer(job).into_iter().flat_map(|from| job.matching.unreceived_from(from)).take(MOST_CANDIDATES);
-        let found =
-            nearby.chain(astray).filter_map(|message| judge(Side::of_message(message)?, receive)).min_by_key(plainest);
-        found.or_else(|| {
-            Some((Kind::PeerMismatch, null_call(stuck_peer(&receive)?, &receive, Direction::Sent)?, receive))
-        })
+            receive.peer(job).into_iter().flat_map(|from| job.matching().unreceived_from(from)).take(MOST_CANDIDATES);
+        let found = nearby
+            .chain(astray)
+            .filter_map(|message| judge(MessageSide::of_message(message)?, receive))
+            .min_by_key(plainest);
+        found.or_else(|| Some((Mismatch::Peer, null_call(stuck_peer(&receive)?, &receive, Direction::Sent)?, receive)))
     } else {
         // A receive that its rank is not waiting for is not met from the other side.
-        let send = Side::sending(Mention::new(at, wait.call))?;
+        let send = MessageSide::sending(CallRef::new(at, wait.call))?;
         let to = send.peer(job)?;
         let requests = to.books().requests.iter().enumerate().take(MOST_CANDIDATES);
-        let open =
-            requests.filter(|(position, _)| job.matching.of_request(to, *position).receive == Some(Fate::Unmatched));
-        let found =
-            open.filter_map(|(_, it)| judge(send, Side::receiving(Mention::new(to, &it.call))?)).min_by_key(plainest);
-        found.or_else(|| Some((Kind::PeerMismatch, send, null_call(stuck_peer(&send)?, &send, Direction::Received)?)))
+        let open = requests
+            .filter(|(position, _)| job.matching().of_request(to, *position).receive == Some(MatchState::Unmatched));
+        let found = open
+            .filter_map(|(_, it)| judge(send, MessageSide::receiving(CallRef::new(to, &it.call))?))
+            .min_by_key(plainest);
+        found.or_else(|| Some((Mismatch::Peer, send, null_call(stuck_peer(&send)?, &send, Direction::Received)?)))
     }
 }
 
@@ -223,56 +235,24 @@ pub fn findings<'a>(case: &Case<'_, 'a>, wanted: Strength) -> Vec<Finding<'a>> {
     let mut found: Vec<Miss> = waits.filter_map(|(at, wait)| misses(case, at, wait, wanted)).collect();
     // Where both sides wait, each has found the other.
     let key = |(kind, send, receive): &Miss| {
-        (*kind == Kind::PeerMismatch, send.site.at.rank(), std::ptr::from_ref(receive.site.call))
+        (*kind == Mismatch::Peer, send.site.at.rank(), std::ptr::from_ref(receive.site.call))
     };
     found.sort_by_key(key);
     found.dedup_by_key(|miss| key(miss));
-    found.into_iter().map(|miss| describe(job, miss)).collect()
+    found.into_iter().map(|miss| finding(job, miss)).collect()
 }
 
-fn describe<'a>(job: &Job<'a>, (kind, send, receive): Miss<'a>) -> Finding<'a> {
-    let (from, to, comm) = (send.site.at.rank(), receive.site.at.rank(), job.comm_phrase(Some(send.comm)));
-    let tag =
-        |side: &Side| if let Some(Tag::Value(tag)) = side.transfer.tag { tag.to_string() } else { "ANY".to_owned() };
-    let peer = |side: &Side<'a>| match (side.transfer.peer, side.absent_peer()) {
-        (Some(Peer::Null), _) => "MPI_PROC_NULL".to_owned(),
-        (_, Some(number)) => format!("{number} (no such rank)"),
-        _ => side.peer(job).map_or("another rank".to_owned(), |peer| format!("rank {}", peer.rank())),
+fn finding<'a>(job: &Job<'a>, (mismatch, sending, receiving): Miss<'a>) -> Finding<'a> {
+    let (send, receive) = (sending.site, receiving.site);
+    let cause = match mismatch {
+        Mismatch::Tag => Cause::TagMismatch { send, receive },
+        Mismatch::Comm => Cause::CommMismatch { send, receive },
+        Mismatch::Peer => Cause::PeerMismatch {
+            send,
+            receive,
+            destination: sending.named_peer(job),
+            source: receiving.named_peer(job),
+        },
     };
-    let sends = if send.site.remark.is_some() { "sent" } else { "sends" };
-    let (summary, advice) = match kind {
-        Kind::TagMismatch => (
-            format!(
-                "Tag mismatch on {comm}: rank {from} {sends} tag {}, rank {to} waits for tag {}.",
-                tag(&send),
-                tag(&receive)
-            ),
-            "use one tag on both sides, or receive with MPI_ANY_TAG.",
-        ),
-        Kind::CommMismatch => (
-            format!(
-                "Communicator mismatch: rank {from} {sends} on {comm}, rank {to} waits on {}.",
-                job.comm_phrase(Some(receive.comm))
-            ),
-            "use one communicator on both sides; a duplicate has the same ranks but its own messages.",
-        ),
-        _ => (
-            format!(
-                "Peer mismatch on {comm}: rank {from} {sends} to {}, but rank {to} {} {}.",
-                peer(&send),
-                if receive.site.remark.is_some() { "received from" } else { "waits for" },
-                peer(&receive)
-            ),
-            match send.comm.kind {
-                CommKind::World => "check how each of the two ranks works out its peer.",
-                _ if send.comm.remote.is_some() => {
-                    "check how each works out its peer. The call takes a rank of the other group; world ranks are shown here."
-                }
-                _ => {
-                    "check how each works out its peer. The call takes a rank of its communicator; world ranks are shown here."
-                }
-            },
-        ),
-    };
-    Finding::new(kind, summary, advice, [send.site.at, receive.site.at], [send.site, receive.site])
+    Finding::new(cause, [send.at, receive.at], [send, receive])
 }

@@ -1,25 +1,22 @@
 //! The wait-for graph, folded until it can be drawn: ranks that wait in the same call are one group.
 
-use mpitask_protocol::ids::WorldRank;
 use rustc_hash::FxHashMap;
 
 use super::condition::Condition;
-use super::finding::Mention;
-use super::waits::{Model, Wait};
-use crate::job::Located;
-use crate::sources::Sources;
-use crate::stacks::Whereabouts;
+use super::waits::{Wait, WaitModel};
+use crate::call_ref::CallRef;
+use crate::process::{Located, RankRef};
 
 /// Up to this many culprits are each a group.
 const MOST_SINGLED_OUT: usize = 12;
 /// One bit each. The last stands for the ranks that nothing is known of, the one before for all the rest.
 const GROUPS: usize = 63;
 
-pub struct Group<'a> {
+pub struct RankGroup<'a> {
     pub members: Vec<Located<'a>>,
     pub condition: Condition,
-    /// Where they are. `None` for the group that takes in what did not fit.
-    pub call: Option<Mention<'a>>,
+    /// Where the members are. `None` for the group that takes in what did not fit.
+    pub call: Option<CallRef<'a>>,
     pub is_cause: bool,
     /// False once the diagnosis has been narrowed to other ranks.
     pub is_shown: bool,
@@ -28,35 +25,27 @@ pub struct Group<'a> {
     pub waits_for_unknown: bool,
 }
 
-impl<'a> Group<'a> {
-    /// The place of its call, which is the user's own line where that is known.
-    pub fn whereabouts(&self, sources: &dyn Sources) -> Option<Whereabouts<'a>> {
-        let first = Mention { remark: None, ..self.call? };
-        Some(Whereabouts::of(first, self.members.iter().copied().filter_map(Mention::latest), sources))
-    }
-}
-
 /// The groups of `waiters`, of `culprits`, and of the finished ranks that hold others up.
-pub fn outline<'m, 'a: 'm>(
-    model: &'m Model<'a>,
+pub fn group_ranks<'m, 'a: 'm>(
+    model: &'m WaitModel<'a>,
     waiters: &[Located<'a>],
-    culprits: &[WorldRank],
+    culprits: &[RankRef],
     counts: impl Fn(&Wait) -> bool,
-) -> Vec<Group<'a>> {
-    let causes = culprits.iter().filter_map(|rank| model.job.process(*rank)).map(|at| (at, true));
-    let (mut groups, mut positions) = (Vec::<Group>::new(), FxHashMap::default());
+) -> Vec<RankGroup<'a>> {
+    let causes = culprits.iter().filter_map(|rank| model.job.resolve(*rank)).map(|at| (at, true));
+    let (mut groups, mut positions) = (Vec::<RankGroup>::new(), FxHashMap::default());
     let mut group_of = vec![None; model.job.processes.len()];
     for (at, is_cause) in causes.chain(waiters.iter().map(|at| (*at, false))) {
         if group_of[at.position].is_some() {
             continue;
         }
-        let (call, condition) = (Mention::latest(at), model.condition(at.position));
+        let (call, condition) = (CallRef::latest(at), model.condition(at.position));
         let alone = (is_cause && culprits.len() <= MOST_SINGLED_OUT).then_some(at.position);
         let key = (alone, is_cause, condition, call.map(|call| call.key()));
         let position = *positions.entry(key).or_insert(groups.len().min(GROUPS - 1));
         if position == groups.len() {
             let call = call.filter(|_| position < GROUPS - 1);
-            groups.push(Group {
+            groups.push(RankGroup {
                 members: Vec::new(),
                 condition,
                 call,

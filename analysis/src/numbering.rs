@@ -1,4 +1,4 @@
-//! The numbers in `<n>`.
+//! Short numbers for the communicators and datatypes that have no name.
 //!
 //! A number comes from the object's id, so it is the same on every rank, in every view and from one
 //! moment to the next. Only if two objects in one snapshot want the same does one of them move on.
@@ -9,9 +9,9 @@ use std::collections::{BTreeMap, BTreeSet};
 const NUMBERS: std::ops::Range<u64> = 2..1000;
 
 #[derive(Default)]
-pub struct Labels(BTreeMap<u64, u64>);
+pub struct Numbering(BTreeMap<u64, u64>);
 
-impl Labels {
+impl Numbering {
     pub fn new(ids: impl IntoIterator<Item = u64>) -> Self {
         let mut taken = BTreeSet::new();
         let mut spare = NUMBERS.start..;
@@ -23,8 +23,8 @@ impl Labels {
         Self(ids.into_iter().collect::<BTreeSet<_>>().into_iter().map(number).collect())
     }
 
-    pub fn of(&self, id: u64) -> String {
-        self.0.get(&id).map_or_else(|| "?".to_owned(), |number| format!("<{number}>"))
+    pub fn of(&self, id: u64) -> Option<u64> {
+        self.0.get(&id).copied()
     }
 }
 
@@ -33,14 +33,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn different_objects_never_share_a_label() {
+    fn different_objects_never_share_a_number() {
         let ids = || (0..3000).map(|id| id * 998);
-        let labels = Labels::new(ids());
-        assert_eq!(ids().map(|id| labels.of(id)).collect::<BTreeSet<_>>().len(), 3000);
+        let numbers = Numbering::new(ids());
+        assert_eq!(ids().map(|id| numbers.of(id)).collect::<BTreeSet<_>>().len(), 3000);
     }
 
     #[test]
-    fn a_label_does_not_depend_on_what_else_is_shown() {
-        assert_eq!(Labels::new([40]).of(40), Labels::new([7, 40, 41]).of(40));
+    fn a_number_does_not_depend_on_what_else_is_shown() {
+        assert_eq!(Numbering::new([40]).of(40), Numbering::new([7, 40, 41]).of(40));
     }
 }

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use super::{OwnFrame, Owner, Step, position_outside, steps};
+use super::frames::{Owner, StackFrame, steps};
+use super::own::{OwnFrame, position_outside};
+use crate::grouping::grouped;
+use crate::process::Located;
 use crate::sources::{SourceMap, Sources};
-use crate::{Located, grouped};
 
 /// Ranks that are in the same MPI call at the same line, or outside MPI in the same function.
-pub struct Place<'a> {
+pub struct StackGroup<'a> {
     pub members: Vec<Located<'a>>,
     pub call: Option<String>,
     /// Without a line if the members are at different ones.
@@ -19,7 +21,7 @@ type Position = (Option<String>, Option<OwnFrame>);
 
 /// Of the first thread that is in MPI, or else of the one that matters most.
 fn position(at: Located, sources: &dyn Sources) -> Option<Position> {
-    let call = |steps: &[Step]| {
+    let call = |steps: &[StackFrame]| {
         let own = steps.iter().rposition(|step| step.owner == Owner::Program).unwrap_or(0);
         steps[own..].iter().find(|step| step.owner == Owner::Mpi)?.function.clone()
     };
@@ -30,24 +32,24 @@ fn position(at: Located, sources: &dyn Sources) -> Option<Position> {
 }
 
 /// The smallest first. Ranks without a stack are in none.
-pub fn places<'a>(processes: &[Located<'a>], sources: &dyn Sources) -> Vec<Place<'a>> {
+pub fn stack_groups<'a>(processes: &[Located<'a>], sources: &dyn Sources) -> Vec<StackGroup<'a>> {
     let positions = processes.iter().filter_map(|at| Some((*at, position(*at, sources)?)));
     let groups = grouped(positions, |(_, (call, own))| {
         // A rank that computes is at another line each time.
         let line = own
             .as_ref()
             .filter(|own| call.is_some() || own.via.is_some())
-            .map(|own| (own.step.location(), own.via.clone()));
-        (call.clone(), own.as_ref().map(|own| own.step.name()), line)
+            .map(|own| (own.step.code_location(), own.via.clone()));
+        (call.clone(), own.as_ref().map(|own| own.step.function.clone()), line)
     });
     let place = |group: Vec<(Located<'a>, Position)>| {
         let members = group.iter().map(|(at, _)| *at).collect();
         let lines: BTreeSet<_> = group.iter().map(|(_, (_, own))| own.as_ref().map(|own| own.step.line)).collect();
         let (_, (call, mut own)) = group.into_iter().next()?;
         own.iter_mut().filter(|_| lines.len() > 1).for_each(|own| own.step.line = None);
-        Some(Place { members, call, own })
+        Some(StackGroup { members, call, own })
     };
-    let mut places: Vec<Place> = groups.into_iter().filter_map(place).collect();
+    let mut places: Vec<StackGroup> = groups.into_iter().filter_map(place).collect();
     places.sort_by_key(|place| (place.members.len(), place.call.is_some(), place.members[0].rank()));
     places
 }

@@ -1,0 +1,44 @@
+//! The ways to refer to one process of a system.
+
+use mpitask_protocol::ids::{Gps, JobId, Site, WorldRank};
+use mpitask_protocol::snapshot::{Books, Process};
+
+/// A process, and where it lives.
+#[derive(Clone, Copy)]
+pub struct Located<'a> {
+    pub job: JobId,
+    pub gps: Gps,
+    pub host: &'a str,
+    pub process: &'a Process,
+    /// The position among the processes of its job.
+    pub position: usize,
+}
+
+/// A rank of a named world. Unlike a [`Located`], it may be one that was not heard from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RankRef {
+    pub job: JobId,
+    pub rank: WorldRank,
+}
+
+/// A site as a module and an offset, which unlike its address are the same in every process.
+pub type ModuleOffset<'a> = (&'a [u8], u64);
+
+impl<'a> Located<'a> {
+    pub fn books(&self) -> &'a Books {
+        &self.process.books
+    }
+
+    /// The world rank, or if the launcher has not told, the index on the node.
+    pub fn rank(&self) -> WorldRank {
+        self.process.identity.rank.unwrap_or(WorldRank(self.gps.index))
+    }
+
+    pub fn rank_ref(&self) -> RankRef {
+        RankRef { job: self.job, rank: self.rank() }
+    }
+
+    pub fn module_offset(&self, site: Site) -> ModuleOffset<'a> {
+        self.books().module_of(site).map_or((&[], site.0), |module| (&module.path, site.0.wrapping_sub(module.bias)))
+    }
+}

@@ -1,0 +1,31 @@
+//! One knot, as the rules look at it.
+
+use crate::process::Located;
+use crate::why::knots::{Knot, Standstill};
+use crate::why::waits::{Need, Wait};
+
+/// One knot under examination.
+pub struct Case<'c, 'a> {
+    pub standstill: &'c Standstill<'c, 'a>,
+    pub knot: &'c Knot<'a>,
+    /// For each vertex, whether it stands for a rank that has finished.
+    pub touches_finished: &'c [u64],
+}
+
+impl<'c, 'a> Case<'c, 'a> {
+    pub fn waits(&self) -> impl Iterator<Item = (Located<'a>, &'c Wait<'a>)> {
+        self.knot.members.iter().flat_map(|at| self.standstill.waits(*at).map(move |wait| (*at, wait)))
+    }
+
+    pub fn waits_for(&self, need: Need) -> impl Iterator<Item = (Located<'a>, &'c Wait<'a>)> {
+        self.waits().filter(move |(_, wait)| wait.need == need)
+    }
+
+    pub fn is_for_finished(&self, wait: &Wait) -> bool {
+        self.touches_finished[wait.blame.index()] != 0
+    }
+
+    pub fn has(&self, at: Located) -> bool {
+        self.knot.members.binary_search_by_key(&at.rank(), Located::rank).is_ok()
+    }
+}

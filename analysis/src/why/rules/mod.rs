@@ -1,0 +1,94 @@
+//! Names the fault in each knot. Several descriptions may be true of one, and the most specific is given.
+
+mod case;
+mod collectives;
+mod cycle;
+mod messages;
+mod near_miss;
+pub mod ranks;
+
+use self::case::Case;
+pub use self::collectives::add_earlier_mismatch;
+use self::near_miss::Strength;
+pub use self::near_miss::nearest;
+use super::cause::Cause;
+use super::condition::Condition;
+use super::finding::Finding;
+use super::knots::Standstill;
+use super::waits::{Need, locks_in_the_way};
+use crate::call_ref::{CallNote, CallRef};
+
+/// Where a rule is tried.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Reach {
+    /// In knots that wait for no other.
+    Roots,
+    /// The rule finds a fault whatever else is wrong.
+    Anywhere,
+}
+
+type Rule = for<'c, 'a> fn(&Case<'c, 'a>) -> Vec<Finding<'a>>;
+
+/// The most specific first.
+const RULES: [(Rule, Reach); 12] = [
+    (collectives::thread_conflicts, Reach::Anywhere),
+    (locks_held, Reach::Roots),
+    (messages::unstarted_requests, Reach::Roots),
+    (collectives::mismatches, Reach::Anywhere),
+    (|case| near_miss::findings(case, Strength::Strong), Reach::Anywhere),
+    (|case| near_miss::findings(case, Strength::Weak), Reach::Roots),
+    (collectives::leaders_with_different_tags, Reach::Anywhere),
+    (messages::missing_partners, Reach::Anywhere),
+    (messages::unreceived_probes, Reach::Anywhere),
+    (no_progress, Reach::Roots),
+    (collectives::missing_members, Reach::Roots),
+    (cycle::findings, Reach::Roots),
+];
+
+/// The causes, the likeliest first. Empty if all that are stuck wait for a rank that has crashed.
+pub fn findings<'a>(standstill: &Standstill<'_, 'a>) -> Vec<Finding<'a>> {
+    let model = standstill.model;
+    let touching = |condition| model.graph.spread(|position| (model.condition(position) == condition).into(), 0);
+    let (touches_finished, touches_crashed) = (touching(Condition::Finished), touching(Condition::Crashed));
+    let mut found = Vec::new();
+    for knot in &standstill.knots() {
+        let case = Case { standstill, knot, touches_finished: &touches_finished };
+        let is_root = knot.is_root && !case.waits().any(|(_, wait)| touches_crashed[wait.blame.index()] != 0);
+        if is_root || knot.members.len() > 1 || case.waits().any(|(_, wait)| case.is_for_finished(wait)) {
+            let applying = RULES.iter().enumerate().filter(|(_, (_, reach))| is_root || *reach == Reach::Anywhere);
+            let mut applied = applying.map(|(order, (rule, _))| ((!is_root, order), rule(&case)));
+            found.extend(applied.find(|(_, findings)| !findings.is_empty()));
+        }
+    }
+    found.sort_by_key(|(order, _)| *order);
+    let mut findings = Finding::merge(found.into_iter().flat_map(|(_, findings)| findings).collect());
+    add_earlier_mismatch(standstill, &mut findings);
+    findings
+}
+
+fn locks_held<'a>(case: &Case<'_, 'a>) -> Vec<Finding<'a>> {
+    let waits: Vec<CallRef> = case.waits_for(Need::Lock).map(|(at, wait)| CallRef::new(at, wait.call)).collect();
+    if waits.is_empty() {
+        return Vec::new();
+    }
+    let mut distinct: Vec<_> = case.waits_for(Need::Lock).collect();
+    distinct.sort_by_key(|(_, wait)| wait.blame);
+    distinct.dedup_by_key(|(_, wait)| wait.blame);
+
+    let (mut holders, mut sites) = (Vec::new(), Vec::new());
+    for (at, wait) in distinct {
+        let Some(window) = CallRef::new(at, wait.call).communicator() else { continue };
+        for holder in case.standstill.blamed(wait) {
+            let locks = locks_in_the_way(holder, window.id, wait.call);
+            sites.extend(locks.map(|epoch| CallRef::new(holder, &epoch.call).noting(CallNote::HoldsLock)));
+            holders.push(holder);
+        }
+    }
+    sites.extend(holders.iter().filter_map(|holder| CallRef::latest(*holder)).chain(waits.iter().copied()));
+    vec![Finding::new(Cause::LockHeld { holders: holders.clone(), waits }, holders, sites)]
+}
+
+fn no_progress<'a>(case: &Case<'_, 'a>) -> Vec<Finding<'a>> {
+    let waits: Vec<CallRef> = case.waits_for(Need::Progress).map(|(at, wait)| CallRef::new(at, wait.call)).collect();
+    if waits.is_empty() { Vec::new() } else { vec![ranks::no_progress(waits)] }
+}

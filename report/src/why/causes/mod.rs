@@ -1,0 +1,76 @@
+//! The words for each cause.
+
+mod collectives;
+mod environment;
+mod explanation;
+mod messages;
+mod processes;
+
+use mpitask_analysis::Job;
+use mpitask_analysis::why::{Cause, Finding, Recurrence};
+
+pub use self::explanation::Explanation;
+use crate::ranges;
+use crate::text::join;
+
+pub fn explain(job: &Job, finding: &Finding) -> Explanation {
+    let Explanation { summary, advice, details } = explain_cause(job, &finding.cause);
+    let recurrence = finding.recurrence.map(|recurrence| match recurrence {
+        Recurrence::SameRanks => "This happens more than once.".to_owned(),
+        Recurrence::OtherRanks => {
+            format!("In all, this fault involves {}.", ranges::briefly(finding.culprits.iter().map(|it| it.rank.0)))
+        }
+    });
+    let sentences = [summary].into_iter().chain(recurrence);
+    match &finding.cause {
+        // A stuck socket is a better lead than a guess from the kind of call.
+        Cause::NoProgress { sockets, .. } if !sockets.is_empty() => {
+            let network = environment::stuck_sockets(job, sockets);
+            Explanation { summary: join(sentences.chain([network.summary]), " "), ..network }
+        }
+        _ => Explanation { summary: join(sentences, " "), advice, details },
+    }
+}
+
+fn explain_cause(job: &Job, cause: &Cause) -> Explanation {
+    match cause {
+        Cause::TagMismatch { send, receive } => messages::tag_mismatch(job, send, receive),
+        Cause::CommMismatch { send, receive } => messages::comm_mismatch(job, send, receive),
+        Cause::PeerMismatch { send, receive, destination, source } => {
+            messages::peer_mismatch(job, (send, *destination), (receive, *source))
+        }
+        Cause::Cycle { ranks, calls, empties_buffer } => messages::cycle(ranks, *calls, *empties_buffer),
+        Cause::MissingSend { receives, senders, broadcast } => {
+            messages::missing_send(job, receives, senders, broadcast.is_some())
+        }
+        Cause::MissingReceive { sends, receivers } => messages::missing_receive(job, sends, receivers),
+        Cause::ProbedNotReceived { probe, send } => messages::probed_not_received(job, probe, send),
+        Cause::UnreceivedAtFinalize { send, receiver } => messages::unreceived_at_finalize(send, receiver),
+        Cause::RequestNotStarted { request, waiter } => messages::request_not_started(request, waiter),
+        Cause::LeaderTagMismatch { leaders } => collectives::leader_tag_mismatch(leaders),
+        Cause::CollectiveMismatch { comm, number, difference, variants, differed_earlier } => {
+            collectives::mismatch(job, comm, *number, *difference, variants, *differed_earlier)
+        }
+        Cause::ForgottenCollectiveMismatch { comm, before } => collectives::forgotten_mismatch(job, comm, *before),
+        Cause::CollectiveMissing { collective, entered, absent, instead } => {
+            collectives::left_out(job, collective, entered, absent, *instead)
+        }
+        Cause::LockHeld { holders, waits } => collectives::lock_held(job, holders, waits),
+        Cause::ThreadConflict { calls } => collectives::thread_conflict(job, calls),
+        Cause::RankExited { ranks, crash } => processes::exited(ranks, *crash),
+        Cause::RankStopped { ranks } => processes::stopped(ranks),
+        Cause::JobSuspended => processes::suspended(),
+        Cause::Straggler { late, waiters, seconds, delay } => processes::straggler(late, *waiters, *seconds, *delay),
+        Cause::Startup { waiters, absent } => processes::startup(waiters, absent),
+        Cause::NoProgress { waiters, suspect, .. } => processes::no_progress(waiters, *suspect),
+        Cause::NodeSilent { nodes } => environment::node_silent(nodes),
+        Cause::NetworkStuck { sockets } => environment::network_stuck(job, sockets),
+        Cause::ForeignSocketsStuck { sockets } => environment::foreign_sockets_stuck(job, sockets),
+        Cause::CpuConfinement { crowds, cpus } => environment::cpu_confinement(crowds, cpus),
+        Cause::CpuStarvation { ranks, share, seconds } => environment::cpu_starvation(ranks, *share, *seconds),
+        Cause::VersionDrift { part, name, odd, builds } => environment::version_drift(*part, name, odd, builds),
+        Cause::LinkDown { ranks, devices, ports, has_other_device } => {
+            environment::link_down(ranks, devices, ports, *has_other_device)
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! Ranks that are late, stopped or gone, or whose calls do not move.
+
+use mpitask_analysis::Located;
+use mpitask_analysis::os_activity::OsActivity;
+use mpitask_analysis::why::{Crash, Delay, Suspect};
+use mpitask_protocol::ids::WorldRank;
+
+use super::explanation::Explanation;
+use crate::labels::process_label;
+use crate::machines::activity_words;
+use crate::rank_phrase::RankPhrase;
+use crate::text::{counted, spoken};
+use crate::why::crash::manner_of_death;
+
+pub fn straggler(late: &[Located], waiters: usize, seconds: f64, delay: Delay) -> Explanation {
+    let (ranks, first) = (RankPhrase::of(late.iter().copied()), late[0]);
+    let common = |words: &dyn Fn(OsActivity) -> String| {
+        let of = |at: &Located| OsActivity::of(at.process).map(words);
+        of(&first).filter(|first| late.iter().all(|at| of(at).as_ref() == Some(first)))
+    };
+    let activity =
+        common(&activity_words).or_else(|| common(&|it| activity_words(OsActivity { system_call: None, ..it })));
+    let place = match delay {
+        Delay::ErrorHandler => "in an error handler, or past one that has jumped",
+        Delay::Callback => "in a callback of the program's",
+        Delay::FinalizeCallbacks => "in the callbacks of MPI_Finalize",
+        Delay::BetweenPolls => "at work between polls",
+        Delay::OtherThread => "at work in another thread",
+        Delay::OutsideMpi => &format!("outside MPI for {}{}", ranks.pick("", "up to "), spoken(seconds)),
+    };
+    let summary = format!(
+        "{} {} waiting: {} been {place}{}.",
+        ranks.does("keeps", "keep"),
+        counted(waiters, "rank"),
+        ranks.pick("it has", "they have"),
+        activity.map(|activity| format!(", {activity}")).unwrap_or_default(),
+    );
+    let advice = format!(
+        "if that is too long, look at what rank {0} ({1}) does; `mpitask stack r{0}` shows how it got there.",
+        first.rank(),
+        process_label(first)
+    );
+    Explanation::new(summary, advice)
+}
+
+pub fn startup(waiters: &[Located], absent: &[WorldRank]) -> Explanation {
+    let absent = RankPhrase::of_ranks(absent.iter().map(|rank| rank.0));
+    let summary = format!(
+        "{} in MPI_Init for {absent}, which {} not reached it.",
+        RankPhrase::of(waiters.iter().copied()).does("waits", "wait"),
+        absent.pick("has", "have")
+    );
+    let advice = format!(
+        "look at what {} before MPI_Init, with `mpitask stack` on the host, and check that every rank was started under `mpitask run`.",
+        absent.does("does", "do")
+    );
+    Explanation::new(summary, advice)
+}
+
+pub fn stopped(ranks: &[Located]) -> Explanation {
+    Explanation::new(
+        format!("{} stopped, by a signal or a debugger.", RankPhrase::of(ranks.iter().copied()).does("is", "are")),
+        format!("detach the debugger, or send SIGCONT to rank {} ({}).", ranks[0].rank(), process_label(ranks[0])),
+    )
+}
+
+pub fn suspended() -> Explanation {
+    Explanation::new("All ranks are stopped: the job is suspended.", "resume it; the time until then does not count.")
+}
+
+pub fn exited(ranks: &[Located], crash: Crash) -> Explanation {
+    let (first, manner) = (ranks[0], manner_of_death(ranks[0]));
+    let (what, advice) = match crash {
+        Crash::Abort => ("called MPI_Abort".to_owned(), "see what it printed, and what leads to that line."),
+        Crash::FatalError(Some(function)) => (
+            format!("had a fatal MPI error in {}", function.name()),
+            "check the arguments of that call; the library has printed what it objects to.",
+        ),
+        Crash::FatalError(None) => (
+            "had a fatal MPI error in a call that is not recorded, such as a query".to_owned(),
+            "that call lies after this one; the library has printed its name.",
+        ),
+        Crash::Inside(function) => (
+            format!("{manner} inside {}", function.name()),
+            "check the arguments of that call, and the buffers that they describe.",
+        ),
+        Crash::OutsideMpi => (
+            format!("{manner} outside MPI, without MPI_Finalize"),
+            "the fault lies after its last call; see what it printed, or its core file.",
+        ),
+    };
+    let others = (ranks.len() > 1)
+        .then(|| format!(" So did {}, at about the same time.", RankPhrase::of(ranks[1..].iter().copied())));
+    let summary = format!("rank {} ({}) {what}.{}", first.rank(), process_label(first), others.unwrap_or_default());
+    Explanation::new(summary, advice)
+}
+
+pub fn no_progress(waiters: &[Located], suspect: Suspect) -> Explanation {
+    let advice = match suspect {
+        Suspect::GroupMembers => "check that every member of the group makes this call, with the same tag.",
+        Suspect::ReductionFunction => {
+            "suspect the program's reduction function, or else the MPI library or the network."
+        }
+        Suspect::FileSystem => "suspect the file system, unless the transfer is large enough to take this long.",
+        Suspect::CountsOrNeighbors => {
+            "check that senders and receivers agree on counts and neighbours; if so, suspect the MPI library or the network."
+        }
+        Suspect::LibraryOrNetwork => {
+            "suspect the MPI library or the network, unless the transfer is large enough to take this long."
+        }
+    };
+    let although = match suspect {
+        Suspect::GroupMembers => "for the members of a group",
+        _ => "although every partner has made its call",
+    };
+    let waits = RankPhrase::of(waiters.iter().copied()).does("waits", "wait");
+    Explanation::new(format!("No progress: {waits} {although}, and nothing moves."), advice)
+}
