@@ -9,7 +9,7 @@ use crate::support::{Case, Mpi, Site, eventually, repository};
 
 /// Hides the numbers in `<n>` without moving any column, and drops trailing spaces.
 fn comparable(text: &str) -> String {
-    let label = Regex::new(r"<\d+>(\*?)( *)").unwrap();
+    let label = Regex::new(r"<[0-9]+>(\*?)( *)").unwrap();
     let hide = |found: &Captures| format!("{:1$}", format!("<n>{}", &found[1]), found[0].len());
     label.replace_all(text, hide).lines().map(|line| format!("{}\n", line.trim_end())).collect()
 }
@@ -18,7 +18,7 @@ fn expected(program: &str, view: &str) -> Option<String> {
     let read = |folder| fs::read_to_string(repository(&format!("tests/lam/{folder}/{program}.{view}.txt"))).ok();
     let from_0 = |text: String| {
         // In a table, the space that a shorter index saves goes to the end of its cell.
-        let cell = if view == "gps" { r"n0,i(\d+)(\S*(?: [a-z]\S*)?)" } else { r"n0,i(\d+)()" };
+        let cell = if view == "gps" { r"n0,i([0-9]+)([!-~]*(?: [a-z][!-~]*)?)" } else { r"n0,i([0-9]+)()" };
         let padding = if view == "gps" { " " } else { "" };
         let renumber =
             |found: &Captures| format!("n0,i{}{}{padding}", found[1].parse::<u32>().unwrap() - 11, &found[2]);
@@ -52,8 +52,8 @@ fn distinct_labels(program: &str) -> usize {
 fn looks_as_in_lam(case: &Case, mpi: &Mpi) {
     let (site, program) = (Site::new(), case.name.trim_end_matches(".c"));
     let text = fs::read_to_string(&case.path).unwrap();
-    let ranks = Regex::new(r"ranks: (\d+)").unwrap().captures(&text).unwrap()[1].parse().unwrap();
-    let label = Regex::new(r"<\d+>").unwrap();
+    let ranks = Regex::new(r"ranks: ([0-9]+)").unwrap().captures(&text).unwrap()[1].parse().unwrap();
+    let label = Regex::new(r"<[0-9]+>").unwrap();
     let _job = site.start(mpi, ranks, &format!("lam/programs/{program}.c"), &[]);
     let table = expected(program, "table").unwrap();
     // A rank can pass through a state that looks like its last.

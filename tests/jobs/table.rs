@@ -164,20 +164,16 @@ fn a_program_without_lines_or_rebuilt_since_gets_no_wrong_line() {
     assert!(!reply.stdout.contains("probe.c") && reply.stderr.contains("rebuilt"), "{reply:?}");
 }
 
-test_each_family!(rows_of_a_busy_job_are_never_torn, Mpi::both());
+test_each_family!(rows_of_a_busy_job_are_never_torn, Mpi::both().map(Mpi::spinning));
 fn rows_of_a_busy_job_are_never_torn(mpi: Mpi) {
     let site = Site::new();
     let _job = site.start(&mpi, 1, "programs/busy.c", &[]);
-    let mut checked = 0;
-    let look = || {
-        for task in (0..20).flat_map(|_| site.tasks("")).filter(|task| task["tag"].is_number()) {
-            let tag = task["tag"].as_u64().unwrap();
-            assert_eq!(task["count"], tag % 97, "{task}");
-            assert_eq!(task["datatype"], ["MPI_INT", "MPI_SHORT", "MPI_CHAR"][tag as usize % 3], "{task}");
-            assert_eq!(task["comm"], ["WORLD", "SELF"][tag as usize % 2], "{task}");
-            checked += 1;
-        }
-        checked
-    };
-    eventually(look, |checked| *checked >= 60);
+    let row_in_a_call = || (0..20).flat_map(|_| site.tasks("")).find(|task| task["tag"].is_number());
+    for _ in 0..60 {
+        let task = eventually(row_in_a_call, Option::is_some).unwrap();
+        let tag = task["tag"].as_u64().unwrap();
+        assert_eq!(task["count"], tag % 97, "{task}");
+        assert_eq!(task["datatype"], ["MPI_INT", "MPI_SHORT", "MPI_CHAR"][tag as usize % 3], "{task}");
+        assert_eq!(task["comm"], ["WORLD", "SELF"][tag as usize % 2], "{task}");
+    }
 }

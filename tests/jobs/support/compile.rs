@@ -46,7 +46,12 @@ pub fn cached(compiler: &Path, source: &Path, name: &str, flags: &[&str]) -> Pat
     program
 }
 
-/// The library of `tests/programs/naps.c`.
+/// The library of `tests/programs/naps.c`. Its name makes its frames count as the runtime's, and not as the program's.
 pub fn nap_library() -> PathBuf {
-    cached(Path::new("cc"), &repository("tests/programs/naps.c"), "libnaps.so", &["-O2", "-shared", "-fPIC", "-ldl"])
+    cached(
+        Path::new("cc"),
+        &repository("tests/programs/naps.c"),
+        "libpthread_naps.so",
+        &["-O2", "-shared", "-fPIC", "-ldl"],
+    )
 }

@@ -11,7 +11,10 @@ mod testbed;
 use std::fmt::Debug;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
+
+use regex::Regex;
 
 pub use self::case::Case;
 pub use self::job::Job;
@@ -74,6 +77,7 @@ pub fn eventually<T: Debug>(mut look: impl FnMut() -> T, accept: impl Fn(&T) -> 
 
 /// `text` with single spaces between words, and `<n>` for every label.
 pub fn squeezed(text: &str) -> Vec<String> {
-    let text = regex::Regex::new(r"<\d+>").unwrap().replace_all(text, "<n>");
+    static LABEL: LazyLock<Regex> = LazyLock::new(|| Regex::new("<[0-9]+>").unwrap());
+    let text = LABEL.replace_all(text, "<n>");
     text.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect()
 }

@@ -160,7 +160,7 @@ impl Mpi {
             let folder = compile::nap_library().parent().unwrap().display().to_string();
             // The hosts of a testbed have the library in /usr/local/bin.
             added.push(format!("-Wl,-L{folder},-rpath,{folder}:/usr/local/bin"));
-            added.push("-Wl,--push-state,--no-as-needed,-lnaps,--pop-state".to_owned());
+            added.push("-Wl,--push-state,--no-as-needed,-lpthread_naps,--pop-state".to_owned());
         }
         let flags: Vec<&str> = added.iter().map(String::as_str).chain(flags.iter().copied()).collect();
         compile::cached(&self.tool(compiler), &source, source.file_stem().unwrap().to_str().unwrap(), &flags)
