@@ -67,7 +67,7 @@ fn serve(listener: UnixListener, directory: &StateDirectory, daemon: &DaemonId) 
     tokio::task::LocalSet::new().block_on(&runtime, server::serve(listener, ranks, directory, daemon))
 }
 
-/// A listening socket's peer is the process that made it. If that rank has ended already, the daemon's own start must do.
+/// A listening socket's peer is the process that made it. If that rank has ended, the daemon's own start must do.
 fn start_of_first_rank(listener: &UnixListener) -> Option<f64> {
     let rank = getsockopt(listener, sockopt::PeerCredentials).ok().and_then(|it| process::status(it.pid() as u32));
     rank.or_else(|| process::status(std::process::id()))?.started()

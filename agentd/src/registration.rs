@@ -1,4 +1,6 @@
-//! Keeps the daemon listed in the state directory, and its key current. A thread of its own does that, since NFS may hang.
+//! Keeps the daemon listed in the state directory, and its key current.
+//!
+//! The work is done on a thread of its own, since NFS may hang.
 
 use std::collections::BTreeSet;
 use std::io;

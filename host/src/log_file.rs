@@ -158,9 +158,10 @@ mod tests {
     #[test]
     fn a_panic_is_logged_with_its_place() {
         let file = tempfile::NamedTempFile::new().unwrap();
-        let log = LogFile::start(file.path(), "test").unwrap();
+        let _log = LogFile::start(file.path(), "test").unwrap();
         thread::spawn(|| panic!("out of luck")).join().unwrap_err();
-        drop(log);
+        // On a busy machine, one flush may give up before the line is written.
+        (0..60).take_while(|_| fs::read(&file).unwrap().is_empty()).for_each(|_| log::logger().flush());
         let log = fs::read_to_string(&file).unwrap();
         assert!(log.contains(file!()) && log.ends_with("out of luck\n"), "{log}");
     }

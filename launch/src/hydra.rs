@@ -15,7 +15,7 @@ const CONTROL_PORT: &str = "--control-port";
 #[derive(Clone, Copy)]
 pub struct World {
     pub id: u64,
-    /// Unique among those that run, since it is an address. A later launcher may have the same.
+    /// Made from an address, and so unique among the launchers that run. A later launcher may have the same.
     pub launcher: u64,
     pub is_founder_unasked: bool,
 }

@@ -1,5 +1,7 @@
 //! Which job a process belongs to, and as which rank, going by what its launcher left behind. The shim asks about its
-//! own process, and the client about those that have no shim.
+//! own process, and the client about processes that have no shim.
+//!
+//! The shim links this crate, so it reads the little that it needs of `/proc` itself, without `mpitask-host`.
 #![forbid(unsafe_code)]
 
 mod hydra;
@@ -21,7 +23,7 @@ pub struct Process<'a> {
     pub environment: &'a dyn Fn(&str) -> Option<OsString>,
     /// The process at the other end of its `PMI_FD`.
     pub server: Option<i32>,
-    /// That socket, if the process is this one and its MPI is about to use it.
+    /// The socket of `PMI_FD`, if the process is the caller and its MPI is about to use that socket.
     pub socket: Option<BorrowedFd<'a>>,
 }
 
@@ -34,7 +36,7 @@ pub struct Launch {
     pub size: Option<u32>,
     pub local_rank: Option<u32>,
     pub slurm: Option<SlurmId>,
-    /// It runs under Slurm, PBS, LSF or Flux.
+    /// The process runs under Slurm, PBS, LSF or Flux.
     pub is_scheduled: bool,
 }
 
@@ -140,27 +142,27 @@ pub fn identify(process: &Process) -> Launch {
 fn pmix(process: &Process, is_on_one_host: bool) -> Option<u64> {
     const TRANSPORT_KEY: &str = "OMPI_MCA_orte_precondition_transports";
     let others: &[&str] = if (process.environment)("PMIX_NAMESPACE")?.as_encoded_bytes().contains(&b'@') {
-        // Open MPI 5's has the launcher's host and pid, which repeat in containers. The address has a port.
+        // Open MPI 5's namespace has the launcher's host and pid, which repeat in containers. The address has a port.
         if is_on_one_host { &[TRANSPORT_KEY, "PMIX_SERVER_URI4"] } else { &[TRANSPORT_KEY] }
     } else if process.has("OMPI_MCA_orte_hnp_uri") && process.has(TRANSPORT_KEY) {
-        // Open MPI 4's is a short number; the key is random.
+        // Open MPI 4's namespace is a short number; the key is random.
         &[TRANSPORT_KEY]
     } else {
-        // That of srun, jsrun or Flux may be no more than the number of a step.
+        // The namespace of srun, jsrun or Flux may be no more than the number of a step.
         return process.named_by("PMIX_NAMESPACE", &[&[TRANSPORT_KEY], &ALLOCATION]);
     };
     process.named_by("PMIX_NAMESPACE", &[others])
 }
 
 fn flux(process: &Process) -> Option<u64> {
-    // Only this tells apart two instances that are no jobs themselves, but each host has its own.
+    // Only the broker's address tells apart two instances that are no jobs themselves, but each host has its own.
     let broker: &[&str] = if process.number("FLUX_JOB_NNODES") == Some(1) { &["FLUX_URI"] } else { &[] };
     process.named_by("FLUX_JOB_ID", &[&["FLUX_KVS_NAMESPACE"], broker, &ALLOCATION])
 }
 
-/// MVAPICH's, whose `PMI_PORT` is another on each host. `MPIRUN_ID` is its pid.
+/// MVAPICH's launcher, whose `PMI_PORT` is another on each host. `MPIRUN_ID` is its pid.
 fn mpirun_rsh(process: &Process) -> Option<u64> {
-    // In a launch tree, each host has its parent's address in these.
+    // In a launch tree, each host has its parent's address in these variables.
     let is_tree = process.number("USE_LINEAR_SSH") == Some(0);
     let address: &[&str] = if is_tree { &[] } else { &["MPISPAWN_MPIRUN_HOST", "MPISPAWN_MPIRUN_PORT"] };
     process.named_by("MPIRUN_ID", &[&["MPIRUN_NPROCS"], address]).filter(|_| process.has("PMI_PORT"))

@@ -11,7 +11,7 @@ fn field(pid: u32, number: usize) -> Option<u64> {
     String::from_utf8_lossy(&stat).rsplit_once(") ")?.1.split(' ').nth(number - 3)?.parse().ok()
 }
 
-/// Differs from that of a later process with the same pid.
+/// A hash that differs for a later process with the same pid.
 pub fn identity(pid: u32) -> u64 {
     fingerprint((nix::unistd::gethostname().ok(), pid, field(pid, 22)))
 }
@@ -21,7 +21,7 @@ pub fn lineage(pid: u32) -> impl Iterator<Item = u32> {
     std::iter::successors(Some(pid), |pid| field(*pid, 4)?.try_into().ok())
 }
 
-/// In the order in which they were started.
+/// The children of `pid`, in the order in which they were started.
 pub fn children(pid: u32) -> Option<Vec<u32>> {
     let children = fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).ok()?;
     Some(children.split_whitespace().filter_map(|pid| pid.parse().ok()).collect())

@@ -1,6 +1,6 @@
 //! The facts about a host that are slow to get, and so are kept for a while.
 //!
-//! They are gathered on a thread of their own: opening a library on a file system that hangs must not silence the
+//! A thread of its own reads these facts: opening a library on a file system that hangs must not silence the
 //! daemon.
 
 mod builds;
