@@ -58,7 +58,7 @@ fn server(pid: u32) -> Option<i32> {
 
 pub fn own_launch() -> mpitask_launch::Launch {
     let (pid, environment) = (std::process::id(), &|name: &str| std::env::var_os(name));
-    mpitask_launch::identify(&mpitask_launch::Process { pid, environment, server: server(pid), socket: None })
+    mpitask_launch::identify(&mpitask_launch::LaunchedProcess { pid, environment, server: server(pid), socket: None })
 }
 
 fn candidate(pid: u32, directory: &StateDirectory, static_mpis: &mut HashMap<PathBuf, bool>) -> Option<Candidate> {
@@ -70,7 +70,7 @@ fn candidate(pid: u32, directory: &StateDirectory, static_mpis: &mut HashMap<Pat
         return None;
     }
     let environment = &|name: &str| variables.get(name);
-    let process = mpitask_launch::Process { pid, environment, server: server(pid), socket: None };
+    let process = mpitask_launch::LaunchedProcess { pid, environment, server: server(pid), socket: None };
     let launch = mpitask_launch::identify(&process);
     let executable = Path::new("/proc").join(pid.to_string()).join("exe");
     let mut is_static = || {

@@ -54,7 +54,7 @@ impl Drop for LogFile {
     }
 }
 
-enum Task {
+enum WriterTask {
     Append(String),
     Confirm(Sender<()>),
 }
@@ -64,7 +64,7 @@ type SourceLine = (Option<&'static str>, Option<u32>);
 struct Logger {
     /// The host, the pid and the writer.
     prefix: String,
-    tasks: Sender<Task>,
+    tasks: Sender<WriterTask>,
     /// How many records have come from each place in the code.
     counts: Mutex<BTreeMap<SourceLine, u32>>,
 }
@@ -77,8 +77,8 @@ impl Logger {
             let _ = SigSet::all().thread_block();
             for task in inbox {
                 match task {
-                    Task::Append(line) => _ = append(&path, &line),
-                    Task::Confirm(waiter) => _ = waiter.send(()),
+                    WriterTask::Append(line) => _ = append(&path, &line),
+                    WriterTask::Confirm(waiter) => _ = waiter.send(()),
                 }
             }
         })?;
@@ -107,13 +107,13 @@ impl Log for Logger {
             let time = humantime::format_rfc3339_millis(SystemTime::now());
             let remark = if count == MOST_REPEATS { " (further lines of this kind are left out)" } else { "" };
             let line = format!("{time} {}: {}{remark}", self.prefix, record.args()).replace(char::is_control, " ");
-            let _ = self.tasks.send(Task::Append(line + "\n"));
+            let _ = self.tasks.send(WriterTask::Append(line + "\n"));
         }
     }
 
     fn flush(&self) {
         let (waiter, confirmation) = channel();
-        let _ = self.tasks.send(Task::Confirm(waiter));
+        let _ = self.tasks.send(WriterTask::Confirm(waiter));
         let _ = confirmation.recv_timeout(FLUSH_TIME);
     }
 }
@@ -142,7 +142,7 @@ mod tests {
         }
         // Unlike `flush`, this waits however busy the machine is.
         let (waiter, confirmation) = channel();
-        logger.tasks.send(Task::Confirm(waiter)).unwrap();
+        logger.tasks.send(WriterTask::Confirm(waiter)).unwrap();
         confirmation.recv_timeout(Duration::from_secs(60)).unwrap();
     }
 

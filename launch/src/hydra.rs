@@ -8,7 +8,7 @@ use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{MsgFlags, recv, send};
 
-use crate::{Process, processes};
+use crate::{LaunchedProcess, processes};
 
 const CONTROL_PORT: &str = "--control-port";
 
@@ -20,7 +20,7 @@ pub struct World {
     pub is_founder_unasked: bool,
 }
 
-pub fn world(process: &Process) -> Option<World> {
+pub fn world(process: &LaunchedProcess) -> Option<World> {
     let proxy = process.server? as u32;
     let port = processes::option(proxy, CONTROL_PORT);
     let intel = || (process.environment)("I_MPI_HYDRA_UUID").map(OsString::into_encoded_bytes);
@@ -41,13 +41,13 @@ pub fn world(process: &Process) -> Option<World> {
 }
 
 /// Under `-pmi-port` a rank is told neither its world nor the size of it, so each host's ranks count as a job.
-pub fn by_port(process: &Process) -> Option<u64> {
+pub fn by_port(process: &LaunchedProcess) -> Option<u64> {
     (process.has("PMI_PORT") && process.has("MPI_LOCALNRANKS")).then_some(())?;
     processes::lineage(process.pid).find(|pid| processes::option(*pid, CONTROL_PORT).is_some()).map(processes::identity)
 }
 
 /// The pid of this world's first process on the host. The proxy starts a world's processes in a row.
-fn first_of_world(process: &Process, proxy: u32) -> Option<u32> {
+fn first_of_world(process: &LaunchedProcess, proxy: u32) -> Option<u32> {
     let children = processes::children(proxy)?;
     let own = processes::lineage(process.pid).find_map(|pid| children.iter().position(|child| *child == pid))?;
     children.get(own.checked_sub(process.number("MPI_LOCALRANKID")? as usize)?).copied()

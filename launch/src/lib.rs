@@ -18,7 +18,7 @@ use mpitask_protocol::slurm::SlurmId;
 pub use crate::notice::say_unmonitored;
 
 #[derive(Clone, Copy)]
-pub struct Process<'a> {
+pub struct LaunchedProcess<'a> {
     pub pid: u32,
     pub environment: &'a dyn Fn(&str) -> Option<OsString>,
     /// The process at the other end of its `PMI_FD`.
@@ -79,7 +79,7 @@ const ALLOCATION: [&str; 9] = [
     "FLUX_ENCLOSING_ID",
 ];
 
-impl Process<'_> {
+impl LaunchedProcess<'_> {
     fn number(&self, variable: &str) -> Option<u32> {
         (self.environment)(variable)?.to_str()?.parse().ok()
     }
@@ -96,7 +96,7 @@ impl Process<'_> {
 }
 
 /// The id is the same on all hosts of a world, and another for each launch.
-pub fn identify(process: &Process) -> Launch {
+pub fn identify(process: &LaunchedProcess) -> Launch {
     let number = |variable: &str| process.number(variable);
     let hydra = hydra::world(process);
     let in_step = number("SLURM_STEP_NUM_TASKS").is_some_and(|tasks| tasks > 1);
@@ -139,7 +139,7 @@ pub fn identify(process: &Process) -> Launch {
     }
 }
 
-fn pmix(process: &Process, is_on_one_host: bool) -> Option<u64> {
+fn pmix(process: &LaunchedProcess, is_on_one_host: bool) -> Option<u64> {
     const TRANSPORT_KEY: &str = "OMPI_MCA_orte_precondition_transports";
     let others: &[&str] = if (process.environment)("PMIX_NAMESPACE")?.as_encoded_bytes().contains(&b'@') {
         // Open MPI 5's namespace has the launcher's host and pid, which repeat in containers. The address has a port.
@@ -154,14 +154,14 @@ fn pmix(process: &Process, is_on_one_host: bool) -> Option<u64> {
     process.named_by("PMIX_NAMESPACE", &[others])
 }
 
-fn flux(process: &Process) -> Option<u64> {
+fn flux(process: &LaunchedProcess) -> Option<u64> {
     // Only the broker's address tells apart two instances that are no jobs themselves, but each host has its own.
     let broker: &[&str] = if process.number("FLUX_JOB_NNODES") == Some(1) { &["FLUX_URI"] } else { &[] };
     process.named_by("FLUX_JOB_ID", &[&["FLUX_KVS_NAMESPACE"], broker, &ALLOCATION])
 }
 
 /// MVAPICH's launcher, whose `PMI_PORT` is another on each host. `MPIRUN_ID` is its pid.
-fn mpirun_rsh(process: &Process) -> Option<u64> {
+fn mpirun_rsh(process: &LaunchedProcess) -> Option<u64> {
     // In a launch tree, each host has its parent's address in these variables.
     let is_tree = process.number("USE_LINEAR_SSH") == Some(0);
     let address: &[&str] = if is_tree { &[] } else { &["MPISPAWN_MPIRUN_HOST", "MPISPAWN_MPIRUN_PORT"] };
@@ -169,7 +169,7 @@ fn mpirun_rsh(process: &Process) -> Option<u64> {
 }
 
 /// Open MPI 5 numbers a launcher's worlds after an `@`, and Open MPI 4 in the low 16 bits.
-fn pmix_family(process: &Process) -> Option<u64> {
+fn pmix_family(process: &LaunchedProcess) -> Option<u64> {
     let namespace = (process.environment)("PMIX_NAMESPACE")?.into_string().ok()?;
     let by_name = namespace.rsplit_once('@').map(|(launcher, _)| fingerprint(launcher));
     by_name.or(namespace.parse::<u64>().ok().map(|number| number >> 16))

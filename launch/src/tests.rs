@@ -7,7 +7,7 @@ fn launch(variables: &str) -> Launch {
     let environment = &|name: &str| {
         variables.split_whitespace().rev().find_map(|pair| Some(pair.strip_prefix(name)?.strip_prefix('=')?.into()))
     };
-    identify(&Process { pid: std::process::id(), environment, server: None, socket: None })
+    identify(&LaunchedProcess { pid: std::process::id(), environment, server: None, socket: None })
 }
 
 /// `elsewhere` is what differs for rank 1 of 2, on another host, and each of `later` what may differ for another launch.

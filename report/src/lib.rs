@@ -20,4 +20,5 @@ pub mod stacks;
 pub mod task;
 pub mod text;
 pub mod views;
+pub mod watch;
 pub mod why;

@@ -21,10 +21,10 @@ pub struct Image {
     names: Mutex<HashMap<u64, Option<String>>>,
 }
 
-type Slot = Arc<OnceLock<Option<Arc<Image>>>>;
+type ImageOnce = Arc<OnceLock<Option<Arc<Image>>>>;
 
 #[derive(Default)]
-pub struct Images(Mutex<HashMap<FileId, Slot>>);
+pub struct Images(Mutex<HashMap<FileId, ImageOnce>>);
 
 impl Images {
     pub fn get(&self, file: FileId, read: impl FnOnce() -> Option<Bytes>) -> Option<Arc<Image>> {

@@ -11,18 +11,18 @@ use object::{Object, ReadCache};
 use super::cached::{BRIEFLY, Cached, FOR_LONG};
 
 /// A part of a rank's code, with its path and build id.
-type Loaded = (Part, String, String);
+type LoadedPart = (Part, String, String);
 
 #[derive(Default)]
 pub struct Builds {
-    by_pid: BTreeMap<u32, Cached<Vec<Loaded>>>,
+    by_pid: BTreeMap<u32, Cached<Vec<LoadedPart>>>,
     ids: HashMap<FileId, Option<String>>,
 }
 
 impl Builds {
     /// `ranks` gives the index and the pid of each rank, and whether the rank may still be loading libraries.
     pub fn of(&mut self, ranks: impl Iterator<Item = (u32, u32, bool)>) -> Vec<Build> {
-        let mut holders: BTreeMap<Loaded, Vec<u32>> = BTreeMap::new();
+        let mut holders: BTreeMap<LoadedPart, Vec<u32>> = BTreeMap::new();
         for (index, pid, is_starting) in ranks {
             let lifetime = if is_starting { BRIEFLY } else { FOR_LONG * 10 };
             for build in self.by_pid.entry(pid).or_default().get(lifetime, || loaded(pid, &mut self.ids)) {
@@ -33,7 +33,7 @@ impl Builds {
     }
 }
 
-fn loaded(pid: u32, ids: &mut HashMap<FileId, Option<String>>) -> Vec<Loaded> {
+fn loaded(pid: u32, ids: &mut HashMap<FileId, Option<String>>) -> Vec<LoadedPart> {
     let executable = process::executable(pid).unwrap_or_default().to_string_lossy().into_owned();
     let describe = |mapping: MappedRange| {
         let path = mapping.path.to_string_lossy().into_owned();
@@ -41,7 +41,7 @@ fn loaded(pid: u32, ids: &mut HashMap<FileId, Option<String>>) -> Vec<Loaded> {
         let part = if is_executable { Part::Executable } else { mapping.library()? };
         Some((part, path, ids.entry(mapping.file).or_insert_with(|| identify(mapping.open(pid)?)).clone()?))
     };
-    let mut loaded: Vec<Loaded> = maps::of(pid).into_iter().flatten().filter_map(describe).collect();
+    let mut loaded: Vec<LoadedPart> = maps::of(pid).into_iter().flatten().filter_map(describe).collect();
     loaded.dedup();
     loaded
 }

@@ -10,10 +10,10 @@ use mpitask_client::{ClusterSnapshot, Symbols, saved};
 use mpitask_protocol::ids::JobId;
 use mpitask_report::ranges;
 use mpitask_report::why::{Report, explain};
+use mpitask_report::watch::Notice;
 use nix::sys::signal::kill;
 
 use super::children::Children;
-use super::notice::Notice;
 use crate::cli::{WHY_STALL, Watch};
 use crate::note;
 

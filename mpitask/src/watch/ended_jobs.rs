@@ -7,12 +7,12 @@ use anyhow::Result;
 use mpitask_analysis::watch::policy::{Event, Fate};
 use mpitask_client::{Cluster, ClusterSnapshot, Symbols};
 use mpitask_protocol::ids::JobId;
+use mpitask_report::watch::Notice;
 use mpitask_statedir::kept;
 use nix::libc::SIGTERM;
 
 use super::alarm::Alarm;
 use super::children::Children;
-use super::notice::Notice;
 use super::signalled;
 use super::watchdog::Watchdog;
 use crate::note;

@@ -9,13 +9,13 @@ use mpitask_host::{process, regions};
 use mpitask_protocol::ids::JobId;
 use mpitask_protocol::level::Level;
 use mpitask_protocol::snapshot::Liveness;
+use mpitask_report::watch::Notice;
 use nix::sys::signal::Signal::{self, SIGCONT, SIGKILL, SIGTERM};
 use nix::sys::signal::kill;
 use nix::unistd::Pid;
 
 use super::children::Children;
 use super::launcher;
-use super::notice::Notice;
 use crate::note;
 
 /// How long ranks get to act on SIGTERM, and then launchers to end the ranks on other hosts and clean up.

@@ -8,7 +8,6 @@ mod ending;
 mod facts;
 mod judgement;
 mod launcher;
-mod notice;
 mod relay;
 mod running_jobs;
 mod signalled;

@@ -9,12 +9,12 @@ use mpitask_analysis::why::{PATIENCE, diagnose};
 use mpitask_client::{ClusterSnapshot, Symbols};
 use mpitask_protocol::ids::JobId;
 use mpitask_protocol::snapshot::{Liveness, Process};
+use mpitask_report::watch::Notice;
 
 use super::alarm::Alarm;
 use super::children::Children;
 use super::ending;
 use super::judgement::Judgement;
-use super::notice::Notice;
 use super::watchdog::Watchdog;
 use crate::{note, notes};
 

@@ -8,10 +8,10 @@ use mpitask_analysis::watch::policy::PolicyState;
 use mpitask_client::{Cluster, ClusterSnapshot};
 use mpitask_protocol::ids::JobId;
 use mpitask_protocol::level::Level;
+use mpitask_report::watch::Notice;
 use mpitask_statedir::watched::WatchedJobs;
 
 use super::alarm::Reporter;
-use super::notice::Notice;
 use super::silence::Silence;
 use super::time_limit::TimeLimits;
 use crate::cli::Watch;

@@ -110,7 +110,12 @@ fn register(init: usize) -> Option<Rank> {
 fn identify(may_ask: bool) -> Launch {
     let (socket, server) = number("PMI_FD").and_then(|descriptor| system::launchers_socket(descriptor as i32)).unzip();
     let (pid, socket) = (std::process::id(), socket.filter(|_| may_ask));
-    mpitask_launch::identify(&mpitask_launch::Process { pid, environment: &|name| env::var_os(name), server, socket })
+    mpitask_launch::identify(&mpitask_launch::LaunchedProcess {
+        pid,
+        environment: &|name| env::var_os(name),
+        server,
+        socket,
+    })
 }
 
 /// Nobody looks at such a job while it runs, and afterwards its output is all that there is.

@@ -6,8 +6,9 @@ use mpitask_analysis::text::printable;
 use mpitask_analysis::watch::active_ranks::{ActiveRanks, SignOfLife};
 use mpitask_analysis::watch::policy::SpareReason;
 use mpitask_protocol::ids::JobId;
-use mpitask_report::ranges;
-use mpitask_report::text::spoken;
+
+use crate::ranges;
+use crate::text::spoken;
 
 pub enum Notice<'a> {
     NoRanks,
