@@ -11,7 +11,10 @@ fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=src");
     let out = PathBuf::from(env::var("OUT_DIR")?);
     let table = fs::read_to_string("calls.txt")?;
-    fs::write(out.join("calls.rs"), specs(&table)?)?;
+    let (specs, wrappers) = translate(&table)?;
+    fs::write(out.join("calls.rs"), format!("[\n{specs}]"))?;
+    let with_calls = format!("macro_rules! with_calls {{ ($user:ident) => {{ $user! {{\n{wrappers}}} }} }}");
+    fs::write(out.join("with_calls.rs"), format!("#[macro_export]\n{with_calls}"))?;
 
     let mut hasher = fnv::FnvHasher::default();
     hasher.write(table.as_bytes());
@@ -20,18 +23,20 @@ fn main() -> Result<(), Box<dyn Error>> {
     Ok(())
 }
 
-fn specs(table: &str) -> Result<String, Box<dyn Error>> {
-    let mut code = String::from("[\n");
+/// Gives the elements of `CALLS`, and the rows of `with_calls!`.
+fn translate(table: &str) -> Result<(String, String), Box<dyn Error>> {
+    let (mut specs, mut wrappers, mut id) = (String::new(), String::new(), 0);
     for row in table.lines().filter(|row| !row.is_empty() && !row.starts_with('#')) {
         let mut words = row.split_whitespace();
         let (Some(name), Some(kind)) = (words.next(), words.next()) else {
             return Err(format!("calls.txt: a row needs a name and a kind: {row}").into());
         };
         let (flags, parameters): (Vec<_>, Vec<_>) = words.partition(|word| word.starts_with('+'));
-        let known = ["+c", "+wide", "+optional", "+persistent"];
+        let known = ["+c", "+wide", "+optional", "+persistent", "+inline", "+shortcut"];
         if let Some(flag) = flags.iter().find(|flag| !known.contains(flag)) {
             return Err(format!("calls.txt: {name} has the unknown flag {flag}").into());
         }
+        let bare_kind = kind.split('(').next().unwrap_or(kind);
         let kind = kind
             .replace("NewComm(", "NewComm(Making::")
             .replace("NewType(", "NewType(Combiner::")
@@ -42,10 +47,14 @@ fn specs(table: &str) -> Result<String, Box<dyn Error>> {
         let mut family = fnv::FnvHasher::default();
         family.write(name.replace("_at_all", "_all").as_bytes());
         let family = family.finish();
-        let twin = has("+c").then_some(("_c", true, true));
-        for (suffix, wide, optional) in [("", has("+wide"), has("+optional"))].into_iter().chain(twin) {
+        let path = ["+shortcut", "+inline"].into_iter().find(|flag| has(flag)).map_or("shared", |flag| &flag[1..]);
+        let arguments: String = (0..parameters.len()).map(|position| format!("a{position} ")).collect();
+        let twin = has("+c").then_some(("_c", true, true, "shared"));
+        for (suffix, wide, optional, path) in [("", has("+wide"), has("+optional"), path)].into_iter().chain(twin) {
+            writeln!(wrappers, "{id} MPI_{name}{suffix} PMPI_{name}{suffix} {path} {bare_kind} ({arguments})")?;
+            id += 1;
             writeln!(
-                code,
+                specs,
                 "Spec {{ name: \"MPI_{name}{suffix}\", family: {family}, kind: Kind::{kind}, arity: {}, \
                  positions: positions(&[{roles}]), wide: {wide}, optional: {optional}, persistent: {} }},",
                 parameters.len(),
@@ -53,7 +62,7 @@ fn specs(table: &str) -> Result<String, Box<dyn Error>> {
             )?;
         }
     }
-    Ok(code + "]")
+    Ok((specs, wrappers))
 }
 
 fn roles(parameters: &[&str]) -> String {

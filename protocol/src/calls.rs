@@ -207,6 +207,10 @@ pub const CALLS: &[Spec] = &TABLE;
 static TABLE: [Spec; include!(concat!(env!("OUT_DIR"), "/calls.rs")).len()] =
     include!(concat!(env!("OUT_DIR"), "/calls.rs"));
 
+// `with_calls!(user)` hands the macro `user` a line for each function: its id, its two names, its path in the shim (`shared`,
+// `inline` or `shortcut`), its kind, and a name for each parameter in parentheses.
+include!(concat!(env!("OUT_DIR"), "/with_calls.rs"));
+
 impl Spec {
     /// `None` unless it is a send. The standard names the mode in the function, before `send`.
     pub fn send_mode(&self) -> Option<SendMode> {

@@ -12,7 +12,7 @@ use mpitask_protocol::calls::Role;
 use crate::callers::{self, Owner};
 use crate::invocation::Invocation;
 use crate::rank::Rank;
-use crate::thread::{InCallback, Local};
+use crate::thread::InCallback;
 
 /// No callback takes more words: Fortran's attribute copiers and Java's reduction functions take seven. Spare
 /// arguments do no harm, nor does the result of a callback that has none.
@@ -60,14 +60,14 @@ unsafe fn run(callback: usize, [a, b, c, d, e, f, g, h]: [usize; 8]) -> usize {
 }
 
 /// A callback's last call may return straight to the stand-in. If `site` is that return, gives one in the callback.
-pub fn tail_caller(local: &Local, site: usize) -> Option<usize> {
+pub fn tail_caller(site: usize) -> Option<usize> {
     unsafe extern "C" {
         static __start_mpitask_callback: u8;
         static __stop_mpitask_callback: u8;
     }
     let run = (&raw const __start_mpitask_callback).addr()..(&raw const __stop_mpitask_callback).addr();
     // A site is a return address, and its line is that of the byte before.
-    local.callback().filter(|_| run.contains(&site)).map(|callback| callback + 1)
+    InCallback::innermost().filter(|_| run.contains(&site)).map(|callback| callback + 1)
 }
 
 fn stand_in_for(rank: &Rank, callback: usize) -> Option<usize> {

@@ -1,39 +1,10 @@
 //! From the library's handles to our objects. Any thread looks up without a lock; changes are made
-//! under the lock of [`crate::rank::Objects`].
+//! under the lock of the rank's objects.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicI64, AtomicU32, AtomicU64};
 
 use mpitask_shm::{AllAtomic, Annex, RawId, Slot, Store, Table};
-
-/// What the hot path must know of the library's handles. All zeros is valid.
-#[derive(Clone, Copy)]
-pub struct HandleFormat {
-    /// The bits of an argument that are the handle.
-    pub mask: u64,
-    pub request_null: u64,
-    /// A request whose handle matches under this mask was complete when it was made.
-    pub complete_mask: u64,
-    pub complete_value: u64,
-    pub root: i32,
-    pub proc_null: i32,
-    pub status_size: u8,
-    pub status_source: u8,
-    pub status_ignore: u8,
-}
-
-impl HandleFormat {
-    #[inline(always)]
-    pub fn wide(self) -> bool {
-        self.mask == u64::MAX
-    }
-
-    /// Whether nobody can have to wait for this request.
-    #[inline(always)]
-    pub fn is_inert(self, request: u64) -> bool {
-        request == self.request_null || request & self.complete_mask == self.complete_value
-    }
-}
 
 struct Binding {
     handle: AtomicU64,
@@ -83,13 +54,23 @@ static ANNEX: Annex = Annex::private();
 
 static UNBOUND: Binding = Binding::new(RawId::UNKNOWN, -1);
 
-/// Never 0.
 static VERSION: AtomicU64 = AtomicU64::new(1);
 
-/// What is looked up after this holds for as long as this gives the same number.
+/// What is looked up after [`version`] holds for as long as that gives the same number.
+#[derive(Clone, Copy)]
+pub struct Version(u64);
+
+impl Version {
+    /// Never 0.
+    #[inline(always)]
+    pub fn number(self) -> u64 {
+        self.0
+    }
+}
+
 #[inline(always)]
-pub fn version() -> u64 {
-    VERSION.load(Acquire)
+pub fn version() -> Version {
+    Version(VERSION.load(Acquire))
 }
 
 #[derive(Clone, Copy)]

@@ -8,6 +8,8 @@ use mpitask_protocol::abi::UNDEFINED;
 use mpitask_protocol::communicator::{Dimension, Topology};
 use mpitask_protocol::ids::{CommRank, WorldRank};
 
+use crate::format::ValidHandle;
+use crate::invocation::Status;
 use crate::loader::Library;
 
 /// `MPI_MAX_LIBRARY_VERSION_STRING`, with room to spare.
@@ -138,18 +140,18 @@ impl Queries {
         handle.map(|handle| OwnedGroup { queries: self, handle })
     }
 
-    pub fn group(&self, comm: u64) -> Option<OwnedGroup<'_>> {
-        self.own(answer!(u64, self.comm_group, comm))
+    pub fn group(&self, comm: ValidHandle) -> Option<OwnedGroup<'_>> {
+        self.own(answer!(u64, self.comm_group, comm.raw()))
     }
 
     /// `None` unless `comm` is an intercommunicator.
-    pub fn remote_group(&self, comm: u64) -> Option<OwnedGroup<'_>> {
-        answer!(i32, self.comm_test_inter, comm).filter(|inter| *inter != 0)?;
-        self.own(answer!(u64, self.comm_remote_group, comm))
+    pub fn remote_group(&self, comm: ValidHandle) -> Option<OwnedGroup<'_>> {
+        answer!(i32, self.comm_test_inter, comm.raw()).filter(|inter| *inter != 0)?;
+        self.own(answer!(u64, self.comm_remote_group, comm.raw()))
     }
 
-    pub fn world_of_session(&self, session: u64) -> Option<OwnedGroup<'_>> {
-        self.own(answer!(u64, self.group_from_session_pset, session, c"mpi://WORLD".as_ptr()))
+    pub fn world_of_session(&self, session: ValidHandle) -> Option<OwnedGroup<'_>> {
+        self.own(answer!(u64, self.group_from_session_pset, session.raw(), c"mpi://WORLD".as_ptr()))
     }
 
     pub fn thread_level(&self) -> Option<i32> {
@@ -160,66 +162,67 @@ impl Queries {
         answer!(i32, self.error_class, code)
     }
 
-    pub fn test_cancelled(&self, status: u64) -> Option<bool> {
-        answer!(i32, self.test_cancelled, status).map(|flag| flag != 0)
+    pub fn test_cancelled(&self, status: Status) -> Option<bool> {
+        answer!(i32, self.test_cancelled, status.address()).map(|flag| flag != 0)
     }
 
     /// A group of the program's, which is not freed.
-    pub fn borrow_group(&self, handle: u64) -> ManuallyDrop<OwnedGroup<'_>> {
-        ManuallyDrop::new(OwnedGroup { queries: self, handle })
+    pub fn borrow_group(&self, group: ValidHandle) -> ManuallyDrop<OwnedGroup<'_>> {
+        ManuallyDrop::new(OwnedGroup { queries: self, handle: group.raw() })
     }
 
     /// Has `deleted` called when `comm` is freed, after the callbacks of all attributes that are set later.
-    pub fn on_deletion(&self, comm: u64, deleted: extern "C" fn() -> c_int) -> Option<()> {
+    pub fn on_deletion(&self, comm: ValidHandle, deleted: extern "C" fn() -> c_int) -> Option<()> {
         extern "C" fn never_copy(_: usize, _: c_int, _: usize, _: usize, _: usize, copy: &mut c_int) -> c_int {
             *copy = 0;
             0
         }
         let mut key: c_int = 0;
         ask!(self.comm_create_keyval, never_copy as *const (), deleted as *const (), &raw mut key, 0)?;
-        let set = ask!(self.comm_set_attr, comm, key, 0);
+        let set = ask!(self.comm_set_attr, comm.raw(), key, 0);
         ask!(self.comm_free_keyval, &raw mut key).and(set)
     }
 
-    pub fn parent(&self) -> Option<u64> {
-        answer!(u64, self.comm_get_parent)
+    pub fn parent(&self) -> Option<ValidHandle> {
+        // SAFETY: the library has just returned the handle, which lasts until the program frees it.
+        answer!(u64, self.comm_get_parent).map(|parent| unsafe { ValidHandle::new(parent) })
     }
 
-    pub fn cartesian(&self, comm: u64) -> Option<Topology> {
-        let count = answer!(u32, self.cartdim_get, comm)?;
+    pub fn cartesian(&self, comm: ValidHandle) -> Option<Topology> {
+        let count = answer!(u32, self.cartdim_get, comm.raw())?;
         let (mut sizes, mut periods, mut coordinates) = (room(count), room(count), room(count));
         if count > 0 {
-            ask!(self.cart_get, comm, count, sizes.as_mut_ptr(), periods.as_mut_ptr(), coordinates.as_mut_ptr())?;
+            ask!(self.cart_get, comm.raw(), count, sizes.as_mut_ptr(), periods.as_mut_ptr(), coordinates.as_mut_ptr())?;
         }
         let dimensions = (sizes.into_iter().zip(periods).zip(coordinates).take(count as usize))
             .map(|((size, period), coordinate)| Dimension { size, periodic: period != 0, coordinate });
         Some(Topology::Cartesian { dimensions: dimensions.collect() })
     }
 
-    pub fn graph(&self, comm: u64, rank: CommRank) -> Option<Topology> {
+    pub fn graph(&self, comm: ValidHandle, rank: CommRank) -> Option<Topology> {
         let mut nodes = 0u32;
-        let edges = answer!(u32, self.graphdims_get, comm, &raw mut nodes)?;
-        let count = answer!(u32, self.graph_neighbors_count, comm, rank.0)?;
+        let edges = answer!(u32, self.graphdims_get, comm.raw(), &raw mut nodes)?;
+        let count = answer!(u32, self.graph_neighbors_count, comm.raw(), rank.0)?;
         let mut neighbors = room(count);
-        ask!(self.graph_neighbors, comm, rank.0, count, neighbors.as_mut_ptr())?;
+        ask!(self.graph_neighbors, comm.raw(), rank.0, count, neighbors.as_mut_ptr())?;
         Some(Topology::Graph { nodes, edges, neighbors: ranks(&neighbors, count) })
     }
 
-    pub fn dist_graph(&self, comm: u64) -> Option<Topology> {
+    pub fn dist_graph(&self, comm: ValidHandle) -> Option<Topology> {
         let (mut incoming, mut outgoing) = (0u32, 0u32);
-        answer!(i32, self.dist_graph_neighbors_count, comm, &raw mut incoming, &raw mut outgoing)?;
+        answer!(i32, self.dist_graph_neighbors_count, comm.raw(), &raw mut incoming, &raw mut outgoing)?;
         let (mut sources, mut destinations) = (room(incoming), room(outgoing));
         let mut weights = room(incoming.max(outgoing));
         let weights = weights.as_mut_ptr();
         let neighbors = self.dist_graph_neighbors;
-        ask!(neighbors, comm, incoming, sources.as_mut_ptr(), weights, outgoing, destinations.as_mut_ptr(), weights)?;
+        ask!(neighbors, comm.raw(), incoming, sources.as_mut_ptr(), weights, outgoing, destinations.as_mut_ptr(), weights)?;
         Some(Topology::DistGraph { sources: ranks(&sources, incoming), destinations: ranks(&destinations, outgoing) })
     }
 
     /// Size, lower bound and extent.
-    pub fn measure(&self, datatype: u64) -> Option<(i64, i64, i64)> {
+    pub fn measure(&self, datatype: ValidHandle) -> Option<(i64, i64, i64)> {
         let mut lower_bound = 0i64;
-        let extent = answer!(i64, self.type_get_extent, datatype, &raw mut lower_bound)?;
-        Some((answer!(i64, self.type_size, datatype)?, lower_bound, extent))
+        let extent = answer!(i64, self.type_get_extent, datatype.raw(), &raw mut lower_bound)?;
+        Some((answer!(i64, self.type_size, datatype.raw())?, lower_bound, extent))
     }
 }

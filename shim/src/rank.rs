@@ -9,9 +9,9 @@ use mpitask_protocol::abi::Abi;
 use mpitask_protocol::snapshot::Identity;
 use mpitask_shm::{Region, Store};
 
-use crate::handles::HandleFormat;
+use crate::format::{Format, ValidHandle};
+use crate::namesakes::Namesakes;
 use crate::queries::{OwnedGroup, Queries};
-use crate::record::Namesakes;
 
 pub static RANK: OnceLock<Option<Rank>> = OnceLock::new();
 /// Set in a forked child, which shares its parent's region and must not write to it.
@@ -22,10 +22,10 @@ pub static CONCURRENT: AtomicBool = AtomicBool::new(true);
 pub struct Rank {
     pub region: &'static Region,
     pub abi: Abi,
-    pub format: HandleFormat,
+    pub format: Format,
     pub queries: Queries,
-    pub comm_world: u64,
-    pub comm_self: u64,
+    pub comm_world: ValidHandle,
+    pub comm_self: ValidHandle,
     pub comm_null: u64,
     pub datatype_null: u64,
     /// Set by `MPITASK_GROUP_LIMIT`.
@@ -39,7 +39,7 @@ pub struct Objects {
     pub identity: Identity,
     /// `MPI_COMM_WORLD` exists.
     pub initialized: bool,
-    pub sessions: Vec<u64>,
+    pub sessions: Vec<ValidHandle>,
     /// How many objects have been made from each live communicator, by its id in this process.
     pub children: BTreeMap<u32, u64>,
     pub namesakes: Namesakes,

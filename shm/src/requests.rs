@@ -180,14 +180,13 @@ impl RequestSlot {
     }
 
     #[inline(always)]
-    pub fn hold(&self, waiter: Mark, link: u64) {
-        self.hold_unlinked(waiter);
-        self.link.store(link, Relaxed);
+    pub fn hold(&self, waiter: Mark) {
+        self.waiter.store(waiter.0, Relaxed);
     }
 
     #[inline(always)]
-    pub fn hold_unlinked(&self, waiter: Mark) {
-        self.waiter.store(waiter.0, Relaxed);
+    pub fn set_link(&self, link: u64) {
+        self.link.store(link, Relaxed);
     }
 
     #[inline(always)]

@@ -113,12 +113,6 @@ impl ThreadSlot {
         self.failures(serial).store(self.failures(serial).load(Relaxed).wrapping_add(1), Relaxed);
     }
 
-    /// Enters the latest call again, or leaves it.
-    #[inline(always)]
-    pub fn set_inside(&self, inside: bool) {
-        self.current.store(self.current.load(Relaxed) & !1 | u64::from(inside), Release);
-    }
-
     #[inline(always)]
     pub fn set_streak(&self, streak: Streak) {
         self.streak.store(streak.first << 8 | u64::from(streak.more) << 7 | u64::from(streak.length), Release);

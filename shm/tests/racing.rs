@@ -86,7 +86,7 @@ fn calls_and_requests_are_never_torn() {
                     &numbered_call(send, number, RawId::UNKNOWN),
                     RequestState::Active.into(),
                 );
-                slot.hold(Mark::new(index, serial), 0);
+                slot.hold(Mark::new(index, serial));
             }
             thread.leave(serial);
         }

@@ -16,7 +16,7 @@ use crate::invocation::Invocation;
 use crate::loader::{self, Via};
 use crate::rank::Rank;
 use crate::startup;
-use crate::thread::{Recorder, local};
+use crate::thread::{InCallback, Recorder};
 
 /// What the recorders of all rarer functions share.
 ///
@@ -25,8 +25,8 @@ use crate::thread::{Recorder, local};
 #[inline(never)]
 pub unsafe fn record_any(call: &Invocation, record: *const ()) -> c_int {
     // SAFETY: the caller vouches for `record`.
-    let Some(recorder) = local().recorder_for(call) else { return unsafe { admit(call, record) } };
-    let _frame = recorder.local.enter_frame(call.frame());
+    let Some(recorder) = Recorder::for_call(call) else { return unsafe { admit(call, record) } };
+    let _frame = recorder.enter_frame(call);
     crate::record::any(recorder, call)
 }
 
@@ -38,52 +38,47 @@ pub unsafe fn admit(call: &Invocation, record: *const ()) -> c_int {
         let starts = matches!(call.spec().kind, Kind::Init | Kind::SessionInit);
         starts.then(|| startup::start(loader::next(call.function, Via::of_frame(call.frame())).addr()))?
     });
-    let Some((rank, recorder)) = rank.and_then(|rank| Some((rank, local().ready(rank)?))) else {
+    let Some((rank, recorder)) = rank.and_then(|rank| Some((rank, Recorder::ready(rank)?))) else {
         return call.forward();
     };
-    let outer = recorder.local.outer_frame();
-    if !is_the_programs(rank, recorder, call, outer) {
+    let outer = recorder.outer_frame();
+    if !is_the_programs(rank, recorder, call, outer.is_some()) {
         return call.forward();
     }
-    let site = unwind::program_site(rank, recorder.local, call);
-    let site = callbacks::tail_caller(recorder.local, site).unwrap_or(site);
-    let resume = (outer != 0 && unwind::is_inside_wrapper(call)).then(|| Interrupted::note(recorder, outer));
+    let site = unwind::program_site(rank, recorder, call);
+    let site = callbacks::tail_caller(site).unwrap_or(site);
+    let resume = outer.filter(|_| unwind::is_inside_wrapper(call)).map(|frame| Interrupted::note(recorder, frame));
     // An error handler that leaves by `longjmp` abandons its call without ending the frame.
-    if outer != 0 && resume.is_none() {
-        recorder.abandon_call();
+    if outer.is_some() && resume.is_none() {
+        crate::record::abandon_call(recorder);
     }
     // SAFETY: the caller vouches for `record`, and `ready` has succeeded.
     unsafe { call.pass_to(record, site) }
 }
 
-fn is_the_programs(rank: &Rank, recorder: Recorder, call: &Invocation, outer: usize) -> bool {
-    if recorder.local.is_in_program(call.site) || unwind::is_known_intermediary(call.site) && outer == 0 {
+fn is_the_programs(rank: &Rank, recorder: Recorder, call: &Invocation, is_nested: bool) -> bool {
+    if recorder.is_in_program(call.site) || unwind::is_known_intermediary(call.site) && !is_nested {
         return true;
     }
     // A callback's last call returns straight into the library, but uses the `MPI_` name.
     // The library's MPI-IO uses a few of those too, though not in `MPI_Finalize`.
     let ends_callback = |site| {
-        current_call(recorder).is_some_and(|(_, it)| it.function.spec().kind == Kind::Finalize)
+        recorder.call_in_progress().is_some_and(|(_, it)| it.function.spec().kind == Kind::Finalize)
             || !callers::imports(site, call.function.name())
     };
     match callers::module_at(rank, call.site).owner {
         Owner::Program | Owner::Binding => true,
-        Owner::Shim => callbacks::tail_caller(recorder.local, call.site).is_some(),
-        Owner::Tool if outer == 0 => true,
+        Owner::Shim => callbacks::tail_caller(call.site).is_some(),
+        Owner::Tool if !is_nested => true,
         Owner::Tool => {
-            let site = unwind::program_site(rank, recorder.local, call);
+            let site = unwind::program_site(rank, recorder, call);
             callers::module_at(rank, site).owner != Owner::Library || ends_callback(site)
         }
         Owner::Library => Via::of_frame(call.frame()) == Via::Mpi && ends_callback(call.site),
     }
 }
 
-fn current_call(recorder: Recorder) -> Option<(u64, RawCall)> {
-    let pulse = recorder.slot().pulse();
-    Some((pulse.serial, recorder.slot().call(pulse.serial).filter(|_| pulse.inside)?))
-}
-
-/// A call whose callback is calling MPI. It is shown again afterwards.
+/// A call whose callback is calling MPI. The call is shown again afterwards.
 struct Interrupted {
     recorder: Recorder,
     frame: usize,
@@ -92,21 +87,19 @@ struct Interrupted {
 
 impl Interrupted {
     fn note(recorder: Recorder, frame: usize) -> Self {
-        Self { recorder, frame, call: current_call(recorder) }
+        Self { recorder, frame, call: recorder.call_in_progress() }
     }
 }
 
 impl Drop for Interrupted {
     fn drop(&mut self) {
         let slot = self.recorder.slot();
-        self.recorder.local.frame.set(self.frame);
+        self.recorder.set_frame(self.frame);
         match self.call {
             Some((serial, _)) if slot.call(serial).is_some() => slot.enter(serial),
             Some((_, call)) => std::mem::forget(self.recorder.enter(&call)),
             None => {}
         }
-        if self.recorder.local.callback().is_some() {
-            self.recorder.local.show_callback(true);
-        }
+        InCallback::show_again();
     }
 }

@@ -3,7 +3,6 @@
 mod admit;
 mod arrival;
 mod errors;
-mod iprobe;
 mod launch_agent;
 mod redirect;
 mod thunk;

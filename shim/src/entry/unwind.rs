@@ -13,7 +13,7 @@ use crate::callers::{self, Owner};
 use crate::invocation::Invocation;
 use crate::loader;
 use crate::rank::Rank;
-use crate::thread::Local;
+use crate::thread::Recorder;
 
 const MOST_INTERMEDIARIES: usize = 6;
 /// A remembered distance is read blindly. Every thread has more than this mapped above its frames.
@@ -53,15 +53,17 @@ pub fn is_known_intermediary(site: usize) -> bool {
     remembered(site).is_some()
 }
 
-pub fn program_site(rank: &Rank, local: &Local, call: &Invocation) -> usize {
+pub fn program_site(rank: &Rank, recorder: Recorder, call: &Invocation) -> usize {
     let (mut site, mut stack) = (call.site, call.frame() & !(WORD - 1));
     for _ in 0..MOST_INTERMEDIARIES {
-        if local.is_in_program(site) {
+        if recorder.is_in_program(site) {
             break;
         }
         let known = remembered(site);
-        let Some(distance) = known.filter(|distance| is_confirmed(site, stack, *distance)).or_else(|| {
-            let is_worth_unwinding = known.map_or_else(|| is_intermediary(rank, local, site), |it| it != OPAQUE);
+        // SAFETY: `stack` is aligned, and lies in a frame of this thread's. No larger distance is remembered.
+        let is_confirmed = |distance: &usize| unsafe { is_confirmed(site, stack, *distance) };
+        let Some(distance) = known.filter(is_confirmed).or_else(|| {
+            let is_worth_unwinding = known.map_or_else(|| is_intermediary(rank, recorder, site), |it| it != OPAQUE);
             is_worth_unwinding.then(|| learn(site, stack, known))?
         }) else {
             break;
@@ -73,7 +75,9 @@ pub fn program_site(rank: &Rank, local: &Local, call: &Invocation) -> usize {
     site
 }
 
-fn is_confirmed(site: usize, stack: usize, distance: usize) -> bool {
+/// # Safety
+/// `stack` must be an aligned address in a frame of this thread's, and `distance` at most [`LARGEST_DISTANCE`].
+unsafe fn is_confirmed(site: usize, stack: usize, distance: usize) -> bool {
     if distance < WORD {
         return false;
     }
@@ -82,10 +86,10 @@ fn is_confirmed(site: usize, stack: usize, distance: usize) -> bool {
     cells.iter().any(|cell| cell.load(Relaxed) == hash)
 }
 
-fn is_intermediary(rank: &Rank, local: &Local, site: usize) -> bool {
+fn is_intermediary(rank: &Rank, recorder: Recorder, site: usize) -> bool {
     let module = callers::module_at(rank, site);
     if module.owner == Owner::Program {
-        local.set_direct(module.range);
+        recorder.set_program(module.range);
     }
     matches!(module.owner, Owner::Binding | Owner::Tool)
 }

@@ -1,78 +1,111 @@
-//! The wrappers, one per row of the call table.
+//! The wrappers, one per row of the call table. A row's flags and its kind choose its path into `record`.
 #![allow(non_snake_case)]
 
-/// Defines what comes before `record` in the commonest calls.
-macro_rules! shortcut {
-    (routed, $($argument:ident)*) => {
-        unsafe extern "C-unwind" fn routed($($argument: usize,)* site: f64, stack: f64) -> c_int {
+/// Defines `$name`, which tries a shortcut and otherwise goes on to `$next`.
+macro_rules! attempt {
+    ($(#[$attribute:meta])* $name:ident: $recorder:expr, $shortcut:ident else $next:ident, $($argument:ident)*) => {
+        $(#[$attribute])*
+        unsafe extern "C-unwind" fn $name($($argument: usize,)* site: f64, stack: f64) -> c_int {
+            // SAFETY: these are the program's arguments to `FUNCTION`, from its thunk, and are passed on unchanged.
+            // `Recorder::again` is used only after an attempt that has had a recorder.
+            unsafe {
+                let call = Invocation::new(FUNCTION, [$($argument),*], site, stack).by_plain_name();
+                let Some(recorder) = $recorder(call.site) else { return indirect($($argument,)* site, stack) };
+                crate::record::shortcuts::$shortcut(recorder, &call).unwrap_or_else(|| $next($($argument,)* site, stack))
+            }
+        }
+    };
+}
+
+/// Defines `first`, where a call by the `MPI_` name arrives.
+macro_rules! first {
+    (shortcut Send $($argument:ident)*) => {
+        attempt!(first: crate::thread::Recorder::direct, transfer_by_known_route else second, $($argument)*);
+        attempt!(
+            #[cold]
+            #[inline(never)]
+            second: |_| Some(crate::thread::Recorder::again()), transfer_by_new_route else record, $($argument)*
+        );
+    };
+    (shortcut Recv $($argument:ident)*) => {
+        first!(shortcut Send $($argument)*);
+    };
+    (shortcut Wait $($argument:ident)*) => {
+        attempt!(first: crate::thread::Recorder::direct, wait_for_few else record, $($argument)*);
+    };
+    (shortcut Test $($argument:ident)*) => {
+        attempt!(first: crate::thread::Recorder::direct, test_again else record, $($argument)*);
+    };
+    (shortcut Probe $($argument:ident)*) => {
+        unsafe extern "C-unwind" fn first($($argument: usize,)* site: f64, stack: f64) -> c_int {
             // SAFETY: these are the program's arguments to `FUNCTION`, from its thunk, and are passed on unchanged.
             unsafe {
                 let call = Invocation::new(FUNCTION, [$($argument),*], site, stack).by_plain_name();
-                let Some(recorder) = crate::thread::local().direct_recorder(call.site) else {
-                    return indirect($($argument,)* site, stack);
-                };
-                let Some(route) = crate::record::known_route(recorder, &call) else {
-                    return unrouted($($argument,)* site, stack);
-                };
-                let _frame = recorder.local.enter_frame(call.frame());
-                crate::record::transfer_by(route, recorder, &call)
+                crate::record::shortcuts::probe_again(&call).unwrap_or_else(|| second($($argument,)* site, stack))
             }
         }
 
         #[cold]
         #[inline(never)]
-        unsafe extern "C-unwind" fn unrouted($($argument: usize,)* site: f64, stack: f64) -> c_int {
-            // SAFETY: as in `routed`, which has found the thread ready.
+        unsafe extern "C-unwind" fn second($($argument: usize,)* site: f64, stack: f64) -> c_int {
+            // SAFETY: as in `first`.
             unsafe {
-                let call = Invocation::new(FUNCTION, [$($argument),*], site, stack).by_plain_name();
-                let recorder = crate::thread::Recorder::of_ready_thread();
-                let Some(route) = crate::record::learn_route(recorder, &call) else {
-                    return record($($argument,)* site, stack);
-                };
-                let _frame = recorder.local.enter_frame(call.frame());
-                crate::record::transfer_by(route, recorder, &call)
+                let code = record($($argument,)* site, stack);
+                crate::record::shortcuts::expect_probe_again(&Invocation::new(FUNCTION, [$($argument),*], site, stack));
+                code
             }
         }
     };
-    (iprobe, $($argument:ident)*) => {
-        use crate::entry::iprobe::enter as iprobe;
+    (shortcut $kind:ident $($argument:ident)*) => {
+        compile_error!(concat!("calls.txt: there is no shortcut for the kind ", stringify!($kind)));
     };
-    (record, $($argument:ident)*) => {};
-    ($attempt:ident, $($argument:ident)*) => {
-        unsafe extern "C-unwind" fn $attempt($($argument: usize,)* site: f64, stack: f64) -> c_int {
-            // SAFETY: these are the program's arguments to `FUNCTION`, from its thunk, and are passed on unchanged.
-            unsafe {
-                let call = Invocation::new(FUNCTION, [$($argument),*], site, stack).by_plain_name();
-                let Some(recorder) = crate::thread::local().direct_recorder(call.site) else {
-                    return indirect($($argument,)* site, stack);
-                };
-                crate::record::$attempt(recorder, &call).unwrap_or_else(|| record($($argument,)* site, stack))
-            }
-        }
+    ($path:ident $kind:ident $($argument:ident)*) => {
+        use record as first;
     };
+}
+
+/// The function that records an `+inline` call of each kind.
+#[rustfmt::skip]
+macro_rules! rule {
+    (Send) => { crate::record::transfer };
+    (Recv) => { crate::record::transfer };
+    (Sendrecv) => { crate::record::transfer };
+    (Probe) => { crate::record::publish_or_poll };
+    (Wait) => { crate::record::wait };
+    (RequestFree) => { crate::record::wait };
+    (Test) => { crate::record::test };
+    (Peek) => { crate::record::test };
+    (Start) => { crate::record::change_state };
+    (Cancel) => { crate::record::change_state };
+    (Collective) => { crate::record::publish };
+    (Rma) => { crate::record::operation };
 }
 
 /// Defines `record`, which handles the usual call, made by the program from outside MPI, and sends every other to `admit`,
 /// which may send it back.
 macro_rules! recorder {
     // There are hundreds of these, and their size counts in each rank's memory.
-    (any, $($argument:ident)*) => {
+    (shared $kind:ident $($argument:ident)*) => {
+        const _: () = assert!(!crate::record::must_be_inline(FUNCTION.spec()), "calls.txt: this kind needs +inline");
+
         unsafe extern "C-unwind" fn record($($argument: usize,)* site: f64, stack: f64) -> c_int {
             // SAFETY: these are the program's arguments to `FUNCTION`, from its thunk or from `admit`.
             unsafe { admit::record_any(&Invocation::new(FUNCTION, [$($argument),*], site, stack), record as *const ()) }
         }
     };
-    ($handler:ident, $($argument:ident)*) => {
+    ($path:ident $kind:ident $($argument:ident)*) => {
+        const _: () = assert!(!crate::record::must_be_shared(FUNCTION.spec()), "calls.txt: this row cannot be inline");
+
         #[inline(never)]
-        pub(in crate::entry) unsafe extern "C-unwind" fn record($($argument: usize,)* site: f64, stack: f64) -> c_int {
+        unsafe extern "C-unwind" fn record($($argument: usize,)* site: f64, stack: f64) -> c_int {
             // SAFETY: these are the program's arguments to `FUNCTION`, from its thunk or from `admit`.
             let call = unsafe { Invocation::new(FUNCTION, [$($argument),*], site, stack) };
-            let Some(recorder) = crate::thread::local().recorder_for(&call) else {
+            let Some(recorder) = crate::thread::Recorder::for_call(&call) else {
                 // SAFETY: as above.
                 return unsafe { indirect($($argument,)* site, stack) };
             };
-            let _frame = recorder.local.enter_frame(call.frame());
-            crate::record::$handler(recorder, &call)
+            let _frame = recorder.enter_frame(&call);
+            rule!($kind)(recorder, &call)
         }
 
         #[cold]
@@ -84,10 +117,10 @@ macro_rules! recorder {
     };
 }
 
-/// Defines both names of a function. They share `record`, but the `MPI_` name goes to `$first`, which may be a shortcut.
-macro_rules! wrapper {
-    ($id:literal, $first:ident, $handler:ident, $name:ident, $profiled:ident, $($argument:ident)*) => {
-        pub(super) mod $name {
+/// Defines both names of each function. They share `record`, but the `MPI_` name goes to `first`, which may be a shortcut.
+macro_rules! wrappers {
+    ($($id:literal $name:ident $profiled:ident $path:ident $kind:ident ($($argument:ident)*))*) => {
+        $(mod $name {
             use std::ffi::c_int;
 
             use mpitask_protocol::calls::Function;
@@ -96,11 +129,11 @@ macro_rules! wrapper {
             use crate::entry::thunk::thunk;
             use crate::invocation::Invocation;
 
-            pub(in crate::entry) const FUNCTION: Function = Function::from_id($id).unwrap();
+            const FUNCTION: Function = Function::from_id($id).unwrap();
 
             #[unsafe(naked)]
             pub unsafe extern "C" fn $name() {
-                thunk!(0, $first)
+                thunk!(0, first)
             }
 
             #[unsafe(naked)]
@@ -108,10 +141,13 @@ macro_rules! wrapper {
                 thunk!(1, record)
             }
 
-            shortcut!($first, $($argument)*);
-            recorder!($handler, $($argument)*);
-        }
+            first!($path $kind $($argument)*);
+            recorder!($path $kind $($argument)*);
+        })*
+
+        pub static THUNKS: [[unsafe extern "C" fn(); 2]; mpitask_protocol::calls::CALLS.len()] =
+            [$([$name::$name, $name::$profiled]),*];
     };
 }
 
-include!(concat!(env!("OUT_DIR"), "/wrappers.rs"));
+mpitask_protocol::with_calls!(wrappers);

@@ -3,32 +3,43 @@
 use mpitask_protocol::calls::Role;
 use mpitask_shm::{RawCall, RawId, RawTransfer};
 
-use crate::handles::{HandleFormat, Known, look_up};
+use crate::format::Format;
+use crate::handles::{Known, look_up};
 use crate::invocation::Invocation;
 
 /// The handle of the communicator, window or file that the call acts on.
 #[inline(always)]
-pub fn comm_handle(format: HandleFormat, call: &Invocation) -> Option<u64> {
+pub fn comm_handle(format: Format, call: &Invocation) -> Option<u64> {
+    let spec = call.spec();
     if let Some(given) = call.get(Role::Comm).or(call.get(Role::Win)) {
-        Some(given.word() & format.mask)
-    } else if let Some(pointer) = call.get(Role::CommAt).or(call.get(Role::WinAt)) {
-        pointer.handle_at(0, format.wide())
-    } else if let Some(pointer) = call.get(Role::FileAt) {
-        pointer.handle_at(0, true)
+        Some(format.handle(given.word()))
+    } else if spec.has(Role::CommAt) {
+        call.handle_behind(Role::CommAt, format)
+    } else if spec.has(Role::WinAt) {
+        call.handle_behind(Role::WinAt, format)
+    } else if spec.has(Role::FileAt) {
+        call.handle_behind(Role::FileAt, format)
     } else {
         call.get(Role::File).map(|file| file.word())
     }
 }
 
 /// The handle of the object that the call acts on, which may also be a datatype.
-pub fn object_handle(format: HandleFormat, call: &Invocation) -> Option<u64> {
-    let given = || Some(call.get(Role::Type)?.word() & format.mask);
-    comm_handle(format, call).or_else(given).or_else(|| call.get(Role::TypeAt)?.handle_at(0, format.wide()))
+pub fn object_handle(format: Format, call: &Invocation) -> Option<u64> {
+    let given = || Some(format.handle(call.get(Role::Type)?.word()));
+    comm_handle(format, call).or_else(given).or_else(|| call.handle_behind(Role::TypeAt, format))
 }
 
 #[inline(always)]
-pub fn describe(format: HandleFormat, call: &Invocation) -> RawCall {
-    let mut comm = comm_handle(format, call).map(look_up);
+pub fn describe(format: Format, call: &Invocation) -> RawCall {
+    describe_with_comm(format, call).0
+}
+
+/// Also gives what [`comm_handle`] stands for.
+#[inline(always)]
+pub fn describe_with_comm(format: Format, call: &Invocation) -> (RawCall, Option<Known>) {
+    let given = comm_handle(format, call).map(look_up);
+    let mut comm = given;
     let mut second = None;
     if call.spec().has(Role::Type2) {
         second = Some(half(format, call, [Role::Peer2, Role::Tag2, Role::Count2, Role::Type2]));
@@ -37,25 +48,25 @@ pub fn describe(format: HandleFormat, call: &Invocation) -> RawCall {
     if let (Some(leader), Some(peer_comm)) = (call.get(Role::Leader), call.get(Role::PeerComm))
         && comm.is_some_and(|local| local.own_rank() == i64::from(leader.int()))
     {
-        comm = Some(look_up(peer_comm.word() & format.mask));
+        comm = Some(look_up(format.handle(peer_comm.word())));
         second = Some(envelope(call, Role::Peer2, Role::Key));
     }
     let mut transfer = half(format, call, [Role::Peer, Role::Tag, Role::Count, Role::Type]);
-    if let Some(comm) = comm {
+    if let Some(comm) = given {
         choose_side(format, call, comm, &mut transfer);
     }
     let detail = match call.get(Role::Op).filter(|_| call.spec().is_collective()) {
-        Some(op) => (look_up(op.word() & format.mask).op_id() + 1) as u8 as u64,
+        Some(op) => (look_up(format.handle(op.word())).op_id() + 1) as u8 as u64,
         None => call.get(Role::Lock).or(call.get(Role::Partitions)).map_or(0, |number| number.word()),
     };
     let comm = comm.map_or(RawId::ABSENT, Known::id);
-    RawCall { function: call.function, site: call.site, comm, transfer, second, detail }
+    (RawCall { function: call.function, site: call.site, comm, transfer, second, detail }, given)
 }
 
 /// A hash of what all members must agree on in a collective. The two sides of an intercommunicator
 /// differ in all but the function.
 #[inline(always)]
-pub fn signature(format: HandleFormat, call: &Invocation, comm: Known, described: &RawCall) -> u64 {
+pub fn signature(format: Format, call: &Invocation, comm: Known, described: &RawCall) -> u64 {
     let (spec, transfer) = (call.spec(), &described.transfer);
     if comm.own_rank() < 0 {
         return spec.family;
@@ -63,7 +74,7 @@ pub fn signature(format: HandleFormat, call: &Invocation, comm: Known, described
     let own_side = if i64::from(transfer.peer) == comm.own_rank() { call.get(Role::RootType) } else { None };
     let datatype = own_side.or(call.get(Role::Type)).filter(|_| spec.has_uniform_size());
     let bytes =
-        datatype.map_or(0, |datatype| transfer.count.wrapping_mul(look_up(datatype.word() & format.mask).size()));
+        datatype.map_or(0, |datatype| transfer.count.wrapping_mul(look_up(format.handle(datatype.word())).size()));
     let mix = |hash: u64, word: u64| (hash ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29);
     mix(mix(spec.family, (transfer.peer as u64) << 8 | described.detail), bytes as u64)
 }
@@ -79,27 +90,31 @@ pub fn envelope(call: &Invocation, peer: Role, tag: Role) -> RawTransfer {
 }
 
 #[inline(always)]
-fn half(format: HandleFormat, call: &Invocation, [peer, tag, count, datatype]: [Role; 4]) -> RawTransfer {
+fn half(format: Format, call: &Invocation, [peer, tag, count, datatype]: [Role; 4]) -> RawTransfer {
     let mut half = envelope(call, peer, tag);
     if let Some(count) = call.get(count) {
         half.count = count.number(call.spec().wide);
     }
     if let Some(datatype) = call.get(datatype) {
-        half.datatype = look_up(datatype.word() & format.mask).id();
+        half.datatype = look_up(format.handle(datatype.word())).id();
     }
     half
 }
 
 #[inline(always)]
-pub fn is_root(format: HandleFormat, comm: Known, root: i32) -> bool {
+pub fn is_root(format: Format, comm: Known, root: i32) -> bool {
     root == format.root || root >= 0 && i64::from(root) == comm.own_rank()
 }
 
 /// In a collective, only some arguments mean anything on a given rank, and the rest may be garbage.
+/// `comm` is the call's own.
 #[inline(always)]
-fn choose_side(format: HandleFormat, call: &Invocation, comm: Known, transfer: &mut RawTransfer) {
-    let own_count =
-        |counts: Role| call.get(counts)?.number_at(usize::try_from(comm.own_rank()).ok()?, call.spec().wide);
+fn choose_side(format: Format, call: &Invocation, comm: Known, transfer: &mut RawTransfer) {
+    #[allow(unsafe_code)]
+    let own_count = |counts: Role| {
+        // SAFETY: these arrays have a count for each member of `comm`, and that of the root is read only by the root.
+        unsafe { call.get(counts)?.number_at(usize::try_from(comm.own_rank()).ok()?, call.spec().wide) }
+    };
     if call.spec().has(Role::Counts) {
         transfer.count = own_count(Role::Counts).unwrap_or(RawTransfer::ABSENT.count);
     }

@@ -18,7 +18,8 @@ use mpitask_protocol::snapshot::Loss;
 use mpitask_shm::Object;
 
 use super::arguments::comm_handle;
-use super::{SUCCESS, objects};
+use super::objects;
+use crate::format::ValidHandle;
 use crate::handles::{self, Lengths, look_up};
 use crate::invocation::Invocation;
 use crate::queries::OwnedGroup;
@@ -41,7 +42,6 @@ enum Lineage {
 }
 
 pub fn make(rank: &Rank, call: &Invocation, run: impl FnOnce() -> c_int) -> c_int {
-    let kind = call.spec().kind;
     let parent_id = comm_handle(rank.format, call).map(|handle| look_up(handle).id());
     let parent = match parent_id.and_then(|id| rank.region.object(id)) {
         Some(Object::Communicator(parent)) => Some(parent),
@@ -66,9 +66,7 @@ pub fn make(rank: &Rank, call: &Invocation, run: impl FnOnce() -> c_int) -> c_in
         (None, Some(birth)) => Lineage::Child { birth },
         (None, None) => Lineage::Namesake { tag: 0, is_unordered: true },
     };
-    let made = call.get(Role::New).filter(|_| code == SUCCESS);
-    let handle = made.and_then(|made| made.handle_at(0, kind == Kind::NewFile || rank.format.wide()));
-    if let Some(handle) = handle.filter(|handle| *handle != rank.comm_null) {
+    if let Some(handle) = call.made(rank.format).filter(|handle| handle.raw() != rank.comm_null) {
         let described = describe(rank, call, handle, parent, lineage);
         add(rank, handle, described.map(|new| Communicator { name: None, origin: Some(objects::origin(call)), ..new }));
     }
@@ -79,7 +77,7 @@ pub fn make(rank: &Rank, call: &Invocation, run: impl FnOnce() -> c_int) -> c_in
 fn namesake_tag(call: &Invocation) -> Option<u64> {
     match call.spec().kind {
         Kind::NewComm(Making::FromGroup) => {
-            let name = call.get(Role::Name).and_then(|tag| tag.text());
+            let name = call.name();
             Some(fingerprint((call.get(Role::Key).map(|tag| tag.int()), name)))
         }
         // Only the leaders need give the same tag or port.
@@ -91,7 +89,7 @@ fn namesake_tag(call: &Invocation) -> Option<u64> {
 fn describe(
     rank: &Rank,
     call: &Invocation,
-    handle: u64,
+    handle: ValidHandle,
     parent: Option<Communicator>,
     lineage: Lineage,
 ) -> Option<Communicator> {
@@ -105,7 +103,7 @@ fn describe(
         Kind::NewComm(Making::Dup) => return like_parent(CommKind::Derived),
         Kind::NewComm(making) => making,
         kind => {
-            let path = call.get(Role::Name).and_then(|name| name.text()).unwrap_or_default();
+            let path = call.name().unwrap_or_default();
             let kind = if kind == Kind::NewFile { CommKind::File { path } } else { CommKind::Window };
             let none_yet = (kind == CommKind::Window).then_some(0);
             return like_parent(kind).map(|new| Communicator {
@@ -133,7 +131,7 @@ fn describe(
     Some(new)
 }
 
-fn namesake(rank: &Rank, handle: u64, tag: u64, is_unordered: bool) -> Option<Communicator> {
+fn namesake(rank: &Rank, handle: ValidHandle, tag: u64, is_unordered: bool) -> Option<Communicator> {
     // MPICH translates into the world in one step a member.
     let exact = if rank.abi == Abi::Mpich { u32::MAX } else { NAMESAKE_STEPS / rank.world()?.size()?.max(1) };
     let new = inspect(rank, handle, CommKind::Derived, exact)?;
@@ -147,7 +145,7 @@ fn namesake(rank: &Rank, handle: u64, tag: u64, is_unordered: bool) -> Option<Co
 }
 
 pub fn add_predefined(rank: &Rank) {
-    let parent = rank.queries.parent().filter(|parent| *parent != rank.comm_null);
+    let parent = rank.queries.parent().filter(|parent| parent.raw() != rank.comm_null);
     rank.objects().change_identity(|identity| identity.spawned = parent.is_some());
     let predefined = [(rank.comm_world, CommKind::World), (rank.comm_self, CommKind::OwnProcess)];
     for (number, (handle, kind)) in
@@ -158,19 +156,19 @@ pub fn add_predefined(rank: &Rank) {
     }
 }
 
-fn add(rank: &Rank, handle: u64, communicator: Option<Communicator>) {
+fn add(rank: &Rank, handle: ValidHandle, communicator: Option<Communicator>) {
     let Some(communicator) = communicator else { return rank.region.count_loss(Loss::Objects) };
     let own_rank = if communicator.remote.is_none() { communicator.rank.0.into() } else { -1 };
     let sources = communicator.topology.as_ref().map_or(0, Topology::source_count);
     let lengths = Lengths { peers: communicator.peers().size, local: communicator.local.size, sources };
     let store = &mut rank.objects().store;
     let id = store.insert(&Object::Communicator(communicator));
-    handles::bind_with_lengths(store, handle, id, own_rank, lengths);
+    handles::bind_with_lengths(store, handle.raw(), id, own_rank, lengths);
 }
 
 /// Asks the library about `handle`. The id is that of its groups alone, and takes in all members of a
 /// group of up to `exact`.
-fn inspect(rank: &Rank, handle: u64, kind: CommKind, exact: u32) -> Option<Communicator> {
+fn inspect(rank: &Rank, handle: ValidHandle, kind: CommKind, exact: u32) -> Option<Communicator> {
     let (world, group) = (rank.world()?, rank.queries.group(handle)?);
     let local = if kind == CommKind::World {
         let size = world.size()?;

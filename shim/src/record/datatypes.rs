@@ -1,4 +1,5 @@
 //! Describes each new datatype from its constructor's arguments, once the library has accepted them.
+#![allow(unsafe_code)]
 
 use std::ffi::c_int;
 
@@ -12,20 +13,23 @@ use mpitask_protocol::snapshot::Loss;
 use mpitask_shm::{Object, RawId};
 
 use super::arguments::object_handle;
-use super::{SUCCESS, objects};
+use super::objects;
+use crate::format::ValidHandle;
 use crate::handles::{self, look_up};
 use crate::invocation::{Argument, Invocation};
 use crate::rank::Rank;
 
-pub fn make(rank: &Rank, call: &Invocation, combiner: Combiner, run: impl FnOnce() -> c_int) -> c_int {
+pub fn make(rank: &Rank, call: &Invocation, run: impl FnOnce() -> c_int) -> c_int {
     let code = run();
-    let made = call.get(Role::New).filter(|_| code == SUCCESS).and_then(|new| new.handle_at(0, rank.format.wide()));
-    let Some(handle) = made.filter(|handle| *handle != rank.datatype_null) else { return code };
+    let made = call.made(rank.format).filter(|handle| handle.raw() != rank.datatype_null);
+    let (Some(handle), Kind::NewType(combiner)) = (made, call.spec().kind) else { return code };
     let is_f90 = matches!(combiner, Combiner::F90Real | Combiner::F90Complex | Combiner::F90Integer);
     // The same Fortran kind gives the same handle every time.
-    if !(is_f90 && look_up(handle).id() != RawId::UNKNOWN) {
-        let constructor = constructor(rank.abi.constants(), call, combiner).unwrap_or(Constructor::Opaque);
-        let components = if is_f90 { Vec::new() } else { components(rank, call, &constructor) };
+    if !(is_f90 && look_up(handle.raw()).id() != RawId::UNKNOWN) {
+        // SAFETY: the call has made a datatype, with this combiner.
+        let constructor = unsafe { constructor(rank.abi.constants(), call, combiner) }.unwrap_or(Constructor::Opaque);
+        // SAFETY: the constructor is the call's.
+        let components = if is_f90 { Vec::new() } else { unsafe { components(rank, call, &constructor) } };
         add(rank, call, handle, constructor, &components);
     }
     code
@@ -35,20 +39,23 @@ pub fn make(rank: &Rank, call: &Invocation, combiner: Combiner, run: impl FnOnce
 /// others a copy, and either way the program frees it.
 pub fn adopt(rank: &Rank, call: &Invocation, run: impl FnOnce() -> c_int) -> c_int {
     let code = run();
-    if code != SUCCESS {
+    if !call.has_succeeded() {
         return code;
     }
-    let wide = rank.format.wide();
+    let wide = rank.format.is_wide();
     if call.spec().kind == Kind::FileView {
         let [_, _, etype, filetype, ..] = call.positional();
-        for handle in [etype, filetype].into_iter().filter_map(|given| given.handle_at(0, wide)) {
-            if !handles::add_copy(&mut rank.objects().store, handle) {
+        // SAFETY: the library has just returned a datatype through each.
+        let returned = |given: Argument| unsafe { Some(ValidHandle::new(given.handle_at(0, wide)?)) };
+        for handle in [etype, filetype].into_iter().filter_map(returned) {
+            if !handles::add_copy(&mut rank.objects().store, handle.raw()) {
                 add(rank, call, handle, Constructor::Opaque, &[]);
             }
         }
     } else if let Some(whole) = object_handle(rank.format, call).and_then(|handle| stored(rank, look_up(handle).id())) {
         for (position, component) in whole.components.iter().enumerate() {
-            let handle = call.get(Role::New).and_then(|given| given.handle_at(position, wide));
+            // SAFETY: `MPI_Type_get_contents` has returned a handle for each component.
+            let handle = call.get(Role::New).and_then(|given| unsafe { given.handle_at(position, wide) });
             let (Some(handle), TypeRef::Derived(id)) = (handle, component) else { continue };
             let size = stored(rank, RawId(id.0)).map_or(-1, |component| component.size);
             let store = &mut rank.objects().store;
@@ -68,7 +75,7 @@ fn stored(rank: &Rank, id: RawId) -> Option<Datatype> {
     }
 }
 
-fn add(rank: &Rank, call: &Invocation, handle: u64, constructor: Constructor, components: &[RawId]) {
+fn add(rank: &Rank, call: &Invocation, handle: ValidHandle, constructor: Constructor, components: &[RawId]) {
     let Some((size, lower_bound, extent)) = rank.queries.measure(handle) else {
         return rank.region.count_loss(Loss::Objects);
     };
@@ -85,10 +92,12 @@ fn add(rank: &Rank, call: &Invocation, handle: u64, constructor: Constructor, co
         components: components.iter().map(|id| id.as_type()).collect(),
     };
     let id = store.insert(&Object::Datatype(datatype));
-    handles::bind(store, handle, id, size);
+    handles::bind(store, handle.raw(), id, size);
 }
 
-fn components(rank: &Rank, call: &Invocation, constructor: &Constructor) -> Vec<RawId> {
+/// # Safety
+/// `constructor` must be what [`constructor`] has made of `call`.
+unsafe fn components(rank: &Rank, call: &Invocation, constructor: &Constructor) -> Vec<RawId> {
     let arguments = call.positional();
     // The old type comes just before the new one, except in `MPI_Type_create_resized`.
     let position = if *constructor == Constructor::Resized { 0 } else { call.spec().arity.saturating_sub(2) };
@@ -96,14 +105,17 @@ fn components(rank: &Rank, call: &Invocation, constructor: &Constructor) -> Vec<
     let id = |handle: Option<u64>| handle.map_or(RawId::UNKNOWN, |handle| look_up(handle).id());
     match constructor {
         Constructor::Struct { blocks } => {
-            (0..blocks.kept.len()).map(|at| id(old.handle_at(at, rank.format.wide()))).collect()
+            // SAFETY: the call was given a datatype for each block.
+            (0..blocks.kept.len()).map(|at| id(unsafe { old.handle_at(at, rank.format.is_wide()) })).collect()
         }
         Constructor::Opaque => Vec::new(),
-        _ => vec![id(Some(old.word() & rank.format.mask))],
+        _ => vec![id(Some(rank.format.handle(old.word())))],
     }
 }
 
-fn constructor(constants: Constants, call: &Invocation, combiner: Combiner) -> Option<Constructor> {
+/// # Safety
+/// `call` must have succeeded, and `combiner` must be that of its function.
+unsafe fn constructor(constants: Constants, call: &Invocation, combiner: Combiner) -> Option<Constructor> {
     let wide = call.spec().wide;
     let arguments = call.positional();
     let [first, second, third, ..] = arguments;
@@ -112,9 +124,13 @@ fn constructor(constants: Constants, call: &Invocation, combiner: Combiner) -> O
         _ => Unit::Elements,
     };
     let wide_offsets = wide || unit == Unit::Bytes;
+    // SAFETY: each array is read with the width and for the count that the standard gives it, and the library has accepted it.
+    let (number_at, int_at) = unsafe {
+        (|array: Argument, at, wide| array.number_at(at, wide), |array: Argument, at| array.int_at(at))
+    };
     let blocks = |length: &dyn Fn(usize) -> Option<i64>| {
         let count = u64::try_from(first.number(wide)).ok()?;
-        let block = |at| Some(Block { length: length(at)?, displacement: third.number_at(at, wide_offsets)? });
+        let block = |at| Some(Block { length: length(at)?, displacement: number_at(third, at, wide_offsets)? });
         Some(Blocks { count, kept: (0..Blocks::LIMIT.min(count as usize)).map(block).collect::<Option<_>>()? })
     };
     let order = |given: Argument| if given.int() == constants.order_c { Order::C } else { Order::Fortran };
@@ -128,16 +144,16 @@ fn constructor(constants: Constants, call: &Invocation, combiner: Combiner) -> O
             Constructor::Vector { count, length, stride, unit }
         }
         Combiner::Indexed | Combiner::Hindexed => {
-            Constructor::Indexed { blocks: blocks(&|at| second.number_at(at, wide))?, unit }
+            Constructor::Indexed { blocks: blocks(&|at| number_at(second, at, wide))?, unit }
         }
         Combiner::IndexedBlock | Combiner::HindexedBlock => {
             Constructor::Indexed { blocks: blocks(&|_| Some(second.number(wide)))?, unit }
         }
-        Combiner::Struct => Constructor::Struct { blocks: blocks(&|at| second.number_at(at, wide))? },
+        Combiner::Struct => Constructor::Struct { blocks: blocks(&|at| number_at(second, at, wide))? },
         Combiner::Subarray => {
             let [count, sizes, subsizes, starts, given_order, ..] = arguments;
             let slice = |at| {
-                let [size, subsize, start] = [sizes, subsizes, starts].map(|array| array.number_at(at, wide));
+                let [size, subsize, start] = [sizes, subsizes, starts].map(|array| number_at(array, at, wide));
                 Some(Slice { size: size?, subsize: subsize?, start: start? })
             };
             let dimensions = (0..count.int().try_into().ok()?).map(slice).collect::<Option<_>>()?;
@@ -147,14 +163,14 @@ fn constructor(constants: Constants, call: &Invocation, combiner: Combiner) -> O
             let [processes, rank, count, sizes, distributions, dargs, grid, given_order, ..] = arguments;
             let dimension = |at| {
                 Some(Distributed {
-                    size: sizes.number_at(at, wide)?,
-                    distribution: match distributions.int_at(at)? {
+                    size: number_at(sizes, at, wide)?,
+                    distribution: match int_at(distributions, at)? {
                         given if given == constants.distribute_block => Distribution::Block,
                         given if given == constants.distribute_cyclic => Distribution::Cyclic,
                         _ => Distribution::None,
                     },
-                    argument: dargs.int_at(at).filter(|given| *given != constants.default_darg).map(i64::from),
-                    processes: grid.int_at(at)?.into(),
+                    argument: int_at(dargs, at).filter(|given| *given != constants.default_darg).map(i64::from),
+                    processes: int_at(grid, at)?.into(),
                 })
             };
             let dimensions = (0..count.int().try_into().ok()?).map(dimension).collect::<Option<_>>()?;

@@ -6,9 +6,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use mpitask_protocol::calls::{EpochStep, Role};
 use mpitask_shm::{Object, RawCall, RawId, Target};
 
-use super::{SUCCESS, arguments, communicators};
+use super::publish::publish_as;
+use super::{arguments, communicators};
 use crate::handles::look_up;
-use crate::invocation::Invocation;
+use crate::invocation::{Invocation, SUCCESS};
 use crate::rank::{CONCURRENT, Rank};
 use crate::thread::Recorder;
 
@@ -16,9 +17,9 @@ use crate::thread::Recorder;
 #[inline(always)]
 pub fn operation(recorder: Recorder, call: &Invocation) -> c_int {
     let described = arguments::describe(recorder.format(), call);
-    let code = super::publish_as(recorder, call, &described);
+    let code = publish_as(recorder, call, &described);
     if let (SUCCESS, Ok(target)) = (code, u32::try_from(described.transfer.peer)) {
-        let size = call.get(Role::Type).map_or(0, |datatype| look_up(datatype.word() & recorder.format().mask).size());
+        let size = call.get(Role::Type).map_or(0, |datatype| look_up(recorder.format().handle(datatype.word())).size());
         // An atomic operation has no count, and moves one item.
         let count = if call.spec().has(Role::Count) { described.transfer.count } else { 1 };
         let bytes = (count as u64).wrapping_mul(size.max(0) as u64);
@@ -29,7 +30,7 @@ pub fn operation(recorder: Recorder, call: &Invocation) -> c_int {
 
 pub fn synchronize(rank: &Rank, call: &Invocation, step: EpochStep, code: c_int) -> c_int {
     let int = |role| call.get(role).map(|argument| argument.int());
-    let has_happened = code == SUCCESS && call.get(Role::Flag).is_none_or(|flag| flag.stored_int() != 0);
+    let has_happened = code == SUCCESS && !call.has_found_nothing();
     // `MPI_PROC_NULL` is no target.
     let target = int(Role::Peer).map_or(Ok(Target::All), |peer| u32::try_from(peer).map(Target::Rank));
     let (true, Ok(target), Some(handle)) = (has_happened, target, arguments::comm_handle(rank.format, call)) else {
@@ -63,10 +64,10 @@ pub fn synchronize(rank: &Rank, call: &Invocation, step: EpochStep, code: c_int)
 }
 
 fn note_partners(rank: &Rank, call: &Invocation, id: RawId, step: EpochStep, is_first: bool) {
-    let (Some(Object::Communicator(mut window)), Some(given)) = (rank.region.object(id), call.get(Role::Group)) else {
+    let (Some(Object::Communicator(mut window)), Some(given)) = (rank.region.object(id), call.accepted_group(rank.format)) else {
         return;
     };
-    let group = rank.queries.borrow_group(given.word() & rank.format.mask);
+    let group = rank.queries.borrow_group(given);
     let partners = rank.world().and_then(|world| communicators::members(rank, &group, &world, 0)?.group);
     let (known, count) = match step {
         EpochStep::Post => (&mut window.exposed_to, &mut window.posts),

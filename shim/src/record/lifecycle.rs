@@ -8,16 +8,15 @@ use mpitask_protocol::abi::Abi;
 use mpitask_protocol::calls::{Kind, Role};
 use mpitask_protocol::ids::WorldRank;
 
-use super::{SUCCESS, communicators};
-use crate::invocation::Invocation;
+use super::communicators;
+use crate::invocation::{Invocation, SUCCESS};
 use crate::rank::{CONCURRENT, Rank};
 
 pub fn record(rank: &Rank, call: &Invocation, run: impl FnOnce() -> c_int) -> c_int {
-    let session = |role| call.get(role)?.handle_at(0, rank.format.wide());
     let kind = call.spec().kind;
     if kind == Kind::SessionFinalize {
-        let ending = session(Role::SessionAt);
-        rank.objects().sessions.retain(|live| Some(*live) != ending);
+        let ending = call.handle_behind(Role::SessionAt, rank.format);
+        rank.objects().sessions.retain(|live| Some(live.raw()) != ending);
     }
     let earlier_threads = matches!(kind, Kind::Init | Kind::SessionInit).then(threads);
     let code = run();
@@ -29,7 +28,7 @@ pub fn record(rank: &Rank, call: &Invocation, run: impl FnOnce() -> c_int) -> c_
         match kind {
             Kind::Init => objects.initialized = true,
             Kind::Finalize => objects.initialized = false,
-            _ => objects.sessions.extend(session(Role::New)),
+            _ => objects.sessions.extend(call.made(rank.format)),
         }
         let finalized = !objects.initialized && objects.sessions.is_empty();
         objects.change_identity(|identity| {

@@ -7,10 +7,9 @@ use mpitask_protocol::ids::Site;
 use mpitask_protocol::snapshot::Origin;
 use mpitask_shm::Object;
 
-use super::SUCCESS;
 use super::arguments::object_handle;
 use crate::handles::{self, look_up};
-use crate::invocation::Invocation;
+use crate::invocation::{Invocation, SUCCESS};
 use crate::rank::Rank;
 
 /// The largest `MPI_MAX_OBJECT_NAME`.
@@ -26,7 +25,7 @@ pub fn rename(rank: &Rank, call: &Invocation, run: impl FnOnce() -> c_int) -> c_
         && let Some(id) = object_handle(rank.format, call).map(|handle| look_up(handle).id())
         && let Some(mut object) = rank.region.object(id)
     {
-        let given = call.get(Role::Name).and_then(|name| name.text()).unwrap_or_default();
+        let given = call.name().unwrap_or_default();
         let name =
             Some(given.trim_end().chars().take(LONGEST_NAME).collect::<String>()).filter(|name| !name.is_empty());
         match &mut object {

@@ -30,8 +30,10 @@ use mpitask_shm::{REGION_SIZE, RawId, Region, Store, create_region};
 use rustix::process::{PTracer, set_ptracer};
 
 pub use self::obstacles::{has_obstacle, note_obstacle, obstacle_at_load};
-use crate::handles::{self, HandleFormat};
+use crate::format::{Format, ValidHandle};
+use crate::handles;
 use crate::loader::{self, Library, Via};
+use crate::namesakes::Namesakes;
 use crate::queries::{self, Queries};
 use crate::rank::{FORKED, Objects, RANK, Rank};
 
@@ -104,7 +106,10 @@ fn register(init: usize) -> Option<Rank> {
     if launch.slurm.is_some() {
         system::at_exit(leave);
     }
-    new_rank(library, abi?, region, store, identity)
+    // SAFETY: `abi` has been recognised in the library that has the wrappers.
+    #[allow(unsafe_code)]
+    let format = unsafe { Format::new(library, abi?) }?;
+    new_rank(library, abi?, format, region, store, identity)
 }
 
 fn identify(may_ask: bool) -> Launch {
@@ -148,6 +153,7 @@ extern "C" fn leave() {
 fn new_rank(
     library: &Library,
     abi: Abi,
+    format: Format,
     region: &'static Region,
     mut store: Store,
     identity: Identity,
@@ -173,10 +179,10 @@ fn new_rank(
     Some(Rank {
         region,
         abi,
-        format: handle_format(library, abi)?,
+        format,
         queries: Queries::new(library),
-        comm_world: library.handle(abi, abi::COMM_WORLD)?,
-        comm_self: library.handle(abi, abi::COMM_SELF)?,
+        comm_world: ValidHandle::predefined(library, abi, abi::COMM_WORLD)?,
+        comm_self: ValidHandle::predefined(library, abi, abi::COMM_SELF)?,
         comm_null: library.handle(abi, abi::COMM_NULL)?,
         datatype_null: library.handle(abi, abi::DATATYPE_NULL)?,
         group_limit: number(environment::GROUP_LIMIT),
@@ -186,26 +192,7 @@ fn new_rank(
             initialized: false,
             sessions: Vec::new(),
             children: BTreeMap::new(),
-            namesakes: crate::record::Namesakes::new(number(environment::TABLE_LIMIT)),
+            namesakes: Namesakes::new(number(environment::TABLE_LIMIT)),
         }),
-    })
-}
-
-fn handle_format(library: &Library, abi: Abi) -> Option<HandleFormat> {
-    let constants = abi.constants();
-    let (complete_mask, complete_value) = match abi {
-        Abi::Mpich => (abi::MPICH_KIND_MASK, abi::MPICH_BUILT_IN),
-        _ => (u64::MAX, library.handle(abi, abi::EMPTY_REQUEST).unwrap_or(0)),
-    };
-    Some(HandleFormat {
-        mask: u64::MAX >> (64 - 8 * constants.handle_size),
-        request_null: library.handle(abi, abi::REQUEST_NULL)?,
-        complete_mask,
-        complete_value,
-        root: constants.root,
-        proc_null: constants.proc_null,
-        status_size: constants.status_size as u8,
-        status_source: constants.status_source as u8,
-        status_ignore: constants.status_ignore as u8,
     })
 }

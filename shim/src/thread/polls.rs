@@ -4,15 +4,13 @@ use std::cell::Cell;
 
 use mpitask_shm::{Streak, ThreadSlot};
 
-/// What makes two polls the same: origin, communicator handle and envelope.
-#[derive(Clone, Copy)]
-pub struct PollKey(pub [u64; 3]);
-
-impl PollKey {
-    #[inline(always)]
-    pub fn is(self, Self([origin, comm, envelope]): Self) -> bool {
-        self.0[0] == origin && self.0[1] == comm && self.0[2] == envelope
-    }
+/// What makes two polls the same.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct PollKey {
+    pub origin: u64,
+    /// The handle.
+    pub comm: u64,
+    pub envelope: u64,
 }
 
 #[repr(C)]
@@ -27,27 +25,24 @@ pub struct PollLoop {
 
 impl PollLoop {
     #[inline(always)]
-    pub fn is_going_on(&self, thread_serial: u64) -> bool {
-        self.newest.get() == thread_serial
-    }
-
-    #[inline(always)]
-    pub fn latest_serial(&self) -> u64 {
-        self.latest_serial.get()
-    }
-
-    #[inline(always)]
     pub fn end(&self, slot: &ThreadSlot) {
         self.newest.set(u64::MAX);
         slot.set_streak(Streak::default());
     }
 }
 
-/// The `MPI_Iprobe` that has just failed. It is valid while the thread's frame is `armed`. Any other call resets the frame.
+/// A probe's arguments, as they arrived.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct ProbeKey {
+    pub peer: i32,
+    pub tag: i32,
+    pub comm: u64,
+}
+
+/// The probe that has just failed. This holds while the thread's frame equals `frame`.
 #[repr(C)]
-pub struct Repeat {
-    pub peer: Cell<u32>,
-    pub tag: Cell<u32>,
-    pub comm: Cell<usize>,
-    pub armed: Cell<usize>,
+pub(super) struct ExpectedProbe {
+    pub key: Cell<ProbeKey>,
+    pub serial: Cell<u64>,
+    pub frame: Cell<usize>,
 }

@@ -4,6 +4,8 @@ use std::cell::Cell;
 
 use mpitask_shm::{Counter, RawId, RawTransfer};
 
+use crate::handles::Version;
+
 const ROUTE_BITS: u32 = 6;
 
 /// The arguments that decide a route, as they arrived.
@@ -18,7 +20,7 @@ pub struct RouteKey {
 #[repr(align(64))]
 pub struct Route {
     key: Cell<RouteKey>,
-    /// That of the handles when they were looked up, or 0.
+    /// The version of the handles when they were looked up, or 0.
     version: Cell<u64>,
     objects: Cell<u64>,
     counter: Cell<Option<Counter>>,
@@ -36,12 +38,14 @@ static ROUTES: [Routes; 256] = [const { Routes([const { [const { Route::empty() 
 
 #[allow(clippy::indexing_slicing, reason = "the types of the indices, or their shift, keep them in range")]
 impl Routes {
-    pub(super) fn of_slot(index: u8) -> &'static Self {
+    /// # Safety
+    /// Only the thread that holds this slot of the region may use the result.
+    pub(super) unsafe fn of_slot(index: u8) -> &'static Self {
         &ROUTES[usize::from(index)]
     }
 
     #[inline(always)]
-    pub fn place_of(&self, receives: bool, key: RouteKey) -> &Route {
+    pub fn home(&self, receives: bool, key: RouteKey) -> &Route {
         let hash = key.envelope.wrapping_add(key.comm).wrapping_add(key.datatype).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         &self.0[usize::from(receives)][(hash >> (64 - ROUTE_BITS)) as usize]
     }
@@ -54,19 +58,19 @@ impl Route {
     }
 
     #[inline(always)]
-    pub fn get(&self, key: RouteKey, version: u64) -> Option<KnownRoute<'_>> {
+    pub fn get(&self, key: RouteKey, version: Version) -> Option<KnownRoute<'_>> {
         let own = self.key.get();
         (own.envelope == key.envelope
             && own.comm == key.comm
             && own.datatype == key.datatype
-            && self.version.get() == version)
+            && self.version.get() == version.number())
             .then_some(KnownRoute(self))
     }
 
     #[inline(always)]
-    pub fn set(&self, key: RouteKey, version: u64, [comm, datatype]: [RawId; 2], counter: Counter) -> KnownRoute<'_> {
+    pub fn set(&self, key: RouteKey, version: Version, [comm, datatype]: [RawId; 2], counter: Counter) -> KnownRoute<'_> {
         self.key.set(key);
-        self.version.set(version);
+        self.version.set(version.number());
         self.objects.set(u64::from(datatype.0) << 32 | u64::from(comm.0));
         self.counter.set(Some(counter));
         KnownRoute(self)
@@ -80,7 +84,7 @@ pub struct KnownRoute<'a>(&'a Route);
 impl KnownRoute<'_> {
     /// The communicator, and the transfer of `count` elements.
     #[inline(always)]
-    pub fn describe(self, count: i64) -> (RawId, RawTransfer) {
+    pub fn transfer(self, count: i64) -> (RawId, RawTransfer) {
         let (envelope, objects) = (self.0.key.get().envelope, self.0.objects.get());
         let (comm, datatype) = (RawId(objects as u32), RawId((objects >> 32) as u32));
         (comm, RawTransfer { peer: envelope as i32, tag: (envelope >> 32) as i32, count, datatype })

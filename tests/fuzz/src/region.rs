@@ -53,7 +53,7 @@ fn fill(region: &'static Region, like: &Process) -> Option<()> {
             "MPI_Isend" | "MPI_Irecv" => {
                 let slot = region.place(&region.requests, serial, |slot| slot.try_claim(serial, false))?;
                 slot.fill(Mark::new(index, serial), &call, RequestState::Active.into());
-                slot.hold(Mark::new(index, names.len() as u64), 0);
+                slot.hold(Mark::new(index, names.len() as u64));
             }
             "MPI_Allreduce" => _ = region.count_collective(comm, &call, false, || 1),
             "MPI_Put" => region.count_operation(1, &call, 4, false),

@@ -1,16 +1,15 @@
-//! One call as it arrived: its arguments, by role, and the way on to the real function.
-//!
-//! In a wrapper the function is a constant, so every lookup by role folds away.
+//! A call's arguments, and the way on to the real function.
 
 use std::cell::Cell;
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::c_int;
 use std::mem::transmute;
-use std::sync::atomic::AtomicU64;
 
 use mpitask_protocol::calls::{Function, Role, Spec};
 
+use super::argument::Argument;
 use crate::loader::{self, Via};
 
+pub const SUCCESS: c_int = 0;
 const MOST_ARGUMENTS: usize = 13;
 /// Set in the frame of a call that has been through `admit`.
 const ADMITTED: usize = 2;
@@ -24,14 +23,9 @@ pub struct Invocation {
     /// The status argument, which may be replaced. It is kept apart, because a write into `arguments`
     /// makes the compiler keep them all in memory.
     status: Cell<usize>,
+    /// The library has returned success, and so has written the outputs.
+    has_succeeded: Cell<bool>,
 }
-
-/// One of the program's arguments. A narrow one arrives with garbage in its upper half.
-///
-/// Its methods that read memory are sound only as `record` uses them: during the call, on a role that the table gives to
-/// a pointer, and for no more elements than MPI's rules promise. The type does not enforce that.
-#[derive(Clone, Copy)]
-pub struct Argument(usize);
 
 /// Calls `$target` with as many of `$call`'s arguments as its function takes, then with `$extra`.
 macro_rules! call_with_arguments {
@@ -75,7 +69,8 @@ impl Invocation {
         }
         let status = status_position(function).and_then(|at| given.get(usize::from(at))).copied().unwrap_or(0);
         let (site, frame) = (site.to_bits() as usize, stack.to_bits() as usize);
-        Self { function, site, frame, via: Via::of_frame(frame), arguments, status: Cell::new(status) }
+        let (status, has_succeeded) = (Cell::new(status), Cell::new(false));
+        Self { function, site, frame, via: Via::of_frame(frame), arguments, status, has_succeeded }
     }
 
     /// For a call that is known to have used the `MPI_` name.
@@ -93,7 +88,7 @@ impl Invocation {
                 *argument = replacement;
             }
         }
-        Self { arguments, status: self.status.clone(), ..*self }
+        Self { arguments, status: self.status.clone(), has_succeeded: Cell::new(false), ..*self }
     }
 
     #[inline(always)]
@@ -117,15 +112,21 @@ impl Invocation {
         self.arguments.get(usize::from(self.spec().position(role)?)).copied().map(Argument)
     }
 
-    /// Its status or statuses.
     #[inline(always)]
-    pub fn status(&self) -> Option<Argument> {
-        status_position(self.function).map(|_| Argument(self.status.get()))
+    pub fn has_succeeded(&self) -> bool {
+        self.has_succeeded.get()
     }
 
     #[inline(always)]
-    pub fn replace_status(&self, status: Argument) {
-        self.status.set(status.0);
+    pub(super) fn status_argument(&self) -> Option<usize> {
+        status_position(self.function).map(|_| self.status.get())
+    }
+
+    /// # Safety
+    /// `address` must have room for the call's statuses, which the library may write.
+    #[inline(always)]
+    pub(super) unsafe fn replace_status_argument(&self, address: usize) {
+        self.status.set(address);
     }
 
     #[inline(always)]
@@ -144,7 +145,18 @@ impl Invocation {
         let next = loader::next(self.function, self.via);
         // SAFETY: `next` is the function that the program meant to call, or a stand-in that ignores
         // its arguments. Every MPI parameter is an integer or a pointer, and travels as one word.
-        unsafe { call_with_arguments!(self, next, ()) }
+        let code = unsafe { call_with_arguments!(self, next, ()) };
+        self.has_succeeded.set(code == SUCCESS);
+        code
+    }
+
+    /// As [`Self::forward`], and runs `on_unwind` if an error handler throws.
+    #[inline(always)]
+    pub fn forward_or_else(&self, on_unwind: impl FnMut()) -> c_int {
+        let guard = OnUnwind(on_unwind);
+        let code = self.forward();
+        std::mem::forget(guard);
+        code
     }
 
     /// # Safety
@@ -161,69 +173,11 @@ impl Invocation {
     }
 }
 
-impl Argument {
-    pub const NULL: Self = Self(0);
+struct OnUnwind<F: FnMut()>(F);
 
-    /// Space of ours that the library may write to.
+impl<F: FnMut()> Drop for OnUnwind<F> {
     #[inline(always)]
-    pub fn pointing_to(space: &'static [AtomicU64]) -> Self {
-        Self(space.as_ptr() as usize)
-    }
-
-    /// A pointer to a later element of the same array.
-    pub fn advanced(self, bytes: usize) -> Self {
-        Self(self.0 + bytes)
-    }
-
-    #[inline(always)]
-    pub fn word(self) -> u64 {
-        self.0 as u64
-    }
-
-    #[inline(always)]
-    pub fn int(self) -> i32 {
-        self.0 as i32
-    }
-
-    /// An `MPI_Count` or `MPI_Aint` if `wide`, else an `int`.
-    #[inline(always)]
-    pub fn number(self, wide: bool) -> i64 {
-        if wide { self.0 as i64 } else { self.int().into() }
-    }
-
-    /// The element `at` of an array that MPI's rules say has one. `None` for a null pointer.
-    #[inline(always)]
-    fn element<T>(self, at: usize) -> Option<T> {
-        // SAFETY: an `Argument` is the program's pointer during its call, or points to space of ours;
-        // callers read no more of it than the library does.
-        (self.0 != 0).then(|| unsafe { (self.0 as *const T).add(at).read_unaligned() })
-    }
-
-    #[inline(always)]
-    pub fn int_at(self, at: usize) -> Option<i32> {
-        self.element(at)
-    }
-
-    /// An output of a call that has succeeded.
-    #[inline(always)]
-    pub fn stored_int(self) -> i32 {
-        // SAFETY: as in `element`, and the library has just written through this pointer.
-        unsafe { (self.0 as *const i32).read_unaligned() }
-    }
-
-    #[inline(always)]
-    pub fn number_at(self, at: usize, wide: bool) -> Option<i64> {
-        if wide { self.element(at) } else { self.int_at(at).map(i64::from) }
-    }
-
-    #[inline(always)]
-    pub fn handle_at(self, at: usize, wide: bool) -> Option<u64> {
-        if wide { self.element(at) } else { self.element::<u32>(at).map(u64::from) }
-    }
-
-    /// A C string that the library has accepted.
-    pub fn text(self) -> Option<String> {
-        // SAFETY: as in `element`.
-        (self.0 != 0).then(|| unsafe { CStr::from_ptr(self.0 as *const c_char) }.to_string_lossy().into_owned())
+    fn drop(&mut self) {
+        self.0();
     }
 }
