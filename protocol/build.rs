@@ -6,6 +6,10 @@ use std::hash::Hasher;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+const FLAGS: [&str; 11] = [
+    "+c", "+wide", "+optional", "+persistent", "+buffered", "+synchronous", "+ready", "+empties_buffer", "+never_waits", "+inline", "+shortcut",
+];
+
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=calls.txt");
     println!("cargo::rerun-if-changed=src");
@@ -32,8 +36,7 @@ fn translate(table: &str) -> Result<(String, String), Box<dyn Error>> {
             return Err(format!("calls.txt: a row needs a name and a kind: {row}").into());
         };
         let (flags, parameters): (Vec<_>, Vec<_>) = words.partition(|word| word.starts_with('+'));
-        let known = ["+c", "+wide", "+optional", "+persistent", "+inline", "+shortcut"];
-        if let Some(flag) = flags.iter().find(|flag| !known.contains(flag)) {
+        if let Some(flag) = flags.iter().find(|flag| !FLAGS.contains(flag)) {
             return Err(format!("calls.txt: {name} has the unknown flag {flag}").into());
         }
         let bare_kind = kind.split('(').next().unwrap_or(kind);
@@ -47,6 +50,8 @@ fn translate(table: &str) -> Result<(String, String), Box<dyn Error>> {
         let mut family = fnv::FnvHasher::default();
         family.write(name.replace("_at_all", "_all").as_bytes());
         let family = family.finish();
+        let mode = ["+buffered", "+synchronous", "+ready"].into_iter().find(|flag| has(flag));
+        let mode = camel_case(mode.map_or("standard", |flag| &flag[1..]));
         let path = ["+shortcut", "+inline"].into_iter().find(|flag| has(flag)).map_or("shared", |flag| &flag[1..]);
         let arguments: String = (0..parameters.len()).map(|position| format!("a{position} ")).collect();
         let twin = has("+c").then_some(("_c", true, true, "shared"));
@@ -56,9 +61,12 @@ fn translate(table: &str) -> Result<(String, String), Box<dyn Error>> {
             writeln!(
                 specs,
                 "Spec {{ name: \"MPI_{name}{suffix}\", family: {family}, kind: Kind::{kind}, arity: {}, \
-                 positions: positions(&[{roles}]), wide: {wide}, optional: {optional}, persistent: {} }},",
+                 positions: positions(&[{roles}]), wide: {wide}, optional: {optional}, persistent: {}, \
+                 mode: SendMode::{mode}, empties_buffer: {}, never_waits: {} }},",
                 parameters.len(),
                 has("+persistent"),
+                has("+empties_buffer"),
+                has("+never_waits"),
             )?;
         }
     }

@@ -190,6 +190,9 @@ pub struct Spec {
     /// Some supported MPI lacks the function.
     pub optional: bool,
     pub persistent: bool,
+    mode: SendMode,
+    empties_buffer: bool,
+    never_waits: bool,
 }
 
 const fn positions(mut roles: &[(Role, u8)]) -> [Option<u8>; ROLES] {
@@ -212,15 +215,29 @@ static TABLE: [Spec; include!(concat!(env!("OUT_DIR"), "/calls.rs")).len()] =
 include!(concat!(env!("OUT_DIR"), "/with_calls.rs"));
 
 impl Spec {
-    /// `None` unless it is a send. The standard names the mode in the function, before `send`.
+    /// `None` unless the call is a send.
     pub fn send_mode(&self) -> Option<SendMode> {
-        let prefix = self.name.strip_prefix("MPI_").filter(|_| self.kind == Kind::Send)?.split_once("end")?.0;
-        Some(match prefix {
-            "Bs" | "Ibs" => SendMode::Buffered,
-            "Ss" | "Iss" => SendMode::Synchronous,
-            "Rs" | "Irs" => SendMode::Ready,
-            _ => SendMode::Standard,
-        })
+        (self.kind == Kind::Send).then_some(self.mode)
+    }
+
+    /// Whether the call waits for the messages in the buffer of `MPI_Buffer_attach`.
+    pub fn empties_buffer(&self) -> bool {
+        self.empties_buffer
+    }
+
+    /// Whether the call is collective by the standard, though no library waits in it.
+    pub fn frees_without_waiting(&self) -> bool {
+        self.never_waits
+    }
+
+    /// Whether the call takes an array of requests, and succeeds only when all are complete.
+    pub fn needs_all_requests(&self) -> bool {
+        self.takes_requests() && self.has(Role::Length) && !self.has(Role::Index) && !self.has(Role::Outcount)
+    }
+
+    /// Whether members give arrays of counts that need not be the same, as in the collectives that end in v or w.
+    pub fn has_counts_per_member(&self) -> bool {
+        self.has(Role::Shares) && !self.has(Role::Op)
     }
 
     #[inline(always)]
@@ -344,6 +361,24 @@ mod tests {
         assert!(!plain.wide && !plain.optional);
         assert!(large.wide && large.optional);
         assert_eq!(large.position(Role::Tag), Some(4));
+    }
+
+    #[test]
+    fn the_flags_agree_with_the_standards_names() {
+        for spec in CALLS {
+            let name = spec.name["MPI_".len()..].trim_end_matches("_c").trim_end_matches("_init").to_lowercase();
+            let mode = match name.trim_start_matches('i') {
+                "send" => Some(SendMode::Standard),
+                "bsend" => Some(SendMode::Buffered),
+                "ssend" => Some(SendMode::Synchronous),
+                "rsend" => Some(SendMode::Ready),
+                _ => None,
+            };
+            assert_eq!(spec.send_mode(), mode, "{name}");
+            assert_eq!(spec.needs_all_requests(), spec.takes_requests() && name.ends_with("all"), "{name}");
+            let is_varied = matches!(spec.kind, Kind::Collective(_)) && name.ends_with(['v', 'w']);
+            assert_eq!(spec.has_counts_per_member(), is_varied && !name.starts_with("file_"), "{name}");
+        }
     }
 
     #[test]
