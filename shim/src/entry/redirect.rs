@@ -26,7 +26,8 @@ pub fn all_functions(library: &Loaded) {
         for ((via, prefix), thunk) in [(Via::Mpi, ""), (Via::Pmpi, "P")].into_iter().zip(thunks) {
             let name = [prefix, function.name()].concat();
             if let Some(original) = library.address_of(&name) {
-                set_next(function, via, original);
+                // SAFETY: the library defines the name there.
+                unsafe { set_next(function, via, original) };
                 redirections.push(Redirection { name, original, wrapper: thunk as usize });
             }
         }

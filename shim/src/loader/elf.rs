@@ -1,29 +1,15 @@
 //! Reads the ELF structures of loaded modules, in memory.
 
+use std::cell::OnceCell;
 use std::ffi::{CStr, c_int, c_void};
 use std::ops::{ControlFlow, Range};
 use std::{iter, slice};
 
-use libc::{Elf64_Phdr, Elf64_Sym, dl_phdr_info};
+use libc::{Elf64_Phdr, dl_phdr_info};
+use object::elf::{self, Dyn64, DynamicTag, GnuHashHeader, HashHeader, NoteHeader32, Rela64, Sym64};
+use object::{NativeEndian, Pod};
 
-const DT_PLTRELSZ: i64 = 2;
-const DT_HASH: i64 = 4;
-const DT_STRTAB: i64 = 5;
-const DT_SYMTAB: i64 = 6;
-const DT_RELA: i64 = 7;
-const DT_RELASZ: i64 = 8;
-const DT_JMPREL: i64 = 23;
-const DT_GNU_HASH: i64 = 0x6fff_fef5;
-const DT_RELACOUNT: i64 = 0x6fff_fff9;
-const NT_GNU_BUILD_ID: usize = 3;
-const STT_FUNC: u8 = 2;
-
-#[repr(C)]
-struct Relocation {
-    offset: usize,
-    info: u64,
-    addend: i64,
-}
+const NATIVE: NativeEndian = NativeEndian;
 
 /// A module that stays loaded while this is borrowed.
 pub struct Loaded<'a> {
@@ -33,6 +19,8 @@ pub struct Loaded<'a> {
     /// How many modules the process has loaded so far, including those that it has unloaded.
     pub loads: u64,
     headers: &'a [Elf64_Phdr],
+    /// Where the symbol table is, and its strings.
+    symbols: OnceCell<Option<(usize, &'a [u8])>>,
 }
 
 /// An entry of a module's dynamic symbol table.
@@ -54,9 +42,7 @@ pub struct Slot {
     pub symbol: usize,
 }
 
-/// Shows `look` each module in load order. It must not call `dlopen` or `dlsym`, which take the
-/// linker's locks in the other order.
-pub fn each_module<T>(mut look: impl FnMut(&Loaded) -> ControlFlow<T>) -> Option<T> {
+fn each_module<T>(mut look: impl FnMut(&Loaded) -> ControlFlow<T>) -> Option<T> {
     type Visit<'a> = &'a mut dyn FnMut(&Loaded) -> bool;
 
     unsafe extern "C" fn step(info: *mut dl_phdr_info, _: usize, data: *mut c_void) -> c_int {
@@ -65,7 +51,7 @@ pub fn each_module<T>(mut look: impl FnMut(&Loaded) -> ControlFlow<T>) -> Option
             let info = &*info;
             let path = if info.dlpi_name.is_null() { c"" } else { CStr::from_ptr(info.dlpi_name) };
             let headers = slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
-            let module = Loaded { path, bias: info.dlpi_addr as usize, loads: info.dlpi_adds, headers };
+            let module = Loaded { path, bias: info.dlpi_addr as usize, loads: info.dlpi_adds, headers, symbols: OnceCell::new() };
             (*data.cast::<Visit>())(&module).into()
         }
     }
@@ -80,7 +66,8 @@ pub fn each_module<T>(mut look: impl FnMut(&Loaded) -> ControlFlow<T>) -> Option
     found
 }
 
-/// The first thing that `look` finds, in load order.
+/// The first thing that `look` finds, in load order. `look` must not call `dlopen` or `dlsym`, which take the
+/// linker's locks in the other order.
 pub fn find_in_modules<T>(mut look: impl FnMut(&Loaded) -> Option<T>) -> Option<T> {
     each_module(|module| look(module).map_or(ControlFlow::Continue(()), ControlFlow::Break))
 }
@@ -90,7 +77,7 @@ pub fn with_module_at<T>(address: usize, mut look: impl FnMut(&Loaded) -> T) -> 
     find_in_modules(|module| module.range().contains(&address).then(|| look(module)))
 }
 
-impl Loaded<'_> {
+impl<'a> Loaded<'a> {
     pub fn is_executable(&self) -> bool {
         self.path.is_empty()
     }
@@ -112,14 +99,28 @@ impl Loaded<'_> {
         self.segments(libc::PT_LOAD).reduce(hull).unwrap_or(0..0)
     }
 
+    fn is_mapped(&self, address: usize, bytes: usize) -> bool {
+        let end = address.saturating_add(bytes);
+        self.segments(libc::PT_LOAD).any(|segment| segment.start <= address && end <= segment.end)
+    }
+
+    /// A copy of the value at `address`, unless that lies outside the module's segments. The linker and `patch` write to
+    /// slots and symbols, so there must be no reference to those.
+    fn read<T: Pod>(&self, address: usize) -> Option<T> {
+        let is_valid = self.is_mapped(address, size_of::<T>()) && address.is_multiple_of(align_of::<T>());
+        // SAFETY: the address is aligned and mapped, and any bytes are a `T`.
+        is_valid.then(|| unsafe { (address as *const T).read() })
+    }
+
     /// `length` values at `address`, or none unless they lie in one of the module's segments.
-    fn array<T>(&self, address: usize, length: usize) -> &[T] {
-        let end = address.saturating_add(length.saturating_mul(size_of::<T>()));
-        let mapped = self.segments(libc::PT_LOAD).any(|segment| segment.start <= address && end <= segment.end);
-        if !mapped || !address.is_multiple_of(align_of::<T>()) {
+    ///
+    /// # Safety
+    /// Nothing may write to them.
+    unsafe fn constants<T: Pod>(&self, address: usize, length: usize) -> &'a [T] {
+        if !self.is_mapped(address, length.saturating_mul(size_of::<T>())) || !address.is_multiple_of(align_of::<T>()) {
             return &[];
         }
-        // SAFETY: the range is aligned and mapped, and `T` is only ever plain integers.
+        // SAFETY: the range is aligned and mapped, and any bytes are a `T`.
         unsafe { slice::from_raw_parts(address as *const T, length) }
     }
 
@@ -127,40 +128,46 @@ impl Loaded<'_> {
         self.segments(libc::PT_NOTE).find_map(|notes| {
             let mut at = notes.start;
             while at < notes.end {
-                let [name, size, kind] = self.array::<[u32; 3]>(at, 1).first()?.map(|field| field as usize);
-                let content = at + 12 + name.next_multiple_of(4);
-                if kind == NT_GNU_BUILD_ID && self.array::<u8>(at + 12, name) == b"GNU\0" {
-                    return Some(self.array(content, size));
+                let note: NoteHeader32<NativeEndian> = self.read(at)?;
+                let [name_size, size] = [note.n_namesz, note.n_descsz].map(|field| field.get(NATIVE) as usize);
+                let name_at = at + size_of_val(&note);
+                let content_at = name_at + name_size.next_multiple_of(4);
+                // SAFETY: notes never change.
+                let (name, content) = unsafe { (self.constants(name_at, name_size), self.constants(content_at, size)) };
+                if note.n_type.get(NATIVE) == elf::NT_GNU_BUILD_ID && name.strip_suffix(b"\0") == Some(elf::ELF_NOTE_GNU) {
+                    return Some(content);
                 }
-                at = content + size.next_multiple_of(4);
+                at = content_at + size.next_multiple_of(4);
             }
             None
         })
     }
 
-    fn dynamic(&self, tag: i64) -> Option<usize> {
+    fn dynamic(&self, tag: DynamicTag) -> Option<usize> {
         let section = self.segments(libc::PT_DYNAMIC).next()?;
-        let entries = self.array::<[i64; 2]>(section.start, section.len() / 16);
-        let mut entries = entries.iter().take_while(|[tag, _]| *tag != 0);
-        entries.find(|[found, _]| *found == tag).map(|[_, value]| *value as usize)
+        // SAFETY: the linker changes this section only before it lists the module.
+        let entries: &[Dyn64<NativeEndian>] = unsafe { self.constants(section.start, section.len() / size_of::<Dyn64<NativeEndian>>()) };
+        let mut entries = entries.iter().take_while(|entry| entry.d_tag.get(NATIVE) != elf::DT_NULL);
+        entries.find(|entry| entry.d_tag.get(NATIVE) == tag).map(|entry| entry.d_val.get(NATIVE) as usize)
     }
 
     /// The linker relocates these addresses in most modules, but not in all.
-    fn dynamic_address(&self, tag: i64) -> Option<usize> {
+    fn dynamic_address(&self, tag: DynamicTag) -> Option<usize> {
         self.dynamic(tag).map(|address| if address < self.bias { address + self.bias } else { address })
     }
 
     /// Element `index` of the 32-bit words at `table`.
     fn word(&self, table: usize, index: usize) -> Option<usize> {
-        self.array::<u32>(table + index * 4, 1).first().map(|word| *word as usize)
+        self.read::<u32>(table + index * 4).map(|word| word as usize)
     }
 
     /// The numbers of the symbols that the GNU hash table files with `name`.
     fn gnu_chain(&self, name: &str) -> Option<impl Iterator<Item = usize>> {
-        let table = self.dynamic_address(DT_GNU_HASH)?;
-        let hash = name.bytes().fold(5381u32, |hash, byte| hash.wrapping_mul(33).wrapping_add(byte.into())) as usize;
-        let (bucket_count, first_hashed) = (self.word(table, 0)?, self.word(table, 1)?);
-        let buckets = table + 16 + self.word(table, 2)? * 8;
+        let table = self.dynamic_address(elf::DT_GNU_HASH)?;
+        let (header, hash) = (self.read::<GnuHashHeader<NativeEndian>>(table)?, elf::gnu_hash(name.as_bytes()) as usize);
+        let [bucket_count, first_hashed, bloom_count] =
+            [header.bucket_count, header.symbol_base, header.bloom_count].map(|field| field.get(NATIVE) as usize);
+        let buckets = table + size_of_val(&header) + bloom_count * size_of::<usize>();
         let link = move |number: usize| self.word(buckets, bucket_count + number.checked_sub(first_hashed)?);
         let first = self.word(buckets, hash.checked_rem(bucket_count)?).filter(|first| *first != 0);
         let chain = iter::successors(first, move |number| (link(*number)? & 1 == 0).then_some(number + 1));
@@ -169,14 +176,11 @@ impl Loaded<'_> {
 
     /// The same for the older kind of table.
     fn system_v_chain(&self, name: &str) -> Option<impl Iterator<Item = usize>> {
-        let table = self.dynamic_address(DT_HASH)?;
-        let hash = name.bytes().fold(0u32, |hash, byte| {
-            let hash = (hash << 4).wrapping_add(byte.into());
-            (hash ^ (hash >> 24 & 0xf0)) & 0x0fff_ffff
-        });
-        let bucket_count = self.word(table, 0)?;
-        let link = move |index: usize| self.word(table, 2 + index).filter(|number| *number != 0);
-        let first = link((hash as usize).checked_rem(bucket_count)?);
+        let table = self.dynamic_address(elf::DT_HASH)?;
+        let (header, hash) = (self.read::<HashHeader<NativeEndian>>(table)?, elf::hash(name.as_bytes()) as usize);
+        let (bucket_count, buckets) = (header.bucket_count.get(NATIVE) as usize, table + size_of_val(&header));
+        let link = move |index: usize| self.word(buckets, index).filter(|number| *number != 0);
+        let first = link(hash.checked_rem(bucket_count)?);
         Some(iter::successors(first, move |number| link(bucket_count + number)))
     }
 
@@ -194,28 +198,38 @@ impl Loaded<'_> {
     }
 
     pub fn symbol(&self, number: usize) -> Option<Symbol<'_>> {
-        let at = self.dynamic_address(DT_SYMTAB)? + number * size_of::<Elf64_Sym>();
-        let entry = *self.array::<Elf64_Sym>(at, 1).first()?;
-        let name = self.dynamic_address(DT_STRTAB)? + entry.st_name as usize;
+        let (table, strings) = (*self.symbols.get_or_init(|| {
+            let (strings, size) = (self.dynamic_address(elf::DT_STRTAB)?, self.dynamic(elf::DT_STRSZ)?);
+            // SAFETY: the string table never changes.
+            let strings = unsafe { self.constants(strings, size) };
+            Some((self.dynamic_address(elf::DT_SYMTAB).filter(|table| table.is_multiple_of(align_of::<usize>()))?, strings))
+        }))?;
+        let at = table + number * size_of::<Sym64<NativeEndian>>();
+        let entry: Sym64<NativeEndian> = self.read(at)?;
+        let is_defined = entry.st_shndx.get(NATIVE) != elf::SHN_UNDEF;
         Some(Symbol {
-            // SAFETY: the linker has accepted this symbol table, whose names are strings in its string table.
-            name: unsafe { CStr::from_ptr(name as *const _) }.to_bytes(),
-            address: (entry.st_shndx != 0).then(|| self.bias.wrapping_add(entry.st_value as usize)),
-            is_function: entry.st_info & 0xf == STT_FUNC,
-            value_at: at + std::mem::offset_of!(Elf64_Sym, st_value),
+            name: CStr::from_bytes_until_nul(strings.get(entry.st_name.get(NATIVE) as usize..)?).ok()?.to_bytes(),
+            address: is_defined.then(|| self.bias.wrapping_add(entry.st_value.get(NATIVE) as usize)),
+            is_function: entry.st_type() == elf::STT_FUNC,
+            value_at: at + std::mem::offset_of!(Sym64<NativeEndian>, st_value),
         })
     }
 
     pub fn slots(&self) -> impl Iterator<Item = Slot> {
+        type Relocation = Rela64<NativeEndian>;
         let table = |start, size| {
-            Some(self.array::<Relocation>(self.dynamic_address(start)?, self.dynamic(size)? / size_of::<Relocation>()))
+            let (start, length) = (self.dynamic_address(start)?, self.dynamic(size)? / size_of::<Relocation>());
+            // SAFETY: relocations never change.
+            Some(unsafe { self.constants::<Relocation>(start, length) })
         };
         // Those without a symbol come first, and in a large library would take megabytes to read.
-        let data = table(DT_RELA, DT_RELASZ).and_then(|all| all.get(self.dynamic(DT_RELACOUNT).unwrap_or(0)..));
-        let relocations = [data, table(DT_JMPREL, DT_PLTRELSZ)].into_iter().flatten().flatten();
-        relocations.filter(|relocation| relocation.info >> 32 != 0 && relocation.addend == 0).filter_map(|relocation| {
-            let at = self.bias.wrapping_add(relocation.offset);
-            Some(Slot { at, value: *self.array::<usize>(at, 1).first()?, symbol: (relocation.info >> 32) as usize })
+        let without_symbol = self.dynamic(elf::DT_RELACOUNT).unwrap_or(0);
+        let data = table(elf::DT_RELA, elf::DT_RELASZ).and_then(|all| all.get(without_symbol..));
+        [data, table(elf::DT_JMPREL, elf::DT_PLTRELSZ)].into_iter().flatten().flatten().filter_map(|relocation| {
+            let symbol = relocation.r_sym(NATIVE, false) as usize;
+            (symbol != 0 && relocation.r_addend.get(NATIVE) == 0).then_some(())?;
+            let at = self.bias.wrapping_add(relocation.r_offset.get(NATIVE) as usize);
+            Some(Slot { at, value: self.read::<u64>(at)? as usize, symbol })
         })
     }
 

@@ -48,7 +48,9 @@ pub fn next(function: Function, via: Via) -> *const () {
     names.and_then(|names| names.get(via as usize)).map_or(missing as *const (), |next| next.load(Relaxed))
 }
 
-pub fn set_next(function: Function, via: Via, address: usize) {
+/// # Safety
+/// `address` must be the library's function of that name: [`next`] gives it out to be called.
+pub unsafe fn set_next(function: Function, via: Via, address: usize) {
     if let Some(next) = NEXT.get(usize::from(function.id())).and_then(|names| names.get(via as usize)) {
         next.store(address as *mut (), Relaxed);
     }
