@@ -12,8 +12,10 @@ use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
 
-use rustix::fs::fstat;
-use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap, mmap_anonymous, munmap};
+use nix::sys::mman::ProtFlags;
+use nix::sys::stat::fstat;
+
+use crate::system::{map_private, map_shared, unmap};
 
 pub(crate) const CHUNK: usize = 1 << 20;
 const CHUNKS: usize = 256;
@@ -40,7 +42,7 @@ struct Backing {
     file: File,
     /// The device and inode, for a program may close the descriptor and open something else under its number.
     identity: (u64, u64),
-    first_chunk: u64,
+    first_chunk: usize,
     protection: ProtFlags,
 }
 
@@ -48,24 +50,14 @@ fn identity(file: &File) -> io::Result<(u64, u64)> {
     Ok(fstat(file).map(|status| (status.st_dev, status.st_ino))?)
 }
 
-/// Both only save memory: a core dump or a huge page would fill in what is sparse.
-///
-/// # Safety
-/// The range is one of our mappings.
-pub(crate) unsafe fn keep_sparse(start: *mut u8, length: usize) {
-    for advice in [Advice::LinuxDontDump, Advice::LinuxNoHugepage] {
-        // SAFETY: neither advice changes the contents.
-        let _ = unsafe { madvise(start.cast(), length, advice) };
-    }
-}
-
 impl Annex {
     pub const fn private() -> Self {
         Self { backing: None, chunks: [const { AtomicPtr::new(null_mut()) }; _], is_exhausted: AtomicBool::new(false) }
     }
 
+    /// # Safety
     /// `file` must hold every chunk that is asked for, from `first_chunk` on, and be sealed against shrinking.
-    pub(crate) fn shared(file: File, first_chunk: u64, protection: ProtFlags) -> io::Result<Self> {
+    pub(crate) unsafe fn shared(file: File, first_chunk: usize, protection: ProtFlags) -> io::Result<Self> {
         let mut annex = Self::private();
         annex.backing = Some(Backing { identity: identity(&file)?, file, first_chunk, protection });
         Ok(annex)
@@ -100,7 +92,7 @@ impl Annex {
             Ok(_) => Some(new),
             Err(another_threads) => {
                 // SAFETY: nobody else has seen `new`.
-                let _ = unsafe { munmap(new.cast(), CHUNK) };
+                unsafe { unmap(new, CHUNK) };
                 Some(another_threads)
             }
         }
@@ -108,24 +100,20 @@ impl Annex {
 
     fn map(&self, number: usize) -> Option<*mut u8> {
         let Some(Backing { file, identity: ours, first_chunk, protection }) = &self.backing else {
-            let protection = ProtFlags::READ | ProtFlags::WRITE;
-            // SAFETY: the kernel picks the address.
-            return Some(unsafe { mmap_anonymous(null_mut(), CHUNK, protection, MapFlags::PRIVATE) }.ok()?.cast());
+            return map_private(CHUNK).ok();
         };
         let is_ours = || identity(file).is_ok_and(|now| now == *ours);
         is_ours().then_some(())?;
-        let offset = first_chunk + (number * CHUNK) as u64;
+        let offset = first_chunk + number * CHUNK;
         // SAFETY: the kernel picks the address.
-        let start = unsafe { mmap(null_mut(), CHUNK, *protection, MapFlags::SHARED, file, offset) }.ok()?;
+        let start = unsafe { map_shared(null_mut(), CHUNK, *protection, file.as_fd(), offset) }.ok()?;
         // Another thread may have replaced the descriptor meanwhile.
         if !is_ours() {
             // SAFETY: nobody has seen the mapping.
-            let _ = unsafe { munmap(start, CHUNK) };
+            unsafe { unmap(start, CHUNK) };
             return None;
         }
-        // SAFETY: it has just been mapped.
-        unsafe { keep_sparse(start.cast(), CHUNK) };
-        Some(start.cast())
+        Some(start)
     }
 }
 
@@ -133,7 +121,7 @@ impl Drop for Annex {
     fn drop(&mut self) {
         for start in self.mapped() {
             // SAFETY: every reference into a chunk borrows the annex.
-            let _ = unsafe { munmap(start.cast(), CHUNK) };
+            unsafe { unmap(start, CHUNK) };
         }
     }
 }
@@ -212,11 +200,12 @@ mod tests {
     #[test]
     fn a_file_that_has_taken_the_descriptor_is_not_mapped() {
         let file = || {
-            let file = File::from(rustix::fs::memfd_create("test", rustix::fs::MemfdFlags::CLOEXEC).unwrap());
+            let file = crate::system::create_memfd("test").unwrap();
             file.set_len((Array::END * CHUNK) as u64).unwrap();
             file
         };
-        let (array, mut annex) = (array(), Annex::shared(file(), 0, ProtFlags::READ).unwrap());
+        // SAFETY: the file holds all of the array's chunks, and nothing else has it.
+        let (array, mut annex) = (array(), unsafe { Annex::shared(file(), 0, ProtFlags::PROT_READ) }.unwrap());
         assert!(array.get(&annex, 2).is_some());
         annex.backing.as_mut().unwrap().file = file();
         assert!(array.get(&annex, 399).is_none() && array.get(&annex, 3).is_some());

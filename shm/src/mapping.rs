@@ -4,17 +4,15 @@
 use std::fs::File;
 use std::io;
 use std::mem::ManuallyDrop;
-use std::os::fd::{AsRawFd, BorrowedFd};
-use std::ptr::null_mut;
+use std::os::fd::BorrowedFd;
 
-// rustix makes the system call itself: glibc has `memfd_create` only since 2.27.
-use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, fcntl_get_seals, memfd_create};
-use rustix::io::fcntl_dupfd_cloexec;
-use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap, mmap_anonymous, munmap};
-use rustix::process::{Resource, getrlimit};
+use nix::fcntl::{FcntlArg, SealFlag, fcntl};
+use nix::sys::mman::ProtFlags;
+use nix::sys::resource::{Resource, getrlimit};
 
-use crate::annex::{AllAtomic, Annex, CHUNK, keep_sparse};
+use crate::annex::{AllAtomic, Annex, CHUNK};
 use crate::region::{ANNEX_CHUNKS, LARGEST_PAGE, Own, Region};
+use crate::system::{create_memfd, map_private, map_shared, release_pages, unmap};
 use crate::{arena, channels, collectives, region, requests, traffic, windows};
 
 /// The file starts with the shared fields of [`Region`], and goes on with the annex.
@@ -36,16 +34,16 @@ all_atomic!(region::ObjectSlot, requests::RequestSlot, traffic::PastSlot, window
 /// No table uses more than `table_limit` slots.
 pub fn create_region(name: &str, table_limit: Option<u32>) -> io::Result<(&'static Region, BorrowedFd<'static>)> {
     // Growing a memfd past `ulimit -f` raises SIGXFSZ, which would end the job.
-    if getrlimit(Resource::Fsize).current.is_some_and(|limit| limit < REGION_SIZE) {
+    if getrlimit(Resource::RLIMIT_FSIZE)?.0 < REGION_SIZE {
         return Err(io::ErrorKind::FileTooLarge.into());
     }
-    let memfd = memfd_create(name, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
-    // A program started with a closed stream would otherwise print into it.
-    let file = File::from(if memfd.as_raw_fd() > 2 { memfd } else { fcntl_dupfd_cloexec(memfd, 3)? });
+    let file = create_memfd(name)?;
     file.set_len(REGION_SIZE)?;
-    fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
+    fcntl(&file, FcntlArg::F_ADD_SEALS(SealFlag::F_SEAL_SHRINK | SealFlag::F_SEAL_GROW | SealFlag::F_SEAL_SEAL))?;
+    // SAFETY: the file has just been given its size and seals.
+    let mapping = unsafe { Mapping::new(file, ProtFlags::PROT_READ | ProtFlags::PROT_WRITE, table_limit) }?;
     // Not `Box::leak`, which would fail a program that runs under a leak checker.
-    let mapping = ManuallyDrop::new(Mapping::new(file, ProtFlags::READ | ProtFlags::WRITE, table_limit)?);
+    let mapping = ManuallyDrop::new(mapping);
     // SAFETY: the mapping is never dropped.
     let region: &'static Region = unsafe { &*mapping.0 };
     region.initialize();
@@ -63,26 +61,26 @@ unsafe impl Sync for Mapping {}
 impl Mapping {
     /// For reading. Fails unless `file` is a memfd of the right size that cannot shrink under the reader.
     pub fn open(file: &File) -> io::Result<Self> {
-        if !fcntl_get_seals(file)?.contains(SealFlags::SHRINK) || file.metadata()?.len() != REGION_SIZE {
+        let seals = SealFlag::from_bits_retain(fcntl(file, FcntlArg::F_GET_SEALS)?);
+        if !seals.contains(SealFlag::F_SEAL_SHRINK) || file.metadata()?.len() != REGION_SIZE {
             return Err(io::ErrorKind::InvalidData.into());
         }
-        Self::new(file.try_clone()?, ProtFlags::READ, None)
+        // SAFETY: the file has just been checked.
+        unsafe { Self::new(file.try_clone()?, ProtFlags::PROT_READ, None) }
     }
 
-    fn new(file: File, protection: ProtFlags, table_limit: Option<u32>) -> io::Result<Self> {
-        let own = Own { annex: Annex::shared(file, FIXED_SIZE as u64, protection)?, table_limit };
-        let (length, writable) = (LARGEST_PAGE + FIXED_SIZE, ProtFlags::READ | ProtFlags::WRITE);
-        // SAFETY: the kernel picks the address.
-        let start = unsafe { mmap_anonymous(null_mut(), length, writable, MapFlags::PRIVATE) }?;
+    /// # Safety
+    /// `file` must have the size of a region, and be sealed against shrinking.
+    unsafe fn new(file: File, protection: ProtFlags, table_limit: Option<u32>) -> io::Result<Self> {
+        // SAFETY: the caller vouches for the file, and the annex lies after its fixed part.
+        let own = Own { annex: unsafe { Annex::shared(file, FIXED_SIZE, protection) }?, table_limit };
+        let start = map_private(LARGEST_PAGE + FIXED_SIZE)?;
         // SAFETY: a `Region` begins with its `Own`, and the pages are writable.
         unsafe { start.cast::<Own>().write(own) };
         let mapping = Self(start.cast());
         let file = mapping.region().annex().file().ok_or(io::ErrorKind::NotFound)?;
-        // SAFETY: this replaces only pages of the mapping above.
-        unsafe {
-            mmap(mapping.shared().cast(), FIXED_SIZE, protection, MapFlags::SHARED | MapFlags::FIXED, file, 0)?;
-            keep_sparse(mapping.shared(), FIXED_SIZE);
-        }
+        // SAFETY: this replaces only pages of the mapping above, which nothing has used.
+        unsafe { map_shared(mapping.shared(), FIXED_SIZE, protection, file, 0) }?;
         Ok(mapping)
     }
 
@@ -94,8 +92,8 @@ impl Mapping {
     pub fn release_pages(&self) {
         let chunks = self.region().annex().mapped().map(|start| (start, CHUNK));
         for (start, length) in chunks.chain([(self.shared(), FIXED_SIZE)]) {
-            // SAFETY: these mappings are shared, so their contents stay as they are.
-            let _ = unsafe { madvise(start.cast(), length, Advice::LinuxDontNeed) };
+            // SAFETY: these mappings are shared.
+            unsafe { release_pages(start, length) };
         }
     }
 
@@ -111,7 +109,7 @@ impl Drop for Mapping {
         // SAFETY: `new` has made both, and every reference into them borrows `self`.
         unsafe {
             self.0.cast::<Own>().drop_in_place();
-            let _ = munmap(self.0.cast(), LARGEST_PAGE + FIXED_SIZE);
+            unmap(self.0.cast(), LARGEST_PAGE + FIXED_SIZE);
         }
     }
 }

@@ -4,6 +4,7 @@
 //! front, which looks, and then nearly always jumps on with all arguments as they were. These functions are called after
 //! `vfork` and in signal handlers, so nothing here allocates or locks, except for `system` and `popen`.
 
+mod bare;
 mod preload;
 mod program;
 mod thunks;

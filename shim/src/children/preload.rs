@@ -4,7 +4,8 @@ use std::ffi::{CStr, CString, c_char};
 use std::ptr;
 
 use mpitask_protocol::environment::{is_shim, preloads};
-use rustix::fs::{Access, access};
+
+use super::bare;
 
 const PREFIX: &[u8] = b"LD_PRELOAD=";
 /// A larger environment is left as it is.
@@ -49,7 +50,7 @@ impl Preload<'_> {
     }
 
     pub fn is_gone(&self) -> bool {
-        joined([self.shim], |path| access(path, Access::READ_OK).is_err()) == Some(true)
+        joined([self.shim], |path| !bare::may_access(path, libc::R_OK)) == Some(true)
     }
 
     fn others(&self) -> impl Iterator<Item = &[u8]> {

@@ -1,12 +1,11 @@
 //! The program that a process is about to start.
 
 use std::ffi::CStr;
-use std::os::fd::{AsFd, BorrowedFd, RawFd};
+use std::os::fd::RawFd;
 
 use mpitask_protocol::environment::ELF_32;
-use rustix::fs::{Access, FileType, Mode, OFlags, access, open, stat};
-use rustix::io::pread;
 
+use super::bare;
 use super::preload::{List, joined, strings};
 
 pub enum Program<'a> {
@@ -32,24 +31,21 @@ impl Program<'_> {
                 })
             }
             Self::At(path) | Self::OnPath(path, _) => file_is_32_bit(path, true),
-            // SAFETY: it is only read from, which fails if it is not open.
-            Self::Open(file) => (file >= 0).then(|| starts_as_32_bit(unsafe { BorrowedFd::borrow_raw(file) }, true)),
+            Self::Open(file) => Some(starts_as_32_bit(|start| bare::read_start(file, start), true)),
         };
         found == Some(true)
     }
 }
 
-/// `None` if it is no program.
+/// `None` if the file is no program.
 fn file_is_32_bit(path: &CStr, may_be_script: bool) -> Option<bool> {
-    stat(path).ok().filter(|file| FileType::from_raw_mode(file.st_mode).is_file())?;
-    access(path, Access::EXEC_OK).ok()?;
-    let file = open(path, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty());
-    Some(file.is_ok_and(|file| starts_as_32_bit(file.as_fd(), may_be_script)))
+    let is_program = bare::is_regular_file(path) && bare::may_access(path, libc::X_OK);
+    is_program.then(|| starts_as_32_bit(|start| bare::read_start_at(path, start), may_be_script))
 }
 
-fn starts_as_32_bit(file: BorrowedFd, may_be_script: bool) -> bool {
+fn starts_as_32_bit(read: impl FnOnce(&mut [u8]), may_be_script: bool) -> bool {
     let mut start = [0; 256];
-    let _ = pread(file, &mut start, 0);
+    read(&mut start);
     let Some(line) = start.strip_prefix(b"#!").filter(|_| may_be_script) else { return start.starts_with(ELF_32) };
     let interpreter = line.trim_ascii_start().split(u8::is_ascii_whitespace).next();
     joined(interpreter, |path| file_is_32_bit(path, false)) == Some(Some(true))

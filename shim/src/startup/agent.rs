@@ -14,6 +14,7 @@ use std::time::Duration;
 use mpitask_protocol::environment;
 use mpitask_protocol::ids::JobId;
 use mpitask_protocol::wire::{DaemonKey, FAREWELL, REGISTER};
+use mpitask_shm::above_standard_streams;
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::socket::{self, AddressFamily, Backlog, ControlMessage, MsgFlags, SockFlag, SockType, UnixAddr, sockopt};
@@ -67,14 +68,9 @@ pub fn bid_farewell() -> Option<()> {
     poll(&mut [PollFd::new(connection.as_fd(), PollFlags::POLLIN)], FAREWELL_MILLISECONDS).ok().map(drop)
 }
 
-/// A program started with a closed stream would otherwise print into our descriptor.
-fn above_standard_streams(descriptor: OwnedFd) -> Option<OwnedFd> {
-    if descriptor.as_raw_fd() > 2 { Some(descriptor) } else { rustix::io::fcntl_dupfd_cloexec(descriptor, 3).ok() }
-}
-
 fn new_socket() -> Option<OwnedFd> {
     let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
-    above_standard_streams(socket::socket(AddressFamily::Unix, SockType::Stream, flags, None).ok()?)
+    above_standard_streams(socket::socket(AddressFamily::Unix, SockType::Stream, flags, None).ok()?).ok()
 }
 
 fn listen(address: &UnixAddr) -> Option<OwnedFd> {

@@ -27,7 +27,6 @@ use mpitask_protocol::predefined::Predefined;
 use mpitask_protocol::snapshot::{Identity, Loss};
 use mpitask_protocol::wire::DaemonKey;
 use mpitask_shm::{REGION_SIZE, RawId, Region, Store, create_region};
-use rustix::process::{PTracer, set_ptracer};
 
 pub use self::obstacles::{has_obstacle, note_obstacle, obstacle_at_load};
 use crate::format::{Format, ValidHandle};
@@ -69,8 +68,7 @@ fn register(init: usize) -> Option<Rank> {
     // Hydra ends the job if a rank talks to it and then leaves without a farewell, as another family's would.
     let launch = identify(matches!(abi, Some(Abi::Mpich | Abi::Standard)));
     if number(environment::PTRACE) == Some(1) {
-        // Naming just the daemon would undo what MPIs set for their single-copy transfers.
-        let _ = set_ptracer(PTracer::Any);
+        system::allow_any_tracer();
     }
     let key = DaemonKey::new(nix::unistd::geteuid().as_raw(), directory.as_bytes(), launch.job);
     let explain = |error: &io::Error| match error.kind() {

@@ -22,6 +22,12 @@ pub fn at_exit(handler: extern "C" fn()) {
     unsafe { libc::atexit(handler) };
 }
 
+/// Naming just the daemon would undo what MPIs set for their single-copy transfers.
+pub fn allow_any_tracer() {
+    // SAFETY: this option takes no pointer.
+    unsafe { libc::prctl(libc::PR_SET_PTRACER, libc::PR_SET_PTRACER_ANY, 0usize, 0usize, 0usize) };
+}
+
 /// A socket that the launcher has left open for the library, and the process at its other end.
 pub fn launchers_socket(descriptor: RawFd) -> Option<(BorrowedFd<'static>, i32)> {
     // SAFETY: if the descriptor is not open, the question below fails. Otherwise it stays open until `MPI_Finalize`.
