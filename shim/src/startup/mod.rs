@@ -2,6 +2,7 @@
 //! hand it to the daemon.
 
 mod agent;
+mod launch;
 #[allow(unsafe_code)]
 mod obstacles;
 #[allow(unsafe_code)]
@@ -9,7 +10,6 @@ mod system;
 
 use std::collections::BTreeMap;
 use std::env;
-use std::fmt::Display;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -17,17 +17,16 @@ use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::UNIX_EPOCH;
 
-use mpitask_launch::Launch;
 use mpitask_protocol::abi::{self, Abi};
 use mpitask_protocol::calls::Function;
 use mpitask_protocol::collective::Op;
 use mpitask_protocol::environment;
-use mpitask_protocol::ids::WorldRank;
 use mpitask_protocol::predefined::Predefined;
 use mpitask_protocol::snapshot::{Identity, Loss};
 use mpitask_protocol::wire::DaemonKey;
 use mpitask_shm::{REGION_SIZE, RawId, Region, Store, create_region};
 
+use self::launch::{identify, number, tell_batch_job};
 pub use self::obstacles::{has_obstacle, note_obstacle, obstacle_at_load};
 use crate::format::{Format, ValidHandle};
 use crate::handles;
@@ -47,10 +46,6 @@ pub fn start(init: usize) -> Option<&'static Rank> {
 #[inline(never)]
 fn clear_stack() {
     std::hint::black_box(&mut [0u8; 16 << 10]);
-}
-
-fn number(variable: &str) -> Option<u32> {
-    env::var(variable).ok()?.parse().ok()
 }
 
 #[inline(never)]
@@ -108,25 +103,6 @@ fn register(init: usize) -> Option<Rank> {
     #[allow(unsafe_code)]
     let format = unsafe { Format::new(library, abi?) }?;
     new_rank(library, abi?, format, region, store, identity)
-}
-
-fn identify(may_ask: bool) -> Launch {
-    let (socket, server) = number("PMI_FD").and_then(|descriptor| system::launchers_socket(descriptor as i32)).unzip();
-    let (pid, socket) = (std::process::id(), socket.filter(|_| may_ask));
-    mpitask_launch::identify(&mpitask_launch::LaunchedProcess {
-        pid,
-        environment: &|name| env::var_os(name),
-        server,
-        socket,
-    })
-}
-
-/// Nobody looks at such a job while it runs, and afterwards its output is all that there is.
-fn tell_batch_job(reason: impl Display) {
-    let launch = identify(false);
-    if launch.is_scheduled && launch.rank == Some(WorldRank(0)) {
-        mpitask_launch::say_unmonitored(reason);
-    }
 }
 
 fn recognise(library: &Library) -> Option<Abi> {

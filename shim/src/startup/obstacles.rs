@@ -10,6 +10,7 @@ use nix::errno::Errno;
 use nix::sys::prctl;
 use nix::sys::wait::{Id, WaitPidFlag, waitid};
 
+use super::launch::tell_batch_job;
 use crate::loader::elf::{Loaded, find_in_modules};
 
 static HAS_OBSTACLE: AtomicBool = AtomicBool::new(false);
@@ -42,7 +43,7 @@ pub fn obstacle_at_init() -> Option<Obstacle> {
 
 pub fn note_obstacle(obstacle: Obstacle) {
     HAS_OBSTACLE.store(true, Relaxed);
-    super::tell_batch_job(obstacle);
+    tell_batch_job(obstacle);
     if let Ok(mark) = mpitask_shm::create_memfd(obstacle.mark()) {
         // SAFETY: this makes a new mapping, which nothing can access.
         unsafe { libc::mmap(ptr::null_mut(), 1, libc::PROT_NONE, libc::MAP_PRIVATE, mark.as_raw_fd(), 0) };

@@ -29,7 +29,8 @@ pub fn allow_any_tracer() {
 }
 
 /// A socket that the launcher has left open for the library, and the process at its other end.
-pub fn launchers_socket(descriptor: RawFd) -> Option<(BorrowedFd<'static>, i32)> {
+pub fn launchers_socket() -> Option<(BorrowedFd<'static>, i32)> {
+    let descriptor: RawFd = std::env::var("PMI_FD").ok()?.parse().ok()?;
     // SAFETY: if the descriptor is not open, the question below fails. Otherwise it stays open until `MPI_Finalize`.
     let socket = (descriptor >= 0).then(|| unsafe { BorrowedFd::borrow_raw(descriptor) })?;
     let peer = getsockopt(&socket, sockopt::PeerCredentials).ok()?.pid();
