@@ -36,6 +36,7 @@ mod real_programs;
 mod reports;
 mod saved;
 mod screenshot;
+mod shortcuts;
 mod soak;
 mod stacks;
 mod support;
