@@ -7,21 +7,12 @@ use mpitask_protocol::{codec, fingerprint};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::annex::Growing;
-use crate::cell::SeqCell;
-use crate::region::{ARENA_CHUNK, Region};
+use crate::region::{Arena, Region};
+use crate::slots::RecordCell;
 
-const INLINE_WORDS: usize = (256 << 10) / 8;
-const ARENA_WORDS: usize = INLINE_WORDS + (32 << 20) / 8;
 /// Sizes are powers of two, from 8 words to 1 MiB.
 const SMALLEST_CLASS: u32 = 3;
 const CLASSES: usize = 18;
-
-pub type Arena = Growing<AtomicU64, INLINE_WORDS, ARENA_WORDS, ARENA_CHUNK>;
-
-/// Where a record lies, how many bytes it has, a label that says what it is, and its checksum.
-#[repr(C)]
-pub struct RecordCell(SeqCell<3>);
 
 /// The part of the arena that a record occupies.
 #[derive(Clone, Copy, Debug)]

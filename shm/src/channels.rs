@@ -5,22 +5,20 @@
 //! of its own any more, so a count of its own is always complete.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use mpitask_protocol::abi::Abi;
 use mpitask_protocol::channel::{Channel, Direction, SendRun, TagSums, Tags, bucket_of};
+use mpitask_protocol::datatype::TypeRef;
 use mpitask_protocol::ids::{CommRank, ObjectId};
 use mpitask_protocol::snapshot::Loss;
 use mpitask_protocol::traffic::Volume;
 
 use crate::call::{RawCall, RawId, RawTransfer};
-use crate::cell::SeqCell;
 use crate::region::Region;
-use crate::table::{Slot, Table, slots_in};
-use crate::traffic::Meter;
+use crate::slots::{ChannelSlot, LOGGED_RUNS, Meter, SendLog, Singles};
+use crate::table::{Slot, Table, add};
 
-const LOG: usize = 1024;
 /// A channel whose messages vary in size is written at each send, and leaving it out would falsify a total.
 const VOLUME_ATTEMPTS: usize = 256;
 const DIRECTIONS: [Direction; 3] = [Direction::Sent, Direction::Received, Direction::Doubtful];
@@ -28,42 +26,27 @@ const DIRECTIONS: [Direction; 3] = [Direction::Sent, Direction::Received, Direct
 const OCCUPIED: u64 = 1 << 31;
 const PRESENT: u64 = 1 << 16;
 
-/// The channels that have a count of their own.
-#[repr(C)]
-pub struct Singles {
-    table: Table<ChannelSlot, { slots_in(2) }>,
-    meters: [Meter; slots_in(2)],
+impl Meter {
+    /// The messages after the first `sent` have `bytes` each.
+    fn resize(&self, sent: u64, bytes: u64) {
+        add(&self.base, sent.wrapping_mul(self.each.load(Relaxed).wrapping_sub(bytes)), false);
+        self.each.store(bytes, Relaxed);
+    }
+
+    fn read(&self, messages: u64) -> Volume {
+        Volume { messages, bytes: self.base.load(Relaxed).wrapping_add(messages.wrapping_mul(self.each.load(Relaxed))) }
+    }
+
+    fn clear(&self) {
+        self.base.store(0, Relaxed);
+        self.each.store(0, Relaxed);
+    }
 }
 
 impl Singles {
     fn meter(&self, slot: &ChannelSlot) -> &Meter {
         &self.meters[self.table.offset_of(slot) as usize]
     }
-}
-
-#[repr(C, align(64))]
-pub struct ChannelSlot {
-    key: AtomicU64,
-    owner: AtomicU64,
-    /// In a bucket, how often it was written.
-    messages: AtomicU64,
-    /// The current run's origin, count, datatype and first message; or a bucket's sums and bytes.
-    details: SeqCell<4>,
-}
-
-impl Slot for ChannelSlot {
-    #[inline(always)]
-    fn key(&self) -> &AtomicU64 {
-        &self.key
-    }
-}
-
-/// A thread's latest runs of sends that have ended.
-#[repr(C)]
-pub struct SendLog {
-    written: AtomicU64,
-    /// A call's four words, then the run's first message, its length (0 for one send in a bucket) and serial.
-    runs: [SeqCell<7>; LOG],
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -183,7 +166,7 @@ impl SendLog {
     fn push(&self, id: ChannelId, [origin, count, datatype]: [u64; 3], [first, length, serial]: [u64; 3]) {
         let number = self.written.load(Relaxed).wrapping_add(1);
         let objects = datatype << 32 | u64::from(id.comm().0);
-        self.runs[number as usize % LOG]
+        self.runs[number as usize % LOGGED_RUNS]
             .write_words(number, [origin, objects, id.envelope, count, first, length, serial]);
         self.written.store(number, Release);
     }
@@ -191,9 +174,9 @@ impl SendLog {
     /// Each run's call, first message, length and serial, oldest first.
     pub(crate) fn runs(&self) -> impl Iterator<Item = (RawCall, [u64; 3])> {
         let newest = self.written.load(Acquire);
-        (newest.saturating_sub(LOG as u64 - 1).max(1)..=newest).filter_map(|number| {
+        (newest.saturating_sub(LOGGED_RUNS as u64 - 1).max(1)..=newest).filter_map(|number| {
             let [origin, objects, envelope, count, first, length, serial] =
-                self.runs[number as usize % LOG].read(|_, words| words)?;
+                self.runs[number as usize % LOGGED_RUNS].read(|_, words| words)?;
             Some((
                 RawCall::from_parts(origin, RawId(objects as u32), objects >> 32, envelope, count, 0)?,
                 [first, length, serial],
@@ -261,6 +244,14 @@ impl Region {
                 before.wrapping_add(1)
             }
             None => 0,
+        }
+    }
+
+    fn size_of(&self, datatype: RawId) -> u64 {
+        match (datatype.slot(), datatype.as_type()) {
+            (Some(slot), _) => self.object_slot(slot).map_or(0, |it| it.size.load(Relaxed)),
+            (_, TypeRef::Predefined(predefined)) => predefined.size().max(0) as u64,
+            _ => 0,
         }
     }
 

@@ -3,7 +3,6 @@
 //! Members most often part ways during set-up or just before the hang. For the time between, there is
 //! a digest.
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use mpitask_protocol::abi::Abi;
@@ -14,19 +13,10 @@ use mpitask_protocol::snapshot::Loss;
 use crate::call::{RawCall, RawId};
 use crate::cell::SeqCell;
 use crate::region::Region;
+use crate::slots::{CollectiveLog, EARLIEST, LATEST};
 use crate::table::add;
 
-const EARLIEST: u64 = 8;
-const LATEST: u64 = 16;
 
-#[repr(C)]
-pub struct CollectiveLog {
-    count: AtomicU64,
-    /// How many runs there have been.
-    begun: AtomicU64,
-    /// A run's shape, first number, signature and the digest before it. Stamped with its number, from 1.
-    runs: [SeqCell<7>; (EARLIEST + LATEST) as usize],
-}
 
 /// What the collectives of a run have in common: origin, operation and datatype, root, count.
 #[inline(always)]

@@ -3,6 +3,9 @@
 //! The rank writes and never waits; the daemon reads and trusts nothing, since a faulty program can
 //! scribble anywhere. Every word is atomic, all zeros is the empty state, and a region is mapped
 //! as it fills.
+//!
+//! `slots`, `threads` and `requests` have the records, and `region` lays them out. Each book adds its methods to [`Region`] in a
+//! file of its own; `store` and `reader` use the books, and `mapping` puts a region into a process.
 
 mod annex;
 mod arena;
@@ -15,6 +18,8 @@ mod objects;
 mod reader;
 mod region;
 mod requests;
+mod slots;
+mod store;
 mod system;
 mod table;
 mod threads;
@@ -25,10 +30,11 @@ pub use annex::{AllAtomic, Annex};
 pub use call::{RawCall, RawId, RawTransfer};
 pub use channels::{ChannelId, Counter};
 pub use mapping::{Mapping, REGION_SIZE, create_region};
-pub use objects::{Object, Store};
+pub use objects::Object;
 pub use reader::Timing;
 pub use region::Region;
 pub use requests::{Mark, RequestSlot, SlotState};
+pub use store::Store;
 pub use system::{above_standard_streams, create_memfd};
 pub use table::{Slot, Table};
 pub use threads::{Pulse, Streak, ThreadSlot};

@@ -10,25 +10,14 @@ use nix::fcntl::{FcntlArg, SealFlag, fcntl};
 use nix::sys::mman::ProtFlags;
 use nix::sys::resource::{Resource, getrlimit};
 
-use crate::annex::{AllAtomic, Annex, CHUNK};
+use crate::annex::{Annex, CHUNK};
 use crate::region::{ANNEX_CHUNKS, LARGEST_PAGE, Own, Region};
 use crate::system::{create_memfd, map_private, map_shared, release_pages, unmap};
-use crate::{arena, channels, collectives, region, requests, traffic, windows};
 
 /// The file starts with the shared fields of [`Region`], and goes on with the annex.
 const FIXED_SIZE: usize = (size_of::<Region>() - LARGEST_PAGE).next_multiple_of(LARGEST_PAGE);
 /// Of the file, which is sparse.
 pub const REGION_SIZE: u64 = (FIXED_SIZE + ANNEX_CHUNKS * CHUNK) as u64;
-
-macro_rules! all_atomic {
-    ($($type:ty),*) => {$(
-        // SAFETY: each is made of atomic integers and `SeqCell`s, which are too.
-        unsafe impl AllAtomic for $type {}
-    )*};
-}
-
-all_atomic!(arena::RecordCell, channels::ChannelSlot, channels::SendLog, collectives::CollectiveLog);
-all_atomic!(region::ObjectSlot, requests::RequestSlot, traffic::PastSlot, windows::TargetSlot);
 
 /// Makes this process's region, which stays mapped for good, and the memfd behind it, which stays open.
 /// No table uses more than `table_limit` slots.

@@ -1,23 +1,12 @@
-//! The writer of what changes rarely: the rank's identity, modules, communicators and datatypes.
-//!
-//! An object outlives its handle for as long as a request, a remembered call or another datatype
-//! refers to it. The hot path keeps no reference counts; a sweep now and then finds what is unused.
-
-use std::collections::HashSet;
-use std::hash::{BuildHasherDefault, DefaultHasher};
-use std::sync::atomic::Ordering::Release;
+//! Communicators and datatypes, as a region holds them.
 
 use mpitask_protocol::communicator::Communicator;
 use mpitask_protocol::datatype::{Datatype, TypeRef};
-use mpitask_protocol::snapshot::{Identity, Loss, Module};
 use serde::{Deserialize, Serialize};
 
-use crate::arena::{Allocator, Extent};
 use crate::call::RawId;
-use crate::region::{OBJECTS, Region};
+use crate::region::Region;
 
-/// How many more bytes freed objects may hold before the next sweep.
-const SWEEP_BYTES: usize = 32 << 10;
 /// Set in the label of a communicator that every snapshot includes.
 pub(crate) const ALWAYS_SENT: u64 = 1 << 32;
 pub(crate) const IS_COMMUNICATOR: u64 = 1 << 33;
@@ -29,7 +18,7 @@ pub enum Object {
 }
 
 impl Object {
-    fn components(&self) -> Vec<RawId> {
+    pub(crate) fn components(&self) -> Vec<RawId> {
         let Self::Datatype(datatype) = self else { return Vec::new() };
         let derived = |component: &TypeRef| match component {
             TypeRef::Derived(id) => Some(RawId(id.0)),
@@ -38,195 +27,13 @@ impl Object {
         datatype.components.iter().filter_map(derived).collect()
     }
 
-    fn label(&self, id: RawId) -> u64 {
+    pub(crate) fn label(&self, id: RawId) -> u64 {
         let flags = match self {
             Self::Communicator(communicator) if communicator.needs_rebuilding() => IS_COMMUNICATOR | ALWAYS_SENT,
             Self::Communicator(_) => IS_COMMUNICATOR,
             Self::Datatype(_) => 0,
         };
         u64::from(id.0) | flags
-    }
-}
-
-#[derive(Default)]
-struct Entry {
-    generation: u16,
-    /// Handles and datatypes that refer to it.
-    holds: u32,
-    extent: Option<Extent>,
-    components: Vec<RawId>,
-    fingerprint: Option<u64>,
-}
-
-pub struct Store {
-    region: &'static Region,
-    allocator: Allocator,
-    identity: Option<Extent>,
-    modules: usize,
-    entries: Vec<Entry>,
-    vacant: Vec<u16>,
-    /// Held by nothing, but perhaps still referred to from the region.
-    retired: Vec<RawId>,
-    retired_bytes: usize,
-}
-
-impl Store {
-    pub fn new(region: &'static Region) -> Self {
-        Self {
-            region,
-            allocator: Allocator::default(),
-            identity: None,
-            modules: 0,
-            entries: Vec::new(),
-            vacant: Vec::new(),
-            retired: Vec::new(),
-            retired_bytes: 0,
-        }
-    }
-
-    pub fn set_identity(&mut self, identity: &Identity) {
-        if let Some(extent) = self.allocator.write(self.region, &self.region.identity, 0, identity)
-            && let Some(old) = self.identity.replace(extent)
-        {
-            self.allocator.free(old);
-        }
-    }
-
-    /// Past the limit, sites in `module` have no source line.
-    pub fn add_module(&mut self, module: &Module) {
-        if let Some(cell) = self.region.modules.get(self.modules)
-            && self.allocator.write(self.region, cell, 0, module).is_some()
-        {
-            self.modules += 1;
-            self.region.modules_used.store(self.modules as u32, Release);
-        }
-    }
-
-    /// Stores `object` with one hold on it. Without room, counts the loss and gives [`RawId::UNKNOWN`].
-    pub fn insert(&mut self, object: &Object) -> RawId {
-        if self.retired_bytes >= SWEEP_BYTES {
-            self.sweep();
-        }
-        let mut id = self.try_insert(object);
-        if id.is_none() && self.retired_bytes > 0 {
-            self.sweep();
-            id = self.try_insert(object);
-        }
-        id.unwrap_or_else(|| {
-            self.region.count_loss(Loss::Objects);
-            RawId::UNKNOWN
-        })
-    }
-
-    fn try_insert(&mut self, object: &Object) -> Option<RawId> {
-        if self.vacant.is_empty() && self.entries.len() < self.region.capacity(OBJECTS, 1) {
-            self.region.object_slot(self.entries.len())?;
-            self.vacant.push(self.entries.len() as u16);
-            self.entries.push(Entry::default());
-            self.region.objects_used.store(self.entries.len() as u32, Release);
-        }
-        let slot = *self.vacant.last()?;
-        let generation = self.entries[usize::from(slot)].generation.wrapping_add(1).max(1);
-        let id = RawId::new(slot, generation);
-        match object {
-            Object::Communicator(_) => self.region.collective_log(id)?.reset(),
-            Object::Datatype(it) => self.region.object_slot(slot.into())?.size.store(it.size.max(0) as u64, Release),
-        }
-        let extent = self.write(id, object)?;
-        self.vacant.pop();
-        let components = object.components();
-        components.iter().for_each(|component| self.hold(*component));
-        let fingerprint = if let Object::Datatype(datatype) = object { Some(datatype.fingerprint) } else { None };
-        self.entries[usize::from(slot)] = Entry { generation, holds: 1, extent: Some(extent), components, fingerprint };
-        Some(id)
-    }
-
-    fn write(&mut self, id: RawId, object: &Object) -> Option<Extent> {
-        self.allocator.write(self.region, &self.region.object_slot(id.slot()?)?.record, object.label(id), object)
-    }
-
-    fn entry_is_gone(&self, id: RawId) -> bool {
-        let entry = id.slot().and_then(|slot| self.entries.get(slot));
-        entry.is_none_or(|entry| entry.extent.is_none() || u32::from(entry.generation) != id.0 >> 16)
-    }
-
-    fn is_unheld(&self, id: RawId) -> bool {
-        !self.entry_is_gone(id) && id.slot().is_some_and(|slot| self.entries[slot].holds == 0)
-    }
-
-    fn entry(&mut self, id: RawId) -> Option<&mut Entry> {
-        if self.entry_is_gone(id) { None } else { self.entries.get_mut(id.slot()?) }
-    }
-
-    /// Replaces an object by one with the same components.
-    pub fn update(&mut self, id: RawId, object: &Object) {
-        if self.entry(id).is_some()
-            && let Some(extent) = self.write(id, object)
-            && let Some(old) = self.entry(id).and_then(|entry| entry.extent.replace(extent))
-        {
-            self.allocator.free(old);
-        }
-    }
-
-    /// That of a derived datatype, without decoding it.
-    pub fn fingerprint(&mut self, id: RawId) -> Option<u64> {
-        self.entry(id)?.fingerprint
-    }
-
-    pub fn hold(&mut self, id: RawId) {
-        if let Some(entry) = self.entry(id) {
-            entry.holds += 1;
-        }
-    }
-
-    /// Releases an object that its handle cannot be made to stand for.
-    pub fn lose(&mut self, id: RawId) {
-        self.region.count_loss(Loss::Objects);
-        self.release(id);
-    }
-
-    pub fn release(&mut self, id: RawId) {
-        let Some(entry) = self.entry(id).filter(|entry| entry.holds > 0) else { return };
-        entry.holds -= 1;
-        if entry.holds == 0 {
-            self.retired_bytes += entry.extent.map_or(0, Extent::bytes);
-            self.retired.push(id);
-        }
-    }
-
-    fn sweep(&mut self) {
-        // Rings come first: a call is in its ring before it becomes a request.
-        let remembered = self.region.threads().iter().flat_map(|thread| thread.remembered());
-        let requested = self.region.requests.occupied(self.region.annex()).filter_map(|slot| Some(slot.read()?.call));
-        let referred: HashSet<RawId, BuildHasherDefault<DefaultHasher>> = remembered
-            .chain(requested)
-            .chain(self.region.latest_operations())
-            .flat_map(|call| call.objects())
-            .chain(self.region.sent_datatypes())
-            .filter(|id| id.slot().is_some())
-            .collect();
-
-        self.region.keep_traffic(|comm| !referred.contains(&comm) && self.is_unheld(comm));
-        let mut kept = Vec::new();
-        while let Some(id) = self.retired.pop() {
-            if referred.contains(&id) {
-                kept.push(id);
-            } else {
-                self.discard(id);
-            }
-        }
-        self.retired = kept;
-        self.region.forget_channels(|comm| self.entry_is_gone(comm));
-        self.retired_bytes = 0;
-    }
-
-    fn discard(&mut self, id: RawId) {
-        let (Some(slot), Some(entry)) = (id.slot(), self.entry(id).filter(|entry| entry.holds == 0)) else { return };
-        let (extent, components) = (entry.extent.take(), std::mem::take(&mut entry.components));
-        self.region.object_slot(slot).inspect(|it| it.record.clear());
-        extent.into_iter().for_each(|extent| self.allocator.free(extent));
-        self.vacant.push(slot as u16);
-        components.into_iter().for_each(|component| self.release(component));
     }
 }
 

@@ -7,18 +7,16 @@ use mpitask_protocol::snapshot::Loss;
 use mpitask_protocol::wire::SCHEMA;
 
 use crate::annex::{Annex, Growing};
-use crate::arena::{Arena, RecordCell};
-use crate::channels::{ChannelSlot, SendLog, Singles};
-use crate::collectives::CollectiveLog;
 use crate::requests::RequestSlot;
+use crate::slots::{ChannelSlot, CollectiveLog, ObjectSlot, PastSlot, RecordCell, SendLog, Singles, TargetSlot};
 use crate::table::{Slot, Table, slots_in};
 use crate::threads::ThreadSlot;
-use crate::traffic::PastSlot;
-use crate::windows::TargetSlot;
 
 const THREADS: usize = 256;
 const MODULES: usize = 512;
 pub(crate) const OBJECTS: usize = 1 << 16;
+const INLINE_ARENA_WORDS: usize = (256 << 10) / 8;
+const ARENA_WORDS: usize = INLINE_ARENA_WORDS + (32 << 20) / 8;
 /// The losses that a rank counts, in the order of their discriminants.
 pub(crate) const COUNTED_LOSSES: [Loss; 8] = [
     Loss::Threads,
@@ -49,7 +47,7 @@ type Targets = Table<TargetSlot, { slots_in(3) }, { SendLogs::END }>;
 type Objects = Growing<ObjectSlot, 2048, OBJECTS, { Targets::END }>;
 type Collectives = Growing<CollectiveLog, 256, OBJECTS, { Objects::END }>;
 type Past = Table<PastSlot, { slots_in(3) }, { Collectives::END }>;
-pub(crate) const ARENA_CHUNK: usize = Past::END;
+pub(crate) type Arena = Growing<AtomicU64, INLINE_ARENA_WORDS, ARENA_WORDS, { Past::END }>;
 pub(crate) const ANNEX_CHUNKS: usize = Arena::END;
 
 /// Of any machine that mpitask runs on.
@@ -59,13 +57,6 @@ pub(crate) const LARGEST_PAGE: usize = 64 << 10;
 pub(crate) struct Own {
     pub annex: Annex,
     pub table_limit: Option<u32>,
-}
-
-#[repr(C)]
-pub(crate) struct ObjectSlot {
-    pub record: RecordCell,
-    /// Of a datatype.
-    pub size: AtomicU64,
 }
 
 #[repr(C)]

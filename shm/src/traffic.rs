@@ -1,57 +1,17 @@
-//! Bytes sent, at no cost to a send that is like the one before it.
+//! Totals of what was sent, by destination, also on communicators that have been freed.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use mpitask_protocol::communicator::Members;
-use mpitask_protocol::datatype::TypeRef;
 use mpitask_protocol::ids::{CommRank, ObjectId, WorldRank};
 use mpitask_protocol::traffic::{Destination, Volume};
 
 use crate::call::RawId;
 use crate::objects::Object;
 use crate::region::Region;
+use crate::slots::PastSlot;
 use crate::table::{Slot, add};
-
-/// A channel's bytes are `base + messages * each`, wrapping. Only a change in the size of its messages writes here.
-#[repr(C)]
-pub struct Meter {
-    base: AtomicU64,
-    each: AtomicU64,
-}
-
-impl Meter {
-    /// The messages after the first `sent` have `bytes` each.
-    pub(crate) fn resize(&self, sent: u64, bytes: u64) {
-        add(&self.base, sent.wrapping_mul(self.each.load(Relaxed).wrapping_sub(bytes)), false);
-        self.each.store(bytes, Relaxed);
-    }
-
-    pub(crate) fn read(&self, messages: u64) -> Volume {
-        Volume { messages, bytes: self.base.load(Relaxed).wrapping_add(messages.wrapping_mul(self.each.load(Relaxed))) }
-    }
-
-    pub(crate) fn clear(&self) {
-        self.base.store(0, Relaxed);
-        self.each.store(0, Relaxed);
-    }
-}
-
-/// What was sent to one world rank on communicators that have been freed.
-#[repr(C)]
-pub struct PastSlot {
-    /// The rank plus 1.
-    key: AtomicU64,
-    messages: AtomicU64,
-    bytes: AtomicU64,
-}
-
-impl Slot for PastSlot {
-    fn key(&self) -> &AtomicU64 {
-        &self.key
-    }
-}
 
 impl PastSlot {
     fn volume(&self) -> Volume {
@@ -60,14 +20,6 @@ impl PastSlot {
 }
 
 impl Region {
-    pub(crate) fn size_of(&self, datatype: RawId) -> u64 {
-        match (datatype.slot(), datatype.as_type()) {
-            (Some(slot), _) => self.object_slot(slot).map_or(0, |it| it.size.load(Relaxed)),
-            (_, TypeRef::Predefined(predefined)) => predefined.size().max(0) as u64,
-            _ => 0,
-        }
-    }
-
     /// What has been sent on the communicators that `is_wanted` takes.
     fn volumes(&self, is_wanted: impl Fn(RawId) -> bool) -> BTreeMap<Destination, Volume> {
         let (mut volumes, mut groups) = (BTreeMap::<_, Volume>::new(), BTreeMap::<u32, Option<Members>>::new());
@@ -76,7 +28,7 @@ impl Region {
                 Object::Communicator(communicator) => Some(communicator.remote.unwrap_or(communicator.local)),
                 Object::Datatype(_) => None,
             });
-            // Otherwise it has just been forgotten, and is among the past.
+            // Otherwise the communicator has just been forgotten, and is among the past.
             if let Some(peers) = peers {
                 *volumes.entry(destination(comm, peers, peer)).or_default() += volume;
             }

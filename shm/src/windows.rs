@@ -1,16 +1,15 @@
 //! One-sided communication: open epochs and unflushed operations, by window and target.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU8, AtomicU64};
 
 use mpitask_protocol::abi::Abi;
 use mpitask_protocol::communicator::{Communicator, OneSidedBytes};
 use mpitask_protocol::ids::{CommRank, ObjectId, Peer};
 use mpitask_protocol::snapshot::{Call, Detail, Epoch, Loss, Transfer, Unflushed};
 
-use crate::call::{CALL_WORDS, RawCall, RawId};
-use crate::cell::SeqCell;
+use crate::call::{RawCall, RawId};
 use crate::region::Region;
+use crate::slots::TargetSlot;
 use crate::table::{Slot, add};
 
 /// What an epoch or a flush is about.
@@ -21,35 +20,6 @@ pub enum Target {
     All,
     /// The exposure epoch of `MPI_Win_post`.
     Exposure,
-}
-
-#[repr(C)]
-pub struct TargetSlot {
-    key: AtomicU64,
-    /// The origin of the call that opened its epoch, or 0.
-    epoch: AtomicU64,
-    exclusive: AtomicU8,
-    /// A thread is writing `latest`.
-    writing: AtomicU8,
-    /// Under [`Target::All`], how often the whole window was flushed. Under a rank, what that was at its
-    /// latest operation; if it has grown since, the operations are flushed.
-    flushes: AtomicU64,
-    unflushed: AtomicU64,
-    /// The size of the unflushed operations; under [`Target::All`], of those to all targets. Racing threads may
-    /// lose some of it.
-    bytes: AtomicU64,
-    /// Under [`Target::All`], the most that `bytes` has been at a flush.
-    most_bytes: AtomicU64,
-    issued: AtomicU64,
-    /// How often `MPI_Win_post` or `MPI_Win_start` has opened its epoch.
-    opened: AtomicU64,
-    latest: SeqCell<CALL_WORDS>,
-}
-
-impl Slot for TargetSlot {
-    fn key(&self) -> &AtomicU64 {
-        &self.key
-    }
 }
 
 fn key(window: RawId, target: Target) -> u64 {
