@@ -7,7 +7,17 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 const FLAGS: [&str; 11] = [
-    "+c", "+wide", "+optional", "+persistent", "+buffered", "+synchronous", "+ready", "+empties_buffer", "+never_waits", "+inline", "+shortcut",
+    "+c",
+    "+wide",
+    "+optional",
+    "+persistent",
+    "+buffered",
+    "+synchronous",
+    "+ready",
+    "+empties_buffer",
+    "+never_waits",
+    "+inline",
+    "+shortcut",
 ];
 
 fn main() -> Result<(), Box<dyn Error>> {

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
 use mpitask_protocol::calls::Role;
 
-use crate::callers::{self, Owner};
+use crate::callers::{self, CodeOwner};
 use crate::invocation::Invocation;
 use crate::rank::Rank;
 use crate::thread::InCallback;
@@ -72,7 +72,7 @@ pub fn tail_caller(site: usize) -> Option<usize> {
 
 fn stand_in_for(rank: &Rank, callback: usize) -> Option<usize> {
     // The library may know its own callbacks by their addresses.
-    if callback < LOWEST_ADDRESS || callers::module_at(rank, callback).owner == Owner::Library {
+    if callback < LOWEST_ADDRESS || callers::module_at(rank, callback).owner == CodeOwner::Library {
         return None;
     }
     let takes = |cell: &AtomicUsize| cell.compare_exchange(0, callback, AcqRel, Acquire).unwrap_or_else(|it| it);

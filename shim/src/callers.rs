@@ -9,7 +9,7 @@ use mpitask_protocol::calls::Function;
 use mpitask_protocol::fingerprint;
 use mpitask_protocol::snapshot::Module;
 
-use crate::loader::elf::{Loaded, find_in_modules, with_module_at};
+use crate::loader::elf::{LoadedModule, find_in_modules, with_module_at};
 use crate::loader::{library, shim_range};
 use crate::rank::Rank;
 
@@ -28,7 +28,7 @@ const LIBRARY_PLUGINS: [&str; 2] = ["mca_", "libmca_"];
 const PAGE: usize = 4096;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Owner {
+pub enum CodeOwner {
     Program,
     /// MPI's Fortran or C++ binding.
     Binding,
@@ -41,8 +41,8 @@ pub enum Owner {
 #[derive(Clone)]
 pub struct Caller {
     pub range: Range<usize>,
-    pub owner: Owner,
-    /// Tells it from another module at its address.
+    pub owner: CodeOwner,
+    /// Tells the module from another at the same address.
     build: u64,
 }
 
@@ -58,7 +58,7 @@ pub fn module_at(rank: &Rank, site: usize) -> Caller {
     latest(|range| range.contains(&site)).cloned().unwrap_or_else(|| learn(rank, site))
 }
 
-/// After the linker has loaded something. It may lie where an unloaded caller did, whose calls it would pass for.
+/// A newly loaded module may lie where an unloaded caller did, and would pass for that caller.
 pub fn look_for_replacements(rank: &Rank) {
     let mut starts = Vec::new();
     find_in_modules(|module| {
@@ -73,12 +73,12 @@ pub fn look_for_replacements(rank: &Rank) {
 fn learn(rank: &Rank, site: usize) -> Caller {
     // Generated code lies in no module.
     let page = site & !(PAGE - 1);
-    let mut caller = Caller { range: page..page.saturating_add(PAGE), owner: Owner::Program, build: 0 };
+    let mut caller = Caller { range: page..page.saturating_add(PAGE), owner: CodeOwner::Program, build: 0 };
     if CALLERS.last().is_some_and(|last| last.get().is_some()) {
         return caller;
     }
     let shim = shim_range();
-    let look = |loaded: &Loaded| {
+    let look = |loaded: &LoadedModule| {
         (Caller { range: loaded.range(), owner: owner(loaded, &shim), build: build(loaded) }, describe(loaded))
     };
     if let Some((found, mut module)) = with_module_at(site, look) {
@@ -90,7 +90,7 @@ fn learn(rank: &Rank, site: usize) -> Caller {
     caller
 }
 
-fn build(module: &Loaded) -> u64 {
+fn build(module: &LoadedModule) -> u64 {
     fingerprint((module.path, module.build_id(), module.bias))
 }
 
@@ -99,26 +99,26 @@ pub fn imports(site: usize, name: &str) -> bool {
     with_module_at(site, |module| module.imports(name)).unwrap_or(false)
 }
 
-fn owner(module: &Loaded, shim: &Range<usize>) -> Owner {
+fn owner(module: &LoadedModule, shim: &Range<usize>) -> CodeOwner {
     let range = module.range();
     let name = module.path.to_bytes().rsplit(|byte| *byte == b'/').next().unwrap_or_default();
     let starts_with = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix.as_bytes()));
     if range == *shim {
-        Owner::Shim
+        CodeOwner::Shim
     } else if name.is_empty() {
-        Owner::Program
+        CodeOwner::Program
     } else if starts_with(&LIBRARY_PLUGINS) || library().is_some_and(|library| library.range == range) {
-        Owner::Library
+        CodeOwner::Library
     } else if starts_with(&BINDINGS) {
-        Owner::Binding
+        CodeOwner::Binding
     } else if Function::all().any(|function| module.address_of(function.name()).is_some()) {
-        Owner::Tool
+        CodeOwner::Tool
     } else {
-        Owner::Program
+        CodeOwner::Program
     }
 }
 
-fn describe(module: &Loaded) -> Module {
+fn describe(module: &LoadedModule) -> Module {
     Module {
         path: module.path.to_bytes().to_vec(),
         build_id: module.build_id().unwrap_or_default().to_vec(),

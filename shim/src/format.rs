@@ -11,7 +11,7 @@ pub type StatusSpace = [AtomicU64; 4];
 
 /// What the hot path must know of the library. The private fields decide how much of the program's memory is read.
 #[derive(Clone, Copy)]
-pub struct Format {
+pub struct MpiFormat {
     /// The bits of an argument that are the handle.
     mask: u64,
     pub request_null: u64,
@@ -25,7 +25,7 @@ pub struct Format {
     status_ignore: u8,
 }
 
-impl Format {
+impl MpiFormat {
     /// # Safety
     /// `library` must be the one that the wrappers lead to, and `abi` its family.
     pub unsafe fn new(library: &Library, abi: Abi) -> Option<Self> {

@@ -37,7 +37,7 @@ impl Binding {
     }
 }
 
-// SAFETY: its fields are.
+// SAFETY: all its fields are atomic integers.
 #[allow(unsafe_code)]
 unsafe impl AllAtomic for Binding {}
 
@@ -74,33 +74,33 @@ pub fn version() -> Version {
 }
 
 #[derive(Clone, Copy)]
-pub struct Known(&'static Binding);
+pub struct KnownObject(&'static Binding);
 
-impl Known {
+impl KnownObject {
     #[inline(always)]
     pub fn id(self) -> RawId {
         RawId(self.0.id.load(Relaxed))
     }
 
-    /// Of a datatype. This and the next two are negative if it is not known.
+    /// A datatype's size. This and the next two are negative if the object is not known.
     #[inline(always)]
     pub fn size(self) -> i64 {
         self.fact()
     }
 
-    /// Of a predefined operation.
+    /// A predefined operation's id.
     #[inline(always)]
     pub fn op_id(self) -> i64 {
         self.fact()
     }
 
-    /// This process's, in an intracommunicator.
+    /// This process's rank in an intracommunicator.
     #[inline(always)]
     pub fn own_rank(self) -> i64 {
         self.fact()
     }
 
-    /// All 0 unless it is a known communicator.
+    /// All 0 unless the object is a known communicator.
     pub fn lengths(self) -> Lengths {
         let [peers, local, sources] = self.0.lengths.each_ref().map(|length| length.load(Relaxed));
         Lengths { peers, local, sources }
@@ -113,9 +113,9 @@ impl Known {
 }
 
 #[inline(always)]
-pub fn look_up(handle: u64) -> Known {
+pub fn look_up(handle: u64) -> KnownObject {
     let home = BINDINGS.home(handle);
-    Known(if home.handle.load(Acquire) == handle { home } else { search(handle) })
+    KnownObject(if home.handle.load(Acquire) == handle { home } else { search(handle) })
 }
 
 #[cold]
@@ -149,7 +149,7 @@ pub fn bind_with_lengths(store: &mut Store, handle: u64, id: RawId, fact: i64, l
     VERSION.fetch_add(1, Release);
 }
 
-/// Notes that the library has handed out `handle` once more. False if it is new. The store is proof that the lock is held.
+/// Notes that the library has handed out `handle` once more. False if the handle is new. The store is proof that the lock is held.
 pub fn add_copy(_: &mut Store, handle: u64) -> bool {
     find(handle).map(|binding| binding.copies.fetch_add(1, Relaxed)).is_some()
 }

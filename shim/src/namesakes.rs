@@ -25,10 +25,10 @@ struct Underway {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub struct Number {
+pub struct NamesakeNumber {
     pub value: u64,
     pub is_first: bool,
-    /// The other members may have arrived at another.
+    /// The other members may have arrived at another number.
     pub is_guessed: bool,
 }
 
@@ -44,7 +44,7 @@ impl Namesakes {
         underway.calls += 1;
     }
 
-    /// Says whether another thread was in such a call meanwhile. The two may then return in any order.
+    /// Says whether another thread was in a call with this tag meanwhile. The two may then return in any order.
     pub fn end(&mut self, tag: u64) -> bool {
         let Some(underway) = self.underway.get_mut(&tag) else { return false };
         underway.calls -= 1;
@@ -55,18 +55,18 @@ impl Namesakes {
         have_overlapped
     }
 
-    pub fn next(&mut self, groups: u64, tag: u64) -> Number {
+    pub fn next(&mut self, groups: u64, tag: u64) -> NamesakeNumber {
         let key = fingerprint((groups, tag));
         let has_room = self.made.len() < self.capacity || self.made.contains_key(&key);
         // One that is not remembered is most likely the first of its kind.
         let count = if has_room { *self.made.entry(key).and_modify(|count| *count += 1).or_insert(1) } else { 1 };
-        Number { value: fingerprint((key, count)), is_first: count == 1, is_guessed: !has_room }
+        NamesakeNumber { value: fingerprint((key, count)), is_first: count == 1, is_guessed: !has_room }
     }
 
-    /// No other process has to agree on these, so they take no room.
-    pub fn next_solitary(&mut self) -> Number {
+    /// No other process has to agree on a communicator of one, so its number takes no room.
+    pub fn next_solitary(&mut self) -> NamesakeNumber {
         self.solitary += 1;
-        Number { value: self.solitary, is_first: true, is_guessed: false }
+        NamesakeNumber { value: self.solitary, is_first: true, is_guessed: false }
     }
 }
 

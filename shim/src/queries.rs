@@ -215,7 +215,16 @@ impl Queries {
         let mut weights = room(incoming.max(outgoing));
         let weights = weights.as_mut_ptr();
         let neighbors = self.dist_graph_neighbors;
-        ask!(neighbors, comm.raw(), incoming, sources.as_mut_ptr(), weights, outgoing, destinations.as_mut_ptr(), weights)?;
+        ask!(
+            neighbors,
+            comm.raw(),
+            incoming,
+            sources.as_mut_ptr(),
+            weights,
+            outgoing,
+            destinations.as_mut_ptr(),
+            weights
+        )?;
         Some(Topology::DistGraph { sources: ranks(&sources, incoming), destinations: ranks(&destinations, outgoing) })
     }
 

@@ -9,7 +9,7 @@ use mpitask_protocol::abi::Abi;
 use mpitask_protocol::snapshot::Identity;
 use mpitask_shm::{Region, Store};
 
-use crate::format::{Format, ValidHandle};
+use crate::format::{MpiFormat, ValidHandle};
 use crate::namesakes::Namesakes;
 use crate::queries::{OwnedGroup, Queries};
 
@@ -22,7 +22,7 @@ pub static CONCURRENT: AtomicBool = AtomicBool::new(true);
 pub struct Rank {
     pub region: &'static Region,
     pub abi: Abi,
-    pub format: Format,
+    pub format: MpiFormat,
     pub queries: Queries,
     pub comm_world: ValidHandle,
     pub comm_self: ValidHandle,

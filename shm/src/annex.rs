@@ -24,9 +24,9 @@ const CHUNKS: usize = 256;
 /// The type consists of atomic integers alone, so any bytes are a valid value and another process may write them.
 pub unsafe trait AllAtomic {}
 
-// SAFETY: it is one.
+// SAFETY: it is an atomic integer.
 unsafe impl AllAtomic for AtomicU64 {}
-// SAFETY: it holds nothing but its elements.
+// SAFETY: an array holds nothing but its elements.
 unsafe impl<T: AllAtomic, const N: usize> AllAtomic for [T; N] {}
 
 /// One process's view of the chunks.
@@ -128,16 +128,18 @@ impl Drop for Annex {
 
 /// `LENGTH` elements, of which the first `INLINE` lie here and the others in an annex, from chunk `FIRST` on.
 #[repr(C)]
-pub struct Growing<T, const INLINE: usize, const LENGTH: usize, const FIRST: usize> {
+pub struct GrowingArray<T, const INLINE: usize, const LENGTH: usize, const FIRST: usize> {
     pub(crate) inline: [T; INLINE],
 }
 
-impl<T: AllAtomic, const INLINE: usize, const LENGTH: usize, const FIRST: usize> Growing<T, INLINE, LENGTH, FIRST> {
+impl<T: AllAtomic, const INLINE: usize, const LENGTH: usize, const FIRST: usize>
+    GrowingArray<T, INLINE, LENGTH, FIRST>
+{
     const PER_CHUNK: usize = CHUNK / size_of::<T>();
     /// The first chunk that is free for another array.
     pub const END: usize = FIRST + (LENGTH - INLINE).div_ceil(Self::PER_CHUNK);
 
-    /// `None` past the end, and if its chunk cannot be mapped.
+    /// `None` past the end, and if the element's chunk cannot be mapped.
     #[inline(always)]
     pub fn get<'a>(&'a self, annex: &'a Annex, index: usize) -> Option<&'a T> {
         self.inline.get(index).or_else(|| if index < LENGTH { Self::from_annex(annex, index)?.first() } else { None })
@@ -178,10 +180,10 @@ mod tests {
     use super::*;
 
     type Wide = [AtomicU64; 1000];
-    type Array = Growing<Wide, 2, 400, 3>;
+    type Array = GrowingArray<Wide, 2, 400, 3>;
 
     fn array() -> Array {
-        Growing { inline: [const { [const { AtomicU64::new(0) }; _] }; _] }
+        GrowingArray { inline: [const { [const { AtomicU64::new(0) }; _] }; _] }
     }
 
     #[test]

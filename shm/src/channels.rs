@@ -16,7 +16,7 @@ use mpitask_protocol::traffic::Volume;
 
 use crate::call::{RawCall, RawId, RawTransfer};
 use crate::region::Region;
-use crate::slots::{ChannelSlot, LOGGED_RUNS, Meter, SendLog, Singles};
+use crate::slots::{ByteMeter, ChannelSlot, LOGGED_RUNS, SendLog, SingleChannels};
 use crate::table::{Slot, Table, add};
 
 /// A channel whose messages vary in size is written at each send, and leaving it out would falsify a total.
@@ -26,7 +26,7 @@ const DIRECTIONS: [Direction; 3] = [Direction::Sent, Direction::Received, Direct
 const OCCUPIED: u64 = 1 << 31;
 const PRESENT: u64 = 1 << 16;
 
-impl Meter {
+impl ByteMeter {
     /// The messages after the first `sent` have `bytes` each.
     fn resize(&self, sent: u64, bytes: u64) {
         add(&self.base, sent.wrapping_mul(self.each.load(Relaxed).wrapping_sub(bytes)), false);
@@ -43,8 +43,8 @@ impl Meter {
     }
 }
 
-impl Singles {
-    fn meter(&self, slot: &ChannelSlot) -> &Meter {
+impl SingleChannels {
+    fn meter(&self, slot: &ChannelSlot) -> &ByteMeter {
         &self.meters[self.table.offset_of(slot) as usize]
     }
 }
@@ -157,7 +157,7 @@ fn place<'a, const SLOTS: usize, const FIRST: usize>(
 }
 
 #[derive(Clone, Copy)]
-enum Found<'a> {
+enum FoundChannel<'a> {
     Single(&'a ChannelSlot),
     Bucket(&'a ChannelSlot),
 }
@@ -202,8 +202,8 @@ impl Region {
     #[inline(never)]
     fn count_elsewhere(&self, id: ChannelId, messages: i64) {
         match self.channel(id) {
-            Some(Found::Single(slot)) => _ = slot.add(messages),
-            Some(Found::Bucket(slot)) => _ = slot.add_to_sums(id.tag(), messages, 0),
+            Some(FoundChannel::Single(slot)) => _ = slot.add(messages),
+            Some(FoundChannel::Bucket(slot)) => _ = slot.add_to_sums(id.tag(), messages, 0),
             None => {}
         }
     }
@@ -226,7 +226,7 @@ impl Region {
         let (log, shape) = (self.send_logs.get(self.annex(), usize::from(id.owner as u8)), [origin, count, datatype]);
         let bytes = count.wrapping_mul(self.size_of(RawId(datatype as u32)));
         match self.channel(id) {
-            Some(Found::Single(slot)) => {
+            Some(FoundChannel::Single(slot)) => {
                 if !slot.continues_run(shape) {
                     let sent = slot.messages.load(Relaxed);
                     if let Some((began, [shape @ .., first])) = slot.details.read(|stamp, words| (stamp, words)) {
@@ -238,7 +238,7 @@ impl Region {
                 }
                 slot.add(1)
             }
-            Some(Found::Bucket(slot)) => {
+            Some(FoundChannel::Bucket(slot)) => {
                 let before = slot.add_to_sums(id.tag(), 1, bytes) as u64;
                 log.inspect(|log| log.push(id, shape, [before, 0, serial]));
                 before.wrapping_add(1)
@@ -256,23 +256,23 @@ impl Region {
     }
 
     #[inline(always)]
-    fn channel(&self, id: ChannelId) -> Option<Found<'_>> {
+    fn channel(&self, id: ChannelId) -> Option<FoundChannel<'_>> {
         let (singles, buckets) = (&self.singles.table, &self.buckets);
         // Without a communicator there is nothing to match, and that loss has been counted.
         id.comm().slot()?;
-        let found = (find(self, singles, id).map(Found::Single))
-            .or_else(|| find(self, buckets, id.bucket()).map(Found::Bucket))
-            .or_else(|| place(self, singles, id).map(Found::Single))
-            .or_else(|| place(self, buckets, id.bucket()).map(Found::Bucket));
+        let found = (find(self, singles, id).map(FoundChannel::Single))
+            .or_else(|| find(self, buckets, id.bucket()).map(FoundChannel::Bucket))
+            .or_else(|| place(self, singles, id).map(FoundChannel::Single))
+            .or_else(|| place(self, buckets, id.bucket()).map(FoundChannel::Bucket));
         if found.is_none() {
             self.count_loss(Loss::Messages);
         }
         found
     }
 
-    fn channel_slots(&self) -> impl Iterator<Item = Found<'_>> {
-        let singles = self.singles.table.occupied(self.annex()).map(Found::Single);
-        singles.chain(self.buckets.occupied(self.annex()).map(Found::Bucket))
+    fn channel_slots(&self) -> impl Iterator<Item = FoundChannel<'_>> {
+        let singles = self.singles.table.occupied(self.annex()).map(FoundChannel::Single);
+        singles.chain(self.buckets.occupied(self.annex()).map(FoundChannel::Bucket))
     }
 
     fn used_send_logs(&self) -> impl Iterator<Item = &SendLog> {
@@ -294,9 +294,9 @@ impl Region {
                 logged.entry(key).or_default().push(run(call, [first, length.max(1), serial]));
             }
         }
-        let read = |found: Found| {
-            let (Found::Single(slot) | Found::Bucket(slot)) = found;
-            let is_bucket = matches!(found, Found::Bucket(_));
+        let read = |found: FoundChannel| {
+            let (FoundChannel::Single(slot) | FoundChannel::Bucket(slot)) = found;
+            let is_bucket = matches!(found, FoundChannel::Bucket(_));
             let id = ChannelId::of_slot(slot)?;
             let mut runs = logged.remove(&(is_bucket, id)).unwrap_or_default();
             let details = (0..4).find_map(|_| slot.details.read(|stamp, words| (stamp, words)));
@@ -320,11 +320,11 @@ impl Region {
     /// The communicator, the peer and the volume of each channel of sends.
     pub(crate) fn sent_volumes(&self) -> impl Iterator<Item = (RawId, CommRank, Volume)> {
         self.channel_slots().filter_map(|found| {
-            let (Found::Single(slot) | Found::Bucket(slot)) = found;
+            let (FoundChannel::Single(slot) | FoundChannel::Bucket(slot)) = found;
             let id = ChannelId::of_slot(slot).filter(|id| id.direction() == Some(Direction::Sent))?;
             let volume = |_, [messages, .., bytes]: [u64; 4]| match found {
-                Found::Single(_) => self.singles.meter(slot).read(slot.messages.load(Acquire)),
-                Found::Bucket(_) => Volume { messages, bytes },
+                FoundChannel::Single(_) => self.singles.meter(slot).read(slot.messages.load(Acquire)),
+                FoundChannel::Bucket(_) => Volume { messages, bytes },
             };
             let volume = (0..VOLUME_ATTEMPTS).find_map(|_| slot.details.read(volume))?;
             Some((id.comm(), CommRank(id.envelope as u32), volume))
@@ -341,9 +341,9 @@ impl Region {
 
     /// Makes room for others. No thread may use these communicators any more.
     pub(crate) fn forget_channels(&self, is_gone: impl Fn(RawId) -> bool) {
-        for found @ (Found::Single(slot) | Found::Bucket(slot)) in self.channel_slots() {
+        for found @ (FoundChannel::Single(slot) | FoundChannel::Bucket(slot)) in self.channel_slots() {
             if ChannelId::of_slot(slot).is_some_and(|id| is_gone(id.comm())) {
-                if let Found::Single(_) = found {
+                if let FoundChannel::Single(_) = found {
                     self.singles.meter(slot).clear();
                 }
                 slot.owner.store(0, Relaxed);

@@ -16,8 +16,6 @@ use crate::region::Region;
 use crate::slots::{CollectiveLog, EARLIEST, LATEST};
 use crate::table::add;
 
-
-
 /// What the collectives of a run have in common: origin, operation and datatype, root, count.
 #[inline(always)]
 fn shape(call: &RawCall) -> [u64; 4] {

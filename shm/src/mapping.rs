@@ -11,18 +11,18 @@ use nix::sys::mman::ProtFlags;
 use nix::sys::resource::{Resource, getrlimit};
 
 use crate::annex::{Annex, CHUNK};
-use crate::region::{ANNEX_CHUNKS, LARGEST_PAGE, Own, Region};
+use crate::region::{ANNEX_CHUNKS, LARGEST_PAGE, PrivatePart, Region};
 use crate::system::{create_memfd, map_private, map_shared, release_pages, unmap};
 
 /// The file starts with the shared fields of [`Region`], and goes on with the annex.
 const FIXED_SIZE: usize = (size_of::<Region>() - LARGEST_PAGE).next_multiple_of(LARGEST_PAGE);
-/// Of the file, which is sparse.
+/// The size of the file, which is sparse.
 pub const REGION_SIZE: u64 = (FIXED_SIZE + ANNEX_CHUNKS * CHUNK) as u64;
 
 /// Makes this process's region, which stays mapped for good, and the memfd behind it, which stays open.
 /// No table uses more than `table_limit` slots.
 pub fn create_region(name: &str, table_limit: Option<u32>) -> io::Result<(&'static Region, BorrowedFd<'static>)> {
-    // Growing a memfd past `ulimit -f` raises SIGXFSZ, which would end the job.
+    // GrowingArray a memfd past `ulimit -f` raises SIGXFSZ, which would end the job.
     if getrlimit(Resource::RLIMIT_FSIZE)?.0 < REGION_SIZE {
         return Err(io::ErrorKind::FileTooLarge.into());
     }
@@ -39,10 +39,10 @@ pub fn create_region(name: &str, table_limit: Option<u32>) -> io::Result<(&'stat
     Ok((region, region.annex().file().ok_or(io::ErrorKind::NotFound)?))
 }
 
-/// A view of a region: private pages for [`Own`], and right after them the file, so that one pointer reaches both.
+/// A view of a region: private pages for [`PrivatePart`], and right after them the file, so that one pointer reaches both.
 pub struct Mapping(*mut Region);
 
-// SAFETY: it owns the `Region`, which is `Send` and `Sync`.
+// SAFETY: a mapping owns the `Region`, which is `Send` and `Sync`.
 unsafe impl Send for Mapping {}
 // SAFETY: likewise.
 unsafe impl Sync for Mapping {}
@@ -62,10 +62,10 @@ impl Mapping {
     /// `file` must have the size of a region, and be sealed against shrinking.
     unsafe fn new(file: File, protection: ProtFlags, table_limit: Option<u32>) -> io::Result<Self> {
         // SAFETY: the caller vouches for the file, and the annex lies after its fixed part.
-        let own = Own { annex: unsafe { Annex::shared(file, FIXED_SIZE, protection) }?, table_limit };
+        let private = PrivatePart { annex: unsafe { Annex::shared(file, FIXED_SIZE, protection) }?, table_limit };
         let start = map_private(LARGEST_PAGE + FIXED_SIZE)?;
-        // SAFETY: a `Region` begins with its `Own`, and the pages are writable.
-        unsafe { start.cast::<Own>().write(own) };
+        // SAFETY: a `Region` begins with its `PrivatePart`, and the pages are writable.
+        unsafe { start.cast::<PrivatePart>().write(private) };
         let mapping = Self(start.cast());
         let file = mapping.region().annex().file().ok_or(io::ErrorKind::NotFound)?;
         // SAFETY: this replaces only pages of the mapping above, which nothing has used.
@@ -87,7 +87,7 @@ impl Mapping {
     }
 
     pub fn region(&self) -> &Region {
-        // SAFETY: the mapping is page-aligned, as long as a `Region`, and sealed against shrinking. Its `Own` has been
+        // SAFETY: the mapping is page-aligned, as long as a `Region`, and sealed against shrinking. Its `PrivatePart` has been
         // written. The rest is all atomics, so any bytes are valid and the rank may write as we read.
         unsafe { &*self.0 }
     }
@@ -97,7 +97,7 @@ impl Drop for Mapping {
     fn drop(&mut self) {
         // SAFETY: `new` has made both, and every reference into them borrows `self`.
         unsafe {
-            self.0.cast::<Own>().drop_in_place();
+            self.0.cast::<PrivatePart>().drop_in_place();
             unmap(self.0.cast(), LARGEST_PAGE + FIXED_SIZE);
         }
     }

@@ -6,9 +6,11 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use mpitask_protocol::snapshot::Loss;
 use mpitask_protocol::wire::SCHEMA;
 
-use crate::annex::{Annex, Growing};
+use crate::annex::{Annex, GrowingArray};
 use crate::requests::RequestSlot;
-use crate::slots::{ChannelSlot, CollectiveLog, ObjectSlot, PastSlot, RecordCell, SendLog, Singles, TargetSlot};
+use crate::slots::{
+    ChannelSlot, CollectiveLog, FreedTrafficSlot, ObjectSlot, RecordCell, SendLog, SingleChannels, TargetSlot,
+};
 use crate::table::{Slot, Table, slots_in};
 use crate::threads::ThreadSlot;
 
@@ -42,27 +44,27 @@ const LAYOUT: u64 = SCHEMA ^ include!(concat!(env!("OUT_DIR"), "/sources.rs")) |
 // What continues in the annex, each in the chunks after those of the one before.
 type Requests = Table<RequestSlot>;
 type Buckets = Table<ChannelSlot, { slots_in(4) }, { Requests::END }>;
-type SendLogs = Growing<SendLog, 4, THREADS, { Buckets::END }>;
+type SendLogs = GrowingArray<SendLog, 4, THREADS, { Buckets::END }>;
 type Targets = Table<TargetSlot, { slots_in(3) }, { SendLogs::END }>;
-type Objects = Growing<ObjectSlot, 2048, OBJECTS, { Targets::END }>;
-type Collectives = Growing<CollectiveLog, 256, OBJECTS, { Objects::END }>;
-type Past = Table<PastSlot, { slots_in(3) }, { Collectives::END }>;
-pub(crate) type Arena = Growing<AtomicU64, INLINE_ARENA_WORDS, ARENA_WORDS, { Past::END }>;
+type Objects = GrowingArray<ObjectSlot, 2048, OBJECTS, { Targets::END }>;
+type Collectives = GrowingArray<CollectiveLog, 256, OBJECTS, { Objects::END }>;
+type FreedTraffic = Table<FreedTrafficSlot, { slots_in(3) }, { Collectives::END }>;
+pub(crate) type Arena = GrowingArray<AtomicU64, INLINE_ARENA_WORDS, ARENA_WORDS, { FreedTraffic::END }>;
 pub(crate) const ANNEX_CHUNKS: usize = Arena::END;
 
-/// Of any machine that mpitask runs on.
+/// The largest page of any machine that mpitask runs on.
 pub(crate) const LARGEST_PAGE: usize = 64 << 10;
 
 /// The part of a region that each process has for itself.
-pub(crate) struct Own {
+pub(crate) struct PrivatePart {
     pub annex: Annex,
     pub table_limit: Option<u32>,
 }
 
 #[repr(C)]
 pub struct Region {
-    own: Own,
-    rest_of_own_pages: [u8; LARGEST_PAGE - size_of::<Own>()],
+    private: PrivatePart,
+    rest_of_private_pages: [u8; LARGEST_PAGE - size_of::<PrivatePart>()],
     layout: AtomicU64,
     pub(crate) identity: RecordCell,
     pub(crate) losses: [AtomicU64; COUNTED_LOSSES.len()],
@@ -72,15 +74,15 @@ pub struct Region {
     pub(crate) modules: [RecordCell; MODULES],
     threads: [ThreadSlot; THREADS],
     pub requests: Requests,
-    pub(crate) singles: Singles,
+    pub(crate) singles: SingleChannels,
     pub(crate) buckets: Buckets,
     pub(crate) send_logs: SendLogs,
     pub(crate) targets: Targets,
     pub(crate) objects: Objects,
     /// In the same slots as `objects`.
     pub(crate) collectives: Collectives,
-    pub(crate) past_unknown: PastSlot,
-    pub(crate) past: Past,
+    pub(crate) freed_traffic_unknown: FreedTrafficSlot,
+    pub(crate) freed_traffic: FreedTraffic,
     pub(crate) arena: Arena,
 }
 
@@ -101,12 +103,12 @@ impl Region {
 
     #[inline(always)]
     pub fn annex(&self) -> &Annex {
-        &self.own.annex
+        &self.private.annex
     }
 
     /// At most `most`, and a `share`th of what tests allow a table.
     pub(crate) fn capacity(&self, most: usize, share: usize) -> usize {
-        self.own.table_limit.map_or(most, |limit| (limit as usize / share).clamp(1, most))
+        self.private.table_limit.map_or(most, |limit| (limit as usize / share).clamp(1, most))
     }
 
     /// As [`Table::find`], for one of the region's tables.
@@ -128,7 +130,7 @@ impl Region {
         key: u64,
         take: impl Fn(&S) -> bool,
     ) -> Option<&'a S> {
-        table.place(self.annex(), self.own.table_limit, key, take)
+        table.place(self.annex(), self.private.table_limit, key, take)
     }
 
     pub(crate) fn object_slot(&self, slot: usize) -> Option<&ObjectSlot> {

@@ -72,7 +72,7 @@ impl SlotState {
         self.0 & Self::WILDCARD.or(RequestState::Cancelling.into()).0 != 0
     }
 
-    /// Whether it can still complete.
+    /// Whether the request can still complete.
     #[inline(always)]
     pub fn is_active(self) -> bool {
         self.needs_status() || self.0 & Self::from(RequestState::Active).0 != 0
@@ -86,14 +86,14 @@ impl SlotState {
 #[repr(C, align(32))]
 pub struct RequestSlot {
     handle: AtomicU64,
-    /// The latest call that waited or polled for it, plus `IDLE` once that call is over. 0 while
+    /// The latest call that waited or polled for the request, plus `IDLE` once that call is over. 0 while
     /// the slot is free or being filled.
     waiter: AtomicU64,
-    /// For the holder's own use.
+    /// Leads to the holder's next request.
     link: AtomicU64,
     state: AtomicU8,
     ordinal: AtomicU32,
-    /// Stamped with the mark of the call that made it.
+    /// Stamped with the mark of the call that made the request.
     call: SeqCell<CALL_WORDS>,
 }
 
@@ -159,12 +159,12 @@ impl RequestSlot {
         self.ordinal.store(ordinal, Relaxed);
     }
 
-    /// The call that made it.
+    /// The call that made the request.
     pub fn call(&self) -> Option<RawCall> {
         self.call.read(|_, words| RawCall::unpack(words))?
     }
 
-    /// The call that is waiting for it now. The library may already have given its handle to another.
+    /// The call that is waiting for the request now. The library may already have given its handle to another.
     #[inline(always)]
     pub fn holder(&self) -> Option<Mark> {
         let waiter = self.waiter.load(Relaxed);

@@ -22,7 +22,7 @@ macro_rules! all_atomic {
     )*};
 }
 
-all_atomic!(RecordCell, ObjectSlot, RequestSlot, ChannelSlot, SendLog, PastSlot, CollectiveLog, TargetSlot);
+all_atomic!(RecordCell, ObjectSlot, RequestSlot, ChannelSlot, SendLog, FreedTrafficSlot, CollectiveLog, TargetSlot);
 
 /// Where a record lies, how many bytes it has, a label that says what it is, and its checksum.
 #[repr(C)]
@@ -31,22 +31,22 @@ pub struct RecordCell(pub SeqCell<3>);
 #[repr(C)]
 pub struct ObjectSlot {
     pub record: RecordCell,
-    /// Of a datatype.
+    /// A datatype's size.
     pub size: AtomicU64,
 }
 
 /// The channels that have a count of their own.
 #[repr(C)]
-pub struct Singles {
+pub struct SingleChannels {
     pub table: Table<ChannelSlot, { slots_in(2) }>,
-    pub meters: [Meter; slots_in(2)],
+    pub meters: [ByteMeter; slots_in(2)],
 }
 
 #[repr(C, align(64))]
 pub struct ChannelSlot {
     pub key: AtomicU64,
     pub owner: AtomicU64,
-    /// In a bucket, how often it was written.
+    /// In a bucket, how often the bucket was written.
     pub messages: AtomicU64,
     /// The current run's origin, count, datatype and first message; or a bucket's sums and bytes.
     pub details: SeqCell<4>,
@@ -69,21 +69,21 @@ pub struct SendLog {
 
 /// A channel's bytes are `base + messages * each`, wrapping. Only a change in the size of its messages writes here.
 #[repr(C)]
-pub struct Meter {
+pub struct ByteMeter {
     pub base: AtomicU64,
     pub each: AtomicU64,
 }
 
 /// What was sent to one world rank on communicators that have been freed.
 #[repr(C)]
-pub struct PastSlot {
+pub struct FreedTrafficSlot {
     /// The rank plus 1.
     pub key: AtomicU64,
     pub messages: AtomicU64,
     pub bytes: AtomicU64,
 }
 
-impl Slot for PastSlot {
+impl Slot for FreedTrafficSlot {
     fn key(&self) -> &AtomicU64 {
         &self.key
     }

@@ -18,7 +18,7 @@ use crate::region::{OBJECTS, Region};
 const SWEEP_BYTES: usize = 32 << 10;
 
 #[derive(Default)]
-struct Entry {
+struct StoredObject {
     generation: u16,
     /// Handles and datatypes that refer to the object.
     holds: u32,
@@ -32,7 +32,7 @@ pub struct Store {
     allocator: Allocator,
     identity: Option<Extent>,
     modules: usize,
-    entries: Vec<Entry>,
+    entries: Vec<StoredObject>,
     vacant: Vec<u16>,
     /// Held by nothing, but perhaps still referred to from the region.
     retired: Vec<RawId>,
@@ -61,7 +61,7 @@ impl Store {
         }
     }
 
-    /// Past the limit, sites in `module` have no source line.
+    /// FreedTraffic the limit, sites in `module` have no source line.
     pub fn add_module(&mut self, module: &Module) {
         if let Some(cell) = self.region.modules.get(self.modules)
             && self.allocator.write(self.region, cell, 0, module).is_some()
@@ -91,7 +91,7 @@ impl Store {
         if self.vacant.is_empty() && self.entries.len() < self.region.capacity(OBJECTS, 1) {
             self.region.object_slot(self.entries.len())?;
             self.vacant.push(self.entries.len() as u16);
-            self.entries.push(Entry::default());
+            self.entries.push(StoredObject::default());
             self.region.objects_used.store(self.entries.len() as u32, Release);
         }
         let slot = *self.vacant.last()?;
@@ -106,7 +106,8 @@ impl Store {
         let components = object.components();
         components.iter().for_each(|component| self.hold(*component));
         let fingerprint = if let Object::Datatype(datatype) = object { Some(datatype.fingerprint) } else { None };
-        self.entries[usize::from(slot)] = Entry { generation, holds: 1, extent: Some(extent), components, fingerprint };
+        self.entries[usize::from(slot)] =
+            StoredObject { generation, holds: 1, extent: Some(extent), components, fingerprint };
         Some(id)
     }
 
@@ -123,7 +124,7 @@ impl Store {
         !self.entry_is_gone(id) && id.slot().is_some_and(|slot| self.entries[slot].holds == 0)
     }
 
-    fn entry(&mut self, id: RawId) -> Option<&mut Entry> {
+    fn entry(&mut self, id: RawId) -> Option<&mut StoredObject> {
         if self.entry_is_gone(id) { None } else { self.entries.get_mut(id.slot()?) }
     }
 
@@ -137,7 +138,7 @@ impl Store {
         }
     }
 
-    /// That of a derived datatype, without decoding it.
+    /// A derived datatype's fingerprint, without decoding the datatype.
     pub fn fingerprint(&mut self, id: RawId) -> Option<u64> {
         self.entry(id)?.fingerprint
     }

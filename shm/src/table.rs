@@ -7,7 +7,7 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use crate::annex::{AllAtomic, Annex, Growing};
+use crate::annex::{AllAtomic, Annex, GrowingArray};
 
 /// For each level, log2 of its size and the length of a key's window.
 const LEVELS: [(u32, usize); 4] = [(8, 8), (12, 8), (15, 8), (18, 48)];
@@ -50,12 +50,12 @@ pub trait Slot: AllAtomic + Sized {
     }
 }
 
-/// `FIRST` is its first chunk of the annex.
+/// `FIRST` is the table's first chunk of the annex.
 #[repr(C)]
 pub struct Table<S, const SLOTS: usize = { slots_in(4) }, const FIRST: usize = 0> {
     /// The deepest level that has ever held a key.
     depth: AtomicU32,
-    slots: Growing<S, INLINE, SLOTS, FIRST>,
+    slots: GrowingArray<S, INLINE, SLOTS, FIRST>,
 }
 
 #[inline(always)]
@@ -65,7 +65,7 @@ fn position(key: u64, bits: u32) -> usize {
 
 impl<S: Slot, const SLOTS: usize, const FIRST: usize> Table<S, SLOTS, FIRST> {
     /// The first chunk of the annex that is free for something else.
-    pub const END: usize = Growing::<S, INLINE, SLOTS, FIRST>::END;
+    pub const END: usize = GrowingArray::<S, INLINE, SLOTS, FIRST>::END;
     const LEVELS: usize = {
         let mut levels = 1;
         while slots_in(levels) < SLOTS {
@@ -76,7 +76,7 @@ impl<S: Slot, const SLOTS: usize, const FIRST: usize> Table<S, SLOTS, FIRST> {
 
     /// For a table outside a region.
     pub const fn new(inline: [S; INLINE]) -> Self {
-        Self { depth: AtomicU32::new(0), slots: Growing { inline } }
+        Self { depth: AtomicU32::new(0), slots: GrowingArray { inline } }
     }
 
     /// Where `key` usually is. Hot paths look here inline, and call [`Self::find`] only on a miss.

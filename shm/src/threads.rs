@@ -19,10 +19,10 @@ pub struct ThreadSlot {
     /// How often the poll in the same place of the ring has failed.
     failures: [AtomicU64; RING],
     /// Stamped with their serial numbers.
-    ring: [Entry; RING],
+    ring: [RingEntry; RING],
     /// The serial numbers up to this one were those of the slot's earlier threads.
     inherited: AtomicU64,
-    /// The calls that made the latest requests that it freed while they were active.
+    /// The calls that made the latest requests that the thread freed while they were active.
     freed: [SeqCell<CALL_WORDS>; FREED],
     freed_count: AtomicU64,
     /// One more than `current` while an error is raised. A handler that leaves by `longjmp` does not
@@ -35,7 +35,7 @@ pub struct ThreadSlot {
 }
 
 #[repr(C, align(64))]
-struct Entry(SeqCell<CALL_WORDS>);
+struct RingEntry(SeqCell<CALL_WORDS>);
 
 /// Consecutive ring entries that are the distinct polls of one loop.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -159,7 +159,7 @@ impl ThreadSlot {
 
     /// This thread's calls that are still in the ring, oldest first.
     pub(crate) fn history(&self) -> Vec<(u64, RawCall)> {
-        let read = |entry: &Entry| entry.0.read(|serial, words| Some((serial, RawCall::unpack(words)?)))?;
+        let read = |entry: &RingEntry| entry.0.read(|serial, words| Some((serial, RawCall::unpack(words)?)))?;
         let inherited = self.inherited.load(Relaxed);
         let mut calls: Vec<_> = self.ring.iter().filter_map(read).filter(|(serial, _)| *serial > inherited).collect();
         calls.sort_by_key(|(serial, _)| *serial);

@@ -10,10 +10,10 @@ use mpitask_protocol::traffic::{Destination, Volume};
 use crate::call::RawId;
 use crate::objects::Object;
 use crate::region::Region;
-use crate::slots::PastSlot;
+use crate::slots::FreedTrafficSlot;
 use crate::table::{Slot, add};
 
-impl PastSlot {
+impl FreedTrafficSlot {
     fn volume(&self) -> Volume {
         Volume { messages: self.messages.load(Relaxed), bytes: self.bytes.load(Relaxed) }
     }
@@ -28,7 +28,7 @@ impl Region {
                 Object::Communicator(communicator) => Some(communicator.remote.unwrap_or(communicator.local)),
                 Object::Datatype(_) => None,
             });
-            // Otherwise the communicator has just been forgotten, and is among the past.
+            // Otherwise the communicator has just been forgotten, and is in `freed_traffic`.
             if let Some(peers) = peers {
                 *volumes.entry(destination(comm, peers, peer)).or_default() += volume;
             }
@@ -40,11 +40,11 @@ impl Region {
     pub(crate) fn keep_traffic(&self, is_going: impl Fn(RawId) -> bool) {
         for (destination, volume) in self.volumes(is_going) {
             let own = |key| {
-                self.find(&self.past, key, |_| true)
-                    .or_else(|| self.place(&self.past, key, |slot| slot.try_claim(key, false)))
+                self.find(&self.freed_traffic, key, |_| true)
+                    .or_else(|| self.place(&self.freed_traffic, key, |slot| slot.try_claim(key, false)))
             };
             let slot = if let Destination::World(rank) = destination { own(u64::from(rank.0) + 1) } else { None };
-            let slot = slot.unwrap_or(&self.past_unknown);
+            let slot = slot.unwrap_or(&self.freed_traffic_unknown);
             add(&slot.messages, volume.messages, false);
             add(&slot.bytes, volume.bytes, false);
         }
@@ -52,9 +52,9 @@ impl Region {
 
     pub(crate) fn read_traffic(&self) -> Vec<(Destination, Volume)> {
         let mut volumes = self.volumes(|_| true);
-        let rank = |slot: &PastSlot| WorldRank((slot.key.load(Relaxed) as u32).wrapping_sub(1));
-        let known = self.past.occupied(self.annex()).map(|slot| (Destination::World(rank(slot)), slot));
-        for (destination, slot) in known.chain([(Destination::Unknown, &self.past_unknown)]) {
+        let rank = |slot: &FreedTrafficSlot| WorldRank((slot.key.load(Relaxed) as u32).wrapping_sub(1));
+        let known = self.freed_traffic.occupied(self.annex()).map(|slot| (Destination::World(rank(slot)), slot));
+        for (destination, slot) in known.chain([(Destination::Unknown, &self.freed_traffic_unknown)]) {
             *volumes.entry(destination).or_default() += slot.volume();
         }
         volumes.into_iter().filter(|(_, volume)| volume.messages > 0).collect()

@@ -69,7 +69,7 @@ impl Region {
         }
     }
 
-    /// Says how many there were before.
+    /// Says how many epochs there were before.
     pub fn count_epoch(&self, window: RawId, target: Target) -> Option<u64> {
         Some(self.target(window, target)?.opened.fetch_add(1, Relaxed))
     }

@@ -14,9 +14,9 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{mem, ptr};
 
-use self::preload::{List, Preload};
+use self::preload::{Preload, StringList};
 use self::program::Program;
-use self::thunks::{Arguments, NAMES, Name};
+use self::thunks::{ExecFunction, NAMES, SavedArguments};
 
 /// A longer list is left as it is.
 const MOST_ARGUMENTS: usize = 256;
@@ -24,15 +24,15 @@ const MOST_ARGUMENTS: usize = 256;
 static NEXT: [AtomicUsize; NAMES.len()] = [const { AtomicUsize::new(0) }; NAMES.len()];
 
 unsafe extern "C" {
-    static environ: List;
+    static environ: StringList;
 }
 
-/// While `dlsym` may be called.
+/// Looks up libc's functions, while `dlsym` may be called.
 pub fn prepare() {
     NAMES.iter().for_each(|(name, _)| _ = next(*name));
 }
 
-fn next(name: Name) -> usize {
+fn next(name: ExecFunction) -> usize {
     let Some((known, (_, symbol))) = NEXT.get(name as usize).zip(NAMES.get(name as usize)) else { return 0 };
     if known.load(Relaxed) == 0 {
         known.store(look_up(symbol).addr(), Relaxed);
@@ -60,7 +60,7 @@ struct Decision {
 
 /// # Safety
 /// `arguments` must be those of a call to `name`.
-unsafe extern "C" fn decide(name: Name, arguments: Arguments) -> Decision {
+unsafe extern "C" fn decide(name: ExecFunction, arguments: SavedArguments) -> Decision {
     // SAFETY: the caller vouches for the arguments.
     match unsafe { start_without_shim(name, arguments) } {
         Some(result) => Decision { target: 0, result: result as isize },
@@ -69,28 +69,30 @@ unsafe extern "C" fn decide(name: Name, arguments: Arguments) -> Decision {
 }
 
 /// `None` if the call is still to be made.
-unsafe fn start_without_shim(name: Name, arguments: Arguments) -> Option<c_int> {
+unsafe fn start_without_shim(name: ExecFunction, arguments: SavedArguments) -> Option<c_int> {
     // SAFETY: each argument is read as what it is in that function, and passed on as the same.
     unsafe {
         let path =
             |position| ptr::NonNull::new(arguments.get(position) as *mut c_char).map(|it| CStr::from_ptr(it.as_ptr()));
         let end_of_list = || (1..MOST_ARGUMENTS).find(|position| arguments.get(*position) == 0);
         let variables = match name {
-            Name::Execve | Name::Execvpe | Name::Fexecve => arguments.get(2) as List,
-            Name::Spawn | Name::Spawnp => arguments.get(5) as List,
-            Name::Execle => arguments.get(end_of_list()? + 1) as List,
-            Name::Execl | Name::Execlp => end_of_list().and(Some(environ))?,
-            Name::Execv | Name::Execvp | Name::System | Name::Popen => environ,
+            ExecFunction::Execve | ExecFunction::Execvpe | ExecFunction::Fexecve => arguments.get(2) as StringList,
+            ExecFunction::Spawn | ExecFunction::Spawnp => arguments.get(5) as StringList,
+            ExecFunction::Execle => arguments.get(end_of_list()? + 1) as StringList,
+            ExecFunction::Execl | ExecFunction::Execlp => end_of_list().and(Some(environ))?,
+            ExecFunction::Execv | ExecFunction::Execvp | ExecFunction::System | ExecFunction::Popen => environ,
         };
         let preload = Preload::among(variables)?;
         let program = match name {
-            Name::Execve | Name::Execv | Name::Execl | Name::Execle => Program::At(path(0)?),
-            Name::Execvpe | Name::Execvp | Name::Execlp => Program::OnPath(path(0)?, environ),
-            Name::Spawn => Program::At(path(1)?),
-            Name::Spawnp => Program::OnPath(path(1)?, environ),
-            Name::Fexecve => Program::Open(arguments.get(0) as c_int),
+            ExecFunction::Execve | ExecFunction::Execv | ExecFunction::Execl | ExecFunction::Execle => {
+                Program::At(path(0)?)
+            }
+            ExecFunction::Execvpe | ExecFunction::Execvp | ExecFunction::Execlp => Program::OnPath(path(0)?, environ),
+            ExecFunction::Spawn => Program::At(path(1)?),
+            ExecFunction::Spawnp => Program::OnPath(path(1)?, environ),
+            ExecFunction::Fexecve => Program::Open(arguments.get(0) as c_int),
             // The shell has the shim, and looks for itself at what it starts.
-            Name::System | Name::Popen => {
+            ExecFunction::System | ExecFunction::Popen => {
                 preload.is_gone().then(|| preload.remove_for_good());
                 return None;
             }
@@ -102,9 +104,9 @@ unsafe fn start_without_shim(name: Name, arguments: Arguments) -> Option<c_int> 
 
 /// Makes the call through that function of its kind which takes `variables`.
 #[inline(never)]
-unsafe fn start(name: Name, arguments: Arguments, variables: List) -> c_int {
-    type Exec = unsafe extern "C" fn(usize, usize, List) -> c_int;
-    type Spawn = unsafe extern "C" fn(usize, usize, usize, usize, usize, List) -> c_int;
+unsafe fn start(name: ExecFunction, arguments: SavedArguments, variables: StringList) -> c_int {
+    type Exec = unsafe extern "C" fn(usize, usize, StringList) -> c_int;
+    type Spawn = unsafe extern "C" fn(usize, usize, usize, usize, usize, StringList) -> c_int;
 
     // SAFETY: as in `start_without_shim`.
     unsafe {
@@ -116,11 +118,11 @@ unsafe fn start(name: Name, arguments: Arguments, variables: List) -> c_int {
             exec(name, words.as_ptr() as usize)
         };
         match name {
-            Name::Execv => exec(Name::Execve, get(1)),
-            Name::Execvp => exec(Name::Execvpe, get(1)),
-            Name::Execl | Name::Execle => listed(Name::Execve),
-            Name::Execlp => listed(Name::Execvpe),
-            Name::Spawn | Name::Spawnp => {
+            ExecFunction::Execv => exec(ExecFunction::Execve, get(1)),
+            ExecFunction::Execvp => exec(ExecFunction::Execvpe, get(1)),
+            ExecFunction::Execl | ExecFunction::Execle => listed(ExecFunction::Execve),
+            ExecFunction::Execlp => listed(ExecFunction::Execvpe),
+            ExecFunction::Spawn | ExecFunction::Spawnp => {
                 mem::transmute::<usize, Spawn>(next(name))(get(0), get(1), get(2), get(3), get(4), variables)
             }
             _ => exec(name, get(1)),

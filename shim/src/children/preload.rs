@@ -14,11 +14,11 @@ const MOST_VARIABLES: usize = 2048;
 const LONGEST_TEXT: usize = 1024;
 
 /// Null, or strings that end with a null pointer.
-pub type List = *const *const c_char;
+pub type StringList = *const *const c_char;
 
 /// # Safety
 /// The list must outlive `'a`.
-pub unsafe fn strings<'a>(list: List) -> impl Iterator<Item = &'a CStr> {
+pub unsafe fn strings<'a>(list: StringList) -> impl Iterator<Item = &'a CStr> {
     // SAFETY: nothing past the null pointer is read.
     let pointers = (0..).map_while(move |index| (!list.is_null()).then(|| unsafe { *list.add(index) }));
     // SAFETY: the others are strings.
@@ -35,7 +35,7 @@ pub fn joined<'a, T>(parts: impl IntoIterator<Item = &'a [u8]>, look: impl FnOnc
 }
 
 pub struct Preload<'a> {
-    variables: List,
+    variables: StringList,
     value: &'a [u8],
     shim: &'a [u8],
 }
@@ -43,8 +43,8 @@ pub struct Preload<'a> {
 impl Preload<'_> {
     /// # Safety
     /// `variables` must outlive the result.
-    pub unsafe fn among(variables: List) -> Option<Self> {
-        // SAFETY: the caller vouches for it.
+    pub unsafe fn among(variables: StringList) -> Option<Self> {
+        // SAFETY: the caller vouches for the list.
         let value = unsafe { strings(variables) }.filter_map(|pair| pair.to_bytes().strip_prefix(PREFIX)).last()?;
         Some(Self { variables, value, shim: preloads(value).find(|path| is_shim(path))? })
     }
@@ -59,7 +59,7 @@ impl Preload<'_> {
 
     /// Shows `look` a copy of the environment.
     #[inline(never)]
-    pub fn without_shim<T>(&self, look: impl FnOnce(List) -> T) -> Option<T> {
+    pub fn without_shim<T>(&self, look: impl FnOnce(StringList) -> T) -> Option<T> {
         let with_rest = |rest: &CStr| {
             // SAFETY: see `among`.
             let kept = unsafe { strings(self.variables) }.filter(|pair| !pair.to_bytes().starts_with(PREFIX));
@@ -72,7 +72,7 @@ impl Preload<'_> {
         joined([PREFIX].into_iter().chain(self.others()), with_rest)?
     }
 
-    /// From this process's own environment. The variable stays, since other threads may be walking the list.
+    /// Removes the shim from this process's own environment. The variable stays, since other threads may be walking the list.
     pub fn remove_for_good(&self) {
         if let Ok(rest) = CString::new(self.others().flatten().copied().collect::<Vec<_>>()) {
             // SAFETY: for a variable that exists, glibc replaces one pointer and frees nothing.

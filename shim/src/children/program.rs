@@ -6,12 +6,12 @@ use std::os::fd::RawFd;
 use mpitask_protocol::environment::ELF_32;
 
 use super::bare;
-use super::preload::{List, joined, strings};
+use super::preload::{StringList, joined, strings};
 
 pub enum Program<'a> {
     At(&'a CStr),
     /// With the environment that has the `PATH`.
-    OnPath(&'a CStr, List),
+    OnPath(&'a CStr, StringList),
     Open(RawFd),
 }
 
@@ -23,7 +23,7 @@ impl Program<'_> {
     pub unsafe fn is_32_bit(&self) -> bool {
         let found = match *self {
             Self::OnPath(name, variables) if !name.to_bytes().contains(&b'/') => {
-                // SAFETY: the caller vouches for it.
+                // SAFETY: the caller vouches for the list.
                 let path = unsafe { strings(variables) }.find_map(|pair| pair.to_bytes().strip_prefix(b"PATH="));
                 path.unwrap_or(b"/bin:/usr/bin").split(|byte| *byte == b':').find_map(|folder| {
                     let folder = if folder.is_empty() { b"." } else { folder };

@@ -10,9 +10,9 @@ const REGISTERS: usize = 8;
 /// The argument registers as a thunk has saved them, two other words, and the arguments on the stack.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct Arguments(*const usize);
+pub struct SavedArguments(*const usize);
 
-impl Arguments {
+impl SavedArguments {
     /// # Safety
     /// The call must have that many.
     pub unsafe fn get(self, position: usize) -> usize {
@@ -92,15 +92,15 @@ macro_rules! functions {
     ($($name:ident: $function:ident $symbol:literal,)*) => {
         #[derive(Clone, Copy)]
         #[repr(u32)]
-        pub enum Name { $($name),* }
+        pub enum ExecFunction { $($name),* }
 
-        pub const NAMES: &[(Name, &CStr)] = &[$((Name::$name, $symbol)),*];
+        pub const NAMES: &[(ExecFunction, &CStr)] = &[$((ExecFunction::$name, $symbol)),*];
 
         $(
             #[unsafe(naked)]
             #[unsafe(no_mangle)]
             unsafe extern "C" fn $function() {
-                thunk!(Name::$name)
+                thunk!(ExecFunction::$name)
             }
         )*
     };

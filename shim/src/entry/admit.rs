@@ -11,7 +11,7 @@ use mpitask_shm::RawCall;
 
 use super::unwind;
 use crate::callbacks;
-use crate::callers::{self, Owner};
+use crate::callers::{self, CodeOwner};
 use crate::invocation::Invocation;
 use crate::loader::{self, Via};
 use crate::rank::Rank;
@@ -67,14 +67,14 @@ fn is_the_programs(rank: &Rank, recorder: Recorder, call: &Invocation, is_nested
             || !callers::imports(site, call.function.name())
     };
     match callers::module_at(rank, call.site).owner {
-        Owner::Program | Owner::Binding => true,
-        Owner::Shim => callbacks::tail_caller(call.site).is_some(),
-        Owner::Tool if !is_nested => true,
-        Owner::Tool => {
+        CodeOwner::Program | CodeOwner::Binding => true,
+        CodeOwner::Shim => callbacks::tail_caller(call.site).is_some(),
+        CodeOwner::Tool if !is_nested => true,
+        CodeOwner::Tool => {
             let site = unwind::program_site(rank, recorder, call);
-            callers::module_at(rank, site).owner != Owner::Library || ends_callback(site)
+            callers::module_at(rank, site).owner != CodeOwner::Library || ends_callback(site)
         }
-        Owner::Library => Via::of_frame(call.frame()) == Via::Mpi && ends_callback(call.site),
+        CodeOwner::Library => Via::of_frame(call.frame()) == Via::Mpi && ends_callback(call.site),
     }
 }
 

@@ -8,12 +8,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use nix::errno::Errno;
 
 use super::{launch_agent, redirect, unknown};
-use crate::loader::elf::{Loaded, find_in_modules};
+use crate::loader::elf::{LoadedModule, find_in_modules};
 use crate::loader::{library, shim_range};
 use crate::rank::Rank;
 use crate::{callers, children, startup};
 
-/// The start-up code that glibc links into every module calls this function of gprof's, if it exists. So it runs when
+/// The start-up code that glibc links into every module calls this function of gprof's, if it exists. So the function runs when
 /// the linker has relocated all that it is loading, and before their constructors. A wrapper for `dlopen` would come
 /// later, and would change where `dlopen` searches, which depends on its caller.
 #[unsafe(no_mangle)]
@@ -62,19 +62,20 @@ fn look_for_mpi() {
 }
 
 /// There is one set of wrappers, so a second library keeps its own functions. False if no library is wanted.
-fn redirect_first(is_wanted: fn(&Loaded) -> bool, redirect: fn(&Loaded)) -> bool {
-    let is_redirected = |module: &Loaded| module.address_of("PMPI_Init").is_some_and(|at| shim_range().contains(&at));
+fn redirect_first(is_wanted: fn(&LoadedModule) -> bool, redirect: fn(&LoadedModule)) -> bool {
+    let is_redirected =
+        |module: &LoadedModule| module.address_of("PMPI_Init").is_some_and(|at| shim_range().contains(&at));
     find_in_modules(|module| (is_wanted(module) && is_redirected(module)).then_some(()))
         .or_else(|| find_in_modules(|module| is_wanted(module).then(|| redirect(module))))
         .is_some()
 }
 
 /// A profiler may define `PMPI_Init` too, but has no use for the second. An executable calls its own functions directly.
-fn is_mpi(module: &Loaded) -> bool {
+fn is_mpi(module: &LoadedModule) -> bool {
     !module.is_executable() && ["PMPI_Init", "PMPI_Comm_rank"].iter().all(|name| module.address_of(name).is_some())
 }
 
-fn is_known_mpi(module: &Loaded) -> bool {
+fn is_known_mpi(module: &LoadedModule) -> bool {
     let marks = ["ompi_mpi_comm_world", "MPIR_Dup_fn", "PMPI_Abi_get_version"];
     // A library may keep its core in a second one.
     is_mpi(module) && marks.iter().any(|name| module.address_of(name).is_some() || module.imports(name))

@@ -8,7 +8,7 @@
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::loader::elf::Loaded;
+use crate::loader::elf::LoadedModule;
 use crate::loader::patch::Patch;
 use crate::thread::Raising;
 
@@ -33,7 +33,7 @@ unsafe extern "C-unwind" fn wrapper<const N: usize>(a: usize, b: usize, c: usize
 }
 
 /// For the slots of `library`.
-pub fn patches(library: &Loaded) -> Vec<Patch> {
+pub fn patches(library: &LoadedModule) -> Vec<Patch> {
     // A slot that leads out of the library leads to another tool.
     let range = library.range();
     let patches = library.slots().filter(|slot| range.contains(&slot.value)).filter_map(|slot| {

@@ -10,7 +10,7 @@ use std::sync::OnceLock;
 
 use mpitask_protocol::environment;
 
-use crate::loader::elf::{Loaded, find_in_modules};
+use crate::loader::elf::{LoadedModule, find_in_modules};
 use crate::loader::patch::{self, Patch};
 
 const REGISTER: &str = "mca_base_var_register";
@@ -37,7 +37,7 @@ static PLAN: OnceLock<(Register, CString)> = OnceLock::new();
 
 pub fn offer() -> Option<()> {
     env::var_os(environment::OVER_SSH)?;
-    let is_runtime = |module: &Loaded| module.address_of("orte_launch_agent").is_some();
+    let is_runtime = |module: &LoadedModule| module.address_of("orte_launch_agent").is_some();
     find_in_modules(|module| is_runtime(module).then_some(()))?;
     // Ranks have that library too.
     find_in_modules(|module| module.address_of("PMPI_Init")).is_none().then_some(())?;

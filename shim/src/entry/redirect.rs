@@ -9,7 +9,7 @@ use mpitask_protocol::obstacle::Obstacle;
 
 use super::errors;
 use super::wrappers::THUNKS;
-use crate::loader::elf::{Loaded, find_in_modules};
+use crate::loader::elf::{LoadedModule, find_in_modules};
 use crate::loader::patch::{self, Patch};
 use crate::loader::{Via, set_next};
 use crate::startup;
@@ -20,7 +20,7 @@ pub struct Redirection {
     pub wrapper: usize,
 }
 
-pub fn all_functions(library: &Loaded) {
+pub fn all_functions(library: &LoadedModule) {
     let mut redirections = Vec::new();
     for (function, thunks) in Function::all().zip(THUNKS) {
         for ((via, prefix), thunk) in [(Via::Mpi, ""), (Via::Pmpi, "P")].into_iter().zip(thunks) {
@@ -44,7 +44,7 @@ pub fn all_functions(library: &Loaded) {
 ///
 /// # Safety
 /// Each wrapper must be able to stand in for its original.
-pub unsafe fn redirect(library: &Loaded, mut redirections: Vec<Redirection>) -> Option<()> {
+pub unsafe fn redirect(library: &LoadedModule, mut redirections: Vec<Redirection>) -> Option<()> {
     let mut symbols = Vec::new();
     for Redirection { name, original, wrapper } in &redirections {
         for symbol in library.definitions(name) {

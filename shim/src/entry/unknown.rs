@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::redirect::{Redirection, redirect};
-use crate::loader::elf::Loaded;
+use crate::loader::elf::LoadedModule;
 use crate::startup;
 
 /// `MPI_Init_thread`. `MPI_Init` ignores the last two.
@@ -29,7 +29,7 @@ unsafe extern "C-unwind" fn wrapper<const N: usize>(a: usize, b: usize, c: usize
     code
 }
 
-pub fn redirect_init(library: &Loaded) {
+pub fn redirect_init(library: &LoadedModule) {
     let redirections = WRAPPERS.iter().zip(&ORIGINALS).filter_map(|((name, wrapper), stored)| {
         let original = library.address_of(name)?;
         stored.store(original, Relaxed);

@@ -9,7 +9,7 @@ use std::ops::ControlFlow;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::callers::{self, Owner};
+use crate::callers::{self, CodeOwner};
 use crate::invocation::Invocation;
 use crate::loader;
 use crate::rank::Rank;
@@ -88,10 +88,10 @@ unsafe fn is_confirmed(site: usize, stack: usize, distance: usize) -> bool {
 
 fn is_intermediary(rank: &Rank, recorder: Recorder, site: usize) -> bool {
     let module = callers::module_at(rank, site);
-    if module.owner == Owner::Program {
+    if module.owner == CodeOwner::Program {
         recorder.set_program(module.range);
     }
-    matches!(module.owner, Owner::Binding | Owner::Tool)
+    matches!(module.owner, CodeOwner::Binding | CodeOwner::Tool)
 }
 
 #[cold]

@@ -9,12 +9,12 @@ use mpitask_protocol::calls::{Kind, Role};
 
 use super::argument::Argument;
 use super::call::Invocation;
-use crate::format::{Format, StatusSpace, ValidHandle};
+use crate::format::{MpiFormat, StatusSpace, ValidHandle};
 
 impl Invocation {
     /// The handle behind a role that points to a single one. `None` for any other role.
     #[inline(always)]
-    pub fn handle_behind(&self, role: Role, format: Format) -> Option<u64> {
+    pub fn handle_behind(&self, role: Role, format: MpiFormat) -> Option<u64> {
         let wide = match (role, self.spec().kind) {
             // This function stores any number of handles.
             (Role::New, Kind::TypeContents) => return None,
@@ -28,14 +28,14 @@ impl Invocation {
     }
 
     /// The object that the call has made, if the call has succeeded.
-    pub fn made(&self, format: Format) -> Option<ValidHandle> {
+    pub fn made(&self, format: MpiFormat) -> Option<ValidHandle> {
         let handle = self.has_succeeded().then(|| self.handle_behind(Role::New, format))??;
         // SAFETY: the library has just returned the handle.
         Some(unsafe { ValidHandle::new(handle) })
     }
 
     /// The group that the call was given, if the call has succeeded.
-    pub fn accepted_group(&self, format: Format) -> Option<ValidHandle> {
+    pub fn accepted_group(&self, format: MpiFormat) -> Option<ValidHandle> {
         let group = self.get(Role::Group).filter(|_| self.has_succeeded())?;
         // SAFETY: the library has just accepted the handle.
         Some(unsafe { ValidHandle::new(format.handle(group.word())) })
@@ -76,7 +76,7 @@ impl Invocation {
     }
 
     #[inline(always)]
-    pub fn requests(&self, format: Format) -> RequestHandles<'_> {
+    pub fn requests(&self, format: MpiFormat) -> RequestHandles<'_> {
         let (array, single) = (self.get(Role::Requests), self.get(Role::Polled));
         let (given, by_value) = (single.or(array).unwrap_or(Argument(0)), single.is_some());
         let count = if by_value || given.0 != 0 { self.request_count() } else { 0 };
@@ -95,7 +95,7 @@ impl Invocation {
 
     /// If the program ignores the call's statuses, has the library write them to what `space` gives for their number.
     #[inline(always)]
-    pub fn provide_statuses(&self, format: Format, space: impl FnOnce(usize) -> &'static [StatusSpace]) {
+    pub fn provide_statuses(&self, format: MpiFormat, space: impl FnOnce(usize) -> &'static [StatusSpace]) {
         if self.status_argument() == Some(format.status_ignore())
             && let Some(space) = space(self.status_count()).get(..self.status_count())
         {
@@ -174,8 +174,9 @@ impl<'a> Statuses<'a> {
 
     /// `None` also if the statuses are ignored.
     #[inline(always)]
-    pub fn get(self, at: usize, format: Format) -> Option<Status<'a>> {
-        let first = NonZeroUsize::new(self.first).filter(|_| self.first != format.status_ignore() && at < self.count)?;
+    pub fn get(self, at: usize, format: MpiFormat) -> Option<Status<'a>> {
+        let first =
+            NonZeroUsize::new(self.first).filter(|_| self.first != format.status_ignore() && at < self.count)?;
         Some(Status { address: first.checked_add(at * format.status_size())?, call: PhantomData })
     }
 }
@@ -192,7 +193,7 @@ impl Status<'_> {
     }
 
     #[inline(always)]
-    pub fn source_and_tag(self, format: Format) -> (i32, i32) {
+    pub fn source_and_tag(self, format: MpiFormat) -> (i32, i32) {
         let (status, source) = (Argument(self.address.get()), format.status_source());
         // SAFETY: the address is that of a status, which has these two fields.
         unsafe { (status.read(source), status.read(source + 1)) }

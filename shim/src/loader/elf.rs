@@ -12,7 +12,7 @@ use object::{NativeEndian, Pod};
 const NATIVE: NativeEndian = NativeEndian;
 
 /// A module that stays loaded while this is borrowed.
-pub struct Loaded<'a> {
+pub struct LoadedModule<'a> {
     /// Empty for the executable.
     pub path: &'a CStr,
     pub bias: usize,
@@ -35,15 +35,15 @@ pub struct Symbol<'a> {
 }
 
 /// A word that the linker fills with a symbol's address.
-pub struct Slot {
+pub struct LinkerSlot {
     pub at: usize,
     pub value: usize,
-    /// For [`Loaded::symbol`].
+    /// For [`LoadedModule::symbol`].
     pub symbol: usize,
 }
 
-fn each_module<T>(mut look: impl FnMut(&Loaded) -> ControlFlow<T>) -> Option<T> {
-    type Visit<'a> = &'a mut dyn FnMut(&Loaded) -> bool;
+fn each_module<T>(mut look: impl FnMut(&LoadedModule) -> ControlFlow<T>) -> Option<T> {
+    type Visit<'a> = &'a mut dyn FnMut(&LoadedModule) -> bool;
 
     unsafe extern "C" fn step(info: *mut dl_phdr_info, _: usize, data: *mut c_void) -> c_int {
         // SAFETY: the linker describes a module that it keeps loaded; `data` is the `Visit` below.
@@ -51,7 +51,13 @@ fn each_module<T>(mut look: impl FnMut(&Loaded) -> ControlFlow<T>) -> Option<T> 
             let info = &*info;
             let path = if info.dlpi_name.is_null() { c"" } else { CStr::from_ptr(info.dlpi_name) };
             let headers = slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
-            let module = Loaded { path, bias: info.dlpi_addr as usize, loads: info.dlpi_adds, headers, symbols: OnceCell::new() };
+            let module = LoadedModule {
+                path,
+                bias: info.dlpi_addr as usize,
+                loads: info.dlpi_adds,
+                headers,
+                symbols: OnceCell::new(),
+            };
             (*data.cast::<Visit>())(&module).into()
         }
     }
@@ -68,16 +74,16 @@ fn each_module<T>(mut look: impl FnMut(&Loaded) -> ControlFlow<T>) -> Option<T> 
 
 /// The first thing that `look` finds, in load order. `look` must not call `dlopen` or `dlsym`, which take the
 /// linker's locks in the other order.
-pub fn find_in_modules<T>(mut look: impl FnMut(&Loaded) -> Option<T>) -> Option<T> {
+pub fn find_in_modules<T>(mut look: impl FnMut(&LoadedModule) -> Option<T>) -> Option<T> {
     each_module(|module| look(module).map_or(ControlFlow::Continue(()), ControlFlow::Break))
 }
 
 /// What `look` says of the module that holds `address`.
-pub fn with_module_at<T>(address: usize, mut look: impl FnMut(&Loaded) -> T) -> Option<T> {
+pub fn with_module_at<T>(address: usize, mut look: impl FnMut(&LoadedModule) -> T) -> Option<T> {
     find_in_modules(|module| module.range().contains(&address).then(|| look(module)))
 }
 
-impl<'a> Loaded<'a> {
+impl<'a> LoadedModule<'a> {
     pub fn is_executable(&self) -> bool {
         self.path.is_empty()
     }
@@ -134,7 +140,9 @@ impl<'a> Loaded<'a> {
                 let content_at = name_at + name_size.next_multiple_of(4);
                 // SAFETY: notes never change.
                 let (name, content) = unsafe { (self.constants(name_at, name_size), self.constants(content_at, size)) };
-                if note.n_type.get(NATIVE) == elf::NT_GNU_BUILD_ID && name.strip_suffix(b"\0") == Some(elf::ELF_NOTE_GNU) {
+                if note.n_type.get(NATIVE) == elf::NT_GNU_BUILD_ID
+                    && name.strip_suffix(b"\0") == Some(elf::ELF_NOTE_GNU)
+                {
                     return Some(content);
                 }
                 at = content_at + size.next_multiple_of(4);
@@ -146,7 +154,8 @@ impl<'a> Loaded<'a> {
     fn dynamic(&self, tag: DynamicTag) -> Option<usize> {
         let section = self.segments(libc::PT_DYNAMIC).next()?;
         // SAFETY: the linker changes this section only before it lists the module.
-        let entries: &[Dyn64<NativeEndian>] = unsafe { self.constants(section.start, section.len() / size_of::<Dyn64<NativeEndian>>()) };
+        let entries: &[Dyn64<NativeEndian>] =
+            unsafe { self.constants(section.start, section.len() / size_of::<Dyn64<NativeEndian>>()) };
         let mut entries = entries.iter().take_while(|entry| entry.d_tag.get(NATIVE) != elf::DT_NULL);
         entries.find(|entry| entry.d_tag.get(NATIVE) == tag).map(|entry| entry.d_val.get(NATIVE) as usize)
     }
@@ -164,7 +173,8 @@ impl<'a> Loaded<'a> {
     /// The numbers of the symbols that the GNU hash table files with `name`.
     fn gnu_chain(&self, name: &str) -> Option<impl Iterator<Item = usize>> {
         let table = self.dynamic_address(elf::DT_GNU_HASH)?;
-        let (header, hash) = (self.read::<GnuHashHeader<NativeEndian>>(table)?, elf::gnu_hash(name.as_bytes()) as usize);
+        let (header, hash) =
+            (self.read::<GnuHashHeader<NativeEndian>>(table)?, elf::gnu_hash(name.as_bytes()) as usize);
         let [bucket_count, first_hashed, bloom_count] =
             [header.bucket_count, header.symbol_base, header.bloom_count].map(|field| field.get(NATIVE) as usize);
         let buckets = table + size_of_val(&header) + bloom_count * size_of::<usize>();
@@ -202,7 +212,10 @@ impl<'a> Loaded<'a> {
             let (strings, size) = (self.dynamic_address(elf::DT_STRTAB)?, self.dynamic(elf::DT_STRSZ)?);
             // SAFETY: the string table never changes.
             let strings = unsafe { self.constants(strings, size) };
-            Some((self.dynamic_address(elf::DT_SYMTAB).filter(|table| table.is_multiple_of(align_of::<usize>()))?, strings))
+            Some((
+                self.dynamic_address(elf::DT_SYMTAB).filter(|table| table.is_multiple_of(align_of::<usize>()))?,
+                strings,
+            ))
         }))?;
         let at = table + number * size_of::<Sym64<NativeEndian>>();
         let entry: Sym64<NativeEndian> = self.read(at)?;
@@ -215,7 +228,7 @@ impl<'a> Loaded<'a> {
         })
     }
 
-    pub fn slots(&self) -> impl Iterator<Item = Slot> {
+    pub fn slots(&self) -> impl Iterator<Item = LinkerSlot> {
         type Relocation = Rela64<NativeEndian>;
         let table = |start, size| {
             let (start, length) = (self.dynamic_address(start)?, self.dynamic(size)? / size_of::<Relocation>());
@@ -229,7 +242,7 @@ impl<'a> Loaded<'a> {
             let symbol = relocation.r_sym(NATIVE, false) as usize;
             (symbol != 0 && relocation.r_addend.get(NATIVE) == 0).then_some(())?;
             let at = self.bias.wrapping_add(relocation.r_offset.get(NATIVE) as usize);
-            Some(Slot { at, value: self.read::<u64>(at)? as usize, symbol })
+            Some(LinkerSlot { at, value: self.read::<u64>(at)? as usize, symbol })
         })
     }
 

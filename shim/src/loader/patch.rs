@@ -7,7 +7,7 @@ use std::os::unix::fs::FileExt;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::elf::Loaded;
+use super::elf::LoadedModule;
 
 #[derive(Clone, Copy)]
 pub struct Patch {
@@ -20,7 +20,7 @@ pub struct Patch {
 /// # Safety
 /// Each patch must be for a slot or a symbol's value in `module`, which the linker has finished relocating, and
 /// must lead to a function that can stand in for the one that it displaces.
-pub unsafe fn apply(module: &Loaded, patches: &[Patch]) -> Option<()> {
+pub unsafe fn apply(module: &LoadedModule, patches: &[Patch]) -> Option<()> {
     // SAFETY: this only asks.
     let page = usize::try_from(unsafe { libc::sysconf(libc::_SC_PAGESIZE) }).ok()?;
     let floor = |address: usize| address - address % page;

@@ -3,13 +3,13 @@
 use mpitask_protocol::calls::Role;
 use mpitask_shm::{RawCall, RawId, RawTransfer};
 
-use crate::format::Format;
-use crate::handles::{Known, look_up};
+use crate::format::MpiFormat;
+use crate::handles::{KnownObject, look_up};
 use crate::invocation::Invocation;
 
 /// The handle of the communicator, window or file that the call acts on.
 #[inline(always)]
-pub fn comm_handle(format: Format, call: &Invocation) -> Option<u64> {
+pub fn comm_handle(format: MpiFormat, call: &Invocation) -> Option<u64> {
     let spec = call.spec();
     if let Some(given) = call.get(Role::Comm).or(call.get(Role::Win)) {
         Some(format.handle(given.word()))
@@ -25,19 +25,19 @@ pub fn comm_handle(format: Format, call: &Invocation) -> Option<u64> {
 }
 
 /// The handle of the object that the call acts on, which may also be a datatype.
-pub fn object_handle(format: Format, call: &Invocation) -> Option<u64> {
+pub fn object_handle(format: MpiFormat, call: &Invocation) -> Option<u64> {
     let given = || Some(format.handle(call.get(Role::Type)?.word()));
     comm_handle(format, call).or_else(given).or_else(|| call.handle_behind(Role::TypeAt, format))
 }
 
 #[inline(always)]
-pub fn describe(format: Format, call: &Invocation) -> RawCall {
+pub fn describe(format: MpiFormat, call: &Invocation) -> RawCall {
     describe_with_comm(format, call).0
 }
 
 /// Also gives what [`comm_handle`] stands for.
 #[inline(always)]
-pub fn describe_with_comm(format: Format, call: &Invocation) -> (RawCall, Option<Known>) {
+pub fn describe_with_comm(format: MpiFormat, call: &Invocation) -> (RawCall, Option<KnownObject>) {
     let given = comm_handle(format, call).map(look_up);
     let mut comm = given;
     let mut second = None;
@@ -59,14 +59,14 @@ pub fn describe_with_comm(format: Format, call: &Invocation) -> (RawCall, Option
         Some(op) => (look_up(format.handle(op.word())).op_id() + 1) as u8 as u64,
         None => call.get(Role::Lock).or(call.get(Role::Partitions)).map_or(0, |number| number.word()),
     };
-    let comm = comm.map_or(RawId::ABSENT, Known::id);
+    let comm = comm.map_or(RawId::ABSENT, KnownObject::id);
     (RawCall { function: call.function, site: call.site, comm, transfer, second, detail }, given)
 }
 
 /// A hash of what all members must agree on in a collective. The two sides of an intercommunicator
 /// differ in all but the function.
 #[inline(always)]
-pub fn signature(format: Format, call: &Invocation, comm: Known, described: &RawCall) -> u64 {
+pub fn signature(format: MpiFormat, call: &Invocation, comm: KnownObject, described: &RawCall) -> u64 {
     let (spec, transfer) = (call.spec(), &described.transfer);
     if comm.own_rank() < 0 {
         return spec.family;
@@ -90,7 +90,7 @@ pub fn envelope(call: &Invocation, peer: Role, tag: Role) -> RawTransfer {
 }
 
 #[inline(always)]
-fn half(format: Format, call: &Invocation, [peer, tag, count, datatype]: [Role; 4]) -> RawTransfer {
+fn half(format: MpiFormat, call: &Invocation, [peer, tag, count, datatype]: [Role; 4]) -> RawTransfer {
     let mut half = envelope(call, peer, tag);
     if let Some(count) = call.get(count) {
         half.count = count.number(call.spec().wide);
@@ -102,14 +102,14 @@ fn half(format: Format, call: &Invocation, [peer, tag, count, datatype]: [Role; 
 }
 
 #[inline(always)]
-pub fn is_root(format: Format, comm: Known, root: i32) -> bool {
+pub fn is_root(format: MpiFormat, comm: KnownObject, root: i32) -> bool {
     root == format.root || root >= 0 && i64::from(root) == comm.own_rank()
 }
 
 /// In a collective, only some arguments mean anything on a given rank, and the rest may be garbage.
 /// `comm` is the call's own.
 #[inline(always)]
-fn choose_side(format: Format, call: &Invocation, comm: Known, transfer: &mut RawTransfer) {
+fn choose_side(format: MpiFormat, call: &Invocation, comm: KnownObject, transfer: &mut RawTransfer) {
     #[allow(unsafe_code)]
     let own_count = |counts: Role| {
         // SAFETY: these arrays have a count for each member of `comm`, and that of the root is read only by the root.

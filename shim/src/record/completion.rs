@@ -5,20 +5,21 @@ use std::ffi::c_int;
 use mpitask_shm::RawCall;
 
 use super::arguments;
-use super::held::{Chain, Held, Storage};
-use super::polling::{self, Poll};
+use super::held::{Chain, HeldRequests, Storage};
+use super::polling::{self, PollGuard};
 use crate::invocation::Invocation;
 use crate::thread::Recorder;
 
 #[inline(always)]
 pub fn wait(recorder: Recorder, call: &Invocation) -> c_int {
     let handles = call.requests(recorder.format());
-    wait_for(Held::begin(recorder, call, handles, recorder.serial() + 1, Chain::EMPTY), recorder, call)
+    wait_for(HeldRequests::begin(recorder, call, handles, recorder.serial() + 1, Chain::EMPTY), recorder, call)
 }
 
 #[inline(always)]
-pub fn wait_for(held: Held<impl Storage>, recorder: Recorder, call: &Invocation) -> c_int {
-    let inside = recorder.enter(&RawCall { detail: held.is_partial.into(), ..arguments::describe(recorder.format(), call) });
+pub fn wait_for(held: HeldRequests<impl Storage>, recorder: Recorder, call: &Invocation) -> c_int {
+    let inside =
+        recorder.enter(&RawCall { detail: held.is_partial.into(), ..arguments::describe(recorder.format(), call) });
     let code = held.forward(call);
     drop(inside);
     held.finish(call, code);
@@ -30,14 +31,14 @@ pub fn test(recorder: Recorder, call: &Invocation) -> c_int {
     let key = polling::key_of(recorder.format(), call);
     let earlier = polling::earlier_poll(recorder, key);
     let serial = earlier.unwrap_or(recorder.serial() + 1);
-    let held = Held::begin(recorder, call, call.requests(recorder.format()), serial, Chain::EMPTY);
+    let held = HeldRequests::begin(recorder, call, call.requests(recorder.format()), serial, Chain::EMPTY);
     // A loop over an array also tests the requests that are done. That is not progress, and must not end the loop.
-    let poll = if held.is_active() { Some(Poll::begin(recorder, call, key, earlier)) } else { None };
+    let poll = if held.is_active() { Some(PollGuard::begin(recorder, call, key, earlier)) } else { None };
     test_for(held, poll, call)
 }
 
 #[inline(always)]
-pub fn test_for(held: Held<impl Storage>, poll: Option<Poll>, call: &Invocation) -> c_int {
+pub fn test_for(held: HeldRequests<impl Storage>, poll: Option<PollGuard>, call: &Invocation) -> c_int {
     let code = held.forward(call);
     match poll.map(
         #[inline(always)]

@@ -125,9 +125,8 @@ unsafe fn constructor(constants: Constants, call: &Invocation, combiner: Combine
     };
     let wide_offsets = wide || unit == Unit::Bytes;
     // SAFETY: each array is read with the width and for the count that the standard gives it, and the library has accepted it.
-    let (number_at, int_at) = unsafe {
-        (|array: Argument, at, wide| array.number_at(at, wide), |array: Argument, at| array.int_at(at))
-    };
+    let (number_at, int_at) =
+        unsafe { (|array: Argument, at, wide| array.number_at(at, wide), |array: Argument, at| array.int_at(at)) };
     let blocks = |length: &dyn Fn(usize) -> Option<i64>| {
         let count = u64::try_from(first.number(wide)).ok()?;
         let block = |at| Some(Block { length: length(at)?, displacement: number_at(third, at, wide_offsets)? });

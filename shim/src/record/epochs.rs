@@ -64,7 +64,9 @@ pub fn synchronize(rank: &Rank, call: &Invocation, step: EpochStep, code: c_int)
 }
 
 fn note_partners(rank: &Rank, call: &Invocation, id: RawId, step: EpochStep, is_first: bool) {
-    let (Some(Object::Communicator(mut window)), Some(given)) = (rank.region.object(id), call.accepted_group(rank.format)) else {
+    let (Some(Object::Communicator(mut window)), Some(given)) =
+        (rank.region.object(id), call.accepted_group(rank.format))
+    else {
         return;
     };
     let group = rank.queries.borrow_group(given);

@@ -97,7 +97,7 @@ impl Storage for Option<&'static RequestSlot> {
 
 /// The entries of a call's requests.
 #[derive(Clone, Copy)]
-pub struct Held<'a, S> {
+pub struct HeldRequests<'a, S> {
     recorder: Recorder,
     handles: RequestHandles<'a>,
     mark: Mark,
@@ -110,7 +110,7 @@ pub struct Held<'a, S> {
     pub has_given_up: bool,
 }
 
-impl<'a, S: Storage> Held<'a, S> {
+impl<'a, S: Storage> HeldRequests<'a, S> {
     /// Holds the entries of `handles`, which are those of `call`, for the call with number `serial`.
     #[inline(always)]
     pub fn begin(recorder: Recorder, call: &Invocation, handles: RequestHandles<'a>, serial: u64, entries: S) -> Self {
@@ -247,7 +247,11 @@ enum Completed<'a> {
     All,
     One(usize),
     /// `skip` of the indices come before the position last asked about, if they are `sorted`.
-    Listed { indices: Indices<'a>, sorted: bool, skip: usize },
+    Listed {
+        indices: Indices<'a>,
+        sorted: bool,
+        skip: usize,
+    },
 }
 
 impl<'a> Completed<'a> {

@@ -8,7 +8,7 @@ use mpitask_protocol::calls::Role;
 use mpitask_shm::{RawCall, Streak};
 
 use super::arguments;
-use crate::format::Format;
+use crate::format::MpiFormat;
 use crate::invocation::Invocation;
 use crate::thread::{Inside, PollKey, Recorder};
 
@@ -16,14 +16,14 @@ use crate::thread::{Inside, PollKey, Recorder};
 #[inline(always)]
 pub fn poll(recorder: Recorder, call: &Invocation) -> c_int {
     let key = key_of(recorder.format(), call);
-    let poll = Poll::begin(recorder, call, key, earlier_poll(recorder, key));
+    let poll = PollGuard::begin(recorder, call, key, earlier_poll(recorder, key));
     let code = call.forward();
     poll.finish(call);
     code
 }
 
 /// A poll in progress. Unless it fails, it ends the thread's loop, also if an error handler throws.
-pub struct Poll {
+pub struct PollGuard {
     end_of_loop: EndOfLoop,
     inside: Inside,
 }
@@ -37,7 +37,7 @@ impl Drop for EndOfLoop {
     }
 }
 
-impl Poll {
+impl PollGuard {
     /// `earlier` is what [`earlier_poll`] has said of `key`.
     #[inline(always)]
     pub fn begin(recorder: Recorder, call: &Invocation, key: PollKey, earlier: Option<u64>) -> Self {
@@ -69,7 +69,7 @@ impl Poll {
 }
 
 #[inline(always)]
-pub fn key_of(format: Format, call: &Invocation) -> PollKey {
+pub fn key_of(format: MpiFormat, call: &Invocation) -> PollKey {
     PollKey {
         origin: RawCall::origin(call.function, call.site),
         comm: arguments::comm_handle(format, call).unwrap_or(0),

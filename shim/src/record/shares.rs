@@ -3,12 +3,12 @@
 use mpitask_protocol::calls::{Flow, Kind, Role};
 
 use super::arguments;
-use crate::format::Format;
+use crate::format::MpiFormat;
 use crate::handles::look_up;
 use crate::invocation::Invocation;
 
 /// What this rank receives, or as a root sends, rounded up. `None` where the counts mean nothing on this rank.
-pub fn kibibytes(format: Format, call: &Invocation) -> Option<i32> {
+pub fn kibibytes(format: MpiFormat, call: &Invocation) -> Option<i32> {
     let comm = look_up(arguments::comm_handle(format, call)?);
     let (spec, lengths) = (call.spec(), comm.lengths());
     if call.get(Role::Root).is_some_and(|root| !arguments::is_root(format, comm, root.int())) {

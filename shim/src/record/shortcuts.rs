@@ -13,8 +13,8 @@ use mpitask_protocol::calls::Role;
 use mpitask_protocol::channel::Direction;
 use mpitask_shm::{ChannelId, RawCall};
 
-use super::held::Held;
-use super::polling::{self, Poll};
+use super::held::HeldRequests;
+use super::polling::{self, PollGuard};
 use super::transfers::{Channels, transfer_on};
 use super::{arguments, completion, counts};
 use crate::invocation::{Argument, Invocation};
@@ -83,7 +83,8 @@ impl Channels for KnownRoute<'_> {
             return None;
         }
         let described = self.describe(call);
-        if let Some(sent) = self.counter().continue_run(RawCall::origin(call.function, call.site), &described.transfer) {
+        if let Some(sent) = self.counter().continue_run(RawCall::origin(call.function, call.site), &described.transfer)
+        {
             return Some(sent as u32);
         }
         cold_path();
@@ -98,7 +99,8 @@ pub fn wait_for_few(recorder: Recorder, call: &Invocation) -> Option<c_int> {
         #[inline(always)]
         |handles| {
             let room = [const { Cell::new(None) }; FEW];
-            let held = Held::begin(recorder, call, handles, recorder.serial() + 1, room.get(..handles.count())?);
+            let held =
+                HeldRequests::begin(recorder, call, handles, recorder.serial() + 1, room.get(..handles.count())?);
             if held.has_given_up {
                 held.release();
                 return None;
@@ -118,13 +120,13 @@ pub fn test_again(recorder: Recorder, call: &Invocation) -> Option<c_int> {
     if handles.count() != 1 || latest.origin != RawCall::origin(call.function, call.site) {
         return None;
     }
-    let held = Held::begin(recorder, call, handles, serial, None);
+    let held = HeldRequests::begin(recorder, call, handles, serial, None);
     if !held.is_active() {
         held.release();
         return None;
     }
     let _frame = recorder.enter_frame(call);
-    Some(completion::test_for(held, Some(Poll::repeat(recorder, serial)), call))
+    Some(completion::test_for(held, Some(PollGuard::repeat(recorder, serial)), call))
 }
 
 /// The commonest of all calls: the probe that has just failed, again. One comparison tells that the call is direct, comes from
@@ -133,7 +135,7 @@ pub fn test_again(recorder: Recorder, call: &Invocation) -> Option<c_int> {
 pub fn probe_again(call: &Invocation) -> Option<c_int> {
     let (recorder, serial) = Recorder::expected_probe(call.site, probe_key(call))?;
     let frame = recorder.enter_frame(call);
-    let poll = Poll::repeat(recorder, serial);
+    let poll = PollGuard::repeat(recorder, serial);
     let code = call.forward();
     let has_failed = poll.finish(call);
     drop(frame);

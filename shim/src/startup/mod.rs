@@ -1,7 +1,7 @@
 //! What happens once, on the way into the first `MPI_Init`: make the region, say who we are, and
 //! hand it to the daemon.
 
-mod agent;
+mod daemon;
 mod launch;
 #[allow(unsafe_code)]
 mod obstacles;
@@ -28,7 +28,7 @@ use mpitask_shm::{REGION_SIZE, RawId, Region, Store, create_region};
 
 use self::launch::{identify, number, tell_batch_job};
 pub use self::obstacles::{has_obstacle, note_obstacle, obstacle_at_load};
-use crate::format::{Format, ValidHandle};
+use crate::format::{MpiFormat, ValidHandle};
 use crate::handles;
 use crate::loader::{self, Library, Via};
 use crate::namesakes::Namesakes;
@@ -95,13 +95,13 @@ fn register(init: usize) -> Option<Rank> {
     };
     let mut store = Store::new(region);
     store.set_identity(&identity);
-    agent::register(key, launch.job, memfd);
+    daemon::register(key, launch.job, memfd);
     if launch.slurm.is_some() {
         system::at_exit(leave);
     }
     // SAFETY: `abi` has been recognised in the library that has the wrappers.
     #[allow(unsafe_code)]
-    let format = unsafe { Format::new(library, abi?) }?;
+    let format = unsafe { MpiFormat::new(library, abi?) }?;
     new_rank(library, abi?, format, region, store, identity)
 }
 
@@ -120,14 +120,14 @@ extern "C" fn leave() {
     // Another thread may hold the lock for good, now that the process exits.
     let has_finalized = |rank: &Rank| rank.objects.try_lock().is_ok_and(|objects| objects.identity.finalized);
     if Rank::get().is_some_and(has_finalized) {
-        agent::bid_farewell();
+        daemon::bid_farewell();
     }
 }
 
 fn new_rank(
     library: &Library,
     abi: Abi,
-    format: Format,
+    format: MpiFormat,
     region: &'static Region,
     mut store: Store,
     identity: Identity,

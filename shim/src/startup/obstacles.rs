@@ -11,7 +11,7 @@ use nix::sys::prctl;
 use nix::sys::wait::{Id, WaitPidFlag, waitid};
 
 use super::launch::tell_batch_job;
-use crate::loader::elf::{Loaded, find_in_modules};
+use crate::loader::elf::{LoadedModule, find_in_modules};
 
 static HAS_OBSTACLE: AtomicBool = AtomicBool::new(false);
 
@@ -19,15 +19,15 @@ pub fn has_obstacle() -> bool {
     HAS_OBSTACLE.load(Relaxed)
 }
 
-/// Those that are known before the library is patched.
+/// The obstacles that are known before the library is patched.
 pub fn obstacle_at_load() -> Option<Obstacle> {
     let sanitizer = find_in_modules(|module| is_wary_sanitizer(module).then_some(()));
     // Every orphan of a pid namespace goes to its first process.
     sanitizer.map(|()| Obstacle::Sanitizer).or((std::process::id() == 1).then_some(Obstacle::Reaper))
 }
 
-/// These see the shim's calls of libc, but neither its locks nor its stores, and take its `clone` for a `fork`.
-fn is_wary_sanitizer(module: &Loaded) -> bool {
+/// These sanitizers see the shim's calls of libc, but neither its locks nor its stores, and take its `clone` for a `fork`.
+fn is_wary_sanitizer(module: &LoadedModule) -> bool {
     let defines = |name| module.address_of(name).is_some();
     // GCC's `-static-libtsan` exports only what stands in for other libraries' functions.
     let is_static = module.is_executable() && defines("__tls_get_addr") && defines("pthread_barrier_wait");

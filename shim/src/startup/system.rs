@@ -37,7 +37,7 @@ pub fn launchers_socket() -> Option<(BorrowedFd<'static>, i32)> {
     (peer > 0).then_some((socket, peer))
 }
 
-struct Plan {
+struct SpawnPlan {
     command: *const *const c_char,
     variables: *const *const c_char,
     stdin: RawFd,
@@ -53,15 +53,15 @@ pub fn spawn_orphan(command: &[CString], variables: &[CString], stdin: BorrowedF
     const BORROW_MEMORY: c_int = libc::CLONE_VM | libc::CLONE_VFORK;
 
     extern "C" fn helper(plan: *mut c_void) -> c_int {
-        // SAFETY: `plan` is the `Plan` below, whose owner is suspended until we end.
-        unsafe { libc::clone(execute, (*plan.cast::<Plan>()).stack, BORROW_MEMORY | libc::SIGCHLD, plan) };
+        // SAFETY: `plan` is the `SpawnPlan` below, whose owner is suspended until we end.
+        unsafe { libc::clone(execute, (*plan.cast::<SpawnPlan>()).stack, BORROW_MEMORY | libc::SIGCHLD, plan) };
         0
     }
 
     extern "C" fn execute(plan: *mut c_void) -> c_int {
         // SAFETY: as in `helper`. Bare system calls, because the program may have wrapped libc's.
         unsafe {
-            let plan = &*plan.cast::<Plan>();
+            let plan = &*plan.cast::<SpawnPlan>();
             libc::syscall(libc::SYS_dup3, plan.stdin, 0, 0);
             libc::syscall(libc::SYS_execve, *plan.command, plan.command, plan.variables);
         }
@@ -72,7 +72,8 @@ pub fn spawn_orphan(command: &[CString], variables: &[CString], stdin: BorrowedF
     let (command, variables): (Vec<_>, Vec<_>) = (pointers(command), pointers(variables));
     let mut stacks = [vec![0u128; STACK_WORDS], vec![0u128; STACK_WORDS]];
     let [helper_stack, stack] = stacks.each_mut().map(|stack| stack.as_mut_ptr_range().end.cast());
-    let mut plan = Plan { command: command.as_ptr(), variables: variables.as_ptr(), stdin: stdin.as_raw_fd(), stack };
+    let mut plan =
+        SpawnPlan { command: command.as_ptr(), variables: variables.as_ptr(), stdin: stdin.as_raw_fd(), stack };
 
     // The program's signal handlers must not run in a process that borrows its memory.
     let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK).ok()?;

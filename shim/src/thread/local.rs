@@ -8,7 +8,7 @@ use mpitask_shm::{Region, ThreadSlot};
 
 use super::polls::{ExpectedProbe, PollLoop};
 use super::routes::Routes;
-use crate::format::{Format, StatusSpace};
+use crate::format::{MpiFormat, StatusSpace};
 
 /// All zeros is a thread that has not called MPI.
 #[repr(C)]
@@ -22,7 +22,7 @@ pub(super) struct Local {
     pub region: Cell<Option<&'static Region>>,
     pub routes: Cell<Option<&'static Routes>>,
     pub serial: Cell<u64>,
-    pub format: Cell<Format>,
+    pub format: Cell<MpiFormat>,
     pub index: Cell<u8>,
     /// There was no slot for this thread, or the process is a forked child.
     pub unrecorded: Cell<bool>,

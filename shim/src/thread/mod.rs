@@ -1,12 +1,12 @@
 //! What each thread keeps to itself, and its way to its slot in the region.
 
-mod interludes;
 mod local;
+mod marks;
 mod polls;
 mod recorder;
 mod routes;
 
-pub use self::interludes::{InCallback, Raising};
+pub use self::marks::{InCallback, Raising};
 pub use self::polls::{PollKey, ProbeKey};
 pub use self::recorder::{Inside, Recorder, forget_thread};
 pub use self::routes::{KnownRoute, Route, RouteKey};

@@ -11,7 +11,7 @@ use mpitask_shm::{Mark, RawCall, Region, ThreadSlot};
 use super::local::local;
 use super::polls::{PollLoop, ProbeKey};
 use super::routes::Routes;
-use crate::format::{Format, StatusSpace};
+use crate::format::{MpiFormat, StatusSpace};
 use crate::invocation::Invocation;
 use crate::rank::Rank;
 
@@ -96,7 +96,7 @@ impl Recorder {
     }
 
     #[inline(always)]
-    pub fn format(self) -> Format {
+    pub fn format(self) -> MpiFormat {
         local().format.get()
     }
 

@@ -64,11 +64,17 @@ impl Route {
             && own.comm == key.comm
             && own.datatype == key.datatype
             && self.version.get() == version.number())
-            .then_some(KnownRoute(self))
+        .then_some(KnownRoute(self))
     }
 
     #[inline(always)]
-    pub fn set(&self, key: RouteKey, version: Version, [comm, datatype]: [RawId; 2], counter: Counter) -> KnownRoute<'_> {
+    pub fn set(
+        &self,
+        key: RouteKey,
+        version: Version,
+        [comm, datatype]: [RawId; 2],
+        counter: Counter,
+    ) -> KnownRoute<'_> {
         self.key.set(key);
         self.version.set(version.number());
         self.objects.set(u64::from(datatype.0) << 32 | u64::from(comm.0));

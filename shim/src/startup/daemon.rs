@@ -27,7 +27,7 @@ const ATTEMPTS: u32 = 200;
 const PAUSE: Duration = Duration::from_millis(1);
 const FAREWELL_MILLISECONDS: u8 = 100;
 
-/// With its inode.
+/// The connection to the daemon, and its inode.
 static CONNECTION: OnceLock<(libc::ino_t, OwnedFd)> = OnceLock::new();
 
 pub fn register(key: DaemonKey, job: JobId, memfd: BorrowedFd) -> Option<()> {
