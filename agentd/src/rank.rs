@@ -11,7 +11,7 @@ use mpitask_protocol::level::Topic;
 use mpitask_protocol::snapshot::{Activity, Books, Identity, Liveness, Loss};
 use mpitask_protocol::vitals::{Ending, Vitals};
 use mpitask_protocol::wire::{ProcessAnswer, Query};
-use mpitask_shm::{Mapping, Pulse, Region, ThreadSlot, Timing};
+use mpitask_shm::{Mapping, Pulse, ThreadReader, Timing};
 
 use crate::clock::Clock;
 use crate::system;
@@ -43,8 +43,8 @@ pub fn seconds_since_1970() -> f64 {
     UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64()
 }
 
-fn readable(mapping: &Option<Mapping>) -> Option<&Region> {
-    mapping.as_ref().map(Mapping::region).filter(|region| region.is_readable())
+fn readable(mapping: &Option<Mapping>) -> Option<&Mapping> {
+    mapping.as_ref().filter(|region| region.is_readable())
 }
 
 fn observe(clocks: &mut Vec<Clock>, slot: usize, pulse: Pulse, now: Instant) -> Timing {
@@ -58,7 +58,7 @@ impl Rank {
         let mapping = Mapping::open(region);
         match &mapping {
             Err(error) => warn!("cannot map the region of pid {pid}: {error}"),
-            Ok(mapping) if !mapping.region().is_readable() => warn!("pid {pid} has the region of another release"),
+            Ok(mapping) if !mapping.is_readable() => warn!("pid {pid} has the region of another release"),
             Ok(_) => {}
         }
         let mapping = mapping.ok();
@@ -70,7 +70,7 @@ impl Rank {
             ending: None,
             stopped_since: None,
             connected: false,
-            identity: readable(&mapping).and_then(Region::identity).unwrap_or_default(),
+            identity: readable(&mapping).and_then(Mapping::identity).unwrap_or_default(),
             mapping,
             clocks: Vec::new(),
             queue_marks: QueueMarks::new(pid),
@@ -94,11 +94,11 @@ impl Rank {
     }
 
     pub fn look_for_work(&mut self, now: Instant) {
-        self.work.look(self.pid, readable(&self.mapping).map_or(&[], Region::threads), now);
+        self.work.look(self.pid, readable(&self.mapping).into_iter().flat_map(Mapping::threads), now);
     }
 
     pub fn advance_clocks(&mut self, now: Instant) {
-        for (slot, thread) in readable(&self.mapping).into_iter().flat_map(Region::threads).enumerate() {
+        for (slot, thread) in readable(&self.mapping).into_iter().flat_map(Mapping::threads).enumerate() {
             observe(&mut self.clocks, slot, thread.pulse(), now);
         }
     }
@@ -147,10 +147,10 @@ impl Rank {
             let is_the_programs = |tid| has_called(tid) || !self.identity.library_threads.contains(&tid);
             vitals.threads = threads::of(self.pid, is_the_programs);
             vitals.handles_alarm = status.is_some_and(|status| status.handles_alarm);
-            if let Some(threads) = readable(&self.mapping).map(Region::threads) {
-                self.work.look(self.pid, threads, now);
+            if let Some(region) = readable(&self.mapping) {
+                self.work.look(self.pid, region.threads(), now);
                 vitals.seconds_since_work = self.work.seconds_since(now);
-                vitals.is_in_callback = threads.iter().any(ThreadSlot::is_in_callback);
+                vitals.is_in_callback = region.threads().any(ThreadReader::is_in_callback);
             }
         }
         if query.level.includes(Topic::Placement) {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use mpitask_host::threads;
-use mpitask_shm::ThreadSlot;
+use mpitask_shm::ThreadReader;
 
 /// Over a shorter time, the rates below mean little.
 const SHORTEST_SPAN: Duration = Duration::from_millis(200);
@@ -30,7 +30,7 @@ pub struct Work {
 }
 
 impl Counts {
-    fn of(pid: u32, tid: u32, thread: &ThreadSlot) -> Self {
+    fn of(pid: u32, tid: u32, thread: ThreadReader) -> Self {
         let faults = threads::status(pid, tid).map_or(0, |status| status.faults);
         // A system call counts its bytes when it returns. Those that a long one sends to storage count at once.
         let moved = threads::io(pid, tid).map(|io| [io.rchar, io.wchar, io.read_bytes, io.write_bytes]);
@@ -47,9 +47,9 @@ impl Counts {
 
 impl Work {
     /// Reads `/proc` only for threads that are still in the call of the last look, so a busy job costs nothing.
-    pub fn look(&mut self, pid: u32, threads: &[ThreadSlot], now: Instant) {
+    pub fn look<'a>(&mut self, pid: u32, threads: impl Iterator<Item = ThreadReader<'a>>, now: Instant) {
         let earlier = std::mem::take(&mut self.marks);
-        for (thread, pulse) in threads.iter().map(|thread| (thread, thread.pulse())) {
+        for (thread, pulse) in threads.map(|thread| (thread, thread.pulse())) {
             if pulse.tid == 0 || !pulse.inside || pulse.streak.is_some() {
                 continue;
             }

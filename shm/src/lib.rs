@@ -37,5 +37,5 @@ pub use requests::{Mark, RequestSlot, SlotState};
 pub use store::Store;
 pub use system::{above_standard_streams, create_memfd};
 pub use table::{Slot, Table};
-pub use threads::{Pulse, Streak, ThreadSlot};
+pub use threads::{Pulse, Streak, ThreadReader, ThreadSlot};
 pub use windows::Target;

@@ -6,13 +6,18 @@ use std::io;
 use std::mem::ManuallyDrop;
 use std::os::fd::BorrowedFd;
 
+use mpitask_protocol::abi::Abi;
+use mpitask_protocol::level::Level;
+use mpitask_protocol::snapshot::{Books, Identity};
 use nix::fcntl::{FcntlArg, SealFlag, fcntl};
 use nix::sys::mman::ProtFlags;
 use nix::sys::resource::{Resource, getrlimit};
 
 use crate::annex::{Annex, CHUNK};
+use crate::reader::Timing;
 use crate::region::{ANNEX_CHUNKS, LARGEST_PAGE, PrivatePart, Region};
 use crate::system::{create_memfd, map_private, map_shared, release_pages, unmap};
+use crate::threads::{Pulse, ThreadReader};
 
 /// The file starts with the shared fields of [`Region`], and goes on with the annex.
 const FIXED_SIZE: usize = (size_of::<Region>() - LARGEST_PAGE).next_multiple_of(LARGEST_PAGE);
@@ -39,7 +44,7 @@ pub fn create_region(name: &str, table_limit: Option<u32>) -> io::Result<(&'stat
     Ok((region, region.annex().file().ok_or(io::ErrorKind::NotFound)?))
 }
 
-/// A view of a region: private pages for [`PrivatePart`], and right after them the file, so that one pointer reaches both.
+/// Another process's region, for reading. It has private pages for [`PrivatePart`], and right after them the file, so that one pointer reaches both.
 pub struct Mapping(*mut Region);
 
 // SAFETY: a mapping owns the `Region`, which is `Send` and `Sync`.
@@ -86,7 +91,27 @@ impl Mapping {
         }
     }
 
-    pub fn region(&self) -> &Region {
+    /// Whether the rank's shim is of this build, and has not overwritten the word that says so.
+    pub fn is_readable(&self) -> bool {
+        self.region().is_readable()
+    }
+
+    pub fn identity(&self) -> Option<Identity> {
+        self.region().identity()
+    }
+
+    /// As [`Region::books`].
+    pub fn books(&self, abi: Abi, level: Level, timing: impl FnMut(usize, Pulse) -> Timing) -> Books {
+        self.region().books(abi, level, timing)
+    }
+
+    /// In the order of their slots.
+    pub fn threads(&self) -> impl Iterator<Item = ThreadReader<'_>> {
+        self.region().threads().iter().map(ThreadReader)
+    }
+
+    /// Private, since the region's writers would fault on read-only pages.
+    fn region(&self) -> &Region {
         // SAFETY: the mapping is page-aligned, as long as a `Region`, and sealed against shrinking. Its `PrivatePart` has been
         // written. The rest is all atomics, so any bytes are valid and the rank may write as we read.
         unsafe { &*self.0 }

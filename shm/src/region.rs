@@ -96,8 +96,7 @@ impl Region {
         self.layout.store(LAYOUT, Release);
     }
 
-    /// Whether the rank's shim is of this build, and has not overwritten the word that says so.
-    pub fn is_readable(&self) -> bool {
+    pub(crate) fn is_readable(&self) -> bool {
         self.layout.load(Acquire) == LAYOUT
     }
 
@@ -150,7 +149,7 @@ impl Region {
         Some((index, slot))
     }
 
-    pub fn threads(&self) -> &[ThreadSlot] {
+    pub(crate) fn threads(&self) -> &[ThreadSlot] {
         used(&self.threads, &self.threads_used)
     }
 }

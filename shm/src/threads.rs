@@ -66,6 +66,25 @@ pub struct Pulse {
     pub failures: u64,
 }
 
+/// What a daemon may do with a thread's slot.
+#[derive(Clone, Copy)]
+pub struct ThreadReader<'a>(pub(crate) &'a ThreadSlot);
+
+impl ThreadReader<'_> {
+    pub fn pulse(self) -> Pulse {
+        self.0.pulse()
+    }
+
+    pub fn is_in_callback(self) -> bool {
+        self.0.is_in_callback()
+    }
+
+    /// How often a callback of the program's has begun or returned.
+    pub fn callbacks(self) -> u64 {
+        self.0.callbacks()
+    }
+}
+
 impl ThreadSlot {
     pub(crate) fn try_claim(&self, tid: u32) -> bool {
         self.tid.compare_exchange(0, tid, Acquire, Relaxed).is_ok()
@@ -131,11 +150,11 @@ impl ThreadSlot {
         self.callbacks.store(self.callbacks().wrapping_add(1), Relaxed);
     }
 
-    pub fn is_in_callback(&self) -> bool {
+    fn is_in_callback(&self) -> bool {
         self.in_callback.load(Acquire) == self.current.load(Acquire).wrapping_add(1)
     }
 
-    pub fn callbacks(&self) -> u64 {
+    fn callbacks(&self) -> u64 {
         self.callbacks.load(Relaxed)
     }
 

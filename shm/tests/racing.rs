@@ -62,7 +62,7 @@ fn race(enough: usize, write: impl FnOnce(&'static Region, &AtomicBool) + Send, 
         let deadline = Instant::now() + Duration::from_secs(120);
         let mut seen = 0;
         while seen < enough {
-            seen += check(&mapping.region().books(Abi::Mpich, Level::Datatypes, |_, _| Timing::default()));
+            seen += check(&mapping.books(Abi::Mpich, Level::Datatypes, |_, _| Timing::default()));
             assert!(Instant::now() < deadline, "saw only {seen} records");
         }
     });

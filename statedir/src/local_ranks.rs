@@ -14,8 +14,8 @@ impl StateDirectory {
     pub fn daemons_of_local_ranks(&self) -> HashSet<DaemonId> {
         let (user, path) = (nix::unistd::geteuid().as_raw(), self.path().as_os_str().as_encoded_bytes());
         let daemon = |(key, _, file)| {
-            let mapping = Mapping::open(&file).ok().filter(|mapping| mapping.region().is_readable())?;
-            let job = mapping.region().identity()?.job.filter(|job| DaemonKey::new(user, path, *job) == key)?;
+            let mapping = Mapping::open(&file).ok().filter(|mapping| mapping.is_readable())?;
+            let job = mapping.identity()?.job.filter(|job| DaemonKey::new(user, path, *job) == key)?;
             DaemonId::here(job, key).ok()
         };
         regions::all().filter_map(daemon).collect()
