@@ -108,7 +108,9 @@ impl RecordCell {
         let copy = |place: u64, checksum| {
             let (start, length) = (place as u32 as usize, (place >> 32) as usize);
             let words = region.words(start, length.div_ceil(8))?;
-            let bytes: Vec<u8> = words.iter().flat_map(|word| word.load(Relaxed).to_le_bytes()).take(length).collect();
+            let mut bytes =
+                words.iter().map(|word| word.load(Relaxed).to_le_bytes()).collect::<Vec<_>>().into_flattened();
+            bytes.truncate(length);
             (fingerprint(&bytes) == checksum).then_some(bytes)
         };
         let look = |_, [place, label, checksum]: [u64; 3]| accept(label).then(|| copy(place, checksum));

@@ -8,12 +8,13 @@ use crate::cell::SeqCell;
 
 const RING: usize = 64;
 const FREED: usize = 4;
+const INSIDE: u64 = 1 << 63;
 
 #[repr(C, align(64))]
 pub struct ThreadSlot {
     /// 0 while the slot is free.
     tid: AtomicU32,
-    /// The serial number of the latest call, shifted left; the low bit is set while it lasts.
+    /// The serial number of the latest call, with `INSIDE` while the call lasts.
     current: AtomicU64,
     streak: AtomicU64,
     /// How often the poll in the same place of the ring has failed.
@@ -114,12 +115,12 @@ impl ThreadSlot {
 
     #[inline(always)]
     pub fn enter(&self, serial: u64) {
-        self.current.store(serial << 1 | 1, Release);
+        self.current.store(serial | INSIDE, Release);
     }
 
     #[inline(always)]
     pub fn leave(&self, serial: u64) {
-        self.current.store(serial << 1, Release);
+        self.current.store(serial, Release);
     }
 
     #[inline(always)]
@@ -160,7 +161,7 @@ impl ThreadSlot {
 
     pub fn pulse(&self) -> Pulse {
         let current = self.current.load(Acquire);
-        let (serial, inside) = (current >> 1, current & 1 == 1);
+        let (serial, inside) = (current & !INSIDE, current & INSIDE != 0);
         let word = self.streak.load(Acquire);
         let streak =
             Streak { first: word >> 8, length: (word as u8 & 0x7f).min(Streak::LIMIT), more: word & 0x80 != 0 };

@@ -11,7 +11,11 @@ macro_rules! attempt {
             unsafe {
                 let call = Invocation::new(FUNCTION, [$($argument),*], site, stack).by_plain_name();
                 let Some(recorder) = $recorder(call.site) else { return indirect($($argument,)* site, stack) };
-                crate::record::shortcuts::$shortcut(recorder, &call).unwrap_or_else(|| $next($($argument,)* site, stack))
+                // Not a closure, which would put the arguments in memory.
+                let Some(code) = crate::record::shortcuts::$shortcut(recorder, &call) else {
+                    return $next($($argument,)* site, stack);
+                };
+                code
             }
         }
     };
@@ -41,7 +45,10 @@ macro_rules! first {
             // SAFETY: these are the program's arguments to `FUNCTION`, from its thunk, and are passed on unchanged.
             unsafe {
                 let call = Invocation::new(FUNCTION, [$($argument),*], site, stack).by_plain_name();
-                crate::record::shortcuts::probe_again(&call).unwrap_or_else(|| second($($argument,)* site, stack))
+                let Some(code) = crate::record::shortcuts::probe_again(&call) else {
+                    return second($($argument,)* site, stack);
+                };
+                code
             }
         }
 

@@ -75,12 +75,12 @@ impl Invocation {
         self.get(Role::Length).map_or(1, |length| length.int().max(0) as usize)
     }
 
+    /// `None` for a null array.
     #[inline(always)]
-    pub fn requests(&self, format: MpiFormat) -> RequestHandles<'_> {
-        let (array, single) = (self.get(Role::Requests), self.get(Role::Polled));
-        let (given, by_value) = (single.or(array).unwrap_or(Argument(0)), single.is_some());
-        let count = if by_value || given.0 != 0 { self.request_count() } else { 0 };
-        RequestHandles { given, by_value, count, wide: format.is_wide(), call: PhantomData }
+    pub fn requests(&self) -> Option<RequestHandles<'_>> {
+        let (array, single) = (self.get(Role::Requests).filter(|array| array.0 != 0), self.get(Role::Polled));
+        let (given, by_value) = (single.or(array)?, single.is_some());
+        Some(RequestHandles { given, by_value, count: self.request_count(), ..RequestHandles::NONE })
     }
 
     #[inline(always)]
@@ -112,32 +112,40 @@ pub struct RequestHandles<'a> {
     given: Argument,
     by_value: bool,
     count: usize,
-    wide: bool,
+    /// Whether a handle is wide, where that is a constant.
+    known_width: Option<bool>,
     call: PhantomData<&'a Invocation>,
 }
 
 impl RequestHandles<'_> {
+    pub const NONE: Self = Self { given: Argument(0), by_value: false, count: 0, known_width: None, call: PhantomData };
+
     #[inline(always)]
     pub fn count(self) -> usize {
         self.count
     }
 
     #[inline(always)]
-    pub fn get(self, position: usize) -> Option<u64> {
+    pub fn get(self, position: usize, format: MpiFormat) -> Option<u64> {
+        let wide = self.known_width.unwrap_or(format.is_wide());
         if position >= self.count {
             None
         } else if self.by_value {
-            Some(if self.wide { self.given.word() } else { (self.given.word() as u32).into() })
+            Some(format.handle(self.given.word()))
         } else {
             // SAFETY: the array has `count` handles of this width.
-            Some(unsafe { if self.wide { self.given.read(position) } else { self.given.read::<u32>(position).into() } })
+            Some(unsafe { if wide { self.given.read(position) } else { self.given.read::<u32>(position).into() } })
         }
     }
 
     /// Compiles `work` once for each width of a handle, so that its loops do not ask for the width.
     #[inline(always)]
-    pub fn by_width<T>(self, work: impl Fn(Self) -> T) -> T {
-        if self.wide { work(Self { wide: true, ..self }) } else { work(Self { wide: false, ..self }) }
+    pub fn by_width<T>(self, format: MpiFormat, work: impl Fn(Self) -> T) -> T {
+        if format.is_wide() {
+            work(Self { known_width: Some(true), ..self })
+        } else {
+            work(Self { known_width: Some(false), ..self })
+        }
     }
 }
 

@@ -7,12 +7,12 @@ use mpitask_shm::RawCall;
 use super::arguments;
 use super::held::{Chain, HeldRequests, Storage};
 use super::polling::{self, PollGuard};
-use crate::invocation::Invocation;
+use crate::invocation::{Invocation, RequestHandles};
 use crate::thread::Recorder;
 
 #[inline(always)]
 pub fn wait(recorder: Recorder, call: &Invocation) -> c_int {
-    let handles = call.requests(recorder.format());
+    let handles = call.requests().unwrap_or(RequestHandles::NONE);
     wait_for(HeldRequests::begin(recorder, call, handles, recorder.serial() + 1, Chain::EMPTY), recorder, call)
 }
 
@@ -31,7 +31,8 @@ pub fn test(recorder: Recorder, call: &Invocation) -> c_int {
     let key = polling::key_of(recorder.format(), call);
     let earlier = polling::earlier_poll(recorder, key);
     let serial = earlier.unwrap_or(recorder.serial() + 1);
-    let held = HeldRequests::begin(recorder, call, call.requests(recorder.format()), serial, Chain::EMPTY);
+    let held =
+        HeldRequests::begin(recorder, call, call.requests().unwrap_or(RequestHandles::NONE), serial, Chain::EMPTY);
     // A loop over an array also tests the requests that are done. That is not progress, and must not end the loop.
     let poll = if held.is_active() { Some(PollGuard::begin(recorder, call, key, earlier)) } else { None };
     test_for(held, poll, call)

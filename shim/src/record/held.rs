@@ -13,7 +13,7 @@ use mpitask_shm::{Mark, RequestSlot, Slot, SlotState};
 
 use super::{counts, requests};
 use crate::cold_path;
-use crate::invocation::{Indices, Invocation, RequestHandles, SUCCESS, Status, Statuses};
+use crate::invocation::{Indices, Invocation, RequestHandles, SUCCESS, Statuses};
 use crate::thread::Recorder;
 
 /// Where a call keeps the entries that it holds.
@@ -69,9 +69,9 @@ impl Storage for &[Cell<Option<&'static RequestSlot>>] {
     }
 
     #[inline(always)]
-    fn each(self, _: Recorder, _: usize, mut visit: impl FnMut(&RequestSlot, usize)) {
-        for (position, cell) in self.iter().enumerate() {
-            if let Some(slot) = cell.get() {
+    fn each(self, _: Recorder, count: usize, mut visit: impl FnMut(&RequestSlot, usize)) {
+        for position in 0..count {
+            if let Some(slot) = self.get(position).and_then(Cell::get) {
                 visit(slot, position);
             }
         }
@@ -118,7 +118,7 @@ impl<'a, S: Storage> HeldRequests<'a, S> {
         let mut held = Self { recorder, handles, mark, entries, states, is_partial: false, has_given_up: false };
         let (region, waits_for_any) = (recorder.region(), call.spec().waits_for_any());
         for position in (0..handles.count()).rev() {
-            let Some(handle) = handles.get(position) else { break };
+            let Some(handle) = handles.get(position, recorder.format()) else { break };
             if let Some(entry) = requests::at_home(region, handle) {
                 held.add(waits_for_any, position, entry);
             } else if recorder.format().is_inert(handle) {
@@ -168,7 +168,7 @@ impl<'a, S: Storage> HeldRequests<'a, S> {
         call.forward_or_else(
             #[inline(always)]
             // A copy made only then keeps `self` in registers on the usual path.
-            move || Self { ..self }.abandon(),
+            move || Self { states: SlotState::default(), ..self }.abandon(),
         )
     }
 
@@ -208,23 +208,30 @@ impl<'a, S: Storage> HeldRequests<'a, S> {
     }
 
     #[inline(always)]
+    fn is_freed(self, slot: &RequestSlot, position: usize) -> bool {
+        self.handles.get(position, self.recorder.format()) != Some(slot.key().load(Relaxed))
+    }
+
+    /// For a request that is over. `at` says which of the statuses is the request's, if it has one.
+    #[inline(always)]
+    fn count_outcome(self, slot: &RequestSlot, statuses: Statuses, at: Option<usize>) {
+        // Not `self.states`: the request may have been cancelled since.
+        if slot.state().needs_status() {
+            count_from_status(self.recorder, slot, statuses, at);
+        }
+    }
+
+    #[inline(always)]
     fn settle(self, mut completed: Completed, statuses: Statuses) {
         self.each(
             #[inline(always)]
             |slot, position| {
-                let is_freed = self.handles.get(position) != Some(slot.key().load(Relaxed));
-                // Not `self.states`: a request may have been cancelled since.
-                if slot.state().needs_status() {
-                    cold_path();
-                    let status = completed.status_of(position).and_then(|at| statuses.get(at, self.recorder.format()));
-                    if is_freed || status.is_some() {
-                        count_outcome(self.recorder, slot, status);
-                    }
-                }
-                if is_freed {
+                if self.is_freed(slot, position) {
+                    self.count_outcome(slot, statuses, completed.status_of(position));
                     return slot.free();
                 }
-                if completed.status_of(position).is_some() && slot.state().is_active() {
+                if let Some(at) = completed.status_of(position).filter(|_| slot.state().is_active()) {
+                    self.count_outcome(slot, statuses, Some(at));
                     slot.set_state(RequestState::Inactive.into());
                 }
                 slot.let_go(self.mark);
@@ -233,9 +240,11 @@ impl<'a, S: Storage> HeldRequests<'a, S> {
     }
 }
 
+#[cold]
 #[inline(never)]
-fn count_outcome(recorder: Recorder, slot: &RequestSlot, status: Option<Status>) {
+fn count_from_status(recorder: Recorder, slot: &RequestSlot, statuses: Statuses, at: Option<usize>) {
     if let Some(made_by) = slot.call() {
+        let status = at.and_then(|at| statuses.get(at, recorder.format()));
         counts::count_outcome(recorder, &made_by, slot.state() == RequestState::Cancelling.into(), status);
     }
 }

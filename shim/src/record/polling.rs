@@ -62,8 +62,10 @@ impl PollGuard {
             return false;
         }
         let Self { end_of_loop, inside } = self;
-        end_of_loop.0.slot().count_failure(inside.serial);
+        let (slot, serial) = (end_of_loop.0.slot(), inside.serial);
         std::mem::forget(end_of_loop);
+        drop(inside);
+        slot.count_failure(serial);
         true
     }
 }

@@ -96,9 +96,9 @@ pub fn search(region: &Region, handle: u64, asker: Mark) -> Option<(u32, &Reques
 pub fn change_state(recorder: Recorder, call: &Invocation) -> c_int {
     let inside = recorder.enter(&arguments::describe(recorder.format(), call));
     let code = call.forward();
-    let handles = call.requests(recorder.format());
-    for position in 0..if code == SUCCESS { handles.count() } else { 0 } {
-        let handle = handles.get(position).filter(|handle| !recorder.format().is_inert(*handle));
+    let Some(handles) = call.requests().filter(|_| code == SUCCESS) else { return code };
+    for position in 0..handles.count() {
+        let handle = handles.get(position, recorder.format()).filter(|handle| !recorder.format().is_inert(*handle));
         let (region, asker) = (recorder.region(), recorder.mark(inside.serial));
         let Some((_, slot)) = handle.and_then(|it| at_home(region, it).or_else(|| search(region, it, asker))) else {
             continue;

@@ -95,7 +95,8 @@ impl Channels for KnownRoute<'_> {
 /// A wait whose entries fit on the stack.
 #[inline(always)]
 pub fn wait_for_few(recorder: Recorder, call: &Invocation) -> Option<c_int> {
-    call.requests(recorder.format()).by_width(
+    call.requests()?.by_width(
+        recorder.format(),
         #[inline(always)]
         |handles| {
             let room = [const { Cell::new(None) }; FEW];
@@ -115,11 +116,11 @@ pub fn wait_for_few(recorder: Recorder, call: &Invocation) -> Option<c_int> {
 #[inline(always)]
 pub fn test_again(recorder: Recorder, call: &Invocation) -> Option<c_int> {
     let (latest, serial) = polling::latest_poll(recorder)?;
-    let handles = call.requests(recorder.format());
     // The origin is all of a test's key that varies.
-    if handles.count() != 1 || latest.origin != RawCall::origin(call.function, call.site) {
+    if latest.origin != RawCall::origin(call.function, call.site) {
         return None;
     }
+    let handles = call.requests().filter(|handles| handles.count() == 1)?;
     let held = HeldRequests::begin(recorder, call, handles, serial, None);
     if !held.is_active() {
         held.release();
@@ -137,9 +138,9 @@ pub fn probe_again(call: &Invocation) -> Option<c_int> {
     let frame = recorder.enter_frame(call);
     let poll = PollGuard::repeat(recorder, serial);
     let code = call.forward();
-    let has_failed = poll.finish(call);
-    drop(frame);
-    if has_failed {
+    if poll.finish(call) {
+        // This ends the frame too.
+        std::mem::forget(frame);
         recorder.expect_same_probe();
     }
     Some(code)
