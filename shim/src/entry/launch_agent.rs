@@ -59,6 +59,10 @@ fn agent() -> Option<CString> {
     let shim = environment::preloads(preloaded.as_encoded_bytes()).find(|path| environment::is_shim(path))?;
     let mut agent = format!("env ASAN_OPTIONS={} LD_PRELOAD={} ", environment::ANY_LINK_ORDER, plain(shim)?);
     for (name, value) in env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"MPITASK_")) {
+        // The ranks can do without a log.
+        if name == environment::LOG && plain(value.as_encoded_bytes()).is_none() {
+            continue;
+        }
         agent += &format!("{}={} ", plain(name.as_encoded_bytes())?, plain(value.as_encoded_bytes())?);
     }
     CString::new([agent.as_bytes(), DAEMON.to_bytes()].concat()).ok()
