@@ -9,8 +9,8 @@ use mpitask_analysis::why::Diagnosis;
 use mpitask_client::{ClusterSnapshot, Symbols, saved};
 use mpitask_protocol::ids::JobId;
 use mpitask_report::ranges;
-use mpitask_report::why::{Report, explain};
 use mpitask_report::watch::Notice;
+use mpitask_report::why::{Report, explain};
 use nix::sys::signal::kill;
 
 use super::children::Children;

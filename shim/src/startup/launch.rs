@@ -16,7 +16,12 @@ pub fn number(variable: &str) -> Option<u32> {
 pub fn identify(may_ask: bool) -> Launch {
     let (socket, server) = system::launchers_socket().unzip();
     let (pid, socket) = (std::process::id(), socket.filter(|_| may_ask));
-    mpitask_launch::identify(&mpitask_launch::LaunchedProcess { pid, environment: &|name| env::var_os(name), server, socket })
+    mpitask_launch::identify(&mpitask_launch::LaunchedProcess {
+        pid,
+        environment: &|name| env::var_os(name),
+        server,
+        socket,
+    })
 }
 
 /// Nobody looks at such a job while it runs, and afterwards its output is all that there is.
