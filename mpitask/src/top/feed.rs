@@ -7,15 +7,15 @@ use mpitask_analysis::sources::Sources;
 use mpitask_client::{Cluster, ClusterSnapshot, SourceFiles, StackCache, Symbols};
 use mpitask_protocol::ids::JobId;
 use mpitask_statedir::kept;
-use mpitask_tui::{Feed, Look, Round};
+use mpitask_tui::{Feed, JobData, Round};
 
 use crate::notes;
 
 /// Takes `job` out of `snapshot`.
-fn look(snapshot: &mut ClusterSnapshot, job: JobId, symbols: &Symbols, files: &mut SourceFiles) -> Look {
+fn job_data(snapshot: &mut ClusterSnapshot, job: JobId, symbols: &Symbols, files: &mut SourceFiles) -> JobData {
     let nodes: Vec<_> = snapshot.nodes.extract_if(.., |node| node.snapshot.job == job).collect();
     let sources = symbols.of_all(&nodes);
-    Look {
+    JobData {
         this_host: snapshot.this_host.clone(),
         silent: snapshot.silent.extract_if(.., |silent| silent.job == job).collect(),
         files: files.of(&sources),
@@ -31,7 +31,7 @@ impl Feed for Recording {
     fn look(&mut self, _: &dyn Fn(JobId) -> bool) -> Result<Round, String> {
         let (mut snapshot, symbols) = self.0.take().ok_or("the recording has been read")?;
         let (running, mut files) = (snapshot.job_ids(), SourceFiles::default());
-        let looks = running.iter().map(|job| (*job, look(&mut snapshot, *job, &symbols, &mut files))).collect();
+        let looks = running.iter().map(|job| (*job, job_data(&mut snapshot, *job, &symbols, &mut files))).collect();
         Ok(Round { running, looks, notes: Vec::new() })
     }
 }
@@ -67,7 +67,7 @@ impl Live {
         for job in snapshot.job_ids() {
             let (symbols, files, stacks) = self.jobs.entry(job).or_insert_with(afresh);
             stacks.add(&mut self.cluster, &mut snapshot, job, self.stall, symbols);
-            round.looks.insert(job, look(&mut snapshot, job, symbols, files));
+            round.looks.insert(job, job_data(&mut snapshot, job, symbols, files));
         }
         let mut ended: BTreeMap<_, _> = self.jobs.extract_if(.., |job, _| !round.running.contains(job)).collect();
         // A job may have come and crashed between two rounds.
@@ -81,7 +81,7 @@ impl Live {
             let (mut crash, (symbols, mut files, _)) =
                 (mpitask_client::read_kept(&folder)?, known.unwrap_or_else(afresh));
             if self.wanted.as_ref().is_none_or(|wanted| crash.is_named(job, wanted)) {
-                round.looks.insert(job, look(&mut crash, job, &symbols, &mut files));
+                round.looks.insert(job, job_data(&mut crash, job, &symbols, &mut files));
             }
         }
         Ok(round)

@@ -12,7 +12,7 @@ use mpitask::cli::Cli;
 use mpitask_analysis::text::acts_on_terminal;
 use mpitask_protocol::saved::Saved;
 use mpitask_protocol::snapshot::Node;
-use mpitask_tui::{Look, Model, Msg, Round, Sampler, Settings, update, view};
+use mpitask_tui::{JobData, Model, Msg, Round, Sampler, Settings, update, view};
 use ratatui::Terminal;
 use ratatui::backend::TestBackend;
 use ratatui::layout::Size;
@@ -75,15 +75,16 @@ pub fn show_nodes(nodes: Vec<Node>) -> Result<()> {
 fn show_live(Saved { nodes, unreachable, sources, .. }: Saved) -> Result<()> {
     let Some(job) = nodes.first().map(|node| node.snapshot.job) else { return Ok(()) };
     let nodes = nodes.iter().filter(|node| node.snapshot.job == job).cloned().collect();
-    let look = Look { nodes, silent: unreachable, sources: sources.into_iter().collect(), ..Look::default() };
-    let news = Sampler::new(1.0).study(Round { running: [job].into(), looks: [(job, look)].into(), notes: Vec::new() });
+    let look = JobData { nodes, silent: unreachable, sources: sources.into_iter().collect(), ..JobData::default() };
+    let round =
+        Sampler::new(1.0).analyze(Round { running: [job].into(), looks: [(job, look)].into(), notes: Vec::new() });
     let (interval, filter, size) = (Duration::from_secs(1), String::new(), Size::new(80, 24));
     let settings = Settings { color: true, unicode: true, interval, stall: 1.0, recording: None, wanted: None, filter };
     let (mut model, mut terminal) =
         (Model::new(settings, size, Instant::now()), Terminal::new(TestBackend::new(80, 24))?);
     let keys =
         KEYS.chars().map(|key| Msg::Key(KeyEvent::from(if key == '\n' { KeyCode::Enter } else { KeyCode::Char(key) })));
-    for message in [Msg::News(Ok(news))].into_iter().chain(keys) {
+    for message in [Msg::Round(Ok(round))].into_iter().chain(keys) {
         update(&mut model, message);
         let screen = terminal.draw(|frame| view(&model, frame))?;
         ensure_harmless(&screen.buffer.content.iter().map(|cell| cell.symbol()).collect::<String>())?;
