@@ -90,7 +90,7 @@ fn after_a_crash_no_rank_progresses() {
     let mut crash = developing_hang(8, 4);
     for process in &mut crash.nodes[0].snapshot.processes {
         let (at, signal) = if process.index == 2 { (1.0, 11) } else { (1.1, 9) };
-        process.liveness = Liveness::Exited;
+        (process.liveness, process.motion) = (Liveness::Exited, None);
         process.vitals =
             Vitals { ending: Some(Ending { at, status: Some(ExitStatus::Signal(signal)) }), ..Vitals::default() };
     }
