@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use mpitask_analysis::Job;
 use mpitask_analysis::text::printable;
-use mpitask_analysis::traffic::{Flow, Traffic};
+use mpitask_analysis::traffic::{PairVolume, Traffic};
 use mpitask_protocol::ids::WorldRank;
 use mpitask_protocol::traffic::Volume;
 
@@ -20,7 +20,7 @@ pub fn order(job: &Job) -> String {
 
 /// One stage, with the flows between hosts. Each has its share of the bytes that its source's host has sent to others.
 pub fn schedule(job: &Job, traffic: &Traffic) -> String {
-    let leaving = |flow: &Flow<WorldRank>| {
+    let leaving = |flow: &PairVolume<WorldRank>| {
         let (from, to) = (job.process(flow.source)?.host, job.process(flow.destination)?.host);
         (from != to).then_some((from, *flow))
     };

@@ -28,7 +28,7 @@ const FRAME: Duration = Duration::from_millis(16);
 const SIGNALS: [Signal; 6] =
     [Signal::SIGTERM, Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTSTP, Signal::SIGCONT];
 
-type Store<'s> = &'s (dyn Fn(&Saved, &Path) -> Result<(), String> + Sync);
+type SaveFile<'s> = &'s (dyn Fn(&Saved, &Path) -> Result<(), String> + Sync);
 /// ratatui's own clean-up prints an error, and so panics, if the terminal is gone.
 type TerminalScreen = ManuallyDrop<Terminal<CrosstermBackend<BufWriter<Stdout>>>>;
 
@@ -39,7 +39,7 @@ enum Input {
 
 /// Runs until the user quits, or gives the signal that ended it. The calling thread must be the only one.
 /// `store` writes a saved file.
-pub fn run(settings: Settings, feed: impl Feed, store: Store) -> io::Result<Option<Signal>> {
+pub fn run(settings: Settings, feed: impl Feed, store: SaveFile) -> io::Result<Option<Signal>> {
     let signals = SigSet::from_iter(SIGNALS);
     signals.thread_block()?;
     terminal::give_back_on_panic();
@@ -105,7 +105,7 @@ struct Session<'scope, 'env> {
     screen: TerminalScreen,
     sender: Sender<Input>,
     refocus: Sender<Focus>,
-    store: Store<'env>,
+    store: SaveFile<'env>,
     scope: &'scope Scope<'scope, 'env>,
 }
 

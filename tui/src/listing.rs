@@ -35,7 +35,7 @@ pub enum ListingRow {
 
 /// The members of a fold that pass the filter.
 #[derive(Clone, Default)]
-pub struct Members {
+pub struct FoldMembers {
     pub entries: Vec<u32>,
     /// The first few.
     ranks: Vec<RangeInclusive<u32>>,
@@ -46,7 +46,7 @@ pub struct Members {
     pub calls_per_second: Option<f32>,
 }
 
-impl Members {
+impl FoldMembers {
     pub fn ranks(&self) -> String {
         ranges::list(&self.ranks) + if self.ranks.len() > MOST_RANGES { ",…" } else { "" }
     }
@@ -55,7 +55,7 @@ impl Members {
 pub struct Listing {
     pub rows: Vec<ListingRow>,
     /// For each fold of the overview.
-    pub folds: Vec<Members>,
+    pub folds: Vec<FoldMembers>,
 }
 
 impl Listing {
@@ -74,7 +74,7 @@ impl Listing {
             return Self { rows: order.into_iter().map(ListingRow::Single).collect(), folds: Vec::new() };
         }
 
-        let (mut folds, mut appearance) = (vec![Members::default(); overview.folds.len()], Vec::new());
+        let (mut folds, mut appearance) = (vec![FoldMembers::default(); overview.folds.len()], Vec::new());
         for position in order {
             let entry = &overview.entries[position as usize];
             let members = &mut folds[entry.fold as usize];

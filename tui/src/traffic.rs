@@ -1,7 +1,7 @@
 //! What the heat map needs of a job's traffic. It does not grow with the job.
 
 use mpitask_analysis::Job;
-use mpitask_analysis::traffic::{Flow, Heat, Traffic};
+use mpitask_analysis::traffic::{Heat, PairVolume, Traffic};
 use mpitask_protocol::ids::WorldRank;
 use mpitask_protocol::traffic::Volume;
 use mpitask_report::views::traffic::caveats;
@@ -13,7 +13,7 @@ const MOST_FLOWS: usize = 10;
 pub struct TrafficSummary {
     pub heat: Heat,
     pub total: Volume,
-    pub largest: Vec<Flow<WorldRank>>,
+    pub largest: Vec<PairVolume<WorldRank>>,
     pub caveats: Vec<String>,
 }
 

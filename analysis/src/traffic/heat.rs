@@ -62,13 +62,13 @@ impl Heat {
 mod tests {
     use mpitask_protocol::ids::WorldRank;
 
-    use super::super::Flow;
+    use super::super::PairVolume;
     use super::*;
 
     #[test]
     fn coarser_cells_lose_nothing() {
         let volume = Volume { bytes: 8, messages: 1 };
-        let flow = |rank| Flow { source: WorldRank(rank), destination: WorldRank((rank + 1) % 1000), volume };
+        let flow = |rank| PairVolume { source: WorldRank(rank), destination: WorldRank((rank + 1) % 1000), volume };
         let traffic = Traffic { flows: (0..1000).map(flow).collect(), unattributed: Vec::new() };
         let heat = Heat::new(&traffic, 1000, 128).coarsened(20);
         assert_eq!((heat.side, heat.span(15)), (16, 960..=999));

@@ -13,7 +13,7 @@ use crate::job::Job;
 use crate::process::Located;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Flow<End> {
+pub struct PairVolume<End> {
     pub source: End,
     pub destination: End,
     pub volume: Volume,
@@ -21,7 +21,7 @@ pub struct Flow<End> {
 
 pub struct Traffic {
     /// In order of source, then destination.
-    pub flows: Vec<Flow<WorldRank>>,
+    pub flows: Vec<PairVolume<WorldRank>>,
     /// What went to processes whose world rank is not known, by source.
     pub unattributed: Vec<(WorldRank, Volume)>,
 }
@@ -36,7 +36,7 @@ impl Traffic {
             }
             for (destination, volume) in volumes {
                 match destination {
-                    Some(destination) => flows.push(Flow { source: at.rank(), destination, volume }),
+                    Some(destination) => flows.push(PairVolume { source: at.rank(), destination, volume }),
                     None => unattributed.push((at.rank(), volume)),
                 }
             }
@@ -52,14 +52,14 @@ impl Traffic {
     }
 
     /// Flows to ranks whose node is not known are left out.
-    pub fn between_nodes(&self, node_of: impl Fn(WorldRank) -> Option<NodeId>) -> Vec<Flow<NodeId>> {
+    pub fn between_nodes(&self, node_of: impl Fn(WorldRank) -> Option<NodeId>) -> Vec<PairVolume<NodeId>> {
         let mut volumes: BTreeMap<(NodeId, NodeId), Volume> = BTreeMap::new();
         for flow in &self.flows {
             if let Some(ends) = node_of(flow.source).zip(node_of(flow.destination)) {
                 *volumes.entry(ends).or_default() += flow.volume;
             }
         }
-        volumes.into_iter().map(|((source, destination), volume)| Flow { source, destination, volume }).collect()
+        volumes.into_iter().map(|((source, destination), volume)| PairVolume { source, destination, volume }).collect()
     }
 
     pub fn total(&self) -> Volume {

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use mpitask_protocol::calls::Kind;
+use mpitask_protocol::calls::{Kind, Role};
 use mpitask_protocol::ids::JobId;
 use mpitask_protocol::snapshot::{Activity, Liveness, Process};
 use mpitask_protocol::vitals::ThreadState;
@@ -76,7 +76,7 @@ fn sign_of(Process { liveness, identity, vitals, books, motion, .. }: &Process) 
     let calls = || books.current_calls().map(|call| call.function);
     let is_in_callback =
         in_mpi().any(|it| it.raising) || !identity.finishing && calls().any(|it| it.spec().kind == Kind::Finalize);
-    let is_at_a_file = calls().any(|it| it.spec().kind == Kind::Plain && it.name().starts_with("MPI_File_"))
+    let is_at_a_file = calls().any(|it| it.spec().kind == Kind::Plain && it.spec().has(Role::File))
         || vitals.threads.iter().any(|thread| thread.state == ThreadState::DiskWait);
     let has_idle_thread = vitals.threads.iter().any(|thread| in_mpi().all(|it| it.tid != thread.tid));
     let signs = [

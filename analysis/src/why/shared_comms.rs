@@ -21,7 +21,7 @@ pub type SharedComms<'a> = FxHashMap<CommId, SharedComm<'a>>;
 
 /// `MPI_Comm_free` is collective by the standard, but libraries do not wait in it.
 pub fn is_comm_free(call: &Call) -> bool {
-    call.function.spec().kind == Kind::Free && call.function.name() == "MPI_Comm_free"
+    call.function.spec().frees_without_waiting()
 }
 
 /// Leaves out the communicators of one process.

@@ -14,7 +14,7 @@ use mpitask_report::watch::Notice;
 use super::alarm::Alarm;
 use super::children::Children;
 use super::ending;
-use super::judgement::Judgement;
+use super::examination::Examination;
 use super::watchdog::Watchdog;
 use crate::{note, notes};
 
@@ -115,13 +115,14 @@ impl Watchdog<'_> {
         is_time_limit_near: bool,
         children: &mut Children,
     ) -> Result<LookOutcome> {
-        let ends = |judgement: &Option<Judgement>| judgement.as_ref().is_some_and(|it| it.decision.fate == Fate::Ended);
-        let mut judgement = self.judge(id, family, is_time_limit_near, children)?;
+        let ends =
+            |examination: &Option<Examination>| examination.as_ref().is_some_and(|it| it.decision.fate == Fate::Ended);
+        let mut examination = self.judge(id, family, is_time_limit_near, children)?;
         // Nothing is ended on one examination.
-        if ends(&judgement) {
-            judgement = self.judge(id, family, is_time_limit_near, children)?;
+        if ends(&examination) {
+            examination = self.judge(id, family, is_time_limit_near, children)?;
         }
-        let Some(Judgement { snapshot, facts, decision: Decision { report, fate }, state }) = judgement else {
+        let Some(Examination { snapshot, facts, decision: Decision { report, fate }, state }) = examination else {
             return Ok(LookOutcome::Quiet);
         };
         self.watched(id).state = state;

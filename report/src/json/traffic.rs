@@ -1,6 +1,6 @@
 //! The JSON of `mpitask traffic`.
 
-use mpitask_analysis::traffic::Flow;
+use mpitask_analysis::traffic::PairVolume;
 use mpitask_protocol::ids::{NodeId, WorldRank};
 use mpitask_protocol::traffic::Volume;
 use serde::Serialize;
@@ -39,7 +39,7 @@ struct NodeFlowRecord<'a> {
 pub fn job_with_traffic<'a>(Tables { job, traffic, between_nodes, hosts }: &Tables<'a>) -> JobWithTraffic<'a> {
     let known = traffic.flows.iter().map(|flow| (flow.source, Some(flow.destination), flow.volume));
     let flows = known.chain(traffic.unattributed.iter().map(|(source, volume)| (*source, None, *volume)));
-    let node_flow = |&Flow { source, destination, volume }: &Flow<NodeId>| NodeFlowRecord {
+    let node_flow = |&PairVolume { source, destination, volume }: &PairVolume<NodeId>| NodeFlowRecord {
         source,
         destination,
         source_host: hosts[&source],

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use mpitask_analysis::text::printable;
-use mpitask_analysis::traffic::{Flow, Traffic, is_undercounted};
+use mpitask_analysis::traffic::{PairVolume, Traffic, is_undercounted};
 use mpitask_analysis::{Job, Located, System};
 use mpitask_protocol::ids::{NodeId, WorldRank};
 
@@ -20,7 +20,7 @@ const MOST_ROWS: usize = 20;
 pub struct Tables<'a> {
     pub job: &'a Job<'a>,
     pub traffic: Traffic,
-    pub between_nodes: Vec<Flow<NodeId>>,
+    pub between_nodes: Vec<PairVolume<NodeId>>,
     pub hosts: BTreeMap<NodeId, &'a str>,
 }
 
@@ -61,7 +61,7 @@ impl<'a> Tables<'a> {
 /// The largest flows first.
 fn table<End>(
     [from, to]: [&str; 2],
-    flows: &[Flow<End>],
+    flows: &[PairVolume<End>],
     name: impl Fn(&End) -> String,
     is_whole: bool,
     out: &mut impl Write,
@@ -69,10 +69,10 @@ fn table<End>(
     if flows.is_empty() {
         return Ok(());
     }
-    let mut flows: Vec<&Flow<End>> = flows.iter().collect();
+    let mut flows: Vec<&PairVolume<End>> = flows.iter().collect();
     flows.sort_by_key(|flow| Reverse(flow.volume));
     let rest = flows.split_off(if is_whole { flows.len() } else { flows.len().min(MOST_ROWS) });
-    let row = |Flow { source, destination, volume }: &Flow<End>| {
+    let row = |PairVolume { source, destination, volume }: &PairVolume<End>| {
         let count = if is_whole { volume.bytes.to_string() } else { bytes(volume.bytes) };
         Row::from(vec![name(source), name(destination), volume.messages.to_string(), count])
     };

@@ -12,7 +12,7 @@ use mpitask_protocol::level::Level;
 use mpitask_protocol::saved::Saved;
 use mpitask_protocol::snapshot::{Node, Process, RequestState};
 use mpitask_shm::{ChannelId, Mark, Object, RawCall, RawTransfer, Region, Slot, Store, Streak, Timing, create_region};
-use rustix::fs::{SeekFrom, seek};
+use nix::unistd::{Whence, lseek};
 
 use crate::{FILES, views};
 
@@ -70,13 +70,13 @@ fn victim() -> Result<Victim> {
     let file = File::from(file.try_clone_to_owned()?);
     fill(region, &nodes[0].snapshot.processes[0]).context("the region cannot be filled")?;
     let (mut words, mut end) = (Vec::new(), 0);
-    while let Ok(start) = seek(&file, SeekFrom::Data(end)) {
-        end = seek(&file, SeekFrom::Hole(start))?;
+    while let Ok(start) = lseek(&file, end, Whence::SeekData) {
+        end = lseek(&file, start, Whence::SeekHole)?;
         let mut bytes = vec![0; (end - start) as usize];
-        file.read_exact_at(&mut bytes, start)?;
+        file.read_exact_at(&mut bytes, start as u64)?;
         let is_near_use =
             |at: &usize| bytes[at.saturating_sub(24)..bytes.len().min(at + 32)].iter().any(|byte| *byte != 0);
-        words.extend((0..bytes.len()).step_by(8).filter(is_near_use).map(|at| start + at as u64));
+        words.extend((0..bytes.len()).step_by(8).filter(is_near_use).map(|at| start as u64 + at as u64));
     }
     Ok(Victim { region, file, words, nodes })
 }

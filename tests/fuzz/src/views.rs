@@ -13,10 +13,10 @@ use mpitask_analysis::text::acts_on_terminal;
 use mpitask_protocol::saved::Saved;
 use mpitask_protocol::snapshot::Node;
 use mpitask_tui::{JobData, Model, Msg, Round, Sampler, Settings, update, view};
+use nix::sys::memfd::{MFdFlags, memfd_create};
 use ratatui::Terminal;
 use ratatui::backend::TestBackend;
 use ratatui::layout::Size;
-use rustix::fs::{MemfdFlags, memfd_create};
 
 const VIEWS: [&[&str]; 14] = [
     &["-l"],
@@ -46,7 +46,7 @@ fn ensure_harmless(text: &str) -> Result<()> {
 
 /// A view may refuse the file or its words.
 pub fn show(saved: &[u8], views: &[&[&str]]) -> Result<()> {
-    let mut file = File::from(memfd_create("saved", MemfdFlags::CLOEXEC)?);
+    let mut file = File::from(memfd_create("saved", MFdFlags::MFD_CLOEXEC)?);
     file.write_all(saved)?;
     let origin = format!("--from=/proc/self/fd/{}", file.as_raw_fd());
     for words in views {

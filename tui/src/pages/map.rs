@@ -32,12 +32,12 @@ pub fn legend(page: &mut Page, entries: impl IntoIterator<Item = ((&'static str,
 
 /// A phase, or that a finding names the rank.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Mark {
+enum CellMark {
     Culprit,
     Phase(Phase),
 }
 
-impl Mark {
+impl CellMark {
     fn index(self) -> usize {
         if let Self::Phase(phase) = self { phase as usize + 1 } else { 0 }
     }
@@ -110,8 +110,8 @@ impl Grid {
 struct Map<'s> {
     sample: &'s Sample,
     /// For each process; `None` if the filter leaves it out.
-    marks: Vec<Option<Mark>>,
-    /// By [`Mark::index`].
+    marks: Vec<Option<CellMark>>,
+    /// By [`CellMark::index`].
     counts: Vec<usize>,
     /// How odd the oddest cell so far is, its first rank, and where it is.
     oddest: Option<(Oddness, usize, (usize, usize))>,
@@ -124,7 +124,8 @@ pub fn draw(page: &mut Page, sample: &Sample, passes: &[bool], room: Size) {
     let (mut marks, mut processes) = (vec![None; sample.job().processes.len()], Vec::new());
     let mut counts = vec![0; Phase::ALL.len() + 1];
     for (entry, _) in sample.analysis().overview.entries.iter().zip(passes).filter(|(_, passes)| **passes) {
-        let (at, mark) = (&entry.task.at, if entry.is_culprit { Mark::Culprit } else { Mark::Phase(entry.phase) });
+        let (at, mark) =
+            (&entry.task.at, if entry.is_culprit { CellMark::Culprit } else { CellMark::Phase(entry.phase) });
         if marks[at.position].is_none() {
             marks[at.position] = Some(mark);
             counts[mark.index()] += 1;
@@ -136,12 +137,12 @@ pub fn draw(page: &mut Page, sample: &Sample, passes: &[bool], room: Size) {
     }
     let mut map = Map { sample, marks, counts, oddest: None };
 
-    let present = [Mark::Culprit]
+    let present = [CellMark::Culprit]
         .into_iter()
-        .chain(Phase::ALL.iter().copied().map(Mark::Phase))
+        .chain(Phase::ALL.iter().copied().map(CellMark::Phase))
         .filter(|it| map.counts[it.index()] > 0);
-    let entry = |mark: Mark| {
-        let name = if let Mark::Phase(phase) = mark { phase_name(phase) } else { "to look at" };
+    let entry = |mark: CellMark| {
+        let name = if let CellMark::Phase(phase) = mark { phase_name(phase) } else { "to look at" };
         (map.look_of(mark), format!("{name} ({})", map.counts[mark.index()]))
     };
     legend(page, present.map(entry), room.width.into());
@@ -178,15 +179,15 @@ pub fn draw(page: &mut Page, sample: &Sample, passes: &[bool], room: Size) {
 }
 
 impl Map<'_> {
-    fn oddness(&self, mark: Mark) -> Oddness {
-        (mark != Mark::Culprit, self.counts[mark.index()])
+    fn oddness(&self, mark: CellMark) -> Oddness {
+        (mark != CellMark::Culprit, self.counts[mark.index()])
     }
 
-    fn look_of(&self, mark: Mark) -> (&'static str, Style) {
+    fn look_of(&self, mark: CellMark) -> (&'static str, Style) {
         let (letter, style) =
-            if let Mark::Phase(phase) = mark { theme::phase(phase) } else { (theme::CULPRIT, theme::FAULT) };
+            if let CellMark::Phase(phase) = mark { theme::phase(phase) } else { (theme::CULPRIT, theme::FAULT) };
         let (count, all) = (self.counts[mark.index()], self.counts.iter().sum());
-        let is_rare = count * RARE <= all || mark == Mark::Culprit && count * 2 <= all;
+        let is_rare = count * RARE <= all || mark == CellMark::Culprit && count * 2 <= all;
         (letter, if is_rare { theme::filled(style) } else { style })
     }
 

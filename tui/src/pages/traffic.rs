@@ -1,6 +1,6 @@
 //! The heat map of bytes: a row for each sender, and a column for each receiver.
 
-use mpitask_analysis::traffic::{Flow, Heat};
+use mpitask_analysis::traffic::{Heat, PairVolume};
 use mpitask_protocol::ids::WorldRank;
 use mpitask_protocol::traffic::Volume;
 use mpitask_report::ranges;
@@ -40,7 +40,7 @@ pub fn draw(page: &mut Page, sample: &Sample, room: Size) {
     grid(page, sample, &heat, most, label_width, width);
 
     page.heading("Largest flows");
-    for Flow { source, destination, volume } in largest {
+    for PairVolume { source, destination, volume } in largest {
         let text = format!(
             "rank {source} to rank {destination}: {} in {}",
             bytes(volume.bytes),

@@ -75,11 +75,7 @@ pub fn no_progress(sites: Vec<CallRef>) -> Finding {
         Suspect::ReductionFunction
     } else if any(|spec| spec.has(Role::File) || spec.has(Role::FileAt) || spec.kind == Kind::NewFile) {
         Suspect::FileSystem
-    } else if any(|spec| {
-        spec.kind == Kind::Collective(Flow::Neighbors)
-            || matches!(spec.kind, Kind::Collective(_))
-                && spec.name.trim_end_matches("_c").trim_end_matches("_init").ends_with(['v', 'w'])
-    }) {
+    } else if any(|spec| spec.kind == Kind::Collective(Flow::Neighbors) || spec.has_counts_per_member()) {
         Suspect::CountsOrNeighbors
     } else {
         Suspect::LibraryOrNetwork

@@ -187,7 +187,9 @@ impl<'a> Builder<'a, '_> {
         }
         let Some(call) = thread.activity.calls().next() else { return self.everyone };
         let needs_all = match &thread.activity {
-            Activity::Polling { polls, more: false, .. } => polls.len() == 1 && call.function.name().ends_with("all"),
+            Activity::Polling { polls, more: false, .. } => {
+                polls.len() == 1 && call.function.spec().needs_all_requests()
+            }
             Activity::Polling { .. } => false,
             _ => !call.function.spec().waits_for_any(),
         };
@@ -228,7 +230,7 @@ impl<'a> Builder<'a, '_> {
                 }
                 Kind::NewComm(Making::Connect) => self.beyond(call),
                 Kind::NewComm(Making::FromGroup) if at.process.identity.knows_other_worlds => self.beyond(call),
-                _ if spec.name.starts_with("MPI_Buffer_") => self.add_buffered(at, call),
+                _ if spec.empties_buffer() => self.add_buffered(at, call),
                 _ => self.local(call),
             };
         };

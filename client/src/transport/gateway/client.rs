@@ -13,13 +13,13 @@ use mpitask_protocol::wire::frames::{ANSWER_LIMIT, Frame, FrameStream};
 use mpitask_protocol::wire::{DaemonKey, Query, SCHEMA};
 use mpitask_statedir::StateDirectory;
 use mpitask_statedir::listing::Listing;
-use rustix::fs::{MemfdFlags, memfd_create};
+use nix::sys::memfd::{MFdFlags, memfd_create};
 use serde::Serialize;
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::time::timeout;
 
-use super::messages::{Envelope, GREETING_START, GatewayRequest, Opening};
+use super::messages::{AnswerHeader, GREETING_START, GatewayRequest, Opening};
 use crate::transport::ask::EncodedAnswer;
 use crate::transport::reply::Failure;
 use crate::transport::via::Via;
@@ -77,7 +77,7 @@ impl Gateway {
     ) -> Result<()> {
         self.process.send(&GatewayRequest::Ask(query, listings.iter().copied().cloned().collect())).await?;
         for _ in listings {
-            let Envelope { position, outcome } = serde_json::from_slice(&self.receive().await?)?;
+            let AnswerHeader { position, outcome } = serde_json::from_slice(&self.receive().await?)?;
             ensure!(position < listings.len(), "it answers what was not asked");
             let answer = match outcome {
                 Ok(address) => Ok(EncodedAnswer { body: self.receive().await?, address }),
@@ -126,7 +126,7 @@ async fn read_greeting(output: impl AsyncBufRead + Unpin) -> io::Result<u64> {
 impl GatewayProcess {
     fn spawn(via: &Via, may_prompt: bool) -> Result<(Self, BufReader<ChildStdout>)> {
         let mut command = Command::from(via.command(may_prompt)?);
-        let errors = File::from(memfd_create("errors", MemfdFlags::CLOEXEC)?);
+        let errors = File::from(memfd_create("errors", MFdFlags::MFD_CLOEXEC)?);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(errors.try_clone()?).kill_on_drop(true);
         let program = command.as_std().get_program().display().to_string();
         let mut child = command.spawn().with_context(|| format!("--via {via} needs {program}"))?;

@@ -1,7 +1,7 @@
 //! What a client and its gateway say to each other.
 //!
 //! The gateway reads lines of JSON on standard input, an [`Opening`] and then requests, and leaves when the input ends.
-//! It writes its [`greeting`] and then frames: for each daemon an [`Envelope`] in JSON, followed by the daemon's
+//! It writes its [`greeting`] and then frames: for each daemon an [`AnswerHeader`] in JSON, followed by the daemon's
 //! answer.
 
 use std::net::SocketAddr;
@@ -34,7 +34,7 @@ pub enum GatewayRequest {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Envelope {
+pub struct AnswerHeader {
     /// The daemon's position in the request.
     pub position: usize,
     /// The address at which the daemon answered, if over the network. No answer follows a failure.

@@ -15,7 +15,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tokio::task::LocalSet;
 
-use super::messages::{Envelope, GatewayRequest, Opening, greeting};
+use super::messages::{AnswerHeader, GatewayRequest, Opening, greeting};
 use crate::transport::ask::EncodedAnswer;
 use crate::transport::direct::Direct;
 use crate::transport::reply::Failure;
@@ -62,7 +62,7 @@ pub fn serve_gateway(input: impl BufRead, out: &mut impl Write) -> Result<()> {
 
 fn deliver(position: usize, answer: Result<EncodedAnswer, Failure>, out: &mut impl Write) -> Result<()> {
     let outcome = answer.as_ref().map(|answer| answer.address).map_err(Failure::clone);
-    out.write_all(&frame(&serde_json::to_vec(&Envelope { position, outcome })?)?)?;
+    out.write_all(&frame(&serde_json::to_vec(&AnswerHeader { position, outcome })?)?)?;
     if let Ok(answer) = answer {
         out.write_all(&frame(&answer.body)?)?;
     }

@@ -15,7 +15,7 @@ use super::{facts, signalled};
 use crate::cli::Watch;
 
 /// One examination of a job, and what the policy makes of it.
-pub struct Judgement {
+pub struct Examination {
     pub snapshot: ClusterSnapshot,
     pub facts: Facts,
     pub decision: Decision,
@@ -30,7 +30,7 @@ impl Watchdog<'_> {
         family: &BTreeSet<JobId>,
         is_time_limit_near: bool,
         children: &Children,
-    ) -> Result<Option<Judgement>> {
+    ) -> Result<Option<Examination>> {
         let Watch { stall, kill_stalled, kill_waiting, .. } = *self.options;
         let snapshot = self.cluster.examine(&|job| family.contains(&job))?;
         let started = Instant::now();
@@ -52,6 +52,6 @@ impl Watchdog<'_> {
         }
         self.effort += started.elapsed();
         drop(system);
-        Ok(Some(Judgement { snapshot, facts, decision, state }))
+        Ok(Some(Examination { snapshot, facts, decision, state }))
     }
 }
