@@ -8,7 +8,8 @@ use mpitask_protocol::snapshot::{Books, Process};
 pub struct Located<'a> {
     pub job: JobId,
     pub gps: Gps,
-    pub host: &'a str,
+    /// Not a `str`, whose reference is twice as large: large jobs copy millions of these.
+    pub host: &'a String,
     pub process: &'a Process,
     /// The position among the processes of its job.
     pub position: usize,

@@ -28,7 +28,7 @@ pub fn schedule(job: &Job, traffic: &Traffic) -> String {
     traffic.flows.iter().filter_map(leaving).for_each(|(host, flow)| *totals.entry(host).or_default() += flow.volume);
     let mut text = "STAGE 1\n".to_owned();
     for (host, flow) in traffic.flows.iter().filter_map(leaving) {
-        let _ = writeln!(text, "{} {}{}", flow.source, flow.destination, share(flow.volume, totals[host]));
+        let _ = writeln!(text, "{} {}{}", flow.source, flow.destination, share(flow.volume, totals[host.as_str()]));
     }
     text
 }

@@ -27,7 +27,7 @@ pub const REGION_SIZE: u64 = (FIXED_SIZE + ANNEX_CHUNKS * CHUNK) as u64;
 /// Makes this process's region, which stays mapped for good, and the memfd behind it, which stays open.
 /// No table uses more than `table_limit` slots.
 pub fn create_region(name: &str, table_limit: Option<u32>) -> io::Result<(&'static Region, BorrowedFd<'static>)> {
-    // GrowingArray a memfd past `ulimit -f` raises SIGXFSZ, which would end the job.
+    // Growing a memfd past `ulimit -f` raises SIGXFSZ, which would end the job.
     if getrlimit(Resource::RLIMIT_FSIZE)?.0 < REGION_SIZE {
         return Err(io::ErrorKind::FileTooLarge.into());
     }

@@ -61,7 +61,7 @@ impl Store {
         }
     }
 
-    /// FreedTraffic the limit, sites in `module` have no source line.
+    /// Past the limit, sites in `module` have no source line.
     pub fn add_module(&mut self, module: &Module) {
         if let Some(cell) = self.region.modules.get(self.modules)
             && self.allocator.write(self.region, cell, 0, module).is_some()

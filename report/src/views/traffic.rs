@@ -29,7 +29,7 @@ impl<'a> Tables<'a> {
         let silent = || system.silent_of(job.id);
         let unheard: BTreeMap<WorldRank, NodeId> =
             silent().flat_map(|silent| silent.ranks.iter().map(|rank| (*rank, silent.node))).collect();
-        let hosts = job.processes.iter().map(|at| (at.gps.node, at.host));
+        let hosts = job.processes.iter().map(|at| (at.gps.node, at.host.as_str()));
         Self {
             between_nodes: traffic
                 .between_nodes(|rank| job.gps(rank).map(|it| it.node).or(unheard.get(&rank).copied())),

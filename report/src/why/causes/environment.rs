@@ -78,7 +78,7 @@ pub fn link_down(ranks: &[Located], devices: &[&str], ports: &[(&str, &Port)], h
     let summary = printable(&format!(
         "Link down: {} on {} {} no active port.{}",
         join(devices, ", "),
-        ranges::hosts(ranks.iter().map(|at| at.host)),
+        ranges::hosts(ranks.iter().map(|at| at.host.as_str())),
         if devices.len() > 1 { "have" } else { "has" },
         if has_other_device { " Another device is active, so that may be intended." } else { "" }
     ));
@@ -143,7 +143,7 @@ pub fn version_drift(part: Part, name: &str, odd: &[Located], builds: &[(&Build,
     };
     let usual = RankPhrase::of(builds.last().into_iter().flat_map(|(_, ranks)| ranks).copied());
     let detail = |(build, ranks): &(&Build, Vec<Located>)| {
-        let hosts = ranges::hosts(ranks.iter().map(|at| at.host));
+        let hosts = ranges::hosts(ranks.iter().map(|at| at.host.as_str()));
         let versions: BTreeSet<_> = ranks.iter().map(|at| &at.process.identity.library).collect();
         let facts = [short_id(build)].into_iter().chain((part == Part::Mpi).then(|| join(versions, ", ")));
         printable(&format!(
