@@ -8,7 +8,10 @@
 mod answer;
 mod clock;
 mod crash_writer;
+mod leftovers;
+mod library_threads;
 mod machine;
+mod naps;
 pub mod network;
 mod rank;
 mod ranks;

@@ -8,14 +8,17 @@ use log::warn;
 use mpitask_host::process::{self, Status};
 use mpitask_host::{cpus, threads};
 use mpitask_protocol::level::Topic;
-use mpitask_protocol::snapshot::{Activity, Books, Identity, Liveness, Loss};
-use mpitask_protocol::vitals::{Ending, Vitals};
+use mpitask_protocol::snapshot::{Activity, Books, Identity, Liveness, Loss, Thread};
+use mpitask_protocol::vitals::{Ending, Leftover, OsThread, ThreadState, Vitals};
 use mpitask_protocol::wire::{ProcessAnswer, Query};
 use mpitask_shm::{Mapping, Pulse, ThreadReader, Timing};
 
 use crate::clock::Clock;
+use crate::leftovers::Output;
+use crate::library_threads::LibraryThreads;
+use crate::naps::Naps;
 use crate::system;
-use crate::waiting::{QueueMarks, Sleeps};
+use crate::waiting::{QueueMarks, Sleeps, parked_after};
 use crate::work::Work;
 
 pub struct Rank {
@@ -37,6 +40,17 @@ pub struct Rank {
     pub queue_marks: QueueMarks,
     sleeps: Sleeps,
     work: Work,
+    naps: Naps,
+    library_threads: LibraryThreads,
+    pub output: Output,
+    pub leftovers: Vec<Leftover>,
+}
+
+/// In seconds. `/proc` is asked more about a thread that has stayed in one call for so long.
+const LONG_CALL: f64 = 0.2;
+
+fn is_in_long_call(thread: &Thread) -> bool {
+    thread.is_in_mpi() && thread.seconds >= LONG_CALL
 }
 
 pub fn seconds_since_1970() -> f64 {
@@ -76,6 +90,10 @@ impl Rank {
             queue_marks: QueueMarks::new(pid),
             sleeps: Sleeps::default(),
             work: Work::default(),
+            naps: Naps::default(),
+            library_threads: LibraryThreads::default(),
+            output: Output::of(pid),
+            leftovers: Vec::new(),
         }
     }
 
@@ -94,7 +112,9 @@ impl Rank {
     }
 
     pub fn look_for_work(&mut self, now: Instant) {
-        self.work.look(self.pid, readable(&self.mapping).into_iter().flat_map(Mapping::threads), now);
+        let threads = || readable(&self.mapping).into_iter().flat_map(Mapping::threads);
+        self.work.look(self.pid, threads(), now);
+        self.naps.look(self.pid, threads(), now);
     }
 
     pub fn advance_clocks(&mut self, now: Instant) {
@@ -140,7 +160,7 @@ impl Rank {
         let stopped_seconds = self.stopped_since.map_or(0.0, |since| since.elapsed().as_secs_f64());
         let mut vitals = Vitals { stopped_seconds, ..Vitals::default() };
         if self.exited {
-            return Vitals { ending: self.ending, ..vitals };
+            return Vitals { ending: self.ending, leftovers: self.leftovers.clone(), ..vitals };
         }
         if query.level.includes(Topic::Threads) {
             let has_called = |tid| books.threads.iter().any(|thread| thread.tid == tid);
@@ -152,6 +172,12 @@ impl Rank {
                 vitals.seconds_since_work = self.work.seconds_since(now);
                 vitals.is_in_callback = region.threads().any(ThreadReader::is_in_callback);
             }
+            if books.threads.iter().any(is_in_long_call) {
+                let others: Vec<u32> = vitals.threads.iter().map(|it| it.tid).filter(|tid| !has_called(*tid)).collect();
+                let of_library = self.library_threads.among(self.pid, &others);
+                vitals.threads.retain(|thread| !of_library.contains(&thread.tid));
+                vitals.threads.iter_mut().for_each(|thread| self.look_closer(thread, books));
+            }
         }
         if query.level.includes(Topic::Placement) {
             vitals.cpus = cpus::affinity(self.pid);
@@ -159,10 +185,24 @@ impl Rank {
         if query.level.includes(Topic::Machine) || query.stacks.is_some() {
             vitals.queueing = self.queue_marks.queueing(self.pid);
             let away = || books.threads.iter().filter(|it| it.activity == Activity::Outside && it.seconds > 0.0);
-            vitals.system_calls = self.sleeps.look(self.pid, away().map(|thread| thread.tid));
+            let inside = books.threads.iter().filter(|it| is_in_long_call(it));
+            vitals.system_calls = self.sleeps.look(self.pid, away().chain(inside).map(|thread| thread.tid));
             vitals.swapped_bytes = away().next().and_then(|_| process::swapped_bytes(self.pid)).unwrap_or(0);
         }
         vitals
+    }
+
+    /// For each thread of a rank that waits.
+    fn look_closer(&self, thread: &mut OsThread, books: &Books) {
+        if books.threads.iter().any(|it| it.tid == thread.tid && it.is_in_mpi()) {
+            let mut slots = readable(&self.mapping).into_iter().flat_map(Mapping::threads);
+            let address = slots.find(|slot| slot.pulse().tid == thread.tid).and_then(ThreadReader::exception_count);
+            let exceptions = address.and_then(|address| process::memory(self.pid, address, size_of::<u32>()));
+            thread.is_unwinding = exceptions.is_some_and(|count| count.iter().any(|byte| *byte != 0));
+            thread.naps = self.naps.does_nap(thread.tid);
+        } else if self.identity.concurrent && thread.state == ThreadState::Sleeping {
+            thread.parked_after = parked_after(self.pid, thread.tid);
+        }
     }
 
     fn books(&mut self, query: &Query, now: Instant) -> Books {

@@ -6,12 +6,14 @@ use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
 
 use log::warn;
+use mpitask_host::process;
 use mpitask_protocol::ids::JobId;
 use mpitask_protocol::snapshot::{Identity, Liveness};
 use mpitask_protocol::wire::{NodeAnswer, Query};
 use nix::unistd::Pid;
 
 use crate::clock::JobTime;
+use crate::leftovers;
 use crate::rank::{Rank, seconds_since_1970};
 use crate::waiting::QueueMarks;
 
@@ -36,6 +38,8 @@ pub struct Ranks {
     /// When the latest query came, until its pages have been released.
     asked: Option<Instant>,
     queues_marked: Instant,
+    /// When the last rank was found to have ended.
+    ended: Option<Instant>,
 }
 
 impl Ranks {
@@ -49,6 +53,7 @@ impl Ranks {
             turn: 0,
             asked: None,
             queues_marked: Instant::now(),
+            ended: None,
         }
     }
 
@@ -100,6 +105,28 @@ impl Ranks {
 
     pub fn all_exited(&self) -> bool {
         self.by_index.values().all(|rank| rank.exited)
+    }
+
+    /// Whether all ranks have ended, and the launcher waits for nothing that they have left behind.
+    pub fn is_over(&mut self) -> bool {
+        if !self.all_exited() {
+            self.ended = None;
+            return false;
+        }
+        if self.has_crashed() {
+            return true;
+        }
+        let is_first_look = self.ended.is_none();
+        let seconds = self.ended.get_or_insert_with(Instant::now).elapsed().as_secs_f64();
+        let ranks = || self.by_index.values();
+        let mut candidates: Vec<u32> = match is_first_look {
+            true => process::own_pids().collect(),
+            false => ranks().flat_map(|rank| &rank.leftovers).map(|leftover| leftover.pid).collect(),
+        };
+        candidates.retain(|pid| ranks().all(|rank| rank.pid != *pid));
+        let writers = leftovers::writers(candidates);
+        self.by_index.values_mut().for_each(|rank| rank.leftovers = rank.output.leftovers(&writers, seconds));
+        self.by_index.values().all(|rank| rank.leftovers.is_empty())
     }
 
     /// Says that `pid` is still alive, though its connection closed a while ago.

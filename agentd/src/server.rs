@@ -72,7 +72,7 @@ pub async fn serve(
     });
     // Whoever started us has already connected, and must be heard before the job counts as over.
     let _ = timeout(OPENING_TIME, accept(&listener, &daemon)).await;
-    while daemon.opening.get() > 0 || !daemon.ranks.borrow().all_exited() {
+    while daemon.opening.get() > 0 || !daemon.ranks.borrow_mut().is_over() {
         tokio::select! {
             () = accept(&listener, &daemon) => {}
             () = &mut next_sample => {

@@ -74,3 +74,11 @@ pub fn collected_status(pidfd: &OwnedFd) -> Option<ExitStatus> {
     };
     (code == 0 && info.mask & u64::from(libc::PIDFD_INFO_EXIT) != 0).then(|| ExitStatus::of_wait(info.exit_code as u16))
 }
+
+/// Where a thread keeps the head of its list of robust mutexes, which with glibc is inside its descriptor.
+pub fn robust_list(tid: u32) -> Option<u64> {
+    let (mut head, mut length) = (0usize, 0usize);
+    // SAFETY: the kernel writes a pointer and a size, to places of those types.
+    let code = unsafe { libc::syscall(libc::SYS_get_robust_list, tid as libc::c_long, &raw mut head, &raw mut length) };
+    (code == 0 && head != 0).then_some(head as u64)
+}

@@ -6,6 +6,13 @@ use mpitask_host::system_calls::{Blocked, blocked};
 use mpitask_host::threads;
 use mpitask_protocol::vitals::{Queueing, SystemCall};
 
+/// If only another thread of `pid` can wake `tid`: how often that has left a CPU. If two looks give the same number, the thread has
+/// not run between them.
+pub fn parked_after(pid: u32, tid: u32) -> Option<u64> {
+    blocked(pid, tid).filter(|it| it.is_parked)?;
+    threads::context_switches(pid, tid).map(|switches| switches.iter().sum())
+}
+
 /// The system calls that a process's threads were last seen to sleep in.
 #[derive(Default)]
 pub struct Sleeps(Vec<(u64, SystemCall)>);

@@ -9,6 +9,7 @@ use mpitask_protocol::snapshot::{Books, Identity, Liveness, Node, NodeSnapshot, 
 /// Idle ranks, with pids from 1000 plus 100 per node.
 pub fn node(id: u32, job: u32, host: &str, ranks: Range<u32>) -> Node {
     let process = |(index, rank)| Process {
+        world: None,
         index,
         pid: 1000 + id * 100 + index,
         liveness: Liveness::Alive,

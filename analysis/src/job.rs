@@ -1,7 +1,7 @@
-//! One job, which is one `MPI_COMM_WORLD`, put together from the snapshots of its nodes.
+//! One job, put together from the snapshots of its nodes. That is one `MPI_COMM_WORLD`, unless [`crate::join_worlds`] has joined several.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::sync::OnceLock;
 
@@ -10,6 +10,7 @@ use mpitask_protocol::datatype::Datatype;
 use mpitask_protocol::group::Group;
 use mpitask_protocol::ids::{CommId, CommRank, Gps, JobId, NodeId, WorldRank};
 use mpitask_protocol::machine::Machine;
+use mpitask_protocol::snapshot::{Liveness, World};
 
 use crate::matching::{MatchTable, Matching};
 use crate::numbering::Numbering;
@@ -26,6 +27,8 @@ pub struct Job<'a> {
     /// For a spawned world, the job that its launcher started.
     pub ancestor: Option<JobId>,
     pub machines: BTreeMap<NodeId, &'a Machine>,
+    /// In order. Empty unless worlds were joined.
+    pub worlds: Vec<World>,
     /// Positions in `processes`, sorted by rank.
     by_rank: Vec<(WorldRank, usize)>,
     /// The members that were heard from, of each group that is too large for a rank to look up.
@@ -54,6 +57,7 @@ impl<'a> Job<'a> {
         by_rank.sort_unstable();
         Self {
             id,
+            worlds: processes.iter().filter_map(|at| at.process.world).collect::<BTreeSet<_>>().into_iter().collect(),
             by_rank,
             match_table: OnceLock::new(),
             ancestor: None,
@@ -92,6 +96,22 @@ impl<'a> Job<'a> {
     /// The ranks that no daemon has heard from, one by one.
     pub fn each_missing_rank(&self) -> impl Iterator<Item = WorldRank> {
         self.missing_ranks().into_iter().flatten().take(MOST_RANKS).map(WorldRank)
+    }
+
+    /// As the program knows `rank`, which differs where worlds are joined.
+    pub fn in_own_world(&self, rank: WorldRank) -> RankRef {
+        let world = self.worlds.iter().rfind(|world| world.first <= rank.0);
+        world.map_or(RankRef { job: self.id, rank }, |world| RankRef::within(*world, rank))
+    }
+
+    /// Whether `job` is this one, or one of its worlds.
+    pub fn includes(&self, job: JobId) -> bool {
+        self.id == job || self.worlds.iter().any(|world| world.job == job)
+    }
+
+    /// Whether all ranks that were heard from have ended.
+    pub fn has_ended(&self) -> bool {
+        self.processes.iter().all(|at| at.process.liveness == Liveness::Exited)
     }
 
     /// Two processes that claim one world rank.

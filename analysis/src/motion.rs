@@ -24,6 +24,7 @@ pub fn compare(first: &mut NodeSnapshot, second: &NodeSnapshot) {
         process.motion = later.map(|later| Motion {
             moved: has_moved(process, later),
             computing: computing(process, later, gap),
+            parked: parked(process, later),
             major_faults: faults(later).saturating_sub(faults(process)),
             is_trace_later: false,
         });
@@ -55,6 +56,14 @@ pub fn has_moved(before: &Process, now: &Process) -> bool {
         || !before.books.threads.iter().map(position).eq(now.books.threads.iter().map(position))
 }
 
+fn parked(before: &Process, now: &Process) -> Vec<u32> {
+    let has_not_run = |thread: &&OsThread| {
+        let is_same = |earlier: &OsThread| (earlier.tid, earlier.parked_after) == (thread.tid, thread.parked_after);
+        thread.parked_after.is_some() && before.vitals.threads.iter().any(is_same)
+    };
+    now.vitals.threads.iter().filter(has_not_run).map(|thread| thread.tid).collect()
+}
+
 fn computing(before: &Process, now: &Process, gap: f64) -> Vec<u32> {
     let activity = |process: &'_ Process, tid| {
         let thread = process.books.threads.iter().find(|thread| thread.tid == tid);
@@ -65,7 +74,8 @@ fn computing(before: &Process, now: &Process, gap: f64) -> Vec<u32> {
         let Some(earlier) = before.vitals.threads.iter().find(|earlier| earlier.tid == thread.tid) else { return true };
         let cpu = thread.cpu_seconds - earlier.cpu_seconds;
         // On a crowded CPU a thread may get no time at all, and still want it.
-        let is_awake = [earlier.state, thread.state].iter().all(|state| *state != ThreadState::Sleeping);
+        let is_awake =
+            !thread.naps && [earlier.state, thread.state].iter().all(|state| *state != ThreadState::Sleeping);
         let is_busy = is_awake || cpu > TICK * 1.5 && cpu >= BUSY * gap;
         match activity(now, thread.tid) {
             Activity::Outside => is_busy,

@@ -24,17 +24,18 @@ const LEAST_FAULTS: u64 = 4;
 
 impl<'a> OsActivity<'a> {
     /// `None` if the threads of the process were not looked at.
-    pub fn of(Process { vitals, motion, .. }: &'a Process) -> Option<Self> {
+    pub fn of(Process { vitals, motion, books, .. }: &'a Process) -> Option<Self> {
         vitals.threads.first()?;
         let (is_computing, faults) =
             motion.as_ref().map_or((false, 0), |it| (!it.computing.is_empty(), it.major_faults));
         let held = vitals.threads.iter().find(|thread| thread.state == ThreadState::DiskWait);
         let call_of = |tid| vitals.system_calls.iter().find(|call| call.tid == tid);
+        let is_outside = |call: &&SystemCall| !books.threads.iter().any(|it| it.tid == call.tid && it.is_in_mpi());
         let (occupation, system_call) = match held {
             _ if vitals.swapped_bytes > 0 && faults >= LEAST_FAULTS => (Occupation::Swapping, None),
             Some(thread) => (Occupation::DiskWait, call_of(thread.tid)),
             None if is_computing => (Occupation::Computing, None),
-            None => (Occupation::Sleeping, vitals.system_calls.first()),
+            None => (Occupation::Sleeping, vitals.system_calls.iter().find(is_outside)),
         };
         Some(Self { occupation, system_call })
     }
@@ -50,8 +51,7 @@ mod tests {
     #[test]
     fn faults_mean_swapping_only_with_memory_in_swap() {
         let mut process = crate::fixtures::node(0, 1, "a", 0..1).snapshot.processes.remove(0);
-        process.vitals.threads =
-            vec![OsThread { tid: 7, state: ThreadState::DiskWait, cpu_seconds: 0.0, major_faults: 0 }];
+        process.vitals.threads = vec![OsThread { tid: 7, state: ThreadState::DiskWait, ..OsThread::default() }];
         process.vitals.system_calls =
             vec![SystemCall { tid: 7, name: "fsync".into(), file: Some("/scratch/out".into()) }];
         process.motion = Some(Motion { major_faults: 50, ..Motion::default() });

@@ -1,7 +1,7 @@
 //! The ways to refer to one process of a system.
 
 use mpitask_protocol::ids::{Gps, JobId, Site, WorldRank};
-use mpitask_protocol::snapshot::{Books, Process};
+use mpitask_protocol::snapshot::{Books, Process, World};
 
 /// A process, and where it lives.
 #[derive(Clone, Copy)]
@@ -22,6 +22,13 @@ pub struct RankRef {
     pub rank: WorldRank,
 }
 
+impl RankRef {
+    /// `rank` is among the ranks of all joined worlds.
+    pub(crate) fn within(world: World, rank: WorldRank) -> Self {
+        Self { job: world.job, rank: WorldRank(rank.0.saturating_sub(world.first)) }
+    }
+}
+
 /// A site as a module and an offset, which unlike its address are the same in every process.
 pub type ModuleOffset<'a> = (&'a [u8], u64);
 
@@ -37,6 +44,11 @@ impl<'a> Located<'a> {
 
     pub fn rank_ref(&self) -> RankRef {
         RankRef { job: self.job, rank: self.rank() }
+    }
+
+    /// As the program knows the rank, which differs where worlds are joined.
+    pub fn in_own_world(&self) -> RankRef {
+        self.process.world.map_or(self.rank_ref(), |world| RankRef::within(world, self.rank()))
     }
 
     pub fn module_offset(&self, site: Site) -> ModuleOffset<'a> {

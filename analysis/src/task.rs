@@ -65,7 +65,7 @@ impl<'a> Task<'a> {
     }
 
     pub fn rank(&self) -> Option<WorldRank> {
-        self.at.process.identity.rank
+        self.at.process.identity.rank.map(|_| self.at.in_own_world().rank)
     }
 
     pub fn state(&self) -> State {
@@ -155,7 +155,10 @@ impl<'a> Task<'a> {
     pub fn party_in(&self, comm: Option<&Communicator>, peer: Peer) -> Party {
         match peer {
             Peer::Rank(local) => {
-                Party::Rank { world: comm.and_then(|comm| self.job.world_rank(comm, comm.peers(), local)), local }
+                let peer = comm.and_then(|comm| self.job.world_rank(comm, comm.peers(), local));
+                let peer =
+                    peer.map(|rank| self.job.in_own_world(rank)).filter(|it| it.job == self.at.in_own_world().job);
+                Party::Rank { world: peer.map(|peer| peer.rank), local }
             }
             Peer::Root => Party::Rank { world: self.rank(), local: comm.map_or(CommRank(0), |comm| comm.rank) },
             Peer::Any => Party::Any,

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 
 use anyhow::{Result, bail};
-use mpitask_analysis::System;
 use mpitask_analysis::text::printable;
+use mpitask_analysis::{System, join_worlds};
 use mpitask_protocol::ids::{Gps, JobId, NodeId};
 use mpitask_protocol::slurm::SlurmId;
 use mpitask_protocol::snapshot::{Node, Process, SilentNode};
@@ -50,6 +50,11 @@ pub(crate) fn is_named(job: JobId, slurm: Option<SlurmId>, wanted: &str) -> bool
 impl ClusterSnapshot {
     pub fn system(&self) -> System<'_> {
         System::new(&self.nodes, &self.silent)
+    }
+
+    /// Calls `look` with the system that diagnoses are made of, in which connected worlds are one job.
+    pub fn with_joined_system<T>(&self, look: impl FnOnce(&System) -> T) -> T {
+        look(&System::new(&join_worlds(&self.nodes, &self.silent), &self.silent))
     }
 
     pub fn is_live(&self) -> bool {

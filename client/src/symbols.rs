@@ -16,7 +16,7 @@ use mpitask_analysis::text::{file_name, printable};
 use mpitask_protocol::ids::Site;
 use mpitask_protocol::snapshot::{Books, Module, Node, Process};
 use mpitask_protocol::source::{InlineScope, ResolvedSite, Source};
-use object::{Object, ReadCache};
+use object::{Object, ObjectSymbol, ReadCache};
 
 /// No text is shown from a larger source file.
 const LARGEST_SOURCE: u64 = 16 << 20;
@@ -38,8 +38,14 @@ pub struct Symbols {
 
 #[derive(Default)]
 struct LocalFiles {
-    loaders: HashMap<ModuleKey, Result<Loader, String>>,
+    loaders: HashMap<ModuleKey, Result<DebugInfo, String>>,
     texts: HashMap<String, Option<(SystemTime, String)>>,
+}
+
+struct DebugInfo {
+    loader: Loader,
+    /// Of a stripped module's symbols, by address. The nearest one there may be another function's.
+    sizes: HashMap<u64, u64>,
 }
 
 impl Symbols {
@@ -105,11 +111,14 @@ impl LocalFiles {
         let address = format!("{}+{offset:#x}", file_name(&String::from_utf8_lossy(&module.path)));
         let mut source = Source { address: Some(address), ..Source::default() };
         let loader = self.loaders.entry((module.path.clone(), module.build_id.clone())).or_insert_with(|| load(module));
-        let Ok(loader) = loader else { return source };
+        let Ok(DebugInfo { loader, sizes }) = loader else { return source };
 
         // A return address lies just past its call.
         let call = offset.wrapping_sub(1);
-        source.function = loader.find_symbol(call).map(|name| addr2line::demangle_auto(name.into(), None).into_owned());
+        let symbol = loader
+            .find_symbol_info(call)
+            .filter(|it| call - it.address() < sizes.get(&it.address()).map_or(u64::MAX, |size| *size));
+        source.function = symbol.map(|it| addr2line::demangle_auto(it.name().into(), None).into_owned());
         source.scopes = scopes(loader, call);
         let is_users =
             |scope: &&InlineScope| scope.file.as_deref().is_some_and(|file| !ownership::is_system_header(file));
@@ -123,7 +132,8 @@ impl LocalFiles {
 
     fn line_of_script(&mut self, module: &Module, line: u32) -> Source {
         let file = String::from_utf8_lossy(&module.path).into_owned();
-        let source = Source { file: Some(file), line: Some(line), ..Source::default() };
+        let source =
+            Source { file: Some(file), line: Some(line), function: module.function.clone(), ..Source::default() };
         let written = module.build_id[..].try_into().ok().map(u64::from_le_bytes);
         let written = written.and_then(|seconds| UNIX_EPOCH.checked_add(Duration::from_secs(seconds)));
         Source { text: written.and_then(|written| self.text(&source, written)), ..source }
@@ -171,16 +181,19 @@ fn path_of(module: &Module) -> &Path {
     Path::new(OsStr::from_bytes(&module.path))
 }
 
-fn load(module: &Module) -> Result<Loader, String> {
+fn load(module: &Module) -> Result<DebugInfo, String> {
     let path = path_of(module);
     // Opening a pipe would block.
     if !path.is_file() {
         return Err("the file is gone".to_owned());
     }
     let cache = ReadCache::new(File::open(path).map_err(|error| error.to_string())?);
-    let build_id = object::File::parse(&cache).and_then(|file| file.build_id()).map_err(|error| error.to_string())?;
+    let file = object::File::parse(&cache).map_err(|error| error.to_string())?;
+    let build_id = file.build_id().map_err(|error| error.to_string())?;
     if build_id.unwrap_or_default() != module.build_id {
         return Err("it has been rebuilt since the job started".to_owned());
     }
-    Loader::new(path).map_err(|error| error.to_string())
+    let exported = file.dynamic_symbols().filter(|_| file.symbol_table().is_none());
+    let sizes = exported.filter(|symbol| symbol.size() > 0).map(|symbol| (symbol.address(), symbol.size())).collect();
+    Ok(DebugInfo { loader: Loader::new(path).map_err(|error| error.to_string())?, sizes })
 }

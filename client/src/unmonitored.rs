@@ -1,9 +1,7 @@
 //! The user's MPI processes on this host that have no region. Stacks are all that can be had of such processes.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::ffi::OsStr;
 use std::fs;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
@@ -82,10 +80,9 @@ fn candidate(pid: u32, directory: &StateDirectory, static_mpis: &mut HashMap<Pat
         Some(_) => Stage::Bare,
         None => launch.rank.map(|_| if is_static() { Stage::Bare } else { Stage::Other })?,
     };
-    let (status, command) = (process::status(pid)?, fs::read(format!("/proc/{pid}/cmdline")).ok()?);
-    let program = Path::new(OsStr::from_bytes(command.split(|byte| *byte == 0).next()?));
+    let (status, command) = (process::status(pid)?, process::command_line(pid)?);
     let identity = Identity {
-        name: program.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+        name: mpitask_launch::program_name(command),
         rank: launch.rank.or(Some(WorldRank(0))),
         world_size: launch.size,
         library: library.map(|mapping| mapping.file_name().to_owned()).unwrap_or_default(),
@@ -95,6 +92,7 @@ fn candidate(pid: u32, directory: &StateDirectory, static_mpis: &mut HashMap<Pat
     };
     let books = Books { losses: [(Loss::Unmonitored, 1)].into(), ..Books::default() };
     let process = Process {
+        world: None,
         index: 0,
         pid,
         liveness: status.liveness,

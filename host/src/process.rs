@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
 use std::time::UNIX_EPOCH;
 
@@ -103,6 +103,24 @@ pub fn executable(pid: u32) -> Option<PathBuf> {
 
 pub fn working_directory(pid: u32) -> Option<PathBuf> {
     fs::read_link(format!("/proc/{pid}/cwd")).ok()
+}
+
+/// Up to `most` bytes from `address` on. The process is not disturbed, but the caller needs the right to trace it.
+pub fn memory(pid: u32, address: u64, most: usize) -> Option<Vec<u8>> {
+    let mut bytes = vec![0; most];
+    let length = fs::File::open(format!("/proc/{pid}/mem")).ok()?.read_at(&mut bytes, address).ok()?;
+    bytes.truncate(length);
+    Some(bytes)
+}
+
+/// The inode of the pipe that a descriptor refers to.
+pub fn pipe(pid: u32, descriptor: u32) -> Option<u64> {
+    let target = fs::read_link(format!("/proc/{pid}/fd/{descriptor}")).ok()?;
+    target.to_str()?.strip_prefix("pipe:[")?.strip_suffix(']')?.parse().ok()
+}
+
+pub fn descriptors(pid: u32) -> impl Iterator<Item = u32> {
+    files::numbers(format!("/proc/{pid}/fd"))
 }
 
 /// `procfs` refuses a command line that is not UTF-8, and drops empty words.

@@ -10,7 +10,7 @@ use crate::process::{self, Status};
 pub fn of(pid: u32, is_wanted: impl Fn(u32) -> bool) -> Vec<OsThread> {
     let thread = |tid| {
         let Status { state, ticks: [user, system], major_faults, .. } = status(pid, tid)?;
-        Some(OsThread { tid, state, cpu_seconds: process::seconds(user + system), major_faults })
+        Some(OsThread { tid, state, cpu_seconds: process::seconds(user + system), major_faults, ..OsThread::default() })
     };
     files::numbers(format!("/proc/{pid}/task")).filter(|tid| is_wanted(*tid)).filter_map(thread).collect()
 }

@@ -7,6 +7,7 @@
 mod hydra;
 mod notice;
 mod processes;
+mod program_name;
 
 use std::ffi::OsString;
 use std::os::fd::BorrowedFd;
@@ -16,6 +17,7 @@ use mpitask_protocol::ids::{JobId, WorldRank};
 use mpitask_protocol::slurm::SlurmId;
 
 pub use crate::notice::say_unmonitored;
+pub use crate::program_name::program_name;
 
 #[derive(Clone, Copy)]
 pub struct LaunchedProcess<'a> {
@@ -32,6 +34,8 @@ pub struct Launch {
     pub family: Option<u64>,
     /// The process is in its family's first world, whose ranks get another id than `job` by asking through their socket.
     pub is_founder_unasked: bool,
+    /// Going by the environment, which children inherit. Once MPI has started, it knows better.
+    pub seems_spawned: bool,
     pub rank: Option<WorldRank>,
     pub size: Option<u32>,
     pub local_rank: Option<u32>,
@@ -133,6 +137,7 @@ pub fn identify(process: &LaunchedProcess) -> Launch {
         job: JobId((id ^ id >> 32) as u32),
         family: hydra.map(|world| world.launcher).or_else(|| pmix_family(process)),
         is_founder_unasked: hydra.is_some_and(|world| world.is_founder_unasked),
+        seems_spawned: process.has("OMPI_PARENT_PORT") || process.number("PMI_SPAWNED").is_some_and(|flag| flag != 0),
         rank: rank.map(WorldRank),
         size,
         local_rank: if is_on_one_host { rank } else { local_rank },

@@ -33,6 +33,7 @@ pub const REQUEST_NULL: PredefinedHandle = PredefinedHandle("ompi_request_null",
 pub const EMPTY_REQUEST: PredefinedHandle = PredefinedHandle("ompi_request_empty", 0, 0);
 pub const MPICH_KIND_MASK: u64 = 0xc000_0000;
 pub const MPICH_BUILT_IN: u64 = 0x4000_0000;
+pub const GROUP_NULL: PredefinedHandle = PredefinedHandle("ompi_mpi_group_null", 0x0800_0000, 0x108);
 pub const DATATYPE_NULL: PredefinedHandle = PredefinedHandle("ompi_mpi_datatype_null", 0x0c00_0000, 0x200);
 
 /// `MPI_UNDEFINED`, on which all families agree.
@@ -56,6 +57,7 @@ pub struct Constants {
     pub status_source: usize,
     /// Also `MPI_STATUSES_IGNORE`.
     pub status_ignore: usize,
+    pub in_place: i8,
     pub err_truncate: i32,
     pub lock_exclusive: i32,
     pub mode_nosucceed: i32,
@@ -78,6 +80,7 @@ impl Abi {
                 status_size: 24,
                 status_source: 0,
                 status_ignore: 0,
+                in_place: 1,
                 err_truncate: 15,
                 lock_exclusive: 1,
                 mode_nosucceed: 16,
@@ -96,6 +99,7 @@ impl Abi {
                 status_size: 20,
                 status_source: 2,
                 status_ignore: 1,
+                in_place: -1,
                 err_truncate: 14,
                 lock_exclusive: 234,
                 mode_nosucceed: 16384,
@@ -114,6 +118,7 @@ impl Abi {
                 status_size: 32,
                 status_source: 0,
                 status_ignore: 0,
+                in_place: 1,
                 err_truncate: 15,
                 lock_exclusive: 301,
                 mode_nosucceed: 16384,

@@ -6,12 +6,14 @@ use litemap::LiteMap;
 use serde::{Deserialize, Serialize};
 
 use crate::call::{Call, Detail};
+use crate::calls::Kind;
 use crate::channel::Channel;
-use crate::code::Module;
+use crate::code::{CallPath, Module, Origin};
 use crate::collective::Collectives;
-use crate::communicator::Communicator;
+use crate::communicator::{Communicator, Members};
 use crate::datatype::Datatype;
 use crate::ids::{CommRank, ObjectId, Peer, Site};
+use crate::member_counts::MemberCounts;
 use crate::traffic::{Destination, Volume};
 
 /// What a rank keeps. The answer's level says which lists were asked for; the others are empty.
@@ -23,6 +25,9 @@ pub struct Books {
     pub channels: Vec<Channel>,
     #[serde(deserialize_with = "crate::codec::small_map")]
     pub collectives: LiteMap<ObjectId, Collectives>,
+    /// Of the latest collectives that take a count for each member, the newest first.
+    pub member_counts: Vec<MemberCounts>,
+    pub forming: Vec<FormingGroup>,
     pub epochs: Vec<Epoch>,
     pub unflushed: Vec<Unflushed>,
     #[serde(deserialize_with = "crate::codec::small_map")]
@@ -31,9 +36,22 @@ pub struct Books {
     pub datatypes: LiteMap<ObjectId, Datatype>,
     /// The executable and libraries that sites lie in.
     pub modules: Vec<Module>,
+    /// In order of their numbers.
+    pub paths: Vec<CallPath>,
+    /// The program's frames when it called `exit` or `MPI_Abort`, the innermost first.
+    pub exit_frames: Vec<Site>,
     pub losses: BTreeMap<Loss, u64>,
     /// `None` if traffic was not asked for, or the rank's record cannot be read.
     pub traffic: Option<Vec<(Destination, Volume)>>,
+}
+
+/// The group of a call such as `MPI_Comm_create_group`, which a thread is in.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FormingGroup {
+    pub tid: u32,
+    /// As the program gave it: a number, or a string.
+    pub tag: String,
+    pub members: Members,
 }
 
 /// Something that could not be recorded.
@@ -89,7 +107,7 @@ impl Thread {
     /// kills it.
     pub fn abort(&self) -> Option<&Call> {
         let mut calls = self.history.iter().map(|past| &past.call).chain(self.activity.calls());
-        calls.find(|call| call.function.name() == "MPI_Abort")
+        calls.find(|call| call.function.spec().kind == Kind::Abort)
     }
 }
 
@@ -208,11 +226,41 @@ impl Books {
         current.chain(epochs).chain(requests).chain(past).chain(sends).chain(collectives).chain(operations)
     }
 
-    /// The sites of the rank's calls, and of the calls that made its objects.
+    pub fn calls_mut(&mut self) -> impl Iterator<Item = &mut Call> {
+        let of_threads = self.threads.iter_mut().flat_map(|Thread { activity, history, .. }| {
+            let (inside, polls) = match activity {
+                Activity::Outside => (None, &mut [][..]),
+                Activity::Inside(call) => (Some(call), &mut [][..]),
+                Activity::Polling { polls, .. } => (None, &mut polls[..]),
+            };
+            let polls = polls.iter_mut().map(|poll| &mut poll.call);
+            inside.into_iter().chain(polls).chain(history.iter_mut().map(|past| &mut past.call))
+        });
+        let sends = self.channels.iter_mut().flat_map(|channel| &mut channel.runs).map(|run| &mut run.call);
+        let collectives = self.collectives.iter_mut().flat_map(|(_, log)| &mut log.runs).map(|run| &mut run.call);
+        let operations = self.unflushed.iter_mut().map(|unflushed| &mut unflushed.latest);
+        let requests = self.requests.iter_mut().map(|request| &mut request.call);
+        let epochs = self.epochs.iter_mut().map(|epoch| &mut epoch.call);
+        of_threads.chain(epochs).chain(requests).chain(sends).chain(collectives).chain(operations)
+    }
+
+    pub fn origins_mut(&mut self) -> impl Iterator<Item = &mut Origin> {
+        let of_comms = self.communicators.iter_mut().filter_map(|(_, comm)| comm.origin.as_mut());
+        of_comms.chain(self.datatypes.iter_mut().map(|(_, datatype)| &mut datatype.origin))
+    }
+
+    /// The sites of the rank's calls, of the calls that made its objects, and of its exit.
     pub fn sites(&self) -> impl Iterator<Item = Site> {
         let origins = self.communicators.values().filter_map(|comm| comm.origin);
         let origins = origins.chain(self.datatypes.values().map(|datatype| datatype.origin));
-        self.calls().map(|call| call.site).chain(origins.map(|origin| origin.site))
+        let others =
+            self.paths.iter().flat_map(|path| [path.entry, path.inner]).chain(self.exit_frames.iter().copied());
+        self.calls().map(|call| call.site).chain(origins.map(|origin| origin.site)).chain(others)
+    }
+
+    /// `None` unless a library is known to have made `call`.
+    pub fn path_of(&self, call: &Call) -> Option<&CallPath> {
+        self.paths.get(self.paths.binary_search_by_key(&call.path, |path| path.number).ok()?)
     }
 
     pub fn communicator(&self, call: &Call) -> Option<&Communicator> {

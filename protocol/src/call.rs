@@ -12,6 +12,8 @@ use crate::op::Op;
 pub struct Call {
     pub function: Function,
     pub site: Site,
+    /// If a library has made the call for the line at `site`, the number of one of the rank's paths; otherwise 0.
+    pub path: u16,
     /// The call's communicator, window or file. An invalid one is missing from the books.
     pub comm: Option<ObjectId>,
     /// For a Sendrecv, the receive half.

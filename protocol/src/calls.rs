@@ -5,6 +5,7 @@
 pub enum Kind {
     Init,
     Finalize,
+    Abort,
     SessionInit,
     SessionFinalize,
     /// Changes nothing that a rank keeps, apart from the request that it may make.
@@ -126,6 +127,12 @@ pub enum Role {
     /// One count per member or neighbor, and the datatypes that go with them.
     Shares,
     Types,
+    /// The `Send*` roles are the sending side of a collective that has `Shares`.
+    SendBuffer,
+    SendCount,
+    SendCounts,
+    SendType,
+    SendTypes,
     /// The `Root*` roles are the side of a collective that only its root gives.
     RootCount,
     RootCounts,
@@ -154,6 +161,7 @@ pub enum Role {
     Name,
     /// The tag that tells concurrent communicator constructors apart.
     Key,
+    Color,
     Leader,
     PeerComm,
     Group,
@@ -238,6 +246,11 @@ impl Spec {
     /// Whether members give arrays of counts that need not be the same, as in the collectives that end in v or w.
     pub fn has_counts_per_member(&self) -> bool {
         self.has(Role::Shares) && !self.has(Role::Op)
+    }
+
+    /// Whether the call makes a communicator of a group, and only that group's members make the call.
+    pub fn takes_group(&self) -> bool {
+        self.kind == Kind::NewComm(Making::FromGroup) && self.has(Role::Group)
     }
 
     #[inline(always)]

@@ -23,4 +23,19 @@ pub struct Module {
     pub end: u64,
     /// What to subtract from an address to get the one in the file.
     pub bias: u64,
+    /// Set if the module stands for one function of a script.
+    pub function: Option<String>,
+}
+
+/// The way from a line of the program's, through a library such as PETSc, to an MPI call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CallPath {
+    /// From 1.
+    pub number: u16,
+    /// In the library's function that the program has called.
+    pub entry: Site,
+    /// Where the library has called MPI.
+    pub inner: Site,
+    /// Equal on all ranks for the same way through the library.
+    pub fingerprint: u64,
 }

@@ -13,6 +13,8 @@ pub struct Collectives {
     pub count: u64,
     /// The first few and the last few, oldest first. There may be a gap between the two.
     pub runs: Vec<CollectiveRun>,
+    /// The number of the first that has returned an error. Up to there, the numbers are the library's too.
+    pub first_failure: Option<u64>,
 }
 
 /// Consecutive collectives that were made at one site with the same arguments.

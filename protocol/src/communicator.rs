@@ -32,6 +32,31 @@ pub struct Communicator {
     /// Likewise for `MPI_Win_start`.
     pub starts: Option<u64>,
     pub one_sided: OneSidedBytes,
+    /// Set if the communicator descends from a meeting with another world.
+    pub bridge: Option<Box<Bridge>>,
+}
+
+/// What one world knows of its meeting with another.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Bridge {
+    /// This world's id for the intercommunicator that the meeting made.
+    pub first: CommId,
+    pub meeting: Meeting,
+    /// In seconds since 1970, on this process's host.
+    pub began: f64,
+    pub ended: f64,
+    /// Of this world's group in the meeting, and of the other's.
+    pub sizes: [u32; 2],
+    /// Equal in both worlds for the same descendant of the first intercommunicator, which has 0.
+    pub descent: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Meeting {
+    Spawning,
+    Spawned,
+    /// By `MPI_Comm_accept` or `MPI_Comm_connect`. Only the root has the hash of the port's name.
+    AtPort(Option<u64>),
 }
 
 /// What a rank's operations on a window have asked to be moved.

@@ -65,6 +65,15 @@ impl Group {
         })
     }
 
+    pub fn has_unknown(&self) -> bool {
+        self.runs.iter().any(|run| run.first.is_none())
+    }
+
+    /// Adds `by` to each world rank.
+    pub fn shift(&mut self, by: u32) {
+        self.runs.iter_mut().flat_map(|run| &mut run.first).for_each(|first| first.0 = first.0.saturating_add(by));
+    }
+
     pub fn push(&mut self, member: Option<WorldRank>) {
         if let Some(run) = self.runs.last_mut() {
             if let (1, Some(first), Some(second)) = (run.length, run.first, member) {

@@ -20,6 +20,8 @@ pub struct Identity {
     pub name: String,
     pub rank: Option<WorldRank>,
     pub world_size: Option<u32>,
+    /// How many ranks the launcher has started, if the library then made a world of this process alone.
+    pub launched_size: Option<u32>,
     /// The process's position among the job's ranks on this host.
     pub local_rank: Option<u32>,
     /// `None` if the library was not recognised; nothing is recorded then.

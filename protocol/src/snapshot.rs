@@ -4,9 +4,11 @@
 //! what only it knows: node ids, motion, stacks, and processes that no daemon serves. They have no encoding of their
 //! own.
 
-pub use crate::books::{Activity, Books, Epoch, Loss, PastCall, Poll, Request, RequestState, Thread, Unflushed};
+pub use crate::books::{
+    Activity, Books, Epoch, FormingGroup, Loss, PastCall, Poll, Request, RequestState, Thread, Unflushed,
+};
 pub use crate::call::{Call, Detail, Transfer};
-pub use crate::code::{Module, Origin};
+pub use crate::code::{CallPath, Module, Origin};
 pub use crate::identity::{Identity, Liveness};
 use crate::ids::{JobId, NodeId, Site, WorldRank};
 use crate::level::Level;
@@ -59,6 +61,16 @@ pub struct Process {
     pub motion: Option<Motion>,
     /// `None` unless stacks were asked for.
     pub trace: Option<Trace>,
+    /// Set only where analysis has joined several worlds into one job, and has numbered their ranks in turn.
+    pub world: Option<World>,
+}
+
+/// One of several worlds that are judged together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct World {
+    /// The number that its rank 0 has among the ranks of all.
+    pub first: u32,
+    pub job: JobId,
 }
 
 /// What a process did between two looks.
@@ -68,6 +80,8 @@ pub struct Motion {
     pub moved: bool,
     /// The threads that worked outside MPI, even if they polled.
     pub computing: Vec<u32>,
+    /// The threads that slept throughout, and that only another thread of the process can wake.
+    pub parked: Vec<u32>,
     /// Of all threads together.
     pub major_faults: u64,
     /// The process had moved by the time that its stacks were taken, so they are not those of its calls.
@@ -97,7 +111,7 @@ impl Process {
     /// `modules` are those that the frames lie in. They join the modules of the calls, so that one look-up serves all
     /// sites.
     pub fn set_trace(&mut self, trace: Trace, modules: Vec<Module>) {
-        self.books.modules.retain(|module| !module.is_script());
+        self.books.modules.retain(|module| !module.is_script() || module.function.is_some());
         for module in modules {
             // The shim's word on a module stands: it read the build id from memory.
             if self.books.modules.iter().all(|known| known.end <= module.start || module.end <= known.start) {

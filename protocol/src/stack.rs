@@ -22,6 +22,8 @@ pub struct Stack {
     pub frames: Vec<Frame>,
     /// The outermost frames are missing.
     pub is_cut: bool,
+    /// The thread holds the lock of Python's interpreter.
+    pub holds_gil: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -55,7 +57,12 @@ const SCRIPTS: u64 = 1 << 62;
 /// is the time of the script's last change, in seconds and little-endian.
 pub fn script(number: u16, path: Vec<u8>) -> Module {
     let start = SCRIPTS | u64::from(number) << 32;
-    Module { path, build_id: Vec::new(), start, end: start + (1 << 32), bias: start }
+    Module { path, build_id: Vec::new(), start, end: start + (1 << 32), bias: start, function: None }
+}
+
+/// As [`script`], for the shim, which numbers its scripts apart from the tracer's.
+pub fn recorded_script(number: u16, path: Vec<u8>) -> Module {
+    script(number | 1 << 15, path)
 }
 
 impl Module {

@@ -24,8 +24,20 @@ pub struct Vitals {
     pub cpuset: Vec<RangeInclusive<u32>>,
     pub queueing: Option<Queueing>,
     pub swapped_bytes: u64,
-    /// Of the threads that sleep outside MPI.
+    /// Of the threads that have called MPI, and have stayed in one call or outside MPI for a while.
     pub system_calls: Vec<SystemCall>,
+    /// Set once all ranks of the node have ended.
+    pub leftovers: Vec<Leftover>,
+}
+
+/// A process that a rank has started and left behind. The launcher waits for it, since it holds the rank's output open.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Leftover {
+    pub pid: u32,
+    pub name: String,
+    pub launcher: String,
+    /// Since the node's last rank ended.
+    pub seconds: f64,
 }
 
 /// How long a process's main thread has lately been ready to run, and has had no CPU.
@@ -40,7 +52,7 @@ pub struct Queueing {
 pub struct SystemCall {
     pub tid: u32,
     pub name: String,
-    /// What the call's descriptor refers to, such as a path or `pipe:[4242]`.
+    /// The path that the call was given, or what its descriptor refers to, such as `pipe:[4242]`.
     pub file: Option<String>,
 }
 
@@ -67,18 +79,25 @@ impl ExitStatus {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct OsThread {
     pub tid: u32,
     pub state: ThreadState,
     pub cpu_seconds: f64,
     /// Page faults that had to wait for a disk.
     pub major_faults: u64,
+    /// Set if only another thread of the process can wake this one: how often it has left a CPU.
+    pub parked_after: Option<u64>,
+    /// The thread polls, has lately slept between its polls, and has used little CPU time for each.
+    pub naps: bool,
+    /// A C++ exception is unwinding the thread's stack.
+    pub is_unwinding: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ThreadState {
     /// On a CPU, or waiting for one.
+    #[default]
     Running,
     Sleeping,
     DiskWait,

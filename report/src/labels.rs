@@ -6,10 +6,10 @@ use mpitask_analysis::datatype::Leaf;
 use mpitask_analysis::sources::Sources;
 use mpitask_analysis::stacks::{CodeLocation, Marker, Owner, StackFrame};
 use mpitask_analysis::text::{file_name, printable};
-use mpitask_analysis::{CallNote, Job, Located};
+use mpitask_analysis::{CallNote, Job, Located, RankRef};
 use mpitask_protocol::communicator::{CommKind, Communicator};
 use mpitask_protocol::datatype::TypeRef;
-use mpitask_protocol::ids::Site;
+use mpitask_protocol::ids::{JobId, Site};
 use mpitask_protocol::snapshot::{Books, SilentNode};
 use mpitask_protocol::source::Source;
 
@@ -24,6 +24,7 @@ pub fn job_title(job: &Job, processes: &[Located], names_job: bool) -> String {
     };
     let nodes = counted(processes.chunk_by(|a, b| a.gps.node == b.gps.node).count(), "node");
     let id = if names_job { format!("job {}, ", job.id) } else { String::new() };
+    let nodes = if job.worlds.is_empty() { nodes } else { counted(job.worlds.len(), "connected world") };
     format!("{} ({id}{ranks}, {nodes})", printable(&job.executables()))
 }
 
@@ -46,7 +47,8 @@ pub trait JobLabels {
 
 impl JobLabels for Job<'_> {
     fn executables(&self) -> String {
-        join(self.processes.iter().map(|at| &at.process.identity.name).collect::<BTreeSet<_>>(), ",")
+        let of_first_world = self.processes.iter().filter(|at| at.process.world.is_none_or(|world| world.first == 0));
+        join(of_first_world.map(|at| &at.process.identity.name).collect::<BTreeSet<_>>(), ",")
     }
 
     fn comm_label(&self, comm: Option<&Communicator>) -> String {
@@ -95,6 +97,26 @@ fn numbered(number: Option<u64>) -> String {
     number.map_or_else(|| "?".to_owned(), |number| format!("<{number}>"))
 }
 
+pub trait RankLabel {
+    /// The world rank, such as `3`. Where worlds are joined, a rank of any but the first is `3 of job 5e0c91aa`.
+    fn rank_label(&self) -> String;
+}
+
+impl RankLabel for Located<'_> {
+    fn rank_label(&self) -> String {
+        rank_label(self.job, self.in_own_world())
+    }
+}
+
+/// As [`RankLabel::rank_label`], for a rank of one of the worlds of `job`.
+pub fn rank_label(job: JobId, rank: RankRef) -> String {
+    format!("{}{}", rank.rank, world_suffix(job, rank.job))
+}
+
+pub(crate) fn world_suffix(job: JobId, world: JobId) -> String {
+    if world == job { String::new() } else { format!(" of job {world}") }
+}
+
 pub trait SourceLabels: Sources {
     fn location(&self, books: &Books, site: Site) -> String {
         source_label(&self.source(books, site))
@@ -107,7 +129,11 @@ impl<S: Sources + ?Sized> SourceLabels for S {}
 pub fn source_label(source: &Source) -> String {
     printable(&match source {
         Source { file: Some(file), line: Some(line), .. } => format!("{}:{line}", file_name(file)),
-        Source { function: Some(function), address: Some(address), .. } => format!("{function} ({address})"),
+        // Nobody will look an offset up in a library that they have not built.
+        Source { function: Some(function), address: Some(address), .. } => match address.rsplit_once('+') {
+            Some((module, _)) if module.contains(".so") => format!("{function} ({module})"),
+            _ => format!("{function} ({address})"),
+        },
         Source { address, .. } => address.clone().unwrap_or_else(|| "?".to_owned()),
     })
 }

@@ -1,8 +1,10 @@
 //! Ranks as the subject of a sentence.
 
 use itertools::Itertools;
-use mpitask_analysis::{CallRef, Located};
+use mpitask_analysis::{CallRef, Job, Located, RankRef, grouped};
+use mpitask_protocol::ids::{JobId, WorldRank};
 
+use crate::labels::world_suffix;
 use crate::ranges;
 
 /// Such as `rank 3` or `ranks 0-2`, with the forms of a verb that go with either.
@@ -13,7 +15,24 @@ pub struct RankPhrase {
 
 impl RankPhrase {
     pub fn of<'a>(processes: impl IntoIterator<Item = Located<'a>>) -> Self {
-        Self::of_ranks(processes.into_iter().map(|at| at.rank().0))
+        let mut processes = processes.into_iter().peekable();
+        let job = processes.peek().map_or(JobId(0), |at| at.job);
+        Self::in_worlds(job, processes.map(|at| at.in_own_world()))
+    }
+
+    /// `ranks` are numbered as in `job`, which may be several joined worlds.
+    pub fn in_job(job: &Job, ranks: impl IntoIterator<Item = WorldRank>) -> Self {
+        Self::in_worlds(job.id, ranks.into_iter().map(|rank| job.in_own_world(rank)))
+    }
+
+    fn in_worlds(job: JobId, ranks: impl Iterator<Item = RankRef>) -> Self {
+        let of_world = |ranks: Vec<RankRef>| {
+            let phrase = Self::of_ranks(ranks.iter().map(|it| it.rank.0));
+            Self { text: phrase.text + &world_suffix(job, ranks[0].job), ..phrase }
+        };
+        let phrases = grouped(ranks, |rank| rank.job).into_iter().map(of_world);
+        let both = |a: Self, b: Self| Self { text: format!("{a} and {b}"), is_one: false };
+        phrases.reduce(both).unwrap_or_else(|| Self::of_ranks([]))
     }
 
     /// The ranks that made `calls`.

@@ -7,10 +7,12 @@ use std::sync::OnceLock;
 
 use mpitask_protocol::calls::Function;
 use mpitask_protocol::fingerprint;
+use mpitask_protocol::libraries::{is_framework, is_python_binding, is_python_library};
 use mpitask_protocol::snapshot::Module;
 
 use crate::loader::elf::{LoadedModule, find_in_modules, with_module_at};
 use crate::loader::{library, shim_range};
+use crate::python;
 use crate::rank::Rank;
 
 const BINDINGS: [&str; 9] = [
@@ -30,6 +32,12 @@ const PAGE: usize = 4096;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum CodeOwner {
     Program,
+    /// A library such as PETSc, which calls MPI for the program.
+    Framework,
+    /// mpi4py.
+    PythonBinding,
+    /// Another compiled module of an installed Python package.
+    PythonExtension,
     /// MPI's Fortran or C++ binding.
     Binding,
     /// Another PMPI tool.
@@ -49,6 +57,9 @@ pub struct Caller {
 /// Filled from the front, and read without a lock. Of two at one address, the later has replaced the earlier.
 static CALLERS: [OnceLock<Caller>; 512] = [const { OnceLock::new() }; 512];
 
+/// Python never unloads an extension.
+static PYTHON_BINDING: OnceLock<Range<usize>> = OnceLock::new();
+
 fn latest(is_wanted: impl Fn(&Range<usize>) -> bool) -> Option<&'static Caller> {
     CALLERS.iter().map_while(OnceLock::get).filter(|caller| is_wanted(&caller.range)).last()
 }
@@ -56,6 +67,17 @@ fn latest(is_wanted: impl Fn(&Range<usize>) -> bool) -> Option<&'static Caller> 
 /// The first time that a module is met, this asks the linker and publishes the answer.
 pub fn module_at(rank: &Rank, site: usize) -> Caller {
     latest(|range| range.contains(&site)).cloned().unwrap_or_else(|| learn(rank, site))
+}
+
+/// Whether `site` lies in mpi4py, as far as that has been met. This is quicker than [`module_at`].
+#[inline(always)]
+pub fn is_python_binding_at(site: usize) -> bool {
+    PYTHON_BINDING.get().is_some_and(|range| range.contains(&site))
+}
+
+/// Whether `site` lies in code of the program's that has been met before. Asks nobody.
+pub fn is_programs(site: usize) -> bool {
+    latest(|range| range.contains(&site)).is_some_and(|caller| caller.owner == CodeOwner::Program)
 }
 
 /// A newly loaded module may lie where an unloaded caller did, and would pass for that caller.
@@ -83,6 +105,13 @@ fn learn(rank: &Rank, site: usize) -> Caller {
     };
     if let Some((found, mut module)) = with_module_at(site, look) {
         caller = found;
+        // Not while the linker is asked, since another thread that looks for the interpreter may be waiting for it.
+        let is_pythons = matches!(caller.owner, CodeOwner::PythonBinding | CodeOwner::PythonExtension);
+        if is_pythons && python::interpreter().is_none() {
+            caller.owner = CodeOwner::Program;
+        } else if caller.owner == CodeOwner::PythonBinding {
+            let _ = PYTHON_BINDING.set(caller.range.clone());
+        }
         module.path = absolute(&module.path);
         rank.objects().store.add_module(&module);
     }
@@ -103,6 +132,7 @@ fn owner(module: &LoadedModule, shim: &Range<usize>) -> CodeOwner {
     let range = module.range();
     let name = module.path.to_bytes().rsplit(|byte| *byte == b'/').next().unwrap_or_default();
     let starts_with = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix.as_bytes()));
+    let path = module.path.to_string_lossy();
     if range == *shim {
         CodeOwner::Shim
     } else if name.is_empty() {
@@ -111,8 +141,14 @@ fn owner(module: &LoadedModule, shim: &Range<usize>) -> CodeOwner {
         CodeOwner::Library
     } else if starts_with(&BINDINGS) {
         CodeOwner::Binding
+    } else if is_python_binding(&path) {
+        CodeOwner::PythonBinding
     } else if Function::all().any(|function| module.address_of(function.name()).is_some()) {
         CodeOwner::Tool
+    } else if is_framework(&path) {
+        CodeOwner::Framework
+    } else if is_python_library(&path) && !name.starts_with(b"lib") {
+        CodeOwner::PythonExtension
     } else {
         CodeOwner::Program
     }
@@ -125,6 +161,7 @@ fn describe(module: &LoadedModule) -> Module {
         start: module.range().start as u64,
         end: module.range().end as u64,
         bias: module.bias as u64,
+        function: None,
     }
 }
 

@@ -20,6 +20,8 @@ pub struct MpiFormat {
     complete_value: u64,
     pub root: i32,
     pub proc_null: i32,
+    /// The value of `MPI_IN_PLACE`.
+    pub in_place: i8,
     status_size: u8,
     status_source: u8,
     status_ignore: u8,
@@ -41,6 +43,7 @@ impl MpiFormat {
             complete_value,
             root: constants.root,
             proc_null: constants.proc_null,
+            in_place: constants.in_place,
             status_size: constants.status_size as u8,
             status_source: constants.status_source as u8,
             status_ignore: constants.status_ignore as u8,

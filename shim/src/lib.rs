@@ -7,8 +7,8 @@
 //! `record` publishes it. `startup` runs once, inside the first `MPI_Init`; `loader` deals with the dynamic linker.
 //! `children` keeps the shim from the programs that could not load it.
 //!
-//! Each module uses only later ones: `entry`, `children`, `record`, `callbacks`, `startup`, `callers`, `thread`, `rank`,
-//! `namesakes`, `queries`, `invocation`, `handles`, `format`, `loader`.
+//! Each module uses only later ones: `entry`, `children`, `record`, `callbacks`, `startup`, `exit_site`, `callers`, `python`,
+//! `frames`, `thread`, `rank`, `namesakes`, `queries`, `invocation`, `handles`, `format`, `loader`.
 #![deny(clippy::expect_used, clippy::indexing_slicing, clippy::panic, clippy::print_stderr, clippy::print_stdout)]
 
 #[allow(unsafe_code)]
@@ -18,14 +18,19 @@ mod callers;
 mod children;
 #[allow(unsafe_code)]
 mod entry;
+mod exit_site;
 #[allow(unsafe_code)]
 mod format;
+#[allow(unsafe_code)]
+mod frames;
 mod handles;
 #[allow(unsafe_code)]
 mod invocation;
 #[allow(unsafe_code)]
 mod loader;
 mod namesakes;
+#[allow(unsafe_code)]
+mod python;
 #[allow(unsafe_code)]
 mod queries;
 mod rank;

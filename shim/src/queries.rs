@@ -1,5 +1,6 @@
 //! What the shim asks the library. Every query is local, and is made only about a handle that the
 //! library has just returned or accepted: an invalid one would invoke the program's error handler.
+//! The one exception is the group of a call such as `MPI_Comm_create_group`, which matters only until that call returns.
 
 use std::ffi::{CStr, c_int};
 use std::mem::{ManuallyDrop, transmute};

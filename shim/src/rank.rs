@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use mpitask_protocol::abi::Abi;
-use mpitask_protocol::snapshot::Identity;
+use mpitask_protocol::snapshot::{FormingGroup, Identity};
 use mpitask_shm::{Region, Store};
 
 use crate::format::{MpiFormat, ValidHandle};
@@ -28,6 +28,9 @@ pub struct Rank {
     pub comm_self: ValidHandle,
     pub comm_null: u64,
     pub datatype_null: u64,
+    pub group_null: u64,
+    /// `__cxa_get_globals`, if the program has a C++ runtime.
+    pub exception_state: Option<extern "C" fn() -> usize>,
     /// Set by `MPITASK_GROUP_LIMIT`.
     pub group_limit: Option<u32>,
     pub objects: Mutex<Objects>,
@@ -43,6 +46,11 @@ pub struct Objects {
     /// How many objects have been made from each live communicator, by its id in this process.
     pub children: BTreeMap<u32, u64>,
     pub namesakes: Namesakes,
+    pub forming: Vec<FormingGroup>,
+    /// The numbers of the published functions of scripts, by file and name.
+    pub script_functions: BTreeMap<(String, String), u16>,
+    /// How many paths through libraries have been published.
+    pub paths: u16,
 }
 
 impl Rank {

@@ -169,6 +169,7 @@ impl RawCall {
         Call {
             function: self.function,
             site: Site(self.site as u64),
+            path: 0,
             comm: (self.comm != RawId::ABSENT).then_some(ObjectId(self.comm.0)),
             transfer: RawTransfer { tag, ..self.transfer }.interpret(abi),
             second: self.second.map(|second| second.interpret(abi)),

@@ -64,12 +64,18 @@ impl ChannelId {
 
     #[inline(always)]
     fn key(self) -> u64 {
-        (self.envelope ^ self.owner) | OCCUPIED
+        (self.envelope ^ Self::spread(self.owner)) | OCCUPIED
+    }
+
+    /// Tags and communicators both count up from small numbers, and would otherwise cancel out in a key.
+    #[inline(always)]
+    fn spread(owner: u64) -> u64 {
+        owner.wrapping_mul(0xd6e8_feb8_6659_fd93)
     }
 
     fn of_slot(slot: &ChannelSlot) -> Option<Self> {
         let owner = slot.owner.load(Acquire);
-        let envelope = slot.key.load(Relaxed) ^ owner;
+        let envelope = slot.key.load(Relaxed) ^ Self::spread(owner);
         (owner != 0).then_some(Self { owner, envelope: envelope & !OCCUPIED | (envelope << 1 & OCCUPIED) })
     }
 

@@ -28,6 +28,7 @@ impl CollectiveLog {
     pub(crate) fn reset(&self) {
         self.count.store(0, Relaxed);
         self.begun.store(0, Relaxed);
+        self.first_failure.store(0, Relaxed);
     }
 
     #[inline(always)]
@@ -59,7 +60,8 @@ impl CollectiveLog {
             Some(CollectiveRun { call, length, signature, earlier })
         };
         let latest = begun.saturating_sub(LATEST - 1).max(EARLIEST + 1)..=begun;
-        Collectives { count, runs: (1..=begun.min(EARLIEST)).chain(latest).filter_map(run).collect() }
+        let first_failure = Some(self.first_failure.load(Relaxed)).filter(|number| *number > 0);
+        Collectives { count, runs: (1..=begun.min(EARLIEST)).chain(latest).filter_map(run).collect(), first_failure }
     }
 }
 
@@ -70,11 +72,12 @@ impl Region {
     }
 
     /// A collective is counted on entry, but the library may not count one that it refuses. Members that fail
-    /// to open a file all do so together.
+    /// to open a file all do so together. The arguments are those of its [`RawCall`].
     #[cold]
-    pub fn note_failure(&self, function: Function) {
+    pub fn note_failure(&self, function: Function, comm: RawId, detail: u64) {
         if function.spec().is_collective() && function.spec().kind != Kind::NewFile {
             self.count_loss(Loss::Collectives);
+            self.collective_log(comm).map(|log| log.first_failure.compare_exchange(0, detail >> 8, Relaxed, Relaxed));
         }
     }
 

@@ -74,6 +74,12 @@ impl Region {
         }
         books.threads = threads.into_iter().map(|seen| seen.thread).collect();
         self.add_objects(&mut books, abi, level);
+        self.resolve_sites(&mut books);
+        if level == Level::Everything {
+            books.member_counts = self.read_member_counts();
+            books.forming = self.forming.read(self, |_| true).unwrap_or_default();
+            books.exit_frames = self.read_exit_frames();
+        }
         if level.includes(Topic::Modules) {
             let cells = used(&self.modules, &self.modules_used);
             books.modules = cells.iter().filter_map(|cell| cell.read(self, |_| true)).collect();

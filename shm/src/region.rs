@@ -9,13 +9,16 @@ use mpitask_protocol::wire::SCHEMA;
 use crate::annex::{Annex, GrowingArray};
 use crate::requests::RequestSlot;
 use crate::slots::{
-    ChannelSlot, CollectiveLog, FreedTrafficSlot, ObjectSlot, RecordCell, SendLog, SingleChannels, TargetSlot,
+    ChannelSlot, CollectiveLog, FreedTrafficSlot, MemberCountLog, ObjectSlot, RecordCell, SendLog, SingleChannels,
+    TargetSlot,
 };
 use crate::table::{Slot, Table, slots_in};
 use crate::threads::ThreadSlot;
 
 const THREADS: usize = 256;
 const MODULES: usize = 512;
+const PATHS: usize = 4096;
+pub const EXIT_FRAMES: usize = 8;
 pub(crate) const OBJECTS: usize = 1 << 16;
 const INLINE_ARENA_WORDS: usize = (256 << 10) / 8;
 const ARENA_WORDS: usize = INLINE_ARENA_WORDS + (32 << 20) / 8;
@@ -43,12 +46,12 @@ const LAYOUT: u64 = SCHEMA ^ include!(concat!(env!("OUT_DIR"), "/sources.rs")) |
 
 // What continues in the annex, each in the chunks after those of the one before.
 type Requests = Table<RequestSlot>;
-type Buckets = Table<ChannelSlot, { slots_in(4) }, { Requests::END }>;
+type Buckets = Table<ChannelSlot, { slots_in(5) }, { Requests::END }>;
 type SendLogs = GrowingArray<SendLog, 4, THREADS, { Buckets::END }>;
-type Targets = Table<TargetSlot, { slots_in(3) }, { SendLogs::END }>;
+type Targets = Table<TargetSlot, { slots_in(4) }, { SendLogs::END }>;
 type Objects = GrowingArray<ObjectSlot, 2048, OBJECTS, { Targets::END }>;
 type Collectives = GrowingArray<CollectiveLog, 256, OBJECTS, { Objects::END }>;
-type FreedTraffic = Table<FreedTrafficSlot, { slots_in(3) }, { Collectives::END }>;
+type FreedTraffic = Table<FreedTrafficSlot, { slots_in(4) }, { Collectives::END }>;
 pub(crate) type Arena = GrowingArray<AtomicU64, INLINE_ARENA_WORDS, ARENA_WORDS, { FreedTraffic::END }>;
 pub(crate) const ANNEX_CHUNKS: usize = Arena::END;
 
@@ -71,6 +74,9 @@ pub struct Region {
     threads_used: AtomicU32,
     pub(crate) objects_used: AtomicU32,
     pub(crate) modules_used: AtomicU32,
+    pub(crate) has_indirect_sites: AtomicU32,
+    pub(crate) exit_frames: [AtomicU64; EXIT_FRAMES],
+    pub(crate) forming: RecordCell,
     pub(crate) modules: [RecordCell; MODULES],
     threads: [ThreadSlot; THREADS],
     pub requests: Requests,
@@ -83,6 +89,9 @@ pub struct Region {
     pub(crate) collectives: Collectives,
     pub(crate) freed_traffic_unknown: FreedTrafficSlot,
     pub(crate) freed_traffic: FreedTraffic,
+    pub(crate) member_counts: MemberCountLog,
+    /// The program's site, the library's entry, its call of MPI, and a fingerprint.
+    pub(crate) paths: [[AtomicU64; 4]; PATHS],
     pub(crate) arena: Arena,
 }
 

@@ -14,6 +14,9 @@ pub const LOGGED_RUNS: usize = 1024;
 /// How many of its first and last runs of collectives a communicator remembers.
 pub const EARLIEST: u64 = 8;
 pub const LATEST: u64 = 16;
+/// Of how many collectives a rank remembers the counts for each member.
+pub const COUNT_RECORDS: usize = 8;
+pub const COUNT_RECORD_WORDS: usize = 511;
 
 macro_rules! all_atomic {
     ($($type:ty),*) => {$(
@@ -38,8 +41,8 @@ pub struct ObjectSlot {
 /// The channels that have a count of their own.
 #[repr(C)]
 pub struct SingleChannels {
-    pub table: Table<ChannelSlot, { slots_in(2) }>,
-    pub meters: [ByteMeter; slots_in(2)],
+    pub table: Table<ChannelSlot, { slots_in(3) }>,
+    pub meters: [ByteMeter; slots_in(3)],
 }
 
 #[repr(C, align(64))]
@@ -94,8 +97,16 @@ pub struct CollectiveLog {
     pub count: AtomicU64,
     /// How many runs there have been.
     pub begun: AtomicU64,
+    /// The number of the first collective that has failed, or 0.
+    pub first_failure: AtomicU64,
     /// A run's shape, first number, signature and the digest before it. Stamped with its number, from 1.
     pub runs: [SeqCell<7>; (EARLIEST + LATEST) as usize],
+}
+
+#[repr(C)]
+pub struct MemberCountLog {
+    pub written: AtomicU64,
+    pub records: [SeqCell<COUNT_RECORD_WORDS>; COUNT_RECORDS],
 }
 
 #[repr(C)]

@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use std::hash::{BuildHasherDefault, DefaultHasher};
 use std::sync::atomic::Ordering::Release;
 
-use mpitask_protocol::snapshot::{Identity, Loss, Module};
+use mpitask_protocol::snapshot::{FormingGroup, Identity, Loss, Module};
 
 use crate::arena::{Allocator, Extent};
 use crate::call::RawId;
@@ -31,6 +31,7 @@ pub struct Store {
     region: &'static Region,
     allocator: Allocator,
     identity: Option<Extent>,
+    forming: Option<Extent>,
     modules: usize,
     entries: Vec<StoredObject>,
     vacant: Vec<u16>,
@@ -45,6 +46,7 @@ impl Store {
             region,
             allocator: Allocator::default(),
             identity: None,
+            forming: None,
             modules: 0,
             entries: Vec::new(),
             vacant: Vec::new(),
@@ -58,6 +60,15 @@ impl Store {
             && let Some(old) = self.identity.replace(extent)
         {
             self.allocator.free(old);
+        }
+    }
+
+    /// Without room, none is listed: one that is out of date would be taken for a call that is still in progress.
+    pub fn set_forming(&mut self, groups: &[FormingGroup]) {
+        self.region.forming.clear();
+        self.forming.take().into_iter().for_each(|old| self.allocator.free(old));
+        if !groups.is_empty() {
+            self.forming = self.allocator.write(self.region, &self.region.forming, 0, &groups);
         }
     }
 

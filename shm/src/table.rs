@@ -1,7 +1,7 @@
 //! A hash table without locks, resizing or tombstones that touches little memory while it is nearly
 //! empty.
 //!
-//! It is up to four tables of growing size. A key may live in a short window of each, and goes to the first
+//! It is up to five tables of growing size. A key may live in a short window of each, and goes to the first
 //! window with room, so the large levels, which lie in an annex, stay unmapped until the small ones are crowded.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
@@ -10,10 +10,10 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use crate::annex::{AllAtomic, Annex, GrowingArray};
 
 /// For each level, log2 of its size and the length of a key's window.
-const LEVELS: [(u32, usize); 4] = [(8, 8), (12, 8), (15, 8), (18, 48)];
-const STARTS: [usize; LEVELS.len() + 1] = [0, slots_in(1), slots_in(2), slots_in(3), slots_in(4)];
+const LEVELS: [(u32, usize); 5] = [(8, 8), (10, 8), (12, 8), (15, 8), (18, 48)];
+const STARTS: [usize; LEVELS.len() + 1] = [0, slots_in(1), slots_in(2), slots_in(3), slots_in(4), slots_in(5)];
 
-const INLINE_LEVELS: usize = 2;
+const INLINE_LEVELS: usize = 3;
 const INLINE: usize = slots_in(INLINE_LEVELS);
 
 /// The size of a table with so many levels.
@@ -52,7 +52,7 @@ pub trait Slot: AllAtomic + Sized {
 
 /// `FIRST` is the table's first chunk of the annex.
 #[repr(C)]
-pub struct Table<S, const SLOTS: usize = { slots_in(4) }, const FIRST: usize = 0> {
+pub struct Table<S, const SLOTS: usize = { slots_in(5) }, const FIRST: usize = 0> {
     /// The deepest level that has ever held a key.
     depth: AtomicU32,
     slots: GrowingArray<S, INLINE, SLOTS, FIRST>,

@@ -33,6 +33,8 @@ pub struct ThreadSlot {
     in_callback: AtomicU64,
     /// How often a callback has begun or returned.
     callbacks: AtomicU64,
+    /// Where the C++ runtime counts the thread's uncaught exceptions, or 0.
+    exception_count: AtomicU64,
 }
 
 #[repr(C, align(64))]
@@ -83,6 +85,11 @@ impl ThreadReader<'_> {
     /// How often a callback of the program's has begun or returned.
     pub fn callbacks(self) -> u64 {
         self.0.callbacks()
+    }
+
+    /// The address in the rank of a `u32` that counts the thread's uncaught C++ exceptions.
+    pub fn exception_count(self) -> Option<u64> {
+        Some(self.0.exception_count.load(Relaxed)).filter(|address| *address != 0)
     }
 }
 
@@ -136,6 +143,10 @@ impl ThreadSlot {
     #[inline(always)]
     pub fn set_streak(&self, streak: Streak) {
         self.streak.store(streak.first << 8 | u64::from(streak.more) << 7 | u64::from(streak.length), Release);
+    }
+
+    pub fn set_exception_count(&self, address: usize) {
+        self.exception_count.store(address as u64, Relaxed);
     }
 
     pub fn set_raising(&self, raising: bool) {

@@ -52,8 +52,8 @@ impl TestSet {
 
     fn tests(&self, file: &str, header: &Header) -> String {
         let check = |mpi: &str| format!(r#"$check(&Case::at("{}/{file}"), &{mpi})"#, self.folder);
-        // Only Debian's MPIs have Fortran and mpi4py here.
-        let is_c = file.ends_with(".c");
+        // Only Debian's MPIs have Fortran and mpi4py here, and the launchers' options are theirs.
+        let is_c = file.ends_with(".c") && !header.text("setup").is_some_and(|it| it.contains("launcher"));
         let test = |name: &str, needs_debian: bool, body: String| {
             format!("#[test] {} fn on_{name}() {{ {body} }}\n", if needs_debian { NEEDS_DEBIAN } else { "" })
         };

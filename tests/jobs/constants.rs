@@ -24,6 +24,7 @@ fn checks(abi: Abi) -> String {
         ("__builtin_offsetof(MPI_Status, MPI_TAG)", 4 * constants.status_source as i32 + 4),
         ("MPI_STATUS_IGNORE", constants.status_ignore as i32),
         ("MPI_STATUSES_IGNORE", constants.status_ignore as i32),
+        ("MPI_IN_PLACE", constants.in_place.into()),
         ("MPI_ERR_TRUNCATE", constants.err_truncate),
         ("MPI_LOCK_EXCLUSIVE", constants.lock_exclusive),
         ("MPI_MODE_NOSUCCEED", constants.mode_nosucceed),
@@ -48,6 +49,7 @@ fn checks(abi: Abi) -> String {
         ("MPI_COMM_WORLD", abi::COMM_WORLD),
         ("MPI_COMM_SELF", abi::COMM_SELF),
         ("MPI_COMM_NULL", abi::COMM_NULL),
+        ("MPI_GROUP_NULL", abi::GROUP_NULL),
         ("MPI_REQUEST_NULL", abi::REQUEST_NULL),
         ("MPI_DATATYPE_NULL", abi::DATATYPE_NULL),
     ];

@@ -1,4 +1,4 @@
-//! Every program of `tests/hangs/` gets the answer that it states.
+//! Every program of `tests/hangs/` gets the answer that it states, live and from a saved file.
 
 use std::time::{Duration, Instant};
 
@@ -22,7 +22,15 @@ fn gets_its_answer(case: &Case, mpi: &Mpi) {
         let end = Instant::now() + HEALTHY_WATCH;
         eventually(|| (Instant::now() > end, look()), |(is_late, (objection, _))| *is_late && objection.is_none());
     }
-    println!("{}", site.mpitask(&format!("why {STALL}")).stdout);
+    println!("{}", eventually(|| site.mpitask(&format!("why {STALL}")).stdout, |report| case.is_well_worded(report)));
+    if !case.header.is_healthy() {
+        let from_a_file = || {
+            site.view("save hang.json");
+            let words = format!("{STALL} --from hang.json");
+            (case.objection(&site.why(&words)), site.mpitask(&format!("why {words}")).stdout)
+        };
+        eventually(from_a_file, |(objection, report)| objection.is_none() && case.is_well_worded(report));
+    }
 }
 
 mpitask_cases::test_each_hang!(gets_its_answer);

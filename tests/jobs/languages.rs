@@ -75,7 +75,7 @@ fn fortran_use_mpi_f08() {
 fn assert_python_hangs(site: &Site, mpi: &Mpi, job: &Job, major: u32) {
     assert_eq!(job.await_line("mpi4py "), format!("{major} sum 3"));
     let receive = if mpi.is_open_mpi() { "Recv" } else { "Recv_c" };
-    site.await_rows(&[&format!("0/0 python3 {receive} 1/1 4 all 5 DOUBLE"), "1/1 python3 Mprobe 0/0 5 all"]);
+    site.await_rows(&[&format!("0/0 hang.py {receive} 1/1 4 all 5 DOUBLE"), "1/1 hang.py Mprobe 0/0 5 all"]);
     assert_eq!(unreceived(site), ["0/0 1/1 3 all 2 INT n0,#0"]);
 }
 
@@ -111,7 +111,7 @@ fn ctypes() {
     let (site, mpi) = (Site::new(), Mpi::wheel("mpich5"));
     let script = repository("tests/programs/by_ctypes.py");
     let _job = Job::start(site.monitored(&mpi, 1, "python3".as_ref()).arg(script).arg(mpi.library()));
-    site.await_rows(&["0/0 python3 Recv 0/0 7 WORLD 1 INT"]);
+    site.await_rows(&["0/0 by_ctypes.py Recv 0/0 7 WORLD 1 INT"]);
 }
 
 /// Runs `program` with `tool` after the shim or before it.

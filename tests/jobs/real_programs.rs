@@ -133,6 +133,15 @@ fn lammps() {
 
 #[test]
 #[ignore = "run by `cargo xtask test-all`"]
+fn the_frames_of_a_packaged_application_are_kept() {
+    let site = Site::new();
+    let _job = Job::start(&mut Program::lammps(&site, 2, 10_000_000).monitored(&site));
+    let stacks = crate::support::eventually(|| site.mpitask("stack").stdout, |stacks| stacks.contains("Verlet::run"));
+    assert!(stacks.contains("LAMMPS_NS::Input::file") && !stacks.contains("liblammps.so.0+0x"), "{stacks}");
+}
+
+#[test]
+#[ignore = "run by `cargo xtask test-all`"]
 fn no_false_alarm_in_hpcc_or_lammps() {
     for program in [|site: &Site| Program::hpcc(site, 6000), |site: &Site| Program::lammps(site, 4, 10_000_000)] {
         let site = Site::new();

@@ -71,7 +71,7 @@ impl<'i> AddressSpace<'i> {
         }
         let build_id = image.as_ref().map(|image| image.build_id.clone()).unwrap_or_default();
         let path = mapping.path.into_os_string().into_encoded_bytes();
-        let module = Module { path, build_id, start: addresses.start, end: addresses.end, bias };
+        let module = Module { function: None, path, build_id, start: addresses.start, end: addresses.end, bias };
         self.loaded.insert(addresses.start, (module, image));
     }
 

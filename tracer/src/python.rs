@@ -33,7 +33,7 @@ pub fn add_frames(space: &AddressSpace, stacks: &mut [Stack]) -> Vec<Module> {
         stack.frames.truncate(inner.unwrap_or(usize::MAX));
         stack.frames.retain(|frame| !is_in_interpreter(frame));
         stack.frames.extend(trace.frames.iter().take(MOST_FRAMES).map(|frame| scripts.frame(frame)));
-        stack.is_cut = trace.frames.len() > MOST_FRAMES;
+        (stack.is_cut, stack.holds_gil) = (trace.frames.len() > MOST_FRAMES, trace.owns_gil);
     }
     scripts.modules
 }

@@ -61,7 +61,7 @@ pub fn stack(space: &mut AddressSpace, tid: u32, is_in_mpi: bool) -> Result<Stac
         }
         frames.truncate(sure);
     }
-    Ok(Stack { tid, is_cut: !is_whole(space, tid, &frames), frames })
+    Ok(Stack { tid, holds_gil: false, is_cut: !is_whole(space, tid, &frames), frames })
 }
 
 fn copy(space: &AddressSpace, tid: u32, is_in_mpi: bool, pieces: &BTreeSet<u64>) -> Result<StackCopy, Refusal> {

@@ -6,11 +6,16 @@ use mpitask_report::text::{capitalized, counted};
 
 use crate::model::Model;
 use crate::text::cut;
+use crate::viewport::Screen;
 
 pub fn cause(model: &Model) -> Vec<String> {
     let Some(sample) = model.sample() else { return Vec::new() };
     let gist = sample.analysis().cause.clone().unwrap_or_default();
     let text = match sample.diagnosis().findings.len() {
+        // The page goes on where these lines end.
+        _ if model.viewport.screen == Screen::Why => {
+            return wrapped(&gist, model.size.width.into(), 0).into_iter().take(2).collect();
+        }
         0 | 1 => gist,
         findings => format!("{gist} ({} under 2 Why.)", counted(findings - 1, "more finding")),
     };

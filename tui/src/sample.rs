@@ -92,7 +92,7 @@ impl<'a> SampleAnalysis<'a> {
     fn new(assembled: &'a Assembled, stall: f64, earlier: Option<(&Job, f64)>) -> Self {
         let (look, system) = (assembled.borrow_owner(), assembled.borrow_dependent());
         let job = &system.jobs[0];
-        let analysis = analyze(system, job, stall);
+        let analysis = analyze(system, job, stall, &look.sources);
         let diagnosis = &analysis.diagnosis;
         let overview = Overview::new(job, &analysis, earlier, &Cells::new(&look.sources));
         let report = Report { job, diagnosis, names_job: false, is_whole: false };

@@ -56,17 +56,26 @@ pub fn phase(phase: Phase) -> (&'static str, Style) {
     (letter, PLAIN.fg(color))
 }
 
-/// With its name.
+/// Each with its name.
+pub const VERDICTS: [((&str, Style), &str); 6] = [
+    ((".", GOOD), "progressing"),
+    (("W", WARNING), "waiting"),
+    (("S", FAULT), "stalled"),
+    (("D", FAULT), "deadlock"),
+    (("?", QUIET), "unknown"),
+    (("C", FAULT), "crash"),
+];
+
 pub fn verdict(diagnosis: &Diagnosis) -> ((&'static str, Style), &'static str) {
-    let look = match diagnosis.verdict {
-        _ if diagnosis.has_crashed() => return (("C", FAULT), "crash"),
-        Verdict::Progressing => (".", GOOD),
-        Verdict::Waiting => ("W", WARNING),
-        Verdict::Stalled => ("S", FAULT),
-        Verdict::Deadlock => ("D", FAULT),
-        Verdict::Unknown => ("?", QUIET),
-    };
-    (look, diagnosis.verdict.into())
+    let [progressing, waiting, stalled, deadlock, unknown, crash] = VERDICTS;
+    match diagnosis.verdict {
+        _ if diagnosis.has_crashed() => crash,
+        Verdict::Progressing => progressing,
+        Verdict::Waiting => waiting,
+        Verdict::Stalled => stalled,
+        Verdict::Deadlock => deadlock,
+        Verdict::Unknown => unknown,
+    }
 }
 
 pub fn remove_color(buffer: &mut Buffer) {

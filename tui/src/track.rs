@@ -4,7 +4,11 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Instant;
 
+use mpitask_report::labels::job_title;
+use ratatui::style::Style;
+
 use crate::sample::Sample;
+use crate::theme;
 use crate::timeline::Moment;
 
 const MOST_SAMPLES: usize = 60;
@@ -42,6 +46,15 @@ impl Track {
     pub fn keep_only_latest(&mut self) {
         self.earlier.clear();
         self.held = None;
+    }
+
+    /// The verdict on `sample`. That ranks were at work or waiting is no news of a job that has ended since.
+    pub fn headline(&self, sample: &Sample) -> (String, Style) {
+        let (diagnosis, is_last) = (sample.diagnosis(), sample.moment.number == self.latest().moment.number);
+        if self.has_ended && is_last && !diagnosis.verdict.is_hang() && diagnosis.ending.is_none() {
+            return (format!("ENDED: {}", job_title(sample.job(), &sample.job().processes, false)), theme::QUIET);
+        }
+        (sample.analysis().headline.clone(), sample.badge_style())
     }
 
     pub fn latest(&self) -> &Arc<Sample> {

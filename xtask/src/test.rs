@@ -11,12 +11,24 @@ use crate::mpi::{DEBIAN, Mpi};
 use crate::workspace::{cargo, cargo_home, host_triple, root, target, without_xtask_variables};
 
 /// What the tests marked `ignore` need, beside Debian's MPIs.
-const FOR_IGNORED: [&str; 8] =
-    ["libc6-i386", "g++", "gfortran", "python3-mpi4py", "python3-h5py-mpi", "strace", "lam-runtime", "lam4-dev"];
+const FOR_IGNORED: [&str; 11] = [
+    "libc6-i386",
+    "g++",
+    "gfortran",
+    "python3-mpi4py",
+    "python3-h5py-mpi",
+    "libopenblas0-pthread",
+    "libpetsc-real-dev",
+    "pkg-config",
+    "strace",
+    "lam-runtime",
+    "lam4-dev",
+];
 const FOR_TESTBED: [&str; 7] =
     ["iproute2", "openssh-server", "openssh-client", "slurm-wlm", "munge", "nftables", "procps"];
 const REAL_PROGRAMS: [&str; 4] = ["hpcc", "lammps", "lammps-examples", "libhdf5-openmpi-dev"];
 const MPI4PY: &str = "mpi4py==4.1.2";
+const PYTHONS: [&str; 6] = ["3.9", "3.10", "3.11", "3.12", "3.13", "3.14"];
 /// The oldest that `.config/nextest.toml` takes.
 const NEXTEST: &str = "0.9.143";
 /// A job test mostly waits, for a stall time or a launcher, and its ranks nap meanwhile.
@@ -47,7 +59,9 @@ fn build_tests(sh: &Shell) -> Result<()> {
 fn usual_tests<'a>(sh: &'a Shell, filters: &[String]) -> Result<Cmd<'a>> {
     if install::is_root() && install::packages(sh, &[&DEBIAN[..], &FOR_IGNORED].concat())? && install_testbed(sh)? {
         let tests = nextest(sh, &["openmpi", "mpich", "openmpi5", "mpich5"], filters)?;
-        return Ok(tests.args(["--run-ignored=all", "--filterset=not test(/^(real_programs|packages)::/)"]));
+        return Ok(
+            tests.args(["--run-ignored=all", "--filterset=not test(/^(real_programs::|packages::|python::on_every)/)"])
+        );
     }
     eprintln!("xtask: the tests marked `ignore` need root and Debian's packages, and are left out");
     nextest(sh, &["openmpi5", "mpich5"], filters)
@@ -58,6 +72,10 @@ pub fn all(sh: &Shell, filters: &[String]) -> Result<()> {
     install::require_packages(sh, &[&DEBIAN[..], &FOR_IGNORED, &REAL_PROGRAMS].concat())?;
     install_testbed(sh)?;
     install::python_source(sh, "mpi4py-source", MPI4PY)?;
+    for release in PYTHONS {
+        install::conda(sh, &format!("python-{release}"), &format!("python={release}"))?;
+        install::python_modules(sh, &format!("mpi4py-{release}"), &["--python-version", release, MPI4PY])?;
+    }
     let names = ["openmpi", "mpich", "openmpi5", "mpich5", "abi", "mvapich", "intel"];
     if filters.is_empty() || filters.iter().any(|filter| "cargo_install".contains(filter)) {
         cargo_install(sh)?;

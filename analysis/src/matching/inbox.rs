@@ -1,11 +1,14 @@
 //! The messages to one member of a communicator, and which of them its posted receives take.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use mpitask_protocol::ids::CommRank;
 
 use super::ledger::{Queue, Sending};
 use super::state::MatchState;
+
+/// Among more envelopes than this, a wildcard is not matched with one, which keeps the work linear.
+const MOST_CANDIDATES: usize = 256;
 
 /// What a receive accepts; `None` is a wildcard.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,15 +24,21 @@ impl Pattern {
     pub fn may_accept(self, (source, tag): Envelope) -> bool {
         self.source.is_none_or(|wanted| wanted == source) && self.tag.zip(tag).is_none_or(|(wanted, tag)| wanted == tag)
     }
+
+    /// The patterns that accept a message.
+    fn all_of(source: CommRank, tag: i32) -> [Self; 4] {
+        [(Some(source), Some(tag)), (Some(source), None), (None, Some(tag)), (None, None)]
+            .map(|(source, tag)| Self { source, tag })
+    }
 }
 
 pub struct Inbox<'a> {
     pub queues: BTreeMap<CommRank, Queue<'a>>,
     /// The receives of each pattern that have taken one of several messages, and how many there were.
     undecided: BTreeMap<Pattern, (i64, i64)>,
-    doubts: Vec<Pattern>,
-    /// Wildcards that were given the oldest message, though a later receive may have overtaken them.
-    pub guesses: Vec<Pattern>,
+    doubts: BTreeSet<Pattern>,
+    /// How many wildcards of each pattern were given the oldest message, though a later receive may have overtaken them.
+    pub guesses: BTreeMap<Pattern, i64>,
 }
 
 fn total(candidates: &[(Envelope, i64)]) -> i64 {
@@ -37,23 +46,23 @@ fn total(candidates: &[(Envelope, i64)]) -> i64 {
 }
 
 impl<'a> Inbox<'a> {
-    pub fn new(queues: BTreeMap<CommRank, Queue<'a>>, doubts: Vec<Pattern>) -> Self {
-        Self { queues, undecided: BTreeMap::new(), doubts, guesses: Vec::new() }
+    pub fn new(queues: BTreeMap<CommRank, Queue<'a>>, doubts: BTreeSet<Pattern>) -> Self {
+        Self { queues, undecided: BTreeMap::new(), doubts, guesses: BTreeMap::new() }
     }
 
     pub fn has_any(&self, pattern: Pattern) -> bool {
-        !self.candidates(pattern).is_empty()
+        self.each_candidate(pattern).next().is_some()
+    }
+
+    fn each_candidate(&self, pattern: Pattern) -> impl Iterator<Item = (Envelope, i64)> {
+        let sources = pattern.source.map_or(CommRank(0)..=CommRank(u32::MAX), |source| source..=source);
+        self.queues.range(sources).flat_map(move |(source, queue)| {
+            queue.acceptable(pattern.tag).map(|(tag, messages)| ((*source, *tag), *messages))
+        })
     }
 
     fn candidates(&self, pattern: Pattern) -> Vec<(Envelope, i64)> {
-        let sources = pattern.source.map_or(CommRank(0)..=CommRank(u32::MAX), |source| source..=source);
-        let mut found = Vec::new();
-        for (source, queue) in self.queues.range(sources) {
-            let tags = pattern.tag.map_or(Some(i32::MIN)..=Some(i32::MAX), |tag| Some(tag)..=Some(tag));
-            let waiting = queue.waiting.range(tags).chain(queue.waiting.get_key_value(&None));
-            found.extend(waiting.map(|(tag, messages)| ((*source, *tag), *messages)));
-        }
-        found
+        self.each_candidate(pattern).collect()
     }
 
     /// Receives are posted in their order. `is_last` says that no receive has been posted after this one.
@@ -73,26 +82,26 @@ impl<'a> Inbox<'a> {
         let is_certain = self.is_certain(source, tag);
         let Some(queue) = self.queues.get_mut(&source) else { return MatchState::Unsure };
         if !is_last && candidates.iter().any(|(other, _)| *other != envelope && !queue.is_untouched(other.1)) {
-            self.guesses.push(pattern);
+            *self.guesses.entry(pattern).or_default() += 1;
         }
         if queue.take(tag) && is_certain { MatchState::Matched } else { MatchState::Unsure }
     }
 
     /// Whether no receive can have taken the message of an unfinished send. Ask before [`Self::close`].
     pub fn is_left_over(&self, source: CommRank, tag: i32, send: Sending) -> bool {
-        let accepts = |pattern: &Pattern| pattern.may_accept((source, Some(tag)));
-        let undecided =
-            self.undecided.iter().filter(|(pattern, _)| accepts(pattern)).map(|(_, (receives, _))| receives);
-        let takers = undecided.sum::<i64>() + self.guesses.iter().filter(|pattern| accepts(pattern)).count() as i64;
+        let patterns = Pattern::all_of(source, tag);
+        let undecided = patterns.iter().filter_map(|pattern| Some(self.undecided.get(pattern)?.0));
+        let takers: i64 =
+            undecided.chain(patterns.iter().filter_map(|pattern| self.guesses.get(pattern).copied())).sum();
         let is_left = |queue: &Queue| {
             queue.waiting.get(&Some(tag)).is_some_and(|waiting| queue.most_sent_after(tag, send) < waiting - takers)
         };
-        self.queues.get(&source).is_some_and(is_left) && !self.doubts.iter().any(accepts)
+        self.queues.get(&source).is_some_and(is_left) && !patterns.iter().any(|it| self.doubts.contains(it))
     }
 
     /// MPI orders the messages of one sender, and no others.
     fn first_to_match(&self, pattern: Pattern, candidates: &[(Envelope, i64)]) -> Option<Envelope> {
-        let [((source, _), _), ..] = candidates else { return None };
+        let ((source, _), _) = candidates.first().filter(|_| candidates.len() <= MOST_CANDIDATES)?;
         if let [(only @ (_, tag), _)] = candidates {
             return Some(*only).filter(|_| tag.is_some() || pattern.tag.is_none());
         }
@@ -112,7 +121,7 @@ impl<'a> Inbox<'a> {
             if total(&candidates) > receives
                 || pattern.tag.is_some() && candidates.iter().any(|((_, tag), _)| tag.is_none())
             {
-                self.doubts.push(pattern);
+                self.doubts.insert(pattern);
                 continue;
             }
             for ((source, tag), _) in candidates {
@@ -122,7 +131,11 @@ impl<'a> Inbox<'a> {
     }
 
     pub fn is_certain(&self, source: CommRank, tag: Option<i32>) -> bool {
-        !self.doubts.iter().chain(self.undecided.keys()).any(|pattern| pattern.may_accept((source, tag)))
+        let is_open = |pattern: &Pattern| self.doubts.contains(pattern) || self.undecided.contains_key(pattern);
+        match tag {
+            Some(tag) => !Pattern::all_of(source, tag).iter().any(is_open),
+            None => !self.doubts.iter().chain(self.undecided.keys()).any(|pattern| pattern.may_accept((source, tag))),
+        }
     }
 
     pub fn most_waiting(&self, source: CommRank, tag: i32) -> i64 {

@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
 use mpitask_protocol::channel::{Channel, SendRun, TagSums, Tags, bucket_of};
 use mpitask_protocol::ids::Tag;
 use mpitask_protocol::snapshot::{Call, Transfer};
@@ -15,6 +16,8 @@ pub struct Ledger<'a> {
     pub being_sent: Vec<&'a Call>,
     /// The tags of receives that were counted when posted, and are not complete.
     pub posted: Vec<i32>,
+    /// The tags of nonblocking sends that are not complete.
+    pub requested: Vec<i32>,
 }
 
 /// What tells where an unfinished send stands among the messages of its envelope.
@@ -65,6 +68,8 @@ impl<'a> ChannelCounts<'a> {
 pub struct Queue<'a> {
     /// How many there are of each tag; under `None`, of tags that are no longer known.
     pub waiting: BTreeMap<Option<i32>, i64>,
+    /// A bit for each bucket that has messages whose tags are no longer known.
+    blurred_buckets: u64,
     /// More of some tag were received than sent.
     pub is_overdrawn: bool,
     sent: ChannelCounts<'a>,
@@ -87,34 +92,71 @@ impl<'a> Ledger<'a> {
                 channels.iter().for_each(|(_, sums)| blurred.entry(*bucket).or_default().add(*sums, sign));
             }
         }
-        for tag in self.being_sent.iter().filter_map(|call| tag_of(call.sent_half())).chain(self.posted) {
+        for tag in self.being_sent.iter().filter_map(|call| tag_of(call.sent_half())).chain(self.posted.iter().copied())
+        {
             let sum = balance.entry(tag).or_default();
             *sum = sum.wrapping_add(1);
         }
 
         let senders = self.sent.iter().map(|channel| channel.thread).collect::<BTreeSet<_>>().len();
-        let mut queue =
-            Queue { waiting: BTreeMap::new(), is_overdrawn: false, sent, senders, being_sent: self.being_sent };
+        let mut queue = Queue {
+            waiting: BTreeMap::new(),
+            blurred_buckets: 0,
+            is_overdrawn: false,
+            sent,
+            senders,
+            being_sent: self.being_sent,
+        };
+        let is_hidden = |queue: &Queue, tag| queue.sent.hiding(tag).chain(received.hiding(tag)).next().is_some();
         for (tag, messages) in balance {
-            if queue.sent.hiding(tag).chain(received.hiding(tag)).next().is_some() {
+            if is_hidden(&queue, tag) {
                 blurred.entry(bucket_of(tag)).or_default().add(TagSums::of(tag), messages);
             } else {
                 queue.add(Some(tag), messages);
             }
         }
         queue.is_overdrawn |= blurred.values().any(|sums| sums.messages() < 0);
-        for (bucket, sums) in blurred.into_iter().filter(|(_, sums)| sums.messages() > 0) {
-            match (sums.only_tag(), queue.latest_tags(bucket, sums)) {
-                (Some(tag), _) => queue.add(Some(tag), sums.messages()),
-                (None, Some(tags)) => tags.into_iter().for_each(|tag| queue.add(Some(tag), 1)),
-                (None, None) => queue.add(None, sums.messages()),
+        blurred.retain(|_, sums| sums.messages() > 0);
+        let by_bucket = |tags: Vec<i32>| {
+            tags.into_iter()
+                .filter(|tag| !blurred.is_empty() && is_hidden(&queue, *tag))
+                .into_group_map_by(|tag| bucket_of(*tag))
+        };
+        let unfinished = [self.posted, self.requested].map(by_bucket);
+        for (bucket, sums) in blurred {
+            let guesses = unfinished.iter().filter_map(|tags| tags.get(&bucket)).map(Vec::as_slice);
+            let tags = [&[][..]].into_iter().chain(guesses).find_map(|guess| corrected(guess, sums));
+            match tags.or_else(|| corrected(&queue.latest_tags(bucket, sums)?, sums)) {
+                Some(tags) => tags.into_iter().for_each(|(tag, messages)| queue.add(Some(tag), messages)),
+                None => {
+                    queue.add(None, sums.messages());
+                    queue.blurred_buckets |= 1u64.checked_shl(bucket.into()).unwrap_or(u64::MAX);
+                }
             }
         }
         queue
     }
 }
 
+/// How many messages of each tag have these `sums`, if they are those of `guess` but for some of one tag.
+fn corrected(guess: &[i32], mut sums: TagSums) -> Option<BTreeMap<i32, i64>> {
+    guess.iter().for_each(|tag| sums.add(TagSums::of(*tag), -1));
+    let correction = if sums == TagSums::default() { None } else { Some((sums.only_tag()?, sums.messages())) };
+    let mut tags = BTreeMap::new();
+    for (tag, messages) in guess.iter().map(|tag| (*tag, 1)).chain(correction) {
+        tags.entry(tag).and_modify(|sum: &mut i64| *sum = sum.saturating_add(messages)).or_insert(messages);
+    }
+    tags.values().all(|messages| *messages >= 0).then_some(tags)
+}
+
 impl<'a> Queue<'a> {
+    /// The messages that a receive of `tag` may take, by their tags. `None` is a wildcard, and a tag that is not known.
+    pub fn acceptable(&self, tag: Option<i32>) -> impl Iterator<Item = (&Option<i32>, &i64)> {
+        let tags = tag.map_or(Some(i32::MIN)..=Some(i32::MAX), |tag| Some(tag)..=Some(tag));
+        let may_be_blurred = tag.is_none_or(|tag| self.blurred_buckets >> bucket_of(tag) & 1 == 1);
+        self.waiting.range(tags).chain(self.waiting.get_key_value(&None).filter(|_| may_be_blurred))
+    }
+
     fn add(&mut self, tag: Option<i32>, messages: i64) {
         self.is_overdrawn |= messages < 0;
         if messages > 0 {

@@ -1,6 +1,6 @@
 //! Works out the matching of a job, in a form that borrows nothing and so can be kept beside the processes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use mpitask_protocol::channel::{Direction, Tags};
 use mpitask_protocol::ids::{CommId, CommRank, ObjectId, Peer, Tag};
@@ -161,20 +161,22 @@ impl MatchTable {
 
 fn fill_inbox<'a>(entries: &[Posting<'a>], is_known: impl Fn(CommRank) -> bool) -> Inbox<'a> {
     let mut ledgers: BTreeMap<CommRank, Ledger> = BTreeMap::new();
-    let mut doubts = Vec::new();
+    let mut doubts = BTreeSet::new();
     for entry in entries {
         match *entry {
             Posting::Sent(source, channel) => ledgers.entry(source).or_default().sent.push(channel),
             Posting::Sending(source, Pending { call, sending: Sending::Blocking { .. }, .. }) => {
                 ledgers.entry(source).or_default().being_sent.push(call)
             }
-            Posting::Sending(..) => {}
+            Posting::Sending(source, Pending { call, .. }) => {
+                ledgers.entry(source).or_default().requested.extend(tag_of(call.sent_half()))
+            }
             Posting::Received(channel) => {
                 let tag = if let Tags::One { tag: Tag::Value(tag), .. } = channel.tags { Some(tag) } else { None };
                 let source = if let Peer::Rank(source) = channel.peer { Some(source) } else { None };
                 match (channel.direction, source) {
                     (Direction::Received, Some(source)) => ledgers.entry(source).or_default().received.push(channel),
-                    _ => doubts.push(Pattern { source, tag }),
+                    _ => _ = doubts.insert(Pattern { source, tag }),
                 }
             }
             Posting::Receiving(receive) => {

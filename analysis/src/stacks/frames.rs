@@ -1,6 +1,7 @@
 //! From the addresses on a stack to named frames, each with its owner.
 
 use mpitask_protocol::ids::Site;
+use mpitask_protocol::libraries::{is_framework, is_python_binding};
 use mpitask_protocol::snapshot::{Books, Module};
 use mpitask_protocol::source::{InlineScope, Source};
 use mpitask_protocol::stack::{Frame, MOST_FRAMES, Stack};
@@ -76,17 +77,29 @@ impl StackFrame {
     }
 }
 
+#[derive(Clone, Copy, Default)]
+pub(super) struct FrameDetail {
+    /// Libraries get their source lines too.
+    is_whole: bool,
+    /// The executable is installed with the system, so a library there that is not known may be the application's own.
+    is_packaged: bool,
+}
+
 /// The outermost first. Libraries get their source lines only if `is_whole`.
 pub fn steps(at: Located, stack: &Stack, is_whole: bool, sources: &dyn Sources) -> Vec<StackFrame> {
     let books = at.books();
     let current = books.threads.iter().find(|thread| thread.tid == stack.tid).and_then(|it| it.activity.calls().next());
-    let mut steps: Vec<StackFrame> = Vec::new();
+    let is_packaged =
+        books.modules.iter().any(|it| ownership::is_packaged_application(&String::from_utf8_lossy(&it.path)));
+    let (detail, mut steps) = (FrameDetail { is_whole, is_packaged }, Vec::<StackFrame>::new());
     for (depth, frame) in stack.frames.iter().take(2 * MOST_FRAMES).enumerate().rev() {
-        steps.extend(steps_of(books, frame, depth == 0, is_whole, sources));
+        steps.extend(steps_of(books, frame, depth == 0, detail, sources));
     }
     // The entry of the call may have left no frame, or the thread may be in the shim.
     if let Some(call) = current
-        && let Some(caller) = steps.iter().rposition(|step| step.site == call.site).filter(|it| it + 1 < steps.len())
+        && let site = at.module_offset(books.path_of(call).map_or(call.site, |path| path.inner))
+        && let Some(caller) =
+            steps.iter().rposition(|step| at.module_offset(step.site) == site).filter(|it| it + 1 < steps.len())
         && steps[caller..].iter().all(|step| step.owner != Owner::Mpi)
     {
         steps.insert(
@@ -104,16 +117,17 @@ pub fn steps(at: Located, stack: &Stack, is_whole: bool, sources: &dyn Sources) 
     steps
 }
 
-fn steps_of(
+pub(super) fn steps_of(
     books: &Books,
     frame: &Frame,
     is_innermost: bool,
-    is_whole: bool,
+    FrameDetail { is_whole, is_packaged }: FrameDetail,
     sources: &dyn Sources,
 ) -> Vec<StackFrame> {
     let module = books.module_of(frame.site);
     let path = module.map(|module| String::from_utf8_lossy(&module.path).into_owned()).unwrap_or_default();
-    let (is_library, is_script) = (ownership::is_library(&path), module.is_some_and(Module::is_script));
+    let is_library = if is_packaged { ownership::is_known_library(&path) } else { ownership::is_library(&path) };
+    let is_script = module.is_some_and(Module::is_script);
     let Source { file, line, mut scopes, .. } =
         if is_whole || is_script || !is_library { sources.source(books, frame.site) } else { Source::default() };
     if scopes.is_empty() {
@@ -154,7 +168,7 @@ pub fn folded(steps: &[StackFrame]) -> Vec<StackFrame> {
         }
         let call = run.iter().position(|step| step.owner == Owner::Mpi);
         let before = &run[..call.unwrap_or(run.len())];
-        let called = before.first().filter(|first| !ownership::is_binding(&first.module) || call.is_none());
+        let called = before.first().filter(|first| !is_python_binding(&first.module) || call.is_none());
         let entry = framework_entry(before).filter(|entry| called.is_none_or(|called| !std::ptr::eq(called, *entry)));
         kept.extend(called.into_iter().chain(entry).map(|step| StackFrame { offset: None, ..step.clone() }));
         kept.extend(call.map(|call| StackFrame {
@@ -169,5 +183,5 @@ pub fn folded(steps: &[StackFrame]) -> Vec<StackFrame> {
 }
 
 pub(super) fn framework_entry(run: &[StackFrame]) -> Option<&StackFrame> {
-    run.iter().find(|step| step.function.is_some() && ownership::is_framework(&step.module))
+    run.iter().find(|step| step.function.is_some() && is_framework(&step.module))
 }

@@ -1,14 +1,16 @@
 //! The user's own frame, where the call's site does not tell it: on a rank that is outside MPI, and in a call that a
 //! library has made.
 
+use mpitask_protocol::libraries::{is_framework, is_python_binding, is_python_library};
 use mpitask_protocol::snapshot::{Activity, Books, Call};
-use mpitask_protocol::stack::Stack;
+use mpitask_protocol::stack::{Frame, Stack};
 
-use super::frames::{Owner, StackFrame, folded, framework_entry, steps};
+use super::frames::{FrameDetail, Owner, StackFrame, folded, framework_entry, steps, steps_of};
 use super::ownership;
 use crate::call_ref::CallRef;
 use crate::process::Located;
 use crate::sources::Sources;
+use crate::text::file_name;
 
 pub struct OwnFrame {
     pub step: StackFrame,
@@ -30,23 +32,48 @@ impl OwnFrame {
         })
     }
 
-    /// The frame that the rank of `call_ref` waits in, if the call was made in a library.
-    pub fn behind(call_ref: &CallRef, sources: &dyn Sources) -> Option<Self> {
-        let (at, stacks) = (call_ref.at, current_stacks(call_ref.at));
-        if stacks.is_empty() || call_ref.note.is_some() || !made_in_library(at.books(), call_ref.call, sources) {
-            return None;
+    /// The user's frame behind a call that was made in a library: as recorded, or else the one that the rank waits in.
+    pub fn behind(call_ref @ CallRef { at, call, .. }: &CallRef, sources: &dyn Sources) -> Option<Self> {
+        if let Some(path) = at.books().path_of(call) {
+            let frame = Frame { site: call.site, symbol: sources.source(at.books(), call.site).function };
+            let step = steps_of(at.books(), &frame, false, FrameDetail::default(), sources).pop()?;
+            return Some(Self { step, via: sources.source(at.books(), path.entry).function });
         }
-        let waiting = || at.books().threads.iter().filter(|thread| thread.is_in_mpi());
-        let maker = waiting().find(|thread| thread.activity.calls().any(|call| call.site == call_ref.call.site));
-        let thread = maker.or_else(|| waiting().next().filter(|_| waiting().count() == 1))?;
-        let steps = steps(at, stacks.iter().find(|stack| stack.tid == thread.tid)?, false, sources);
-        Self::among(
-            &steps[..steps.iter().rposition(|step| step.owner == Owner::Mpi).map_or(steps.len(), |call| call + 1)],
-        )
+        let is_hidden = !current_stacks(*at).is_empty() && made_in_library(at.books(), call, sources);
+        Self::among(&is_hidden.then(|| steps_to_call(call_ref, sources))??)
     }
 }
 
-fn current_stacks(at: Located<'_>) -> &[Stack] {
+/// The frames of the thread that waits in the call, or for its request, down to MPI's entry.
+pub(super) fn steps_to_call(CallRef { at, call, note }: &CallRef, sources: &dyn Sources) -> Option<Vec<StackFrame>> {
+    let waiting = || at.books().threads.iter().filter(|thread| thread.is_in_mpi() && note.is_none());
+    let maker = waiting().find(|thread| thread.activity.calls().any(|current| current.site == call.site));
+    let thread = maker.or_else(|| waiting().next().filter(|_| waiting().count() == 1))?;
+    let mut steps = steps(*at, current_stacks(*at).iter().find(|stack| stack.tid == thread.tid)?, false, sources);
+    steps.truncate(steps.iter().rposition(|step| step.owner == Owner::Mpi).map_or(steps.len(), |call| call + 1));
+    Some(steps)
+}
+
+/// The function of a library such as PETSc that has made the call for the user. Failing that, the library's file.
+pub fn library_function(call_ref @ CallRef { at, call, .. }: &CallRef, sources: &dyn Sources) -> Option<String> {
+    let site = at.books().path_of(call).map_or(call.site, |path| path.entry);
+    let module = String::from_utf8_lossy(&at.books().module_of(site)?.path);
+    let is_linked_in = || !ownership::is_library(&module) && made_in_library(at.books(), call, sources);
+    let via = || OwnFrame::behind(call_ref, sources)?.via;
+    match is_framework(&module) || is_python_library(&module) && !is_python_binding(&module) {
+        true if is_by_package_alone(call_ref) => None,
+        true => Some(via().unwrap_or_else(|| file_name(&module).to_owned())),
+        false => (!at.process.stacks().is_empty() && is_linked_in()).then(via).flatten(),
+    }
+}
+
+/// Whether a Python package has made the call with no line of the user's above it, as the idle workers of a pool do.
+pub fn is_by_package_alone(CallRef { at, call, .. }: &CallRef) -> bool {
+    let module = at.books().module_of(call.site).filter(|module| module.is_script());
+    module.is_some_and(|module| is_python_library(&String::from_utf8_lossy(&module.path)))
+}
+
+pub(super) fn current_stacks(at: Located<'_>) -> &[Stack] {
     if at.process.motion.as_ref().is_some_and(|motion| motion.is_trace_later) { &[] } else { at.process.stacks() }
 }
 

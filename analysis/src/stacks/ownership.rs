@@ -1,20 +1,13 @@
 //! Which code is the user's own. A library that is not known here, and is not installed with the system, counts as
 //! theirs.
 
+use mpitask_protocol::libraries::{is_framework, is_one_of, is_python, is_python_library, stem};
 use mpitask_protocol::machine::Part;
 
 use crate::text::file_name;
 
 const SYSTEM_FOLDERS: [&str; 4] = ["/usr/lib/", "/usr/lib64/", "/lib/", "/lib64/"];
-const PYTHON_FOLDERS: [&str; 4] = ["/site-packages/", "/dist-packages/", "/lib/python3", "/lib64/python3"];
-/// For packages that are installed elsewhere. A user's own scripts may well be in a folder of such a name.
-const PYTHON_PACKAGES: [&str; 5] = ["/h5py/", "/petsc4py/", "/netCDF4/", "/numpy/", "/scipy/"];
-const PYTHON_MODULES: [&str; 5] =
-    ["/h5py/_hl/", "/mpi4py/util/", "/mpi4py/futures/", "/mpi4py/run.py", "/mpi4py/__main__.py"];
-
-/// File names after `lib`, which a version or a variant may follow, as in `libhdf5_openmpi`. These call MPI for the program.
-const FRAMEWORKS: &str = "hdf5 netcdf netcdff pnetcdf adios cgns pioc piof petsc slepc HYPRE scalapack elpa fftw3 superlu \
-    dmumps zmumps parmetis ptscotch p4est sundials tpetra teuchoscomm epetra boost_mpi caf";
+/// File names after `lib`, which a version or a variant may follow.
 const RUNTIMES: &str = "mpich mpichfort mpicxx mpifort mpitask mpi_mpifh mpi_usempi mpi_usempif08 mpi_cxx open-pal open-rte \
     mca pmi pmix ucp uct ucs ucc fabric psm ibverbs hcoll hwloc event_core event_pthreads pthread stdc++ c++ gcc_s gfortran \
     gomp iomp ifcore ifcoremt intlc imf svml mkl openblas openblasp blas lapack cuda cudart cublas nccl amdhip python";
@@ -23,38 +16,38 @@ const EXACT: [&str; 4] = ["c", "m", "omp", "event"];
 
 /// Of an executable, a library or a script.
 pub fn is_library(path: &str) -> bool {
+    SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder)) || is_known_library(path)
+}
+
+/// As [`is_library`], but not merely for being installed with the system.
+pub fn is_known_library(path: &str) -> bool {
     let name = file_name(path);
-    SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder))
-        || PYTHON_FOLDERS.iter().any(|folder| path.contains(folder))
-        || path.is_empty()
-        || ["[", "<frozen ", "mca_", "ld-linux"].iter().any(|start| name.starts_with(start))
-        || name.strip_prefix("python").is_some_and(|rest| rest.chars().all(|it| it.is_ascii_digit() || it == '.'))
+    path.is_empty()
+        || ["[", "mca_", "ld-linux"].iter().any(|start| name.starts_with(start))
+        || is_python(name)
+        || is_python_library(path)
         || is_one_of(path, RUNTIMES)
-        || stem(path).and_then(|stem| stem.split('-').next()).is_some_and(|stem| EXACT.contains(&stem))
+        || is_c_library(path)
         || Part::of_library(name).is_some()
-        || is_binding(path)
-        || PYTHON_PACKAGES.iter().any(|folder| path.contains(folder) && path.ends_with(".so"))
-        || PYTHON_MODULES.iter().any(|part| path.contains(part))
         || is_framework(path)
 }
 
-pub fn is_framework(path: &str) -> bool {
-    is_one_of(path, FRAMEWORKS)
+fn is_c_library(path: &str) -> bool {
+    stem(path).and_then(|stem| stem.split('-').next()).is_some_and(|stem| EXACT.contains(&stem))
 }
 
-/// A binding's frames say nothing that the MPI call below them does not.
-pub fn is_binding(path: &str) -> bool {
-    path.contains("/mpi4py/MPI.")
+/// Whether an executable is an application that is installed with the system. Most of its code may then be in a library there.
+pub fn is_packaged_application(path: &str) -> bool {
+    ["/usr/bin/", "/usr/libexec/"].iter().any(|folder| path.starts_with(folder)) && !is_python(file_name(path))
 }
 
-/// Such as `hdf5_openmpi` or `c-2.17`.
-fn stem(path: &str) -> Option<&str> {
-    Some(file_name(path).strip_prefix("lib")?.split_once(".so")?.0)
+pub fn is_openmp(path: &str) -> bool {
+    is_one_of(path, "gomp iomp omp")
 }
 
-fn is_one_of(path: &str, names: &str) -> bool {
-    let is_variant = |rest: &str| !rest.starts_with(char::is_alphabetic);
-    stem(path).is_some_and(|stem| names.split(' ').any(|name| stem.strip_prefix(name).is_some_and(is_variant)))
+/// What an OpenMP runtime calls while it waits.
+pub fn is_below_openmp(path: &str) -> bool {
+    is_c_library(path) || is_one_of(path, "pthread") || path.starts_with('[')
 }
 
 pub fn is_system_header(file: &str) -> bool {

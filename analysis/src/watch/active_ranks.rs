@@ -78,7 +78,8 @@ fn sign_of(Process { liveness, identity, vitals, books, motion, .. }: &Process) 
         in_mpi().any(|it| it.raising) || !identity.finishing && calls().any(|it| it.spec().kind == Kind::Finalize);
     let is_at_a_file = calls().any(|it| it.spec().kind == Kind::Plain && it.spec().has(Role::File))
         || vitals.threads.iter().any(|thread| thread.state == ThreadState::DiskWait);
-    let has_idle_thread = vitals.threads.iter().any(|thread| in_mpi().all(|it| it.tid != thread.tid));
+    let may_wake = |tid| in_mpi().all(|it| it.tid != tid) && !motion.parked.contains(&tid);
+    let has_idle_thread = vitals.threads.iter().any(|thread| may_wake(thread.tid));
     let signs = [
         (identity.finalized, SignOfLife::PastFinalize),
         (motion.moved, SignOfLife::CompletesCalls),
@@ -103,5 +104,7 @@ pub fn quiet_seconds(job: &Job) -> f64 {
     if live().any(|process| process.motion.as_ref().is_none_or(|motion| motion.moved)) {
         return 0.0;
     }
-    live().flat_map(|process| &process.books.threads).map(|thread| thread.seconds).reduce(f64::min).unwrap_or(0.0)
+    let in_calls = live().flat_map(|process| &process.books.threads).map(|thread| thread.seconds);
+    let since_end = job.processes.iter().flat_map(|at| &at.process.vitals.leftovers).map(|leftover| leftover.seconds);
+    in_calls.chain(since_end).reduce(f64::min).unwrap_or(0.0)
 }

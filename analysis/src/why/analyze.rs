@@ -2,15 +2,19 @@
 
 use super::cause::FindingKind;
 use super::condition::RankState;
-use super::crash;
 use super::diagnosis::{Diagnosis, Ending, Uncertainty, Verdict};
 use super::environment::{self, network};
 use super::rank_groups::group_ranks;
-use super::rules::ranks;
+use super::rules::{launch, ranks};
 use super::verdict::{Judge, Judgement, Leniency};
 use super::waits::{Wait, WaitModel};
+use super::{crash, origins};
 use crate::job::Job;
+use crate::sources::Sources;
 use crate::system::System;
+
+/// No report has room for more findings in detail.
+const MOST_EXPLAINED: usize = 32;
 
 /// A diagnosis with the graph behind it, which can be asked about any rank.
 pub struct WaitAnalysis<'a> {
@@ -21,15 +25,21 @@ pub struct WaitAnalysis<'a> {
 }
 
 /// `job` must have been asked for everything but definitions, and compared with a second look. `stall` is in seconds.
-pub fn diagnose<'a>(system: &System<'a>, job: &'a Job<'a>, stall: f64) -> Diagnosis<'a> {
-    analyze(system, job, stall).diagnosis
+pub fn diagnose<'a>(system: &System<'a>, job: &'a Job<'a>, stall: f64, sources: &dyn Sources) -> Diagnosis<'a> {
+    analyze(system, job, stall, sources).diagnosis
 }
 
 /// As [`diagnose`], for a job that is known to have ended because its command got `signal`. No rank is blamed for
 /// having ended first.
-pub fn diagnose_signalled<'a>(system: &System<'a>, job: &'a Job<'a>, stall: f64, signal: String) -> Diagnosis<'a> {
+pub fn diagnose_signalled<'a>(
+    system: &System<'a>,
+    job: &'a Job<'a>,
+    stall: f64,
+    sources: &dyn Sources,
+    signal: String,
+) -> Diagnosis<'a> {
     let ending = Some(Ending::Signalled(signal));
-    let by_itself = diagnose(system, job, stall);
+    let by_itself = diagnose(system, job, stall, sources);
     if !by_itself.has_crashed() {
         return Diagnosis { ending, ..by_itself };
     }
@@ -45,26 +55,41 @@ pub fn diagnose_signalled<'a>(system: &System<'a>, job: &'a Job<'a>, stall: f64,
 }
 
 /// As [`diagnose`], but keeps the graph.
-pub fn analyze<'a>(system: &System<'a>, job: &'a Job<'a>, stall: f64) -> WaitAnalysis<'a> {
+pub fn analyze<'a>(system: &System<'a>, job: &'a Job<'a>, stall: f64, sources: &dyn Sources) -> WaitAnalysis<'a> {
     let (crashed, silent) = (crash::crashed(job), system.silent_of(job.id).collect::<Vec<_>>());
     let mut has_crashed = vec![false; job.processes.len()];
     crashed.iter().for_each(|at| has_crashed[at.position] = true);
     let states = job.processes.iter().zip(has_crashed).map(|(at, has_crashed)| RankState::of(at.process, has_crashed));
     let model = WaitModel::new(job, states.collect());
     let (between_hosts, other_sockets) = network::stuck_sockets(job);
-    let judge =
-        Judge { model: &model, stall, is_partial: !silent.is_empty(), is_network_stuck: !between_hosts.is_empty() };
+    let judge = Judge {
+        model: &model,
+        sources,
+        stall,
+        is_partial: !silent.is_empty(),
+        is_network_stuck: !between_hosts.is_empty(),
+    };
 
-    let Judgement { verdict, uncertainty, mut findings, waiters, free } = judge.judge();
+    let (leftovers, since_end) = launch::leftovers(job).filter(|_| crashed.is_empty()).unzip();
+    let Judgement { verdict, uncertainty, mut findings, waiters, free } = match leftovers {
+        Some(finding) => Judgement::new(Verdict::Waiting, vec![finding], Vec::new()),
+        None => judge.judge(),
+    };
     if !crashed.is_empty() {
         findings.retain(|finding| verdict == Verdict::Deadlock && finding.kind() != FindingKind::NoProgress);
         findings.insert(0, ranks::exited(&crashed));
     }
     let mut warnings = environment::warnings(job, Some(verdict));
+    match launch::wrong_launcher(job) {
+        // Several ranks 0 are a flaw in the books, and this is its cause.
+        Some(finding) if verdict != Verdict::Progressing && crashed.is_empty() => findings = vec![finding],
+        finding => warnings.extend(finding),
+    }
     warnings.extend(network::foreign_sockets(other_sockets).filter(|_| verdict != Verdict::Deadlock));
     if let Some(stuck) = network::blame_sockets(between_hosts, &mut findings) {
         if verdict == Verdict::Stalled { &mut findings } else { &mut warnings }.insert(0, stuck);
     }
+    findings.iter_mut().take(MOST_EXPLAINED).for_each(|finding| origins::add(finding, sources));
     let mut culprits: Vec<_> = findings.iter().flat_map(|finding| finding.culprits.iter().copied()).collect();
     culprits.sort_unstable();
     culprits.dedup();
@@ -78,7 +103,7 @@ pub fn analyze<'a>(system: &System<'a>, job: &'a Job<'a>, stall: f64) -> WaitAna
         verdict,
         certain: verdict == Verdict::Deadlock && uncertainty.is_none(),
         uncertainty,
-        seconds: waited.reduce(if verdict.is_hang() { f64::min } else { f64::max }).unwrap_or(0.0),
+        seconds: waited.reduce(if verdict.is_hang() { f64::min } else { f64::max }).or(since_end).unwrap_or(0.0),
         findings,
         warnings,
         unmonitored: if job.is_unmonitored() { job.processes.clone() } else { Vec::new() },

@@ -4,7 +4,7 @@
 use std::mem::discriminant;
 
 use mpitask_protocol::calls::{Kind, Role};
-use mpitask_protocol::communicator::Communicator;
+use mpitask_protocol::communicator::{CommKind, Communicator};
 use mpitask_protocol::ids::CommId;
 use mpitask_protocol::snapshot::{Call, Loss, Request, RequestState};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -138,7 +138,12 @@ fn is_full(shared_comm: &SharedComm) -> bool {
 
 fn check_participants<'a>(shared_comm: &SharedComm<'a>) -> Option<Flaw<'a>> {
     let first = shared_comm.participants.first()?;
-    let shape = |comm: &Communicator| (signatures(comm), discriminant(&comm.kind));
+    // What a spawned world calls its parent, the other world has made.
+    let kind = |comm: &Communicator| match comm.kind {
+        CommKind::Parent => discriminant(&CommKind::Derived),
+        _ => discriminant(&comm.kind),
+    };
+    let shape = |comm: &Communicator| (signatures(comm), kind(comm));
     if let Some(other) =
         shared_comm.participants.iter().find(|participant| shape(participant.comm) != shape(first.comm))
     {

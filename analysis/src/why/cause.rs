@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use mpitask_protocol::calls::Function;
+use mpitask_protocol::calls::{Function, Kind};
 use mpitask_protocol::communicator::Communicator;
 use mpitask_protocol::ids::WorldRank;
 use mpitask_protocol::machine::{Build, Part, Port, Socket};
 use mpitask_protocol::op::Op;
 use mpitask_protocol::snapshot::SilentNode;
+use mpitask_protocol::vitals::SystemCall;
 use strum::IntoStaticStr;
 
 use super::divergence::Difference;
@@ -32,6 +33,35 @@ pub enum Cause<'a> {
         destination: NamedPeer,
         source: NamedPeer,
     },
+    /// The source is the `number` that means any source, at a line where other ranks name a neighbour.
+    StrayWildcard {
+        receive: CallRef<'a>,
+        number: i32,
+    },
+    /// `receive` keeps naming `sender`, and never the ranks that have made the `ignored` sends.
+    FixedSource {
+        receive: CallRef<'a>,
+        sender: Located<'a>,
+        ignored: Vec<CallRef<'a>>,
+    },
+    /// Another thread has received the message between the probe and `receive`.
+    ProbeRace {
+        receive: CallRef<'a>,
+    },
+    /// `wildcard` has taken the awaited message of `sender`'s, and has left that of `other_sender`'s.
+    WildcardRace {
+        wildcard: CallRef<'a>,
+        sender: Located<'a>,
+        other_sender: Located<'a>,
+    },
+    /// Two members in a call such as `MPI_Comm_create_group`, each with its tag.
+    GroupTagMismatch {
+        calls: [(CallRef<'a>, &'a str); 2],
+    },
+    /// Likewise, each with the size of its group.
+    GroupMismatch {
+        calls: [(CallRef<'a>, u32); 2],
+    },
     /// The leaders in `MPI_Intercomm_create`, each with its tag.
     LeaderTagMismatch {
         leaders: [(Located<'a>, i32); 2],
@@ -47,6 +77,15 @@ pub enum Cause<'a> {
         receives: Vec<CallRef<'a>>,
         senders: Vec<Located<'a>>,
         broadcast: Option<CallRef<'a>>,
+    },
+    /// The `senders` have gone on, and have sent fewer such messages than the other ranks.
+    SkippedSend {
+        receives: Vec<CallRef<'a>>,
+        senders: Vec<Located<'a>>,
+    },
+    /// The send was cancelled, and no receive has taken it.
+    CancelledSend {
+        send: CallRef<'a>,
     },
     /// The `receivers` have finished.
     MissingReceive {
@@ -71,6 +110,20 @@ pub enum Cause<'a> {
         variants: Vec<CollectiveVariant<'a>>,
         differed_earlier: bool,
     },
+    CollectiveShift(Shift<'a>),
+    /// In a collective with a count for each member. So many `other_pairs` of members disagree too.
+    CountMismatch {
+        send: CallRef<'a>,
+        sent: Amount,
+        receive: CallRef<'a>,
+        expected: Amount,
+        other_pairs: usize,
+    },
+    /// A collective has returned an error to some members, and not to all.
+    CollectiveFailure {
+        failed: Vec<CallRef<'a>>,
+        others: Vec<CallRef<'a>>,
+    },
     /// Members disagreed before collective `before`, in calls that they have forgotten.
     ForgottenCollectiveMismatch {
         comm: &'a Communicator,
@@ -82,6 +135,7 @@ pub enum Cause<'a> {
         entered: Vec<Located<'a>>,
         absent: Vec<Located<'a>>,
         instead: Diversion,
+        stray: Stray<'a>,
     },
     RequestNotStarted {
         request: CallRef<'a>,
@@ -90,6 +144,15 @@ pub enum Cause<'a> {
     LockHeld {
         holders: Vec<Located<'a>>,
         waits: Vec<CallRef<'a>>,
+    },
+    /// The `holders` end MPI, or make a collective on the window, without having unlocked it. `lock` is the first one's.
+    LockLeftOpen {
+        lock: CallRef<'a>,
+        holders: Vec<Located<'a>>,
+    },
+    /// These calls keep the lock of Python's interpreter, and other threads wait for that.
+    GilHeld {
+        calls: Vec<CallRef<'a>>,
     },
     /// Threads of one rank are in collectives on one communicator.
     ThreadConflict {
@@ -117,7 +180,23 @@ pub enum Cause<'a> {
         waiters: Vec<Located<'a>>,
         absent: Vec<WorldRank>,
     },
-    /// Every call has its partner, and nothing moves. The `sockets` between the job's hosts are stuck, if there are any.
+    /// The only rank of a job waits for any other.
+    WorldOfOne,
+    /// The launcher has started so many ranks, and `library` has made each a world of its own.
+    WrongLauncher {
+        launched: u32,
+        library: &'a str,
+    },
+    /// All ranks have ended, and these have left processes behind.
+    Leftovers {
+        parents: Vec<Located<'a>>,
+    },
+    /// Inside these calls, the library sleeps on a file. `system_call` is the first one's.
+    AsleepOnFile {
+        calls: Vec<CallRef<'a>>,
+        system_call: &'a SystemCall,
+    },
+    /// No call is known to lack a partner, and nothing moves. The `sockets` between the job's hosts are stuck, if there are any.
     NoProgress {
         waiters: Vec<Located<'a>>,
         suspect: Suspect,
@@ -168,6 +247,7 @@ pub enum FindingKind {
     TagMismatch,
     CommMismatch,
     PeerMismatch,
+    Race,
     Cycle,
     MissingSend,
     MissingReceive,
@@ -180,6 +260,7 @@ pub enum FindingKind {
     RankStopped,
     Straggler,
     Startup,
+    Launch,
     NoProgress,
     NodeSilent,
     CpuOverlap,
@@ -210,6 +291,7 @@ pub enum NamedPeer {
 pub enum CycleOf {
     Receives,
     Sends { has_synchronous: bool },
+    Groups,
     OtherCalls { has_epoch: bool },
 }
 
@@ -228,6 +310,34 @@ pub enum Given {
     NullRoot,
     Bytes(Option<i64>),
     Operation(Option<Op>),
+}
+
+/// At collective `number`, the ranks of `extra` make a call that those of `without` go past.
+pub struct Shift<'a> {
+    pub comm: &'a Communicator,
+    pub number: u64,
+    pub extra: Vec<CallRef<'a>>,
+    /// What these ranks have made in its place.
+    pub without: Vec<CallRef<'a>>,
+    /// The ranks are known to have been in step until then.
+    pub is_first: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Amount {
+    pub bytes: u64,
+    /// 0 if it is not known.
+    pub item_size: u64,
+}
+
+/// Which side of a collective that some have left out is taken to have left the common path.
+pub enum Stray<'a> {
+    Absent,
+    Entered,
+    /// The evidence allows both. The absent wait in a send or a receive for the `owing` ranks, if there are any.
+    EitherOf {
+        owing: Vec<Located<'a>>,
+    },
 }
 
 /// What a member does in the place of a collective.
@@ -256,6 +366,8 @@ pub enum Delay {
     Callback,
     FinalizeCallbacks,
     BetweenPolls,
+    /// The rank completes calls, but none that sends, receives or meets other ranks.
+    LocalCalls,
     OtherThread,
     OutsideMpi,
 }
@@ -266,10 +378,17 @@ pub enum Suspect {
     /// The books do not hold the group of a call such as `MPI_Comm_create_group`.
     GroupMembers,
     ReductionFunction,
-    FileSystem,
-    /// The books hold neither counts per member nor whether the two ends of a graph's edge agree.
+    /// The books hold no file's name, mode or view.
+    FileArguments,
+    /// The books hold no counts for neighbours or across an intercommunicator, nor whether the two ends of a graph's edge agree.
     CountsOrNeighbors,
+    Launcher,
+    /// A spawned world starts together with the ranks that spawn it.
+    Parents,
+    Finalize,
     LibraryOrNetwork,
+    /// It is not known what the call waits for.
+    Unknown,
 }
 
 /// A socket, and the rank that has it open.
@@ -278,28 +397,44 @@ pub type HeldSocket<'a> = (Located<'a>, &'a Socket);
 impl Cause<'_> {
     pub fn kind(&self) -> FindingKind {
         match self {
-            Self::TagMismatch { .. } | Self::LeaderTagMismatch { .. } => FindingKind::TagMismatch,
+            Self::TagMismatch { .. } | Self::LeaderTagMismatch { .. } | Self::GroupTagMismatch { .. } => {
+                FindingKind::TagMismatch
+            }
             Self::CommMismatch { .. } => FindingKind::CommMismatch,
-            Self::PeerMismatch { .. } => FindingKind::PeerMismatch,
+            Self::PeerMismatch { .. } | Self::StrayWildcard { .. } | Self::FixedSource { .. } => {
+                FindingKind::PeerMismatch
+            }
+            Self::ProbeRace { .. } | Self::WildcardRace { .. } => FindingKind::Race,
             Self::Cycle { .. } => FindingKind::Cycle,
-            Self::MissingSend { .. } => FindingKind::MissingSend,
-            Self::MissingReceive { .. } | Self::ProbedNotReceived { .. } | Self::UnreceivedAtFinalize { .. } => {
-                FindingKind::MissingReceive
-            }
-            Self::CollectiveMismatch { .. } | Self::ForgottenCollectiveMismatch { .. } => {
-                FindingKind::CollectiveMismatch
-            }
+            Self::MissingSend { .. } | Self::SkippedSend { .. } => FindingKind::MissingSend,
+            Self::MissingReceive { .. }
+            | Self::ProbedNotReceived { .. }
+            | Self::UnreceivedAtFinalize { .. }
+            | Self::CancelledSend { .. } => FindingKind::MissingReceive,
+            Self::CollectiveMismatch { .. }
+            | Self::ForgottenCollectiveMismatch { .. }
+            | Self::CollectiveShift(_)
+            | Self::CountMismatch { .. }
+            | Self::CollectiveFailure { .. }
+            | Self::GroupMismatch { .. } => FindingKind::CollectiveMismatch,
             Self::CollectiveMissing { .. } => FindingKind::CollectiveMissing,
             Self::RequestNotStarted { .. } => FindingKind::RequestNotStarted,
-            Self::LockHeld { .. } => FindingKind::LockHeld,
-            Self::ThreadConflict { .. } => FindingKind::ThreadConflict,
+            Self::LockHeld { .. } | Self::LockLeftOpen { .. } => FindingKind::LockHeld,
+            Self::ThreadConflict { .. } | Self::GilHeld { .. } => FindingKind::ThreadConflict,
             Self::RankExited { .. } => FindingKind::RankExited,
             Self::RankStopped { .. } | Self::JobSuspended => FindingKind::RankStopped,
             Self::Straggler { .. } => FindingKind::Straggler,
             Self::Startup { .. } => FindingKind::Startup,
-            Self::NoProgress { .. } | Self::NetworkStuck { .. } | Self::ForeignSocketsStuck { .. } => {
-                FindingKind::NoProgress
+            Self::AsleepOnFile { calls, .. }
+                if matches!(calls[0].call.function.spec().kind, Kind::Init | Kind::SessionInit) =>
+            {
+                FindingKind::Startup
             }
+            Self::WorldOfOne | Self::WrongLauncher { .. } | Self::Leftovers { .. } => FindingKind::Launch,
+            Self::AsleepOnFile { .. }
+            | Self::NoProgress { .. }
+            | Self::NetworkStuck { .. }
+            | Self::ForeignSocketsStuck { .. } => FindingKind::NoProgress,
             Self::NodeSilent { .. } => FindingKind::NodeSilent,
             Self::CpuConfinement { .. } | Self::CpuStarvation { .. } => FindingKind::CpuOverlap,
             Self::VersionDrift { .. } => FindingKind::VersionDrift,

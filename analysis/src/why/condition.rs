@@ -1,7 +1,12 @@
 //! What each rank is up to, as a whole.
 
 use mpitask_protocol::calls::Kind;
-use mpitask_protocol::snapshot::{Activity, Liveness, Loss, Process};
+use mpitask_protocol::snapshot::{Activity, Call, Liveness, Loss, Process};
+
+use crate::stacks::{Worker, idle_worker};
+
+/// A rank that has made fewer calls than this has not shown what kind it keeps making.
+const LEAST_HISTORY: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Condition {
@@ -70,13 +75,31 @@ pub fn is_inside(process: &Process, kind: Kind) -> bool {
     process.books.threads.iter().any(|thread| is_in_it(&thread.activity))
 }
 
+/// Whether the latest calls of `process` all leave other ranks' sends, receives and collectives waiting.
+pub fn makes_only_local_calls(process: &Process) -> bool {
+    let is_local = |call: &Call| {
+        let spec = call.function.spec();
+        !spec.is_collective()
+            && matches!(spec.kind, Kind::Plain | Kind::Rma | Kind::Epoch(_) | Kind::NewType(_) | Kind::Free)
+    };
+    let busy = process.books.threads.iter().min_by(|a, b| a.seconds.total_cmp(&b.seconds));
+    busy.is_some_and(|thread| {
+        thread.history.len() >= LEAST_HISTORY && thread.history.iter().all(|past| is_local(&past.call))
+    })
+}
+
 impl RankState {
     /// A process that was killed along with its job, and has not crashed itself, is judged as it was last.
     pub fn of(process: &Process, has_crashed: bool) -> Self {
         let Process { liveness, identity, vitals, books, motion, .. } = process;
-        let computes = motion.as_ref().is_some_and(|motion| !motion.computing.is_empty());
+        let (computing, parked) = motion.as_ref().map_or((&[][..], &[][..]), |it| (&it.computing[..], &it.parked[..]));
+        let computes = computing.iter().any(|tid| idle_worker(process, *tid).is_none());
         let in_mpi = || books.threads.iter().filter(|thread| thread.is_in_mpi());
         let polls = in_mpi().any(|thread| matches!(thread.activity, Activity::Polling { .. }));
+        // Such a thread cannot call MPI until another one lets it.
+        let is_held = |tid| parked.contains(&tid) || idle_worker(process, tid) == Some(Worker::Idle);
+        // A thread of the program's may leave the polling to a helper, as with mpi4py.futures.
+        let has_caller_outside = || books.threads.iter().any(|it| !it.is_in_mpi() && !is_held(it.tid));
         let is_in_callbacks = !identity.finishing && is_inside(process, Kind::Finalize);
         let may_hide_calls = [Loss::Threads, Loss::Damage, Loss::Unread].iter().any(|it| books.losses.contains_key(it));
 
@@ -89,11 +112,12 @@ impl RankState {
             _ if in_mpi().next().is_none() || is_in_callbacks => Condition::Outside,
             _ if books.threads.iter().any(|thread| thread.raising) || vitals.is_in_callback => Condition::Outside,
             _ if computes && (identity.concurrent || polls) => Condition::Outside,
+            _ if polls && identity.concurrent && has_caller_outside() => Condition::Outside,
             _ if polls => Condition::Polling,
             _ => Condition::Blocked,
         };
         let has_idle_thread = || {
-            let is_idle = |tid| in_mpi().all(|thread| thread.tid != tid);
+            let is_idle = |tid| in_mpi().all(|thread| thread.tid != tid) && !is_held(tid);
             let is_unlisted = vitals.threads.is_empty() && *liveness != Liveness::Exited;
             is_unlisted || vitals.threads.iter().any(|thread| is_idle(thread.tid))
         };

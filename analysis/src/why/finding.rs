@@ -2,12 +2,15 @@
 
 use std::collections::BTreeSet;
 
+use mpitask_protocol::ids::Site;
+use mpitask_protocol::snapshot::Call;
 use rustc_hash::FxHashSet;
 
 use super::cause::{Cause, FindingKind};
 use crate::call_ref::CallRef;
 use crate::grouping::grouped;
 use crate::process::{Located, RankRef};
+use crate::stacks::Detour;
 
 pub struct Finding<'a> {
     /// Of a fault that recurs, the first instance.
@@ -16,6 +19,39 @@ pub struct Finding<'a> {
     pub culprits: Vec<RankRef>,
     pub calls: Vec<CallRef<'a>>,
     pub recurrence: Option<Recurrence>,
+    /// Other lines to look at.
+    pub lines: Vec<CodeRef<'a>>,
+    /// How these culprits have come to their calls, if that is out of the ordinary.
+    pub detour: Option<(Detour, Vec<Located<'a>>)>,
+    /// Empty unless libraries have made all the sends and receives among `calls`. The culprits' come first.
+    pub library_calls: Vec<LibraryCall>,
+}
+
+/// A line of the program's that is not itself an MPI call.
+#[derive(Clone, Copy)]
+pub struct CodeRef<'a> {
+    pub at: Located<'a>,
+    pub site: Site,
+    pub role: CodeRole<'a>,
+}
+
+#[derive(Clone, Copy)]
+pub enum CodeRole<'a> {
+    /// The line leads to this call.
+    CallerOf(&'a Call),
+    /// The line calls `exit`, or is Fortran's `STOP`.
+    Exit,
+    CallerOfExit,
+    /// Another thread waits there for the lock of Python's interpreter.
+    AwaitsGil,
+}
+
+/// A function of a library such as PETSc, which has made some of a finding's calls.
+pub struct LibraryCall {
+    pub function: String,
+    /// Whether a culprit has called it, and whether another rank has.
+    pub is_culprits: bool,
+    pub is_others: bool,
 }
 
 /// Where else the same calls in the source have the same fault.
@@ -34,11 +70,23 @@ impl<'a> Finding<'a> {
         let mut culprits: Vec<RankRef> = culprits.into_iter().map(|at| at.rank_ref()).collect();
         culprits.sort_unstable();
         culprits.dedup();
-        Self { cause, culprits, calls: calls.into_iter().collect(), recurrence: None }
+        Self {
+            cause,
+            culprits,
+            calls: calls.into_iter().collect(),
+            recurrence: None,
+            lines: Vec::new(),
+            detour: None,
+            library_calls: Vec::new(),
+        }
     }
 
     pub fn kind(&self) -> FindingKind {
         self.cause.kind()
+    }
+
+    pub fn blames(&self, at: Located) -> bool {
+        self.culprits.binary_search(&at.rank_ref()).is_ok()
     }
 
     /// Makes one finding of those that are about the same calls in the source, as in a job where every
@@ -54,7 +102,7 @@ impl<'a> Finding<'a> {
         if others.is_empty() {
             return self;
         }
-        let own_culprits = self.culprits.clone();
+        let (own_culprits, own_calls) = (self.culprits.clone(), self.calls.len());
         for other in others {
             self.culprits.extend(other.culprits);
             self.calls.extend(other.calls);
@@ -63,8 +111,9 @@ impl<'a> Finding<'a> {
         self.culprits.dedup();
         let mut seen = FxHashSet::default();
         self.calls.retain(|it| seen.insert((it.at.position, std::ptr::from_ref(it.call))));
-        self.recurrence =
-            Some(if self.culprits == own_culprits { Recurrence::SameRanks } else { Recurrence::OtherRanks });
+        // Two knots may have found the very same fault.
+        let recurrence = if self.culprits == own_culprits { Recurrence::SameRanks } else { Recurrence::OtherRanks };
+        self.recurrence = (self.calls.len() > own_calls).then_some(recurrence);
         self
     }
 }

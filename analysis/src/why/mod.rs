@@ -19,6 +19,7 @@ mod finding;
 mod graph;
 mod knots;
 mod narrow;
+mod origins;
 mod participant;
 mod rank_groups;
 mod relations;
@@ -33,15 +34,15 @@ pub use self::analyze::{WaitAnalysis, analyze, diagnose, diagnose_signalled};
 pub use self::audit::Flaw;
 pub use self::backlog::Backlog;
 pub use self::cause::{
-    Cause, CollectiveVariant, Crash, CycleOf, Delay, Diversion, FindingKind, Given, HeldSocket, Mismatch, NamedPeer,
-    Suspect,
+    Amount, Cause, CollectiveVariant, Crash, CycleOf, Delay, Diversion, FindingKind, Given, HeldSocket, Mismatch,
+    NamedPeer, Shift, Stray, Suspect,
 };
 pub use self::comparison::{CollectiveComparison, Disagreement, MemberSet, Participation};
 pub use self::condition::{Condition, Doubt};
 pub use self::diagnosis::{Diagnosis, Ending, GRACE, PATIENCE, Uncertainty, Verdict};
 pub use self::divergence::Difference;
 pub use self::environment::warnings;
-pub use self::finding::{Finding, Recurrence};
+pub use self::finding::{CodeRef, CodeRole, Finding, LibraryCall, Recurrence};
 pub use self::rank_groups::RankGroup;
 pub use self::relations::Awaited;
-pub use self::suspects::{may_need_stack, worth_tracing};
+pub use self::suspects::{may_need_stack, with_spinning_threads, worth_tracing};

@@ -6,14 +6,15 @@ use mpitask_protocol::snapshot::Call;
 
 use super::audit::Flaw;
 use super::cause::FindingKind;
-use super::condition::{Condition, RankState, is_inside};
+use super::condition::{Condition, RankState, is_inside, makes_only_local_calls};
 use super::diagnosis::{GRACE, PATIENCE, Uncertainty, Verdict};
 use super::finding::Finding;
 use super::graph::{Hold, Vertex};
 use super::knots::Standstill;
-use super::rules::{self, ranks};
+use super::rules::{self, first_fault, last_resort, ranks};
 use super::waits::{Need, WaitModel};
 use crate::process::Located;
+use crate::sources::Sources;
 
 /// A verdict, before the graph is folded.
 pub struct Judgement<'a> {
@@ -26,7 +27,7 @@ pub struct Judgement<'a> {
 }
 
 impl<'a> Judgement<'a> {
-    fn new(verdict: Verdict, findings: Vec<Finding<'a>>, waiters: Vec<Located<'a>>) -> Self {
+    pub fn new(verdict: Verdict, findings: Vec<Finding<'a>>, waiters: Vec<Located<'a>>) -> Self {
         Self { verdict, uncertainty: None, findings, waiters, free: None }
     }
 
@@ -57,6 +58,7 @@ pub enum Leniency {
 
 pub struct Judge<'m, 'a> {
     pub model: &'m WaitModel<'a>,
+    pub sources: &'m dyn Sources,
     /// In seconds.
     pub stall: f64,
     /// Some node of the job did not answer.
@@ -94,7 +96,7 @@ impl<'m, 'a> Judge<'m, 'a> {
         let standstill = self.stuck_after(GRACE, Leniency::Flaws);
         let waiters: Vec<Located> = standstill.stuck().collect();
         waiters.first()?;
-        let findings = rules::findings(&standstill);
+        let findings = rules::findings(&standstill, self.sources);
         let uncertainty = self.uncertainty(&standstill);
         Some(Judgement { verdict: Verdict::Deadlock, uncertainty, findings, waiters, free: Some(standstill.free) })
     }
@@ -221,10 +223,10 @@ impl<'m, 'a> Judge<'m, 'a> {
             let are_all = stopped.len() + model.those(Condition::Finished).count() == processes.len();
             vec![ranks::stopped(&stopped, are_all && waiters.is_empty() && model.job.missing_ranks().is_empty())]
         } else if standstill.stuck().next().is_some() {
-            rules::findings(&standstill)
+            rules::findings(&standstill, self.sources)
         } else {
-            let mut findings = ranks::stuck_in_finalize(model.job, &waiters);
-            rules::add_earlier_mismatch(&standstill, &mut findings);
+            let mut findings = last_resort::in_finalize(model.job, &waiters);
+            first_fault::add(&standstill, &mut findings);
             findings
         };
         // A poll may be waiting for something that MPI knows nothing of, so it stalls only with the whole job.
@@ -250,7 +252,7 @@ impl<'m, 'a> Judge<'m, 'a> {
         Some(Judgement { verdict, uncertainty, findings, waiters, free: Some(standstill.free) })
     }
 
-    /// Ranks that wait for others which have not reached `MPI_Init`, or are busy outside MPI.
+    /// Ranks that wait for others which have not reached `MPI_Init`, or are busy outside MPI or in local calls.
     fn late_ranks(&self, flaw: Option<Flaw<'a>>) -> Option<Judgement<'a>> {
         let (model, job) = (self.model, self.model.job);
         let waiting = |finding, waiters| {
@@ -271,6 +273,12 @@ impl<'m, 'a> Judge<'m, 'a> {
         let mut late: Vec<Located> =
             awaited.map(|position| job.processes[position]).filter(|at| seconds(at) >= PATIENCE).collect();
         late.sort_by(|a, b| seconds(b).total_cmp(&seconds(a)));
+        if late.is_empty() {
+            let awaited = model.those(Condition::Moving).filter(|position| reached[*position]);
+            late.extend(
+                awaited.map(|position| job.processes[position]).filter(|at| makes_only_local_calls(at.process)),
+            );
+        }
         let longest = seconds(late.first()?);
         let waiters = self.waiting_for(&late, followed);
         waiting(ranks::straggler(waiters.len(), late, longest), waiters)

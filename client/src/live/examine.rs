@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use mpitask_analysis::motion;
+use mpitask_analysis::sources::SourceMap;
 use mpitask_analysis::why::{GRACE, PATIENCE, diagnose};
 use mpitask_protocol::ids::JobId;
 use mpitask_protocol::level::Level;
@@ -48,8 +49,10 @@ impl Cluster {
                 && threads().any(|it| it.is_in_mpi())
                 && threads().all(|it| it.seconds < PATIENCE);
             let is_unsettled = || {
-                let system = snapshot.system();
-                system.jobs.iter().any(|job| diagnose(&system, job, f64::INFINITY).is_unsettled)
+                let no_sources = SourceMap::default();
+                snapshot.with_joined_system(|it| {
+                    it.jobs.iter().any(|job| diagnose(it, job, f64::INFINITY, &no_sources).is_unsettled)
+                })
             };
             let may_settle = || threads().any(|it| it.seconds < GRACE) && is_unsettled();
             if is_last || !is_too_early && !may_settle() {

@@ -126,8 +126,11 @@ impl ClusterSnapshot {
         if !nodes.flat_map(|node| &node.snapshot.processes).any(|process| may_need_stack(process, symbols)) {
             return BTreeSet::new();
         }
-        let system = self.system();
-        let diagnoses = system.jobs.iter().filter(|job| is_wanted(job.id)).map(|job| diagnose(&system, job, stall));
-        diagnoses.flat_map(|diagnosis| worth_tracing(&diagnosis, symbols)).map(|at| at.gps).collect()
+        self.with_joined_system(|system| {
+            let jobs =
+                system.jobs.iter().filter(|job| is_wanted(job.id) || job.worlds.iter().any(|it| is_wanted(it.job)));
+            let ranks = jobs.flat_map(|job| worth_tracing(job, &diagnose(system, job, stall, symbols), symbols));
+            ranks.map(|at| at.gps).collect()
+        })
     }
 }

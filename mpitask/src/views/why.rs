@@ -1,12 +1,13 @@
 //! `mpitask why`.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::io::Write;
 use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::Result;
-use mpitask_analysis::Job;
 use mpitask_analysis::why::{Diagnosis, diagnose};
+use mpitask_analysis::{Job, System, join_worlds};
 use mpitask_client::{JobSource, Purpose};
 use mpitask_report::cells::Cells;
 use mpitask_report::json;
@@ -23,8 +24,12 @@ pub fn show(source: &mut dyn JobSource, options: &Why, out: &mut impl Write) -> 
     let jobs = &system.jobs;
     let selection = selection(&snapshot, jobs, scope);
     let shown = selected_jobs(jobs, &selection);
-    let mut diagnoses: Vec<(&Job, Diagnosis)> =
-        shown.iter().copied().chain(&system.unheard).map(|job| (job, diagnose(&system, job, options.stall))).collect();
+    let joined_nodes = join_worlds(&snapshot.nodes, &snapshot.silent);
+    let joined = matches!(joined_nodes, Cow::Owned(_)).then(|| System::new(&joined_nodes, &snapshot.silent));
+    let judged = joined.as_ref().unwrap_or(&system);
+    let diagnose = |job| diagnose(judged, job, options.stall, &symbols);
+    let wanted = judged.jobs.iter().filter(|job| shown.iter().any(|world| job.includes(world.id)));
+    let mut diagnoses: Vec<(&Job, Diagnosis)> = wanted.chain(&judged.unheard).map(|job| (job, diagnose(job))).collect();
     if !scope.selectors.is_empty() {
         let selected: BTreeSet<_> = selection.processes.iter().map(|(_, at)| at.gps).collect();
         diagnoses.iter_mut().for_each(|(_, diagnosis)| diagnosis.narrow(|at| selected.contains(&at.gps)));
@@ -33,7 +38,10 @@ pub fn show(source: &mut dyn JobSource, options: &Why, out: &mut impl Write) -> 
     let mut print = || {
         if scope.json {
             let cells = Cells::new(&symbols);
-            let records = diagnoses.iter().map(|(job, diagnosis)| json::job_with_diagnosis(job, diagnosis, &cells));
+            let records = shown.iter().copied().chain(&system.unheard).filter_map(|world| {
+                let (job, diagnosis) = diagnoses.iter().find(|(job, _)| job.includes(world.id))?;
+                Some(json::job_with_diagnosis(world, job, diagnosis, &cells))
+            });
             json::print(&snapshot.silent, records, out)?;
         } else if options.dot {
             dot::print(&diagnoses, &symbols, out)?;
@@ -47,7 +55,7 @@ pub fn show(source: &mut dyn JobSource, options: &Why, out: &mut impl Write) -> 
     };
     // The status tells of a hang even if nobody reads the report.
     let is_hung = diagnoses.iter().any(|(_, diagnosis)| diagnosis.verdict.is_hang())
-        || shown.is_empty() && jobs.iter().any(|job| diagnose(&system, job, options.stall).verdict.is_hang());
+        || shown.is_empty() && judged.jobs.iter().any(|job| diagnose(job).verdict.is_hang());
     print().or_else(|error| if error.kind() == std::io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })?;
 
     let may_run_unseen = !snapshot.silent.is_empty()

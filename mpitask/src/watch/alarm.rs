@@ -81,7 +81,9 @@ impl Alarm<'_, '_> {
     /// The environment of the command of `--exec`.
     fn variables(&self, report: String, saved: Option<String>) -> [(&'static str, String); 9] {
         let first = self.diagnosis.findings.first();
-        let ranks = first.iter().flat_map(|finding| &finding.culprits).map(|culprit| culprit.rank.0);
+        let ranks =
+            first.iter().flat_map(|finding| &finding.culprits).map(|culprit| self.job.in_own_world(culprit.rank));
+        let ranks = ranks.filter(|culprit| culprit.job == self.job.id).map(|culprit| culprit.rank.0);
         let event = match self.event {
             Event::Hang | Event::Wait => "hang",
             Event::Crash => "crash",

@@ -18,9 +18,11 @@ use super::children::Children;
 use super::launcher;
 use crate::note;
 
-/// How long ranks get to act on SIGTERM, and then launchers to end the ranks on other hosts and clean up.
+/// How long ranks get to act on SIGTERM, and then launchers to end the ranks on other hosts.
 const RANKS_TIME: Duration = Duration::from_secs(3);
 const LAUNCHER_TIME: Duration = Duration::from_secs(20);
+/// Open MPI 4's launcher often hangs when ranks end inside `MPI_Finalize`, so one without ranks gets less.
+const CLEANUP_TIME: Duration = Duration::from_secs(5);
 const KILL_TIME: Duration = Duration::from_secs(5);
 
 /// Processes of this host, each with its start time, which tells it from a later one with the same pid.
@@ -100,7 +102,7 @@ pub fn end(
         note(Notice::RanksLeft { hosts: left.nodes.iter().map(|node| node.snapshot.host.as_str()).collect() });
     }
 
-    all.await_end(LAUNCHER_TIME, children);
+    all.await_end(if left.nodes.is_empty() { CLEANUP_TIME } else { LAUNCHER_TIME }, children);
     all.signal(&[SIGKILL]);
     all.await_end(KILL_TIME, children);
     if let left @ [_, ..] = &all.live()[..] {

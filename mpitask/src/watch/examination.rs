@@ -4,8 +4,10 @@ use std::collections::BTreeSet;
 use std::time::{Instant, UNIX_EPOCH};
 
 use anyhow::Result;
+use mpitask_analysis::sources::SourceMap;
 use mpitask_analysis::watch::policy::{Decision, Event, Facts, PolicyState, Rules, decide};
 use mpitask_analysis::why::diagnose;
+use mpitask_analysis::{System, join_worlds};
 use mpitask_client::ClusterSnapshot;
 use mpitask_protocol::ids::JobId;
 
@@ -34,14 +36,22 @@ impl Watchdog<'_> {
         let Watch { stall, kill_stalled, kill_waiting, .. } = *self.options;
         let snapshot = self.cluster.examine(&|job| family.contains(&job))?;
         let started = Instant::now();
-        let system = snapshot.system();
+        // A spawned world that is joined to its parent is judged under the parent's id.
+        let nodes = join_worlds(&snapshot.nodes, &snapshot.silent);
+        let system = System::new(&nodes, &snapshot.silent);
         let Some(job) = system.jobs.iter().find(|job| job.id == id) else { return Ok(None) };
         let (passed, now) = (children.relay.lock().passed.clone(), UNIX_EPOCH.elapsed()?.as_secs_f64());
         let facts = Facts {
             is_recovering: self.stall_of(id) > stall,
             is_signalled: signalled::during(job, &passed).any(|signal| now - signal.at < stall),
             is_time_limit_near,
-            ..facts::of(&snapshot, &system.jobs, job, &diagnose(&system, job, self.stall_of(id)), stall)
+            ..facts::of(
+                &snapshot,
+                &system.jobs,
+                job,
+                &diagnose(&system, job, self.stall_of(id), &SourceMap::default()),
+                stall,
+            )
         };
         let rules = Rules { stall, is_own_job: !self.options.command.is_empty(), kill_stalled, kill_waiting };
         let (mut decision, state) =
@@ -52,6 +62,7 @@ impl Watchdog<'_> {
         }
         self.effort += started.elapsed();
         drop(system);
+        drop(nodes);
         Ok(Some(Examination { snapshot, facts, decision, state }))
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use mpitask_analysis::watch::active_ranks::{self, ActiveRanks};
 use mpitask_analysis::watch::policy::Facts;
-use mpitask_analysis::why::Diagnosis;
+use mpitask_analysis::why::{Diagnosis, Verdict, with_spinning_threads};
 use mpitask_analysis::{Job, Located};
 use mpitask_client::ClusterSnapshot;
 
@@ -17,8 +17,10 @@ pub fn of(snapshot: &ClusterSnapshot, jobs: &[Job], job: &Job, diagnosis: &Diagn
     let relatives = || jobs.iter().filter(|other| other.id != job.id);
     let active_in_relative =
         |other: &Job| Some(ActiveRanks { world: Some(other.id), ..active_ranks::of(other, |_| false)? });
+    // Only stacks tell idle workers from busy ones, and those are taken for the report of a long wait.
+    let may_only_spin = diagnosis.verdict == Verdict::Progressing && !with_spinning_threads(job).is_empty();
     Facts {
-        verdict: diagnosis.verdict,
+        verdict: if may_only_spin { Verdict::Waiting } else { diagnosis.verdict },
         is_certain: diagnosis.certain,
         seconds: diagnosis.seconds,
         quiet_seconds: jobs.iter().map(active_ranks::quiet_seconds).fold(f64::INFINITY, f64::min),
@@ -34,6 +36,7 @@ pub fn of(snapshot: &ClusterSnapshot, jobs: &[Job], job: &Job, diagnosis: &Diagn
 
 #[cfg(test)]
 mod tests {
+    use mpitask_analysis::sources::SourceMap;
     use mpitask_analysis::watch::policy::{Fate, PolicyState, Rules, decide};
     use mpitask_analysis::why::diagnose;
     use mpitask_model::synthetic;
@@ -46,8 +49,7 @@ mod tests {
         let mut nodes = synthetic::ring(4);
         for process in &mut nodes[0].snapshot.processes {
             let tid = process.books.threads[0].tid;
-            process.vitals.threads =
-                vec![OsThread { tid, state: ThreadState::Running, cpu_seconds: 1.0, major_faults: 0 }];
+            process.vitals.threads = vec![OsThread { tid, state: ThreadState::Running, ..OsThread::default() }];
         }
         nodes
     }
@@ -56,7 +58,7 @@ mod tests {
     fn is_ended_when_accused(nodes: Vec<Node>) -> bool {
         let hung = ClusterSnapshot { nodes: deadlocked(), ..ClusterSnapshot::default() };
         let system = hung.system();
-        let accusation = diagnose(&system, &system.jobs[0], 1.0);
+        let accusation = diagnose(&system, &system.jobs[0], 1.0, &SourceMap::default());
         assert!(accusation.certain);
 
         let snapshot = ClusterSnapshot { nodes, ..ClusterSnapshot::default() };

@@ -35,6 +35,7 @@ pub enum LookOutcome {
 fn is_suspect(process: &Process) -> bool {
     let mut threads = process.books.threads.iter();
     process.liveness != Liveness::Alive && !process.identity.finalized
+        || !process.vitals.leftovers.is_empty()
         || threads.any(|thread| thread.is_in_mpi() && thread.seconds >= PATIENCE)
 }
 
@@ -75,11 +76,15 @@ impl Watchdog<'_> {
             }
             self.report_silence(job, &glance, children)?;
             let is_time_limit_near = slurm_job(job).is_some_and(|job| near_limit.contains(&job));
-            let mut processes =
-                glance.nodes.iter().filter(|it| it.snapshot.job == job).flat_map(|it| &it.snapshot.processes);
+            let family = glance.family(job);
+            let mut processes = glance
+                .nodes
+                .iter()
+                .filter(|it| family.contains(&it.snapshot.job))
+                .flat_map(|it| &it.snapshot.processes);
             if !is_time_limit_near && !processes.any(is_suspect) {
                 self.watched(job).state.forget_hang();
-            } else if self.apply_policy(job, &glance.family(job), is_time_limit_near, children)? != LookOutcome::Quiet {
+            } else if self.apply_policy(job, &family, is_time_limit_near, children)? != LookOutcome::Quiet {
                 outcome = LookOutcome::LeftHanging;
             }
         }
@@ -93,7 +98,7 @@ impl Watchdog<'_> {
             let snapshot = &self.cluster.examine(&|job| job == id)?;
             let system = snapshot.system();
             for job in system.jobs.iter().chain(&system.unheard) {
-                let diagnosis = &diagnose(&system, job, stall);
+                let diagnosis = &diagnose(&system, job, stall, &Symbols::of_this_machine());
                 if !snapshot.silent.is_empty() && !diagnosis.verdict.is_hang() {
                     self.reporter.raise(
                         &Alarm { event: Event::Silence, snapshot, job, diagnosis },
@@ -169,16 +174,17 @@ impl Watchdog<'_> {
 
     /// Ranks are paused only here, when there is something to report. All ranks are paused only if the job is lost.
     fn report(&mut self, event: Event, fate: &Fate, mut snapshot: ClusterSnapshot, id: JobId, children: &mut Children) {
-        let stall = self.stall_of(id);
+        let (stall, symbols) = (self.stall_of(id), Symbols::of_this_machine());
         if event != Event::Crash {
-            let few = snapshot.worth_tracing(stall, &Symbols::of_this_machine(), |job| job == id);
+            let few = snapshot.worth_tracing(stall, &symbols, |job| job == id);
             let wants_all = self.options.save.is_some() && (event == Event::Hang || *fate == Fate::Ended);
             self.cluster.trace(&mut snapshot, |gps| wants_all || few.contains(&gps));
         }
-        let system = snapshot.system();
-        for job in system.jobs.iter().filter(|job| job.id == id) {
-            let diagnosis = &diagnose(&system, job, stall);
-            self.reporter.raise(&Alarm { event, snapshot: &snapshot, job, diagnosis }, fate, children);
-        }
+        snapshot.with_joined_system(|system| {
+            for job in system.jobs.iter().filter(|job| job.id == id) {
+                let diagnosis = &diagnose(system, job, stall, &symbols);
+                self.reporter.raise(&Alarm { event, snapshot: &snapshot, job, diagnosis }, fate, children);
+            }
+        });
     }
 }

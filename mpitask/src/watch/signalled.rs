@@ -2,6 +2,7 @@
 
 use mpitask_analysis::why::{Diagnosis, diagnose, diagnose_signalled};
 use mpitask_analysis::{Job, System};
+use mpitask_client::Symbols;
 use mpitask_protocol::vitals::ExitStatus;
 use nix::libc::{SIGABRT, SIGBUS, SIGFPE, SIGHUP, SIGILL, SIGINT, SIGQUIT, SIGSEGV, SIGTERM};
 use nix::sys::signal::Signal;
@@ -42,9 +43,10 @@ pub fn cause_of_end(job: &Job, passed: &[PassedSignal]) -> Option<i32> {
 
 /// With a `signal` that has ended `job`, the ranks that merely ended first get no blame.
 pub fn diagnose_end<'a>(system: &System<'a>, job: &'a Job<'a>, stall: f64, signal: Option<i32>) -> Diagnosis<'a> {
+    let symbols = Symbols::of_this_machine();
     match signal {
-        Some(signal) => diagnose_signalled(system, job, stall, name(signal)),
-        None => diagnose(system, job, stall),
+        Some(signal) => diagnose_signalled(system, job, stall, &symbols, name(signal)),
+        None => diagnose(system, job, stall, &symbols),
     }
 }
 

@@ -15,11 +15,11 @@ use crate::ids::{CommId, CommRank, JobId, NodeId, ObjectId, Site, WorldRank};
 use crate::op::Op;
 use crate::predefined::Predefined;
 use crate::{
-    abi, books, call, channel, code, collective, communicator, datatype, group, identity, ids, machine, slurm,
-    snapshot, source, stack, traffic, vitals,
+    abi, books, call, channel, code, collective, communicator, datatype, group, identity, ids, machine, member_counts,
+    slurm, snapshot, source, stack, traffic, vitals,
 };
 
-shared!(bool, u8, u32, u64, i32, i64, f32, f64, String, RangeInclusive<u32>, IpAddr, SocketAddr);
+shared!(bool, u8, u16, [u32; 2], u32, u64, i32, i64, f32, f64, String, RangeInclusive<u32>, IpAddr, SocketAddr);
 // Each of these is written as a number, or as MPI's own name.
 shared!(CommId, CommRank, JobId, NodeId, ObjectId, Site, WorldRank, Function, Op, Predefined);
 
@@ -92,6 +92,7 @@ impl Frozen for Process {
             identity: self.identity.thaw(),
             trace: self.vitals.trace.take().thaw(),
             motion: self.vitals.motion.take().thaw(),
+            world: None,
             vitals: self.vitals.thaw(),
             books: self.books.thaw(),
         }
@@ -113,6 +114,10 @@ impl Frozen for TagSums {
     fn thaw(self) -> Self::Live {
         channel::TagSums(self.0)
     }
+}
+
+fn is_zero(number: &u16) -> bool {
+    *number == 0
 }
 
 structs! {
@@ -140,7 +145,8 @@ structs! {
     }
 
     Identity = identity::Identity {
-        name: String, rank: Option<WorldRank>, world_size: Option<u32>, local_rank: Option<u32>, abi: Option<Abi>,
+        name: String, rank: Option<WorldRank>, world_size: Option<u32>,
+        #[serde(default)] launched_size: Option<u32>, local_rank: Option<u32>, abi: Option<Abi>,
         library: String, started: f64, concurrent: bool, library_threads: Vec<u32>, finishing: bool, finalized: bool,
         #[serde(default)] may_resume: bool, #[serde(default)] knows_other_worlds: bool,
         family: Option<u64>, spawned: bool, job: Option<JobId>, slurm: Option<SlurmId>,
@@ -154,16 +160,21 @@ structs! {
         seconds_since_work: Option<f64>,
         #[serde(rename = "is_reducing", alias = "is_in_callback")] is_in_callback: bool,
         cpus: Vec<RangeInclusive<u32>>, cpuset: Vec<RangeInclusive<u32>>, queueing: Option<Queueing>,
-        swapped_bytes: u64, system_calls: Vec<SystemCall>,
+        swapped_bytes: u64, system_calls: Vec<SystemCall>, leftovers: Vec<Leftover>,
     } + { trace: Option<Trace>, motion: Option<Motion> }
     Ending = vitals::Ending { at: f64, status: Option<ExitStatus> }
-    OsThread = vitals::OsThread { tid: u32, state: ThreadState, cpu_seconds: f64, #[serde(default)] major_faults: u64 }
+    Leftover = vitals::Leftover { pid: u32, name: String, launcher: String, seconds: f64 }
+    OsThread = vitals::OsThread {
+        tid: u32, state: ThreadState, cpu_seconds: f64, #[serde(default)] major_faults: u64,
+        #[serde(default)] parked_after: Option<u64>, #[serde(default)] naps: bool, #[serde(default)] is_unwinding: bool,
+    }
     Queueing = vitals::Queueing { seconds: f32, span: f32 }
     SystemCall = vitals::SystemCall { tid: u32, name: String, file: Option<String> }
-    Stack = stack::Stack { tid: u32, frames: Vec<Frame>, is_cut: bool }
+    Stack = stack::Stack { tid: u32, frames: Vec<Frame>, is_cut: bool, #[serde(default)] holds_gil: bool }
     Frame = stack::Frame { site: Site, symbol: Option<String> }
     Motion = snapshot::Motion {
         moved: bool, computing: Vec<u32>, #[serde(default)] major_faults: u64, #[serde(default)] is_trace_later: bool,
+        #[serde(default)] parked: Vec<u32>,
     }
 
     Books = books::Books {
@@ -171,14 +182,21 @@ structs! {
         collectives: LiteMap<ObjectId, Collectives>, epochs: Vec<Epoch>, unflushed: Vec<Unflushed>,
         communicators: LiteMap<ObjectId, Communicator>, datatypes: LiteMap<ObjectId, Datatype>, modules: Vec<Module>,
         losses: BTreeMap<Loss, u64>, traffic: Option<Vec<(Destination, Volume)>>,
+        #[serde(default)] member_counts: Vec<MemberCounts>, #[serde(default)] forming: Vec<FormingGroup>,
+        #[serde(default)] paths: Vec<CallPath>, #[serde(default)] exit_frames: Vec<Site>,
     }
+    MemberCounts = member_counts::MemberCounts { comm: ObjectId, number: u64, sent: Amounts, received: Amounts }
+    Amounts = member_counts::Amounts { item_size: u64, runs: Vec<AmountRun> }
+    AmountRun = member_counts::AmountRun { members: u32, bytes: u64 }
+    FormingGroup = books::FormingGroup { tid: u32, tag: String, members: Members }
+    CallPath = code::CallPath { number: u16, entry: Site, inner: Site, fingerprint: u64 }
     Thread = books::Thread {
         tid: u32, slot: u8, serial: u64, activity: Activity, seconds: f64, requests: Vec<u32>, history: Vec<PastCall>,
         raising: bool,
     }
     Call = call::Call {
         function: Function, site: Site, comm: Option<ObjectId>, transfer: Transfer, second: Option<Transfer>,
-        detail: Option<Detail>,
+        detail: Option<Detail>, #[serde(default, skip_serializing_if = "is_zero")] path: u16,
     }
     Transfer = call::Transfer { peer: Option<Peer>, tag: Option<Tag>, count: Option<i64>, datatype: Option<TypeRef> }
     Poll = books::Poll { call: Call, failures: u64 }
@@ -188,11 +206,15 @@ structs! {
         comm: ObjectId, thread: u8, direction: Direction, peer: Peer, tags: Tags, runs: Vec<SendRun>,
     }
     SendRun = channel::SendRun { call: Call, first: i64, length: i64, serial: u64 }
-    Collectives = collective::Collectives { count: u64, runs: Vec<CollectiveRun> }
+    Collectives = collective::Collectives {
+        count: u64, runs: Vec<CollectiveRun>, #[serde(default)] first_failure: Option<u64>,
+    }
     CollectiveRun = collective::CollectiveRun { call: Call, length: u64, signature: u64, earlier: u64 }
     Epoch = books::Epoch { call: Call }
     Unflushed = books::Unflushed { operations: u64, latest: Call }
-    Module = code::Module { path: Vec<u8>, build_id: Vec<u8>, start: u64, end: u64, bias: u64 }
+    Module = code::Module {
+        path: Vec<u8>, build_id: Vec<u8>, start: u64, end: u64, bias: u64, #[serde(default)] function: Option<String>,
+    }
     Origin = code::Origin { function: Function, site: Site }
     Volume = traffic::Volume { bytes: u64, messages: u64 }
 
@@ -200,6 +222,10 @@ structs! {
         id: CommId, #[serde(default)] is_id_guessed: bool, kind: CommKind, name: Option<String>, origin: Option<Origin>,
         rank: CommRank, local: Members, remote: Option<Members>, topology: Option<Topology>, exposed_to: Option<Group>,
         accessing: Option<Group>, posts: Option<u64>, starts: Option<u64>, #[serde(default)] one_sided: OneSidedBytes,
+        #[serde(default)] bridge: Option<Box<Bridge>>,
+    }
+    Bridge = communicator::Bridge {
+        first: CommId, meeting: Meeting, began: f64, ended: f64, sizes: [u32; 2], descent: u64,
     }
     #[derive(Default)]
     OneSidedBytes = communicator::OneSidedBytes { unflushed: u64, largest_epoch: u64 }
@@ -249,6 +275,7 @@ enums! {
     Destination = traffic::Destination { World(rank: WorldRank), Member(comm: ObjectId, rank: CommRank), Unknown }
 
     CommKind = communicator::CommKind { World, OwnProcess, Parent, Derived, Window, File { path: String } }
+    Meeting = communicator::Meeting { Spawning, Spawned, AtPort(port: Option<u64>) }
     Topology = communicator::Topology {
         Cartesian { dimensions: Vec<Dimension> },
         Graph { nodes: u32, edges: u32, neighbors: Vec<CommRank> },

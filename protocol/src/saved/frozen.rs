@@ -126,6 +126,18 @@ impl<T: Frozen> Frozen for Option<T> {
     }
 }
 
+impl<T: Frozen> Frozen for Box<T> {
+    type Live = Box<T::Live>;
+
+    fn freeze(live: &Self::Live) -> Self {
+        Box::new(T::freeze(live))
+    }
+
+    fn thaw(self) -> Self::Live {
+        Box::new((*self).thaw())
+    }
+}
+
 impl<T: Frozen> Frozen for Vec<T> {
     type Live = Vec<T::Live>;
 

@@ -39,6 +39,7 @@ pub struct ProcessAnswer {
 impl From<NodeAnswer> for NodeSnapshot {
     fn from(NodeAnswer { job, host, taken, level, processes, machine, stacks }: NodeAnswer) -> Self {
         let process = |ProcessAnswer { index, pid, liveness, identity, vitals, books }| Process {
+            world: None,
             index,
             pid,
             liveness,

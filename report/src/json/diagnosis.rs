@@ -2,16 +2,17 @@
 
 use mpitask_analysis::os_activity::OsActivity;
 use mpitask_analysis::stacks::{OwnFrame, StackGroup, position_outside, stack_groups};
-use mpitask_analysis::why::{Diagnosis, Finding, FindingKind, RankGroup};
-use mpitask_analysis::{CallRef, Job, Located, Task};
-use mpitask_protocol::ids::WorldRank;
+use mpitask_analysis::why::{CodeRef, CodeRole, Diagnosis, Finding, FindingKind, RankGroup};
+use mpitask_analysis::{CallRef, Job, Located, RankRef, Task};
+use mpitask_protocol::ids::{JobId, WorldRank};
 use serde::Serialize;
 
-use super::call::{CallRecord, SourceRecord, call_record};
+use super::call::{CallRecord, SourceRecord, call_record, source};
 use super::stacks::{OwnRecord, Untraced, untraced};
 use crate::cells::Cells;
 use crate::labels::note_label;
 use crate::views::jobs::{JobSummary, summary};
+use crate::why::lines::role_label;
 use crate::why::{Explanation, explain, explain_uncertainty};
 
 #[derive(Serialize)]
@@ -55,14 +56,26 @@ struct FindingRecord<'a> {
     summary: String,
     advice: String,
     ranks: Vec<WorldRank>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    other_worlds: Vec<WorldRecord>,
     sites: Vec<SiteRecord>,
     details: Vec<String>,
     outside: Vec<OutsideRecord<'a>>,
 }
 
+/// The culprits in a connected world.
+#[derive(Serialize)]
+struct WorldRecord {
+    job: String,
+    ranks: Vec<WorldRank>,
+}
+
 #[derive(Serialize)]
 struct SiteRecord {
     rank: WorldRank,
+    /// Only for a rank of another world.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    job: Option<String>,
     #[serde(flatten)]
     call: CallRecord,
     text: Option<String>,
@@ -76,7 +89,8 @@ struct WaitingRecord {
     site: Option<SiteRecord>,
 }
 
-fn site(job: &Job, call_ref @ &CallRef { at, call, note }: &CallRef, cells: &Cells) -> SiteRecord {
+/// `world` is the one that the record is of.
+fn site(job: &Job, world: JobId, call_ref @ &CallRef { at, call, note }: &CallRef, cells: &Cells) -> SiteRecord {
     let mut record = call_record(&Task { job, at, thread: None }, call, Some(call), cells);
     let own = OwnFrame::behind(call_ref, cells.sources);
     let text = cells.sources.source(at.books(), own.as_ref().map_or(call.site, |own| own.step.site)).text;
@@ -84,14 +98,41 @@ fn site(job: &Job, call_ref @ &CallRef { at, call, note }: &CallRef, cells: &Cel
         record.source = SourceRecord { file, line, caller };
         via
     });
-    SiteRecord { rank: at.rank(), call: record, text, remark: note.map(note_label), via }
+    let RankRef { job: its, rank } = at.in_own_world();
+    SiteRecord {
+        rank,
+        job: (its != world).then(|| its.to_string()),
+        call: record,
+        text,
+        remark: note.map(note_label),
+        via,
+    }
+}
+
+fn line(job: &Job, world: JobId, &CodeRef { at, site, role }: &CodeRef, cells: &Cells) -> SiteRecord {
+    let task = Task { job, at, thread: None };
+    let mut call = if let CodeRole::CallerOf(call) = role {
+        call_record(&task, call, Some(call), cells)
+    } else {
+        CallRecord::default()
+    };
+    call.source = source(&task, site, cells);
+    let (RankRef { job: its, rank }, text) = (at.in_own_world(), cells.sources.source(at.books(), site).text);
+    SiteRecord {
+        rank,
+        job: (its != world).then(|| its.to_string()),
+        call,
+        text,
+        remark: Some(role_label(role)),
+        via: None,
+    }
 }
 
 fn outside<'a>(at: Located<'a>, cells: &Cells) -> OutsideRecord<'a> {
     let doing = OsActivity::of(at.process);
     let call = doing.and_then(|doing| doing.system_call);
     OutsideRecord {
-        rank: at.rank(),
+        rank: at.in_own_world().rank,
         doing: doing.map(|doing| doing.occupation.into()),
         system_call: call.map(|call| call.name.as_str()),
         system_call_on: call.and_then(|call| call.file.as_deref()),
@@ -104,28 +145,37 @@ fn place(StackGroup { members, call, own }: StackGroup) -> PlaceRecord {
     PlaceRecord { ranks: members.iter().map(Located::rank).collect(), function: call, own }
 }
 
-pub fn job_with_diagnosis<'a>(job: &Job, diagnosis: &'a Diagnosis, cells: &Cells) -> JobWithDiagnosis<'a> {
+/// `job` is the one that was diagnosed: `world` itself, or the worlds that it is joined with.
+pub fn job_with_diagnosis<'a>(world: &Job, job: &Job, diagnosis: &'a Diagnosis, cells: &Cells) -> JobWithDiagnosis<'a> {
+    let is_own = |at: &Located| at.in_own_world().job == world.id;
     let finding = |finding: &'a Finding| {
         let Explanation { summary, advice, details } = explain(job, finding);
-        let late = finding.calls.iter().filter(|_| finding.kind() == FindingKind::Straggler);
+        let late = finding.calls.iter().filter(|it| finding.kind() == FindingKind::Straggler && is_own(&it.at));
+        let culprits = finding.culprits.iter().map(|culprit| job.in_own_world(culprit.rank));
+        let (own, others): (Vec<_>, Vec<_>) = culprits.partition(|culprit| culprit.job == world.id);
+        let ranks = |culprits: &[RankRef]| culprits.iter().map(|culprit| culprit.rank).collect();
+        let of_world = |culprits: &[RankRef]| WorldRecord { job: culprits[0].job.to_string(), ranks: ranks(culprits) };
+        let calls = finding.calls.iter().map(|call_ref| site(job, world.id, call_ref, cells));
         FindingRecord {
             kind: finding.kind().into(),
             summary,
             advice,
-            ranks: finding.culprits.iter().map(|culprit| culprit.rank).collect(),
-            sites: finding.calls.iter().map(|call_ref| site(job, call_ref, cells)).collect(),
+            ranks: ranks(&own),
+            other_worlds: others.chunk_by(|a, b| a.job == b.job).map(of_world).collect(),
+            sites: calls.chain(finding.lines.iter().map(|it| line(job, world.id, it, cells))).collect(),
             details,
             outside: late.map(|site| outside(site.at, cells)).collect(),
         }
     };
     let findings = diagnosis.findings.iter().chain(&diagnosis.warnings).map(finding).collect();
     let waiting = |group: &RankGroup| {
-        let mut ranks: Vec<WorldRank> = group.members.iter().map(Located::rank).collect();
+        let mut ranks: Vec<WorldRank> =
+            group.members.iter().filter(|at| is_own(at)).map(|at| at.in_own_world().rank).collect();
         ranks.sort_unstable();
-        WaitingRecord { ranks, site: group.call.map(|call_ref| site(job, &call_ref, cells)) }
+        WaitingRecord { ranks, site: group.call.map(|call_ref| site(job, world.id, &call_ref, cells)) }
     };
     JobWithDiagnosis {
-        summary: summary(job),
+        summary: summary(world),
         verdict: diagnosis.verdict.into(),
         certain: diagnosis.certain,
         reason: diagnosis.uncertainty.as_ref().map(|it| explain_uncertainty(job, it)),
@@ -133,8 +183,13 @@ pub fn job_with_diagnosis<'a>(job: &Job, diagnosis: &'a Diagnosis, cells: &Cells
         crashed: diagnosis.has_crashed(),
         killed: diagnosis.is_killed(),
         findings,
-        waiting: diagnosis.groups.iter().filter(|group| group.is_shown && !group.is_cause).map(waiting).collect(),
+        waiting: diagnosis
+            .groups
+            .iter()
+            .filter(|group| group.is_shown && !group.is_cause && group.members.iter().any(is_own))
+            .map(waiting)
+            .collect(),
         places: stack_groups(&diagnosis.unmonitored, cells.sources).into_iter().map(place).collect(),
-        untraced: untraced(&job.processes),
+        untraced: untraced(&world.processes),
     }
 }

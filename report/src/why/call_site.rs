@@ -38,8 +38,11 @@ impl<'a> CallSite<'a> {
         let there: Vec<Located> = all.iter().filter(is_there).map(|(call_ref, _)| call_ref.at).collect();
         let mut current = call_ref.at.books().current_calls();
         let is_polling = call_ref.at.books().threads.iter().any(|it| matches!(it.activity, Activity::Polling { .. }));
-        let is_earlier = !current.any(|call| call.function == call_ref.call.function);
+        let is_recorded = call_ref.at.books().path_of(call_ref.call).is_some();
+        let is_polling = is_polling && !is_recorded;
+        let is_earlier = !is_recorded && !current.any(|call| call.function == call_ref.call.function);
         let remarks = [
+            call_ref.note.map(|note| note_label(note).to_owned()),
             (is_polling || is_earlier)
                 .then(|| if is_polling { "polled in this loop" } else { "awaited here" }.to_owned()),
             own.via.as_ref().filter(|_| !is_polling).map(|via| format!("in {}", printable(via))),

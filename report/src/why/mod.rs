@@ -6,6 +6,7 @@ mod causes;
 mod comparison;
 mod crash;
 pub mod dot;
+pub(crate) mod lines;
 mod rows;
 mod text;
 mod uncertainty;

@@ -3,10 +3,10 @@
 use itertools::Itertools;
 use mpitask_analysis::{CallRef, Job, grouped};
 use mpitask_protocol::calls::{Kind, Role};
-use mpitask_protocol::ids::{Peer, Tag};
+use mpitask_protocol::ids::{Peer, Tag, WorldRank};
 use mpitask_protocol::snapshot::{Call, Transfer};
 
-use crate::labels::JobLabels;
+use crate::labels::{JobLabels, rank_label};
 use crate::rank_phrase::RankPhrase;
 use crate::text::join;
 
@@ -119,7 +119,7 @@ fn peer_of(job: &Job, call_ref: &CallRef, half: &Transfer) -> Option<RowPeer> {
 
 /// The shortest way round the world from the caller to `peer`.
 fn step_to(job: &Job, call_ref: &CallRef, peer: Option<RowPeer>) -> Option<i64> {
-    let RowPeer::World(peer) = peer? else { return None };
+    let RowPeer::World(peer) = peer.filter(|_| job.worlds.is_empty())? else { return None };
     let size = i64::from(call_ref.at.process.identity.world_size.unwrap_or(job.processes.len() as u32).max(1));
     Some((i64::from(peer) - i64::from(call_ref.at.rank().0) + size / 2).rem_euclid(size) - size / 2)
 }
@@ -165,7 +165,7 @@ fn peer_text(job: &Job, call_refs: &[CallRef], half: PickHalf) -> Option<String>
     let step = || step_of(job, call_refs, half).map(|step| Some(RowPeer::Step(step)));
     let Some(peer) = common(call_refs.iter().map(peer)).or_else(step) else { return Some("several".to_owned()) };
     Some(match peer? {
-        RowPeer::World(rank) => rank.to_string(),
+        RowPeer::World(rank) => rank_label(job.id, job.in_own_world(WorldRank(rank))),
         RowPeer::Step(step) => step_text(step),
         RowPeer::Absent(number) => format!("{number} (no such rank)"),
         RowPeer::Other(Peer::Rank(rank)) => format!("{rank} (world rank unknown)"),

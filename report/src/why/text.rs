@@ -109,12 +109,14 @@ impl<'a> Report<'_, 'a> {
         let (job, heard) = (self.job, self.job.processes.len());
         let subject = job_title(job, &job.processes, self.names_job);
         let (word, time) = (<&str>::from(verdict).to_uppercase(), spoken(seconds));
+        let has_finished = job.has_ended() && self.diagnosis.ending.is_none();
         match verdict {
             _ if heard == 0 => format!("{word}: no verdict on job {}", job.id),
             _ if self.diagnosis.has_crashed() => format!("CRASH in {subject}"),
             Verdict::Progressing if self.diagnosis.is_killed() => {
                 format!("KILLED: {subject}, which was not stuck")
             }
+            Verdict::Progressing if has_finished => format!("ENDED: {subject}"),
             Verdict::Progressing => format!("{word}: {subject}; calls complete, or nobody waits"),
             Verdict::Unknown => format!("{word}: no verdict on {subject}"),
             Verdict::Deadlock if !certain => format!("{word} in {subject}, for {time}; not certain"),
@@ -140,6 +142,7 @@ impl<'a> Report<'_, 'a> {
         }
         lines.extend(table(shown, sources));
         lines.extend(left_out(sites.len(), room.sites, "call").map(|line| format!("  {line}").into()));
+        lines.extend(super::lines::rows(&finding.lines, room.sites.div_ceil(2), sources));
         lines.extend(self.origins(shown, sources));
         lines.extend(details(&evidence, room.sites));
         if let (FindingKind::RankExited, Some(site)) = (finding.kind(), finding.calls.first()) {

@@ -5,8 +5,8 @@ use mpitask_analysis::{Job, Located};
 
 use super::crash::manner_of_death;
 use crate::gaps::explain_loss;
+use crate::labels::RankLabel;
 use crate::labels::{JobLabels, process_label};
-use crate::ranges;
 use crate::rank_phrase::RankPhrase;
 use crate::text::{bytes, spoken};
 
@@ -26,7 +26,7 @@ pub fn explain_uncertainty(job: &Job, uncertainty: &Uncertainty) -> String {
         Uncertainty::LongTransfer { at, bytes: size, seconds } => {
             format!(
                 "rank {} has {} in matched calls, which may take another {} to move",
-                at.rank(),
+                at.rank_label(),
                 bytes(*size),
                 spoken(*seconds)
             )
@@ -38,7 +38,7 @@ pub fn explain_uncertainty(job: &Job, uncertainty: &Uncertainty) -> String {
             "ranks wait for a process outside their world, or on a communicator that was not recorded".to_owned()
         }
         Uncertainty::UnknownRanks(ranks) => {
-            format!("too little is known of {}", ranges::briefly(ranks.iter().map(|rank| rank.0)))
+            format!("too little is known of {}", RankPhrase::in_job(job, ranks.iter().copied()))
         }
         Uncertainty::EndedBySignal => "what its ranks did before they began to end".to_owned(),
     }
@@ -59,49 +59,62 @@ fn explain_flaw(job: &Job, flaw: Flaw) -> String {
     match flaw {
         Flaw::SharedRank(a, b) => {
             let [first, second] = [a, b].map(process_label);
-            format!("two processes are both rank {} ({first}, {second})", a.rank())
+            format!("two processes are both rank {} ({first}, {second})", a.rank_label())
         }
-        Flaw::Incomplete(at, loss) => format!("the record of rank {} is incomplete: {}", at.rank(), explain_loss(loss)),
+        Flaw::Incomplete(at, loss) => {
+            format!("the record of rank {} is incomplete: {}", at.rank_label(), explain_loss(loss))
+        }
         Flaw::MoreReceivedThanSent { sender, receiver, comm } => format!(
             "rank {} has received more on {} than rank {} was seen to send",
-            receiver.rank(),
+            receiver.rank_label(),
             name(comm),
-            sender.rank()
+            sender.rank_label()
         ),
         Flaw::SharedCommRank(a, b, comm) => {
-            format!("ranks {} and {} both claim to be rank {} of {}", a.rank(), b.rank(), comm.rank, name(comm))
+            format!(
+                "ranks {} and {} both claim to be rank {} of {}",
+                a.rank_label(),
+                b.rank_label(),
+                comm.rank,
+                name(comm)
+            )
         }
         Flaw::IdsDiffer(a, b, comm) => {
-            format!("the records of ranks {} and {} disagree on which is {}", a.rank(), b.rank(), name(comm))
+            format!(
+                "the records of ranks {} and {} disagree on which is {}",
+                a.rank_label(),
+                b.rank_label(),
+                name(comm)
+            )
         }
         Flaw::IdGuessed(at, comm) => {
-            format!("rank {} could not tell {} from others with the same members", at.rank(), name(comm))
+            format!("rank {} could not tell {} from others with the same members", at.rank_label(), name(comm))
         }
         Flaw::Stranger(at, comm) => {
-            format!("rank {} has no record of {}, which it may have used and freed", at.rank(), name(comm))
+            format!("rank {} has no record of {}, which it may have used and freed", at.rank_label(), name(comm))
         }
         Flaw::UncountedEpochs(at, comm) => {
-            format!("the epochs of rank {} on {} cannot be paired with its partners'", at.rank(), name(comm))
+            format!("the epochs of rank {} on {} cannot be paired with its partners'", at.rank_label(), name(comm))
         }
         Flaw::Partitioned(at, comm) => {
-            format!("the other side of rank {}'s partitioned transfer on {} may be over", at.rank(), name(comm))
+            format!("the other side of rank {}'s partitioned transfer on {} may be over", at.rank_label(), name(comm))
         }
         Flaw::Cancelling(at, comm) => {
-            format!("rank {} has cancelled a request on {}, and the outcome is not known", at.rank(), name(comm))
+            format!("rank {} has cancelled a request on {}, and the outcome is not known", at.rank_label(), name(comm))
         }
     }
 }
 
 /// How the job was killed. `None` for a crash, which a finding tells of.
 pub(super) fn explain_ending(ending: &Ending) -> Option<String> {
-    let end_of = |at: &Located| format!("rank {} {}", at.rank(), manner_of_death(*at));
+    let end_of = |at: &Located| format!("rank {} {}", at.rank_label(), manner_of_death(*at));
     Some(match ending {
         Ending::Crashed => return None,
         Ending::Killed { first, may_have_crashed: false } => format!("{} first", end_of(first)),
         Ending::Killed { first, may_have_crashed: true } => format!(
             "{} first, and may have brought the others down; `mpitask --last --history r{}` has its calls",
             end_of(first),
-            first.rank()
+            first.in_own_world().rank
         ),
         Ending::Orphaned { first } => format!("{}, as Open MPI's ranks do when their launcher has gone", end_of(first)),
         Ending::Signalled(signal) => format!("its command got {signal}"),

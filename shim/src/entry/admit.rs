@@ -1,5 +1,5 @@
 //! Decides about a call that is not the usual one: the first of a process, thread or module, one
-//! through a Fortran binding or another tool, or one made while another is in progress.
+//! through a binding or another tool, a collective of a library's, or one made while another is in progress.
 //!
 //! What the library calls on its own behalf is passed through. What the program's callbacks call is
 //! the program's, and is recorded.
@@ -9,7 +9,7 @@ use std::ffi::c_int;
 use mpitask_protocol::calls::Kind;
 use mpitask_shm::RawCall;
 
-use super::unwind;
+use super::{own_site, unwind};
 use crate::callbacks;
 use crate::callers::{self, CodeOwner};
 use crate::invocation::Invocation;
@@ -34,6 +34,14 @@ pub unsafe fn record_any(call: &Invocation, record: *const ()) -> c_int {
 /// `record` must be the recorder of `call`'s function.
 #[inline(never)]
 pub unsafe fn admit(call: &Invocation, record: *const ()) -> c_int {
+    // Nearly every call of a Python program comes this way.
+    if callers::is_python_binding_at(call.site)
+        && let Some((rank, recorder)) = Rank::get().zip(Recorder::current())
+        && recorder.outer_frame().is_none()
+    {
+        // SAFETY: the caller vouches for `record`, and the thread has a slot.
+        return unsafe { call.pass_to(record, own_site::script_site(rank).unwrap_or(call.site)) };
+    }
     let rank = Rank::get().or_else(|| {
         let starts = matches!(call.spec().kind, Kind::Init | Kind::SessionInit);
         starts.then(|| startup::start(loader::next(call.function, Via::of_frame(call.frame())).addr()))?
@@ -45,8 +53,8 @@ pub unsafe fn admit(call: &Invocation, record: *const ()) -> c_int {
     if !is_the_programs(rank, recorder, call, outer.is_some()) {
         return call.forward();
     }
-    let site = unwind::program_site(rank, recorder, call);
-    let site = callbacks::tail_caller(site).unwrap_or(site);
+    let frame = unwind::program_frame(rank, recorder, call);
+    let site = callbacks::tail_caller(frame.site).unwrap_or_else(|| own_site::site(rank, recorder, call, frame));
     let resume = outer.filter(|_| unwind::is_inside_wrapper(call)).map(|frame| Interrupted::note(recorder, frame));
     // An error handler that leaves by `longjmp` abandons its call without ending the frame.
     if outer.is_some() && resume.is_none() {
@@ -67,11 +75,12 @@ fn is_the_programs(rank: &Rank, recorder: Recorder, call: &Invocation, is_nested
             || !callers::imports(site, call.function.name())
     };
     match callers::module_at(rank, call.site).owner {
-        CodeOwner::Program | CodeOwner::Binding => true,
+        CodeOwner::Program | CodeOwner::Framework | CodeOwner::Binding => true,
+        CodeOwner::PythonBinding | CodeOwner::PythonExtension => true,
         CodeOwner::Shim => callbacks::tail_caller(call.site).is_some(),
         CodeOwner::Tool if !is_nested => true,
         CodeOwner::Tool => {
-            let site = unwind::program_site(rank, recorder, call);
+            let site = unwind::program_frame(rank, recorder, call).site;
             callers::module_at(rank, site).owner != CodeOwner::Library || ends_callback(site)
         }
         CodeOwner::Library => Via::of_frame(call.frame()) == Via::Mpi && ends_callback(call.site),

@@ -4,6 +4,7 @@ mod admit;
 mod arrival;
 mod errors;
 mod launch_agent;
+mod own_site;
 mod redirect;
 mod thunk;
 mod unknown;

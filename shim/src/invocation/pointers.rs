@@ -41,6 +41,13 @@ impl Invocation {
         Some(unsafe { ValidHandle::new(format.handle(group.word())) })
     }
 
+    /// The group that the call is given, before the library has checked it. `None` for `null`, which a freed group becomes.
+    pub fn given_group(&self, format: MpiFormat, null: u64) -> Option<ValidHandle> {
+        let group = Some(format.handle(self.get(Role::Group)?.word())).filter(|group| ![0, null].contains(group))?;
+        // SAFETY: MPI requires any other handle to be valid, and the library is about to use this one.
+        Some(unsafe { ValidHandle::new(group) })
+    }
+
     pub fn name(&self) -> Option<String> {
         let name = self.get(Role::Name).filter(|name| name.0 != 0)?;
         // SAFETY: this role is a C string.

@@ -68,8 +68,12 @@ pub struct Scope(usize);
 impl Scope {
     /// Opens a module that is already loaded, which keeps it so.
     pub fn of_loaded(path: &CStr) -> Option<Self> {
-        // SAFETY: with `RTLD_NOLOAD` this loads nothing.
-        let handle = unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
+        // SAFETY: with `RTLD_NOLOAD` this loads nothing. `dlerror` keeps our misses from the program.
+        let handle = unsafe {
+            let handle = libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+            libc::dlerror();
+            handle
+        };
         (!handle.is_null()).then_some(Self(handle as usize))
     }
 

@@ -10,15 +10,15 @@ use std::ffi::c_int;
 
 use mpitask_protocol::abi::Abi;
 use mpitask_protocol::calls::{Kind, Making, Role};
-use mpitask_protocol::communicator::{CommKind, Communicator, Members, OneSidedBytes, Topology};
+use mpitask_protocol::communicator::{CommKind, Communicator, Meeting, Members, OneSidedBytes, Topology};
 use mpitask_protocol::fingerprint;
 use mpitask_protocol::group::Group;
 use mpitask_protocol::ids::{CommId, CommRank};
-use mpitask_protocol::snapshot::Loss;
+use mpitask_protocol::snapshot::{FormingGroup, Loss};
 use mpitask_shm::Object;
 
 use super::arguments::comm_handle;
-use super::objects;
+use super::{bridges, objects};
 use crate::format::ValidHandle;
 use crate::handles::{self, Lengths, look_up};
 use crate::invocation::Invocation;
@@ -48,19 +48,19 @@ pub fn make(rank: &Rank, call: &Invocation, run: impl FnOnce() -> c_int) -> c_in
         _ => None,
     };
     // Counted even where the result is `MPI_COMM_NULL`, and when a nonblocking call is made.
-    let birth = parent_id.zip(parent.as_ref()).filter(|_| call.spec().is_collective()).map(|(id, parent)| {
-        let mut objects = rank.objects();
-        let earlier = objects.children.entry(id.0).or_default();
-        *earlier += 1;
-        fingerprint((parent.id, *earlier))
+    let child = parent_id.zip(parent.as_ref()).filter(|_| call.spec().is_collective()).map(|(id, parent)| {
+        let number = *rank.objects().children.entry(id.0).and_modify(|earlier| *earlier += 1).or_insert(1);
+        (fingerprint((parent.id, number)), bridges::inherited(parent, call, number))
     });
+    let (birth, inherited) = child.unzip();
+    let meeting = bridges::meeting(call, parent.as_ref()).map(|meeting| (meeting, bridges::now()));
 
     let tag = namesake_tag(call);
     if let Some(tag) = tag {
         rank.objects().namesakes.begin(tag);
     }
 
-    let code = run();
+    let code = showing_group(rank, call, run);
     let lineage = match (tag, birth) {
         (Some(tag), _) => Lineage::Namesake { tag, is_unordered: rank.objects().namesakes.end(tag) },
         (None, Some(birth)) => Lineage::Child { birth },
@@ -68,8 +68,33 @@ pub fn make(rank: &Rank, call: &Invocation, run: impl FnOnce() -> c_int) -> c_in
     };
     if let Some(handle) = call.made(rank.format).filter(|handle| handle.raw() != rank.comm_null) {
         let described = describe(rank, call, handle, parent, lineage);
-        add(rank, handle, described.map(|new| Communicator { name: None, origin: Some(objects::origin(call)), ..new }));
+        let complete = |new: Communicator| {
+            let bridge = match meeting {
+                Some((meeting, began)) => bridges::first(&new, meeting, began, bridges::now()),
+                None => inherited.flatten().filter(|_| tag.is_none()),
+            };
+            Communicator { name: None, origin: Some(objects::origin(call)), bridge, ..new }
+        };
+        add(rank, handle, described.map(complete));
     }
+    code
+}
+
+/// The members of a group wait for one another before there is a communicator, so the group is shown for as long as `run` lasts.
+fn showing_group(rank: &Rank, call: &Invocation, run: impl FnOnce() -> c_int) -> c_int {
+    let group = call.given_group(rank.format, rank.group_null).map(|group| rank.queries.borrow_group(group));
+    let Some(members) = group.and_then(|group| members(rank, &group, &rank.world()?, 0)) else { return run() };
+    let tid = nix::unistd::gettid().as_raw() as u32;
+    let show = |group: Option<FormingGroup>| {
+        let objects = &mut *rank.objects();
+        objects.forming.retain(|other| other.tid != tid);
+        objects.forming.extend(group);
+        objects.store.set_forming(&objects.forming);
+    };
+    let tag = call.get(Role::Key).map(|tag| tag.int().to_string()).or_else(|| call.name()).unwrap_or_default();
+    show(Some(FormingGroup { tid, tag, members }));
+    let code = run();
+    show(None);
     code
 }
 
@@ -151,8 +176,12 @@ pub fn add_predefined(rank: &Rank) {
     for (number, (handle, kind)) in
         predefined.into_iter().chain(parent.map(|parent| (parent, CommKind::Parent))).enumerate()
     {
-        let new = inspect(rank, handle, kind, 0);
-        add(rank, handle, new.map(|new| Communicator { id: CommId(fingerprint((new.id, number))), ..new }));
+        let new =
+            inspect(rank, handle, kind, 0).map(|new| Communicator { id: CommId(fingerprint((new.id, number))), ..new });
+        let started = rank.objects().identity.started;
+        let with_bridge =
+            |new| Communicator { bridge: bridges::first(&new, Meeting::Spawned, started, started), ..new };
+        add(rank, handle, new.map(with_bridge));
     }
 }
 
@@ -198,6 +227,7 @@ fn inspect(rank: &Rank, handle: ValidHandle, kind: CommKind, exact: u32) -> Opti
         posts: None,
         starts: None,
         one_sided: OneSidedBytes::default(),
+        bridge: None,
     })
 }
 

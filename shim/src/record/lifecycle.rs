@@ -77,6 +77,7 @@ fn threads() -> BTreeSet<u32> {
 fn learn_rank(rank: &Rank) {
     if let Some((Some(own), Some(size))) = rank.world().map(|world| (world.own_rank(), world.size())) {
         rank.objects().change_identity(|identity| {
+            identity.launched_size = identity.launched_size.or(identity.world_size.filter(|it| size == 1 && *it > 1));
             (identity.rank, identity.world_size) = (Some(WorldRank(own)), Some(size));
         });
     }

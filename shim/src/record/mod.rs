@@ -1,13 +1,13 @@
 //! Publishes a call of the program's, forwards it, and keeps the books on what it did.
 //!
 //! What is `#[inline(always)]` here is the hot path. It is compiled for each function that the call table marks `+inline`,
-//! with the table's row as a constant. It takes no lock, allocates nothing and makes no system call, except where a table grows,
-//! and where a call on more than 16 requests needs room for statuses that the program ignores.
+//! with the table's row as a constant. `docs/architecture.md` lists the few cases in which it locks or allocates.
 //!
 //! Each rule is stated once: `transfers` for sends and receives, `completion` and `held` for waits and tests, `polling` for
 //! loops of polls. `shortcuts` run those same rules, with look-ups that are cached or entries that lie on the stack.
 
 mod arguments;
+mod bridges;
 mod communicators;
 mod completion;
 mod counts;
@@ -15,6 +15,7 @@ mod datatypes;
 mod epochs;
 mod held;
 mod lifecycle;
+mod member_counts;
 mod objects;
 mod polling;
 mod publish;
@@ -33,10 +34,10 @@ pub use self::epochs::operation;
 pub use self::publish::{publish, publish_or_poll};
 pub use self::requests::change_state;
 pub use self::transfers::transfer;
-use crate::callbacks;
 use crate::invocation::Invocation;
 use crate::rank::Rank;
 use crate::thread::Recorder;
+use crate::{callbacks, exit_site};
 
 /// Whether [`any`] leaves out calls of this kind, of which there are so few that one copy for all would be larger.
 pub const fn must_be_inline(spec: &Spec) -> bool {
@@ -55,6 +56,10 @@ pub fn any(recorder: Recorder, call: &Invocation) -> c_int {
     let run = || publish_any(recorder, call);
     match call.spec().kind {
         Kind::Init | Kind::Finalize | Kind::SessionInit | Kind::SessionFinalize => lifecycle::record(rank, call, run),
+        Kind::Abort => {
+            exit_site::note(rank);
+            run()
+        }
         Kind::NewComm(_) | Kind::NewWindow | Kind::NewFile => communicators::make(rank, call, run),
         Kind::NewType(_) => datatypes::make(rank, call, run),
         Kind::TypeContents | Kind::FileView => datatypes::adopt(rank, call, run),

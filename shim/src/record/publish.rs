@@ -3,9 +3,10 @@
 use std::ffi::c_int;
 use std::sync::atomic::Ordering::Relaxed;
 
+use mpitask_protocol::calls::Role;
 use mpitask_shm::RawCall;
 
-use super::{arguments, counts, polling, requests, shares};
+use super::{arguments, counts, member_counts, polling, requests, shares};
 use crate::invocation::{Invocation, SUCCESS};
 use crate::rank::CONCURRENT;
 use crate::thread::Recorder;
@@ -33,6 +34,9 @@ pub fn publish(recorder: Recorder, call: &Invocation) -> c_int {
         if call.spec().has_shares() {
             described.transfer.tag = shares::kibibytes(recorder.format(), call).unwrap_or(0);
         }
+        if call.spec().has(Role::Shares) {
+            member_counts::note(recorder, call, comm, number);
+        }
     }
     publish_as(recorder, call, &described)
 }
@@ -42,7 +46,7 @@ pub fn publish_as(recorder: Recorder, call: &Invocation, described: &RawCall) ->
     let inside = recorder.enter(described);
     let code = call.forward();
     if code != SUCCESS {
-        recorder.region().note_failure(described.function);
+        recorder.region().note_failure(described.function, described.comm, described.detail);
         return code;
     }
     requests::remember(recorder, call, described, counts::is_wildcard(recorder, described), inside.serial, 0);

@@ -12,7 +12,6 @@ use std::collections::BTreeMap;
 use std::env;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::UNIX_EPOCH;
@@ -29,11 +28,11 @@ use mpitask_shm::{REGION_SIZE, RawId, Region, Store, create_region};
 use self::launch::{identify, number, tell_batch_job};
 pub use self::obstacles::{has_obstacle, note_obstacle, obstacle_at_load};
 use crate::format::{MpiFormat, ValidHandle};
-use crate::handles;
 use crate::loader::{self, Library, Via};
 use crate::namesakes::Namesakes;
 use crate::queries::{self, Queries};
 use crate::rank::{FORKED, Objects, RANK, Rank};
+use crate::{exit_site, handles};
 
 /// `init` is the library's function that the program has called. `None` if the process runs unmonitored.
 pub fn start(init: usize) -> Option<&'static Rank> {
@@ -79,9 +78,8 @@ fn register(init: usize) -> Option<Rank> {
         tell_batch_job(format_args!("{} is not an MPI that mpitask knows", library.file_name));
     }
 
-    let program = env::args_os().next().unwrap_or_default();
     let identity = Identity {
-        name: Path::new(&program).file_name().unwrap_or_default().to_string_lossy().into_owned(),
+        name: mpitask_launch::program_name(env::args_os()),
         rank: launch.rank,
         world_size: launch.size,
         local_rank: launch.local_rank,
@@ -89,6 +87,7 @@ fn register(init: usize) -> Option<Rank> {
         library: abi.and_then(|_| queries::library_version(library)).unwrap_or_else(|| library.file_name.clone()),
         started: UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64(),
         family: launch.family,
+        spawned: launch.seems_spawned,
         job: Some(launch.job),
         slurm: launch.slurm,
         ..Identity::default()
@@ -96,9 +95,7 @@ fn register(init: usize) -> Option<Rank> {
     let mut store = Store::new(region);
     store.set_identity(&identity);
     daemon::register(key, launch.job, memfd);
-    if launch.slurm.is_some() {
-        system::at_exit(leave);
-    }
+    system::at_exit(leave);
     // SAFETY: `abi` has been recognised in the library that has the wrappers.
     #[allow(unsafe_code)]
     let format = unsafe { MpiFormat::new(library, abi?) }?;
@@ -117,10 +114,13 @@ fn recognise(library: &Library) -> Option<Abi> {
 }
 
 extern "C" fn leave() {
+    let Some(rank) = Rank::get() else { return };
     // Another thread may hold the lock for good, now that the process exits.
-    let has_finalized = |rank: &Rank| rank.objects.try_lock().is_ok_and(|objects| objects.identity.finalized);
-    if Rank::get().is_some_and(has_finalized) {
-        daemon::bid_farewell();
+    let state = rank.objects.try_lock().ok().map(|it| (it.identity.finalized, it.identity.slurm.is_some()));
+    match state {
+        Some((true, true)) => _ = daemon::bid_farewell(),
+        Some((true, false)) => {}
+        _ => exit_site::note(rank),
     }
 }
 
@@ -159,6 +159,8 @@ fn new_rank(
         comm_self: ValidHandle::predefined(library, abi, abi::COMM_SELF)?,
         comm_null: library.handle(abi, abi::COMM_NULL)?,
         datatype_null: library.handle(abi, abi::DATATYPE_NULL)?,
+        group_null: library.handle(abi, abi::GROUP_NULL)?,
+        exception_state: system::exception_state(),
         group_limit: number(environment::GROUP_LIMIT),
         objects: Mutex::new(Objects {
             store,
@@ -167,6 +169,9 @@ fn new_rank(
             sessions: Vec::new(),
             children: BTreeMap::new(),
             namesakes: Namesakes::new(number(environment::TABLE_LIMIT)),
+            forming: Vec::new(),
+            script_functions: BTreeMap::new(),
+            paths: 0,
         }),
     })
 }

@@ -10,6 +10,9 @@ use nix::sys::socket::{getsockopt, sockopt};
 use nix::sys::wait::{WaitPidFlag, waitpid};
 use nix::unistd::Pid;
 
+use crate::loader::Scope;
+use crate::loader::elf::find_in_modules;
+
 const STACK_WORDS: usize = 2048;
 
 pub fn after_fork(in_child: extern "C" fn()) -> Option<()> {
@@ -20,6 +23,15 @@ pub fn after_fork(in_child: extern "C" fn()) -> Option<()> {
 pub fn at_exit(handler: extern "C" fn()) {
     // SAFETY: as in `after_fork`.
     unsafe { libc::atexit(handler) };
+}
+
+/// The function that gives a thread its record of C++ exceptions. Its library then stays loaded.
+pub fn exception_state() -> Option<extern "C" fn() -> usize> {
+    // Asking for the runtime by name would search the library path, which may be on NFS.
+    let path = find_in_modules(|module| module.address_of("__cxa_get_globals").map(|_| module.path.to_owned()))?;
+    let runtime = Scope::of_loaded(&path)?;
+    // SAFETY: the C++ ABI declares it so, and lets any thread call it at any time.
+    runtime.find(b"__cxa_get_globals").map(|at| unsafe { std::mem::transmute::<usize, extern "C" fn() -> usize>(at) })
 }
 
 /// Naming just the daemon would undo what MPIs set for their single-copy transfers.

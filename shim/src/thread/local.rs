@@ -18,6 +18,8 @@ pub(super) struct Local {
     /// The module of the program that called last. Empty unless the thread has a slot.
     program_start: Cell<usize>,
     program_length: Cell<usize>,
+    /// The same, but 0 if the module is a library such as PETSc.
+    own_length: Cell<usize>,
     pub slot: Cell<Option<&'static ThreadSlot>>,
     pub region: Cell<Option<&'static Region>>,
     pub routes: Cell<Option<&'static Routes>>,
@@ -39,7 +41,13 @@ impl Local {
         site.wrapping_sub(self.program_start.get()) < self.program_length.get()
     }
 
-    pub fn set_program(&self, module: Range<usize>) {
+    #[inline(always)]
+    pub fn is_in_own_code(&self, site: usize) -> bool {
+        site.wrapping_sub(self.program_start.get()) < self.own_length.get()
+    }
+
+    pub fn set_program(&self, module: Range<usize>, is_framework: bool) {
+        self.own_length.set(if is_framework { 0 } else { module.len() });
         self.program_start.set(module.start);
         self.program_length.set(module.len());
     }

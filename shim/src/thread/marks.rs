@@ -14,7 +14,7 @@ impl Raising {
         recorder.slot().set_raising(true);
         // The handler may never return to the wrapper.
         if let Some((_, call)) = recorder.call_in_progress() {
-            recorder.region().note_failure(call.function);
+            recorder.region().note_failure(call.function, call.comm, call.detail);
         }
         Some(Self(recorder.slot()))
     }

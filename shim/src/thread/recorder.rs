@@ -49,7 +49,12 @@ impl Recorder {
     /// `None` if `call` must go to `admit` first.
     #[inline(always)]
     pub fn for_call(call: &Invocation) -> Option<Self> {
-        Self::direct(call.site).or_else(|| {
+        // Behind a library's collective, the program's own line is looked for.
+        let is_direct = match call.spec().is_collective() {
+            true => local().frame.get() as isize <= 0 && local().is_in_own_code(call.site),
+            false => Self::direct(call.site).is_some(),
+        };
+        is_direct.then_some(Self(PhantomData)).or_else(|| {
             crate::cold_path();
             call.is_admitted().then_some(Self(PhantomData))
         })
@@ -128,8 +133,14 @@ impl Recorder {
         local().is_in_program(site)
     }
 
-    pub fn set_program(self, module: Range<usize>) {
-        local().set_program(module);
+    /// As [`Self::is_in_program`], but false if that module is a library such as PETSc.
+    #[inline(always)]
+    pub fn is_in_own_code(self, site: usize) -> bool {
+        local().is_in_own_code(site)
+    }
+
+    pub fn set_program(self, module: Range<usize>, is_framework: bool) {
+        local().set_program(module, is_framework);
     }
 
     /// The frame of the call in progress.
@@ -239,6 +250,8 @@ fn claim_slot(rank: &'static Rank) {
     // SAFETY: this thread has just claimed the slot.
     local.routes.set(Some(unsafe { Routes::of_slot(index) }));
     local.slot.set(Some(slot));
+    // The count follows a pointer, in both C++ runtimes.
+    slot.set_exception_count(rank.exception_state.map_or(0, |state| state() + size_of::<usize>()));
     release_at_thread_exit();
 }
 
@@ -246,7 +259,7 @@ fn claim_slot(rank: &'static Rank) {
 pub fn forget_thread() {
     local().unrecorded.set(true);
     local().frame.set(0);
-    local().set_program(0..0);
+    local().set_program(0..0, false);
 }
 
 /// A pthread key, unlike a `thread_local!` destructor, does not fire in `exit`, whose handlers may
@@ -257,7 +270,7 @@ fn release_at_thread_exit() {
     extern "C" fn release(_: *mut c_void) {
         // Should a later destructor call MPI, the thread claims a slot again.
         if let Some(recorder) = Recorder::current() {
-            recorder.set_program(0..0);
+            recorder.set_program(0..0, false);
             recorder.set_frame(0);
             recorder.polls().end(recorder.slot());
             recorder.slot().release(recorder.serial());

@@ -18,11 +18,19 @@ impl Header {
         self.0.get(key).map(|values| values.split([' ', '|']).collect()).unwrap_or_default()
     }
 
+    /// The whole value.
+    pub fn text(&self, key: &str) -> Option<&str> {
+        self.0.get(key).map(String::as_str)
+    }
+
     pub fn is_healthy(&self) -> bool {
         self.values("verdict").iter().all(|verdict| ["progressing", "waiting"].contains(verdict))
     }
 
+    /// Whether `watch` ends it by default.
     pub fn is_certain_deadlock(&self) -> bool {
-        self.values("verdict") == ["deadlock"] && self.values("certain") != ["false"]
+        self.values("verdict") == ["deadlock"]
+            && self.values("certain") != ["false"]
+            && self.values("spared") != ["true"]
     }
 }

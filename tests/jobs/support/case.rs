@@ -2,8 +2,10 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::process::Command;
 
 use mpitask_cases::Header;
+use regex::RegexBuilder;
 use serde_json::Value;
 
 use super::{Job, MPITASK, Mpi, Site, repository};
@@ -16,6 +18,7 @@ pub struct Case {
     /// The lines that the first finding must cite.
     sites: Vec<usize>,
     must_spin: bool,
+    spawns: bool,
 }
 
 impl Case {
@@ -36,6 +39,7 @@ impl Case {
             path,
             sites: (1..).zip(text.lines()).filter(|(_, line)| line.contains("<- site")).map(|(at, _)| at).collect(),
             must_spin: is_polling || header.values("setup") == ["spinning"],
+            spawns: ["MPI_Comm_spawn", ".Spawn(", "MPIPoolExecutor"].iter().any(|function| text.contains(function)),
             header,
         }
     }
@@ -48,19 +52,40 @@ impl Case {
         self.values("ranks")[0].parse().unwrap()
     }
 
-    pub fn compile(&self, mpi: &Mpi) -> PathBuf {
-        let mpi = if self.must_spin { mpi.clone().spinning() } else { mpi.clone() };
-        mpi.compile_with(&self.path, &["-g", "-O1", "-pthread"])
+    pub fn variables(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.header.text("env").into_iter().flat_map(|all| all.split(' ')).filter_map(|it| it.split_once('='))
     }
 
-    /// The launcher's command line, with `mpitask run` before the program.
-    pub fn command(&self, site: &Site, mpi: &Mpi) -> std::process::Command {
-        let mut command = site.mpiexec(mpi, self.ranks());
+    pub fn compile(&self, mpi: &Mpi) -> PathBuf {
+        let mpi = if self.must_spin { mpi.clone().spinning() } else { mpi.clone() };
+        let ask = |package| Command::new("pkg-config").args(["--cflags", "--libs", package]).output().unwrap().stdout;
+        let of_packages = String::from_utf8(self.values("packages").into_iter().flat_map(ask).collect()).unwrap();
+        let flags =
+            ["-g", "-O1", "-pthread"].into_iter().chain(self.values("flags")).chain(of_packages.split_whitespace());
+        mpi.compile_with(&self.path, &flags.collect::<Vec<_>>())
+    }
+
+    /// The launcher's command line, with `mpitask run` before the program, or before the launcher if the program spawns.
+    pub fn command(&self, site: &Site, mpi: &Mpi) -> Command {
+        let other = || if mpi.is_open_mpi() { Mpi::mpich() } else { Mpi::open_mpi() };
+        let launcher = if self.values("setup") == ["other-launcher"] { other() } else { mpi.clone() }.tool("mpiexec");
+        let mut command = site.command(if self.spawns { MPITASK.as_ref() } else { launcher.as_path() });
+        if self.spawns {
+            command.arg("run").arg(&launcher);
+        }
+        command.args(["-n", &self.ranks().to_string()]).envs(self.variables());
+        if self.values("setup") == ["launcher-keeps-going"] {
+            command.args(if mpi.is_open_mpi() {
+                &["--mca", "orte_allowed_exit_without_sync", "1"][..]
+            } else {
+                &["-disable-auto-cleanup"]
+            });
+        }
         if self.values("setup") == ["one-core"] {
             let allowed = nix::sched::sched_getaffinity(nix::unistd::Pid::this()).unwrap();
             command.args(["taskset", "-c", &(0..).find(|cpu| allowed.is_set(*cpu).unwrap()).unwrap().to_string()]);
         }
-        command.args([MPITASK, "run"]);
+        command.args([MPITASK, "run"].into_iter().filter(|_| !self.spawns));
         if self.name.ends_with(".py") {
             command.arg("/usr/bin/python3").arg(&self.path);
         } else {
@@ -74,6 +99,16 @@ impl Case {
         let job = Job::start(&mut self.command(site, mpi));
         job.await_output("ready");
         job
+    }
+
+    /// Whether the report's own words, without the source that it quotes, are as the case requires.
+    pub fn is_well_worded(&self, report: &str) -> bool {
+        let own_lines = report.lines().filter(|line| !line.trim_start().starts_with('|'));
+        let words = own_lines.flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ");
+        let has = |pattern| RegexBuilder::new(pattern).case_insensitive(true).build().unwrap().is_match(&words);
+        self.header.text("says").is_none_or(has)
+            && !self.header.text("never").is_some_and(has)
+            && !has(r"\.so[.0-9]*\+0x")
     }
 
     /// In which respect `answer`, one job of `why --json`, is not the right one.

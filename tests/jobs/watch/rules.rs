@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use super::{ranks_left, watch, watch_program, watch_script};
+use super::{ranks_left, watch_program, watch_script};
 use crate::support::{Case, Job, MPITASK, Mpi, Site, eventually, test_each_family};
 
 const HOOK: &str = r#"echo "hook: $MPITASK_EVENT $MPITASK_VERDICT""#;
@@ -59,21 +59,35 @@ fn a_sweep_goes_on_without_its_deadlocked_member(mpi: Mpi) {
 }
 
 mod certain_deadlocks {
-    use super::{Case, Mpi, Site, ranks_left, watch};
+    use super::{Case, Job, MPITASK, Mpi, Site, ranks_left};
 
     fn is_ended(case: &Case, mpi: &Mpi) {
         let site = Site::new();
         let launch = case.command(&site, mpi);
         let words: Vec<_> =
             [launch.get_program()].into_iter().chain(launch.get_args()).flat_map(|it| it.to_str()).collect();
-        let reply = watch(&site, &["--stall", "1"], &words).finish();
+        let mut watch = site.command(MPITASK);
+        watch.args(["watch", "--stall", "1", "--"]).args(words).envs(case.variables());
+        let reply = Job::start(&mut watch).finish();
+        let headline = if case.header.values("kind") == ["rank-exited"] { "CRASH" } else { "DEADLOCK" };
         assert!(
-            reply.status == Some(3) && reply.stderr.contains("DEADLOCK") && ranks_left(&site).is_empty(),
+            reply.status == Some(3) && reply.stderr.contains(headline) && ranks_left(&site).is_empty(),
             "{reply:#?}"
         );
     }
 
     mpitask_cases::test_each_certain_deadlock!(is_ended);
+}
+
+#[test]
+#[ignore = "needs Debian's packages"]
+fn a_deadlock_beside_spinning_workers_is_reported_and_left_running() {
+    let (site, mpi, case) = (Site::new(), Mpi::named("mpich"), Case::named("openmp_workers_spin.c"));
+    let mut watch = site.command(MPITASK);
+    watch.args(["watch", "--stall", "1", "--"]).arg(mpi.tool("mpiexec")).args(["-n", "2"]).arg(case.compile(&mpi));
+    let job = Job::start(watch.envs(case.variables()));
+    job.await_output("DEADLOCK");
+    job.await_output("it is left running");
 }
 
 #[test]

@@ -8,6 +8,7 @@ use std::process::{Command, ExitCode};
 use std::time::Instant;
 
 use mpitask_analysis::System;
+use mpitask_analysis::sources::SourceMap;
 use mpitask_analysis::why::diagnose;
 use mpitask_model::synthetic::SHAPES;
 
@@ -32,7 +33,7 @@ fn measure(name: &str, size: u32) -> Result<Cost> {
     let nodes = shape(size);
     let (before, start) = (megabytes("VmRSS:")?, Instant::now());
     let system = System::new(&nodes, &[]);
-    let diagnosis = diagnose(&system, system.jobs.first().ok_or("no ranks")?, 10.0);
+    let diagnosis = diagnose(&system, system.jobs.first().ok_or("no ranks")?, 10.0, &SourceMap::default());
     let (seconds, peak) = (start.elapsed().as_secs_f64(), megabytes("VmHWM:")?);
     if diagnosis.certain { Ok([seconds, peak - before, peak]) } else { Err("the deadlock was not found".into()) }
 }

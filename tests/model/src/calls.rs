@@ -27,7 +27,7 @@ static DOUBLE: LazyLock<Option<TypeRef>> = LazyLock::new(|| Predefined::named("M
 pub fn call(name: &str, line: u64) -> Call {
     let function = FUNCTIONS[name];
     let site = Site(TEXT + BYTES_PER_LINE * line + u64::from(function.id()));
-    Call { function, site, comm: None, transfer: Transfer::default(), second: None, detail: None }
+    Call { path: 0, function, site, comm: None, transfer: Transfer::default(), second: None, detail: None }
 }
 
 pub fn call_on(name: &str, line: u64, comm: ObjectId, transfer: Transfer) -> Call {
@@ -58,6 +58,7 @@ pub fn members(group: Group) -> Members {
 
 pub fn communicator(kind: CommKind, made_by: Option<&Call>, rank: CommRank, local: Members) -> Communicator {
     Communicator {
+        bridge: None,
         id: CommId(fingerprint((made_by.map(|call| call.site), local.signature, kind == CommKind::World))),
         kind,
         name: None,

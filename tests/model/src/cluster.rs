@@ -13,7 +13,7 @@ const STARTED: f64 = 1_800_000_000.0;
 
 fn module(path: &str, start: u64) -> Module {
     let build_id = mpitask_protocol::fingerprint(path).to_le_bytes().into();
-    Module { path: path.into(), build_id, start, end: start + (1 << 24), bias: start }
+    Module { function: None, path: path.into(), build_id, start, end: start + (1 << 24), bias: start }
 }
 
 /// A process with one thread, before its first call.
@@ -41,8 +41,9 @@ pub fn process(name: &str, rank: u32, size: u32) -> Process {
         history: Vec::new(),
     };
     let modules = vec![module(&format!("/opt/app/{name}"), TEXT), module("/usr/lib/libmpich.so.12", 0x7f00_0000_0000)];
-    let threads = vec![OsThread { tid: pid, state: ThreadState::Running, cpu_seconds: 0.0, major_faults: 0 }];
+    let threads = vec![OsThread { tid: pid, state: ThreadState::Running, cpu_seconds: 0.0, ..OsThread::default() }];
     Process {
+        world: None,
         index,
         pid,
         liveness: Liveness::Alive,

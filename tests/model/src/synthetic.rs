@@ -75,12 +75,12 @@ pub fn wildcards(size: u32) -> Vec<Node> {
     })
 }
 
-/// All ranks are in an Allreduce, but for the [`culprit`], which is in a Recv from the left.
+/// All ranks are in an Allreduce, but for the [`culprit`], which is in a Recv from any other.
 pub fn missing_from_allreduce(size: u32) -> Vec<Node> {
     job("allreduce", size, |recorder, rank| {
         shift_and_sum(recorder, rank, size);
         let is_missing = rank == culprit(size);
-        recorder.enter(if is_missing { transfer("Recv", 20, WORLD, (rank + size - 1) % size, TAG) } else { sum() });
+        recorder.enter(if is_missing { call_on("Recv", 20, WORLD, message(None, Some(TAG))) } else { sum() });
     })
 }
 

@@ -24,7 +24,7 @@ fn blocked() -> Vec<Node> {
 }
 
 fn thread(tid: u32, state: ThreadState) -> OsThread {
-    OsThread { tid, state, cpu_seconds: 1.0, major_faults: 0 }
+    OsThread { tid, state, cpu_seconds: 1.0, ..OsThread::default() }
 }
 
 fn enter(process: &mut Process, function: &str) {

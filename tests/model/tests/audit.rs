@@ -1,6 +1,7 @@
 //! A true deadlock is no longer called one when its books have a flaw, and the diagnosis says which.
 #![cfg(test)]
 
+use mpitask_analysis::sources::SourceMap;
 use mpitask_analysis::why::{Doubt, Flaw, Uncertainty};
 use mpitask_analysis::why::{Verdict, diagnose};
 use mpitask_analysis::{Located, System, motion};
@@ -60,7 +61,7 @@ fn judge(
     motion::compare(&mut node.snapshot, &run.look(0).snapshot);
     change(&mut node.snapshot.processes);
     let system = System::new(std::slice::from_ref(&node), &[]);
-    let diagnosis = diagnose(&system, &system.jobs[0], stall);
+    let diagnosis = diagnose(&system, &system.jobs[0], stall, &SourceMap::default());
     (diagnosis.verdict, diagnosis.certain, expected(diagnosis.uncertainty))
 }
 

@@ -1,5 +1,6 @@
 //! States that the analysis once misjudged, each beside a twin that differs in just what matters.
 
+use mpitask_analysis::sources::SourceMap;
 use mpitask_analysis::why::{Verdict, diagnose};
 use mpitask_analysis::{System, motion};
 use mpitask_model::reference::Statement::{Blocking, Compute, Sendrecv, Start, Waitall};
@@ -34,7 +35,7 @@ fn verdicts(library: Library, bodies: &[Vec<Statement>]) -> [Verdict; 2] {
         let mut node = run.look(0);
         motion::compare(&mut node.snapshot, &run.look(0).snapshot);
         let system = System::new(std::slice::from_ref(&node), &[]);
-        let diagnosis = diagnose(&system, &system.jobs[0], 10.0);
+        let diagnosis = diagnose(&system, &system.jobs[0], 10.0, &SourceMap::default());
         assert_eq!(diagnosis.certain, diagnosis.verdict == Verdict::Deadlock);
         diagnosis.verdict
     };

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use fastrand::Rng;
+use mpitask_analysis::sources::SourceMap;
 use mpitask_analysis::why::{Diagnosis, FindingKind, GRACE, Verdict, diagnose};
 use mpitask_analysis::{System, motion};
 use mpitask_model::reference::generate::{arbitrary, contended, correct, mutated, relying_on_buffers};
@@ -86,7 +87,7 @@ impl Trial<'_> {
         let mut node = self.run.look(most_steps);
         motion::compare(&mut node.snapshot, &self.run.look(most_steps).snapshot);
         let system = System::new(std::slice::from_ref(&node), &[]);
-        let diagnosis = diagnose(&system, &system.jobs[0], STALL);
+        let diagnosis = diagnose(&system, &system.jobs[0], STALL, &SourceMap::default());
         self.check_soundness(&diagnosis, &node);
 
         let processes = &node.snapshot.processes;
@@ -135,7 +136,7 @@ impl Trial<'_> {
         let mut node = self.run.look(0);
         motion::compare(&mut node.snapshot, &self.run.look(0).snapshot);
         let system = System::new(std::slice::from_ref(&node), &[]);
-        let diagnosis = diagnose(&system, &system.jobs[0], STALL);
+        let diagnosis = diagnose(&system, &system.jobs[0], STALL, &SourceMap::default());
         self.require(!is_stuck || !self.is_correct, "the model cannot finish a correct program", &node);
         self.require(diagnosis.verdict.is_hang() == is_stuck, &format!("the end is {:?}", diagnosis.verdict), &node);
         self.check_soundness(&diagnosis, &node);

@@ -1,6 +1,7 @@
 //! The synthetic jobs get the diagnosis that they were built for.
 
 use mpitask_analysis::System;
+use mpitask_analysis::sources::SourceMap;
 use mpitask_analysis::why::{FindingKind, Verdict, diagnose};
 use mpitask_model::synthetic::{self, Shape};
 
@@ -9,7 +10,7 @@ fn check(shape: Shape, kind: FindingKind, culprits: impl Fn(u32) -> Vec<u32>) {
         let nodes = shape(size);
         assert_eq!(nodes.len(), size.div_ceil(synthetic::RANKS_PER_NODE) as usize);
         let system = System::new(&nodes, &[]);
-        let diagnosis = diagnose(&system, &system.jobs[0], 10.0);
+        let diagnosis = diagnose(&system, &system.jobs[0], 10.0, &SourceMap::default());
         assert_eq!((diagnosis.verdict, diagnosis.certain), (Verdict::Deadlock, true), "{size} ranks");
         assert_eq!(diagnosis.seconds, synthetic::SECONDS);
         assert_eq!(diagnosis.groups.iter().map(|group| group.members.len()).sum::<usize>(), size as usize);

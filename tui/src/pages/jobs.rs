@@ -19,7 +19,8 @@ pub fn list(page: &mut Page, model: &Model) {
             None => "running",
         };
         let line = page.line().add(format!("{mark} {job}  {}", fit(state, 9)), theme::PLAIN);
-        line.add(sample.analysis().headline.clone(), sample.badge_style()).link(0, Goal::Job(*job));
+        let (headline, style) = track.headline(sample);
+        line.add(headline, style).link(0, Goal::Job(*job));
     }
     let silences = model.round.iter().flat_map(|round| &round.silences);
     for (job, reason) in silences.filter(|(job, _)| !model.tracks.contains_key(job)) {

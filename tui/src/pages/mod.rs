@@ -19,8 +19,8 @@ pub use self::map::legend;
 use crate::model::Model;
 use crate::page::{Goal, Page};
 use crate::sample::Sample;
-use crate::theme;
 use crate::viewport::Screen;
+use crate::{banner, layout, theme};
 
 pub fn build(model: &Model, room: Size) -> Page {
     let (mut page, width) = (Page::default(), usize::from(room.width));
@@ -29,9 +29,7 @@ pub fn build(model: &Model, room: Size) -> Page {
         (Screen::Jobs, Some(_)) => jobs::list(&mut page, model),
         (_, None) => jobs::waiting(&mut page, model, width),
         (Screen::Ranks | Screen::Timeline, _) => {}
-        (Screen::Why, Some(sample)) => {
-            why(&mut page, sample, model.round.as_ref().map_or(&[], |round| &round.notes), width)
-        }
+        (Screen::Why, Some(sample)) => why(&mut page, model, sample, width),
         (Screen::Map, Some(sample)) => map::draw(&mut page, sample, &model.passes, room),
         (Screen::Traffic, Some(sample)) => traffic::draw(&mut page, sample, room),
         (Screen::Graph, Some(sample)) => graph::draw(&mut page, sample, width),
@@ -50,9 +48,19 @@ pub fn build(model: &Model, room: Size) -> Page {
     page
 }
 
-fn why(page: &mut Page, sample: &Sample, advice: &[String], width: usize) {
-    let analysis = sample.analysis();
-    page.extend(&analysis.report, 0, width);
+/// Leaves out what the header says.
+fn why(page: &mut Page, model: &Model, sample: &Sample, width: usize) {
+    let (analysis, advice) = (sample.analysis(), model.round.as_ref().map_or(&[][..], |round| &round.notes));
+    let said = banner::cause(model)
+        .into_iter()
+        .take(layout::Areas::of(model).cause.height.into())
+        .collect::<Vec<_>>()
+        .join(" ");
+    let mut report = analysis.report.clone();
+    if let Some(first) = report.first_mut().filter(|_| !said.is_empty()) {
+        first.text = first.text.strip_prefix(&said).map_or(&*first.text, str::trim_start).to_owned();
+    }
+    page.extend(report.iter().skip_while(|line| line.text.is_empty()), 0, width);
     let is_culprit = |goal| matches!(goal, Goal::Call(it) if sample.locate(it.gps).is_some_and(|at| analysis.overview.is_culprit(at)));
     let start = page.links().find(|(_, link)| is_culprit(link.goal)).map(|(at, _)| at);
     page.start = start;

@@ -38,8 +38,9 @@ fn headline(model: &Model) -> StyledLine {
         return line;
     };
     let (sample, (age, age_style)) = (track.shown(), freshness(model, track));
-    let (word, rest) = sample.analysis().headline.split_once(' ').unwrap_or_default();
-    line.add(format!(" {} ", word.trim_end_matches(':')), theme::filled(sample.badge_style()));
+    let (headline, style) = track.headline(sample);
+    let (word, rest) = headline.split_once(' ').unwrap_or_default();
+    line.add(format!(" {} ", word.trim_end_matches(':')), theme::filled(style));
     let room = usize::from(model.size.width).saturating_sub(line.width + age.width() + 2);
     // The verdict says as much, if the rest does not fit.
     let rest = rest.split_once("; calls complete").filter(|_| rest.width() > room).map_or(rest, |(subject, _)| subject);

@@ -26,8 +26,11 @@ const FUNCTION: usize = 1;
 const TIME: usize = 7;
 const RATE: usize = 8;
 const SOURCE: usize = 9;
-/// The columns from [`SOURCE`] on are shown as far as there is room.
+const HOST: usize = 10;
+const PID: usize = 11;
 const COLUMNS: usize = 12;
+const SORTS: [(usize, Sort); 4] =
+    [(TASK, Sort::Rank), (FUNCTION, Sort::Function), (TIME, Sort::Time), (RATE, Sort::Rate)];
 /// The letter of the phase, the mark of a culprit, and that of a fold.
 pub const MARKS: usize = 4;
 const USUAL_TASK: usize = 20;
@@ -89,6 +92,42 @@ pub fn shortened(label: &str, width: usize) -> String {
     }
 }
 
+/// A column that is left out has the width 0. The source, and whatever differs between rows, are the last to give way.
+fn widths(rows: &[&[String; COLUMNS]], room: usize, sort: Sort) -> Vec<usize> {
+    let least = titles().map(str::len);
+    let widest_cell = |at: usize| rows.iter().map(|cells| cells[at].width()).fold(least[at], usize::max);
+    let mut widths: Vec<usize> = (0..COLUMNS).map(widest_cell).collect();
+    (widths[TASK], widths[TIME]) = (widths[TASK].min(WIDEST_TASK), widths[TIME].max(5));
+    let total = |widths: &[usize]| widths.iter().filter(|width| **width > 0).map(|width| width + 1).sum::<usize>() - 1;
+
+    let arguments = || (FUNCTION + 1..TIME).rev();
+    let is_empty = |at: &usize| rows.iter().all(|cells| cells[*at].is_empty());
+    let is_uniform = |at: &usize| rows.iter().all(|cells| cells[*at] == rows[0][*at]);
+    let is_idle = rows.iter().all(|cells| ["", "0"].contains(&cells[RATE].as_str()));
+    let unused = [PID, HOST].into_iter().chain(arguments().filter(is_empty)).chain(is_idle.then_some(RATE));
+    let dispensable = arguments().filter(is_uniform).chain([RATE, TIME]);
+    let cuts = unused.map(|at| (at, 0)).chain([(TASK, USUAL_TASK)]).chain(dispensable.map(|at| (at, 0)));
+    for (at, width) in cuts.filter(|(at, width)| *width > 0 || !SORTS.contains(&(*at, sort))) {
+        let excess = total(&widths).saturating_sub(room);
+        if excess > 0 {
+            widths[at] = if width == 0 { 0 } else { widths[at].min(width.max(widths[at].saturating_sub(excess))) };
+        }
+    }
+    // A task's name is mostly the same in all rows.
+    while total(&widths) > room
+        && let Some(widest) =
+            (0..=SOURCE).filter(|at| widths[*at] > least[*at]).max_by_key(|at| (*at == TASK, widths[*at]))
+    {
+        widths[widest] -= 1;
+    }
+    // What is left over parts the columns, the last needing none.
+    let spare = room.saturating_sub(total(&widths));
+    let mut shown: Vec<usize> = (0..COLUMNS).filter(|at| widths[*at] > 0).collect();
+    shown.pop();
+    shown.iter().chain(&shown).take(spare).for_each(|at| widths[*at] += 1);
+    widths
+}
+
 impl<'m> Table<'m> {
     pub fn of(model: &'m Model, area: Rect) -> Option<Self> {
         let (sample, Body::Table(listing)) = (model.sample()?, &model.body) else { return None };
@@ -138,32 +177,9 @@ impl<'m> Table<'m> {
         };
         let rows: Vec<_> = listing.rows.iter().skip(model.viewport.top).take(area.height.into()).map(row).collect();
 
-        let least = titles().map(str::len);
-        let mut widths: Vec<usize> = (0..COLUMNS)
-            .map(|at| rows.iter().map(|(.., cells)| cells[at].width()).fold(least[at], usize::max))
-            .collect();
-        (widths[TASK], widths[TIME]) = (widths[TASK].min(WIDEST_TASK), widths[TIME].max(5));
         let room = usize::from(area.width).saturating_sub(MARKS + usize::from(listing.rows.len() > area.height.into()));
-        let total =
-            |widths: &[usize]| widths.iter().filter(|width| **width > 0).map(|width| width + 1).sum::<usize>() - 1;
-        while total(&widths) > room && widths.len() > SOURCE {
-            widths.pop();
-        }
-        // An argument that no row has makes way for the ranks.
-        for column in (FUNCTION + 1..TIME).rev().filter(|at| rows.iter().all(|(.., cells)| cells[*at].is_empty())) {
-            if total(&widths) - widths[TASK].saturating_sub(USUAL_TASK) > room {
-                widths[column] = 0;
-            }
-        }
-        while total(&widths) > room
-            && let Some(widest) = (0..TIME).filter(|at| widths[*at] > least[*at]).max_by_key(|at| widths[*at])
-        {
-            widths[widest] -= 1;
-        }
-        // What is left over parts the columns, the last needing none.
-        let (spare, gaps) = (room.saturating_sub(total(&widths)), widths.len() - 1);
-        let shown: Vec<usize> = (0..gaps).filter(|at| widths[*at] > 0).collect();
-        shown.iter().chain(&shown).take(spare).for_each(|at| widths[*at] += 1);
+        let cells: Vec<&[String; COLUMNS]> = rows.iter().map(|(.., cells)| cells).collect();
+        let widths = widths(&cells, room, model.arrangement.sort);
         Some(Self { model, rows, widths })
     }
 
@@ -173,8 +189,7 @@ impl<'m> Table<'m> {
         for (column, (title, width)) in
             titles().into_iter().zip(&self.widths).enumerate().filter(|(_, (_, width))| **width > 0)
         {
-            let sorts = [(TASK, Sort::Rank), (FUNCTION, Sort::Function), (TIME, Sort::Time), (RATE, Sort::Rate)];
-            let sort = sorts.into_iter().find(|(its, _)| *its == column).map(|(_, sort)| sort);
+            let sort = SORTS.into_iter().find(|(its, _)| *its == column).map(|(_, sort)| sort);
             let is_descending = arrangement.is_reversed != matches!(column, TIME | RATE);
             let (arrow, style) = match sort == Some(arrangement.sort) {
                 true => (if is_descending { "▼" } else { "▲" }, theme::ACCENT),
@@ -196,7 +211,8 @@ pub fn draw(model: &Model, areas: &Areas, buffer: &mut Buffer) {
             let (text, style) = match column {
                 TASK => (shortened(cell, width), if entry.is_culprit { theme::FAULT } else { theme::PLAIN }),
                 FUNCTION => (fit(&cut_inside(cell, width), width), theme::phase(entry.phase).1.patch(theme::STRONG)),
-                SOURCE.. => (fit(cell, width), theme::QUIET),
+                SOURCE => (fit(&cut_inside(cell, width), width), theme::QUIET),
+                HOST.. => (fit(cell, width), theme::QUIET),
                 _ => (fit(cell, width), theme::PLAIN),
             };
             line.add(text + " ", style);

@@ -1,8 +1,13 @@
 //! One knot, as the rules look at it.
 
+use crate::call_ref::CallRef;
 use crate::process::Located;
+use crate::sources::Sources;
 use crate::why::knots::{Knot, Standstill};
 use crate::why::waits::{Need, Wait};
+
+/// Where a rule compares each wait with much else, it takes only so many of a rank's.
+const MOST_WAITS: usize = 32;
 
 /// One knot under examination.
 pub struct Case<'c, 'a> {
@@ -10,11 +15,22 @@ pub struct Case<'c, 'a> {
     pub knot: &'c Knot<'a>,
     /// For each vertex, whether it stands for a rank that has finished.
     pub touches_finished: &'c [u64],
+    pub sources: &'c dyn Sources,
 }
 
 impl<'c, 'a> Case<'c, 'a> {
     pub fn waits(&self) -> impl Iterator<Item = (Located<'a>, &'c Wait<'a>)> {
         self.knot.members.iter().flat_map(|at| self.standstill.waits(*at).map(move |wait| (*at, wait)))
+    }
+
+    /// As [`Self::waits`], but only the first few of each rank.
+    pub fn first_waits(&self) -> impl Iterator<Item = (Located<'a>, &'c Wait<'a>)> {
+        self.knot.members.iter().flat_map(|at| self.standstill.waits(*at).take(MOST_WAITS).map(move |wait| (*at, wait)))
+    }
+
+    /// The receives and probes among [`Self::first_waits`].
+    pub fn first_receives(&self) -> impl Iterator<Item = CallRef<'a>> {
+        self.first_waits().filter(|(_, wait)| wait.need == Need::Message).map(|(at, wait)| CallRef::new(at, wait.call))
     }
 
     pub fn waits_for(&self, need: Need) -> impl Iterator<Item = (Located<'a>, &'c Wait<'a>)> {

@@ -7,12 +7,16 @@ use mpitask_protocol::snapshot::{Call, RequestState, Transfer};
 use rustc_hash::FxHashMap;
 
 use super::case::Case;
+use super::tallies::short_senders;
 use crate::call_ref::{CallNote, CallRef};
 use crate::process::Located;
 use crate::why::cause::Cause;
 use crate::why::finding::Finding;
 use crate::why::graph::Vertex;
 use crate::why::waits::{Need, Wait};
+
+/// For how many receives the senders are compared, where no more ranks than that are stuck.
+const MOST_COMPARED: usize = 16;
 
 /// One side of a message: a rank's communicator, and the envelope that it gave.
 pub type Half<'a> = (&'a Communicator, &'a Transfer);
@@ -121,14 +125,37 @@ fn lone_broadcast<'a>(root: Located<'a>, waiter: Located<'a>, receive: &Call) ->
     is_its_own.then(|| CallRef::new(root, call).noting(CallNote::Returned))
 }
 
+/// The ranks that `receives` wait for have gone on, and have sent fewer such messages than the others.
+pub fn skipped_send<'a>(
+    case: &Case<'_, 'a>,
+    receives: &[CallRef<'a>],
+    has_gone_on: impl Fn(&Located) -> bool,
+) -> Option<Finding<'a>> {
+    let mut senders = short_senders(case.standstill.model, *receives.first()?);
+    senders.retain(has_gone_on);
+    senders.first()?;
+    let latest = senders.iter().filter_map(|sender| CallRef::latest(*sender));
+    let calls: Vec<CallRef> = receives.iter().copied().chain(latest).collect();
+    Some(Finding::new(Cause::SkippedSend { receives: receives.to_vec(), senders: senders.clone() }, senders, calls))
+}
+
 /// Sends and receives whose peer has finished.
 pub fn missing_partners<'a>(case: &Case<'_, 'a>) -> Vec<Finding<'a>> {
+    let mut known = FxHashMap::default();
     let is_abandoned = |(at, wait): &(Located, &Wait)| {
         matches!(wait.need, Need::Message | Need::Receive)
             && case.is_for_finished(wait)
-            && is_left_alone(case, *at, wait)
+            && *known
+                .entry((at.position, wait.need, wait.blame, wait.call.comm))
+                .or_insert_with(|| is_left_alone(case, *at, wait))
     };
     let mut waits: Vec<(Located, &Wait)> = case.waits().filter(is_abandoned).collect();
+    // Each comparison looks at all ranks.
+    let mut comparisons = 0..if case.knot.members.len() == 1 && case.standstill.stuck().nth(MOST_COMPARED).is_none() {
+        MOST_COMPARED
+    } else {
+        0
+    };
     waits.sort_by_key(|(_, wait)| (wait.blame, wait.need == Need::Receive));
     let finding = |waits: &[(Located<'a>, &Wait<'a>)]| {
         let (at, wait) = waits[0];
@@ -137,6 +164,13 @@ pub fn missing_partners<'a>(case: &Case<'_, 'a>) -> Vec<Finding<'a>> {
         let calls: Vec<CallRef> = waits.iter().map(|(at, wait)| CallRef::new(*at, wait.call)).collect();
         let broadcast =
             peers.first().filter(|_| wait.need == Need::Message).and_then(|root| lone_broadcast(*root, at, wait.call));
+        if wait.need == Need::Message
+            && broadcast.is_none()
+            && comparisons.next().is_some()
+            && let Some(finding) = skipped_send(case, &calls, |sender| case.standstill.is_finished(*sender))
+        {
+            return finding;
+        }
         let latest = peers.iter().filter_map(|peer| CallRef::latest(*peer));
         let sites: Vec<CallRef> = calls.iter().copied().chain(broadcast).chain(latest).collect();
         // With one rank on each side, either may be the one that is wrong.

@@ -2,13 +2,22 @@
 
 mod case;
 mod collectives;
+mod counts;
 mod cycle;
+pub mod first_fault;
+mod groups;
+pub mod last_resort;
+pub mod launch;
+mod left_out;
 mod messages;
 mod near_miss;
 pub mod ranks;
+mod receives;
+mod shifts;
+mod tallies;
+mod threads;
 
 use self::case::Case;
-pub use self::collectives::add_earlier_mismatch;
 use self::near_miss::Strength;
 pub use self::near_miss::nearest;
 use super::cause::Cause;
@@ -17,6 +26,7 @@ use super::finding::Finding;
 use super::knots::Standstill;
 use super::waits::{Need, locks_in_the_way};
 use crate::call_ref::{CallNote, CallRef};
+use crate::sources::Sources;
 
 /// Where a rule is tried.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -30,29 +40,33 @@ enum Reach {
 type Rule = for<'c, 'a> fn(&Case<'c, 'a>) -> Vec<Finding<'a>>;
 
 /// The most specific first.
-const RULES: [(Rule, Reach); 12] = [
-    (collectives::thread_conflicts, Reach::Anywhere),
+const RULES: [(Rule, Reach); 16] = [
+    (threads::collectives_at_once, Reach::Anywhere),
     (locks_held, Reach::Roots),
     (messages::unstarted_requests, Reach::Roots),
     (collectives::mismatches, Reach::Anywhere),
+    (receives::findings, Reach::Roots),
     (|case| near_miss::findings(case, Strength::Strong), Reach::Anywhere),
     (|case| near_miss::findings(case, Strength::Weak), Reach::Roots),
     (collectives::leaders_with_different_tags, Reach::Anywhere),
+    (launch::world_of_one, Reach::Roots),
     (messages::missing_partners, Reach::Anywhere),
     (messages::unreceived_probes, Reach::Anywhere),
-    (no_progress, Reach::Roots),
-    (collectives::missing_members, Reach::Roots),
+    (groups::findings, Reach::Roots),
+    (threads::gil_held, Reach::Roots),
+    (last_resort::findings, Reach::Roots),
+    (left_out::findings, Reach::Roots),
     (cycle::findings, Reach::Roots),
 ];
 
 /// The causes, the likeliest first. Empty if all that are stuck wait for a rank that has crashed.
-pub fn findings<'a>(standstill: &Standstill<'_, 'a>) -> Vec<Finding<'a>> {
+pub fn findings<'a>(standstill: &Standstill<'_, 'a>, sources: &dyn Sources) -> Vec<Finding<'a>> {
     let model = standstill.model;
     let touching = |condition| model.graph.spread(|position| (model.condition(position) == condition).into(), 0);
     let (touches_finished, touches_crashed) = (touching(Condition::Finished), touching(Condition::Crashed));
     let mut found = Vec::new();
     for knot in &standstill.knots() {
-        let case = Case { standstill, knot, touches_finished: &touches_finished };
+        let case = Case { standstill, knot, touches_finished: &touches_finished, sources };
         let is_root = knot.is_root && !case.waits().any(|(_, wait)| touches_crashed[wait.blame.index()] != 0);
         if is_root || knot.members.len() > 1 || case.waits().any(|(_, wait)| case.is_for_finished(wait)) {
             let applying = RULES.iter().enumerate().filter(|(_, (_, reach))| is_root || *reach == Reach::Anywhere);
@@ -62,7 +76,7 @@ pub fn findings<'a>(standstill: &Standstill<'_, 'a>) -> Vec<Finding<'a>> {
     }
     found.sort_by_key(|(order, _)| *order);
     let mut findings = Finding::merge(found.into_iter().flat_map(|(_, findings)| findings).collect());
-    add_earlier_mismatch(standstill, &mut findings);
+    first_fault::add(standstill, &mut findings);
     findings
 }
 
@@ -86,9 +100,4 @@ fn locks_held<'a>(case: &Case<'_, 'a>) -> Vec<Finding<'a>> {
     }
     sites.extend(holders.iter().filter_map(|holder| CallRef::latest(*holder)).chain(waits.iter().copied()));
     vec![Finding::new(Cause::LockHeld { holders: holders.clone(), waits }, holders, sites)]
-}
-
-fn no_progress<'a>(case: &Case<'_, 'a>) -> Vec<Finding<'a>> {
-    let waits: Vec<CallRef> = case.waits_for(Need::Progress).map(|(at, wait)| CallRef::new(at, wait.call)).collect();
-    if waits.is_empty() { Vec::new() } else { vec![ranks::no_progress(waits)] }
 }

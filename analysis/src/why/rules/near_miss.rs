@@ -47,7 +47,8 @@ impl<'a> MessageSide<'a> {
     }
 
     fn of_message(message: Unreceived<'a>) -> Option<Self> {
-        let (at, call) = (message.source.at, message.sent_by?);
+        // A message that a receive may have taken is no evidence.
+        let (at, call) = (message.source.at, message.sent_by.filter(|_| message.certain)?);
         let is_it = |pending: &Call| pending.site == call.site && *pending.sent_half() == call.transfer;
         let requests = at.books().requests.iter().take(MOST_CANDIDATES).filter(|it| it.state.is_active());
         let current = at.books().current_calls();
@@ -231,7 +232,7 @@ fn misses<'a>(case: &Case<'_, 'a>, at: Located<'a>, wait: &Wait<'a>, wanted: Str
 
 pub fn findings<'a>(case: &Case<'_, 'a>, wanted: Strength) -> Vec<Finding<'a>> {
     let job = case.standstill.model.job;
-    let waits = case.waits().filter(|(_, wait)| matches!(wait.need, Need::Message | Need::Receive));
+    let waits = case.first_waits().filter(|(_, wait)| matches!(wait.need, Need::Message | Need::Receive));
     let mut found: Vec<Miss> = waits.filter_map(|(at, wait)| misses(case, at, wait, wanted)).collect();
     // Where both sides wait, each has found the other.
     let key = |(kind, send, receive): &Miss| {

@@ -1,16 +1,16 @@
 //! Findings about ranks rather than calls: those that are late, stopped or gone.
 
-use mpitask_protocol::calls::{Flow, Kind, Making, Role, Spec};
+use mpitask_protocol::calls::Kind;
 use mpitask_protocol::ids::WorldRank;
 use mpitask_protocol::snapshot::{SilentNode, Thread};
 
-use crate::call_ref::{CallNote, CallRef};
+use crate::call_ref::CallRef;
 use crate::job::Job;
 use crate::process::{Located, RankRef};
-use crate::why::cause::{Cause, Crash, Delay, Suspect};
-use crate::why::condition::is_inside;
+use crate::why::cause::{Cause, Crash, Delay};
+use crate::why::condition::{is_inside, may_have_moved};
 use crate::why::crash::{is_aborting, raising_thread};
-use crate::why::finding::Finding;
+use crate::why::finding::{CodeRef, CodeRole, Finding};
 
 fn latest_calls<'a>(ranks: &[Located<'a>]) -> Vec<CallRef<'a>> {
     ranks.iter().filter_map(|at| CallRef::latest(*at)).collect()
@@ -20,6 +20,7 @@ fn latest_calls<'a>(ranks: &[Located<'a>]) -> Vec<CallRef<'a>> {
 pub fn straggler(waiters: usize, late: Vec<Located>, seconds: f64) -> Finding {
     let first = late[0];
     let delay = match CallRef::latest(first) {
+        _ if may_have_moved(first.process) => Delay::LocalCalls,
         _ if raising_thread(&first).is_some() => Delay::ErrorHandler,
         _ if is_inside(first.process, Kind::Finalize) => Delay::FinalizeCallbacks,
         _ if first.process.vitals.is_in_callback => Delay::Callback,
@@ -64,32 +65,22 @@ pub fn exited<'a>(ranks: &[Located<'a>]) -> Finding<'a> {
     };
     let abort = |at: Located<'a>| Some(CallRef::new(at, at.books().threads.iter().find_map(Thread::abort)?));
     let sites = ranks.iter().filter_map(|at| abort(*at).or_else(|| CallRef::latest(*at)));
-    Finding::new(Cause::RankExited { ranks: ranks.to_vec(), crash }, ranks.iter().copied(), sites)
+    let lines = ranks.iter().flat_map(|at| exit_lines(*at, abort(*at))).collect();
+    Finding { lines, ..Finding::new(Cause::RankExited { ranks: ranks.to_vec(), crash }, ranks.iter().copied(), sites) }
 }
 
-pub fn no_progress(sites: Vec<CallRef>) -> Finding {
-    let any = |test: fn(&Spec) -> bool| sites.iter().any(|site| test(site.call.function.spec()));
-    let suspect = if any(|spec| spec.kind == Kind::NewComm(Making::FromGroup)) {
-        Suspect::GroupMembers
-    } else if sites.iter().any(|site| site.call.function.spec().has(Role::Op) && site.call.op().is_none()) {
-        Suspect::ReductionFunction
-    } else if any(|spec| spec.has(Role::File) || spec.has(Role::FileAt) || spec.kind == Kind::NewFile) {
-        Suspect::FileSystem
-    } else if any(|spec| spec.kind == Kind::Collective(Flow::Neighbors) || spec.has_counts_per_member()) {
-        Suspect::CountsOrNeighbors
-    } else {
-        Suspect::LibraryOrNetwork
-    };
-    let waiters: Vec<Located> = sites.iter().map(|site| site.at).collect();
-    Finding::new(Cause::NoProgress { waiters: waiters.clone(), suspect, sockets: Vec::new() }, waiters, sites)
-}
-
-/// All ranks are in `MPI_Finalize`, which some libraries do not leave while a message is on its way.
-pub fn stuck_in_finalize<'a>(job: &'a Job<'a>, waiters: &[Located<'a>]) -> Vec<Finding<'a>> {
-    let unreceived = job.matching().unreceived().filter(|message| message.certain).filter_map(|message| {
-        let (send, receiver) =
-            (CallRef::new(message.source.at, message.sent_by?).noting(CallNote::Sent), message.destination.at);
-        Some(Finding::new(Cause::UnreceivedAtFinalize { send, receiver }, [send.at, receiver], [send]))
-    });
-    Finding::merge(unreceived.chain([no_progress(latest_calls(waiters))]).collect())
+/// Where `at` has called `exit`, or what has led to its `abort`.
+fn exit_lines<'a>(at: Located<'a>, abort: Option<CallRef<'a>>) -> impl Iterator<Item = CodeRef<'a>> {
+    const MOST_FRAMES: usize = 3;
+    // A library that raises a fatal error calls `exit` itself.
+    let frames = at
+        .books()
+        .exit_frames
+        .iter()
+        .filter(move |_| abort.is_some() || CallRef::latest(at).is_none_or(|it| it.note.is_some()));
+    let frames = frames.filter(move |site| abort.is_none_or(|abort| abort.call.site != **site));
+    frames.take(MOST_FRAMES).enumerate().map(move |(depth, site)| {
+        let of_exit = if depth == 0 { CodeRole::Exit } else { CodeRole::CallerOfExit };
+        CodeRef { at, site: *site, role: abort.map_or(of_exit, |abort| CodeRole::CallerOf(abort.call)) }
+    })
 }

@@ -1,6 +1,7 @@
 //! Turns each rank's current calls into what they wait for, and builds the graph from that.
 
 mod collectives;
+mod groups;
 mod joint;
 mod messages;
 mod windows;
@@ -12,6 +13,8 @@ use mpitask_protocol::communicator::Communicator;
 use mpitask_protocol::snapshot::{Activity, Call, Detail, Request, RequestState, Thread};
 
 use self::collectives::CollectiveVertices;
+use self::groups::GroupVertices;
+pub use self::groups::forming;
 pub use self::messages::is_buffered;
 use self::windows::Locks;
 pub use self::windows::locks_in_the_way;
@@ -34,6 +37,8 @@ pub enum Need {
     Members,
     /// Members that have entered another collective.
     Agreement,
+    /// The members of a group that are not in the same call, such as `MPI_Comm_create_group`.
+    Group,
     Lock,
     /// The other side's post, complete or `MPI_Intercomm_create`.
     Partner,
@@ -92,6 +97,7 @@ impl<'a> WaitModel<'a> {
             matched: Vec::new(),
             underway: vec![None; states.len() + 1],
             collectives: CollectiveVertices::default(),
+            groups: GroupVertices::default(),
             buffering: vec![None; states.len()],
             quiet_by_vertex: Vec::new(),
             locks: Locks::new(job),
@@ -136,6 +142,7 @@ struct Builder<'a, 'm> {
     /// For each process and for the unknown one: underway with its help.
     underway: Vec<Option<Vertex>>,
     collectives: CollectiveVertices<'a>,
+    groups: GroupVertices<'a>,
     /// For each process, the vertex of its sends that the library may buffer.
     buffering: Vec<Option<Vertex>>,
     /// Filled in as far as it has been needed.
@@ -230,6 +237,7 @@ impl<'a> Builder<'a, '_> {
                 }
                 Kind::NewComm(Making::Connect) => self.beyond(call),
                 Kind::NewComm(Making::FromGroup) if at.process.identity.knows_other_worlds => self.beyond(call),
+                _ if spec.takes_group() => self.add_group(at, call),
                 _ if spec.empties_buffer() => self.add_buffered(at, call),
                 _ => self.local(call),
             };
@@ -251,6 +259,7 @@ impl<'a> Builder<'a, '_> {
             },
             Kind::NewComm(Making::Bridge) if call.second.is_some() => self.add_leader(at, call, comm),
             Kind::NewComm(Making::FromGroup) if at.process.identity.knows_other_worlds => self.beyond(call),
+            _ if spec.takes_group() => self.add_group(at, call),
             Kind::Collective(Flow::Neighbors) => self.add_neighborhood(at, call, comm, request),
             _ if spec.is_collective() => self.add_collective(at, call, comm, request),
             _ if spec.has(Role::Win) => self.add_one_sided(at, call, comm),

@@ -1,23 +1,27 @@
 //! Faults of collectives and of windows.
 
-use mpitask_analysis::why::{CollectiveVariant, Difference, Diversion, Given};
+use std::cmp::Ordering;
+
+use mpitask_analysis::text::printable;
+use mpitask_analysis::why::{Amount, CollectiveVariant, Difference, Given, Shift};
 use mpitask_analysis::{CallRef, Job, Located};
 use mpitask_protocol::communicator::Communicator;
 
 use super::explanation::{Explanation, doing_instead};
-use crate::labels::JobLabels;
+use crate::labels::{JobLabels, RankLabel, rank_label};
 use crate::rank_phrase::RankPhrase;
-use crate::text::{join, ordinal};
+use crate::text::{counted, join, ordinal};
 
 /// How many ways of making one collective a summary lists.
 const MOST_VARIANTS: usize = 3;
 
 /// Such as `ranks 0-2 give root 1`.
-fn variant_words(CollectiveVariant { given, calls }: &CollectiveVariant) -> String {
+fn variant_words(job: &Job, CollectiveVariant { given, calls }: &CollectiveVariant) -> String {
     let ranks = RankPhrase::of_calls(calls);
     let what = match given {
         Given::Function(function) => return format!("{} {}", ranks.does("calls", "call"), function.name()),
-        Given::Root(root) => root.map_or("another root".to_owned(), |root| format!("root {root}")),
+        Given::Root(root) => root
+            .map_or("another root".to_owned(), |root| format!("root {}", rank_label(job.id, job.in_own_world(root)))),
         Given::NullRoot => "MPI_PROC_NULL".to_owned(),
         Given::Bytes(bytes) => bytes.map_or("another size".to_owned(), |bytes| format!("{bytes} bytes")),
         Given::Operation(op) => op.map_or("an operation of the program's", |op| op.name()).to_owned(),
@@ -54,7 +58,7 @@ pub fn mismatch(
         "Collective mismatch on {}, in its {} collective{which}: {}{more}.{earlier}",
         job.comm_phrase(Some(comm)),
         ordinal(number),
-        join(told.iter().map(variant_words), ", ")
+        join(told.iter().map(|variant| variant_words(job, variant)), ", ")
     );
     Explanation::new(summary, advice)
 }
@@ -73,38 +77,135 @@ pub fn forgotten_mismatch(job: &Job, comm: &Communicator, before: u64) -> Explan
 pub fn leader_tag_mismatch([(a, our_tag), (b, their_tag)]: &[(Located, i32); 2]) -> Explanation {
     let summary = format!(
         "Tag mismatch in MPI_Intercomm_create: rank {} gives tag {our_tag}, rank {} gives tag {their_tag}.",
-        a.rank(),
-        b.rank()
+        a.rank_label(),
+        b.rank_label()
     );
     Explanation::new(summary, "give the same tag in both groups.")
 }
 
-pub fn left_out(
-    job: &Job,
-    collective: &CallRef,
-    entered: &[Located],
-    absent: &[Located],
-    instead: Diversion,
-) -> Explanation {
-    let summary = format!(
-        "Collective left out on {}: {} in {}, but {} {} and never entered it.",
-        job.comm_phrase(collective.communicator()),
-        RankPhrase::of(entered.iter().copied()).does("waits", "wait"),
-        collective.call.function.name(),
-        RankPhrase::of(absent.iter().copied()),
-        doing_instead(absent),
-    );
-    let advice = match instead {
-        Diversion::Finished => {
-            "look for a branch, a shorter loop, an early return or an exception that takes a rank past this call; on errors call MPI_Abort."
-        }
-        Diversion::Receiving => "send the awaited message before the collective; if none is due, remove the receive.",
-        Diversion::Sending => "post the receive before the collective, or send with MPI_Isend and wait after it.",
-        Diversion::OtherCalls => {
-            "every member must make the call, even one with nothing to contribute, and in the same order as its other calls."
-        }
+pub fn shift(job: &Job, Shift { comm, number, extra, without, is_first }: &Shift) -> Explanation {
+    let (comm, which) = (job.comm_phrase(Some(comm)), ordinal(*number));
+    let (making, skipping, function) =
+        (RankPhrase::of_calls(extra), RankPhrase::of_calls(without), extra[0].call.function.name());
+    let what = match extra.len().cmp(&without.len()) {
+        _ if !is_first => format!(
+            "by its {which} collective, the calls of {making} pair with later ones of {skipping}; where they parted is no longer remembered"
+        ),
+        Ordering::Less => format!(
+            "{} made an {function} that {skipping} did not, as its {which} collective",
+            making.does("has", "have")
+        ),
+        Ordering::Greater => format!(
+            "{} skipped an {function} that {making} made, as its {which} collective",
+            skipping.does("has", "have")
+        ),
+        Ordering::Equal => format!(
+            "either {} made an {function} too many, as its {which} collective, or {} skipped it",
+            making.does("has", "have"),
+            skipping.does("has", "have")
+        ),
     };
-    Explanation::new(summary, advice)
+    let consequence =
+        if *is_first { " It paired with their next one, and they have been out of step since." } else { "" };
+    Explanation::new(
+        format!("Collective mismatch on {comm}: {what}.{consequence}"),
+        "make all members call it, or none; check loop counts and branches on the rank.",
+    )
+}
+
+/// Such as `25 items (100 bytes)`.
+fn amount_words(Amount { bytes, item_size }: Amount) -> String {
+    match bytes.checked_div(item_size) {
+        _ if bytes == 0 => "nothing".to_owned(),
+        Some(items) => format!("{items} item{} ({bytes} bytes)", if items == 1 { "" } else { "s" }),
+        None => format!("{bytes} bytes"),
+    }
+}
+
+pub fn count_mismatch(
+    job: &Job,
+    (send, sent): (&CallRef, Amount),
+    (receive, expected): (&CallRef, Amount),
+    other_pairs: usize,
+) -> Explanation {
+    let others = (other_pairs > 0).then(|| format!(" The counts of {} differ too.", counted(other_pairs, "more pair")));
+    let summary = format!(
+        "Count mismatch on {}, in {}: rank {} sends {} to rank {}, which expects {}.{}",
+        job.comm_phrase(send.communicator()),
+        send.call.function.name(),
+        send.at.rank_label(),
+        amount_words(sent),
+        receive.at.rank_label(),
+        amount_words(expected),
+        others.unwrap_or_default(),
+    );
+    Explanation::new(summary, "give both sides the same count; look for one that is left from an earlier call.")
+}
+
+pub fn failure(job: &Job, failed: &[CallRef], others: &[CallRef]) -> Explanation {
+    let rest = RankPhrase::of_calls(others);
+    let rest = if others.iter().all(|call| call.note.is_none()) {
+        rest.does("is still in it", "are still in it")
+    } else {
+        format!("not to {rest}")
+    };
+    let summary = format!(
+        "Collective mismatch on {}: {} has returned an error to {}, and {rest}.",
+        job.comm_phrase(failed[0].communicator()),
+        failed[0].call.function.name(),
+        RankPhrase::of_calls(failed),
+    );
+    Explanation::new(
+        summary,
+        "compare the members' arguments to that call; after an error, call MPI_Abort or let all ranks know.",
+    )
+}
+
+pub fn group_tag_mismatch([(a, our_tag), (b, their_tag)]: &[(CallRef, &str); 2]) -> Explanation {
+    let summary = format!(
+        "Tag mismatch in {}: rank {} gives tag {}, rank {} gives tag {}.",
+        a.call.function.name(),
+        a.at.rank_label(),
+        printable(our_tag),
+        b.at.rank_label(),
+        printable(their_tag),
+    );
+    Explanation::new(summary, "give the same tag on all members of the group.")
+}
+
+pub fn group_mismatch([(a, our_size), (b, their_size)]: &[(CallRef, u32); 2]) -> Explanation {
+    let summary = format!(
+        "Group mismatch in {}: rank {} gives a group of {our_size} that has rank {}, which gives another group, of {their_size}.",
+        a.call.function.name(),
+        a.at.rank_label(),
+        b.at.rank_label(),
+    );
+    Explanation::new(
+        summary,
+        "give the same ranks, in the same order, on all members; form several groups in the same order everywhere.",
+    )
+}
+
+pub fn gil_held(calls: &[CallRef]) -> Explanation {
+    let ranks = RankPhrase::of_calls(calls);
+    let summary = format!(
+        "Thread conflict: {} in {} and {} the lock of Python's interpreter (the GIL), so that {} other threads cannot go on to their calls.",
+        ranks.does("waits", "wait"),
+        calls[0].call.function.name(),
+        ranks.pick("keeps", "keep"),
+        ranks.pick("its", "their"),
+    );
+    Explanation::new(summary, "make this call before the threads start, or let all ranks make it in the same order.")
+}
+
+pub fn lock_left_open(job: &Job, lock: &CallRef, holders: &[Located]) -> Explanation {
+    let summary = format!(
+        "Lock held on {}: {} never unlocked it, and {}.",
+        job.comm_phrase(lock.communicator()),
+        RankPhrase::of(holders.iter().copied()).does("has", "have"),
+        doing_instead(holders),
+    );
+    Explanation::new(summary, "unlock the window on every path, before it is freed and before MPI_Finalize.")
 }
 
 pub fn thread_conflict(job: &Job, calls: &[CallRef]) -> Explanation {
@@ -112,7 +213,7 @@ pub fn thread_conflict(job: &Job, calls: &[CallRef]) -> Explanation {
         "Thread conflict on {}: {} threads of rank {} are in collectives at once.",
         job.comm_phrase(calls[0].communicator()),
         calls.len(),
-        calls[0].at.rank()
+        calls[0].at.rank_label()
     );
     Explanation::new(
         summary,

@@ -10,6 +10,7 @@ use mpitask_protocol::machine::{Build, Part, Port};
 use mpitask_protocol::snapshot::SilentNode;
 
 use super::explanation::Explanation;
+use crate::labels::RankLabel;
 use crate::labels::silent_nodes;
 use crate::machines::{port_words, short_id, socket_words};
 use crate::ranges;
@@ -35,10 +36,10 @@ pub fn stuck_sockets(job: &Job, sockets: &[HeldSocket]) -> Explanation {
     let (first, socket) = sockets[0];
     let trouble = if socket.is_connecting { "cannot connect to" } else { "gets no acknowledgement from" };
     let more = (sockets.len() > 1).then(|| format!(" ({} are stuck in all)", counted(sockets.len(), "socket")));
-    let summary = format!("rank {} {trouble} {}{}.", first.rank(), socket.remote, more.unwrap_or_default());
+    let summary = format!("rank {} {trouble} {}{}.", first.rank_label(), socket.remote, more.unwrap_or_default());
     let option = interface_option(job, first);
     let advice = format!("look for a firewall or a missing route, or choose another interface with {option}.");
-    let detail = |(at, socket): &HeldSocket| format!("rank {}  {}", at.rank(), socket_words(socket));
+    let detail = |(at, socket): &HeldSocket| format!("rank {}  {}", at.rank_label(), socket_words(socket));
     Explanation {
         details: sockets.iter().take(MOST_DETAILS).map(detail).collect(),
         ..Explanation::new(summary, advice)

@@ -1,11 +1,14 @@
 //! Ranks that are late, stopped or gone, or whose calls do not move.
 
-use mpitask_analysis::Located;
 use mpitask_analysis::os_activity::OsActivity;
+use mpitask_analysis::text::printable;
 use mpitask_analysis::why::{Crash, Delay, Suspect};
+use mpitask_analysis::{CallRef, Job, Located};
 use mpitask_protocol::ids::WorldRank;
+use mpitask_protocol::vitals::SystemCall;
 
 use super::explanation::Explanation;
+use crate::labels::RankLabel;
 use crate::labels::process_label;
 use crate::machines::activity_words;
 use crate::rank_phrase::RankPhrase;
@@ -25,6 +28,7 @@ pub fn straggler(late: &[Located], waiters: usize, seconds: f64, delay: Delay) -
         Delay::Callback => "in a callback of the program's",
         Delay::FinalizeCallbacks => "in the callbacks of MPI_Finalize",
         Delay::BetweenPolls => "at work between polls",
+        Delay::LocalCalls => "making only calls that do not serve the other ranks",
         Delay::OtherThread => "at work in another thread",
         Delay::OutsideMpi => &format!("outside MPI for {}{}", ranks.pick("", "up to "), spoken(seconds)),
     };
@@ -33,18 +37,25 @@ pub fn straggler(late: &[Located], waiters: usize, seconds: f64, delay: Delay) -
         ranks.does("keeps", "keep"),
         counted(waiters, "rank"),
         ranks.pick("it has", "they have"),
-        activity.map(|activity| format!(", {activity}")).unwrap_or_default(),
+        activity.filter(|_| delay != Delay::LocalCalls).map(|activity| format!(", {activity}")).unwrap_or_default(),
     );
-    let advice = format!(
-        "if that is too long, look at what rank {0} ({1}) does; `mpitask stack r{0}` shows how it got there.",
-        first.rank(),
+    let selector = if first.process.world.is_some() { first.gps.to_string() } else { format!("r{}", first.rank()) };
+    let look = format!(
+        "look at what rank {} ({}) does; `mpitask stack {selector}` shows how it got there.",
+        first.rank_label(),
         process_label(first)
     );
+    let advice = match delay {
+        Delay::LocalCalls => format!(
+            "if it waits for their one-sided calls, let its loop drive the library, as with MPI_Iprobe. Otherwise {look}"
+        ),
+        _ => format!("if that is too long, {look}"),
+    };
     Explanation::new(summary, advice)
 }
 
-pub fn startup(waiters: &[Located], absent: &[WorldRank]) -> Explanation {
-    let absent = RankPhrase::of_ranks(absent.iter().map(|rank| rank.0));
+pub fn startup(job: &Job, waiters: &[Located], absent: &[WorldRank]) -> Explanation {
+    let absent = RankPhrase::in_job(job, absent.iter().copied());
     let summary = format!(
         "{} in MPI_Init for {absent}, which {} not reached it.",
         RankPhrase::of(waiters.iter().copied()).does("waits", "wait"),
@@ -60,7 +71,11 @@ pub fn startup(waiters: &[Located], absent: &[WorldRank]) -> Explanation {
 pub fn stopped(ranks: &[Located]) -> Explanation {
     Explanation::new(
         format!("{} stopped, by a signal or a debugger.", RankPhrase::of(ranks.iter().copied()).does("is", "are")),
-        format!("detach the debugger, or send SIGCONT to rank {} ({}).", ranks[0].rank(), process_label(ranks[0])),
+        format!(
+            "detach the debugger, or send SIGCONT to rank {} ({}).",
+            ranks[0].rank_label(),
+            process_label(ranks[0])
+        ),
     )
 }
 
@@ -84,6 +99,10 @@ pub fn exited(ranks: &[Located], crash: Crash) -> Explanation {
             format!("{manner} inside {}", function.name()),
             "check the arguments of that call, and the buffers that they describe.",
         ),
+        Crash::OutsideMpi if !first.books().exit_frames.is_empty() => (
+            format!("{manner} outside MPI, without MPI_Finalize"),
+            "see what leads to that line. To end a job from one rank, call MPI_Abort.",
+        ),
         Crash::OutsideMpi => (
             format!("{manner} outside MPI, without MPI_Finalize"),
             "the fault lies after its last call; see what it printed, or its core file.",
@@ -91,27 +110,62 @@ pub fn exited(ranks: &[Located], crash: Crash) -> Explanation {
     };
     let others = (ranks.len() > 1)
         .then(|| format!(" So did {}, at about the same time.", RankPhrase::of(ranks[1..].iter().copied())));
-    let summary = format!("rank {} ({}) {what}.{}", first.rank(), process_label(first), others.unwrap_or_default());
+    let summary =
+        format!("rank {} ({}) {what}.{}", first.rank_label(), process_label(first), others.unwrap_or_default());
     Explanation::new(summary, advice)
 }
 
+pub fn asleep_on_file(calls: &[CallRef], SystemCall { name, file, .. }: &SystemCall) -> Explanation {
+    let (ranks, first, file) = (RankPhrase::of_calls(calls), calls[0], printable(file.as_deref().unwrap_or_default()));
+    let summary = format!(
+        "{} inside {}, in {} on {file}{}, and that does not return.",
+        ranks.does("sleeps", "sleep"),
+        first.call.function.name(),
+        printable(name),
+        ranks.pick("", " and the like"),
+    );
+    Explanation::new(
+        summary,
+        format!(
+            "check on {} whether {file} can be read, who has locked it, and whether its file system answers.",
+            printable(first.at.host)
+        ),
+    )
+}
+
 pub fn no_progress(waiters: &[Located], suspect: Suspect) -> Explanation {
-    let advice = match suspect {
-        Suspect::GroupMembers => "check that every member of the group makes this call, with the same tag.",
+    const MATCHED: &str = "although every partner has made its call";
+    let (although, advice) = match suspect {
+        Suspect::GroupMembers => {
+            ("for the members of a group", "check that every member of the group makes this call, with the same tag.")
+        }
         Suspect::ReductionFunction => {
-            "suspect the program's reduction function, or else the MPI library or the network."
+            (MATCHED, "suspect the program's reduction function, or else the MPI library or the network.")
         }
-        Suspect::FileSystem => "suspect the file system, unless the transfer is large enough to take this long.",
-        Suspect::CountsOrNeighbors => {
-            "check that senders and receivers agree on counts and neighbours; if so, suspect the MPI library or the network."
-        }
+        Suspect::FileArguments => (
+            "in a call on a file",
+            "check that all ranks give the same file name, mode, hints and sizes; `mpitask stack -l` shows what the library does.",
+        ),
+        Suspect::CountsOrNeighbors => (
+            MATCHED,
+            "check that senders and receivers agree on counts and neighbours; if so, suspect the MPI library or the network.",
+        ),
+        Suspect::Launcher => (
+            "for MPI to start",
+            "check that the launcher belongs to this MPI and that the hosts reach one another; `mpitask stack -l` shows what each rank does.",
+        ),
+        Suspect::Parents => (
+            "for the job that spawns this one",
+            "look at that job: all ranks of the communicator that it gives must call MPI_Comm_spawn.",
+        ),
+        Suspect::Finalize => (
+            "for MPI to end",
+            "look for requests, windows or files that were left open; `mpitask -l` lists requests and epochs.",
+        ),
         Suspect::LibraryOrNetwork => {
-            "suspect the MPI library or the network, unless the transfer is large enough to take this long."
+            (MATCHED, "suspect the MPI library or the network; `mpitask stack -l` shows what the library does.")
         }
-    };
-    let although = match suspect {
-        Suspect::GroupMembers => "for the members of a group",
-        _ => "although every partner has made its call",
+        Suspect::Unknown => ("for no other rank that is known", "`mpitask stack -l` shows what the library does."),
     };
     let waits = RankPhrase::of(waiters.iter().copied()).does("waits", "wait");
     Explanation::new(format!("No progress: {waits} {although}, and nothing moves."), advice)
