@@ -6,7 +6,7 @@ use std::hash::Hasher;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-const FLAGS: [&str; 11] = [
+const FLAGS: [&str; 12] = [
     "+c",
     "+wide",
     "+optional",
@@ -18,6 +18,7 @@ const FLAGS: [&str; 11] = [
     "+never_waits",
     "+inline",
     "+shortcut",
+    "+scripted",
 ];
 
 fn main() -> Result<(), Box<dyn Error>> {
@@ -62,9 +63,12 @@ fn translate(table: &str) -> Result<(String, String), Box<dyn Error>> {
         let family = family.finish();
         let mode = ["+buffered", "+synchronous", "+ready"].into_iter().find(|flag| has(flag));
         let mode = camel_case(mode.map_or("standard", |flag| &flag[1..]));
-        let path = ["+shortcut", "+inline"].into_iter().find(|flag| has(flag)).map_or("shared", |flag| &flag[1..]);
+        let path = ["+scripted", "+shortcut", "+inline"]
+            .into_iter()
+            .find(|flag| has(flag))
+            .map_or("shared", |flag| &flag[1..]);
         let arguments: String = (0..parameters.len()).map(|position| format!("a{position} ")).collect();
-        let twin = has("+c").then_some(("_c", true, true, "shared"));
+        let twin = has("+c").then_some(("_c", true, true, if path == "scripted" { path } else { "shared" }));
         for (suffix, wide, optional, path) in [("", has("+wide"), has("+optional"), path)].into_iter().chain(twin) {
             writeln!(wrappers, "{id} MPI_{name}{suffix} PMPI_{name}{suffix} {path} {bare_kind} ({arguments})")?;
             id += 1;

@@ -187,8 +187,10 @@ pub fn frame_name(frame: &StackFrame) -> String {
 
 /// Such as `halo.c:12`, `halo+0x11f2` or `libc.so.6`.
 pub fn frame_label(frame: &StackFrame) -> String {
+    let is_named_in_application = frame.owner == Owner::Program && frame.function.is_some();
     printable(&match frame.code_location() {
         CodeLocation::Line(file, line) => format!("{file}:{line}"),
+        CodeLocation::Offset(module, _) if is_named_in_application && module.contains(".so") => module,
         CodeLocation::Offset(module, offset) => format!("{module}+{offset:#x}"),
         CodeLocation::Module(module) => module,
     })

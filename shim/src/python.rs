@@ -10,27 +10,31 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use mpitask_protocol::libraries::is_python_library;
+use mpitask_protocol::libraries::{is_python, is_python_library};
 use mpitask_protocol::snapshot::Module;
 use mpitask_protocol::stack::recorded_script;
 use mpitask_shm::script_site;
 
 use crate::loader::elf::find_in_modules;
 use crate::rank::Rank;
+use crate::thread::python_state;
 
 /// How many frames of installed packages are passed on the way to the user's own.
 const MOST_FRAMES: usize = 32;
 /// Each function that calls MPI takes one of the region's modules, of which some must be left for libraries.
 const MOST_FUNCTIONS: usize = 384;
 const LONGEST_NAME: isize = 4096;
+/// In the place of a thread's state that must be asked for each time.
+const NOT_LASTING: usize = 1;
 /// Of `ob_type` in every object.
 const TYPE: usize = 8;
 
 /// Where a release keeps what is read here, in bytes from the start of each structure.
+#[derive(Clone, Copy)]
 struct Layout {
     release: &'static str,
     /// The pointers to follow from a thread's state to its innermost frame.
-    to_frame: &'static [usize],
+    to_frame: (usize, Option<usize>),
     previous: usize,
     code: usize,
     instruction: Instruction,
@@ -41,6 +45,7 @@ struct Layout {
     first_line: usize,
 }
 
+#[derive(Clone, Copy)]
 enum Instruction {
     /// An `int` in the frame, which counts in steps of so many bytes.
     Index { at: usize, bytes: i32 },
@@ -50,7 +55,7 @@ enum Instruction {
 
 const PYTHON_3_9: Layout = Layout {
     release: "3.9.",
-    to_frame: &[24],
+    to_frame: (24, None),
     previous: 24,
     code: 32,
     instruction: Instruction::Index { at: 104, bytes: 1 },
@@ -60,7 +65,7 @@ const PYTHON_3_9: Layout = Layout {
 };
 const PYTHON_3_12: Layout = Layout {
     release: "3.12.",
-    to_frame: &[56, 0],
+    to_frame: (56, Some(0)),
     previous: 8,
     code: 0,
     instruction: Instruction::Pointer { at: 56, start: 192 },
@@ -73,7 +78,7 @@ static LAYOUTS: [Layout; 6] = [
     Layout { release: "3.10.", instruction: Instruction::Index { at: 96, bytes: 2 }, ..PYTHON_3_9 },
     Layout {
         release: "3.11.",
-        to_frame: &[56, 8],
+        to_frame: (56, Some(8)),
         previous: 48,
         code: 32,
         instruction: Instruction::Pointer { at: 56, start: 184 },
@@ -84,21 +89,22 @@ static LAYOUTS: [Layout; 6] = [
     PYTHON_3_12,
     Layout {
         release: "3.13.",
-        to_frame: &[72],
+        to_frame: (72, None),
         instruction: Instruction::Pointer { at: 56, start: 200 },
         ..PYTHON_3_12
     },
     Layout {
         release: "3.14.",
-        to_frame: &[72],
+        to_frame: (72, None),
         instruction: Instruction::Pointer { at: 56, start: 208 },
         owner: Some(74),
         ..PYTHON_3_12
     },
 ];
 
+/// The layout is a copy, which saves each call a wait for memory.
 pub struct Interpreter {
-    layout: &'static Layout,
+    layout: Layout,
     code_type: usize,
     thread_state: unsafe extern "C" fn() -> usize,
     is_finalizing: unsafe extern "C" fn() -> c_int,
@@ -126,6 +132,7 @@ impl KnownLine {
 }
 
 /// `None` in another program, and in a release or build whose layout is not known.
+#[inline(always)]
 pub fn interpreter() -> Option<&'static Interpreter> {
     static INTERPRETER: OnceLock<Option<Interpreter>> = OnceLock::new();
     INTERPRETER.get_or_init(find).as_ref()
@@ -144,7 +151,7 @@ fn find() -> Option<Interpreter> {
         let is_final = !version.contains(['a', 'b']);
         let is_finalizing = symbol("Py_IsFinalizing").or_else(|| symbol("_Py_IsFinalizing"))?;
         Some(Interpreter {
-            layout: LAYOUTS.iter().find(|layout| is_final && version.starts_with(layout.release))?,
+            layout: *LAYOUTS.iter().find(|layout| is_final && version.starts_with(layout.release))?,
             code_type: symbol("PyCode_Type")?,
             thread_state: transmute::<usize, unsafe extern "C" fn() -> usize>(symbol("PyGILState_GetThisThreadState")?),
             is_finalizing: transmute::<usize, unsafe extern "C" fn() -> c_int>(is_finalizing),
@@ -152,6 +159,24 @@ fn find() -> Option<Interpreter> {
             text_length: transmute::<usize, unsafe extern "C" fn(usize) -> isize>(symbol("PyUnicode_GetLength")?),
             character: transmute::<usize, unsafe extern "C" fn(usize, isize) -> u32>(symbol("PyUnicode_ReadChar")?),
         })
+    }
+}
+
+/// Whether `state`, which is this thread's, is the first of the main interpreter. A program that embeds Python may end
+/// that and start another, so only Python's own executable counts.
+#[cold]
+fn is_lasting(state: usize) -> Option<bool> {
+    let program = std::env::current_exe().ok()?;
+    let symbol = |name: &str| find_in_modules(|module| module.address_of(name));
+    // SAFETY: each of these functions is declared here as in CPython's headers, and only reads a field.
+    unsafe {
+        let of_state = |name| Some(transmute::<usize, unsafe extern "C" fn(usize) -> usize>(symbol(name)?)(state));
+        let main = transmute::<usize, unsafe extern "C" fn() -> usize>(symbol("PyInterpreterState_Main")?)();
+        Some(
+            is_python(program.file_name()?.to_str()?)
+                && of_state("PyThreadState_GetID")? == 1
+                && of_state("PyThreadState_GetInterpreter")? == main,
+        )
     }
 }
 
@@ -164,19 +189,33 @@ unsafe fn field<T>(address: usize, offset: usize) -> T {
 }
 
 impl Interpreter {
+    /// This thread's state, or 0. Asking takes three calls, so a state that lasts until Python ends is remembered.
+    #[inline(never)]
+    fn state(&self, is_finalizing: bool) -> usize {
+        // The main thread frees the states of the others then, even of those that still run.
+        if is_finalizing && nix::unistd::getpid() != nix::unistd::gettid() {
+            return 0;
+        }
+        // SAFETY: any thread may ask.
+        let state = unsafe { (self.thread_state)() };
+        if state != 0 && python_state().get() == 0 && !is_finalizing {
+            python_state().set(if is_lasting(state) == Some(true) { state } else { NOT_LASTING });
+        }
+        state
+    }
+
     /// The innermost line of the user's own, or else of a package's. `None` if this thread runs no script.
-    #[inline]
+    #[inline(always)]
     pub fn script_site(&self, rank: &Rank) -> Option<usize> {
-        let layout = self.layout;
+        let layout = &self.layout;
         // SAFETY: the layout is this release's. The state and the frames are this thread's, and its frames hold their code.
         unsafe {
-            // The main thread frees the states of the others then, even of those that still run.
-            if (self.is_finalizing)() != 0 && libc::getpid() != nix::unistd::gettid().as_raw() {
-                return None;
-            }
-            let mut frame = (self.thread_state)();
-            for offset in layout.to_frame {
-                frame = if frame == 0 { return None } else { field(frame, *offset) };
+            let (remembered, is_finalizing) = (python_state().get(), (self.is_finalizing)() != 0);
+            let state = if remembered > NOT_LASTING && !is_finalizing { remembered } else { self.state(is_finalizing) };
+            let follow = |address: usize, offset| (address != 0).then(|| field::<usize>(address, offset));
+            let mut frame = follow(state, layout.to_frame.0)?;
+            if let Some(offset) = layout.to_frame.1 {
+                frame = follow(frame, offset)?;
             }
             let mut innermost = None;
             for _ in 0..MOST_FRAMES {
@@ -198,7 +237,7 @@ impl Interpreter {
     #[inline(always)]
     unsafe fn line_of(&self, rank: &Rank, frame: usize) -> Option<KnownLine> {
         static CACHE: [AtomicU64; 4096] = [const { AtomicU64::new(0) }; _];
-        let layout = self.layout;
+        let layout = &self.layout;
         // SAFETY: as in `script_site`. The code's type is checked before its fields are read.
         unsafe {
             if layout.owner.is_some_and(|owner| field::<u8>(frame, owner) >= 3) {
@@ -215,8 +254,10 @@ impl Interpreter {
             };
             // The address alone would not do: code is freed, and other code takes its place.
             let place = u64::from(field::<u32>(code, layout.first_line)) << 32 | u64::from(offset as u32);
-            let mix = |hash: u64, word: u64| (hash.rotate_left(29) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-            let hash = mix(mix(mix(0, code as u64), field(code, layout.file_name)), place);
+            // The products do not wait for one another, since a send waits for this.
+            let hash = (code as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+                ^ field::<u64>(code, layout.file_name).wrapping_mul(0xd6e8_feb8_6659_fd93)
+                ^ place.wrapping_mul(0xc2b2_ae3d_27d4_eb4f);
             let key = hash >> 22 << KnownLine::KEY_SHIFT | 1 << 63;
             let first = (hash >> 52) as usize & !1;
             let [newer, older] = CACHE.get(first..first + 2)? else { return None };

@@ -9,6 +9,7 @@
 # says: GIL|interpreter
 import threading
 import time
+
 from mpi4py import MPI
 
 world = MPI.COMM_WORLD

@@ -41,5 +41,5 @@ thread.join()
 Sender().method()
 list(generator())
 [comm.Send(data, MPI.PROC_NULL, here()) for _ in range(1)]
-list(map(lambda _: comm.Send(data, MPI.PROC_NULL, here()), [0]))
+sorted([0], key=lambda _: comm.Send(data, MPI.PROC_NULL, here()))
 comm.Recv(data, 0, here())

@@ -9,6 +9,8 @@ use xshell::{Cmd, Shell, TempDir, cmd};
 
 use crate::workspace::{cargo, target};
 
+pub const MPI4PY: &str = "mpi4py==4.1.2";
+
 pub fn is_root() -> bool {
     nix::unistd::geteuid().is_root()
 }
@@ -111,10 +113,10 @@ pub fn wheel_for_aarch64(sh: &Shell, name: &str, requirement: &str) -> Result<()
 }
 
 /// Makes `target/mpi/NAME` a folder for `PYTHONPATH`.
-pub fn python_modules(sh: &Shell, name: &str, requirements: &[&str]) -> Result<()> {
+pub fn python_modules(sh: &Shell, name: &str, requirements: &[&str]) -> Result<PathBuf> {
     let fill =
         |folder: &Path| Ok(pip(sh, "install --only-binary=:all: --target")?.arg(folder).args(requirements).run()?);
-    prefix(name, &requirements.join(" "), fill).map(drop)
+    prefix(name, &requirements.join(" "), fill)
 }
 
 /// Unpacks a source package from PyPI as `target/mpi/NAME`.

@@ -6,7 +6,7 @@ use std::{fs, thread};
 use anyhow::{Result, anyhow, ensure};
 use xshell::{Cmd, Shell, cmd};
 
-use crate::install;
+use crate::install::{self, MPI4PY};
 use crate::mpi::{DEBIAN, Mpi};
 use crate::workspace::{cargo, cargo_home, host_triple, root, target, without_xtask_variables};
 
@@ -27,7 +27,6 @@ const FOR_IGNORED: [&str; 11] = [
 const FOR_TESTBED: [&str; 7] =
     ["iproute2", "openssh-server", "openssh-client", "slurm-wlm", "munge", "nftables", "procps"];
 const REAL_PROGRAMS: [&str; 4] = ["hpcc", "lammps", "lammps-examples", "libhdf5-openmpi-dev"];
-const MPI4PY: &str = "mpi4py==4.1.2";
 const PYTHONS: [&str; 6] = ["3.9", "3.10", "3.11", "3.12", "3.13", "3.14"];
 /// The oldest that `.config/nextest.toml` takes.
 const NEXTEST: &str = "0.9.143";

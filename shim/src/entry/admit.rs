@@ -30,17 +30,20 @@ pub unsafe fn record_any(call: &Invocation, record: *const ()) -> c_int {
     crate::record::any(recorder, call)
 }
 
+/// For the usual call of a Python program, which mpi4py makes at `site` from outside MPI: the site to record.
+#[inline(always)]
+pub fn from_script(site: usize) -> Option<(Recorder, usize)> {
+    let (rank, recorder) = callers::is_python_binding_at(site).then(|| Rank::get().zip(Recorder::current()))??;
+    recorder.outer_frame().is_none().then(|| (recorder, own_site::script_site(rank).unwrap_or(site)))
+}
+
 /// # Safety
 /// `record` must be the recorder of `call`'s function.
 #[inline(never)]
 pub unsafe fn admit(call: &Invocation, record: *const ()) -> c_int {
-    // Nearly every call of a Python program comes this way.
-    if callers::is_python_binding_at(call.site)
-        && let Some((rank, recorder)) = Rank::get().zip(Recorder::current())
-        && recorder.outer_frame().is_none()
-    {
+    if let Some((_, line)) = from_script(call.site) {
         // SAFETY: the caller vouches for `record`, and the thread has a slot.
-        return unsafe { call.pass_to(record, own_site::script_site(rank).unwrap_or(call.site)) };
+        return unsafe { call.pass_to(record, line) };
     }
     let rank = Rank::get().or_else(|| {
         let starts = matches!(call.spec().kind, Kind::Init | Kind::SessionInit);

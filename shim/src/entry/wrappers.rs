@@ -3,14 +3,14 @@
 
 /// Defines `$name`, which tries a shortcut and otherwise goes on to `$next`.
 macro_rules! attempt {
-    ($(#[$attribute:meta])* $name:ident: $recorder:expr, $shortcut:ident else $next:ident, $($argument:ident)*) => {
+    ($(#[$attribute:meta])* $name:ident: $recorder:expr => $unusual:ident, $shortcut:ident else $next:ident, $($argument:ident)*) => {
         $(#[$attribute])*
         unsafe extern "C-unwind" fn $name($($argument: usize,)* site: f64, stack: f64) -> c_int {
             // SAFETY: these are the program's arguments to `FUNCTION`, from its thunk, and are passed on unchanged.
             // `Recorder::again` is used only after an attempt that has had a recorder.
             unsafe {
                 let call = Invocation::new(FUNCTION, [$($argument),*], site, stack).by_plain_name();
-                let Some(recorder) = $recorder(call.site) else { return indirect($($argument,)* site, stack) };
+                let Some(recorder) = $recorder(call.site) else { return $unusual($($argument,)* site, stack) };
                 // Not a closure, which would put the arguments in memory.
                 let Some(code) = crate::record::shortcuts::$shortcut(recorder, &call) else {
                     return $next($($argument,)* site, stack);
@@ -23,22 +23,44 @@ macro_rules! attempt {
 
 /// Defines `first`, where a call by the `MPI_` name arrives.
 macro_rules! first {
-    (shortcut Send $($argument:ident)*) => {
-        attempt!(first: crate::thread::Recorder::direct, transfer_by_known_route else second, $($argument)*);
+    (@transfer $unusual:ident $($argument:ident)*) => {
+        attempt!(first: crate::thread::Recorder::direct => $unusual, transfer_by_known_route else second, $($argument)*);
         attempt!(
             #[cold]
             #[inline(never)]
-            second: |_| Some(crate::thread::Recorder::again()), transfer_by_new_route else record, $($argument)*
+            second: |_| Some(crate::thread::Recorder::again()) => indirect, transfer_by_new_route else record, $($argument)*
         );
     };
+    (scripted $kind:ident $($argument:ident)*) => {
+        first!(@transfer scripted $($argument)*);
+
+        #[inline(never)]
+        unsafe extern "C-unwind" fn scripted($($argument: usize,)* site: f64, stack: f64) -> c_int {
+            // SAFETY: as in `first`. `from_script` has made the checks of `admit`.
+            unsafe {
+                let Some((recorder, line)) = admit::from_script(site.to_bits() as usize) else {
+                    return indirect($($argument,)* site, stack);
+                };
+                let (site, stack) = crate::invocation::admitted(line, stack.to_bits() as usize);
+                let call = Invocation::new(FUNCTION, [$($argument),*], site, stack).by_plain_name();
+                let Some(code) = crate::record::shortcuts::transfer_by_known_route(recorder, &call) else {
+                    return second($($argument,)* site, stack);
+                };
+                code
+            }
+        }
+    };
+    (shortcut Send $($argument:ident)*) => {
+        first!(@transfer indirect $($argument)*);
+    };
     (shortcut Recv $($argument:ident)*) => {
-        first!(shortcut Send $($argument)*);
+        first!(@transfer indirect $($argument)*);
     };
     (shortcut Wait $($argument:ident)*) => {
-        attempt!(first: crate::thread::Recorder::direct, wait_for_few else record, $($argument)*);
+        attempt!(first: crate::thread::Recorder::direct => indirect, wait_for_few else record, $($argument)*);
     };
     (shortcut Test $($argument:ident)*) => {
-        attempt!(first: crate::thread::Recorder::direct, test_again else record, $($argument)*);
+        attempt!(first: crate::thread::Recorder::direct => indirect, test_again else record, $($argument)*);
     };
     (shortcut Probe $($argument:ident)*) => {
         unsafe extern "C-unwind" fn first($($argument: usize,)* site: f64, stack: f64) -> c_int {

@@ -162,15 +162,16 @@ impl Invocation {
     /// # Safety
     /// `record` must be the recorder of this function, and the thread must be ready.
     pub unsafe fn pass_to(&self, record: *const (), site: usize) -> c_int {
+        let (site, stack) = admitted(site, self.frame);
         // SAFETY: a recorder takes the function's arguments, then the site and the frame.
-        unsafe {
-            call_with_arguments!(
-                self,
-                record,
-                (f64::from_bits(site as u64), f64::from_bits((self.frame | ADMITTED) as u64))
-            )
-        }
+        unsafe { call_with_arguments!(self, record, (site, stack)) }
     }
+}
+
+/// The last two arguments of a recorder, for a call that needs no closer look.
+#[inline(always)]
+pub fn admitted(site: usize, frame: usize) -> (f64, f64) {
+    (f64::from_bits(site as u64), f64::from_bits((frame | ADMITTED) as u64))
 }
 
 struct OnUnwind<F: FnMut()>(F);

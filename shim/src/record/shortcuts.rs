@@ -3,7 +3,7 @@
 //! A shortcut only finds sooner what the general path would look up. It calls nothing before the library, so the program's
 //! arguments stay in their registers. Where it does not apply it gives `None`, with the library not yet called.
 //!
-//! Only a call that the program makes directly, by its `MPI_` name, comes here. So `tests/jobs/shortcuts.rs` can compare
+//! Only a call that the program or mpi4py makes directly, by its `MPI_` name, comes here. So `tests/jobs/shortcuts.rs` can compare
 //! the books with those that the `PMPI_` names leave.
 
 use std::cell::Cell;

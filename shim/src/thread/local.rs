@@ -28,6 +28,7 @@ pub(super) struct Local {
     pub index: Cell<u8>,
     /// There was no slot for this thread, or the process is a forked child.
     pub unrecorded: Cell<bool>,
+    python_state: Cell<usize>,
     pub expected_probe: ExpectedProbe,
     pub polls: PollLoop,
     pub statuses: [StatusSpace; 16],
@@ -51,6 +52,12 @@ impl Local {
         self.program_start.set(module.start);
         self.program_length.set(module.len());
     }
+}
+
+/// For the interpreter's state of this thread. 0 at first.
+#[inline(always)]
+pub fn python_state() -> &'static Cell<usize> {
+    &local().python_state
 }
 
 // `thread_local!` in a shared library costs a call to `__tls_get_addr`. A preloaded library may use

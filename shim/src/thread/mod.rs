@@ -6,6 +6,7 @@ mod polls;
 mod recorder;
 mod routes;
 
+pub use self::local::python_state;
 pub use self::marks::{InCallback, Raising};
 pub use self::polls::{PollKey, ProbeKey};
 pub use self::recorder::{Inside, Recorder, forget_thread};

@@ -6,6 +6,7 @@ mod launches;
 mod overhead;
 mod processes;
 mod profile;
+mod requests;
 mod stack;
 mod table;
 mod top;
@@ -28,6 +29,7 @@ pub enum Benchmark {
     Programs,
     Table,
     Why,
+    Requests,
     Stack,
     Scale,
     Top,
@@ -42,12 +44,13 @@ pub fn run(sh: &Shell, wanted: &[Benchmark]) -> Result<()> {
     let (scratch, mut all_met) = (folder.path(), true);
     for benchmark in if wanted.is_empty() { Benchmark::value_variants() } else { wanted } {
         all_met &= match benchmark {
-            Benchmark::Overhead => overhead::measure(mpitask, mpis, scratch)?,
+            Benchmark::Overhead => overhead::measure(sh, mpitask, mpis, scratch)?,
             Benchmark::Instructions => instructions::measure(mpitask, mpis, scratch).map(|()| true)?,
             Benchmark::Start => launches::start_up(mpitask, mpis, scratch)?,
             Benchmark::Programs => launches::programs(mpitask, scratch)?,
             Benchmark::Table => table::measure(mpitask, mpis, scratch)?,
             Benchmark::Why => why::measure(mpitask, mpis, scratch)?,
+            Benchmark::Requests => requests::measure(mpitask, mpis, scratch)?,
             Benchmark::Stack => stack::measure(mpitask, mpis, scratch)?,
             Benchmark::Scale => example(sh, "mpitask-model", "scale", &[]),
             Benchmark::Top => example(sh, "mpitask-tui", "keys", &[]) & top::measure(mpitask, &mpis[0], scratch)?,

@@ -3,10 +3,13 @@
 use std::path::Path;
 
 use anyhow::Result;
+use xshell::Shell;
 
 use super::processes::output;
 use super::{median, verdict};
+use crate::install;
 use crate::mpi::Mpi;
+use crate::workspace::root;
 
 /// Memory layout differs from launch to launch, and shifts all of one launch's figures.
 const LAUNCHES: usize = 7;
@@ -34,7 +37,7 @@ enum Target {
     None,
 }
 
-const WORKLOADS: [(&str, Target); 8] = [
+const WORKLOADS: [(&str, Target); 9] = [
     ("iprobe", Target::AddedNanoseconds(8.0)),
     ("testany", Target::AddedNanoseconds(8.0)),
     ("ping-pong", Target::Ratio(1.08)),
@@ -43,21 +46,35 @@ const WORKLOADS: [(&str, Target); 8] = [
     ("stream", Target::None),
     ("communicator", Target::None),
     ("threads", Target::None),
+    ("mpi4py", Target::Ratio(1.05)),
 ];
 
 /// Says whether every target is met.
-pub fn measure(mpitask: &Path, mpis: &[Mpi], scratch: &Path) -> Result<bool> {
+pub fn measure(sh: &Shell, mpitask: &Path, mpis: &[Mpi], scratch: &Path) -> Result<bool> {
+    let mpi4py = install::python_modules(sh, "mpi4py", &[install::MPI4PY])?;
     println!("MPI       WORKLOAD      BARE ns  ADDED ns  QUIET: BARE  ADDED   RATIO     A/A  TARGET");
     let mut all_met = true;
     for mpi in mpis {
         let program = mpi.compile("bench/overhead.c", &["-O2", "-pthread", "-ldl"], scratch)?;
-        let launch = |(ranks, binding, argument): (&str, &str, Option<&str>)| {
+        let launch = |mpi: &Mpi, ranks: &str, binding: &str| {
             let mut launch = mpi.tool("mpiexec");
-            launch.args(["-n", ranks, "--bind-to", binding]).arg(mpitask).arg("run").arg(&program).args(argument);
-            output(launch.env("MPITASK_DIR", scratch))
+            launch.args(["-n", ranks, "--bind-to", binding]).arg(mpitask).arg("run").env("MPITASK_DIR", scratch);
+            launch
         };
-        let launches = [("2", "core", None), ("1", "none", Some("threads"))].repeat(LAUNCHES);
-        let printed: String = launches.into_iter().map(launch).collect::<Result<_>>()?;
+        // mpi4py's wheel does not load Debian's MPICH, so it runs on the newest MPI of each family.
+        let (newest, library) = match mpi.name.starts_with("openmpi") {
+            true => (Mpi::get(sh, "openmpi5")?, "../lib/libmpi.so.40"),
+            false => (Mpi::get(sh, "mpich5")?, "../lib/libmpi.so.12"),
+        };
+        let mut python = launch(&newest, "2", "core");
+        python.arg("python3").arg(root().join("tests/bench/overhead.py"));
+        python.env("PYTHONPATH", &mpi4py).env("MPI4PY_LIBMPI", newest.directory.join(library));
+        let mut printed = String::new();
+        for _ in 0..LAUNCHES {
+            printed += &output(launch(mpi, "2", "core").arg(&program))?;
+            printed += &output(launch(mpi, "1", "none").arg(&program).arg("threads"))?;
+            printed += &output(&mut python)?;
+        }
 
         for (workload, target) in WORKLOADS {
             let mut rounds: Vec<Round> =
