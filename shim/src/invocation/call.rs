@@ -79,6 +79,13 @@ impl Invocation {
         Self { via: Via::Mpi, ..self }
     }
 
+    /// For a function that only reads the arguments, and is not inlined. Lending the original would keep that in memory,
+    /// where the compiler no longer sees that its row of the table is a constant.
+    #[inline(always)]
+    pub fn copy(&self) -> Self {
+        Self { status: self.status.clone(), has_succeeded: self.has_succeeded.clone(), ..*self }
+    }
+
     /// # Safety
     /// Each replacement must be as valid for the function as what the program passed in that role.
     pub unsafe fn replacing(&self, replacements: impl Iterator<Item = (Role, usize)>) -> Self {

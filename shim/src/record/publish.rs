@@ -32,10 +32,10 @@ pub fn publish(recorder: Recorder, call: &Invocation) -> c_int {
         described.detail |= number << 8;
         // Only now, or each new size would begin a new run of collectives.
         if call.spec().has_shares() {
-            described.transfer.tag = shares::kibibytes(recorder.format(), call).unwrap_or(0);
+            described.transfer.tag = shares::kibibytes(recorder.format(), &call.copy()).unwrap_or(0);
         }
         if call.spec().has(Role::Shares) {
-            member_counts::note(recorder, call, comm, number);
+            member_counts::note(recorder, &call.copy(), comm, number);
         }
     }
     publish_as(recorder, call, &described)
