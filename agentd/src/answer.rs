@@ -14,6 +14,7 @@ use mpitask_protocol::wire::frames::{Frame, FrameStream, QUERY_LIMIT};
 use mpitask_protocol::wire::{NodeAnswer, Query};
 use tokio::io::{AsyncRead, AsyncWrite};
 
+use crate::keeper::Keeper;
 use crate::machine::MachineReader;
 
 /// After a failure to accept a connection. The daemon is most likely out of descriptors, and trying at once would spin.
@@ -25,10 +26,14 @@ pub struct Service {
     pub snapshots: Snapshots,
     /// `None` where the processes of the snapshots are not this host's.
     pub machine: Option<MachineReader>,
+    pub keeper: Option<Rc<Keeper>>,
 }
 
 impl Service {
     async fn answer(&self, query: &Query) -> NodeAnswer {
+        if let Some((keeper, occasion)) = self.keeper.as_ref().zip(query.keep) {
+            keeper.hear_alert(occasion).await;
+        }
         let mut answer = (self.snapshots)(query);
         let Some(machine) = &self.machine else { return answer };
         if query.stacks.is_some() {

@@ -25,6 +25,10 @@ impl JobTime {
         Self { read: start, now: start }
     }
 
+    pub fn now(&self) -> Instant {
+        self.now
+    }
+
     pub fn advance(&mut self, real: Instant, is_suspended: bool) -> Instant {
         let passed = real - std::mem::replace(&mut self.read, real);
         self.now += if is_suspended { Duration::ZERO } else { passed.min(LONGEST_TICK) };
@@ -51,6 +55,11 @@ fn activity(pulse: Pulse) -> (u32, u64, bool) {
 }
 
 impl Clock {
+    /// When the thread was last seen to begin or end a call, or a loop of polls.
+    pub fn since(&self) -> Option<Instant> {
+        self.0.as_ref().map(|seen| seen.since)
+    }
+
     pub fn observe(&mut self, pulse: Pulse, now: Instant) -> Timing {
         let (since, failed) = match &self.0 {
             None => (now, None),

@@ -7,7 +7,8 @@
 
 mod answer;
 mod clock;
-mod crash_writer;
+mod errands;
+mod keeper;
 mod leftovers;
 mod library_threads;
 mod machine;
@@ -39,7 +40,8 @@ use crate::ranks::Ranks;
 /// Serves until the job's last rank on this host has ended. Standard input is the listening socket.
 ///
 /// Every other descriptor is closed, so the process must not have opened any that something owns.
-pub fn run(directory: &StateDirectory, job: JobId, key: DaemonKey) -> io::Result<()> {
+pub fn run(directory: &StateDirectory, job: JobId, key: DaemonKey, shim_name: &'static str) -> io::Result<()> {
+    registration::SHIM_NAME.get_or_init(|| shim_name);
     // The path may be relative to the rank's directory, which `detach` leaves.
     let log_path = log_file::path();
     let listener = system::detach();

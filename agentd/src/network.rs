@@ -69,7 +69,7 @@ pub fn open(
     addresses: &[IpAddr],
     snapshots: Snapshots,
 ) -> io::Result<Registration> {
-    listen(directory, daemon, addresses, Rc::new(Service { snapshots, machine: None }))
+    listen(directory, daemon, addresses, Rc::new(Service { snapshots, machine: None, keeper: None }))
 }
 
 pub(crate) fn listen(

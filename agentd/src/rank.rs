@@ -9,7 +9,7 @@ use mpitask_host::process::{self, Status};
 use mpitask_host::{cpus, threads};
 use mpitask_protocol::level::Topic;
 use mpitask_protocol::snapshot::{Activity, Books, Identity, Liveness, Loss, Thread};
-use mpitask_protocol::vitals::{Ending, Leftover, OsThread, ThreadState, Vitals};
+use mpitask_protocol::vitals::{Ending, Forewarning, Leftover, OsThread, ThreadState, Vitals};
 use mpitask_protocol::wire::{ProcessAnswer, Query};
 use mpitask_shm::{Mapping, Pulse, ThreadReader, Timing};
 
@@ -29,6 +29,9 @@ pub struct Rank {
     pub exited: bool,
     /// Set as soon as the rank seems to be ending.
     pub ending: Option<Ending>,
+    /// The rank has announced its end, and waits until that is kept.
+    pub is_doomed: bool,
+    pub forewarning: Option<Forewarning>,
     pub stopped_since: Option<Instant>,
     /// A rank whose connection is not open is ending, or has never had one to this daemon.
     pub connected: bool,
@@ -82,6 +85,8 @@ impl Rank {
             pidfd,
             exited: false,
             ending: None,
+            is_doomed: false,
+            forewarning: None,
             stopped_since: None,
             connected: false,
             identity: readable(&mapping).and_then(Mapping::identity).unwrap_or_default(),
@@ -104,7 +109,14 @@ impl Rank {
 
     pub fn set_connected(&mut self, connected: bool) {
         self.connected = connected;
-        self.ending = (!connected).then(|| Ending { at: seconds_since_1970(), status: None });
+        if !self.is_doomed {
+            self.ending = (!connected).then(|| Ending { at: seconds_since_1970(), status: None });
+        }
+    }
+
+    /// When a thread was last seen to move.
+    pub fn moved(&self) -> Option<Instant> {
+        self.clocks.iter().filter_map(Clock::since).max()
     }
 
     pub fn release_pages(&self) {
@@ -158,7 +170,7 @@ impl Rank {
 
     fn vitals(&mut self, query: &Query, status: Option<Status>, books: &Books, now: Instant) -> Vitals {
         let stopped_seconds = self.stopped_since.map_or(0.0, |since| since.elapsed().as_secs_f64());
-        let mut vitals = Vitals { stopped_seconds, ..Vitals::default() };
+        let mut vitals = Vitals { stopped_seconds, forewarning: self.forewarning, ..Vitals::default() };
         if self.exited {
             return Vitals { ending: self.ending, leftovers: self.leftovers.clone(), ..vitals };
         }

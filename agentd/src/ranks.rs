@@ -6,10 +6,13 @@ use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
 
 use log::warn;
-use mpitask_host::process;
+use mpitask_host::{process, tracer};
 use mpitask_protocol::ids::JobId;
+use mpitask_protocol::level::Level;
 use mpitask_protocol::snapshot::{Identity, Liveness};
-use mpitask_protocol::wire::{NodeAnswer, Query};
+use mpitask_protocol::stack::{Target, Traced};
+use mpitask_protocol::vitals::{Ending, ExitStatus, Forewarning};
+use mpitask_protocol::wire::{NodeAnswer, ProcessAnswer, Query};
 use nix::unistd::Pid;
 
 use crate::clock::JobTime;
@@ -25,6 +28,8 @@ const PERIOD_PER_RANK: Duration = Duration::from_millis(2);
 const PERIODS: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(500)];
 /// So long after a query, the pages that it read are released.
 const REST: Duration = Duration::from_secs(3);
+/// In seconds: how much sooner than the daemon a rank may get the scheduler's SIGTERM.
+const SIGNAL_SPREAD: f64 = 0.5;
 
 pub struct Ranks {
     job: JobId,
@@ -40,6 +45,12 @@ pub struct Ranks {
     queues_marked: Instant,
     /// When the last rank was found to have ended.
     ended: Option<Instant>,
+    /// Of the ranks that have died of a signal.
+    pub last_stacks: Vec<Traced>,
+}
+
+fn has_crashed(rank: &Rank) -> bool {
+    rank.exited && rank.read_identity().is_some_and(|identity| identity.abi.is_some() && !identity.finalized)
 }
 
 impl Ranks {
@@ -54,6 +65,7 @@ impl Ranks {
             asked: None,
             queues_marked: Instant::now(),
             ended: None,
+            last_stacks: Vec::new(),
         }
     }
 
@@ -131,15 +143,77 @@ impl Ranks {
 
     /// Says that `pid` is still alive, though its connection closed a while ago.
     pub fn note_survival(&mut self, pid: u32) {
-        if let Some(rank) = self.live(pid) {
+        if let Some(rank) = self.live(pid).filter(|rank| !rank.is_doomed) {
             rank.ending = None;
         }
     }
 
+    /// Takes note that `pid` is about to end, and gives it as the tracer wants it. `None` if it has finalized.
+    pub fn doom(&mut self, pid: u32, status: Option<ExitStatus>) -> Option<Target> {
+        let (now, rank) = (self.time.now(), self.live(pid)?);
+        let ProcessAnswer { identity, books, .. } = rank.snapshot(0, &Level::Calls.into(), now);
+        (identity.abi.is_some() && !identity.finalized).then_some(())?;
+        (rank.is_doomed, rank.ending) = (true, Some(Ending { at: seconds_since_1970(), status }));
+        Some(tracer::target(pid, &identity, &books))
+    }
+
+    /// Takes `pid` for ended, since nothing can stop its end any more.
+    pub fn let_go(&mut self, pid: u32) {
+        self.live(pid).into_iter().for_each(|rank| rank.exited = true);
+    }
+
+    /// For a rank that lives on after all, as when `MPI_Abort` has returned an error.
+    pub fn reprieve(&mut self, pid: u32) {
+        if let Some(rank) = self.live(pid).filter(|rank| rank.connected) {
+            (rank.is_doomed, rank.ending) = (false, None);
+        }
+    }
+
+    /// Marks the ranks that have not begun to end, and says whether that is news of any.
+    pub fn forewarn(&mut self, warning: Forewarning) -> bool {
+        // The same SIGTERM may have reached a rank first.
+        let is_terminated = |ending: Ending| {
+            let is_sigterm = ending.status.is_none_or(|it| it == ExitStatus::Signal(nix::libc::SIGTERM as u8));
+            warning == Forewarning::Terminated && is_sigterm && seconds_since_1970() - ending.at < SIGNAL_SPREAD
+        };
+        let unwarned = self.by_index.values_mut().filter(|rank| rank.forewarning.is_none());
+        let warned = unwarned.filter(|rank| rank.ending.map_or(!rank.exited, is_terminated));
+        warned.map(|rank| rank.forewarning = Some(warning)).count() > 0
+    }
+
+    /// How many ranks have ended or are about to.
+    pub fn ends(&self) -> usize {
+        self.by_index.values().filter(|rank| rank.exited || rank.is_doomed).count()
+    }
+
+    pub fn is_whole_job(&self) -> bool {
+        self.identities().all(|identity| identity.world_size.unwrap_or(1) as usize <= self.by_index.len())
+    }
+
+    /// For how long no rank has moved.
+    pub fn stillness(&self) -> Option<Duration> {
+        let live = self.by_index.values().filter(|rank| !rank.exited);
+        Some(self.time.now() - live.filter_map(Rank::moved).max()?)
+    }
+
+    /// As a file is to have it: a rank that is about to end has ended.
+    pub fn for_keeping(&mut self) -> NodeAnswer {
+        let mut answer = self.snapshot(&Level::Everything.into());
+        for (process, rank) in
+            answer.processes.iter_mut().zip(self.by_index.values()).filter(|(_, rank)| rank.is_doomed)
+        {
+            (process.liveness, process.vitals.ending) = (Liveness::Exited, rank.ending);
+        }
+        NodeAnswer { stacks: self.last_stacks.clone(), ..answer }
+    }
+
     /// Whether a rank has ended without `MPI_Finalize`.
     pub fn has_crashed(&self) -> bool {
-        let mut ended = self.by_index.values().filter(|rank| rank.exited).filter_map(Rank::read_identity);
-        ended.any(|identity| identity.abi.is_some() && !identity.finalized)
+        self.by_index.values().any(has_crashed)
+    }
+
+    pub fn has_unannounced_crash(&self) -> bool {
+        self.by_index.values().any(|rank| !rank.is_doomed && has_crashed(rank))
     }
 
     pub fn sample_period(&self) -> Duration {

@@ -6,10 +6,10 @@ use std::collections::BTreeSet;
 use std::io;
 use std::net::SocketAddr;
 use std::os::unix::fs::MetadataExt;
-use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
+use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use log::warn;
 use mpitask_protocol::ids::WorldRank;
@@ -24,6 +24,15 @@ use tokio::sync::watch;
 const CHECK_PERIOD: Duration = Duration::from_secs(5);
 /// Ranks that come within this time of one another are listed together.
 const BATCH_TIME: Duration = Duration::from_millis(200);
+/// How often the daemon of a long job says that its shim is still in use.
+const MARK_PERIOD: Duration = Duration::from_secs(7 * 24 * 3600);
+
+/// The file name of this build's shim. Only the binary that carries both knows it.
+pub(crate) static SHIM_NAME: OnceLock<&str> = OnceLock::new();
+
+pub(crate) fn mark_shim_as_used(directory: &StateDirectory) {
+    SHIM_NAME.get().into_iter().for_each(|name| directory.mark_shim_as_used(name));
+}
 
 /// `None` while there is no key that may be used.
 pub type CurrentKey = watch::Receiver<Option<Arc<Key>>>;
@@ -89,7 +98,7 @@ impl ListingWriter {
     }
 
     fn run(mut self, inbox: &Receiver<Update>) {
-        let mut pause = Duration::ZERO;
+        let (mut pause, mut marked) = (Duration::ZERO, Instant::now());
         loop {
             match inbox.recv_timeout(pause) {
                 Ok(Update::Withdraw) => return self.directory.prune(&self.listing),
@@ -105,6 +114,10 @@ impl ListingWriter {
                         warn!("cannot list the daemon in {}: {error}", self.directory.path().display());
                     }
                     self.keep_key();
+                    if marked.elapsed() > MARK_PERIOD {
+                        marked = Instant::now();
+                        mark_shim_as_used(&self.directory);
+                    }
                     pause = CHECK_PERIOD;
                 }
             }

@@ -11,17 +11,21 @@ use std::time::Duration;
 use log::warn;
 use mpitask_host::addresses::{Listen, own_addresses};
 use mpitask_protocol::environment;
-use mpitask_protocol::wire::{ASK, FAREWELL, REGISTER};
+use mpitask_protocol::ids::{JobId, WorldRank};
+use mpitask_protocol::snapshot::Identity;
+use mpitask_protocol::wire::{ASK, FAREWELL, LastWords, REGISTER};
+use mpitask_statedir::latest::LatestJob;
 use mpitask_statedir::{DaemonId, StateDirectory};
 use nix::sys::socket::{getsockopt, sockopt};
 use tokio::io::{AsyncReadExt, Interest};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::Notify;
+use tokio::task::spawn_local;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::answer::{ACCEPT_PAUSE, ClientConnection, Service, Snapshots};
-use crate::crash_writer::CrashWriter;
+use crate::keeper::Keeper;
 use crate::machine::MachineReader;
 use crate::ranks::Ranks;
 use crate::registration::Registration;
@@ -29,11 +33,16 @@ use crate::{network, system};
 
 const SAMPLES_PER_EXIT_CHECK: u32 = 10;
 const OPENING_TIME: Duration = Duration::from_secs(5);
-/// A scheduler signals the daemon along with the ranks, whose end the daemon should still see and save.
+/// The ranks may have got SIGTERM too, and the daemon should still see and keep their end.
 const NOTICE: Duration = Duration::from_secs(3);
+/// A rank that lives so long after it has announced an abort has not aborted.
+const ABORT_TIME: Duration = Duration::from_secs(10);
 
 struct Daemon {
+    job: JobId,
+    directory: StateDirectory,
     ranks: Rc<RefCell<Ranks>>,
+    keeper: Rc<Keeper>,
     service: Rc<Service>,
     /// `None` once the daemon is withdrawn.
     registration: RefCell<Option<Registration>>,
@@ -53,21 +62,32 @@ pub async fn serve(
     let (listener, ranks) = (UnixListener::from_std(listener)?, Rc::new(RefCell::new(ranks)));
     let served = Rc::clone(&ranks);
     let snapshots: Snapshots = Rc::new(move |query| served.borrow_mut().snapshot(query));
-    let service = Rc::new(Service { snapshots, machine: Some(MachineReader::default()) });
+    let is_scheduled = std::env::var_os(environment::SCHEDULED).is_some();
+    let keeper = Rc::new(Keeper::new(Rc::clone(&ranks), directory, id, is_scheduled));
+    let service =
+        Rc::new(Service { snapshots, machine: Some(MachineReader::default()), keeper: Some(Rc::clone(&keeper)) });
     let registration = network::listen(directory, id, &addresses_to_listen_on(), Rc::clone(&service))?;
     ranks.borrow().identities().for_each(|identity| registration.add(identity.rank, identity.slurm));
     let daemon = Rc::new(Daemon {
+        job: id.job,
+        directory: directory.clone(),
         ranks,
+        keeper,
         service,
         registration: RefCell::new(Some(registration)),
         opening: Cell::new(0),
         changed: Notify::new(),
     });
-    let mut crash_writer = CrashWriter::new(directory, id);
     let (mut next_sample, mut samples) = (pin!(sleep(Duration::ZERO)), 0u32);
     let mut terminations = signal(SignalKind::terminate())?;
-    let mut termination = pin!(async {
+    let terminated = Rc::clone(&daemon);
+    let mut termination = spawn_local(async move {
         terminations.recv().await;
+        if is_scheduled {
+            terminated.keeper.hear_termination().await;
+            // The ranks may take long to write a checkpoint, and the scheduler will kill whatever is left.
+            return std::future::pending().await;
+        }
         sleep(NOTICE).await;
     });
     // Whoever started us has already connected, and must be heard before the job counts as over.
@@ -85,12 +105,12 @@ pub async fn serve(
                 next_sample.as_mut().reset(Instant::now() + ranks.sample_period());
             }
             () = daemon.changed.notified() => {}
-            () = &mut termination => return Ok(()),
+            _ = &mut termination => return Ok(()),
         }
-        crash_writer.save_if_due(&mut daemon.ranks.borrow_mut());
+        daemon.keeper.look();
     }
     // Whoever sees the daemon withdrawn may read the crash.
-    drop(crash_writer);
+    daemon.keeper.finish().await;
     // The daemon withdraws while the socket is still ours, so that no successor's files are removed.
     daemon.registration.take().into_iter().for_each(Registration::withdraw);
     Ok(())
@@ -116,7 +136,7 @@ async fn accept(listener: &UnixListener, daemon: &Rc<Daemon>) {
     // Anyone can connect to an abstract socket.
     if let Some(peer) = stream.peer_cred().ok().filter(|peer| peer.uid() == nix::unistd::geteuid().as_raw()) {
         daemon.opening.set(daemon.opening.get() + 1);
-        tokio::task::spawn_local(handle_connection(stream, peer.pid().unwrap_or(0) as u32, Rc::clone(daemon)));
+        spawn_local(handle_connection(stream, peer.pid().unwrap_or(0) as u32, Rc::clone(daemon)));
     } else {
         warn!("refused a connection from another user");
     }
@@ -137,6 +157,9 @@ async fn handle_connection(stream: UnixStream, pid: u32, daemon: Rc<Daemon>) {
                     .borrow()
                     .iter()
                     .for_each(|registration| registration.add(identity.rank, identity.slurm));
+                if identity.rank.is_none_or(|rank| rank == WorldRank(0)) && !identity.spawned {
+                    lead(&daemon, identity);
+                }
             }
             drop(region);
             follow_rank(stream, pid, &daemon).await;
@@ -152,10 +175,53 @@ async fn handle_connection(stream: UnixStream, pid: u32, daemon: Rc<Daemon>) {
     }
 }
 
-async fn follow_rank(mut stream: UnixStream, pid: u32, daemon: &Daemon) {
+/// What one daemon does for the whole job.
+fn lead(daemon: &Daemon, Identity { name, slurm, started, .. }: &Identity) {
+    let latest = LatestJob { job: daemon.job, name: name.clone(), slurm: *slurm, started: *started };
+    let (directory, keeper) = (daemon.directory.clone(), Rc::clone(&daemon.keeper));
+    // Nothing waits for this thread, since the directory may be slow.
+    let _ = std::thread::Builder::new().spawn(move || {
+        if let Err(error) = latest.write(&directory) {
+            warn!("cannot note the job in {}: {error}", directory.path().display());
+        }
+        crate::registration::mark_shim_as_used(&directory);
+        directory.tidy();
+    });
+    slurm.map(|slurm| spawn_local(async move { keeper.await_time_limit(slurm.job).await }));
+}
+
+/// `None` if the rank has sent something else.
+async fn last_words(stream: &mut UnixStream, kind: u8) -> Option<LastWords> {
+    let mut rest = [0; LastWords::REST];
+    LastWords::from_bytes(kind, rest)?;
+    stream.read_exact(&mut rest).await.ok()?;
+    LastWords::from_bytes(kind, rest)
+}
+
+async fn follow_rank(mut stream: UnixStream, pid: u32, daemon: &Rc<Daemon>) {
     daemon.ranks.borrow_mut().set_connected(pid, true);
     while let Ok(byte) = stream.read_u8().await {
-        if byte == FAREWELL && daemon.ranks.borrow_mut().end_if_finalized(pid) {
+        let words = last_words(&mut stream, byte).await;
+        if let Some(words) = words {
+            daemon.keeper.hear_last_words(pid, words).await;
+        }
+        let has_ended = match words {
+            Some(LastWords::Signal { .. } | LastWords::Exit { .. }) => {
+                daemon.ranks.borrow_mut().let_go(pid);
+                true
+            }
+            Some(LastWords::Abort | LastWords::Error) => {
+                let _ = stream.try_write(&[byte]);
+                let daemon = Rc::clone(daemon);
+                spawn_local(async move {
+                    sleep(ABORT_TIME).await;
+                    daemon.ranks.borrow_mut().reprieve(pid);
+                });
+                false
+            }
+            None => byte == FAREWELL && daemon.ranks.borrow_mut().end_if_finalized(pid),
+        };
+        if has_ended {
             daemon.changed.notify_one();
             // The last rank is held until the daemon has withdrawn and left.
             if daemon.ranks.borrow().all_exited() {

@@ -29,6 +29,8 @@ pub struct Job<'a> {
     pub machines: BTreeMap<NodeId, &'a Machine>,
     /// In order. Empty unless worlds were joined.
     pub worlds: Vec<World>,
+    /// When its last node was read, in seconds since 1970.
+    pub taken: f64,
     /// Positions in `processes`, sorted by rank.
     by_rank: Vec<(WorldRank, usize)>,
     /// The members that were heard from, of each group that is too large for a rank to look up.
@@ -61,6 +63,7 @@ impl<'a> Job<'a> {
             by_rank,
             match_table: OnceLock::new(),
             ancestor: None,
+            taken: 0.0,
             machines: BTreeMap::new(),
             rebuilt,
             comm_numbers: Numbering::new(comms.map(|comm| comm.id.0)),
@@ -112,6 +115,11 @@ impl<'a> Job<'a> {
     /// Whether all ranks that were heard from have ended.
     pub fn has_ended(&self) -> bool {
         self.processes.iter().all(|at| at.process.liveness == Liveness::Exited)
+    }
+
+    /// When the last end was seen, in seconds since 1970.
+    pub fn ended_at(&self) -> Option<f64> {
+        self.processes.iter().filter_map(|at| Some(at.process.vitals.ending?.at)).reduce(f64::max)
     }
 
     /// Two processes that claim one world rank.

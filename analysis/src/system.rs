@@ -58,6 +58,7 @@ fn assemble(nodes: &[Node]) -> Vec<Job<'_>> {
     for Node { id, snapshot } in nodes {
         if let Ok(position) = jobs.binary_search_by_key(&snapshot.job, |job| job.id) {
             jobs[position].machines.insert(*id, &snapshot.machine);
+            jobs[position].taken = jobs[position].taken.max(snapshot.taken);
         }
     }
     jobs.sort_by_key(|job| job.processes.first().map(|first| first.gps));

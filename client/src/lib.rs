@@ -1,7 +1,7 @@
 //! Finds, asks and ends jobs, and prints nothing.
 //!
-//! A view reads a [`ClusterSnapshot`] from a [`JobSource`]: the live [`Cluster`], a [`saved::SavedFile`] or a
-//! [`KeptJob`].
+//! A view reads a [`ClusterSnapshot`] from a [`JobSource`]: the live [`Cluster`], a [`saved::SavedFile`] or
+//! [`KeptJobs`].
 #![forbid(unsafe_code)]
 
 mod backoff;
@@ -19,7 +19,7 @@ pub mod unseen;
 
 pub use cluster_snapshot::ClusterSnapshot;
 pub use job_source::{JobSource, Purpose};
-pub use kept::{KeptJob, read_kept};
+pub use kept::{KeptJobs, read_kept};
 pub use live::cluster::Cluster;
 pub use live::squeue::TimeLeft;
 pub use live::stack_cache::StackCache;

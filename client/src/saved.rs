@@ -1,10 +1,12 @@
 //! Writes and reads the files of `mpitask save`.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, BufWriter, ErrorKind, Read};
+use std::io::{self, BufRead, BufReader, BufWriter, ErrorKind, IsTerminal, Read};
+use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use flate2::bufread::MultiGzDecoder;
 use mpitask_analysis::text::printable;
 use mpitask_protocol::saved::{FORMAT, KIND, LIMIT, Saved};
 use serde::Deserialize;
@@ -83,9 +85,15 @@ fn parse(path: &Path) -> Result<Saved<'static>> {
         format: u64,
     }
     let too_large = || format!("it is over {} GiB, so {FOREIGN}", LIMIT >> 30);
-    let file = File::open(path)?;
+    let file =
+        if path == Path::new("-") { io::stdin().as_fd().try_clone_to_owned()?.into() } else { File::open(path)? };
     ensure!(file.metadata()?.len() <= LIMIT, too_large());
-    let mut reader = BufReader::new(file.take(LIMIT + 1));
+    ensure!(!file.is_terminal(), "it is a terminal; give a file, or pipe one in");
+    let mut packed = BufReader::new(file);
+    // JSON begins with no such byte.
+    let is_gzipped = packed.fill_buf()?.starts_with(&[0x1f]);
+    let unpacked: Box<dyn Read> = if is_gzipped { Box::new(MultiGzDecoder::new(packed)) } else { Box::new(packed) };
+    let mut reader = BufReader::new(unpacked.take(LIMIT + 1));
     // A device may never end.
     ensure!(reader.fill_buf()?.trim_ascii_start().first().is_none_or(|first| *first == b'{'), FOREIGN);
     let mut bytes = Vec::new();

@@ -57,6 +57,11 @@ impl Symbols {
         Self { known: RefCell::new(sources.into_iter().collect()), ..Self::default() }
     }
 
+    /// What is not among `sources` is looked up on this machine.
+    pub(crate) fn kept(sources: Vec<ResolvedSite>) -> Self {
+        Self { files: Some(RefCell::default()), ..Self::saved(sources) }
+    }
+
     /// The sources of all sites on `nodes`.
     pub fn of_all(&self, nodes: &[Node]) -> SourceMap {
         let mut all = SourceMap::default();

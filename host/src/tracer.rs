@@ -22,7 +22,12 @@ pub fn target(pid: u32, identity: &Identity, books: &Books) -> Target {
     let mut spared = identity.library_threads.clone();
     spared.retain(|tid| books.threads.iter().all(|thread| thread.tid != *tid));
     let is_settled = |thread: &&Thread| matches!(thread.activity, Activity::Inside(_)) && thread.seconds > 0.0;
-    Target { pid, spared, in_mpi: books.threads.iter().filter(is_settled).map(|thread| thread.tid).collect() }
+    Target {
+        pid,
+        spared,
+        dying: None,
+        in_mpi: books.threads.iter().filter(is_settled).map(|thread| thread.tid).collect(),
+    }
 }
 
 /// For each of `targets` in order: its stacks, or why there are none.

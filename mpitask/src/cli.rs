@@ -4,13 +4,15 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Args, Parser, Subcommand, ValueHint};
+use clap::error::ErrorKind;
+use clap::{Args, CommandFactory, Parser, Subcommand, ValueHint};
 use mpitask_analysis::select::Selector;
 use mpitask_client::{GATEWAY_SUBCOMMAND, Via};
-use mpitask_protocol::environment::{AGENT_SUBCOMMAND, TRACER_SUBCOMMAND};
+use mpitask_protocol::environment::{AGENT_SUBCOMMAND, KEEPER_SUBCOMMAND, TRACER_SUBCOMMAND};
 use mpitask_protocol::ids::JobId;
-use mpitask_protocol::wire::DaemonKey;
+use mpitask_protocol::wire::{DaemonKey, Occasion};
 
+pub use crate::shell_settings::Syntax;
 use crate::times::{interval, seconds};
 
 /// In seconds.
@@ -76,7 +78,7 @@ pub struct JobChoice {
     /// Only this job, by the id that `mpitask jobs` lists, or by Slurm's
     #[arg(long, value_name = "ID")]
     pub job: Option<String>,
-    /// Read a file that `mpitask save` wrote, instead of the live jobs
+    /// Read a file that `mpitask save` wrote, instead of the live jobs; it may be gzipped, and - is standard input
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub from: Option<PathBuf>,
     /// Read what was kept of the last job that crashed or was killed
@@ -258,6 +260,9 @@ pub enum Command {
     Traffic(Traffic),
     /// List the running jobs
     Jobs {
+        /// List the jobs that are kept, with when and how each ended; --last --job ID opens one
+        #[arg(long, conflicts_with_all = ["from", "last", "via", "selectors"])]
+        ended: bool,
         #[command(flatten)]
         scope: Scope,
     },
@@ -268,6 +273,17 @@ pub enum Command {
         long: bool,
         #[command(flatten)]
         scope: Scope,
+    },
+    /// Print the settings that monitor every job of a shell
+    ///
+    /// Add `eval "$(mpitask env)"` to ~/.bashrc, and start your jobs as usual. MPITASK_DISABLE=1 opts a job out.
+    Env {
+        /// What will read the settings; by default, your login shell
+        #[arg(long, value_name = "SHELL")]
+        shell: Option<Syntax>,
+        /// For a whole site: put the library that is preloaded in this folder, for all users to read
+        #[arg(long, value_name = "FOLDER", value_hint = ValueHint::DirPath)]
+        lib: Option<PathBuf>,
     },
     /// Start a small job that hangs, show it, and end it
     ///
@@ -295,9 +311,38 @@ pub enum Command {
     #[command(hide = true, name = AGENT_SUBCOMMAND)]
     Agentd {
         job: JobId,
-        #[arg(value_parser = |name: &str| DaemonKey::from_name(name).ok_or("not a daemon's name"))]
+        #[arg(value_parser = daemon_key)]
         key: DaemonKey,
     },
+    /// Runs an errand of a daemon's
+    #[command(hide = true, name = KEEPER_SUBCOMMAND)]
+    Keeper {
+        job: JobId,
+        #[arg(value_parser = daemon_key)]
+        key: DaemonKey,
+        #[command(subcommand)]
+        errand: Errand,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum Errand {
+    /// Looks up the source lines of the node that the daemon has written
+    Lines {
+        #[arg(long)]
+        sparing: bool,
+    },
+    /// Has the job's other daemons write their nodes
+    Alert {
+        #[arg(value_parser = |name: &str| Occasion::ALL.into_iter().find(|it| format!("{it:?}") == name).ok_or("not an occasion"))]
+        occasion: Occasion,
+    },
+    /// Prints the seconds until a job's time limit
+    TimeLeft { slurm_job: u32 },
+}
+
+fn daemon_key(name: &str) -> Result<DaemonKey, &'static str> {
+    DaemonKey::from_name(name).ok_or("not a daemon's name")
 }
 
 /// Exits on a usage error, or after printing help.
@@ -306,6 +351,11 @@ pub fn parse(words: impl Iterator<Item = OsString>) -> Cli {
     // clap would read LAM's spelling as three short options. A command's words are not ours.
     if words.get(1).is_none_or(|first| !["run", "watch", "doctor"].map(OsString::from).contains(first)) {
         words.iter_mut().filter(|word| *word == "-gps").for_each(|word| *word = "--gps".into());
+        // Of any other option the last counts, but here that would drop a file in silence.
+        let is_from = |word: &&OsString| *word == "--from" || word.as_encoded_bytes().starts_with(b"--from=");
+        if words.iter().filter(is_from).count() > 1 {
+            Cli::command().error(ErrorKind::ArgumentConflict, "--from is given twice; read one file at a time").exit();
+        }
     }
     Cli::parse_from(words)
 }

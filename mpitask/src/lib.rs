@@ -4,10 +4,14 @@
 pub mod cli;
 mod demo;
 mod doctor;
+mod ended;
+mod keeper;
 mod notes;
 mod over_ssh;
 mod run;
 mod save;
+mod shell_settings;
+mod shim_file;
 mod small_job;
 mod times;
 mod top;
@@ -19,8 +23,8 @@ use std::io::{self, BufWriter, Write};
 use anyhow::{Context, Result};
 use clap::CommandFactory;
 use mpitask_client::saved::SavedFile;
-use mpitask_client::{Cluster, JobSource, KeptJob};
-use mpitask_statedir::StateDirectory;
+use mpitask_client::{Cluster, JobSource, KeptJobs};
+use mpitask_statedir::{DaemonId, StateDirectory};
 use nix::sys::signal::{SigSet, Signal};
 
 use crate::cli::{Cli, Command, JobChoice};
@@ -55,7 +59,14 @@ pub fn execute(cli: Cli, out: impl Write) -> Result<u8> {
     let mut out = BufWriter::new(out);
     let status = match cli.command {
         None => views::show(&mut *source(&cli.scope.choice)?, &cli.scope, View::Tasks(cli.layout), &mut out)?,
-        Some(Command::Jobs { scope }) => views::show(&mut *source(&scope.choice)?, &scope, View::Jobs, &mut out)?,
+        Some(Command::Jobs { ended: true, scope }) => {
+            ended::list(&KeptJobs::new(directory()?, scope.choice.job)?, scope.json, &mut out)?
+        }
+        Some(Command::Env { shell, lib }) => shell_settings::print(shell, lib.as_deref(), &mut out).map(|()| DONE)?,
+        Some(Command::Keeper { job, key, errand }) => {
+            keeper::run(directory()?, &DaemonId::here(job, key)?, errand, &mut out).map(|()| DONE)?
+        }
+        Some(Command::Jobs { scope, .. }) => views::show(&mut *source(&scope.choice)?, &scope, View::Jobs, &mut out)?,
         Some(Command::Nodes { long, scope }) => {
             views::show(&mut *source(&scope.choice)?, &scope, View::Nodes { long }, &mut out)?
         }
@@ -83,7 +94,9 @@ pub fn execute(cli: Cli, out: impl Write) -> Result<u8> {
             out.write_all(&script).map(|()| DONE)?
         }
         // Nothing has opened a descriptor so far, as the daemon requires.
-        Some(Command::Agentd { job, key }) => mpitask_agentd::run(&directory()?, job, key).map(|()| DONE)?,
+        Some(Command::Agentd { job, key }) => {
+            mpitask_agentd::run(&directory()?, job, key, shim_file::NAME).map(|()| DONE)?
+        }
         Some(Command::Run { .. }) => anyhow::bail!("`run` keeps the signal mask, so `main` handles it"),
     };
     match out.flush() {
@@ -99,7 +112,7 @@ fn directory() -> Result<StateDirectory> {
 fn source(JobChoice { job, from, last, via }: &JobChoice) -> Result<Box<dyn JobSource>> {
     Ok(match from {
         Some(path) => Box::new(SavedFile { path: path.clone(), wanted: job.clone() }),
-        None if *last => Box::new(KeptJob::new(directory()?, job.clone())?),
+        None if *last => Box::new(ended::Last(KeptJobs::new(directory()?, job.clone())?)),
         None => Box::new(Cluster::new(directory()?, job.clone(), via.clone())?),
     })
 }

@@ -21,7 +21,7 @@ pub fn about(snapshot: &ClusterSnapshot, shown: &[&Job]) -> Vec<String> {
     notes.extend(out_of_reach(directory, &snapshot.elsewhere));
     notes.extend(Listen::from_environment().err());
     if snapshot.nodes.is_empty() {
-        let problem = crate::run::check(directory).err();
+        let problem = crate::shim_file::check(directory).err();
         // In a directory that it cannot use, `mpitask run` leaves no trace.
         let how = if problem.is_none() { "was started without `mpitask run`" } else { "has no shim" };
         notes.extend(problem.map(|problem| format!("jobs run unmonitored: {problem}")));

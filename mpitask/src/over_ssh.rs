@@ -17,9 +17,9 @@ const FORWARDED: (&str, &str) =
 const NOT_SHARED: [&str; 4] = ["/tmp", "/var/tmp", "/dev/shm", "/run"];
 
 /// `variables` must preload nothing but the shim. `program` may be the launcher.
-pub fn forward(variables: &mut BTreeMap<OsString, OsString>, directory: &Path, program: &OsStr) {
+pub fn forward(variables: &mut BTreeMap<OsString, OsString>, shim: &Path, program: &OsStr) {
     let is_rank = ["PMIX_RANK", "PMI_RANK"].iter().any(|name| variables.contains_key(OsStr::new(name)));
-    if is_rank || NOT_SHARED.iter().any(|folder| directory.starts_with(folder)) {
+    if is_rank || NOT_SHARED.iter().any(|folder| shim.starts_with(folder)) {
         return;
     }
     // For Open MPI 4. The shim does the rest inside the launcher.

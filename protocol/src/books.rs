@@ -38,7 +38,7 @@ pub struct Books {
     pub modules: Vec<Module>,
     /// In order of their numbers.
     pub paths: Vec<CallPath>,
-    /// The program's frames when it called `exit` or `MPI_Abort`, the innermost first.
+    /// The program's frames when it called `exit` or `MPI_Abort`, the innermost first; or the one that a fatal signal hit.
     pub exit_frames: Vec<Site>,
     pub losses: BTreeMap<Loss, u64>,
     /// `None` if traffic was not asked for, or the rank's record cannot be read.

@@ -1,6 +1,9 @@
 //! The environment variables and hidden subcommands through which `mpitask run`, the shim and the daemon find each
 //! other.
 
+use std::env;
+use std::path::PathBuf;
+
 /// Where state lives.
 pub const DIR: &str = "MPITASK_DIR";
 /// Where daemons listen for other hosts.
@@ -19,6 +22,12 @@ pub const SUCCESSOR: &str = "MPITASK_SUCCESSOR";
 pub const AGENT_SUBCOMMAND: &str = "agentd";
 /// The hidden subcommand that takes stacks.
 pub const TRACER_SUBCOMMAND: &str = "tracer";
+/// The hidden subcommand that does for a daemon what takes a client.
+pub const KEEPER_SUBCOMMAND: &str = "keeper";
+/// Set for the daemon of a job that a scheduler runs, and may kill together with that daemon.
+pub const SCHEDULED: &str = "MPITASK_SCHEDULED";
+/// If this is set to anything but nothing or 0, nothing is monitored.
+pub const DISABLE: &str = "MPITASK_DISABLE";
 /// If this is 1, each rank allows its user to take its stack where Yama would forbid that.
 pub const PTRACE: &str = "MPITASK_PTRACE";
 
@@ -32,6 +41,19 @@ pub const OVER_SSH: &str = "MPITASK_OVER_SSH";
 pub const ANY_LINK_ORDER: &str = "verify_asan_link_order=0";
 /// How the file of a program begins that cannot load the shim.
 pub const ELF_32: &[u8] = b"\x7fELF\x01";
+
+pub fn is_disabled() -> bool {
+    env::var_os(DISABLE).is_some_and(|value| !value.is_empty() && value != "0")
+}
+
+/// The user's state directory, in the one spelling by which ranks and clients know it.
+pub fn state_directory() -> Option<PathBuf> {
+    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    // The shim must not ask the user database, which may load libraries and use the network.
+    let state_home = || variable("XDG_STATE_HOME").or_else(|| Some(variable("HOME")?.join(".local/state")));
+    let path = variable(DIR).or_else(|| Some(state_home()?.join("mpitask")))?;
+    Some(std::path::absolute(path).ok()?.components().collect())
+}
 
 /// Whether an entry of `LD_PRELOAD` is the shim of some release.
 pub fn is_shim(path: &[u8]) -> bool {

@@ -79,6 +79,8 @@ pub struct Target {
     pub spared: Vec<u32>,
     /// Threads that are known to be in an MPI call.
     pub in_mpi: Vec<u32>,
+    /// The thread that waits in the shim's handler of a fatal signal. Only its stack is wanted, as the signal found it.
+    pub dying: Option<u32>,
 }
 
 /// What the tracer found of one process, and writes as a line of JSON.

@@ -8,8 +8,10 @@ use serde::{Deserialize, Serialize};
 pub struct Vitals {
     /// How long the process has been stopped, at least.
     pub stopped_seconds: f64,
-    /// Set once the process has ended.
+    /// Set once the process has ended, unless nobody saw that.
     pub ending: Option<Ending>,
+    /// What had happened while the process still lived. This orders ends without any clock.
+    pub forewarning: Option<Forewarning>,
     /// The program's threads, without those that the library started in `MPI_Init`.
     pub threads: Vec<OsThread>,
     /// The process has a handler for `SIGALRM`.
@@ -28,6 +30,14 @@ pub struct Vitals {
     pub system_calls: Vec<SystemCall>,
     /// Set once all ranks of the node have ended.
     pub leftovers: Vec<Leftover>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Forewarning {
+    /// Another rank had ended without `MPI_Finalize`, or was about to.
+    AnotherEnded,
+    /// The scheduler had sent SIGTERM to all of the job's processes.
+    Terminated,
 }
 
 /// A process that a rank has started and left behind. The launcher waits for it, since it holds the rank's output open.

@@ -37,7 +37,9 @@ fn about_job(job: &Job, silent: &[SilentNode]) -> Vec<String> {
     missing.retain(|ranks| !ranks.clone().all(|rank| explained.contains(&rank)));
     let may_be_silent = silent.iter().any(|it| it.job == job.id && it.ranks.is_empty());
     let is_ending = job.processes.iter().all(|at| at.process.identity.finalized);
-    if !missing.is_empty() && !may_be_silent && !is_ending {
+    if !missing.is_empty() && job.has_ended() && !is_ending {
+        notes.push(format!("job {}: nothing was kept of {}", job.id, ranges::ranks(&missing)));
+    } else if !missing.is_empty() && !may_be_silent && !is_ending {
         let why = "not yet in MPI_Init, started without `mpitask run`, or on a host that has no daemon listed here";
         notes.push(format!("job {}: nothing is known of {}: {why}", job.id, ranges::ranks(&missing)));
     }

@@ -13,6 +13,7 @@ pub mod labels;
 pub mod line;
 pub mod machines;
 pub mod overview;
+pub mod particulars;
 pub mod ranges;
 pub mod rank_phrase;
 mod sentence;

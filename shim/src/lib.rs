@@ -5,9 +5,9 @@
 //!
 //! `entry` puts wrappers in front of the library when that is loaded, and decides whether a call is the program's own.
 //! `record` publishes it. `startup` runs once, inside the first `MPI_Init`; `loader` deals with the dynamic linker.
-//! `children` keeps the shim from the programs that could not load it.
+//! `children` keeps the shim from the programs that could not load it. `last_words` holds a dying rank until the job's state is kept.
 //!
-//! Each module uses only later ones: `entry`, `children`, `record`, `callbacks`, `startup`, `exit_site`, `callers`, `python`,
+//! Each module uses only later ones: `entry`, `children`, `record`, `callbacks`, `startup`, `fatal_signals`, `last_words`, `exit_site`, `callers`, `python`,
 //! `frames`, `thread`, `rank`, `namesakes`, `queries`, `invocation`, `handles`, `format`, `loader`.
 #![deny(clippy::expect_used, clippy::indexing_slicing, clippy::panic, clippy::print_stderr, clippy::print_stdout)]
 
@@ -20,12 +20,15 @@ mod children;
 mod entry;
 mod exit_site;
 #[allow(unsafe_code)]
+mod fatal_signals;
+#[allow(unsafe_code)]
 mod format;
 #[allow(unsafe_code)]
 mod frames;
 mod handles;
 #[allow(unsafe_code)]
 mod invocation;
+mod last_words;
 #[allow(unsafe_code)]
 mod loader;
 mod namesakes;

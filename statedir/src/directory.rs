@@ -21,9 +21,7 @@ pub(crate) fn names(directory: &Path) -> io::Result<Vec<String>> {
 
 impl StateDirectory {
     pub fn from_environment() -> io::Result<Self> {
-        let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-        let state_home = || variable("XDG_STATE_HOME").or_else(|| Some(env::home_dir()?.join(".local/state")));
-        let path = variable(environment::DIR).or_else(|| Some(state_home()?.join("mpitask")));
+        let path = environment::state_directory().or_else(|| Some(env::home_dir()?.join(".local/state/mpitask")));
         Self::at(&path.ok_or_else(|| io::Error::other("there is no home directory; set MPITASK_DIR"))?)
     }
 

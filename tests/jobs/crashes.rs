@@ -10,17 +10,9 @@ const SOURCE: &str = "programs/crashes.c";
 /// Lets rank 1 die, and gives the finding and the report.
 fn crash(mpi: &Mpi, how: &str) -> (Value, Vec<String>) {
     let site = Site::new();
-    let run = || {
-        assert_ne!(site.start(mpi, 3, SOURCE, &[how, "100"]).finish().status, Some(0));
-        let (answer, report) = (site.why("--last"), squeezed(&site.mpitask("why --last").stdout));
-        if answer["crashed"] != true {
-            // Before Linux 6.15 the launcher can collect the rank's status first, and the report must say so.
-            assert_eq!(how, "segfault", "{report:#?}");
-            assert_says(&report, "may have brought the others down");
-        }
-        (answer, report)
-    };
-    let (mut answer, report) = eventually(run, |(answer, _)| answer["crashed"] == true);
+    assert_ne!(site.start(mpi, 3, SOURCE, &[how, "100"]).finish().status, Some(0));
+    let (mut answer, report) = (site.why("--last"), squeezed(&site.mpitask("why --last").stdout));
+    assert_eq!(answer["crashed"], true, "{report:#?}");
     let finding = answer["findings"][0].take();
     assert_eq!((&finding["kind"], &finding["ranks"]), (&json!("rank-exited"), &json!([1])), "{finding:#}");
     (finding, report)
@@ -71,7 +63,7 @@ fn an_abort_shows_its_line(mpi: Mpi) {
 }
 
 #[test]
-fn the_last_five_crashes_are_kept_however_early_they_come() {
+fn crashes_are_kept_however_early_they_come() {
     let (site, mpi) = (Site::new(), Mpi::any());
     let program = mpi.compile(SOURCE);
     let mut jobs: Vec<Value> = Vec::new();
@@ -83,7 +75,7 @@ fn the_last_five_crashes_are_kept_however_early_they_come() {
         jobs.push(job);
     }
     let status = |job: &Value| site.mpitask(&format!("--last --job {}", job.as_str().unwrap())).status.unwrap();
-    assert_eq!(jobs.iter().map(status).collect::<Vec<_>>(), [1, 0, 0, 0, 0, 0]);
+    assert_eq!(jobs.iter().map(status).collect::<Vec<_>>(), [0; 6]);
 }
 
 #[test]

@@ -11,7 +11,7 @@ use mpitask_protocol::wire::frames::frame;
 use mpitask_statedir::StateDirectory;
 use nix::sys::signal::{Signal, kill};
 
-use crate::support::{Job, Mpi, Reply, Site, TITLE, eventually};
+use crate::support::{Job, MPITASK, Mpi, Reply, Site, TITLE, eventually};
 
 fn hung_job(site: &Site) -> Job {
     let job = site.start(&Mpi::any(), 2, "lam/programs/probe.c", &[]);
@@ -115,4 +115,30 @@ fn another_user_gets_no_answer() {
     fs::set_permissions(site.scratch.path(), std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
     let ask_as = |user| Reply::from(site.command(&asker).arg(socket_name(&site)).uid(user).output().unwrap()).stdout;
     assert_eq!([ask_as(0), ask_as(65534)], ["answered\n", "hung up\n"]);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn another_user_who_holds_the_sockets_name_switches_nothing_off() {
+    let (site, mpi) = (Site::new(), Mpi::wheel("mpich5"));
+    // A step's id is known in advance.
+    let step = [("SLURM_JOB_ID", "7"), ("SLURM_STEP_ID", "0"), ("SLURM_PROCID", "0"), ("SLURM_STEP_NUM_TASKS", "1")];
+    let start = || {
+        let mut rank = site.command("sh");
+        rank.args(["-c", r#""$0" run "$1" hang; exit"#, MPITASK]).arg(mpi.compile("programs/dies.c"));
+        let job = Job::start(rank.envs(step));
+        site.await_all_in(1, "MPI_Recv");
+        job
+    };
+    let (job, usual) = (start(), socket_name(&site));
+    drop(job);
+    eventually(|| site.processes(), Vec::is_empty);
+
+    let hold = "import socket, sys; s = socket.socket(socket.AF_UNIX); s.bind('\\0' + sys.argv[1]); s.listen(); print('bound', flush=True); input()";
+    let mut other_user =
+        Job::start(std::process::Command::new("/usr/bin/python3").args(["-c", hold, &usual]).uid(65534));
+    other_user.await_output("bound");
+    let _job = start();
+    assert_ne!(socket_name(&site), usual);
+    other_user.go();
 }

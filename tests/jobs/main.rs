@@ -1,6 +1,7 @@
 //! Real MPI jobs, watched through the real binary. `cargo xtask test` provides the MPIs.
 #![cfg(test)]
 
+mod always_on;
 mod audit;
 mod books;
 mod children;
@@ -13,6 +14,7 @@ mod daemon;
 mod datatypes;
 mod differential;
 mod doctor;
+mod ended_jobs;
 mod false_alarms;
 mod hangs;
 mod harmless;
@@ -39,6 +41,7 @@ mod reports;
 mod saved;
 mod screenshot;
 mod shortcuts;
+mod signals;
 mod soak;
 mod stacks;
 mod support;

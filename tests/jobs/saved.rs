@@ -4,12 +4,12 @@ use std::fs::{self, File};
 
 use serde_json::{Value, json};
 
-use crate::support::{Job, Mpi, Site, eventually, repository, test_each_family};
+use crate::support::{Job, MPITASK, Mpi, Reply, Site, eventually, repository, test_each_family};
 
 const VIEWS: [&str; 9] = ["", "-gps", "-c", "-d", "--history", "msg -l", "why --dot", "-l r1", "why"];
 
 fn without_times(text: &str) -> String {
-    let times = regex::Regex::new(r" *[\d.]+ ?m?s\b *").unwrap();
+    let times = regex::Regex::new(r" *[\d.]+ ?m?s\b *|\S+T\S+Z").unwrap();
     crate::support::squeezed(&times.replace_all(text, " T ")).join("\n")
 }
 
@@ -72,7 +72,32 @@ fn a_kept_crash_of_format_1_opens() {
     assert!(copied.unwrap().success());
     fs::set_permissions(&site.state, std::os::unix::fs::PermissionsExt::from_mode(0o700)).unwrap();
     let views = ["why", "", "-c", "msg", "--history"].map(|view| site.mpitask(&format!("{view} --last")).stdout);
-    assert_eq!(views.concat(), fs::read_to_string(repository("tests/saved/format-1-kept.txt")).unwrap());
+    // That release did not yet say which job it was.
+    let particulars = "Job e1a94691 ended at 2026-12-29T22:06:37Z, on node1; MPICH 4.0.2,\n";
+    let (headline, rest) = views[0].split_once(particulars).unwrap();
+    let printed = [headline, rest.split_once('\n').unwrap().1, &views[1..].concat()].concat();
+    assert_eq!(printed, fs::read_to_string(repository("tests/saved/format-1-kept.txt")).unwrap());
+}
+
+#[test]
+fn a_file_has_paths_as_text_and_is_read_gzipped_and_from_a_pipe() {
+    let site = Site::new();
+    fs::copy(repository("tests/saved/format-1.json"), site.scratch.path().join("old.json")).unwrap();
+    site.view("save --from old.json new.json");
+    let file: Value = serde_json::from_slice(&fs::read(site.scratch.path().join("new.json")).unwrap()).unwrap();
+    let module = &file["nodes"][0]["snapshot"]["processes"][0]["books"]["modules"][0];
+    assert!(module["path"].is_string() && file["sources"][0]["module"] == module["path"], "{module}");
+
+    let expected = site.mpitask("why --from old.json");
+    for script in [
+        r#"gzip -k new.json; "$0" why --from new.json.gz"#,
+        r#"cat new.json | "$0" why --from -"#,
+        r#""$0" why --from - < new.json.gz"#,
+    ] {
+        assert_eq!(Reply::from(site.command("sh").args(["-c", script, MPITASK]).output().unwrap()), expected);
+    }
+    let twice = site.mpitask("why --from old.json --from=new.json");
+    assert!(twice.status == Some(2) && twice.stderr.contains("--from is given twice"), "{twice:#?}");
 }
 
 #[test]
@@ -92,7 +117,7 @@ fn a_bad_file_gets_a_clear_error() {
         (&good[..good.len() / 2], "truncated"),
         ("\x7fELF", "did not write it"),
         (r#"{"format": 1, "unreachable": [], "jobs": []}"#, "did not write it"),
-        (&good.replacen(r#""format":1"#, r#""format":2"#, 1), "needs a newer release"),
+        (&good.replacen(r#""format":1"#, r#""format":3"#, 1), "needs a newer release"),
         (&good.replacen(r#""pid":"#, r#""pid":-"#, 1), "damaged"),
         (&nested, "copy or save it again"),
     ] {

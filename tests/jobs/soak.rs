@@ -8,8 +8,10 @@ use nix::unistd::Pid;
 
 use crate::support::{Job, MPITASK, Mpi, Site, Terminal, eventually};
 
-/// The key, the shim, five crashes with their folders, the folders at the top, and node ids that the next job will free.
-const MOST_FILES: usize = 2 + 5 * 2 + 5 + 4;
+/// The shim and its stamp, the key, two stamps, five folders and two node ids.
+const MOST_FILES: usize = 2 + 1 + 2 + 5 + 2;
+/// Only the jobs of which something is killed may be kept.
+const MOST_KEPT: usize = 40;
 
 fn files(folder: &Path) -> Vec<String> {
     let below = |entry: fs::DirEntry| {
@@ -59,7 +61,10 @@ fn many_jobs_leave_nothing_behind() {
     }
     eventually(others, Vec::is_empty);
     site.view("watch true");
-    eventually(|| files(&site.state), |files| files.len() <= MOST_FILES);
+    let crashes = site.state.join("crashes");
+    let is_in_crashes = |file: &PathBuf| file.parent().is_some_and(|folder| folder.starts_with(&crashes));
+    eventually(|| files(&site.state), |files| files.iter().filter(|file| !is_in_crashes(file)).count() <= MOST_FILES);
+    assert!(fs::read_dir(&crashes).unwrap().count() <= MOST_KEPT);
     eventually(descriptors, |now| *now <= before);
     top.press("q");
     assert_eq!(top.finish().code(), Some(0));

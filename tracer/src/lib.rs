@@ -9,6 +9,7 @@ mod pause;
 mod python;
 mod refusal;
 mod safe_stop;
+mod signal_frame;
 mod unwind;
 
 use std::io::{self, Write};
@@ -57,12 +58,15 @@ fn trace_targets() -> io::Result<()> {
     })
 }
 
-fn stacks(Target { pid, spared, in_mpi }: &Target, images: &Images) -> Result<(Vec<Stack>, Vec<Module>), Refusal> {
+fn stacks(
+    Target { pid, spared, in_mpi, dying }: &Target,
+    images: &Images,
+) -> Result<(Vec<Stack>, Vec<Module>), Refusal> {
     let mut space = AddressSpace::of(*pid, images).map_err(|error| refusal::explain(*pid, *pid, &error))?;
-    let threads = threads::of(*pid, |tid| !spared.contains(&tid));
+    let threads = threads::of(*pid, |tid| dying.map_or(!spared.contains(&tid), |dying| tid == dying));
     let (mut stacks, mut refusal) = (Vec::new(), Refusal::Ended);
     for thread in threads.iter().take(MOST_THREADS) {
-        match unwind::stack(&mut space, thread.tid, in_mpi.contains(&thread.tid)) {
+        match unwind::stack(&mut space, thread.tid, in_mpi.contains(&thread.tid), dying.is_some()) {
             Ok(stack) => stacks.push(stack),
             Err(Refusal::Ended) => {}
             Err(other) if thread.tid == *pid => return Err(other),

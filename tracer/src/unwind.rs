@@ -5,14 +5,14 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
-use framehop::FrameAddress;
+use framehop::{FrameAddress, UnwindRegsNative};
 use mpitask_host::system_calls::{self, Blocked};
 use mpitask_protocol::stack::{Frame, MOST_FRAMES, Refusal, Stack};
 
 use crate::address_space::AddressSpace;
 use crate::pause::{self, Registers};
-use crate::refusal;
 use crate::safe_stop::{self, Access};
+use crate::{refusal, signal_frame};
 
 /// So much of a stack is copied unasked, in bytes. Beyond it, frames are mostly arrays.
 const TOP: u64 = 64 << 10;
@@ -50,16 +50,33 @@ impl StackCopy {
     }
 }
 
-pub fn stack(space: &mut AddressSpace, tid: u32, is_in_mpi: bool) -> Result<Stack, Refusal> {
-    let (mut pieces, mut frames) = (BTreeSet::new(), Vec::new());
+/// The frames of one walk, the innermost first.
+#[derive(Default)]
+struct Walk {
+    frames: Vec<Frame>,
+    /// How many of them rest on the copy alone.
+    sure: usize,
+    /// The positions of those that a signal has interrupted.
+    interrupted: Vec<usize>,
+}
+
+pub fn stack(space: &mut AddressSpace, tid: u32, is_in_mpi: bool, is_dying: bool) -> Result<Stack, Refusal> {
+    let (mut pieces, mut found) = (BTreeSet::new(), Walk::default());
     for _ in 0..ATTEMPTS {
-        let copy = copy(space, tid, is_in_mpi, &pieces)?;
-        let sure;
-        (frames, sure) = walk(space, &copy, &mut pieces);
-        if frames.len() == sure {
+        let copy = copy(space, tid, is_in_mpi || is_dying, &pieces)?;
+        found = walk(space, &copy, &mut pieces);
+        // The stack of a dying thread no longer changes.
+        if found.frames.len() == found.sure || is_dying {
             break;
         }
-        frames.truncate(sure);
+        found.frames.truncate(found.sure);
+    }
+    let Walk { mut frames, interrupted, .. } = found;
+    if is_dying {
+        // A runtime's handler prints its backtrace, and raises the signal again through libc.
+        let is_fault = |position: &&usize| frames.get(**position).is_some_and(|frame| !is_in_libc(space, frame));
+        let fault = interrupted.iter().find(is_fault).or(interrupted.last()).ok_or(Refusal::Ended)?;
+        frames.drain(..frames.len().min(*fault));
     }
     Ok(Stack { tid, holds_gil: false, is_cut: !is_whole(space, tid, &frames), frames })
 }
@@ -87,16 +104,16 @@ fn copy(space: &AddressSpace, tid: u32, is_in_mpi: bool, pieces: &BTreeSet<u64>)
     })
 }
 
-/// The frames, and how many of them rest on `copy` alone. What else had to be read is added to `pieces`.
-fn walk(space: &mut AddressSpace, copy: &StackCopy, pieces: &mut BTreeSet<u64>) -> (Vec<Frame>, usize) {
-    let (memory, mut registers) = (Arc::clone(&space.memory), copy.registers.into());
-    let (mut frames, mut sure) = (Vec::new(), usize::MAX);
+/// What had to be read beside `copy` is added to `pieces`.
+fn walk(space: &mut AddressSpace, copy: &StackCopy, pieces: &mut BTreeSet<u64>) -> Walk {
+    let (memory, mut registers) = (Arc::clone(&space.memory), UnwindRegsNative::from(copy.registers));
+    let (mut frames, mut sure, mut interrupted) = (Vec::new(), usize::MAX, Vec::new());
     let mut next = Some(FrameAddress::from_instruction_pointer(copy.registers.instruction));
     while let Some(address) = next.filter(|_| frames.len() < MOST_FRAMES)
         && let Some(frame) = space.frame(address)
     {
         frames.push(frame);
-        next = space.caller(address, &mut registers, |at| {
+        let mut read = |at| {
             copy.word(at).or_else(|| {
                 let mut word = [0; 8];
                 memory.read_exact_at(&mut word, at).ok()?;
@@ -104,22 +121,30 @@ fn walk(space: &mut AddressSpace, copy: &StackCopy, pieces: &mut BTreeSet<u64>) 
                 sure = sure.min(frames.len());
                 Some(u64::from_ne_bytes(word))
             })
-        });
+        };
+        next = space.caller(address, &mut registers, &mut read);
+        if next.is_some_and(|caller| signal_frame::is_return_from_handler(&memory, caller.address())) {
+            let is_code = |address| space.mapping(address).is_some_and(|mapping| mapping.is_code);
+            let earlier = signal_frame::interrupted(registers.sp(), is_code, &mut read);
+            next = earlier.map(|(address, _)| address);
+            registers = earlier.map_or(registers, |(_, registers)| registers.into());
+            interrupted.push(frames.len());
+        }
     }
-    let sure = sure.min(frames.len());
-    (frames, sure)
+    Walk { sure: sure.min(frames.len()), frames, interrupted }
+}
+
+fn is_in_libc(space: &AddressSpace, frame: &Frame) -> bool {
+    let name = space.mapping(frame.site.0 - 1).map_or("", |mapping| mapping.file_name());
+    ["libc.so", "libc-", "libpthread"].iter().any(|start| name.starts_with(start))
 }
 
 /// Every thread begins in the C library.
 fn is_whole(space: &AddressSpace, tid: u32, frames: &[Frame]) -> bool {
-    let is_in_libc = |frame: &&Frame| {
-        let name = space.mapping(frame.site.0 - 1).map_or("", |mapping| mapping.file_name());
-        ["libc.so", "libc-", "libpthread"].iter().any(|start| name.starts_with(start))
-    };
     let is_start = |frame: &Frame| frame.symbol.as_ref().is_some_and(|name| name.starts_with("__libc_start_main"));
     if tid == space.pid {
         frames.iter().any(is_start)
     } else {
-        (1..frames.len()).contains(&frames.iter().rev().take_while(is_in_libc).count())
+        (1..frames.len()).contains(&frames.iter().rev().take_while(|frame| is_in_libc(space, frame)).count())
     }
 }

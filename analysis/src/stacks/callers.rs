@@ -1,9 +1,10 @@
 //! How a rank has come to the call that it waits in.
 
+use itertools::Itertools;
 use mpitask_protocol::ids::Site;
 use mpitask_protocol::libraries::is_one_of;
 use mpitask_protocol::snapshot::Process;
-use mpitask_protocol::stack::Frame;
+use mpitask_protocol::stack::{Frame, Stack};
 
 use super::frames::{Owner, StackFrame};
 use super::own::{current_stacks, steps_to_call};
@@ -63,6 +64,14 @@ impl Callers {
         sites.dedup();
         Self { sites: sites.into_iter().skip(1).take(MOST_CALLERS).collect(), detour }
     }
+}
+
+/// The program's frames on `stack`, the innermost first: those with a line, or without debug information all.
+pub fn own_sites(at: Located, stack: &Stack, sources: &dyn Sources) -> Vec<Site> {
+    let mut own = super::frames::steps(at, stack, false, sources);
+    own.retain(|step| step.owner == Owner::Program);
+    let has_lines = own.iter().any(|step| step.line.is_some());
+    own.iter().rev().filter(|step| step.line.is_some() || !has_lines).map(|step| step.site).dedup().collect()
 }
 
 /// Whether Python's main thread has left the script, and waits for the other threads before the process ends.

@@ -8,7 +8,7 @@ mod own;
 pub mod ownership;
 mod tree;
 
-pub use self::callers::{Callers, Detour, Worker, idle_worker, kept_from_gil};
+pub use self::callers::{Callers, Detour, Worker, idle_worker, kept_from_gil, own_sites};
 pub use self::frames::{CodeLocation, Marker, Owner, StackFrame};
 pub use self::groups::{StackGroup, has_changed_call, stack_groups};
 pub use self::own::{

@@ -77,7 +77,7 @@ pub fn analyze<'a>(system: &System<'a>, job: &'a Job<'a>, stall: f64, sources: &
     };
     if !crashed.is_empty() {
         findings.retain(|finding| verdict == Verdict::Deadlock && finding.kind() != FindingKind::NoProgress);
-        findings.insert(0, ranks::exited(&crashed));
+        findings.insert(0, ranks::exited(&crashed, sources));
     }
     let mut warnings = environment::warnings(job, Some(verdict));
     match launch::wrong_launcher(job) {

@@ -89,6 +89,10 @@ pub enum Ending<'a> {
     Killed { first: Located<'a>, may_have_crashed: bool },
     /// The ranks have ended because their launcher had.
     Orphaned { first: Located<'a> },
+    /// The scheduler has sent SIGTERM to all of the job's processes.
+    Terminated,
+    /// The job was written as a precaution, and its daemons were later killed along with it.
+    Unseen,
     /// The job's command got the signal of this name.
     Signalled(String),
 }

@@ -41,6 +41,9 @@ pub enum CodeRole<'a> {
     CallerOf(&'a Call),
     /// The line calls `exit`, or is Fortran's `STOP`.
     Exit,
+    /// A fatal signal has hit the line, or a library's function that it has called.
+    Fault,
+    /// The line leads to one of those two.
     CallerOfExit,
     /// Another thread waits there for the lock of Python's interpreter.
     AwaitsGil,

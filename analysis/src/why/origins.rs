@@ -27,10 +27,10 @@ pub fn add<'a>(finding: &mut Finding<'a>, sources: &dyn Sources) {
     finding.lines.retain(|line| !is_fortran_start(&sources.source(line.at.books(), line.site)));
 }
 
-/// gfortran adds a `main` that calls the program, and gives it some line of the program's.
-fn is_fortran_start(Source { function, file, .. }: &Source) -> bool {
+/// gfortran adds a `main` that calls the program, and gives it some line of the program's. The program may be inlined there.
+fn is_fortran_start(Source { function, file, scopes, .. }: &Source) -> bool {
     let extension = file.as_ref().and_then(|file| file.rsplit('.').next());
-    function.as_deref() == Some("main") && extension.is_some_and(|it| it.starts_with(['f', 'F']))
+    function.as_deref() == Some("main") && scopes.len() <= 1 && extension.is_some_and(|it| it.starts_with(['f', 'F']))
 }
 
 /// The first `of_culprits` of `calls` are the culprits'.

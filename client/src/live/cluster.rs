@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use mpitask_protocol::ids::JobId;
-use mpitask_protocol::wire::Query;
+use mpitask_protocol::level::Level;
+use mpitask_protocol::wire::{Occasion, Query};
 use mpitask_statedir::listing::Listing;
 use mpitask_statedir::node_ids::NodeIdClaims;
 use mpitask_statedir::{DaemonId, HostId, StateDirectory};
@@ -88,6 +89,14 @@ impl Cluster {
     pub fn daemons(&self) -> Result<Vec<DaemonId>> {
         let unlisted = self.unlisted.iter().map(|listing| listing.daemon.clone());
         Ok(self.directory.daemons()?.into_iter().chain(unlisted).collect())
+    }
+
+    /// Has all daemons of the job of `own` but that one write their nodes, and waits for them.
+    pub fn alert(&mut self, own: &DaemonId, occasion: Occasion) -> Result<()> {
+        let mut others = self.directory.listings_of(own.job)?;
+        others.retain(|listing| listing.daemon != *own);
+        self.ask(others, Query { keep: Some(occasion), ..Level::Calls.into() });
+        Ok(())
     }
 
     /// `None` if Slurm does not say.

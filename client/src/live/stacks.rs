@@ -72,7 +72,7 @@ impl Cluster {
         for (request, positions) in rounds {
             let listings =
                 positions.iter().map(|it| snapshot.contacts[&snapshot.nodes[*it].id].listing.clone()).collect();
-            let query = Query { level: Level::Calls, stacks: Some(request) };
+            let query = Query { stacks: Some(request), ..Level::Calls.into() };
             for (position, reply) in positions.into_iter().zip(self.ask(listings, query)) {
                 let processes = snapshot.nodes[position].snapshot.processes.iter_mut();
                 processes

@@ -30,7 +30,7 @@ pub fn show(out: &mut impl Write) -> Result<u8> {
     let mpi = Mpi::find(None)?;
     let scratch = tempfile::Builder::new().prefix("mpitask-demo-").tempdir()?;
     let directory = StateDirectory::at(&scratch.path().join("state"))?;
-    crate::run::check(&directory).map_err(|_| {
+    crate::shim_file::check(&directory).map_err(|_| {
         anyhow::anyhow!("cannot run programs in {}; set TMPDIR to another directory", scratch.path().display())
     })?;
 

@@ -38,7 +38,7 @@ pub fn failure(error: impl std::fmt::Display) -> CheckResult {
 
 pub fn private_directory(directory: &StateDirectory) -> CheckResult {
     let path = directory.path().display();
-    if let Err(error) = crate::run::check(directory).and_then(|()| Ok(directory.make("lib")?)) {
+    if let Err(error) = crate::shim_file::check(directory).and_then(|()| Ok(directory.make("lib")?)) {
         return failure(error);
     }
     for folder in [directory.path().to_owned(), directory.path().join("lib")] {

@@ -71,14 +71,15 @@ impl Live {
         }
         let mut ended: BTreeMap<_, _> = self.jobs.extract_if(.., |job, _| !round.running.contains(job)).collect();
         // A job may have come and crashed between two rounds.
-        let kept: BTreeMap<_, _> = kept::jobs(&self.cluster.directory)?.into_iter().collect();
-        let earlier = self.crashes.replace(kept.keys().copied().filter(|job| !round.running.contains(job)).collect());
-        for (job, folder) in kept.into_iter().filter(|(job, _)| !round.running.contains(job)) {
-            let known = ended.remove(&job);
-            if known.is_none() && earlier.as_ref().is_none_or(|earlier| earlier.contains(&job)) {
+        let kept = &BTreeSet::from_iter(kept::ids(&self.cluster.directory)?) - &round.running;
+        let earlier = self.crashes.replace(kept.clone());
+        for job in kept {
+            let (known, folder) = (ended.remove(&job), kept::folder(&self.cluster.directory, job));
+            let is_news = known.is_some() || earlier.as_ref().is_some_and(|earlier| !earlier.contains(&job));
+            if !is_news || !kept::has_snapshot(&folder) {
                 continue;
             }
-            let (mut crash, (symbols, mut files, _)) =
+            let ((mut crash, symbols), (_, mut files, _)) =
                 (mpitask_client::read_kept(&folder)?, known.unwrap_or_else(afresh));
             if self.wanted.as_ref().is_none_or(|wanted| crash.is_named(job, wanted)) {
                 round.looks.insert(job, job_data(&mut crash, job, &symbols, &mut files));

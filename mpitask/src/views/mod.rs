@@ -17,7 +17,7 @@ use mpitask_report::json::{self, Extras};
 use mpitask_report::views::{blocks, history, jobs, messages, nodes, table};
 
 use crate::cli::{Layout, Scope};
-use crate::{DONE, FAILED, note, notes};
+use crate::{DONE, FAILED, ended, note, notes};
 
 #[derive(Clone, Copy)]
 pub enum View {
@@ -55,6 +55,7 @@ impl View {
 pub fn show(source: &mut dyn JobSource, scope: &Scope, view: View, out: &mut impl Write) -> Result<u8> {
     let layout = view.layout();
     let (snapshot, symbols) = source.read(view.purpose(scope.json))?;
+    (!scope.json).then(|| ended::introduce(&snapshot));
     let system = snapshot.system();
     let jobs = &system.jobs;
     let selection = selection(&snapshot, jobs, scope);

@@ -15,6 +15,7 @@ use crate::{FAILED, note};
 pub fn show(source: &mut dyn JobSource, Stack { long, scope }: &Stack, out: &mut impl Write) -> Result<u8> {
     let (snapshot, symbols) = source.read(Purpose::Stacks { selectors: &scope.selectors })?;
     let passed_over = &snapshot.passed_over;
+    (!scope.json).then(|| crate::ended::introduce(&snapshot));
     let system = snapshot.system();
     let jobs = &system.jobs;
     let mut selection = selection(&snapshot, jobs, scope);

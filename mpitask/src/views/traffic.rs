@@ -20,6 +20,7 @@ pub fn show(source: &mut dyn JobSource, options: &cli::Traffic, out: &mut impl W
         ensure!(files::check(schedule)? != files::check(order)?, "--schedule and --order need a file each");
     }
     let (snapshot, _) = source.read(Purpose::Show(Level::Traffic))?;
+    (!scope.json).then(|| crate::ended::introduce(&snapshot));
     let system = snapshot.system();
     let jobs = &system.jobs;
     let selection = selection(&snapshot, jobs, scope);

@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::io::Write;
-use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::Result;
 use mpitask_analysis::why::{Diagnosis, diagnose};
@@ -67,11 +66,6 @@ pub fn show(source: &mut dyn JobSource, options: &Why, out: &mut impl Write) -> 
             false if is_hung => "no process is selected, but a job hangs; leave out the selectors to see why",
             false => "no process is selected",
         });
-    }
-    if let (true, Some(job), Ok(taken)) = (scope.choice.last, jobs.first(), Duration::try_from_secs_f64(system.taken))
-        && !scope.json
-    {
-        note(format_args!("job {} ended at {}", job.id, humantime::format_rfc3339_seconds(UNIX_EPOCH + taken)));
     }
     let status = conclude(&snapshot, &selection, &shown);
     Ok(if is_hung { HUNG } else { status })

@@ -24,14 +24,10 @@ impl Watchdog<'_> {
     /// Reports on the jobs that are gone, from what their daemons kept.
     pub fn report_crashes(&mut self, running: &BTreeSet<JobId>, children: &mut Children) -> Result<()> {
         let is_due = |id: &JobId| !running.contains(id) && self.jobs.get(id).is_some_and(|it| !it.is_end_told);
-        if !self.jobs.keys().any(is_due) {
-            return Ok(());
-        }
-        let mut kept = kept::jobs(&self.cluster.directory)?;
-        kept.retain(|(id, _)| is_due(id));
-        for (id, folder) in kept {
+        let due = self.jobs.keys().copied().filter(is_due).map(|id| (id, kept::folder(&self.cluster.directory, id)));
+        for (id, folder) in due.filter(|(_, folder)| kept::has_snapshot(folder)).collect::<Vec<_>>() {
             self.watched(id).is_end_told = true;
-            let snapshot = &mpitask_client::read_kept(&folder)?;
+            let (snapshot, _) = &mpitask_client::read_kept(&folder)?;
             let system = snapshot.system();
             for job in &system.jobs {
                 let signal = signalled::cause_of_end(job, &children.relay.lock().passed);

@@ -99,7 +99,7 @@ impl<'w> Watchdog<'w> {
         // If the directory cannot be used, `mpitask run` has said so.
         if self.jobs.is_empty()
             && !std::mem::replace(&mut self.is_absence_told, true)
-            && crate::run::check(&self.cluster.directory).is_ok()
+            && crate::shim_file::check(&self.cluster.directory).is_ok()
         {
             note(Notice::NoRanks);
             mpitask_client::unseen::explanations(&self.cluster.directory).iter().for_each(note);

@@ -38,6 +38,8 @@ fn assert_whole(old: &Value, new: &Value, path: &str) {
             assert_eq!(old.len(), new.len(), "{path}");
             old.iter().zip(new).for_each(|(old, new)| assert_whole(old, new, path));
         }
+        (Value::Array(_), Value::String(text)) => assert_eq!(*old, Value::from(text.as_bytes()), "{path}"),
+        _ if path == ".format" => assert_eq!(*new, super::FORMAT),
         // Reading a decimal may change its last bit.
         (Value::Number(old), Value::Number(new)) if old.is_f64() => {
             let (old, new) = (old.as_f64().unwrap(), new.as_f64().unwrap());

@@ -22,7 +22,7 @@ pub struct NodeAnswer {
     /// In order of index.
     pub processes: Vec<ProcessAnswer>,
     pub machine: Machine,
-    /// For each live process whose stacks the query asked for.
+    /// For each live process whose stacks the query asked for, and for those that have died of a signal.
     pub stacks: Vec<Traced>,
 }
 
@@ -51,8 +51,9 @@ impl From<NodeAnswer> for NodeSnapshot {
         };
         let mut processes: Vec<Process> = processes.into_iter().map(process).collect();
         for Traced { pid, trace, modules } in stacks {
-            let is_traced = |process: &&mut Process| process.pid == pid && process.liveness != Liveness::Exited;
-            if let Some(process) = processes.iter_mut().find(is_traced) {
+            // A live process may have the pid of one that has ended.
+            let with_pid = processes.iter_mut().filter(|process| process.pid == pid);
+            if let Some(process) = with_pid.min_by_key(|process| process.liveness == Liveness::Exited) {
                 process.set_trace(trace, modules);
             }
         }

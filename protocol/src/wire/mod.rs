@@ -6,12 +6,14 @@
 mod answer;
 #[cfg(feature = "frames")]
 pub mod frames;
+mod last_words;
 mod query;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::answer::{NodeAnswer, ProcessAnswer};
-pub use self::query::{Query, StackRequest};
+pub use self::last_words::{KEEPING_TIME, LastWords};
+pub use self::query::{Occasion, Query, StackRequest};
 use crate::ids::JobId;
 
 /// Sent by a rank, along with its region's descriptor.

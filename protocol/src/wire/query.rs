@@ -9,6 +9,23 @@ pub struct Query {
     pub level: Level,
     /// Nothing else in a query pauses a process.
     pub stacks: Option<StackRequest>,
+    /// The daemon writes its node's state to the state directory before it answers.
+    pub keep: Option<Occasion>,
+}
+
+/// Why a node's state is written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Occasion {
+    /// The job may be killed, as when it stands still or has an error. The file goes when the ranks move on.
+    Precaution,
+    /// The time limit is near, or the scheduler has begun to end the job. The file goes if the job ends well.
+    Notice,
+    /// A rank has ended without `MPI_Finalize`, or is about to. The file stays.
+    Death,
+}
+
+impl Occasion {
+    pub const ALL: [Self; 3] = [Self::Precaution, Self::Notice, Self::Death];
 }
 
 impl Query {
@@ -19,7 +36,7 @@ impl Query {
 
 impl From<Level> for Query {
     fn from(level: Level) -> Self {
-        Self { level, stacks: None }
+        Self { level, stacks: None, keep: None }
     }
 }
 
@@ -62,7 +79,7 @@ mod tests {
         let mut stacks = StackRequest::none_in(StackRequest::block_of(1030));
         stacks.insert(1030);
         let paused = |query: Query| (0..4096).filter(|index| query.wants_stack(*index)).collect::<Vec<_>>();
-        assert_eq!(paused(Query { level: Level::Calls, stacks: Some(stacks) }), [1030]);
+        assert_eq!(paused(Query { stacks: Some(stacks), ..Level::Calls.into() }), [1030]);
         assert!(paused(Level::Everything.into()).is_empty());
     }
 }

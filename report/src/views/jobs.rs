@@ -16,21 +16,24 @@ use crate::text::{duration, join};
 
 #[derive(Serialize)]
 pub struct JobSummary {
-    id: String,
+    pub(super) id: String,
     /// The job's executables, joined by commas.
-    name: String,
-    size: Option<u32>,
+    pub(super) name: String,
+    pub(super) size: Option<u32>,
     /// How many of the job's processes are listed.
     monitored: usize,
     nodes: BTreeSet<u32>,
     hosts: BTreeSet<String>,
     /// Seconds since 1970.
     started: f64,
+    /// Likewise, when the job was read, and when its last rank was seen to end.
+    pub(super) taken: f64,
+    pub(super) ended: Option<f64>,
     library: String,
     /// The job that a spawned world descends from.
     spawned_by: Option<String>,
     /// Such as `4242.0`.
-    slurm: Option<String>,
+    pub(super) slurm: Option<String>,
 }
 
 pub fn summary(job: &Job) -> JobSummary {
@@ -45,6 +48,8 @@ pub fn summary(job: &Job) -> JobSummary {
         nodes: job.processes.iter().map(|at| at.gps.node.0).collect(),
         hosts: job.processes.iter().map(|at| at.host.to_owned()).collect(),
         started: identities().map(|identity| identity.started).fold(f64::INFINITY, f64::min),
+        taken: job.taken,
+        ended: job.ended_at().filter(|_| job.has_ended()),
         library: join(identities().map(|identity| &identity.library).collect::<BTreeSet<_>>(), ", "),
     }
 }

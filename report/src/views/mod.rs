@@ -1,6 +1,7 @@
 //! The printed views, other than `why`.
 
 pub mod blocks;
+pub mod ended_jobs;
 pub mod history;
 pub mod jobs;
 mod machine;

@@ -46,7 +46,7 @@ impl<'a> Stacks<'a> {
         let mut notes = refusals(self.processes.iter().copied());
         if !is_live && self.untraced().next().is_some() {
             let ranks = ranges::briefly(self.untraced().map(|at| at.rank().0));
-            notes.push(format!("no stack of {ranks} was kept; `mpitask save` keeps those of a live job"));
+            notes.push(format!("no stack of {ranks} was kept"));
         }
         notes.into_iter().map(|note| format!("job {}: {note}", self.job.id)).collect()
     }

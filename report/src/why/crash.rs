@@ -60,7 +60,7 @@ pub fn last_moments<'a>(job: &'a Job<'a>, site: &CallRef<'a>, is_whole: bool, so
 }
 
 /// Such as `was ended by SIGSEGV`.
-pub(super) fn manner_of_death(at: Located) -> String {
+pub(crate) fn manner_of_death(at: Located) -> String {
     const SIGNALS: [(u8, &str); 11] = [
         (1, "HUP"),
         (2, "INT"),

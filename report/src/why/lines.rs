@@ -1,4 +1,4 @@
-//! The lines of a finding that are not MPI calls: callers, an exit, a thread that waits for Python's lock.
+//! The lines of a finding that are not MPI calls: callers, an exit, a fault, a thread that waits for Python's lock.
 
 use mpitask_analysis::grouped;
 use mpitask_analysis::sources::Sources;
@@ -13,6 +13,7 @@ pub fn role_label(role: CodeRole) -> &'static str {
     match role {
         CodeRole::CallerOf(_) | CodeRole::CallerOfExit => "called from",
         CodeRole::Exit => "exited at",
+        CodeRole::Fault => "got the signal at",
         CodeRole::AwaitsGil => "another thread waits at",
     }
 }

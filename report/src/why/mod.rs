@@ -14,6 +14,7 @@ mod uncertainty;
 pub use self::backlog::BacklogText;
 pub use self::causes::{Explanation, explain};
 pub use self::comparison::{CellState, ComparisonCell, ComparisonTable};
+pub(crate) use self::crash::manner_of_death;
 pub use self::rows::CallRow;
 pub(crate) use self::rows::common_step;
 pub use self::text::Report;

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use mpitask_analysis::sources::Sources;
 use mpitask_analysis::stacks::OwnFrame;
 use mpitask_analysis::text::printable;
-use mpitask_analysis::why::{Diagnosis, Finding, FindingKind, RankGroup, Verdict};
+use mpitask_analysis::why::{CodeRole, Diagnosis, Finding, FindingKind, RankGroup, Verdict};
 use mpitask_analysis::{CallRef, Job, Located, grouped};
 use mpitask_protocol::snapshot::Liveness;
 use unicode_width::UnicodeWidthStr;
@@ -19,7 +19,7 @@ use crate::labels::{SourceLabels, job_title, source_label};
 use crate::line::{Line, LineRole};
 use crate::rank_phrase::RankPhrase;
 use crate::text::{capitalized, counted, spoken};
-use crate::{columns, stacks};
+use crate::{columns, particulars, ranges, stacks};
 
 /// The columns and lines of the screen that a report should fit.
 const SCREEN: (usize, usize) = (80, 23);
@@ -53,8 +53,7 @@ pub struct Report<'r, 'a> {
 }
 
 fn left_out(count: usize, shown: usize, noun: &str) -> Option<String> {
-    (count > shown)
-        .then(|| format!("and {}; `mpitask why -l` lists all", counted(count - shown, &format!("more {noun}"))))
+    (count > shown).then(|| format!("and {}; `-l` lists all", counted(count - shown, &format!("more {noun}"))))
 }
 
 pub fn warning_lines<'a>(job: &Job, warning: &Finding, most_details: usize) -> Vec<Line<'a>> {
@@ -70,12 +69,16 @@ impl<'a> Report<'_, 'a> {
         let mut lines = Vec::new();
         for room in if self.is_whole { &[UNLIMITED][..] } else { &ROOMS } {
             let body = self.body_within(*room, sources);
-            let gap = body.first().map(|_| String::new());
-            lines = [self.headline()]
-                .into_iter()
-                .chain(gap)
-                .chain(body.iter().flat_map(|it| it.wrapped(SCREEN.0)))
-                .collect();
+            let gap = || body.first().map(|_| String::new());
+            let wrapped = body.iter().flat_map(|it| it.wrapped(SCREEN.0));
+            let about = Line::new(LineRole::Remark, particulars::sentence(self.job)).wrapped(SCREEN.0);
+            lines = vec![self.headline()];
+            // Of a job that has ended, the first question is whether it is the right one.
+            match self.job.has_ended() {
+                _ if self.job.processes.is_empty() => lines.extend(gap().into_iter().chain(wrapped)),
+                true => lines.extend(about.into_iter().chain(gap()).chain(wrapped)),
+                false => lines.extend(gap().into_iter().chain(wrapped).chain(gap()).chain(about)),
+            }
             if height(&lines) <= SCREEN.1 {
                 break;
             }
@@ -140,9 +143,13 @@ impl<'a> Report<'_, 'a> {
         if matches!(finding.kind(), FindingKind::Straggler | FindingKind::RankStopped) {
             lines.extend(stacks::positions(finding.calls.iter().map(|site| site.at), room.sites, sources));
         }
+        let other_lines = super::lines::rows(&finding.lines, room.sites.div_ceil(2), sources);
+        let has_fault = finding.lines.first().is_some_and(|line| matches!(line.role, CodeRole::Fault));
+        let (before, after) = if has_fault { (other_lines, Vec::new()) } else { (Vec::new(), other_lines) };
+        lines.extend(before);
         lines.extend(table(shown, sources));
         lines.extend(left_out(sites.len(), room.sites, "call").map(|line| format!("  {line}").into()));
-        lines.extend(super::lines::rows(&finding.lines, room.sites.div_ceil(2), sources));
+        lines.extend(after);
         lines.extend(self.origins(shown, sources));
         lines.extend(details(&evidence, room.sites));
         if let (FindingKind::RankExited, Some(site)) = (finding.kind(), finding.calls.first()) {
@@ -229,6 +236,13 @@ impl<'a> Report<'_, 'a> {
             .filter_map(explain_ending)
             .map(|how| format!("This is the job as it was when it was killed: {how}."));
         let mut notes = sources.take_notes();
+        let missing = self.job.missing_ranks();
+        if self.job.has_ended() && !self.job.processes.is_empty() && !missing.is_empty() {
+            notes.push(format!(
+                "nothing was kept of {}. A node leaves nothing if its ranks had finished, or if it is killed without notice, as for lack of memory",
+                ranges::ranks(&missing)
+            ));
+        }
         notes.extend(stacks::refusals(
             self.job.processes.iter().copied().filter(|at| at.process.liveness != Liveness::Exited),
         ));

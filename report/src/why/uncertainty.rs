@@ -112,11 +112,14 @@ pub(super) fn explain_ending(ending: &Ending) -> Option<String> {
         Ending::Crashed => return None,
         Ending::Killed { first, may_have_crashed: false } => format!("{} first", end_of(first)),
         Ending::Killed { first, may_have_crashed: true } => format!(
-            "{} first, and may have brought the others down; `mpitask --last --history r{}` has its calls",
+            "{} first, and may have brought the others down; `mpitask --last --job {} --history r{}` has its calls",
             end_of(first),
+            first.in_own_world().job,
             first.in_own_world().rank
         ),
         Ending::Orphaned { first } => format!("{}, as Open MPI's ranks do when their launcher has gone", end_of(first)),
+        Ending::Terminated => "the scheduler ended it, as at a time limit or a cancellation".to_owned(),
+        Ending::Unseen => "that came without notice, some time after this was written".to_owned(),
         Ending::Signalled(signal) => format!("its command got {signal}"),
     })
 }

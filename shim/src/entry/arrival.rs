@@ -11,7 +11,7 @@ use super::{launch_agent, redirect, unknown};
 use crate::loader::elf::{LoadedModule, find_in_modules};
 use crate::loader::{library, shim_range};
 use crate::rank::Rank;
-use crate::{callers, children, startup};
+use crate::{callers, children, fatal_signals, startup};
 
 /// The start-up code that glibc links into every module calls this function of gprof's, if it exists. So the function runs when
 /// the linker has relocated all that it is loading, and before their constructors. A wrapper for `dlopen` would come
@@ -30,6 +30,8 @@ extern "C" fn at_start() {
     // An executable that is built for gprof has the function above itself.
     look_at_new_modules();
     children::prepare();
+    fatal_signals::prepare();
+    startup::watch_exit();
     launch_agent::offer();
     Errno::set_raw(errno);
 }
@@ -52,6 +54,9 @@ fn look_at_new_modules() {
 /// The linker is at work, so nothing here may call `dlopen` or `dlsym`.
 fn look_for_mpi() {
     if startup::has_obstacle() || find_in_modules(|module| is_mpi(module).then_some(())).is_none() {
+        return;
+    }
+    if mpitask_protocol::environment::is_disabled() {
         return;
     }
     if let Some(obstacle) = startup::obstacle_at_load() {

@@ -8,6 +8,9 @@
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
+use mpitask_protocol::wire::LastWords;
+
+use crate::last_words;
 use crate::loader::elf::LoadedModule;
 use crate::loader::patch::Patch;
 use crate::thread::Raising;
@@ -27,6 +30,11 @@ static ORIGINALS: [AtomicUsize; WRAPPERS.len()] = [const { AtomicUsize::new(0) }
 
 unsafe extern "C-unwind" fn wrapper<const N: usize>(a: usize, b: usize, c: usize, d: usize, e: usize) -> usize {
     let _raising = Raising::begin();
+    match WRAPPERS.get(N).map(|(name, _)| *name) {
+        Some(b"ompi_mpi_abort") => _ = last_words::announce(LastWords::Abort),
+        Some(name) if name.starts_with(b"MPIR_") => _ = last_words::warn_of_error(),
+        _ => {}
+    }
     let original = ORIGINALS.get(N).map_or(0, |original| original.load(Relaxed));
     // SAFETY: a wrapper can be reached only once its original is stored, and the library meant these arguments for that.
     unsafe { std::mem::transmute::<usize, Raise>(original)(a, b, c, d, e) }

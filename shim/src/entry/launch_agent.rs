@@ -36,7 +36,7 @@ type Register = unsafe extern "C" fn(
 static PLAN: OnceLock<(Register, CString)> = OnceLock::new();
 
 pub fn offer() -> Option<()> {
-    env::var_os(environment::OVER_SSH)?;
+    env::var_os(environment::OVER_SSH).filter(|_| !environment::is_disabled())?;
     let is_runtime = |module: &LoadedModule| module.address_of("orte_launch_agent").is_some();
     find_in_modules(|module| is_runtime(module).then_some(()))?;
     // Ranks have that library too.

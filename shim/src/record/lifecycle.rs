@@ -52,6 +52,7 @@ pub fn record(rank: &Rank, call: &Invocation, run: impl FnOnce() -> c_int) -> c_
             }
         });
         learn_rank(rank);
+        crate::fatal_signals::watch();
     }
     if kind == Kind::Init {
         communicators::add_predefined(rank);

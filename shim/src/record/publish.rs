@@ -3,11 +3,13 @@
 use std::ffi::c_int;
 use std::sync::atomic::Ordering::Relaxed;
 
-use mpitask_protocol::calls::Role;
+use mpitask_protocol::calls::{Kind, Role};
+use mpitask_protocol::wire::LastWords;
 use mpitask_shm::RawCall;
 
 use super::{arguments, counts, member_counts, polling, requests, shares};
 use crate::invocation::{Invocation, SUCCESS};
+use crate::last_words;
 use crate::rank::CONCURRENT;
 use crate::thread::Recorder;
 
@@ -44,6 +46,9 @@ pub fn publish(recorder: Recorder, call: &Invocation) -> c_int {
 #[inline(always)]
 pub fn publish_as(recorder: Recorder, call: &Invocation, described: &RawCall) -> c_int {
     let inside = recorder.enter(described);
+    if call.spec().kind == Kind::Abort {
+        last_words::announce(LastWords::Abort);
+    }
     let code = call.forward();
     if code != SUCCESS {
         recorder.region().note_failure(described.function, described.comm, described.detail);

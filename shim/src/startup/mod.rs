@@ -11,7 +11,6 @@ mod system;
 use std::collections::BTreeMap;
 use std::env;
 use std::io;
-use std::os::unix::ffi::OsStrExt;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::UNIX_EPOCH;
@@ -22,9 +21,10 @@ use mpitask_protocol::collective::Op;
 use mpitask_protocol::environment;
 use mpitask_protocol::predefined::Predefined;
 use mpitask_protocol::snapshot::{Identity, Loss};
-use mpitask_protocol::wire::DaemonKey;
+use mpitask_protocol::wire::LastWords;
 use mpitask_shm::{REGION_SIZE, RawId, Region, Store, create_region};
 
+use self::daemon::Daemon;
 use self::launch::{identify, number, tell_batch_job};
 pub use self::obstacles::{has_obstacle, note_obstacle, obstacle_at_load};
 use crate::format::{MpiFormat, ValidHandle};
@@ -32,7 +32,7 @@ use crate::loader::{self, Library, Via};
 use crate::namesakes::Namesakes;
 use crate::queries::{self, Queries};
 use crate::rank::{FORKED, Objects, RANK, Rank};
-use crate::{exit_site, handles};
+use crate::{exit_site, handles, last_words};
 
 /// `init` is the library's function that the program has called. `None` if the process runs unmonitored.
 pub fn start(init: usize) -> Option<&'static Rank> {
@@ -50,7 +50,8 @@ fn clear_stack() {
 #[inline(never)]
 fn register(init: usize) -> Option<Rank> {
     let library = loader::open_library(init)?;
-    let directory = env::var_os(environment::DIR)?;
+    // Without the first, nothing has set this process up for monitoring.
+    let directory = env::var_os(environment::AGENT).and_then(|_| environment::state_directory())?;
     if let Some(obstacle) = obstacles::obstacle_at_init() {
         note_obstacle(obstacle);
         return None;
@@ -64,14 +65,14 @@ fn register(init: usize) -> Option<Rank> {
     if number(environment::PTRACE) == Some(1) {
         system::allow_any_tracer();
     }
-    let key = DaemonKey::new(nix::unistd::geteuid().as_raw(), directory.as_bytes(), launch.job);
+    let daemon = Daemon::connect(&directory, launch.job)?;
     let explain = |error: &io::Error| match error.kind() {
         io::ErrorKind::FileTooLarge => {
             tell_batch_job(format_args!("raise `ulimit -f` to at least {} MiB", REGION_SIZE.div_ceil(1 << 20)));
         }
         _ => tell_batch_job(format_args!("there is no memory for its records: {error}")),
     };
-    let (region, memfd) = create_region(&key.region_name(std::process::id()), number(environment::TABLE_LIMIT))
+    let (region, memfd) = create_region(&daemon.key.region_name(std::process::id()), number(environment::TABLE_LIMIT))
         .inspect_err(explain)
         .ok()?;
     if abi.is_none() {
@@ -94,8 +95,7 @@ fn register(init: usize) -> Option<Rank> {
     };
     let mut store = Store::new(region);
     store.set_identity(&identity);
-    daemon::register(key, launch.job, memfd);
-    system::at_exit(leave);
+    daemon.register(memfd, &directory, &launch);
     // SAFETY: `abi` has been recognised in the library that has the wrappers.
     #[allow(unsafe_code)]
     let format = unsafe { MpiFormat::new(library, abi?) }?;
@@ -113,14 +113,25 @@ fn recognise(library: &Library) -> Option<Abi> {
     }
 }
 
-extern "C" fn leave() {
+/// Handlers run in the reverse order of their arrival. So this must be called as the process starts, to run after all those
+/// that may still call `MPI_Finalize`, the libraries' destructors included.
+pub fn watch_exit() {
+    system::on_exit(leave);
+}
+
+extern "C" fn leave(status: std::ffi::c_int, _: usize) {
     let Some(rank) = Rank::get() else { return };
     // Another thread may hold the lock for good, now that the process exits.
     let state = rank.objects.try_lock().ok().map(|it| (it.identity.finalized, it.identity.slurm.is_some()));
     match state {
-        Some((true, true)) => _ = daemon::bid_farewell(),
+        Some((true, true)) => _ = last_words::bid_farewell(),
         Some((true, false)) => {}
-        _ => exit_site::note(rank),
+        _ => {
+            // The launcher may kill this rank while it waits.
+            system::flush_streams();
+            exit_site::note(rank);
+            last_words::announce(LastWords::Exit { status: status as u8 });
+        }
     }
 }
 

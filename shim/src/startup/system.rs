@@ -20,9 +20,21 @@ pub fn after_fork(in_child: extern "C" fn()) -> Option<()> {
     (unsafe { libc::pthread_atfork(None, None, Some(in_child as unsafe extern "C" fn())) } == 0).then_some(())
 }
 
-pub fn at_exit(handler: extern "C" fn()) {
+pub fn on_exit(handler: extern "C" fn(c_int, usize)) {
+    unsafe extern "C" {
+        fn on_exit(handler: extern "C" fn(c_int, usize), argument: usize) -> c_int;
+    }
     // SAFETY: as in `after_fork`.
-    unsafe { libc::atexit(handler) };
+    unsafe { on_exit(handler, 0) };
+}
+
+/// Does what `exit` does after its last handler. `fflush` would wait for a thread that is blocked reading a stream.
+pub fn flush_streams() {
+    unsafe extern "C" {
+        fn fcloseall() -> c_int;
+    }
+    // SAFETY: glibc only flushes the streams here, and leaves them open.
+    unsafe { fcloseall() };
 }
 
 /// The function that gives a thread its record of C++ exceptions. Its library then stays loaded.

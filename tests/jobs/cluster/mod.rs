@@ -2,6 +2,7 @@
 
 mod failures;
 mod firewalls;
+mod keeping;
 mod launchers;
 mod machines;
 mod strangers;

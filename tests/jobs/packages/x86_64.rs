@@ -48,6 +48,21 @@ fn the_tarballs_module_gives_the_command_and_its_manual() {
     assert_shows_the_hang(&site, &[mpitask.as_ref()]);
 }
 
+#[test]
+#[ignore = "needs the packages"]
+fn the_tarballs_other_module_monitors_every_job_with_its_own_library() {
+    let (site, mpi) = (Site::new(), Mpi::any());
+    let prefix = unpack(&site, "x86_64");
+    let script = r#". /usr/share/modules/init/bash; module use "$0"; module load mpitask-always; exec "$@""#;
+    let mut command = site.command("bash");
+    command.args(["-ec", script]).arg(prefix.join("share/modulefiles")).arg(mpi.tool("mpiexec")).args(["-n", "2"]);
+    let _job = crate::support::Job::start(command.arg(mpi.compile(TRIVIAL)));
+    let mpitask = prefix.join("bin/mpitask");
+    assert_shows_the_hang(&site, &[mpitask.as_ref()]);
+    assert!(output(site.command(&mpitask).arg("env")).contains(&format!("{}/lib/libmpitask-", prefix.display())));
+    assert!(!site.state.join("lib").exists());
+}
+
 /// It would not if the shim had been linked with another unwinder than the program's.
 #[test]
 #[ignore = "needs the packages"]

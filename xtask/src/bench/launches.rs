@@ -47,8 +47,30 @@ fn estimate(mut values: Vec<f64>) -> [f64; 3] {
 }
 
 /// Says whether the target is met.
+fn other_process(mpitask: &Path, scratch: &Path) -> Result<bool> {
+    const ROUNDS: usize = 1001;
+    const MOST_MILLISECONDS: f64 = 0.3;
+    let settings = output(Command::new(mpitask).args(["env", "--shell", "prolog"]).env("MPITASK_DIR", scratch))?;
+    let variables = || settings.lines().filter_map(|line| line.strip_prefix("export ")?.split_once('='));
+    // Changing the environment at all costs this process time, so every variant does.
+    let renamed = |variant| {
+        variables().map(move |(name, value)| (if variant == 1 { name.to_owned() } else { format!("NO_{name}") }, value))
+    };
+    let time = |variant| seconds(Command::new("/bin/true").envs(renamed(variant)));
+    let rounds = rounds::<3>(ROUNDS, time)?;
+    let [added, control] =
+        [1, 2].map(|variant| estimate(rounds.iter().map(|it| (it[variant] - it[0]) * 1e3).collect()));
+    let is_met = added[0] <= MOST_MILLISECONDS;
+    println!(
+        "/bin/true under `mpitask env`: added {added:.3?} ms; A/A {control:.3?}. {MOST_MILLISECONDS} ms: {}",
+        verdict(is_met)
+    );
+    Ok(is_met)
+}
+
+/// Says whether the targets are met.
 pub fn start_up(mpitask: &Path, mpis: &[Mpi], scratch: &Path) -> Result<bool> {
-    let mut all_met = true;
+    let mut all_met = other_process(mpitask, scratch)?;
     for mpi in mpis {
         let program = mpi.compile("programs/brief.c", &[], scratch)?;
         let time = |variant| {

@@ -37,5 +37,5 @@ fn build(sh: &Shell, architecture: &str, dist: &Path) -> Result<()> {
     symbols::check_glibc(&toolchain.binary())?;
     symbols::check_glibc(&toolchain.shim())?;
     symbols::check_unwinder(&toolchain.shim())?;
-    tarball::write(sh, &toolchain.binary(), architecture, dist)
+    tarball::write(sh, &toolchain.binary(), &toolchain.shim(), architecture, dist)
 }

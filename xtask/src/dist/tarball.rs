@@ -3,7 +3,8 @@
 use std::fs;
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use regex::bytes::Regex;
 use xshell::{Shell, cmd};
 
 use crate::workspace::{cargo, root};
@@ -15,7 +16,7 @@ const COMPLETIONS: [(&str, &str); 3] = [
     ("fish", "share/fish/vendor_completions.d/mpitask.fish"),
 ];
 
-pub fn write(sh: &Shell, binary: &Path, architecture: &str, dist: &Path) -> Result<()> {
+pub fn write(sh: &Shell, binary: &Path, shim: &Path, architecture: &str, dist: &Path) -> Result<()> {
     let (scratch, name) = (tempfile::tempdir()?, format!("mpitask-{VERSION}-{architecture}-linux"));
     let place = |path: &str| {
         let path = scratch.path().join(&name).join(path);
@@ -23,6 +24,13 @@ pub fn write(sh: &Shell, binary: &Path, architecture: &str, dist: &Path) -> Resu
     };
     fs::copy(binary, place("bin/mpitask")?)?;
     fs::write(place(&format!("share/modulefiles/mpitask/{VERSION}"))?, include_str!("modulefile"))?;
+    // The binary may be for another machine, so it cannot be asked for its shim's name.
+    let bytes = fs::read(binary)?;
+    let found = Regex::new(r"libmpitask-[0-9a-f]{16}\.so")?.find(&bytes).context("the binary names no shim")?;
+    let shim_name = str::from_utf8(found.as_bytes())?;
+    fs::copy(shim, place(&format!("lib/{shim_name}"))?)?;
+    let always = include_str!("always.modulefile").replace("@SHIM@", shim_name);
+    fs::write(place(&format!("share/modulefiles/mpitask-always/{VERSION}"))?, always)?;
     for (shell, path) in COMPLETIONS {
         fs::write(place(path)?, cargo(sh, "run --quiet --package=mpitask -- completions").arg(shell).read()? + "\n")?;
     }

@@ -3,10 +3,13 @@
 use mpitask_protocol::calls::Kind;
 use mpitask_protocol::ids::WorldRank;
 use mpitask_protocol::snapshot::{SilentNode, Thread};
+use mpitask_protocol::vitals::ExitStatus;
 
 use crate::call_ref::CallRef;
 use crate::job::Job;
 use crate::process::{Located, RankRef};
+use crate::sources::Sources;
+use crate::stacks::own_sites;
 use crate::why::cause::{Cause, Crash, Delay};
 use crate::why::condition::{is_inside, may_have_moved};
 use crate::why::crash::{is_aborting, raising_thread};
@@ -55,7 +58,7 @@ pub fn silent(nodes: Vec<&SilentNode>) -> Finding<'_> {
 }
 
 /// `ranks` starts with the first that ended.
-pub fn exited<'a>(ranks: &[Located<'a>]) -> Finding<'a> {
+pub fn exited<'a>(ranks: &[Located<'a>], sources: &dyn Sources) -> Finding<'a> {
     let first = ranks[0];
     let crash = match CallRef::latest(first).filter(|latest| latest.note.is_none()).map(|latest| latest.call.function) {
         _ if is_aborting(&first) => Crash::Abort,
@@ -65,8 +68,25 @@ pub fn exited<'a>(ranks: &[Located<'a>]) -> Finding<'a> {
     };
     let abort = |at: Located<'a>| Some(CallRef::new(at, at.books().threads.iter().find_map(Thread::abort)?));
     let sites = ranks.iter().filter_map(|at| abort(*at).or_else(|| CallRef::latest(*at)));
-    let lines = ranks.iter().flat_map(|at| exit_lines(*at, abort(*at))).collect();
+    let lines = ranks.iter().flat_map(|at| match has_faulted(*at) {
+        true => fault_lines(*at, sources),
+        false => exit_lines(*at, abort(*at)).collect(),
+    });
+    let lines = lines.collect();
     Finding { lines, ..Finding::new(Cause::RankExited { ranks: ranks.to_vec(), crash }, ranks.iter().copied(), sites) }
+}
+
+fn has_faulted(at: Located) -> bool {
+    let is_signal = matches!(at.process.vitals.ending.and_then(|it| it.status), Some(ExitStatus::Signal(_)));
+    is_signal && !is_aborting(&at) && raising_thread(&at).is_none()
+}
+
+/// The program's frames when the signal came, the innermost first.
+fn fault_lines<'a>(at: Located<'a>, sources: &dyn Sources) -> Vec<CodeRef<'a>> {
+    const MOST_FRAMES: usize = 4;
+    let sites = at.process.stacks().first().map_or(at.books().exit_frames.clone(), |it| own_sites(at, it, sources));
+    let roles = [CodeRole::Fault].into_iter().chain(std::iter::repeat(CodeRole::CallerOfExit));
+    sites.into_iter().zip(roles).take(MOST_FRAMES).map(|(site, role)| CodeRef { at, site, role }).collect()
 }
 
 /// Where `at` has called `exit`, or what has led to its `abort`.

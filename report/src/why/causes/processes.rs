@@ -5,7 +5,8 @@ use mpitask_analysis::text::printable;
 use mpitask_analysis::why::{Crash, Delay, Suspect};
 use mpitask_analysis::{CallRef, Job, Located};
 use mpitask_protocol::ids::WorldRank;
-use mpitask_protocol::vitals::SystemCall;
+use mpitask_protocol::snapshot::Liveness;
+use mpitask_protocol::vitals::{ExitStatus, SystemCall};
 
 use super::explanation::Explanation;
 use crate::labels::RankLabel;
@@ -40,11 +41,11 @@ pub fn straggler(late: &[Located], waiters: usize, seconds: f64, delay: Delay) -
         activity.filter(|_| delay != Delay::LocalCalls).map(|activity| format!(", {activity}")).unwrap_or_default(),
     );
     let selector = if first.process.world.is_some() { first.gps.to_string() } else { format!("r{}", first.rank()) };
-    let look = format!(
-        "look at what rank {} ({}) does; `mpitask stack {selector}` shows how it got there.",
-        first.rank_label(),
-        process_label(first)
-    );
+    let (rank, process) = (first.rank_label(), process_label(first));
+    let look = match first.process.liveness {
+        Liveness::Exited => format!("look at what rank {rank} does after its last call."),
+        _ => format!("look at what rank {rank} ({process}) does; `mpitask stack {selector}` shows how it got there."),
+    };
     let advice = match delay {
         Delay::LocalCalls => format!(
             "if it waits for their one-sided calls, let its loop drive the library, as with MPI_Iprobe. Otherwise {look}"
@@ -62,8 +63,9 @@ pub fn startup(job: &Job, waiters: &[Located], absent: &[WorldRank]) -> Explanat
         absent.pick("has", "have")
     );
     let advice = format!(
-        "look at what {} before MPI_Init, with `mpitask stack` on the host, and check that every rank was started under `mpitask run`.",
-        absent.does("does", "do")
+        "look at what {} before MPI_Init{}, and check that every rank was started under `mpitask run`.",
+        absent.does("does", "do"),
+        if job.has_ended() { "" } else { ", with `mpitask stack` on the host" }
     );
     Explanation::new(summary, advice)
 }
@@ -85,6 +87,8 @@ pub fn suspended() -> Explanation {
 
 pub fn exited(ranks: &[Located], crash: Crash) -> Explanation {
     let (first, manner) = (ranks[0], manner_of_death(ranks[0]));
+    let status = first.process.vitals.ending.and_then(|ending| ending.status);
+    let is_signal = matches!(status, Some(ExitStatus::Signal(_)));
     let (what, advice) = match crash {
         Crash::Abort => ("called MPI_Abort".to_owned(), "see what it printed, and what leads to that line."),
         Crash::FatalError(Some(function)) => (
@@ -95,10 +99,21 @@ pub fn exited(ranks: &[Located], crash: Crash) -> Explanation {
             "had a fatal MPI error in a call that is not recorded, such as a query".to_owned(),
             "that call lies after this one; the library has printed its name.",
         ),
+        _ if status == Some(ExitStatus::Signal(9)) => (
+            format!("{manner}, without MPI_Finalize"),
+            "that is how the kernel ends a process for lack of memory; see `dmesg` on that host, or `sacct`.",
+        ),
         Crash::Inside(function) => (
             format!("{manner} inside {}", function.name()),
             "check the arguments of that call, and the buffers that they describe.",
         ),
+        Crash::OutsideMpi if !first.process.stacks().is_empty() => (
+            format!("{manner} outside MPI, without MPI_Finalize"),
+            "see what leads to that line; `stack` in place of `why` shows all frames.",
+        ),
+        Crash::OutsideMpi if is_signal && !first.books().exit_frames.is_empty() => {
+            (format!("{manner} outside MPI, without MPI_Finalize"), "see what leads to that line.")
+        }
         Crash::OutsideMpi if !first.books().exit_frames.is_empty() => (
             format!("{manner} outside MPI, without MPI_Finalize"),
             "see what leads to that line. To end a job from one rank, call MPI_Abort.",
@@ -142,31 +157,28 @@ pub fn no_progress(waiters: &[Located], suspect: Suspect) -> Explanation {
         Suspect::ReductionFunction => {
             (MATCHED, "suspect the program's reduction function, or else the MPI library or the network.")
         }
-        Suspect::FileArguments => (
-            "in a call on a file",
-            "check that all ranks give the same file name, mode, hints and sizes; `mpitask stack -l` shows what the library does.",
-        ),
+        Suspect::FileArguments => {
+            ("in a call on a file", "check that all ranks give the same file name, mode, hints and sizes.")
+        }
         Suspect::CountsOrNeighbors => (
             MATCHED,
             "check that senders and receivers agree on counts and neighbours; if so, suspect the MPI library or the network.",
         ),
-        Suspect::Launcher => (
-            "for MPI to start",
-            "check that the launcher belongs to this MPI and that the hosts reach one another; `mpitask stack -l` shows what each rank does.",
-        ),
+        Suspect::Launcher => {
+            ("for MPI to start", "check that the launcher belongs to this MPI and that the hosts reach one another.")
+        }
         Suspect::Parents => (
             "for the job that spawns this one",
             "look at that job: all ranks of the communicator that it gives must call MPI_Comm_spawn.",
         ),
-        Suspect::Finalize => (
-            "for MPI to end",
-            "look for requests, windows or files that were left open; `mpitask -l` lists requests and epochs.",
-        ),
-        Suspect::LibraryOrNetwork => {
-            (MATCHED, "suspect the MPI library or the network; `mpitask stack -l` shows what the library does.")
+        Suspect::Finalize => {
+            ("for MPI to end", "look for requests, windows or files that were left open; the table lists them with -l.")
         }
-        Suspect::Unknown => ("for no other rank that is known", "`mpitask stack -l` shows what the library does."),
+        Suspect::LibraryOrNetwork => (MATCHED, "suspect the MPI library or the network."),
+        Suspect::Unknown => ("for no other rank that is known", "look at what that call needs from the library."),
     };
     let waits = RankPhrase::of(waiters.iter().copied()).does("waits", "wait");
-    Explanation::new(format!("No progress: {waits} {although}, and nothing moves."), advice)
+    let is_live = waiters.iter().any(|at| at.process.liveness != Liveness::Exited);
+    let closer = if is_live { " `mpitask stack -l` shows what the library does." } else { "" };
+    Explanation::new(format!("No progress: {waits} {although}, and nothing moves."), format!("{advice}{closer}"))
 }

@@ -1,4 +1,4 @@
-//! Format 1, as serde writes these types in JSON.
+//! Formats 1 and 2, as serde writes these types in JSON. They differ only in how they write a [`Path`].
 //!
 //! Frozen: rename and remove nothing. A new field needs `#[serde(default)]`, because earlier files lack it.
 
@@ -116,6 +116,31 @@ impl Frozen for TagSums {
     }
 }
 
+/// Format 1 has only bytes. Format 2 has them only for a path that is not text.
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Path {
+    Text(String),
+    Bytes(Vec<u8>),
+}
+
+impl Frozen for Path {
+    type Live = Vec<u8>;
+
+    #[inline]
+    fn freeze(live: &Self::Live) -> Self {
+        String::from_utf8(live.clone()).map_or_else(|error| Self::Bytes(error.into_bytes()), Self::Text)
+    }
+
+    #[inline]
+    fn thaw(self) -> Self::Live {
+        match self {
+            Self::Text(text) => text.into_bytes(),
+            Self::Bytes(bytes) => bytes,
+        }
+    }
+}
+
 fn is_zero(number: &u16) -> bool {
     *number == 0
 }
@@ -124,7 +149,7 @@ structs! {
     Silent = snapshot::SilentNode {
         node: NodeId, job: JobId, host: String, reason: String, #[serde(default)] ranks: Vec<WorldRank>,
     }
-    Resolved = source::ResolvedSite { module: Vec<u8>, build_id: Vec<u8>, offset: u64, source: Source }
+    Resolved = source::ResolvedSite { module: Path, build_id: Vec<u8>, offset: u64, source: Source }
     Source = source::Source {
         file: Option<String>, line: Option<u32>, text: Option<String>, function: Option<String>,
         address: Option<String>, #[serde(default, skip_serializing_if = "Vec::is_empty")] scopes: Vec<Scope>,
@@ -156,7 +181,7 @@ structs! {
     #[derive(Default)]
     #[serde(default)]
     Vitals = vitals::Vitals {
-        stopped_seconds: f64, ending: Option<Ending>, threads: Vec<OsThread>, handles_alarm: bool,
+        stopped_seconds: f64, ending: Option<Ending>, forewarning: Option<Forewarning>, threads: Vec<OsThread>, handles_alarm: bool,
         seconds_since_work: Option<f64>,
         #[serde(rename = "is_reducing", alias = "is_in_callback")] is_in_callback: bool,
         cpus: Vec<RangeInclusive<u32>>, cpuset: Vec<RangeInclusive<u32>>, queueing: Option<Queueing>,
@@ -213,7 +238,7 @@ structs! {
     Epoch = books::Epoch { call: Call }
     Unflushed = books::Unflushed { operations: u64, latest: Call }
     Module = code::Module {
-        path: Vec<u8>, build_id: Vec<u8>, start: u64, end: u64, bias: u64, #[serde(default)] function: Option<String>,
+        path: Path, build_id: Vec<u8>, start: u64, end: u64, bias: u64, #[serde(default)] function: Option<String>,
     }
     Origin = code::Origin { function: Function, site: Site }
     Volume = traffic::Volume { bytes: u64, messages: u64 }
@@ -249,6 +274,7 @@ enums! {
     Liveness = identity::Liveness { Alive, Stopped, Exited }
     Abi = abi::Abi { OpenMpi, Mpich, Standard }
     ExitStatus = vitals::ExitStatus { Code(code: u8), Signal(signal: u8) }
+    Forewarning = vitals::Forewarning { AnotherEnded, Terminated }
     ThreadState = vitals::ThreadState { Running, Sleeping, DiskWait }
     Trace = stack::Trace { Stacks(stacks: Vec<Stack>), Refused(refusal: Refusal) }
     Refusal = stack::Refusal {
