@@ -70,6 +70,7 @@ pub struct Keeper {
     stacks_taken: Cell<usize>,
     stillness_wanted: Cell<Duration>,
     is_terminated: Cell<bool>,
+    has_erred: Cell<bool>,
     /// The gravest occasion that another node has told of.
     heard: watch::Sender<Option<Occasion>>,
     death_alert: OnceCell<()>,
@@ -90,6 +91,7 @@ impl Keeper {
             stacks_taken: Cell::new(0),
             stillness_wanted: Cell::new(FIRST_STILLNESS),
             is_terminated: Cell::new(false),
+            has_erred: Cell::new(false),
             heard: watch::Sender::new(None),
             death_alert: OnceCell::new(),
             error_alert: OnceCell::new(),
@@ -127,6 +129,7 @@ impl Keeper {
         // Nothing may be written meanwhile.
         let _turns = (self.writes.served.lock().await, self.look_ups.served.lock().await);
         if self.kept.get().is_none() {
+            self.ranks.borrow_mut().forget_forewarnings();
             let files = self.files.clone();
             let _ = spawn_blocking(move || files.remove()).await;
         }
@@ -151,8 +154,10 @@ impl Keeper {
 
     /// Another node has asked for this.
     pub async fn hear_alert(&self, occasion: Occasion) {
-        if occasion == Occasion::Death {
-            self.ranks.borrow_mut().forewarn(Forewarning::AnotherEnded);
+        match occasion {
+            Occasion::Precaution => _ = self.ranks.borrow_mut().forewarn(Forewarning::AnotherErred, None),
+            Occasion::Notice => {}
+            Occasion::Death => _ = self.ranks.borrow_mut().forewarn(Forewarning::AnotherEnded, None),
         }
         self.heard.send_modify(|heard| *heard = (*heard).max(Some(occasion)));
         self.keep(occasion).await;
@@ -165,6 +170,9 @@ impl Keeper {
             LastWords::Exit { status } => (Some(ExitStatus::Code(status)), None),
             LastWords::Abort => (None, None),
             LastWords::Error => {
+                if !self.has_erred.replace(true) {
+                    self.ranks.borrow_mut().forewarn(Forewarning::AnotherErred, Some(pid));
+                }
                 let alert = self.error_alert.get_or_init(|| self.alert_others(Occasion::Precaution));
                 tokio::join!(self.keep(Occasion::Precaution), alert);
                 return;
@@ -199,7 +207,7 @@ impl Keeper {
 
     /// From now on, a rank's end may be the launcher's answer to another's. The file must say so, even if that end is never seen.
     async fn forewarn_own_ranks(&self) {
-        if self.ranks.borrow_mut().forewarn(Forewarning::AnotherEnded) && self.is_scheduled {
+        if self.ranks.borrow_mut().forewarn(Forewarning::AnotherEnded, None) && self.is_scheduled {
             self.write(Occasion::Death).await;
         }
     }
@@ -207,7 +215,7 @@ impl Keeper {
     /// A scheduler signals the daemon along with the ranks, and may kill it a few milliseconds later.
     pub async fn hear_termination(&self) {
         self.is_terminated.set(true);
-        self.ranks.borrow_mut().forewarn(Forewarning::Terminated);
+        self.ranks.borrow_mut().forewarn(Forewarning::Terminated, None);
         self.keep(Occasion::Notice).await;
     }
 

@@ -169,16 +169,22 @@ impl Ranks {
         }
     }
 
-    /// Marks the ranks that have not begun to end, and says whether that is news of any.
-    pub fn forewarn(&mut self, warning: Forewarning) -> bool {
+    /// Marks the ranks that have not begun to end, but for the pid `except`, and says whether that is news of any.
+    pub fn forewarn(&mut self, warning: Forewarning, except: Option<u32>) -> bool {
         // The same SIGTERM may have reached a rank first.
         let is_terminated = |ending: Ending| {
             let is_sigterm = ending.status.is_none_or(|it| it == ExitStatus::Signal(nix::libc::SIGTERM as u8));
             warning == Forewarning::Terminated && is_sigterm && seconds_since_1970() - ending.at < SIGNAL_SPREAD
         };
-        let unwarned = self.by_index.values_mut().filter(|rank| rank.forewarning.is_none());
+        let unwarned =
+            self.by_index.values_mut().filter(|rank| rank.forewarning < Some(warning) && Some(rank.pid) != except);
         let warned = unwarned.filter(|rank| rank.ending.map_or(!rank.exited, is_terminated));
         warned.map(|rank| rank.forewarning = Some(warning)).count() > 0
+    }
+
+    /// The job has gone on after an error.
+    pub fn forget_forewarnings(&mut self) {
+        self.by_index.values_mut().for_each(|rank| rank.forewarning = None);
     }
 
     /// How many ranks have ended or are about to.

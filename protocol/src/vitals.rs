@@ -32,8 +32,11 @@ pub struct Vitals {
     pub leftovers: Vec<Leftover>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// A later one takes the place of an earlier.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Forewarning {
+    /// Another rank had met an MPI error, which may have been fatal.
+    AnotherErred,
     /// Another rank had ended without `MPI_Finalize`, or was about to.
     AnotherEnded,
     /// The scheduler had sent SIGTERM to all of the job's processes.

@@ -92,7 +92,9 @@ fn runs_alike(mpi: &Mpi, program: &Path, arguments: &[&Path]) -> String {
     let site = Site::new();
     let [bare, monitored] = [&[][..], &[MPITASK, "run"]].map(|before| {
         let mut command = site.mpiexec(mpi, 1);
-        Job::start(command.args(["env", "LSB_JOBID=1"]).args(before).arg(program).args(arguments)).finish()
+        // UCX would take the signals from the runtime.
+        Job::start(command.args(["env", "LSB_JOBID=1", "UCX_ERROR_SIGNALS="]).args(before).arg(program).args(arguments))
+            .finish()
     });
     assert_eq!((bare.status, &monitored), (Some(0), &bare));
     let last = site.mpitask("why --last");

@@ -62,7 +62,8 @@ fn many_jobs_leave_nothing_behind() {
     eventually(others, Vec::is_empty);
     site.view("watch true");
     let crashes = site.state.join("crashes");
-    let is_in_crashes = |file: &PathBuf| file.parent().is_some_and(|folder| folder.starts_with(&crashes));
+    let is_in_crashes =
+        |file: &String| std::path::Path::new(file).parent().is_some_and(|folder| folder.starts_with(&crashes));
     eventually(|| files(&site.state), |files| files.iter().filter(|file| !is_in_crashes(file)).count() <= MOST_FILES);
     assert!(fs::read_dir(&crashes).unwrap().count() <= MOST_KEPT);
     eventually(descriptors, |now| *now <= before);

@@ -69,8 +69,17 @@ fn is_orphaned(job: &Job) -> bool {
 pub fn crashed<'a>(job: &Job<'a>) -> Vec<Located<'a>> {
     let ended = in_order_of_ending(job);
     let is_seen = |at: &Located| at.process.vitals.ending.is_some();
+    let has_first_error =
+        ended.iter().any(|at| at.process.vitals.forewarning.is_none() && raising_thread(at).is_some());
     // A rank that has outlived another's end, or the scheduler's signal, has not begun it, whatever the clocks say.
-    let suspects: Vec<Located> = ended.iter().copied().filter(|at| at.process.vitals.forewarning.is_none()).collect();
+    let is_suspect = |at: &Located| match at.process.vitals.forewarning {
+        // Slurm's SIGTERM may reach a rank long before its daemon.
+        _ if at.process.identity.slurm.is_some() && has_died_of(at, SIGTERM) => false,
+        None => true,
+        Some(Forewarning::AnotherErred) => !has_first_error,
+        Some(Forewarning::AnotherEnded | Forewarning::Terminated) => false,
+    };
+    let suspects: Vec<Located> = ended.iter().copied().filter(is_suspect).collect();
     let Some(first) = suspects.first().copied().filter(|_| !is_orphaned(job)) else { return Vec::new() };
     let is_early = |at: &Located| is_seen(at) && ended_at(at) <= ended_at(&first) + AT_ONCE;
     // A scheduler reaches the nodes of a job one after another, so several ranks that were merely first prove nothing.

@@ -274,7 +274,7 @@ enums! {
     Liveness = identity::Liveness { Alive, Stopped, Exited }
     Abi = abi::Abi { OpenMpi, Mpich, Standard }
     ExitStatus = vitals::ExitStatus { Code(code: u8), Signal(signal: u8) }
-    Forewarning = vitals::Forewarning { AnotherEnded, Terminated }
+    Forewarning = vitals::Forewarning { AnotherErred, AnotherEnded, Terminated }
     ThreadState = vitals::ThreadState { Running, Sleeping, DiskWait }
     Trace = stack::Trace { Stacks(stacks: Vec<Stack>), Refused(refusal: Refusal) }
     Refusal = stack::Refusal {

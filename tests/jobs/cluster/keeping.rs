@@ -104,11 +104,13 @@ fn a_cancelled_hang_leaves_every_node() {
 #[ignore = "run by `cargo xtask test-all`"]
 fn other_runs_to_the_time_limit_leave_every_node() {
     let testbed = testbed();
+    // Each job takes over a minute, so many run at once.
+    testbed.on("root", "login", "scontrol update PartitionName=main OverSubscribe=FORCE:4");
     let launches: Vec<_> = launches().collect();
     for (srun, ranks) in &launches {
         testbed.on("alice", "login", &format!("sbatch -t1 -N3 -n{ranks} --wrap '{srun} hang'"));
     }
-    (0..3).for_each(|_| await_empty_queue(&testbed));
+    await_empty_queue(&testbed);
     for (slurm, (_, ranks)) in (1..).zip(launches) {
         assert_eq!(assert_kept(&testbed, slurm, ranks, "the hang")["verdict"], "deadlock");
     }
