@@ -14,6 +14,7 @@ mod library_threads;
 mod machine;
 mod naps;
 pub mod network;
+mod profile;
 mod rank;
 mod ranks;
 pub mod registration;

@@ -17,6 +17,7 @@ use crate::clock::Clock;
 use crate::leftovers::Output;
 use crate::library_threads::LibraryThreads;
 use crate::naps::Naps;
+use crate::profile::{Profiler, Tick};
 use crate::system;
 use crate::waiting::{QueueMarks, Sleeps, parked_after};
 use crate::work::Work;
@@ -44,6 +45,7 @@ pub struct Rank {
     sleeps: Sleeps,
     work: Work,
     naps: Naps,
+    profiler: Profiler,
     library_threads: LibraryThreads,
     pub output: Output,
     pub leftovers: Vec<Leftover>,
@@ -96,6 +98,7 @@ impl Rank {
             sleeps: Sleeps::default(),
             work: Work::default(),
             naps: Naps::default(),
+            profiler: Profiler::default(),
             library_threads: LibraryThreads::default(),
             output: Output::of(pid),
             leftovers: Vec::new(),
@@ -127,6 +130,18 @@ impl Rank {
         let threads = || readable(&self.mapping).into_iter().flat_map(Mapping::threads);
         self.work.look(self.pid, threads(), now);
         self.naps.look(self.pid, threads(), now);
+        readable(&self.mapping).into_iter().for_each(|region| self.profiler.look_closer(self.pid, region));
+    }
+
+    pub fn sample_profile(&mut self, tick: Tick) -> Option<()> {
+        let region = readable(&self.mapping)?;
+        let sight = self.profiler.look(self.pid, region, tick)?;
+        if !self.profiler.has_begun() {
+            // `MPI_Init` has added to it.
+            self.identity = region.identity()?;
+        }
+        self.profiler.count(self.pid, &sight, self.identity.abi?, self.identity.world_size.unwrap_or(1), tick);
+        Some(())
     }
 
     pub fn advance_clocks(&mut self, now: Instant) {
@@ -173,6 +188,10 @@ impl Rank {
         let mut vitals = Vitals { stopped_seconds, forewarning: self.forewarning, ..Vitals::default() };
         if self.exited {
             return Vitals { ending: self.ending, leftovers: self.leftovers.clone(), ..vitals };
+        }
+        if query.level.includes(Topic::Profile) {
+            vitals.cpu_seconds = status.map(|status| status.cpu_seconds().iter().sum());
+            vitals.resident_bytes = status.map(|status| status.resident_bytes);
         }
         if query.level.includes(Topic::Threads) {
             let has_called = |tid| books.threads.iter().any(|thread| thread.tid == tid);
@@ -226,7 +245,11 @@ impl Rank {
         };
         self.identity = identity;
         let timing = |slot, pulse| observe(&mut self.clocks, slot, pulse, now);
-        self.identity.abi.map(|abi| region.books(abi, query.level, timing)).unwrap_or_default()
+        let mut books = self.identity.abi.map(|abi| region.books(abi, query.level, timing)).unwrap_or_default();
+        if query.level.includes(Topic::Profile) {
+            self.profiler.profile(query.window).into_iter().for_each(|profile| region.add_profile(&mut books, profile));
+        }
+        books
     }
 }
 

@@ -17,6 +17,7 @@ use nix::unistd::Pid;
 
 use crate::clock::JobTime;
 use crate::leftovers;
+use crate::profile::Tick;
 use crate::rank::{Rank, seconds_since_1970};
 use crate::waiting::QueueMarks;
 
@@ -243,6 +244,13 @@ impl Ranks {
             }
             rank.advance_clocks(now);
         }
+    }
+
+    /// Gives the number of ranks.
+    pub fn sample_profiles(&mut self, tick: Tick) -> usize {
+        let running = self.by_index.values_mut().filter(|rank| !rank.exited && !self.is_suspended);
+        running.for_each(|rank| _ = rank.sample_profile(tick));
+        self.by_index.len()
     }
 
     fn look_for_stops(&mut self) {

@@ -12,10 +12,11 @@ use log::warn;
 use mpitask_host::addresses::{Listen, own_addresses};
 use mpitask_protocol::environment;
 use mpitask_protocol::ids::{JobId, WorldRank};
+use mpitask_protocol::level::Level;
 use mpitask_protocol::snapshot::Identity;
 use mpitask_protocol::wire::{ASK, FAREWELL, LastWords, REGISTER};
 use mpitask_statedir::latest::LatestJob;
-use mpitask_statedir::{DaemonId, StateDirectory};
+use mpitask_statedir::{DaemonId, StateDirectory, watched};
 use nix::sys::socket::{getsockopt, sockopt};
 use tokio::io::{AsyncReadExt, Interest};
 use tokio::net::{UnixListener, UnixStream};
@@ -29,7 +30,7 @@ use crate::keeper::Keeper;
 use crate::machine::MachineReader;
 use crate::ranks::Ranks;
 use crate::registration::Registration;
-use crate::{network, system};
+use crate::{network, profile, system};
 
 const SAMPLES_PER_EXIT_CHECK: u32 = 10;
 const OPENING_TIME: Duration = Duration::from_secs(5);
@@ -78,6 +79,12 @@ pub async fn serve(
         opening: Cell::new(0),
         changed: Notify::new(),
     });
+    let sampled = Rc::clone(&daemon.ranks);
+    spawn_local(async move {
+        if let Err(error) = profile::timer::run(|tick| sampled.borrow_mut().sample_profiles(tick)).await {
+            warn!("cannot sample the ranks for a profile: {error}");
+        }
+    });
     let (mut next_sample, mut samples) = (pin!(sleep(Duration::ZERO)), 0u32);
     let mut terminations = signal(SignalKind::terminate())?;
     let terminated = Rc::clone(&daemon);
@@ -109,7 +116,12 @@ pub async fn serve(
         }
         daemon.keeper.look();
     }
-    // Whoever sees the daemon withdrawn may read the crash.
+    // Whoever sees the daemon withdrawn may read the profile and the crash.
+    if let Err(error) =
+        watched::leave_profile(directory, id, || daemon.ranks.borrow_mut().snapshot(&Level::Profile.into()))
+    {
+        warn!("cannot leave the profile for `mpitask profile`: {error}");
+    }
     daemon.keeper.finish().await;
     // The daemon withdraws while the socket is still ours, so that no successor's files are removed.
     daemon.registration.take().into_iter().for_each(Registration::withdraw);

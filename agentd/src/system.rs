@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, IoSliceMut};
-use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixListener;
 
 use mpitask_protocol::vitals::ExitStatus;
@@ -12,6 +12,8 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::socket::{ControlMessageOwned, MsgFlags, getsockopt, recvmsg, sockopt};
 use nix::unistd::{self, Pid};
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
 
 /// Cuts every tie to the rank that started us, and takes the listening socket from standard input.
 /// A launcher waits for whoever holds one of its pipes, and signals its ranks' process groups.
@@ -62,6 +64,12 @@ pub fn receive_opening(socket: RawFd) -> io::Result<(u8, Option<File>)> {
         }
     }
     Ok((byte[0], files.pop()))
+}
+
+/// Lets tasks wait until `descriptor` can be read.
+pub fn when_readable(descriptor: BorrowedFd<'_>) -> io::Result<AsyncFd<BorrowedFd<'_>>> {
+    // SAFETY: the borrow keeps the descriptor open, and the same, for as long as the result lives.
+    Ok(unsafe { AsyncFd::register_with_interest(descriptor, Interest::READABLE) }?)
 }
 
 /// How the process of `pidfd` ended, once its parent has collected it. Linux keeps that since 6.15.

@@ -18,6 +18,7 @@ mod numbering;
 pub mod os_activity;
 pub mod phase;
 mod process;
+pub mod profile;
 pub mod select;
 pub mod sources;
 pub mod stacks;

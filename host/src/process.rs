@@ -11,7 +11,7 @@ use mpitask_protocol::snapshot::Liveness;
 use mpitask_protocol::vitals::{ExitStatus, ThreadState};
 use nix::sys::signal::Signal;
 use procfs::Uptime;
-use procfs::process::{LimitValue, Limits, Stat, StatFlags};
+use procfs::process::{Io, LimitValue, Limits, Stat, StatFlags};
 
 use crate::files;
 
@@ -29,7 +29,8 @@ pub struct Status {
     pub ticks: [u64; 2],
     pub handles_alarm: bool,
     pub faults: u64,
-    pub(crate) major_faults: u64,
+    pub major_faults: u64,
+    pub resident_bytes: u64,
 }
 
 impl From<Stat> for Status {
@@ -53,11 +54,17 @@ impl From<Stat> for Status {
             handles_alarm: stat.sigcatch & 1 << (Signal::SIGALRM as u32 - 1) != 0,
             faults: stat.minflt.saturating_add(stat.majflt),
             major_faults: stat.majflt,
+            resident_bytes: stat.rss.saturating_mul(procfs::page_size()),
         }
     }
 }
 
 impl Status {
+    /// In user mode, and in the kernel.
+    pub fn cpu_seconds(&self) -> [f64; 2] {
+        self.ticks.map(seconds)
+    }
+
     /// When the process started, in seconds since 1970.
     pub fn started(&self) -> Option<f64> {
         let Uptime { uptime, .. } = files::parse_short("/proc/uptime")?;
@@ -71,6 +78,11 @@ pub(crate) fn seconds(ticks: u64) -> f64 {
 
 pub fn status(pid: u32) -> Option<Status> {
     files::parse_short::<Stat>(format!("/proc/{pid}/stat")).map(Status::from)
+}
+
+/// The reads and writes of all threads so far.
+pub fn io(pid: u32) -> Option<Io> {
+    files::parse_short(format!("/proc/{pid}/io"))
 }
 
 /// The file `status`, which is slower to read than [`status`].

@@ -13,7 +13,7 @@ use mpitask_protocol::ids::JobId;
 use mpitask_protocol::wire::{DaemonKey, Occasion};
 
 pub use crate::shell_settings::Syntax;
-use crate::times::{interval, seconds};
+use crate::times::{interval, seconds, window};
 
 /// In seconds.
 pub const WHY_STALL: f64 = 10.0;
@@ -32,6 +32,7 @@ Examples:
   mpirun -n 4 mpitask run ./app    start a job, monitored
   mpitask why                      whether it is stuck, and whose fault that is
   mpitask top                      the same, live, with the source
+  mpitask profile                  why it is slow, and which rank the others wait for
   mpitask stack                    where each rank is, even without `mpitask run`
   mpitask -l                       what each rank waits for, and at which line
   mpitask -c n0 i9                 the communicator that one process is using";
@@ -142,6 +143,22 @@ pub struct Traffic {
 }
 
 #[derive(Args)]
+pub struct Profile {
+    /// Profile the next TIME, as in 30, 90s, 5min or 1:30:00, and not the time since the job began
+    #[arg(long = "for", value_name = "TIME", value_parser = window, conflicts_with_all = ["from", "last"])]
+    pub window: Option<Duration>,
+    /// Also draw the ranks against time
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub svg: Option<PathBuf>,
+    #[command(flatten)]
+    pub scope: Scope,
+    /// The command to run, monitored; its profile goes to stderr when it ends
+    #[arg(last = true, value_name = "CMD", value_hint = ValueHint::CommandWithArguments)]
+    #[arg(conflicts_with_all = ["window", "job", "from", "last"])]
+    pub command: Vec<OsString>,
+}
+
+#[derive(Args)]
 pub struct Top {
     /// How long nothing must have moved before a job is stalled, as in 30, 90s, 5min or 1:30:00
     #[arg(long, value_name = "TIME", default_value_t = WHY_STALL, value_parser = seconds)]
@@ -214,6 +231,12 @@ pub enum Command {
     /// The verdict is progressing, waiting, stalled, deadlock or unknown. Selectors narrow what is
     /// printed, never what is analysed. The exit status is 3 for a deadlock or a stall.
     Why(Why),
+    /// Say where a job's time goes, and which rank and lines the others wait for
+    ///
+    /// Every monitored job is sampled from its start, so there is nothing to turn on, and no rank is paused.
+    /// Selectors narrow the shares of time, and not the findings. Given a command after --, it runs that
+    /// monitored, reports on stderr when that ends, however it ends, and exits with its status.
+    Profile(Profile),
     /// Show a job live, and find your way from its verdict to the source line
     ///
     /// The cursor starts on the rank at fault. Enter opens it, w goes to the rank that it waits for, ? lists
@@ -350,6 +373,8 @@ pub fn parse(words: impl Iterator<Item = OsString>) -> Cli {
     let mut words: Vec<OsString> = words.collect();
     // clap would read LAM's spelling as three short options. A command's words are not ours.
     if words.get(1).is_none_or(|first| !["run", "watch", "doctor"].map(OsString::from).contains(first)) {
+        let ours = words.iter().position(|word| word == "--").unwrap_or(words.len());
+        let words = &mut words[..ours];
         words.iter_mut().filter(|word| *word == "-gps").for_each(|word| *word = "--gps".into());
         // Of any other option the last counts, but here that would drop a file in silence.
         let is_from = |word: &&OsString| *word == "--from" || word.as_encoded_bytes().starts_with(b"--from=");

@@ -1,6 +1,7 @@
 //! The `mpitask` command: its arguments, and the wiring of each command.
 #![forbid(unsafe_code)]
 
+mod children;
 pub mod cli;
 mod demo;
 mod doctor;
@@ -8,6 +9,8 @@ mod ended;
 mod keeper;
 mod notes;
 mod over_ssh;
+mod own_failures;
+mod profile;
 mod run;
 mod save;
 mod shell_settings;
@@ -82,6 +85,7 @@ pub fn execute(cli: Cli, out: impl Write) -> Result<u8> {
         Some(Command::Traffic(options)) => {
             views::traffic::show(&mut *source(&options.scope.choice)?, &options, &mut out)?
         }
+        Some(Command::Profile(options)) => profile::run(&options, &mut out)?,
         Some(Command::Top(options)) => top::run(options)?,
         Some(Command::Watch(options)) => watch::run(&directory()?, &options)?,
         Some(Command::Save { file, choice }) => save::run(&mut *source(&choice)?, &file)?,

@@ -22,6 +22,11 @@ pub fn interval(text: &str) -> Result<Duration, &'static str> {
     seconds.map(Duration::from_secs_f64).ok_or("give a time from 0.2 s to 1 h")
 }
 
+pub fn window(text: &str) -> Result<Duration, &'static str> {
+    let seconds = Some(seconds(text)?).filter(|seconds| (1.0..=30.0 * 86_400.0).contains(seconds));
+    seconds.map(Duration::from_secs_f64).ok_or("give a time from 1 s to 30 days")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

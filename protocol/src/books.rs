@@ -14,6 +14,7 @@ use crate::communicator::{Communicator, Members};
 use crate::datatype::Datatype;
 use crate::ids::{CommRank, ObjectId, Peer, Site};
 use crate::member_counts::MemberCounts;
+use crate::profile::Profile;
 use crate::traffic::{Destination, Volume};
 
 /// What a rank keeps. The answer's level says which lists were asked for; the others are empty.
@@ -43,6 +44,8 @@ pub struct Books {
     pub losses: BTreeMap<Loss, u64>,
     /// `None` if traffic was not asked for, or the rank's record cannot be read.
     pub traffic: Option<Vec<(Destination, Volume)>>,
+    /// The daemon keeps this, and not the rank. `None` if it was not asked for, or has no sample yet.
+    pub profile: Option<Box<Profile>>,
 }
 
 /// The group of a call such as `MPI_Comm_create_group`, which a thread is in.
@@ -249,10 +252,11 @@ impl Books {
         of_comms.chain(self.datatypes.iter_mut().map(|(_, datatype)| &mut datatype.origin))
     }
 
-    /// The sites of the rank's calls, of the calls that made its objects, and of its exit.
+    /// The sites of the rank's calls, of the calls that made its objects or were sampled, and of its exit.
     pub fn sites(&self) -> impl Iterator<Item = Site> {
         let origins = self.communicators.values().filter_map(|comm| comm.origin);
         let origins = origins.chain(self.datatypes.values().map(|datatype| datatype.origin));
+        let origins = origins.chain(self.profile.iter().flat_map(|profile| profile.origins()));
         let others =
             self.paths.iter().flat_map(|path| [path.entry, path.inner]).chain(self.exit_frames.iter().copied());
         self.calls().map(|call| call.site).chain(origins.map(|origin| origin.site)).chain(others)

@@ -243,6 +243,11 @@ impl Spec {
         self.takes_requests() && self.has(Role::Length) && !self.has(Role::Index) && !self.has(Role::Outcount)
     }
 
+    /// Whether the call works on a file, and needs no other rank for that.
+    pub fn uses_file_alone(&self) -> bool {
+        self.has(Role::File) && !self.is_collective()
+    }
+
     /// Whether members give arrays of counts that need not be the same, as in the collectives that end in v or w.
     pub fn has_counts_per_member(&self) -> bool {
         self.has(Role::Shares) && !self.has(Role::Op)

@@ -18,6 +18,7 @@ pub enum Level {
     Books,
     Traffic,
     Placement,
+    Profile,
     /// For the second look, which shows who computes.
     Threads,
     /// What a diagnosis and a saved file need.
@@ -38,6 +39,7 @@ pub enum Topic {
     Collectives,
     History,
     Traffic,
+    Profile,
     /// The CPUs that each process is bound to.
     Placement,
     /// What each of the program's threads is doing, by `/proc`.
@@ -59,6 +61,7 @@ impl Level {
             Self::Books => matches!(topic, Modules | Windows | Messages | Collectives | Definitions | History),
             Self::Traffic => topic == Traffic,
             Self::Placement => topic == Placement,
+            Self::Profile => matches!(topic, Modules | Profile),
             Self::Threads => topic == Threads,
             Self::Everything => true,
         }

@@ -26,6 +26,9 @@ pub struct Vitals {
     pub cpuset: Vec<RangeInclusive<u32>>,
     pub queueing: Option<Queueing>,
     pub swapped_bytes: u64,
+    /// Of all threads, since the process started.
+    pub cpu_seconds: Option<f64>,
+    pub resident_bytes: Option<u64>,
     /// Of the threads that have called MPI, and have stayed in one call or outside MPI for a while.
     pub system_calls: Vec<SystemCall>,
     /// Set once all ranks of the node have ended.

@@ -13,6 +13,7 @@ use mpitask_protocol::snapshot::Call;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::cells::Cells;
+use crate::gauges::{self, Readings};
 use crate::labels::SourceLabels;
 use crate::task::state_label;
 use crate::why::common_step;
@@ -35,11 +36,12 @@ pub struct Overview<'a> {
 pub struct TaskRow<'a> {
     pub task: Task<'a>,
     pub phase: Phase,
-    /// A finding names the rank.
+    /// A finding names the rank, or the profile has it as late.
     pub is_culprit: bool,
     /// For how long the task has been in its phase, at least. `None` while it progresses.
     pub seconds: Option<f32>,
     pub calls_per_second: Option<f32>,
+    pub readings: Readings,
     /// Positions in the overview's lists.
     pub fold: u32,
     pub description: u32,
@@ -109,8 +111,15 @@ impl<'a> TaskRow<'a> {
 }
 
 impl<'a> Overview<'a> {
-    /// `earlier` is a look at the same job, and how many seconds before this one it was taken.
-    pub fn new(job: &'a Job<'a>, analysis: &WaitAnalysis<'a>, earlier: Option<(&Job, f64)>, cells: &Cells) -> Self {
+    /// `earlier` is a look at the same job, and how many seconds before this one it was taken. The `late` ranks come after
+    /// the culprits.
+    pub fn new(
+        job: &'a Job<'a>,
+        analysis: &WaitAnalysis<'a>,
+        late: &[Located],
+        earlier: Option<(&Job, f64)>,
+        cells: &Cells,
+    ) -> Self {
         // The position of the first finding that names each process.
         let mut blame = vec![None; job.processes.len()];
         for (number, finding) in analysis.diagnosis.findings.iter().enumerate() {
@@ -120,13 +129,13 @@ impl<'a> Overview<'a> {
                 .filter_map(|rank| job.resolve(*rank))
                 .for_each(|at| _ = blame[at.position].get_or_insert(number));
         }
+        late.iter().for_each(|at| _ = blame[at.position].get_or_insert(analysis.diagnosis.findings.len()));
         let mut overview =
             Self { entries: Vec::new(), folds: Vec::new(), firsts: Vec::new(), descriptions: Vec::new() };
         for at in &job.processes {
             let state = analysis.state(*at);
-            let rate = earlier.and_then(|(then, gap)| {
-                motion::call_rate(then.at(at.gps.node, at.gps.index)?.process, at.process, gap)
-            });
+            let earlier = earlier.and_then(|(then, gap)| Some((then.at(at.gps.node, at.gps.index)?.process, gap)));
+            let rate = earlier.and_then(|(then, gap)| motion::call_rate(then, at.process, gap));
             overview.firsts.push(overview.entries.len() as u32);
             overview.entries.extend(Task::of_process(job, *at).into_iter().map(|task| {
                 let phase = Phase::of(&task, state);
@@ -138,6 +147,7 @@ impl<'a> Overview<'a> {
                     seconds: (!matches!(phase, Phase::Progressing | Phase::Exited | Phase::Unknown))
                         .then_some(seconds as f32),
                     calls_per_second: rate.filter(|_| task.state() != State::Exited).map(|rate| rate as f32),
+                    readings: gauges::readings(at.process, earlier),
                     fold: 0,
                     description: 0,
                 }

@@ -28,6 +28,16 @@ pub fn bytes(count: u64) -> String {
     bytesize::ByteSize(count).display().iec().to_string()
 }
 
+/// Such as `26%`.
+pub fn percent(share: f64) -> String {
+    format!("{:.0}%", share * 100.0)
+}
+
+/// Such as `3,000`.
+pub fn with_commas(number: u64) -> String {
+    if number < 1000 { number.to_string() } else { format!("{},{:03}", with_commas(number / 1000), number % 1000) }
+}
+
 /// `text` with a capital letter first.
 pub fn capitalized(text: &str) -> String {
     let mut letters = text.chars();

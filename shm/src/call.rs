@@ -164,7 +164,7 @@ impl RawCall {
         [self.comm, self.transfer.datatype, self.second.map_or(RawId::ABSENT, |second| second.datatype)]
     }
 
-    pub(crate) fn interpret(&self, abi: Abi) -> Call {
+    pub fn interpret(&self, abi: Abi) -> Call {
         let tag = if self.function.spec().has_shares() { RawTransfer::ABSENT.tag } else { self.transfer.tag };
         Call {
             function: self.function,

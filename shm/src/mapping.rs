@@ -8,6 +8,7 @@ use std::os::fd::BorrowedFd;
 
 use mpitask_protocol::abi::Abi;
 use mpitask_protocol::level::Level;
+use mpitask_protocol::profile::Profile;
 use mpitask_protocol::snapshot::{Books, Identity};
 use nix::fcntl::{FcntlArg, SealFlag, fcntl};
 use nix::sys::mman::ProtFlags;
@@ -103,6 +104,10 @@ impl Mapping {
     /// As [`Region::books`].
     pub fn books(&self, abi: Abi, level: Level, timing: impl FnMut(usize, Pulse) -> Timing) -> Books {
         self.region().books(abi, level, timing)
+    }
+
+    pub fn add_profile(&self, books: &mut Books, profile: Profile) {
+        self.region().add_profile(books, profile);
     }
 
     /// In the order of their slots.

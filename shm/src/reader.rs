@@ -7,6 +7,7 @@ use mpitask_protocol::abi::Abi;
 use mpitask_protocol::datatype::{Constructor, TypeRef};
 use mpitask_protocol::ids::ObjectId;
 use mpitask_protocol::level::{Level, Topic};
+use mpitask_protocol::profile::Profile;
 use mpitask_protocol::snapshot::{
     Activity, Books, Call, Identity, Loss, PastCall, Poll, Request, RequestState, Thread,
 };
@@ -90,6 +91,20 @@ impl Region {
             books.losses.insert(Loss::Unread, 1);
         }
         books
+    }
+
+    /// Adds a profile whose sites are as the rank has written them, with the communicators that it refers to.
+    pub(crate) fn add_profile(&self, books: &mut Books, mut profile: Profile) {
+        for id in profile.calls.iter().filter_map(|call| call.partners.communicator()) {
+            if !books.communicators.contains_key(&id)
+                && let Some(Object::Communicator(mut communicator)) = self.object(RawId(id.0))
+            {
+                self.resolve_origins(&mut communicator.origin);
+                books.communicators.insert(id, communicator);
+            }
+        }
+        self.resolve_origins(profile.origins_mut());
+        books.profile = Some(Box::new(profile));
     }
 
     fn is_damaged(&self, id: RawId) -> bool {

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use mpitask_protocol::ids::Site;
-use mpitask_protocol::snapshot::{Books, CallPath};
+use mpitask_protocol::snapshot::{Books, CallPath, Origin};
 use mpitask_protocol::stack::recorded_script;
 
 use crate::region::Region;
@@ -55,24 +55,30 @@ impl Region {
         if self.has_indirect_sites.load(Acquire) == 0 {
             return;
         }
-        let path_of = |site: Site| {
-            let number = Some((site.0 >> 1) as u16).filter(|_| site.0 as usize & PATH == PATH)?;
-            let words = self.paths.get(usize::from(number).checked_sub(1)?)?;
-            let [own, entry, inner, fingerprint] = words.each_ref().map(|word| word.load(Relaxed));
-            Some((Site(own), CallPath { number, entry: Site(entry), inner: Site(inner), fingerprint }))
-        };
         let mut paths = BTreeMap::new();
         for call in books.calls_mut() {
-            if let Some((own, path)) = path_of(call.site) {
+            if let Some((own, path)) = self.path_of(call.site) {
                 (call.site, call.path) = (own, path.number);
                 paths.insert(path.number, path);
             }
             call.site = address_or_line(call.site);
         }
-        for origin in books.origins_mut() {
-            origin.site = address_or_line(path_of(origin.site).map_or(origin.site, |(own, _)| own));
-        }
+        self.resolve_origins(books.origins_mut());
         books.paths = paths.into_values().collect();
+    }
+
+    pub(crate) fn resolve_origins<'a>(&self, origins: impl IntoIterator<Item = &'a mut Origin>) {
+        for origin in origins {
+            origin.site = address_or_line(self.path_of(origin.site).map_or(origin.site, |(own, _)| own));
+        }
+    }
+
+    /// For a [`path_site`]: the program's own site, and the way from there.
+    fn path_of(&self, site: Site) -> Option<(Site, CallPath)> {
+        let number = Some((site.0 >> 1) as u16).filter(|_| site.0 as usize & PATH == PATH)?;
+        let words = self.paths.get(usize::from(number).checked_sub(1)?)?;
+        let [own, entry, inner, fingerprint] = words.each_ref().map(|word| word.load(Relaxed));
+        Some((Site(own), CallPath { number, entry: Site(entry), inner: Site(inner), fingerprint }))
     }
 
     /// `frames` are return addresses, the innermost first.

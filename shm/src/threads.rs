@@ -78,6 +78,11 @@ impl ThreadReader<'_> {
         self.0.pulse()
     }
 
+    /// Call number `serial`, unless it has been overwritten.
+    pub fn call(self, serial: u64) -> Option<RawCall> {
+        self.0.call(serial)
+    }
+
     pub fn is_in_callback(self) -> bool {
         self.0.is_in_callback()
     }

@@ -1,5 +1,5 @@
-//! How `mpitask watch` tells the jobs of its command from the user's others, however short they are: each
-//! daemon adds its job to the folder that its environment names.
+//! How `mpitask watch` and `profile` tell the jobs of their command from the user's others, however short they are: each
+//! daemon adds its job to the folder that its environment names. For `profile`, it also leaves its last answer there.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -7,13 +7,15 @@ use std::path::{Path, PathBuf};
 use std::{env, io};
 
 use mpitask_host::process;
-use mpitask_protocol::environment;
 use mpitask_protocol::ids::JobId;
+use mpitask_protocol::wire::NodeAnswer;
+use mpitask_protocol::{codec, environment};
 
-use crate::daemon_id::HostId;
+use crate::daemon_id::{DaemonId, HostId};
 use crate::directory::{StateDirectory, names};
 
 const FOLDER: &str = "watches";
+const PROFILES: &str = "profiles";
 
 /// One watcher's folder, which is removed when this is dropped.
 pub struct WatchedJobs {
@@ -44,6 +46,18 @@ impl WatchedJobs {
     pub fn jobs(&self) -> BTreeSet<JobId> {
         names(&self.path).unwrap_or_default().iter().filter_map(|name| name.parse().ok()).collect()
     }
+
+    /// Has each daemon leave its node's profile as it ends.
+    pub fn ask_for_profiles(&self) -> io::Result<()> {
+        fs::create_dir(self.path.join(PROFILES))
+    }
+
+    /// A daemon that was killed as it wrote has left none.
+    pub fn profiles(&self) -> Vec<NodeAnswer> {
+        let folder = self.path.join(PROFILES);
+        let read = |name: &String| codec::decode(&fs::read(folder.join(name)).ok()?).ok();
+        names(&folder).unwrap_or_default().iter().filter_map(read).collect()
+    }
 }
 
 impl Drop for WatchedJobs {
@@ -52,9 +66,26 @@ impl Drop for WatchedJobs {
     }
 }
 
-/// Tells the `mpitask watch` that started this process, if there is one, that `job` is among its jobs.
+/// The folder of the watcher that started this process, if there is one.
+fn own_folder(directory: &StateDirectory) -> Option<PathBuf> {
+    let watcher = env::var(environment::WATCH).ok().filter(|name| name.contains('@') && !name.contains('/'))?;
+    Some(directory.path().join(FOLDER).join(watcher))
+}
+
+/// Tells the watcher that `job` is among its jobs.
 pub fn add(directory: &StateDirectory, job: JobId) -> io::Result<()> {
-    let watcher = env::var(environment::WATCH).ok().filter(|name| name.contains('@') && !name.contains('/'));
-    let Some(watcher) = watcher else { return Ok(()) };
-    File::create(directory.path().join(FOLDER).join(watcher).join(job.to_string())).map(drop)
+    own_folder(directory).map_or(Ok(()), |folder| File::create(folder.join(job.to_string())).map(drop))
+}
+
+/// Does nothing unless the watcher has asked for profiles.
+pub fn leave_profile(
+    directory: &StateDirectory,
+    daemon: &DaemonId,
+    answer: impl FnOnce() -> NodeAnswer,
+) -> io::Result<()> {
+    let Some(folder) = own_folder(directory).map(|own| own.join(PROFILES)).filter(|it| it.is_dir()) else {
+        return Ok(());
+    };
+    let bytes = codec::encode(&answer()).map_err(io::Error::other)?;
+    fs::write(folder.join(format!("{}@{}", daemon.host.name, daemon.key.name())), bytes)
 }

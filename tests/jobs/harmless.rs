@@ -109,7 +109,7 @@ fn when_a_rank_scribbles_on_its_region_only_its_own_row_is_spoilt() {
         eventually(rows, |rows| {
             rows[1].starts_with('0') && rows.last().unwrap() == "1/1 scribbles Recv 0/0 7 WORLD 1 INT"
         });
-        for view in ["-l", "-c", "--history", "msg", "traffic", "stack"] {
+        for view in ["-l", "-c", "--history", "msg", "traffic", "profile", "stack"] {
             site.view(view);
         }
         assert_eq!(site.why("")["certain"], false);

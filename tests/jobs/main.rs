@@ -35,6 +35,7 @@ mod network;
 mod other_builds;
 mod packages;
 mod pauses;
+mod profile;
 mod python;
 mod real_programs;
 mod reports;

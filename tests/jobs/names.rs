@@ -10,7 +10,7 @@ use crate::support::{Job, MPITASK, Mpi, Site, Terminal, eventually, repository, 
 
 /// It would clear the screen, set the title, break a line or a label, reverse text, and it is not UTF-8.
 const NAME: &[u8] = b"\x1b[2J\x1b]0;owned\x07\n\r\"\\\x7f\xc2\x9b\xe2\x80\xae\xe6\xb5\x81\xff$(x)";
-const VIEWS: [&str; 14] = [
+const VIEWS: [&str; 15] = [
     "",
     "-l",
     "-c",
@@ -24,6 +24,7 @@ const VIEWS: [&str; 14] = [
     "stack",
     "stack -l",
     "traffic",
+    "profile",
     "-gps",
 ];
 

@@ -39,7 +39,8 @@ fn start_daemon(site: &Site, number: u32) -> DaemonId {
 fn every_command_says_so_once_and_leaves_the_job_listed() {
     let site = Site::new();
     let daemons = [0, 1, 2].map(|number| start_daemon(&site, number));
-    let views = ["", "--json", "jobs", "nodes -l", "why", "stack", "traffic", "save job.json", "--job 00000abc"];
+    let views =
+        ["", "--json", "jobs", "nodes -l", "why", "stack", "traffic", "profile", "save job.json", "--job 00000abc"];
     for words in views.into_iter().chain(["watch --stall 0 --kill-stalled", "watch --job 00000abc"]) {
         let reply = site.mpitask(words);
         assert_eq!((reply.status, reply.stdout.as_str(), reply.stderr.as_str()), (Some(1), "", ERROR), "{words}");

@@ -131,6 +131,44 @@ fn lammps() {
     assert_eq!((bare.len(), &monitored), (21, &bare));
 }
 
+/// Three quarters of the atoms lie in rank 0's half of the box.
+#[test]
+#[ignore = "run by `cargo xtask test-all`"]
+fn the_profile_of_an_imbalanced_lammps_agrees_with_its_own_table() {
+    let (site, layout) =
+        (Site::new(), "processors 2 1 1\nregion box block 0 20 0 10 0 10\nregion atoms block 0 13.5 0 10 0 10");
+    let (program, path) = (Program::lammps(&site, 2, 12_000), site.scratch.path().join("in.melt"));
+    let input = Regex::new(r"(?m)^region.*").unwrap().replace(&fs::read_to_string(&path).unwrap(), layout).into_owned();
+    let input = Regex::new(r"(?m)^create_atoms.*").unwrap().replace(&input, "create_atoms 1 region atoms");
+    // Cold, so that the atoms stay where they are.
+    fs::write(path, input.replace("create 3.0", "create 0.3")).unwrap();
+    let launch = program.command(&site, &[]);
+    let mut command = site.command(MPITASK);
+    command
+        .args(["profile", "--json", "--"])
+        .arg(launch.get_program())
+        .args(launch.get_args())
+        .env("OMP_NUM_THREADS", "1");
+    let reply = run(&mut command, || ());
+    let job = crate::profile::run::reported(&reply.stderr);
+
+    // The sections that are work, each with its least, mean and largest time. The table does not say whose they are.
+    let rows = matches(r"(?m)^(Pair|Neigh|Modify) .*", &reply.stdout);
+    let sum = |column: usize| {
+        rows.iter().map(|row| row.split('|').nth(column).unwrap().trim().parse::<f64>().unwrap()).sum::<f64>()
+    };
+    let (own, ours) = (sum(2) / sum(3), job["efficiency"]["load_balance"].as_f64().unwrap());
+    println!(
+        "load balance: {own:.3} by LAMMPS, {ours:.3} by the profile\n{}\n{}",
+        rows.join("\n"),
+        job["findings"][0]["summary"]
+    );
+    assert!(
+        job["findings"][0]["ranks"] == serde_json::json!([0]) && own < 0.85 && (own - ours).abs() <= 0.03,
+        "{job:#}"
+    );
+}
+
 #[test]
 #[ignore = "run by `cargo xtask test-all`"]
 fn the_frames_of_a_packaged_application_are_kept() {

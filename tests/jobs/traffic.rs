@@ -33,7 +33,7 @@ fn the_table_selectors_saved_files_and_top_agree() {
     let top = Terminal::top(&site, "");
     top.await_text("8 Traffic")
         .press("8")
-        .await_text("2 ███·")
+        .await_text("2 █ 5.9K")
         .await_text("rank 2 to rank 0: 5.9 KiB in 6003 messages");
     site.view("save flows.json");
     drop((top, job));

@@ -3,17 +3,27 @@
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
+#include <stdlib.h>
 #include <time.h>
 
-enum { POLLS_BETWEEN_NAPS = 64, NAP_NANOSECONDS = 2000000 };
+enum { POLLS_BETWEEN_NAPS = 64, NAP_MICROSECONDS = 2000 };
 
+static long nap_microseconds = NAP_MICROSECONDS;
 static __thread unsigned idle_polls;
+
+/* A nap delays the rank, so a test of timing may ask for shorter ones. */
+__attribute__((constructor)) static void read_setting(void)
+{
+    const char *setting = getenv("NAP_MICROSECONDS");
+    if (setting)
+        nap_microseconds = atol(setting);
+}
 
 static void after_idle_poll(void)
 {
     if (++idle_polls % POLLS_BETWEEN_NAPS == 0) {
         int earlier = errno;
-        nanosleep(&(struct timespec){.tv_nsec = NAP_NANOSECONDS}, NULL);
+        nanosleep(&(struct timespec){.tv_nsec = nap_microseconds * 1000}, NULL);
         errno = earlier;
     }
 }

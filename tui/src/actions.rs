@@ -47,7 +47,7 @@ pub const HELP: [(&str, &[(&str, &str)]); 4] = [
             ("w", "go to the rank it waits for"),
             ("Esc  b", "go back"),
             ("c  d  v", "comm, datatype, source"),
-            ("1-8  Tab", "another view"),
+            ("1-9  Tab", "another view"),
             ("J", "another job"),
         ],
     ),
@@ -57,7 +57,7 @@ pub const HELP: [(&str, &[(&str, &str)]); 4] = [
             ("Space", "unfold or fold a row"),
             ("u", "unfold or fold all"),
             ("/", "filter: 0-3, n1, i0 or text"),
-            ("s  r", "next sort order, reverse"),
+            ("s  r", "next order or map, reverse"),
         ],
     ),
     (

@@ -16,6 +16,7 @@ pub fn cause(model: &Model) -> Vec<String> {
         _ if model.viewport.screen == Screen::Why => {
             return wrapped(&gist, model.size.width.into(), 0).into_iter().take(2).collect();
         }
+        0 if model.viewport.screen == Screen::Profile => return Vec::new(),
         0 | 1 => gist,
         findings => format!("{gist} ({} under 2 Why.)", counted(findings - 1, "more finding")),
     };

@@ -65,7 +65,8 @@ impl Areas {
         };
         let titles = take_top(&mut rest, titles);
 
-        let is_narrow = matches!(screen, Screen::Rank(_) | Screen::Why | Screen::Graph | Screen::Communicator(_));
+        let is_narrow =
+            matches!(screen, Screen::Rank(_) | Screen::Why | Screen::Graph | Screen::Profile | Screen::Communicator(_));
         let least = match screen {
             _ if !has_source || rest.height < 2 * SMALL_PANE => None,
             Screen::Source(_) | Screen::Jobs | Screen::Help | Screen::Traffic => None,

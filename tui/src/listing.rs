@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
+use mpitask_report::gauges::Readings;
 use mpitask_report::overview::Overview;
 use mpitask_report::ranges;
 
@@ -41,9 +42,11 @@ pub struct FoldMembers {
     ranks: Vec<RangeInclusive<u32>>,
     /// Some rank has several of the entries.
     pub has_threads: bool,
-    /// The least, and the mean.
+    /// The least.
     pub seconds: Option<f32>,
+    /// The means.
     pub calls_per_second: Option<f32>,
+    pub readings: Readings,
 }
 
 impl FoldMembers {
@@ -81,9 +84,9 @@ impl Listing {
             appearance.extend(members.entries.is_empty().then_some(entry.fold));
             members.entries.push(position);
             members.seconds = members.seconds.into_iter().chain(entry.seconds).reduce(f32::min);
-            if let Some(rate) = entry.calls_per_second {
-                let mean = members.calls_per_second.get_or_insert(rate);
-                *mean += (rate - *mean) / members.entries.len() as f32;
+            let (means, count) = (members.readings.iter_mut().zip(entry.readings), members.entries.len() as f32);
+            for (mean, value) in means.chain([(&mut members.calls_per_second, entry.calls_per_second)]) {
+                *mean = value.map(|value| mean.map_or(value, |mean| mean + (value - mean) / count)).or(*mean);
             }
         }
         for position in passing(Sort::Rank).map(|position| position as usize) {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use mpitask_analysis::profile::JobProfile;
 use mpitask_analysis::sources::SourceMap;
 use mpitask_analysis::stacks::OwnFrame;
 use mpitask_analysis::why::{Diagnosis, RankGroup, WaitAnalysis, analyze};
@@ -12,8 +13,9 @@ use mpitask_protocol::saved::Saved;
 use mpitask_protocol::snapshot::{Node, SilentNode};
 use mpitask_report::cells::Cells;
 use mpitask_report::gaps::gaps;
-use mpitask_report::line::Line;
+use mpitask_report::line::{Line, LineRole};
 use mpitask_report::overview::{Overview, TaskRow};
+use mpitask_report::profile::ProfileReport;
 use mpitask_report::rank_phrase::RankPhrase;
 use mpitask_report::why::{BacklogText, CallRow, ComparisonTable, Report};
 use self_cell::self_cell;
@@ -52,9 +54,10 @@ pub struct SampleAnalysis<'a> {
     pub overview: Overview<'a>,
     pub orders: Orders,
     pub headline: String,
-    /// The first finding, or else what the verdict lacks, or else the first warning.
+    /// The report's gist.
     pub cause: Option<String>,
     pub report: Vec<Line<'a>>,
+    pub profile: Vec<Line<'a>>,
     pub gaps: Vec<String>,
     pub backlogs: Vec<BacklogText<'a>>,
     pub comparisons: Vec<ComparisonTable<'a>>,
@@ -94,8 +97,14 @@ impl<'a> SampleAnalysis<'a> {
         let job = &system.jobs[0];
         let analysis = analyze(system, job, stall, &look.sources);
         let diagnosis = &analysis.diagnosis;
-        let overview = Overview::new(job, &analysis, earlier, &Cells::new(&look.sources));
-        let report = Report { job, diagnosis, names_job: false, is_whole: false };
+        let (sources, profile) = (&look.sources, JobProfile::of(job, &look.sources));
+        let is_running = !diagnosis.verdict.is_hang() && !diagnosis.has_crashed();
+        let late: Vec<Located> = profile.iter().filter(|_| is_running).flat_map(JobProfile::late_ranks).collect();
+        let overview = Overview::new(job, &analysis, &late, earlier, &Cells::new(sources));
+        let (profile, is_selected) = (profile.as_ref(), &|_: Located| true);
+        let progress = profile.filter(|_| diagnosis.is_progressing());
+        let report = Report { job, diagnosis, profile: progress, names_job: false, is_whole: false };
+        let profile = ProfileReport { job, profile, is_selected, names_job: false, lists_calls: true, sources };
         let is_culprits = |site: &&CallRef| overview.is_culprit(site.at);
         let mut cited: Vec<CallRef> =
             diagnosis.findings.iter().flat_map(|it| &it.calls).filter(is_culprits).copied().collect();
@@ -110,8 +119,10 @@ impl<'a> SampleAnalysis<'a> {
         Self {
             orders: Orders::of(&overview),
             headline: report.headline(),
-            cause: report.gist(),
+            cause: report.gist(sources),
             report: report.body(&look.sources),
+            profile: [vec![Line::new(LineRole::Remark, profile.headline()), String::new().into()], profile.body()]
+                .concat(),
             gaps: gaps(&[job], &look.silent),
             backlogs: analysis.backlogs().into_iter().map(|backlog| BacklogText::new(job, backlog)).collect(),
             vertices: diagnosis

@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 
+use mpitask_report::gauges::Gauge;
 use mpitask_report::overview::{Overview, TaskRow};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -12,17 +13,31 @@ pub enum Sort {
     Function,
     Time,
     Rate,
+    InMpi,
+    Cpu,
+    Memory,
 }
 
 impl Sort {
-    const ALL: [Self; 5] = [Self::Outliers, Self::Rank, Self::Function, Self::Time, Self::Rate];
+    const ALL: [Self; 8] =
+        [Self::Outliers, Self::Rank, Self::Function, Self::Time, Self::Rate, Self::InMpi, Self::Cpu, Self::Memory];
 
     pub fn next(self) -> Self {
         Self::ALL[(self as usize + 1) % Self::ALL.len()]
     }
 
+    /// The map shows the gauge that the table is sorted by, or else the ranks' states.
+    pub fn next_on_map(self) -> Self {
+        if self.gauge().is_some() { self.next() } else { Self::InMpi }
+    }
+
+    pub fn gauge(self) -> Option<Gauge> {
+        Gauge::ALL.get((self as usize).checked_sub(Self::InMpi as usize)?).copied()
+    }
+
     pub fn name(self) -> &'static str {
-        ["outliers first", "rank", "function", "time", "call rate"][self as usize]
+        self.gauge()
+            .map_or_else(|| ["outliers first", "rank", "function", "time", "call rate"][self as usize], Gauge::name)
     }
 
     fn compare(self, a: &TaskRow, b: &TaskRow) -> Ordering {
@@ -33,13 +48,17 @@ impl Sort {
             Self::Function => a.function().cmp(b.function()),
             Self::Time => descending(a.seconds, b.seconds),
             Self::Rate => descending(a.calls_per_second, b.calls_per_second),
+            Self::InMpi | Self::Cpu | Self::Memory => {
+                let reading = |row: &TaskRow| row.readings[self.gauge()? as usize];
+                descending(reading(a), reading(b))
+            }
         }
     }
 }
 
-/// The positions of a overview's entries in each order, and their ranks.
+/// The positions of an overview's entries in each order, and their ranks.
 pub struct Orders {
-    pub by_sort: [Vec<u32>; 5],
+    pub by_sort: [Vec<u32>; Sort::ALL.len()],
     pub ranks: Vec<u32>,
 }
 

@@ -31,6 +31,12 @@ pub const DATA: [Color; 6] = [BLUE, ORANGE, GREEN, MAGENTA, TEAL, VIOLET];
 /// The hottest first.
 pub const HEAT: [(&str, Style); 4] =
     [("█", PLAIN.fg(RED)), ("▓", PLAIN.fg(ORANGE)), ("▒", PLAIN.fg(OLIVE)), ("░", PLAIN.fg(BLUE))];
+/// For each tenth of a scale, from the lowest.
+pub fn tenth(level: u8) -> (&'static str, Style) {
+    let level = usize::from(level.min(9));
+    (&"0123456789"[level..=level], PLAIN.fg([BLUE, TEAL, OLIVE, ORANGE, RED][level / 2]))
+}
+
 pub const COLD: (&str, Style) = ("·", QUIET);
 
 /// White on the colour of `style`.

@@ -120,6 +120,10 @@ fn act(model: &mut Model, action: Action) -> Option<Effect> {
             screen if screen == model.viewport.screen => go_back(model),
             screen => model.open(screen, model.job.map(Goal::Job)),
         },
+        Action::NextSort if model.viewport.screen == Screen::Map => {
+            (model.arrangement.sort, model.arrangement.is_reversed) = (model.arrangement.sort.next_on_map(), false);
+            model.rebuild();
+        }
         Action::ToggleFlat | Action::NextSort | Action::SortBy(_) | Action::Reverse => match model.body {
             Body::Table(_) => arrange(model, action),
             Body::Page(_) => model.status = Some("That key is for the table, which 1 shows.".to_owned()),
@@ -209,7 +213,7 @@ fn open(model: &mut Model) {
         }
         (None, _) | (_, Screen::Source(_)) => {}
         (Some(Goal::Call(target)), Screen::Rank(gps)) if gps == target.gps => inspect(model, target, Action::Source),
-        (Some(Goal::Call(target)), Screen::Communicator(_) | Screen::Datatype(_)) => {
+        (Some(Goal::Call(target)), Screen::Communicator(_) | Screen::Datatype(_) | Screen::Profile) => {
             inspect(model, target, Action::Source)
         }
         (goal @ Some(Goal::Call(target)), _) => model.open(Screen::Rank(target.gps), goal),

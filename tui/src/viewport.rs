@@ -19,6 +19,7 @@ pub enum Screen {
     Collectives,
     Timeline,
     Traffic,
+    Profile,
     Rank(Gps),
     Communicator(Target),
     Datatype(Target),
@@ -27,7 +28,7 @@ pub enum Screen {
     Help,
 }
 
-pub const TABS: [(Screen, &str); 8] = [
+pub const TABS: [(Screen, &str); 9] = [
     (Screen::Ranks, "Ranks"),
     (Screen::Why, "Why"),
     (Screen::Map, "Map"),
@@ -36,6 +37,7 @@ pub const TABS: [(Screen, &str); 8] = [
     (Screen::Collectives, "Collectives"),
     (Screen::Timeline, "Timeline"),
     (Screen::Traffic, "Traffic"),
+    (Screen::Profile, "Profile"),
 ];
 
 pub enum Body {

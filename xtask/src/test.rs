@@ -60,7 +60,7 @@ fn usual_tests<'a>(sh: &'a Shell, filters: &[String]) -> Result<Cmd<'a>> {
     if install::is_root() && install::packages(sh, &[&DEBIAN[..], &FOR_IGNORED].concat())? && install_testbed(sh)? {
         let tests = nextest(sh, &["openmpi", "mpich", "openmpi5", "mpich5"], filters)?;
         return Ok(
-            tests.args(["--run-ignored=all", "--filterset=not test(/^(real_programs::|packages::|python::on_every|signals::other_run|cluster::keeping::other_run)/)"])
+            tests.args(["--run-ignored=all", "--filterset=not test(/^(real_programs::|packages::|profile::accuracy|python::on_every|signals::other_run|cluster::keeping::other_run)/)"])
         );
     }
     eprintln!("xtask: the tests marked `ignore` need root and Debian's packages, and are left out");

@@ -108,6 +108,11 @@ impl Diagnosis<'_> {
         matches!(self.ending, Some(Ending::Crashed))
     }
 
+    /// Also of a job that was doing so until it ended, or was killed.
+    pub fn is_progressing(&self) -> bool {
+        self.verdict == Verdict::Progressing && !self.has_crashed()
+    }
+
     /// Whether the job was ended from outside.
     pub fn is_killed(&self) -> bool {
         self.ending.is_some() && !self.has_crashed()

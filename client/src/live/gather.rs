@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use mpitask_protocol::ids::JobId;
-use mpitask_protocol::level::Level;
 use mpitask_protocol::snapshot::{Node, SilentNode};
+use mpitask_protocol::wire::Query;
 
 use super::cluster::Cluster;
 use super::squeue::SlurmQueue;
@@ -13,8 +13,8 @@ use crate::cluster_snapshot::{ClusterSnapshot, DaemonContact};
 use crate::transport::reply::{Failure, NodeReply};
 
 impl Cluster {
-    pub fn gather(&mut self, level: Level, is_wanted: &dyn Fn(JobId) -> bool) -> Result<ClusterSnapshot> {
-        let replies = self.ask_jobs(level.into(), is_wanted)?;
+    pub fn gather(&mut self, query: impl Into<Query>, is_wanted: &dyn Fn(JobId) -> bool) -> Result<ClusterSnapshot> {
+        let replies = self.ask_jobs(query.into(), is_wanted)?;
         Ok(self.assemble(replies))
     }
 

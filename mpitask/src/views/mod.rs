@@ -119,7 +119,7 @@ fn show_nodes<'a>(
     if long { nodes::print_warnings(shown, out) } else { Ok(()) }
 }
 
-fn selection<'a>(snapshot: &ClusterSnapshot, jobs: &'a [Job<'a>], scope: &Scope) -> Selection<'a> {
+pub fn selection<'a>(snapshot: &ClusterSnapshot, jobs: &'a [Job<'a>], scope: &Scope) -> Selection<'a> {
     let silent: Vec<_> = snapshot.silent.iter().map(|silent| silent.node).collect();
     let mut selection = select(jobs, &scope.selectors, &snapshot.this_host, &silent);
     let hosts = snapshot.nodes.iter().map(|node| &node.snapshot.host).chain(snapshot.silent.iter().map(|it| &it.host));
@@ -127,12 +127,12 @@ fn selection<'a>(snapshot: &ClusterSnapshot, jobs: &'a [Job<'a>], scope: &Scope)
     selection
 }
 
-fn selected_jobs<'a>(jobs: &'a [Job<'a>], selection: &Selection) -> Vec<&'a Job<'a>> {
+pub fn selected_jobs<'a>(jobs: &'a [Job<'a>], selection: &Selection) -> Vec<&'a Job<'a>> {
     jobs.iter().filter(|job| selection.processes.iter().any(|(of, _)| of.id == job.id)).collect()
 }
 
 /// Says what the view lacks, and gives its exit status.
-fn conclude(snapshot: &ClusterSnapshot, selection: &Selection, shown: &[&Job]) -> u8 {
+pub fn conclude(snapshot: &ClusterSnapshot, selection: &Selection, shown: &[&Job]) -> u8 {
     notes::about(snapshot, shown).iter().for_each(note);
     selection.missing.iter().copied().map(not_found).for_each(note);
     if selection.missing.is_empty() && snapshot.is_complete() { DONE } else { FAILED }

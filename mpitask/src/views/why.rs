@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use std::io::Write;
 
 use anyhow::Result;
+use mpitask_analysis::profile::JobProfile;
 use mpitask_analysis::why::{Diagnosis, diagnose};
 use mpitask_analysis::{Job, System, join_worlds};
 use mpitask_client::{JobSource, Purpose};
@@ -39,14 +40,22 @@ pub fn show(source: &mut dyn JobSource, options: &Why, out: &mut impl Write) -> 
             let cells = Cells::new(&symbols);
             let records = shown.iter().copied().chain(&system.unheard).filter_map(|world| {
                 let (job, diagnosis) = diagnoses.iter().find(|(job, _)| job.includes(world.id))?;
-                Some(json::job_with_diagnosis(world, job, diagnosis, &cells))
+                let profile = JobProfile::if_progressing(job, diagnosis, &symbols);
+                Some(json::job_with_diagnosis(world, job, diagnosis, profile.as_ref(), &cells))
             });
             json::print(&snapshot.silent, records, out)?;
         } else if options.dot {
             dot::print(&diagnoses, &symbols, out)?;
         } else {
             for (position, (job, diagnosis)) in diagnoses.iter().enumerate() {
-                let report = Report { job, diagnosis, names_job: jobs.len() > 1, is_whole: options.long };
+                let profile = JobProfile::if_progressing(job, diagnosis, &symbols);
+                let report = Report {
+                    job,
+                    diagnosis,
+                    profile: profile.as_ref(),
+                    names_job: jobs.len() > 1,
+                    is_whole: options.long,
+                };
                 write!(out, "{}{}", if position > 0 { "\n" } else { "" }, report.text(&symbols))?;
             }
         }

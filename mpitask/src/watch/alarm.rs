@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
 use mpitask_analysis::Job;
+use mpitask_analysis::profile::JobProfile;
 use mpitask_analysis::watch::policy::{Event, Fate};
 use mpitask_analysis::why::Diagnosis;
 use mpitask_client::{ClusterSnapshot, Symbols, saved};
@@ -13,7 +14,7 @@ use mpitask_report::watch::Notice;
 use mpitask_report::why::{Report, explain};
 use nix::sys::signal::kill;
 
-use super::children::Children;
+use crate::children::Children;
 use crate::cli::{WHY_STALL, Watch};
 use crate::note;
 
@@ -45,7 +46,8 @@ impl<'w> Reporter<'w> {
     pub fn raise(&mut self, alarm: &Alarm, fate: &Fate, children: &mut Children) {
         let (symbols, options, names_job) = (Symbols::of_this_machine(), self.options, self.names_job);
         let Alarm { event, snapshot, job, diagnosis } = *alarm;
-        let report = Report { job, diagnosis, names_job, is_whole: false }.text(&symbols);
+        let profile = JobProfile::if_progressing(job, diagnosis, &symbols);
+        let report = Report { job, diagnosis, profile: profile.as_ref(), names_job, is_whole: false }.text(&symbols);
         // One write, so that the job's own output does not cut into it.
         let _ = io::stderr().write_all(report.as_bytes());
 

@@ -12,9 +12,9 @@ use mpitask_statedir::kept;
 use nix::libc::SIGTERM;
 
 use super::alarm::Alarm;
-use super::children::Children;
 use super::signalled;
 use super::watchdog::Watchdog;
+use crate::children::Children;
 use crate::note;
 
 /// How long daemons may take to start, or to save a crash, once the command has ended.

@@ -14,8 +14,8 @@ use nix::sys::signal::Signal::{self, SIGCONT, SIGKILL, SIGTERM};
 use nix::sys::signal::kill;
 use nix::unistd::Pid;
 
-use super::children::Children;
 use super::launcher;
+use crate::children::Children;
 use crate::note;
 
 /// How long ranks get to act on SIGTERM, and then launchers to end the ranks on other hosts.

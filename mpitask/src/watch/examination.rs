@@ -11,9 +11,9 @@ use mpitask_analysis::{System, join_worlds};
 use mpitask_client::ClusterSnapshot;
 use mpitask_protocol::ids::JobId;
 
-use super::children::Children;
 use super::watchdog::Watchdog;
 use super::{facts, signalled};
+use crate::children::Children;
 use crate::cli::Watch;
 
 /// One examination of a job, and what the policy makes of it.

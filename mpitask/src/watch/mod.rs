@@ -2,23 +2,20 @@
 //! runs, since a batch script would then end and take the job with it.
 
 mod alarm;
-mod children;
 mod ended_jobs;
 mod ending;
 mod examination;
 mod facts;
 mod launcher;
-mod relay;
 mod running_jobs;
 mod signalled;
 mod silence;
 mod time_limit;
 mod watchdog;
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use mpitask_client::Cluster;
 use mpitask_protocol::environment;
 use mpitask_protocol::level::Level;
@@ -26,11 +23,12 @@ use mpitask_statedir::StateDirectory;
 use mpitask_statedir::watched::WatchedJobs;
 use nix::sys::signal::Signal;
 
-use self::children::Children;
 use self::running_jobs::LookOutcome;
 use self::watchdog::Watchdog;
+use crate::children::Children;
 use crate::cli::Watch;
-use crate::{DONE, FAILED, HUNG, note};
+use crate::own_failures::OwnFailures;
+use crate::{DONE, FAILED, HUNG};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
@@ -83,22 +81,5 @@ pub fn run(directory: &StateDirectory, options: &Watch) -> Result<u8> {
             watchdog.report_absence();
         }
         pause = (watchdog.effort * PAUSE_PER_LOOK).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
-    }
-}
-
-/// The errors and panics of `watch` itself. The latest is remembered, so that a repeated one is told once.
-#[derive(Default)]
-struct OwnFailures(Option<String>);
-
-impl OwnFailures {
-    fn survive<T>(&mut self, step: impl FnOnce() -> Result<T>) -> Option<T> {
-        let outcome = catch_unwind(AssertUnwindSafe(step)).unwrap_or_else(|_| Err(anyhow!("an internal error")));
-        let tell = |error: anyhow::Error| {
-            let text = format!("cannot look at the job, which is left alone: {error:#}");
-            if self.0.replace(text.clone()) != Some(text.clone()) {
-                note(text);
-            }
-        };
-        outcome.map_err(tell).ok()
     }
 }

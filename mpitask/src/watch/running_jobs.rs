@@ -12,10 +12,10 @@ use mpitask_protocol::snapshot::{Liveness, Process};
 use mpitask_report::watch::Notice;
 
 use super::alarm::Alarm;
-use super::children::Children;
 use super::ending;
 use super::examination::Examination;
 use super::watchdog::Watchdog;
+use crate::children::Children;
 use crate::{note, notes};
 
 /// The most effort that a look counts for if a node was silent.

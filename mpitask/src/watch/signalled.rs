@@ -7,7 +7,7 @@ use mpitask_protocol::vitals::ExitStatus;
 use nix::libc::{SIGABRT, SIGBUS, SIGFPE, SIGHUP, SIGILL, SIGINT, SIGQUIT, SIGSEGV, SIGTERM};
 use nix::sys::signal::Signal;
 
-use super::relay::PassedSignal;
+use crate::children::relay::PassedSignal;
 
 /// These signals ask a job to end, however long its handlers take.
 const ENDING: [i32; 4] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM];

@@ -16,7 +16,7 @@ use crate::op::Op;
 use crate::predefined::Predefined;
 use crate::{
     abi, books, call, channel, code, collective, communicator, datatype, group, identity, ids, machine, member_counts,
-    slurm, snapshot, source, stack, traffic, vitals,
+    profile, slurm, snapshot, source, stack, ticks, traffic, vitals,
 };
 
 shared!(bool, u8, u16, [u32; 2], u32, u64, i32, i64, f32, f64, String, RangeInclusive<u32>, IpAddr, SocketAddr);
@@ -185,7 +185,8 @@ structs! {
         seconds_since_work: Option<f64>,
         #[serde(rename = "is_reducing", alias = "is_in_callback")] is_in_callback: bool,
         cpus: Vec<RangeInclusive<u32>>, cpuset: Vec<RangeInclusive<u32>>, queueing: Option<Queueing>,
-        swapped_bytes: u64, system_calls: Vec<SystemCall>, leftovers: Vec<Leftover>,
+        swapped_bytes: u64, system_calls: Vec<SystemCall>, leftovers: Vec<Leftover>, cpu_seconds: Option<f64>,
+        resident_bytes: Option<u64>,
     } + { trace: Option<Trace>, motion: Option<Motion> }
     Ending = vitals::Ending { at: f64, status: Option<ExitStatus> }
     Leftover = vitals::Leftover { pid: u32, name: String, launcher: String, seconds: f64 }
@@ -209,7 +210,20 @@ structs! {
         losses: BTreeMap<Loss, u64>, traffic: Option<Vec<(Destination, Volume)>>,
         #[serde(default)] member_counts: Vec<MemberCounts>, #[serde(default)] forming: Vec<FormingGroup>,
         #[serde(default)] paths: Vec<CallPath>, #[serde(default)] exit_frames: Vec<Site>,
+        #[serde(default)] profile: Option<Box<Profile>>,
     }
+    Profile = profile::Profile {
+        seconds: f64, samples: u64, in_mpi: u64, in_files: u64, lately_in_mpi: f32, calls_made: u64,
+        calls: Vec<SampledCall>, instants: Instants, timeline: Timeline, usage: Option<Usage>,
+        repetition: Option<Repetition>,
+    }
+    SampledCall = profile::SampledCall {
+        origin: Origin, inside: u64, after: u64, next: Vec<(Origin, u64)>, partners: Partners,
+    }
+    Instants = ticks::Series<u16> { level: u8, first: u64, values: Vec<u16> }
+    Timeline = ticks::Series<u8> { level: u8, first: u64, values: Vec<u8> }
+    Usage = profile::Usage { seconds: f64, user: f64, system: f64, queued: f64, bytes: u64, major_faults: u64 }
+    Repetition = profile::Repetition { cycle: Vec<Origin>, rounds: u64, seconds: f64 }
     MemberCounts = member_counts::MemberCounts { comm: ObjectId, number: u64, sent: Amounts, received: Amounts }
     Amounts = member_counts::Amounts { item_size: u64, runs: Vec<AmountRun> }
     AmountRun = member_counts::AmountRun { members: u32, bytes: u64 }
@@ -299,6 +313,9 @@ enums! {
     Direction = channel::Direction { Sent, Received, Doubtful }
     Tags = channel::Tags { One { tag: Tag, messages: i64 }, Bucket { bucket: u8, sums: TagSums } }
     Destination = traffic::Destination { World(rank: WorldRank), Member(comm: ObjectId, rank: CommRank), Unknown }
+    Partners = profile::Partners {
+        Nobody, Peers(comm: ObjectId, ranks: Vec<CommRank>), Members(comm: ObjectId), AnySender(comm: ObjectId), Anyone,
+    }
 
     CommKind = communicator::CommKind { World, OwnProcess, Parent, Derived, Window, File { path: String } }
     Meeting = communicator::Meeting { Spawning, Spawned, AtPort(port: Option<u64>) }

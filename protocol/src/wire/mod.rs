@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::answer::{NodeAnswer, ProcessAnswer};
 pub use self::last_words::{KEEPING_TIME, LastWords};
-pub use self::query::{Occasion, Query, StackRequest};
+pub use self::query::{Occasion, ProfileWindow, Query, StackRequest};
 use crate::ids::JobId;
 
 /// Sent by a rank, along with its region's descriptor.

@@ -4,13 +4,22 @@ use serde::{Deserialize, Serialize};
 
 use crate::level::Level;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Query {
     pub level: Level,
     /// Nothing else in a query pauses a process.
     pub stacks: Option<StackRequest>,
     /// The daemon writes its node's state to the state directory before it answers.
     pub keep: Option<Occasion>,
+    /// Profiles are of this window, and not since the job began.
+    pub window: Option<ProfileWindow>,
+}
+
+/// A span of time that begins when a daemon first hears of it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ProfileWindow {
+    pub id: u64,
+    pub seconds: f32,
 }
 
 /// Why a node's state is written.
@@ -36,7 +45,7 @@ impl Query {
 
 impl From<Level> for Query {
     fn from(level: Level) -> Self {
-        Self { level, stacks: None, keep: None }
+        Self { level, stacks: None, keep: None, window: None }
     }
 }
 

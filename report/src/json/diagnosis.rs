@@ -1,6 +1,7 @@
 //! The JSON of `mpitask why`.
 
 use mpitask_analysis::os_activity::OsActivity;
+use mpitask_analysis::profile::JobProfile;
 use mpitask_analysis::stacks::{OwnFrame, StackGroup, position_outside, stack_groups};
 use mpitask_analysis::why::{CodeRef, CodeRole, Diagnosis, Finding, FindingKind, RankGroup};
 use mpitask_analysis::{CallRef, Job, Located, RankRef, Task};
@@ -8,6 +9,7 @@ use mpitask_protocol::ids::{JobId, WorldRank};
 use serde::Serialize;
 
 use super::call::{CallRecord, SourceRecord, call_record, source};
+use super::profile::{ProgressRecord, progress_record};
 use super::stacks::{OwnRecord, Untraced, untraced};
 use crate::cells::Cells;
 use crate::labels::note_label;
@@ -30,6 +32,7 @@ pub struct JobWithDiagnosis<'a> {
     /// Only of a job that has no shim.
     places: Vec<PlaceRecord>,
     untraced: Vec<Untraced>,
+    progress: Option<ProgressRecord>,
 }
 
 #[derive(Serialize)]
@@ -146,7 +149,13 @@ fn place(StackGroup { members, call, own }: StackGroup) -> PlaceRecord {
 }
 
 /// `job` is the one that was diagnosed: `world` itself, or the worlds that it is joined with.
-pub fn job_with_diagnosis<'a>(world: &Job, job: &Job, diagnosis: &'a Diagnosis, cells: &Cells) -> JobWithDiagnosis<'a> {
+pub fn job_with_diagnosis<'a>(
+    world: &Job,
+    job: &Job,
+    diagnosis: &'a Diagnosis,
+    profile: Option<&JobProfile>,
+    cells: &Cells,
+) -> JobWithDiagnosis<'a> {
     let is_own = |at: &Located| at.in_own_world().job == world.id;
     let finding = |finding: &'a Finding| {
         let Explanation { summary, advice, details } = explain(job, finding);
@@ -191,5 +200,6 @@ pub fn job_with_diagnosis<'a>(world: &Job, job: &Job, diagnosis: &'a Diagnosis, 
             .collect(),
         places: stack_groups(&diagnosis.unmonitored, cells.sources).into_iter().map(place).collect(),
         untraced: untraced(&world.processes),
+        progress: profile.map(|profile| progress_record(profile, cells.sources)),
     }
 }

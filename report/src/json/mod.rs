@@ -6,6 +6,7 @@ mod escaping;
 mod held;
 mod messages;
 mod objects;
+mod profile;
 mod stacks;
 mod tasks;
 mod traffic;
@@ -18,6 +19,7 @@ use serde::Serialize;
 
 pub use self::diagnosis::job_with_diagnosis;
 pub use self::messages::job_with_messages;
+pub use self::profile::job_with_profile;
 pub use self::stacks::job_with_stacks;
 pub use self::tasks::{Extras, job_with_tasks};
 pub use self::traffic::job_with_traffic;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use mpitask_analysis::profile::JobProfile;
 use mpitask_analysis::sources::Sources;
 use mpitask_analysis::stacks::OwnFrame;
 use mpitask_analysis::text::printable;
@@ -17,6 +18,7 @@ use super::uncertainty::{explain_ending, explain_uncertainty};
 use super::{Explanation, crash};
 use crate::labels::{SourceLabels, job_title, source_label};
 use crate::line::{Line, LineRole};
+use crate::profile::{explain_cost, progress};
 use crate::rank_phrase::RankPhrase;
 use crate::text::{capitalized, counted, spoken};
 use crate::{columns, particulars, ranges, stacks};
@@ -47,6 +49,8 @@ const ROOMS: [Room; 5] = [
 pub struct Report<'r, 'a> {
     pub job: &'a Job<'a>,
     pub diagnosis: &'r Diagnosis<'a>,
+    /// Of a job that progresses.
+    pub profile: Option<&'r JobProfile<'a>>,
     pub names_job: bool,
     /// Nothing is left out to make the report fit.
     pub is_whole: bool,
@@ -101,6 +105,7 @@ impl<'a> Report<'_, 'a> {
         if !self.diagnosis.unmonitored.is_empty() {
             paragraphs.push(stacks::unmonitored(self.job, &self.diagnosis.unmonitored, room.sites, sources));
         }
+        paragraphs.extend(self.profile.map(|profile| vec![Line::new(LineRole::Summary, progress(profile, sources))]));
         paragraphs.push([self.victims(room, sources), self.caveats(sources)].concat());
         paragraphs.extend(self.diagnosis.warnings.iter().map(|warning| warning_lines(self.job, warning, room.sites)));
         paragraphs.retain(|paragraph| !paragraph.is_empty());
@@ -127,12 +132,18 @@ impl<'a> Report<'_, 'a> {
         }
     }
 
-    /// The first finding, or else what the verdict lacks, or else the first warning.
-    pub fn gist(&self) -> Option<String> {
+    /// The first finding, or else what the verdict lacks, or else the profile's main finding, or else the first warning.
+    pub fn gist(&self, sources: &dyn Sources) -> Option<String> {
         let Diagnosis { findings, uncertainty, warnings, .. } = self.diagnosis;
         let summary = |finding| explain(self.job, finding).summary;
         let lack = || Some(capitalized(&explain_uncertainty(self.job, uncertainty.as_ref()?)) + ".");
-        findings.first().map(summary).or_else(lack).or_else(|| Some(format!("Warning: {}", summary(warnings.first()?))))
+        let cost = || Some(explain_cost(self.profile?.findings.first()?, sources).summary);
+        findings
+            .first()
+            .map(summary)
+            .or_else(lack)
+            .or_else(cost)
+            .or_else(|| Some(format!("Warning: {}", summary(warnings.first()?))))
     }
 
     fn finding(&self, finding: &Finding<'a>, room: Room, sources: &dyn Sources) -> Vec<Line<'a>> {

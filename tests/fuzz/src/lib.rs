@@ -53,6 +53,7 @@ fn wire(bytes: &[u8]) -> Result<()> {
 
 fn frames() -> Result<Vec<Vec<u8>>> {
     let mut jobs: Vec<Vec<Node>> = mpitask_model::synthetic::SHAPES.iter().map(|(_, shape)| shape(8)).collect();
+    jobs.push(mpitask_model::profiled::one_slow_rank(4));
     for file in FILES {
         jobs.push(serde_json::from_str::<Saved>(file)?.nodes.into_owned());
     }

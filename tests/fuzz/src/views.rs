@@ -18,7 +18,7 @@ use ratatui::Terminal;
 use ratatui::backend::TestBackend;
 use ratatui::layout::Size;
 
-const VIEWS: [&[&str]; 14] = [
+const VIEWS: [&[&str]; 16] = [
     &["-l"],
     &["-c", "--gps"],
     &["-d"],
@@ -33,8 +33,10 @@ const VIEWS: [&[&str]; 14] = [
     &["nodes", "-l"],
     &["stack"],
     &["traffic"],
+    &["profile"],
+    &["profile", "--json"],
 ];
-const KEYS: &str = "2345678u1\ncbdbvwJ";
+const KEYS: &str = "23ss456789u1\ncbdbvwJ";
 
 fn ensure_harmless(text: &str) -> Result<()> {
     ensure!(

@@ -5,6 +5,7 @@ mod firewalls;
 mod keeping;
 mod launchers;
 mod machines;
+mod profiles;
 mod strangers;
 mod watching;
 

@@ -122,6 +122,11 @@ impl Mpi {
         Self { naps: false, ..self }
     }
 
+    /// For a test that times ranks which outnumber the cores: they sleep while they wait, even in a thorough run.
+    pub fn napping(self) -> Self {
+        Self { naps: true, ..self }
+    }
+
     pub fn is_open_mpi(&self) -> bool {
         self.name.starts_with("openmpi")
     }

@@ -1,4 +1,4 @@
-//! Measures the table and `why` against many daemons on loopback, and exits 1 if a target is missed:
+//! Measures the table, `why` and `profile` against many daemons on loopback, and exits 1 if a target is missed:
 //! `cluster MPITASK`, which `cargo xtask bench cluster` runs.
 
 use std::error::Error;
@@ -9,7 +9,8 @@ use std::time::{Duration, Instant};
 
 use mpitask_agentd::registration::Registration;
 use mpitask_model::daemons::Daemons;
-use mpitask_model::synthetic::{missing_from_allreduce, spread};
+use mpitask_model::profiled::one_slow_rank;
+use mpitask_model::synthetic::{Shape, culprit, missing_from_allreduce, spread};
 use mpitask_protocol::wire::DaemonKey;
 use mpitask_statedir::{DaemonId, StateDirectory};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
@@ -30,10 +31,10 @@ struct Cluster {
 }
 
 impl Cluster {
-    fn start(nodes: usize) -> Result<Self> {
+    fn start(nodes: usize, shape: Shape) -> Result<Self> {
         let (scratch, ranks) = (tempfile::tempdir()?, nodes * RANKS_PER_NODE);
         let directory = StateDirectory::at(scratch.path())?;
-        let daemons = Daemons::start(&directory, spread(missing_from_allreduce(ranks as u32), RANKS_PER_NODE))?;
+        let daemons = Daemons::start(&directory, spread(shape(ranks as u32), RANKS_PER_NODE))?;
         while directory.listings()?.iter().map(|listing| listing.ranks.len()).sum::<usize>() < ranks {
             std::thread::sleep(Duration::from_millis(100));
         }
@@ -53,7 +54,9 @@ impl Cluster {
         let (seconds, printed) = self.run(mpitask, word)?;
         let is_whole = printed.lines().count() == self.ranks + 1
             || printed.starts_with(&format!("DEADLOCK in allreduce ({} ranks", self.ranks))
-                && !printed.contains("not certain");
+                && !printed.contains("not certain")
+            || printed.starts_with(&format!("stencil ({} ranks", self.ranks))
+                && printed.contains(&format!("wait for rank {} ", culprit(self.ranks as u32)));
         if is_whole { Ok(seconds) } else { Err(format!("the answer is partial: {:.400}", printed).into()) }
     }
 }
@@ -62,10 +65,15 @@ fn main() -> Result<ExitCode> {
     let mpitask = std::env::args_os().nth(1).ok_or("usage: cluster MPITASK")?;
     let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
-    let clusters = [Cluster::start(NODES[0])?, Cluster::start(NODES[1])?];
     let mut all_met = true;
     println!("{:<8}{:>13}{:>14}{:>8}", "COMMAND", "100 NODES s", "1000 NODES s", "GROWTH");
-    for (name, word) in [("table", ""), ("why", "why")] {
+    let commands: [(&str, &str, Shape); 3] = [
+        ("table", "", missing_from_allreduce),
+        ("why", "why", missing_from_allreduce),
+        ("profile", "profile", one_slow_rank),
+    ];
+    for (name, word, shape) in commands {
+        let clusters = [Cluster::start(NODES[0], shape)?, Cluster::start(NODES[1], shape)?];
         let mut times = [Vec::new(), Vec::new()];
         for _ in 0..ROUNDS {
             for (cluster, times) in clusters.iter().zip(&mut times) {
@@ -78,7 +86,7 @@ fn main() -> Result<ExitCode> {
     }
 
     // One more node takes connections and says nothing.
-    let (cluster, deaf) = (&clusters[0], TcpListener::bind("127.0.0.1:0")?);
+    let (cluster, deaf) = (Cluster::start(NODES[0], missing_from_allreduce)?, TcpListener::bind("127.0.0.1:0")?);
     let mut entry = DaemonId::here(cluster.directory.daemons()?[0].job, DaemonKey(0))?;
     entry.host.name = "deaf".to_owned();
     let (registration, _) = Registration::start(&cluster.directory, &entry, vec![deaf.local_addr()?])?;

@@ -7,7 +7,7 @@ use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
 
 use mpitask_agentd::network;
-use mpitask_protocol::level::Topic;
+use mpitask_protocol::level::{Level, Topic};
 use mpitask_protocol::snapshot::{Books, Node, NodeSnapshot, Process, Thread};
 use mpitask_protocol::wire::{DaemonKey, NodeAnswer, ProcessAnswer, Query};
 use mpitask_statedir::{DaemonId, StateDirectory};
@@ -35,7 +35,13 @@ fn answer(whole: &NodeSnapshot, &Query { level, .. }: &Query) -> NodeAnswer {
         liveness: *liveness,
         identity: identity.clone(),
         vitals: if level.includes(Topic::Threads) { vitals.clone() } else { Default::default() },
-        books: if level.includes(Topic::Messages) { books.clone() } else { current_calls(books) },
+        books: match level {
+            _ if level.includes(Topic::Messages) => books.clone(),
+            Level::Profile => {
+                Books { modules: books.modules.clone(), profile: books.profile.clone(), ..current_calls(books) }
+            }
+            _ => current_calls(books),
+        },
     };
     NodeAnswer {
         job: whole.job,

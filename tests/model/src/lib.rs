@@ -4,6 +4,7 @@
 mod calls;
 mod cluster;
 pub mod daemons;
+pub mod profiled;
 mod recorder;
 pub mod reference;
 pub mod synthetic;

@@ -3,7 +3,8 @@
 use mpitask_analysis::Located;
 use mpitask_analysis::phase::Phase;
 use mpitask_analysis::text::printable;
-use mpitask_report::overview::phase_name;
+use mpitask_report::gauges::Gauge;
+use mpitask_report::overview::{TaskRow, phase_name};
 use ratatui::layout::Size;
 use ratatui::style::Style;
 use unicode_width::UnicodeWidthStr;
@@ -30,16 +31,46 @@ pub fn legend(page: &mut Page, entries: impl IntoIterator<Item = ((&'static str,
     }
 }
 
-/// A phase, or that a finding names the rank.
+/// That a finding names the rank, its phase, or in which tenth of a scale its gauge is.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum CellMark {
     Culprit,
     Phase(Phase),
+    Tenth(u8),
 }
 
 impl CellMark {
+    fn all() -> impl Iterator<Item = Self> {
+        [Self::Culprit].into_iter().chain(Phase::ALL.iter().copied().map(Self::Phase)).chain((0..10).map(Self::Tenth))
+    }
+
     fn index(self) -> usize {
-        if let Self::Phase(phase) = self { phase as usize + 1 } else { 0 }
+        match self {
+            Self::Culprit => 0,
+            Self::Phase(phase) => phase as usize + 1,
+            Self::Tenth(level) => Phase::ALL.len() + 1 + usize::from(level),
+        }
+    }
+
+    /// `scale` is a gauge, and the reading at its top.
+    fn of(entry: &TaskRow, scale: Option<(Gauge, f32)>) -> Self {
+        match scale.map(|(gauge, top)| entry.readings[gauge as usize].map(|reading| reading / top)) {
+            Some(Some(share)) => Self::Tenth(((share * 10.0) as u8).min(9)),
+            Some(None) => Self::Phase(Phase::Unknown),
+            None if entry.is_culprit => Self::Culprit,
+            None => Self::Phase(entry.phase),
+        }
+    }
+
+    fn meaning(self, scale: Option<(Gauge, f32)>) -> String {
+        match (self, scale) {
+            (Self::Tenth(level), Some((gauge, top))) => {
+                let [from, to] = [level, level + 1].map(|level| gauge.label(top * f32::from(level) / 10.0));
+                format!("= {from} to {to}")
+            }
+            (Self::Phase(phase), _) => phase_name(phase).to_owned(),
+            _ => "to look at".to_owned(),
+        }
     }
 }
 
@@ -120,12 +151,14 @@ struct Map<'s> {
 /// The lower, the odder.
 type Oddness = (bool, usize);
 
-pub fn draw(page: &mut Page, sample: &Sample, passes: &[bool], room: Size) {
+pub fn draw(page: &mut Page, sample: &Sample, passes: &[bool], gauge: Option<Gauge>, room: Size) {
+    let entries = &sample.analysis().overview.entries;
+    let scale =
+        gauge.map(|gauge| (gauge, entries.iter().filter_map(|it| it.readings[gauge as usize]).fold(1.0, f32::max)));
     let (mut marks, mut processes) = (vec![None; sample.job().processes.len()], Vec::new());
-    let mut counts = vec![0; Phase::ALL.len() + 1];
-    for (entry, _) in sample.analysis().overview.entries.iter().zip(passes).filter(|(_, passes)| **passes) {
-        let (at, mark) =
-            (&entry.task.at, if entry.is_culprit { CellMark::Culprit } else { CellMark::Phase(entry.phase) });
+    let mut counts = vec![0; CellMark::all().count()];
+    for (entry, _) in entries.iter().zip(passes).filter(|(_, passes)| **passes) {
+        let (at, mark) = (&entry.task.at, CellMark::of(entry, scale));
         if marks[at.position].is_none() {
             marks[at.position] = Some(mark);
             counts[mark.index()] += 1;
@@ -137,14 +170,9 @@ pub fn draw(page: &mut Page, sample: &Sample, passes: &[bool], room: Size) {
     }
     let mut map = Map { sample, marks, counts, oddest: None };
 
-    let present = [CellMark::Culprit]
-        .into_iter()
-        .chain(Phase::ALL.iter().copied().map(CellMark::Phase))
-        .filter(|it| map.counts[it.index()] > 0);
-    let entry = |mark: CellMark| {
-        let name = if let CellMark::Phase(phase) = mark { phase_name(phase) } else { "to look at" };
-        (map.look_of(mark), format!("{name} ({})", map.counts[mark.index()]))
-    };
+    gauge.into_iter().for_each(|gauge| _ = page.line().add(format!("Ranks by {}", gauge.name()), theme::STRONG));
+    let present = CellMark::all().filter(|mark| map.counts[mark.index()] > 0);
+    let entry = |mark: CellMark| (map.look_of(mark), format!("{} ({})", mark.meaning(scale), map.counts[mark.index()]));
     legend(page, present.map(entry), room.width.into());
 
     let nodes: Vec<&[&Located]> = processes.chunk_by(|a, b| a.gps.node == b.gps.node).collect();
@@ -184,8 +212,11 @@ impl Map<'_> {
     }
 
     fn look_of(&self, mark: CellMark) -> (&'static str, Style) {
-        let (letter, style) =
-            if let CellMark::Phase(phase) = mark { theme::phase(phase) } else { (theme::CULPRIT, theme::FAULT) };
+        let (letter, style) = match mark {
+            CellMark::Culprit => (theme::CULPRIT, theme::FAULT),
+            CellMark::Phase(phase) => theme::phase(phase),
+            CellMark::Tenth(level) => theme::tenth(level),
+        };
         let (count, all) = (self.counts[mark.index()], self.counts.iter().sum());
         let is_rare = count * RARE <= all || mark == CellMark::Culprit && count * 2 <= all;
         (letter, if is_rare { theme::filled(style) } else { style })

@@ -30,7 +30,10 @@ pub fn build(model: &Model, room: Size) -> Page {
         (_, None) => jobs::waiting(&mut page, model, width),
         (Screen::Ranks | Screen::Timeline, _) => {}
         (Screen::Why, Some(sample)) => why(&mut page, model, sample, width),
-        (Screen::Map, Some(sample)) => map::draw(&mut page, sample, &model.passes, room),
+        (Screen::Map, Some(sample)) => {
+            map::draw(&mut page, sample, &model.passes, model.arrangement.sort.gauge(), room)
+        }
+        (Screen::Profile, Some(sample)) => page.extend(&sample.analysis().profile, 0, width),
         (Screen::Traffic, Some(sample)) => traffic::draw(&mut page, sample, room),
         (Screen::Graph, Some(sample)) => graph::draw(&mut page, sample, width),
         (Screen::Messages, Some(sample)) => messages::write(&mut page, sample, &model.passes, width),

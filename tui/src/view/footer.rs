@@ -87,7 +87,9 @@ fn hints(model: &Model) -> Vec<Hint> {
             .flatten()
             .collect(),
         Screen::Timeline => [EARLIER, LATER, OPEN].into_iter().chain(fold).chain([FILTER]).collect(),
-        Screen::Map | Screen::Messages => vec![OPEN, FOLLOW, FILTER, COMM, TYPE],
+        Screen::Map => vec![OPEN, FOLLOW, ("s", "colour by", Action::NextSort), FILTER, COMM, TYPE],
+        Screen::Profile => vec![("Enter", "source", Action::Open)],
+        Screen::Messages => vec![OPEN, FOLLOW, FILTER, COMM, TYPE],
         Screen::Traffic => vec![OPEN],
         Screen::Why | Screen::Graph | Screen::Collectives => vec![OPEN, FOLLOW, COMM, TYPE],
         Screen::Rank(gps) if model.target().is_some_and(|it| it.gps != gps) => vec![OPEN, FOLLOW, COMM, TYPE, BACK],

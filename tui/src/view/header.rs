@@ -82,6 +82,15 @@ fn crumb(model: &Model, viewport: &Viewport) -> String {
     }
 }
 
+/// With these, all tabs fit 80 columns.
+fn abbreviated(name: &str) -> &str {
+    match name {
+        "Messages" => "Msgs",
+        "Collectives" => "Colls",
+        _ => name,
+    }
+}
+
 /// The tabs, or below one of them, the way that led here.
 pub fn tabs(model: &Model) -> Buttons {
     let (mut buttons, width) = (Buttons::default(), usize::from(model.size.width));
@@ -92,9 +101,14 @@ pub fn tabs(model: &Model) -> Buttons {
         buttons.add([(way, theme::QUIET)], Some(Action::Back));
         buttons.add([(here, theme::STRONG), (" ".to_owned(), theme::PLAIN)], None);
     } else if model.sample().is_some() {
-        let needed = |around: usize| TABS.iter().map(|(_, name)| name.len() + around).sum::<usize>();
-        let (is_narrow, gap) = (needed(3) + 2 > width, if needed(4) > width { "" } else { " " });
-        for (tab, (_, name)) in TABS.iter().enumerate() {
+        let needed = |names: &[&str], around: usize| names.iter().map(|name| name.len() + around).sum::<usize>();
+        let mut names = TABS.map(|(_, name)| name);
+        let fits = |names: &[&str]| needed(names, 3) + 2 <= width;
+        if !fits(&names) && fits(&names.map(abbreviated)) {
+            names = names.map(abbreviated);
+        }
+        let (is_narrow, gap) = (!fits(&names), if needed(&names, 4) > width { "" } else { " " });
+        for (tab, name) in names.iter().enumerate() {
             let parts = match tab + 1 {
                 number if tab == model.current_tab() => {
                     let space = if gap.is_empty() && !is_narrow && tab > 0 { " " } else { "" };

@@ -1,7 +1,8 @@
-//! The classic columns, with time and call rate. Only the rows that are in view are worked out.
+//! The classic columns, with time, call rate and gauges. Only the rows that are in view are worked out.
 
 use mpitask_analysis::text::printable;
 use mpitask_report::cells::blank_if_none;
+use mpitask_report::gauges::Gauge;
 use mpitask_report::overview::TaskRow;
 use mpitask_report::task::CLASSIC_TITLES;
 use mpitask_report::text::duration;
@@ -25,12 +26,22 @@ const TASK: usize = 0;
 const FUNCTION: usize = 1;
 const TIME: usize = 7;
 const RATE: usize = 8;
-const SOURCE: usize = 9;
-const HOST: usize = 10;
-const PID: usize = 11;
-const COLUMNS: usize = 12;
-const SORTS: [(usize, Sort); 4] =
-    [(TASK, Sort::Rank), (FUNCTION, Sort::Function), (TIME, Sort::Time), (RATE, Sort::Rate)];
+const IN_MPI: usize = 9;
+const CPU: usize = 10;
+const MEMORY: usize = 11;
+const SOURCE: usize = 12;
+const HOST: usize = 13;
+const PID: usize = 14;
+const COLUMNS: usize = 15;
+const SORTS: [(usize, Sort); 7] = [
+    (TASK, Sort::Rank),
+    (FUNCTION, Sort::Function),
+    (TIME, Sort::Time),
+    (RATE, Sort::Rate),
+    (IN_MPI, Sort::InMpi),
+    (CPU, Sort::Cpu),
+    (MEMORY, Sort::Memory),
+];
 /// The letter of the phase, the mark of a culprit, and that of a fold.
 pub const MARKS: usize = 4;
 const USUAL_TASK: usize = 20;
@@ -44,7 +55,23 @@ pub struct Table<'m> {
 
 fn titles() -> [&'static str; COLUMNS] {
     let [function, peer, tag, comm, count, datatype] = CLASSIC_TITLES.map(|(title, _)| title);
-    ["TASK (G/L)", function, peer, tag, comm, count, datatype, "TIME", "CALLS/S", "SOURCE", "HOST", "PID"]
+    [
+        "TASK (G/L)",
+        function,
+        peer,
+        tag,
+        comm,
+        count,
+        datatype,
+        "TIME",
+        "CALLS/S",
+        "MPI",
+        "CPU",
+        "MEMORY",
+        "SOURCE",
+        "HOST",
+        "PID",
+    ]
 }
 
 /// The [`MARKS`] of a row, and its ranks.
@@ -104,8 +131,12 @@ fn widths(rows: &[&[String; COLUMNS]], room: usize, sort: Sort) -> Vec<usize> {
     let is_empty = |at: &usize| rows.iter().all(|cells| cells[*at].is_empty());
     let is_uniform = |at: &usize| rows.iter().all(|cells| cells[*at] == rows[0][*at]);
     let is_idle = rows.iter().all(|cells| ["", "0"].contains(&cells[RATE].as_str()));
-    let unused = [PID, HOST].into_iter().chain(arguments().filter(is_empty)).chain(is_idle.then_some(RATE));
-    let dispensable = arguments().filter(is_uniform).chain([RATE, TIME]);
+    // An earlier release has saved none.
+    (IN_MPI..=MEMORY).filter(is_empty).for_each(|at| widths[at] = 0);
+    let of_running = [MEMORY, CPU, RATE, IN_MPI];
+    let empty = arguments().chain([RATE, TIME]).filter(is_empty);
+    let unused = [PID, HOST].into_iter().chain(empty).chain(of_running.into_iter().filter(|_| is_idle));
+    let dispensable = arguments().filter(is_uniform).chain(of_running).chain([TIME]);
     let cuts = unused.map(|at| (at, 0)).chain([(TASK, USUAL_TASK)]).chain(dispensable.map(|at| (at, 0)));
     for (at, width) in cuts.filter(|(at, width)| *width > 0 || !SORTS.contains(&(*at, sort))) {
         let excess = total(&widths).saturating_sub(room);
@@ -135,13 +166,14 @@ impl<'m> Table<'m> {
         let row = |row: &ListingRow| {
             let (entry, (marks, task)) = (&overview.entries[listing.lead(*row)], label(model, sample, listing, *row));
             let at = entry.task.at;
-            let (columns, seconds, calls, host, pid) = match *row {
+            let (columns, seconds, calls, readings, host, pid) = match *row {
                 ListingRow::Fold(fold) => {
                     let members = &listing.folds[fold as usize];
                     (
                         overview.folds[fold as usize].columns.clone(),
                         members.seconds,
                         members.calls_per_second,
+                        members.readings,
                         None,
                         None,
                     )
@@ -150,12 +182,15 @@ impl<'m> Table<'m> {
                     entry.columns(&sample.cells()),
                     entry.seconds,
                     entry.calls_per_second,
+                    entry.readings,
                     Some(printable(at.host)),
                     Some(at.process.pid),
                 ),
             };
             let [function, peer, tag, comm, count, datatype, source] = columns;
             let (time, calls) = (blank_if_none(seconds.map(|it| duration(it.into()))), blank_if_none(calls.map(rate)));
+            let [in_mpi, cpu, memory] =
+                Gauge::ALL.map(|it| blank_if_none(readings[it as usize].map(|reading| it.label(reading))));
             (
                 marks,
                 entry,
@@ -169,6 +204,9 @@ impl<'m> Table<'m> {
                     datatype,
                     time,
                     calls,
+                    in_mpi,
+                    cpu,
+                    memory,
                     source,
                     blank_if_none(host),
                     blank_if_none(pid),
@@ -190,7 +228,7 @@ impl<'m> Table<'m> {
             titles().into_iter().zip(&self.widths).enumerate().filter(|(_, (_, width))| **width > 0)
         {
             let sort = SORTS.into_iter().find(|(its, _)| *its == column).map(|(_, sort)| sort);
-            let is_descending = arrangement.is_reversed != matches!(column, TIME | RATE);
+            let is_descending = arrangement.is_reversed != matches!(column, TIME..=MEMORY);
             let (arrow, style) = match sort == Some(arrangement.sort) {
                 true => (if is_descending { "▼" } else { "▲" }, theme::ACCENT),
                 false => ("", theme::STRONG),

@@ -77,7 +77,7 @@ fn rows_are_sorted_by_each_column() {
     top.press("s").is_on("0/0").press("r").is_on("63/63");
     top.press("s").shows("FUNCTION▲").is_on("Allreduce").press("r").is_on("Recv");
     top.press("s").shows("TIME▼").is_on("15.0s").press("r").is_on("9.0s");
-    top.press("s").shows("Order: call rate").press("s").is_on("21/21");
+    top.press("s").shows("Order: call rate").press("s").shows("Order: time in MPI").press("sss").is_on("21/21");
 }
 
 #[test]

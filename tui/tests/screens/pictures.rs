@@ -1,7 +1,10 @@
 //! A snapshot of each screen.
 
 use insta::assert_snapshot;
+use mpitask_model::profiled::one_slow_rank;
 use mpitask_model::synthetic::{half_finished, halo, missing_from_allreduce, ring};
+use mpitask_protocol::ids::WorldRank;
+use mpitask_protocol::traffic::{Destination, Volume};
 use mpitask_tui::Settings;
 
 use crate::support::{Top, developing_hang, look, real_hang, settings};
@@ -62,6 +65,31 @@ fn a_hang_as_it_develops() {
     (10..20).for_each(|second| _ = top.hear([developing_hang(64, second)]));
     assert_snapshot!("timeline", top.press("7[[[").text());
     assert_snapshot!("jobs", top.press("p").hear([developing_hang(64, 20), look(ring(8))]).press("J").text());
+}
+
+#[test]
+fn a_slow_rank_stands_alone_and_leads_to_its_source() {
+    let mut top = Top::showing(look(one_slow_rank(64)));
+    assert_snapshot!("slow_ranks", top.is_on("21 stencil").text());
+    assert_snapshot!("slow_map_by_time_in_mpi", top.press("3s").is_on("21:0").text());
+    assert_snapshot!("slow_map_by_memory", top.press("ss").text());
+    top.press("1u").shows("MEMORY▼").is_on("15 stencil");
+    assert_snapshot!("slow_profile", top.press("9").is_on("stencil.c:11").text());
+    top.press("j\n").shows("Profile › source").shows("MPI_Sendrecv(...);");
+}
+
+#[test]
+fn traffic_has_amounts_where_they_fit_and_shades_where_not() {
+    for (name, size) in [("traffic_of_few", 6u32), ("traffic_of_many", 64)] {
+        let mut nodes = ring(size);
+        for (rank, process) in (0..).zip(nodes.iter_mut().flat_map(|node| &mut node.snapshot.processes)) {
+            let flow = |step: u32, bytes| {
+                (Destination::World(WorldRank((rank + step) % size)), Volume { bytes, messages: 10 })
+            };
+            process.books.traffic = Some(vec![flow(1, 3 << 20), flow(size / 2, u64::from(rank + 1) * 9000)]);
+        }
+        assert_snapshot!(name, Top::showing(look(nodes)).press("8").text());
+    }
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Passes the signals that `watch` gets on to its command. The relay has a thread of its own, since a look at a job can
+//! Passes the signals that `watch` or `profile` gets on to its command. The relay has a thread of its own, since a look at a job can
 //! take many seconds.
 
 use std::io::Write;
@@ -18,7 +18,7 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 /// SIGTERM waits at most this long for one look at the job, of which a launcher may leave nothing to look at.
 const LONGEST_HOLD: Duration = Duration::from_millis(400);
 
-/// These signals are about `watch` itself, or reach the command anyway. Any other would end `watch`, and so a batch script.
+/// These signals are about this process, or reach the command anyway. Any other would end this process, and so a batch script.
 const NOT_PASSED_ON: [Signal; 14] = [
     SIGCHLD, SIGPIPE, SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT, SIGWINCH, SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS,
     SIGABRT,

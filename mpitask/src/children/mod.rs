@@ -1,4 +1,6 @@
-//! The processes that `watch` starts: its command, and those of `--exec`.
+//! The processes that `watch` and `profile` start: their command, and those of `--exec`.
+
+pub mod relay;
 
 use std::env;
 use std::ffi::{CString, OsStr, OsString};
@@ -17,13 +19,13 @@ use nix::sys::signal::Signal::{SIGCHLD, SIGPIPE};
 use nix::sys::signal::{SigSet, SigmaskHow};
 use nix::unistd::Pid;
 
-use super::relay::{self, Relay};
+use self::relay::Relay;
 
 pub struct Children {
     pub relay: Relay,
     /// Readable after a child has ended or a SIGTERM has come.
     news: UnixStream,
-    /// The signal mask that `watch` was started with.
+    /// The signal mask that this process was started with.
     mask: SigSet,
     /// The command's exit status, once it has ended.
     pub status: Option<u8>,

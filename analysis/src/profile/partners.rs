@@ -1,0 +1,109 @@
+//! Whom each sampled call may wait for, as positions among the ranks that have samples.
+
+use std::ops::Range;
+
+use mpitask_protocol::ids::{CommId, WorldRank};
+use mpitask_protocol::profile::Partners;
+use rustc_hash::FxHashMap;
+
+use super::rank_time::RankTime;
+use crate::job::Job;
+
+/// The number of the group that has all ranks. It stands in for a communicator that is no longer known.
+const ALL: u32 = 0;
+/// No communicator has more members, but a damaged record may claim to.
+const MOST_MEMBERS: usize = 1 << 21;
+
+#[derive(Clone)]
+pub enum Awaits {
+    /// A range of [`PartnerMap::peers`].
+    Peers(Range<u32>),
+    Group(u32),
+}
+
+pub struct PartnerMap {
+    /// For the calls of each rank in turn.
+    awaits: Vec<Awaits>,
+    firsts: Vec<usize>,
+    peers: Vec<u32>,
+    pub groups: Vec<Vec<u32>>,
+}
+
+impl PartnerMap {
+    pub fn of(job: &Job, ranks: &[RankTime]) -> Self {
+        let position = |rank: WorldRank| {
+            let usual = ranks.get(rank.0 as usize).filter(|it| it.at.rank() == rank).map(|_| rank.0);
+            usual.or_else(|| Some(ranks.binary_search_by_key(&rank, |it| it.at.rank()).ok()? as u32))
+        };
+        let groups = vec![(0..ranks.len() as u32).collect()];
+        let mut map = Self { awaits: Vec::new(), firsts: Vec::new(), peers: Vec::new(), groups };
+        let mut numbers: FxHashMap<(CommId, u64), u32> = FxHashMap::default();
+        for rank in ranks {
+            map.firsts.push(map.awaits.len());
+            for partners in rank.profile.calls.iter().map(|call| &call.partners) {
+                let comm = partners.communicator().and_then(|id| rank.at.books().communicators.get(&id));
+                let first = map.peers.len() as u32;
+                map.awaits.push(match (partners, comm) {
+                    (Partners::Nobody, _) => Awaits::Peers(0..0),
+                    (_, None) => Awaits::Group(ALL),
+                    (Partners::Peers(_, peers), Some(comm)) => {
+                        map.peers
+                            .extend(peers.iter().filter_map(|it| position(job.world_rank(comm, comm.peers(), *it)?)));
+                        Awaits::Peers(first..map.peers.len() as u32)
+                    }
+                    (_, Some(comm)) => {
+                        Awaits::Group(*numbers.entry((comm.id, comm.peers().signature)).or_insert_with(|| {
+                            let group = job.group(comm, comm.peers());
+                            map.groups
+                                .push(group.members().take(MOST_MEMBERS).flatten().filter_map(position).collect());
+                            map.groups.len() as u32 - 1
+                        }))
+                    }
+                });
+            }
+        }
+        map.firsts.push(map.awaits.len());
+        map
+    }
+
+    /// A call that is not listed may wait for any rank.
+    pub fn awaits(&self, rank: usize, call: Option<u8>) -> Awaits {
+        let calls = &self.awaits[self.firsts[rank]..self.firsts[rank + 1]];
+        call.and_then(|call| calls.get(usize::from(call))).cloned().unwrap_or(Awaits::Group(ALL))
+    }
+
+    pub fn peers(&self, Range { start, end }: Range<u32>) -> &[u32] {
+        &self.peers[start as usize..end as usize]
+    }
+
+    /// For each rank, the largest share of its time that another rank spends in calls that may wait for it.
+    pub fn attention(&self, ranks: &[RankTime]) -> Vec<f64> {
+        // A group keeps its two most patient waiters, since nobody waits for itself.
+        let (mut most, mut of_groups) = (vec![0.0; ranks.len()], vec![[(0.0, usize::MAX); 2]; self.groups.len()]);
+        let mut own: FxHashMap<(bool, u32), f64> = FxHashMap::default();
+        for (waiter, rank) in ranks.iter().enumerate() {
+            for (call, awaits) in rank.profile.calls.iter().zip(&self.awaits[self.firsts[waiter]..]) {
+                let mut add = |key| *own.entry(key).or_default() += rank.share(call.inside);
+                match awaits {
+                    Awaits::Peers(peers) => self.peers(peers.clone()).iter().for_each(|peer| add((false, *peer))),
+                    Awaits::Group(group) => add((true, *group)),
+                }
+            }
+            for ((is_group, number), share) in own.drain() {
+                if is_group {
+                    let two = &mut of_groups[number as usize];
+                    two[1] = if share > two[1].0 { (share, waiter) } else { two[1] };
+                    two.sort_by(|a, b| b.0.total_cmp(&a.0));
+                } else if number as usize != waiter {
+                    most[number as usize] = share.max(most[number as usize]);
+                }
+            }
+        }
+        for (members, [first, second]) in self.groups.iter().zip(of_groups) {
+            for member in members.iter().map(|member| *member as usize) {
+                most[member] = most[member].max(if first.1 == member { second.0 } else { first.0 });
+            }
+        }
+        most
+    }
+}

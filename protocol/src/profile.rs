@@ -1,0 +1,171 @@
+//! Where a rank's time has gone, by its daemon's samples.
+
+use std::num::NonZeroU8;
+
+use serde::{Deserialize, Serialize};
+
+use crate::code::Origin;
+use crate::ids::{CommRank, ObjectId};
+use crate::ticks::Series;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Profile {
+    /// The time that the samples cover.
+    pub seconds: f64,
+    pub samples: u64,
+    /// The samples that found the rank in a call, or waiting in a loop of polls.
+    pub in_mpi: u64,
+    /// Those of them that found it reading or writing a file by itself, which counts as work.
+    pub in_files: u64,
+    /// The share of about the last 10 s in MPI.
+    pub lately_in_mpi: f32,
+    /// Polls that keep failing count once.
+    pub calls_made: u64,
+    /// The calls that most samples found the rank in, or after.
+    pub calls: Vec<SampledCall>,
+    /// Packed [`Glimpse`]s.
+    pub instants: Series<u16>,
+    /// One more than the percentage of each block that the rank has worked for.
+    pub timeline: Series<u8>,
+    pub usage: Option<Usage>,
+    pub repetition: Option<Repetition>,
+}
+
+/// One call in the program.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SampledCall {
+    pub origin: Origin,
+    /// The samples inside the call.
+    pub inside: u64,
+    /// The samples between it and the next call.
+    pub after: u64,
+    /// The next calls, weighted by those samples after which one could be told.
+    pub next: Vec<(Origin, u64)>,
+    pub partners: Partners,
+}
+
+/// Whom a call may have to wait for, over all the times that it was seen.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Partners {
+    Nobody,
+    Peers(ObjectId, Vec<CommRank>),
+    Members(ObjectId),
+    /// Any one member, as in a wildcard receive.
+    AnySender(ObjectId),
+    Anyone,
+}
+
+/// What a rank's process has used meanwhile. Times are in seconds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Usage {
+    /// The time that the other fields cover.
+    pub seconds: f64,
+    pub user: f64,
+    pub system: f64,
+    /// How long the sampled thread has waited for a CPU.
+    pub queued: f64,
+    /// Read and written by system calls.
+    pub bytes: u64,
+    pub major_faults: u64,
+}
+
+/// A short cycle of calls that the rank has kept to.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Repetition {
+    pub cycle: Vec<Origin>,
+    pub rounds: u64,
+    pub seconds: f64,
+}
+
+/// A rank at one instant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Glimpse {
+    pub is_working: bool,
+    /// The position in [`Profile::calls`] of the call that the rank is in or after, if that is listed.
+    pub call: Option<u8>,
+    /// If that call is collective, a hash that is the same for all who take part in it.
+    pub collective: Option<NonZeroU8>,
+}
+
+impl Glimpse {
+    /// How many calls it can tell apart.
+    pub const CALLS: usize = 126;
+
+    /// Never 0.
+    pub fn pack(self) -> u16 {
+        let call = self.call.map_or(1, |position| u16::from(position) + 2);
+        u16::from(self.collective.map_or(0, NonZeroU8::get)) << 8 | call << 1 | u16::from(self.is_working)
+    }
+
+    pub fn unpack(word: u16) -> Option<Self> {
+        let [collective, low] = word.to_be_bytes();
+        let (call, collective) = ((low >> 1).checked_sub(2), NonZeroU8::new(collective));
+        (word != 0).then_some(Self { is_working: low & 1 == 1, call, collective })
+    }
+}
+
+impl Partners {
+    const MOST_PEERS: usize = 8;
+
+    pub fn communicator(&self) -> Option<ObjectId> {
+        match self {
+            Self::Peers(comm, _) | Self::Members(comm) | Self::AnySender(comm) => Some(*comm),
+            Self::Nobody | Self::Anyone => None,
+        }
+    }
+
+    /// Those of both, or more.
+    pub fn and(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Nobody, only) | (only, Self::Nobody) => only,
+            (one, other) if one.communicator() != other.communicator() => Self::Anyone,
+            (Self::Peers(comm, mut peers), Self::Peers(_, more)) => {
+                peers.extend(more);
+                peers.sort_unstable();
+                peers.dedup();
+                if peers.len() > Self::MOST_PEERS { Self::Members(comm) } else { Self::Peers(comm, peers) }
+            }
+            (Self::AnySender(comm), _) | (_, Self::AnySender(comm)) => Self::AnySender(comm),
+            (one, _) => one.communicator().map_or(Self::Anyone, Self::Members),
+        }
+    }
+}
+
+impl Profile {
+    pub fn origins(&self) -> impl Iterator<Item = Origin> {
+        let next = self.calls.iter().flat_map(|call| &call.next).map(|(origin, _)| *origin);
+        let repeated = self.repetition.iter().flat_map(|repetition| &repetition.cycle).copied();
+        self.calls.iter().map(|call| call.origin).chain(next).chain(repeated)
+    }
+
+    pub fn origins_mut(&mut self) -> impl Iterator<Item = &mut Origin> {
+        let sampled = self.calls.iter_mut().flat_map(|SampledCall { origin, next, .. }| {
+            std::iter::once(origin).chain(next.iter_mut().map(|(origin, _)| origin))
+        });
+        sampled.chain(self.repetition.iter_mut().flat_map(|repetition| &mut repetition.cycle))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_glimpse_comes_back() {
+        for call in (0..Glimpse::CALLS as u8).map(Some).chain([None]) {
+            for (is_working, collective) in [(false, 0), (true, 1), (false, 255)] {
+                let glimpse = Glimpse { is_working, call, collective: NonZeroU8::new(collective) };
+                assert_eq!(Glimpse::unpack(glimpse.pack()), Some(glimpse));
+            }
+        }
+    }
+
+    #[test]
+    fn partners_only_ever_widen() {
+        let peer = |comm, rank| Partners::Peers(ObjectId(comm), vec![CommRank(rank)]);
+        let all = |ranks: std::ops::Range<u32>| ranks.map(|rank| peer(1, rank)).fold(Partners::Nobody, Partners::and);
+        assert_eq!(all(0..2).and(peer(1, 0)), Partners::Peers(ObjectId(1), vec![CommRank(0), CommRank(1)]));
+        assert_eq!(all(0..20), Partners::Members(ObjectId(1)));
+        assert_eq!(peer(1, 0).and(peer(2, 0)).and(peer(1, 0)), Partners::Anyone);
+    }
+}

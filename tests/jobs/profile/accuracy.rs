@@ -1,0 +1,105 @@
+//! How often a profile is right, over seeded runs that measure themselves. `docs/performance.md` has the figures.
+
+use std::sync::Mutex;
+
+use serde_json::{Value, json};
+
+use super::run::{C, FORTRAN, PYTHON, Run, errors, reported};
+use crate::support::{Job, Mpi, Site};
+
+const RUNS: u64 = 100;
+/// The ranks mostly sleep.
+const RUNS_AT_ONCE: usize = 10;
+/// With the usual naps, even a balanced job with short steps would wait for a sixth of its time.
+const NAP_MICROSECONDS: &str = "400";
+const PROGRAMS: [(&str, &str); 8] = [
+    (C, "stencil"),
+    (C, "chain"),
+    (C, "writer"),
+    (C, "nonblocking"),
+    (C, "polling"),
+    (C, "napping"),
+    (FORTRAN, "stencil"),
+    (PYTHON, "stencil"),
+];
+
+fn seeded(seed: u64, factor: f64, seconds: f64) -> Run {
+    let (mut random, (source, pattern)) = (fastrand::Rng::with_seed(seed), PROGRAMS[seed as usize % PROGRAMS.len()]);
+    let name = if source == PYTHON { "openmpi5" } else { ["openmpi", "mpich"][random.usize(..2)] };
+    let (ranks, step_milliseconds) = (random.usize(3..=6), f64::from(random.u8(30..=80)));
+    let (mpi, slow_rank) = (Mpi::named(name).napping(), random.usize(..ranks));
+    Run { mpi, source, pattern, ranks, slow_rank, factor, step_milliseconds, seconds, seed }
+}
+
+/// Each run with its profile, and the error of each rank's share.
+fn profile_all(runs: impl Iterator<Item = Run> + Send) -> Vec<(Run, Value, Vec<f64>)> {
+    let (site, runs, done) = (Site::new(), Mutex::new(runs), Mutex::new(Vec::new()));
+    let next = || runs.lock().unwrap().next();
+    std::thread::scope(|scope| {
+        for _ in 0..RUNS_AT_ONCE {
+            scope.spawn(|| {
+                while let Some(run) = next() {
+                    // Launchers of Open MPI race for their folder in a shared one.
+                    let own = tempfile::tempdir_in(site.scratch.path()).unwrap();
+                    let reply = Job::start(
+                        run.under(&site, "profile --json")
+                            .env("TMPDIR", own.path())
+                            .env("NAP_MICROSECONDS", NAP_MICROSECONDS),
+                    )
+                    .finish();
+                    let job = reported(&reply.stderr);
+                    let errors = errors(&job, &reply.stdout);
+                    done.lock().unwrap().push((run, job, errors));
+                }
+            });
+        }
+    });
+    done.into_inner().unwrap()
+}
+
+/// Gives the errors of the shares.
+fn assert_mostly_named(factor: f64, seconds: f64) -> Vec<f64> {
+    let all = profile_all((1..=RUNS).map(|seed| seeded(seed, factor, seconds)));
+    let missed: Vec<_> = all.iter().filter(|(run, job, _)| !run.is_named_by(&job["findings"][0])).collect();
+    missed.iter().for_each(|(run, job, _)| {
+        println!("missed {} in {}: {} {}", run.arguments(), run.source, job["ranks"], job["findings"])
+    });
+    println!("named in {} of {RUNS} runs", all.len() - missed.len());
+    assert!(missed.len() as u64 <= RUNS / 20);
+    all.into_iter().flat_map(|(.., errors)| errors).map(f64::abs).collect()
+}
+
+#[test]
+#[ignore = "run by `cargo xtask test-all`"]
+fn a_rank_that_is_a_fifth_slower_is_named_in_10_seconds() {
+    assert_mostly_named(1.2, 10.0);
+}
+
+#[test]
+#[ignore = "run by `cargo xtask test-all`"]
+fn one_that_is_a_tenth_slower_in_30_with_shares_within_3_points() {
+    let mut errors = assert_mostly_named(1.1, 30.0);
+    errors.sort_by(f64::total_cmp);
+    let [median, largest] = [errors.len() / 2, errors.len() - 1].map(|position| errors[position] * 100.0);
+    println!(
+        "the shares of {} ranks are off by {median:.1} points in the median, and {largest:.1} at most",
+        errors.len()
+    );
+    assert!(largest <= 3.0);
+}
+
+/// Each fourth run has steps of exactly the sampler's mean period.
+#[test]
+#[ignore = "run by `cargo xtask test-all`"]
+fn balanced_runs_have_no_finding() {
+    let balanced = |seed| match seeded(seed, 1.0, 10.0) {
+        run if seed % 32 < 8 => Run { step_milliseconds: 20.0, seed: 0, ..run },
+        run => run,
+    };
+    let all = profile_all((1..=RUNS).map(balanced));
+    let found: Vec<_> = all.iter().filter(|(_, job, _)| job["findings"] != json!([])).collect();
+    found.iter().for_each(|(run, job, _)| {
+        println!("{} in {}: {} {}", run.arguments(), run.source, job["ranks"], job["findings"])
+    });
+    assert_eq!(found.len(), 0);
+}
