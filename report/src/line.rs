@@ -60,10 +60,14 @@ impl<'a> Line<'a> {
 }
 
 /// `text` in lines of at most `width`, the later ones after `indent` spaces. A number stays with the word
-/// before it, so that `rank 3` can be searched for.
+/// before it, so that `rank 3` can be searched for, and a command stays whole, so that it can be copied.
 pub fn wrapped(text: &str, width: usize, indent: usize) -> Vec<String> {
     let words: Vec<&str> = text.split(' ').collect();
-    let units = words.chunk_by(|_, next| next.starts_with(|first: char| first.is_ascii_digit() || first == '<'));
+    let mut is_in_command = false;
+    let units = words.chunk_by(|word, next| {
+        is_in_command = *word == "`mpitask" || (is_in_command && !word.contains('`'));
+        is_in_command || next.starts_with(|first: char| first.is_ascii_digit() || first == '<')
+    });
     filled(units.map(|unit| unit.join(" ")), width, indent)
 }
 
@@ -103,5 +107,11 @@ mod tests {
         let start = "x".repeat(73);
         assert_eq!(super::wrapped(&format!("{start} rank 17 waits"), 80, 2), [&start, "  rank 17 waits"]);
         assert_eq!(super::wrapped(&format!("{start} rank 7 waits"), 80, 0), [&format!("{start} rank 7"), "waits"]);
+    }
+
+    #[test]
+    fn a_command_stays_on_one_line() {
+        let lines = super::wrapped("see `mpitask stack r1`, or `mpitask` and so on", 20, 0);
+        assert_eq!(lines, ["see", "`mpitask stack r1`,", "or `mpitask` and so", "on"]);
     }
 }

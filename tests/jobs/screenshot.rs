@@ -75,8 +75,8 @@ fn the_readme_shows_the_first_screen() {
     let site = Site::new();
     let _job = site.start(&Mpi::open_mpi(), 16, "programs/heat.c", &[]);
     let top = Terminal::start(Terminal::command(&site).args([MPITASK, "top"]), 87, 21);
-    // The second sample brings the call rate.
-    let settled = regex::Regex::new(r"\(14\) +Allreduce.* [3-9]\.\ds +0\b").unwrap();
+    // The columns depend on the call rate, and the time in MPI is that of the last few seconds.
+    let settled = regex::Regex::new(r"(?s)COUNT +DATATYPE +TIME +MPI +SOURCE(.* ([3-9]|\d\d)\.\ds +100% ){3}").unwrap();
     eventually(|| top.screen().contents(), |screen| settled.is_match(screen));
     let picture = svg(&top.await_text("q quit").screen());
     if std::env::var_os("MPITASK_WRITE_SCREENSHOT").is_some() {

@@ -17,6 +17,7 @@ fn books(site: &Site, file: &str) -> Value {
     let mut saved: Value = serde_json::from_slice(&fs::read(site.scratch.path().join(file)).unwrap()).unwrap();
     let mut books = saved["nodes"][0]["snapshot"]["processes"][0]["books"].take();
     books["modules"].take();
+    books["profile"].take();
     for thread in books["threads"].as_array_mut().unwrap() {
         thread["tid"].take();
         thread["seconds"].take();

@@ -135,7 +135,7 @@ pub fn job_with_profile(&ProfileReport { job, profile, is_selected, sources, .. 
         share: rounded(call.share),
         waits_for: call.holdup.map(|holdup| match holdup {
             Holdup::LateRanks => "late-ranks",
-            Holdup::OtherRanks => "various-ranks",
+            Holdup::OtherRanks => "other-ranks",
             Holdup::Transfer => "mpi",
         }),
     };

@@ -133,7 +133,7 @@ impl<'a> ProfileReport<'_, 'a> {
             let whom = match holdup {
                 _ if line.origin.function.spec().uses_file_alone() => "the file",
                 Some(Holdup::LateRanks) => &late,
-                Some(Holdup::OtherRanks) => "various ranks",
+                Some(Holdup::OtherRanks) => "other ranks",
                 Some(Holdup::Transfer) => "MPI itself",
                 None => "",
             };

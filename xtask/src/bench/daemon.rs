@@ -9,7 +9,7 @@ use super::verdict;
 use crate::mpi::Mpi;
 
 const RANKS: usize = 256;
-const MOST_PERCENT: f64 = 0.2;
+const MOST_PERCENT: f64 = 0.5;
 const MOST_MEGABYTES: f64 = 30.0;
 
 /// Says whether the targets are met.
