@@ -10,7 +10,8 @@ use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFl
 use crate::system;
 
 /// A node with more ranks samples every second tick, with twice as many every fourth, and so on.
-const RANKS_AT_FULL_RATE: usize = 128;
+/// Cache misses are most of a sample's cost, and preloading does not lessen them.
+const RANKS_AT_FULL_RATE: usize = 64;
 /// A longer gap means that the daemon was frozen along with its job.
 const LONGEST_GAP: Duration = Duration::from_secs(1);
 
