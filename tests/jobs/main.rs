@@ -32,6 +32,7 @@ mod manual;
 mod messages;
 mod names;
 mod network;
+mod old_glibc;
 mod other_builds;
 mod packages;
 mod pauses;

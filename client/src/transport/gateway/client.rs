@@ -13,7 +13,6 @@ use mpitask_protocol::wire::frames::{ANSWER_LIMIT, Frame, FrameStream};
 use mpitask_protocol::wire::{DaemonKey, Query, SCHEMA};
 use mpitask_statedir::StateDirectory;
 use mpitask_statedir::listing::Listing;
-use nix::sys::memfd::{MFdFlags, memfd_create};
 use serde::Serialize;
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
@@ -126,7 +125,7 @@ async fn read_greeting(output: impl AsyncBufRead + Unpin) -> io::Result<u64> {
 impl GatewayProcess {
     fn spawn(via: &Via, may_prompt: bool) -> Result<(Self, BufReader<ChildStdout>)> {
         let mut command = Command::from(via.command(may_prompt)?);
-        let errors = File::from(memfd_create("errors", MFdFlags::MFD_CLOEXEC)?);
+        let errors = mpitask_shm::create_memfd("errors")?;
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(errors.try_clone()?).kill_on_drop(true);
         let program = command.as_std().get_program().display().to_string();
         let mut child = command.spawn().with_context(|| format!("--via {via} needs {program}"))?;
