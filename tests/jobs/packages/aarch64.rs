@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use super::{TRIVIAL, assert_shows_the_hang, output, package, unpack};
-use crate::support::{Job, Mpi, Site, eventually, installed, line_of, repository};
+use crate::support::{Job, MPITASK, Mpi, Site, eventually, installed, line_of, repository};
 
 const QEMU: [&str; 3] = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"];
 
@@ -26,7 +26,7 @@ fn start(site: &Site, mpitask: &Path, ranks: usize, source: &str, arguments: &[&
     let shim: PathBuf = fs::read_dir(site.state.join("lib")).unwrap().next().unwrap().unwrap().path();
     let mut launch = site.mpiexec(&Mpi::wheel("mpich5"), ranks);
     launch.args(QEMU).args(["-E", &format!("LD_PRELOAD={}", shim.display())]).arg(program).args(arguments);
-    Job::start(launch.env("MPIR_CVAR_CH4_CMA_ENABLE", "0"))
+    Job::start(launch.envs([("MPITASK_AGENT", MPITASK), ("MPIR_CVAR_CH4_CMA_ENABLE", "0")]))
 }
 
 #[test]
@@ -64,7 +64,8 @@ fn the_tarballs_thunks_pass_on_arguments_sites_and_exceptions() {
     // A Sendrecv has more arguments than there are registers for.
     let source = "hangs/shift_receives_from_the_right.c";
     let job = start(&site, &mpitask, 3, source, &[]);
-    let answer = eventually(|| site.why("--stall 1"), |answer| answer["certain"] == true);
+    // No deadlock is certain, since qemu handles SIGALRM.
+    let answer = eventually(|| site.why(""), |answer| answer["verdict"] == "deadlock");
     assert_eq!(answer["findings"][0]["sites"][0]["line"], line_of(source, "<- site"));
     drop(job);
 
