@@ -64,6 +64,19 @@ fn format_1_with_stacks_opens() {
     assert!(site.view("nodes -l --from old.json").contains("libmpich.so.12.2.2 (build 15ff2924)"));
 }
 
+/// Nor is this one, in which rank 1 of 6 sleeps 1.3 times as long as the others.
+#[test]
+fn format_2_with_a_profile_opens() {
+    let site = Site::new();
+    fs::copy(repository("tests/saved/format-2-profile.json"), site.scratch.path().join("old.json")).unwrap();
+    let job = &site.json("profile --from old.json")["jobs"][0];
+    assert_eq!((&job["samples"], &job["in_mpi"]), (&json!(798), &json!(0.199)));
+    let finding = &job["findings"][0];
+    assert_eq!((&finding["ranks"], &finding["doing"]), (&json!([1]), &json!("sleeping")));
+    assert_eq!((&finding["sites"][0]["line"], &finding["sites"][1]["line"]), (&json!(14), &json!(12)));
+    assert_eq!((&job["calls"][0]["line"], &job["calls"][0]["waits_for"]), (&json!(14), &json!("late-ranks")));
+}
+
 /// Nor is this state directory, or the text that the release which wrote it printed.
 #[test]
 fn a_kept_crash_of_format_1_opens() {
