@@ -36,8 +36,11 @@ fn watch_case(site: &Site, mpi: &Mpi, options: &[&str], name: &str) -> Job {
     watch_program(site, mpi, options, case.ranks(), &case.compile(mpi), &[])
 }
 
+/// The daemon and its helper may still be keeping the job. The site waits for those.
 fn ranks_left(site: &Site) -> Vec<(i32, String)> {
-    site.processes().into_iter().filter(|(_, command)| !command.contains(" agentd ")).collect()
+    // A process that ends as it is read has no command line.
+    let is_rank = |command: &str| !(command.is_empty() || command.contains(" agentd ") || command.contains(" keeper "));
+    site.processes().into_iter().filter(|(_, command)| is_rank(command)).collect()
 }
 
 test_each_family!(a_certain_deadlock_is_reported_saved_and_ended, Mpi::newest());

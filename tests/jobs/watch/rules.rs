@@ -70,10 +70,8 @@ mod certain_deadlocks {
         watch.args(["watch", "--stall", "1", "--"]).args(words).envs(case.variables());
         let reply = Job::start(&mut watch).finish();
         let headline = if case.header.values("kind") == ["rank-exited"] { "CRASH" } else { "DEADLOCK" };
-        assert!(
-            reply.status == Some(3) && reply.stderr.contains(headline) && ranks_left(&site).is_empty(),
-            "{reply:#?}"
-        );
+        assert_eq!((reply.status, ranks_left(&site)), (Some(3), vec![]), "{reply:#?}");
+        assert!(reply.stderr.contains(headline), "{reply:#?}");
     }
 
     mpitask_cases::test_each_certain_deadlock!(is_ended);
