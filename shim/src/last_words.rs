@@ -14,7 +14,8 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{MsgFlags, recv, send};
 use nix::sys::stat::fstat;
 
-const FAREWELL_TIME: Duration = Duration::from_millis(100);
+/// A daemon mostly takes milliseconds, but its node may be crowded and its directory on NFS.
+const FAREWELL_TIME: Duration = Duration::from_secs(1);
 
 struct Connection {
     socket: OwnedFd,

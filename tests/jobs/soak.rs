@@ -60,6 +60,10 @@ fn many_jobs_leave_nothing_behind() {
         }
     }
     eventually(others, Vec::is_empty);
+    // A daemon that is killed as it lists itself leaves a file, which is removed only when it is old.
+    let age = r#"find "$MPITASK_DIR/jobs" -exec touch -d '1 hour ago' {} +"#;
+    assert!(site.command("sh").args(["-c", age]).status().unwrap().success());
+    site.view("jobs");
     site.view("watch true");
     let crashes = site.state.join("crashes");
     let is_in_crashes =

@@ -161,6 +161,10 @@ impl Testbed {
 
 impl Drop for Testbed {
     fn drop(&mut self) {
+        if std::thread::panicking() {
+            let logs = "squeue -l; tail -n 20 /home/*/slurm-*.out /var/log/slurm*.log";
+            ["login", "n1"].iter().for_each(|host| println!("{}", self.run_as("root", host, logs).stdout));
+        }
         let _ = self.script().arg("down").output();
     }
 }
