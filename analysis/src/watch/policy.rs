@@ -96,9 +96,10 @@ impl PolicyState {
         self.hang_told.is_some()
     }
 
-    /// After a look at which no rank was waiting.
+    /// After a look at which no rank was waiting. A certain deadlock cannot end, but it seems to as another rank runs into it.
     pub fn forget_hang(&mut self) {
-        *self = Self { crashed_at: self.crashed_at, ..Self::default() };
+        let hang_told = self.hang_told.filter(|was_certain| *was_certain);
+        *self = Self { hang_told, crashed_at: self.crashed_at, ..Self::default() };
     }
 }
 
@@ -287,6 +288,12 @@ mod tests {
         assert_eq!(decisions(DEFAULTS, looks)[1], (Some(Hang), Ended));
         let looks = [Verdict::Stalled, Verdict::Progressing, Verdict::Stalled].map(|verdict| facts(verdict, 300.0));
         assert_eq!(decisions(DEFAULTS, looks).map(|(report, _)| report), [Some(Hang), None, Some(Hang)]);
+    }
+
+    #[test]
+    fn a_certain_deadlock_is_not_reported_again_after_a_look_that_has_missed_it() {
+        let looks = [certain_of_some(1.0), certain_of_some(4.0), facts(Verdict::Progressing, 0.0), certain_of_all(0.5)];
+        assert_eq!(decisions(DEFAULTS, looks)[2..], [(None, Runs), (None, Ended)]);
     }
 
     #[test]
