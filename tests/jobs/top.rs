@@ -24,7 +24,7 @@ fn a_user_gets_from_the_first_screen_to_the_guilty_line(mpi: Mpi) {
     top.press("d").await_text("MPI_VECTOR (12 x 2, 8) MPI_DOUBLE").await_text("A  A  .  .");
     // The escape sequence is a click on a tab.
     top.press("1").await_text("[1 Ranks]").press("\x1b[<0;27;3M\x1b[<0;27;3m").await_text("cause, on a cycle");
-    top.resize(160, 50).await_text("return MPI_Finalize();").resize(80, 24);
+    top.resize(160, 50).await_text("return MPI_Finalize();").resize(80, 24).await_text("5 Msgs");
 
     top.press("S\x15kept.json\r").await_text("Saved;").press("S\x15kept.json\r").await_text("kept.json exists");
     assert_eq!(site.why("--from kept.json")["findings"][0]["kind"], "tag-mismatch");
