@@ -70,11 +70,11 @@ pub struct Keeper {
     stacks_taken: Cell<usize>,
     stillness_wanted: Cell<Duration>,
     is_terminated: Cell<bool>,
-    has_erred: Cell<bool>,
     /// The gravest occasion that another node has told of.
     heard: watch::Sender<Option<Occasion>>,
     death_alert: OnceCell<()>,
-    error_alert: OnceCell<()>,
+    /// Of the first MPI error since the job was last seen to go on.
+    error_alert: RefCell<Option<Rc<OnceCell<()>>>>,
 }
 
 impl Keeper {
@@ -91,10 +91,9 @@ impl Keeper {
             stacks_taken: Cell::new(0),
             stillness_wanted: Cell::new(FIRST_STILLNESS),
             is_terminated: Cell::new(false),
-            has_erred: Cell::new(false),
             heard: watch::Sender::new(None),
             death_alert: OnceCell::new(),
-            error_alert: OnceCell::new(),
+            error_alert: RefCell::default(),
         }
     }
 
@@ -130,6 +129,8 @@ impl Keeper {
         let _turns = (self.writes.served.lock().await, self.look_ups.served.lock().await);
         if self.kept.get().is_none() {
             self.ranks.borrow_mut().forget_forewarnings();
+            self.error_alert.take();
+            self.heard.send_replace(None);
             let files = self.files.clone();
             let _ = spawn_blocking(move || files.remove()).await;
         }
@@ -170,10 +171,12 @@ impl Keeper {
             LastWords::Exit { status } => (Some(ExitStatus::Code(status)), None),
             LastWords::Abort => (None, None),
             LastWords::Error => {
-                if !self.has_erred.replace(true) {
+                let first = || {
                     self.ranks.borrow_mut().forewarn(Forewarning::AnotherErred, Some(pid));
-                }
-                let alert = self.error_alert.get_or_init(|| self.alert_others(Occasion::Precaution));
+                    Rc::default()
+                };
+                let once = Rc::clone(self.error_alert.borrow_mut().get_or_insert_with(first));
+                let alert = once.get_or_init(|| self.alert_others(Occasion::Precaution));
                 tokio::join!(self.keep(Occasion::Precaution), alert);
                 return;
             }

@@ -3,9 +3,9 @@
 //! A signal handler may come here at any moment, so nothing allocates or waits for a lock.
 
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
-use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use mpitask_protocol::wire::{FAREWELL, KEEPING_TIME, LastWords};
@@ -69,10 +69,14 @@ pub fn announce(words: LastWords) -> Option<()> {
     Some(())
 }
 
-/// MPICH gives no sign of whether an error is fatal. So where the daemon would not survive one, the first is announced.
+/// MPICH gives no sign of whether an error is fatal. So where the daemon would not survive one, each is announced, unless it
+/// follows closely on another. The pause grows, for the sake of a program that makes errors all the time and handles them.
 pub fn warn_of_error() -> Option<()> {
-    static HAS_WARNED: AtomicBool = AtomicBool::new(false);
-    (is_scheduled() && !HAS_WARNED.swap(true, Relaxed) && DEADLINE.get().is_none()).then_some(())?;
+    const FIRST_PAUSE: Duration = Duration::from_secs(2);
+    static LATEST: Mutex<Option<(Instant, Duration)>> = Mutex::new(None);
+    (is_scheduled() && DEADLINE.get().is_none()).then_some(())?;
+    let mut latest = LATEST.try_lock().ok().filter(|it| it.is_none_or(|(at, pause)| at.elapsed() >= pause))?;
+    *latest = Some((Instant::now(), latest.map_or(FIRST_PAUSE, |(_, pause)| pause * 3)));
     let (errno, socket) = (Errno::last_raw(), socket()?);
     tell(socket, &LastWords::Error.to_bytes())?;
     await_answer(socket, Instant::now() + KEEPING_TIME);

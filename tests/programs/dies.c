@@ -22,6 +22,16 @@ int main(int argc, char **argv)
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
     MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+    /* With a second argument, the job first survives an error, and goes on until there is a file of that name. */
+    if (argc > 2 && rank == size - 1) {
+        MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+        MPI_Send(&sum, 1, MPI_INT, size, 0, MPI_COMM_WORLD);
+        MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
+        puts("survived");
+        fflush(stdout);
+    }
+    for (int is_over = argc <= 2; !is_over; MPI_Allreduce(MPI_IN_PLACE, &is_over, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD))
+        is_over = usleep(20000) == 0 && access(argv[2], F_OK) == 0;
     if (rank == size - 1) {
         printf("ready\n");
         fflush(stdout);

@@ -1,6 +1,7 @@
 //! Under Slurm with cgroups, which kills the daemons along with the job, every node is still kept.
 
 use std::fs;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
@@ -68,6 +69,24 @@ fn an_abort_and_a_fatal_error_leave_every_node() {
     crashes_are_kept(&["abort", "error"]);
 }
 
+#[test]
+#[ignore = "needs root"]
+fn so_does_a_fatal_error_after_one_that_was_survived() {
+    let testbed = testbed();
+    let job = testbed.start("srun -K -N3 -n3 --mpi=pmi2 mpitask run dies.mpich error over");
+    job.await_line("survived");
+    eventually(|| kept_nodes(&testbed), Vec::is_empty);
+    fs::write(testbed.home().join("over"), "").unwrap();
+    job.finish();
+    assert_eq!(assert_kept(&testbed, 1, 3, "the error")["findings"][0]["ranks"], json!([2]));
+}
+
+fn kept_nodes(testbed: &Testbed) -> Vec<PathBuf> {
+    let entries = |folder| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    let files = entries(testbed.state().join("crashes")).flat_map(entries);
+    files.filter(|path| path.extension().is_some_and(|it| it == "gz")).collect()
+}
+
 fn await_empty_queue(testbed: &Testbed) {
     let deadline = Instant::now() + Duration::from_secs(600);
     while !testbed.on("alice", "login", "squeue --noheader").is_empty() {
@@ -121,19 +140,7 @@ fn other_runs_to_the_time_limit_leave_every_node() {
 fn a_kill_without_notice_leaves_what_stood_still_and_says_what_is_missing() {
     let testbed = testbed();
     let job = testbed.start("srun -K -N3 -n3 --mpi=pmi2 mpitask run dies.mpich hang");
-    let kept = || {
-        fs::read_dir(testbed.state().join("crashes"))
-            .into_iter()
-            .flatten()
-            .flat_map(|job| fs::read_dir(job.unwrap().path()).unwrap())
-    };
-    let files = || {
-        kept()
-            .map(|file| file.unwrap().path())
-            .filter(|path| path.extension().is_some_and(|it| it == "gz"))
-            .collect::<Vec<_>>()
-    };
-    let files = eventually(files, |files| files.len() == 3);
+    let files = eventually(|| kept_nodes(&testbed), |files| files.len() == 3);
     // It still runs.
     assert_eq!(testbed.mpitask("why --last").status, Some(1));
     testbed.on("alice", "login", "scancel --signal=KILL 1");
