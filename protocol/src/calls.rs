@@ -243,6 +243,22 @@ impl Spec {
         self.takes_requests() && self.has(Role::Length) && !self.has(Role::Index) && !self.has(Role::Outcount)
     }
 
+    /// Whether the call opens, uses or closes a file.
+    pub fn is_file_call(&self) -> bool {
+        self.kind == Kind::NewFile || self.has(Role::File) || self.has(Role::FileAt)
+    }
+
+    /// Whether the call makes or starts a request.
+    pub fn posts_request(&self) -> bool {
+        self.has(Role::Request) || self.kind == Kind::Start
+    }
+
+    /// Whether the call's request keeps its number in its channel. A plain receive does not, which saves the shim a store.
+    #[inline(always)]
+    pub const fn numbers_its_request(&self) -> bool {
+        self.persistent || !matches!(self.kind, Kind::Recv)
+    }
+
     /// Whether the call works on a file, and needs no other rank for that.
     pub fn uses_file_alone(&self) -> bool {
         self.has(Role::File) && !self.is_collective()

@@ -29,6 +29,54 @@ pub struct Profile {
     pub timeline: Series<u8>,
     pub usage: Option<Usage>,
     pub repetition: Option<Repetition>,
+    pub links: Vec<Link>,
+}
+
+/// A peer that the rank trades large messages with.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Link {
+    pub comm: ObjectId,
+    pub peer: CommRank,
+    /// Packed [`Tallies`].
+    pub tallies: Series<u8>,
+}
+
+/// How many sends to a peer, and receives from it, a rank has begun by one instant, modulo [`Self::MODULUS`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tallies {
+    sends: u8,
+    receives: u8,
+}
+
+impl Tallies {
+    const MODULUS: u8 = 15;
+
+    pub fn of(sends: u64, receives: u64) -> Self {
+        let [sends, receives] = [sends, receives].map(|count| (count % u64::from(Self::MODULUS)) as u8);
+        Self { sends, receives }
+    }
+
+    /// Never 0.
+    pub fn pack(self) -> u8 {
+        self.sends * Self::MODULUS + self.receives + 1
+    }
+
+    pub fn unpack(byte: u8) -> Option<Self> {
+        byte.checked_sub(1).map(|it| Self::of((it / Self::MODULUS).into(), it.into()))
+    }
+
+    /// Two ends are taken to be less than half the modulus apart.
+    fn has_reached(count: u8, wanted: u8) -> bool {
+        (count + Self::MODULUS - wanted) % Self::MODULUS <= Self::MODULUS / 2
+    }
+
+    pub fn are_sends_met(self, peers: Self) -> bool {
+        Self::has_reached(peers.receives, self.sends)
+    }
+
+    pub fn are_receives_met(self, peers: Self) -> bool {
+        Self::has_reached(peers.sends, self.receives)
+    }
 }
 
 /// One call in the program.
@@ -157,6 +205,16 @@ mod tests {
                 let glimpse = Glimpse { is_working, call, collective: NonZeroU8::new(collective) };
                 assert_eq!(Glimpse::unpack(glimpse.pack()), Some(glimpse));
             }
+        }
+    }
+
+    #[test]
+    fn tallies_tell_who_is_ahead_as_they_wrap() {
+        for count in 100..140 {
+            let own = Tallies::unpack(Tallies::of(count, 2 * count).pack()).unwrap();
+            let met = |peers| (own.are_sends_met(peers), own.are_receives_met(peers));
+            assert_eq!(met(Tallies::of(2 * count, count - 1)), (false, true));
+            assert_eq!(met(Tallies::of(2 * count - 3, count + 3)), (true, false));
         }
     }
 

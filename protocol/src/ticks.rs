@@ -67,12 +67,11 @@ impl<T: Copy + Default> Series<T> {
         if level < self.level { T::default() } else { self.get(descend(level, block, self.level)) }
     }
 
-    /// Keeps `value` if its tick stands for a block. Past `most` blocks, every second one is dropped.
-    pub fn add_instant(&mut self, tick: u64, most: usize, value: T) {
+    /// Keeps `value` if its tick stands for a block, and says so. Past `most` blocks, every second one is dropped.
+    pub fn add_instant(&mut self, tick: u64, most: usize, value: T) -> bool {
         self.extend_to(tick, most, |level, block, halves| halves[chosen_half(level, block) as usize]);
-        if descend(self.level, tick >> self.level, 0) == tick {
-            self.slot(tick).into_iter().for_each(|slot| *slot = value);
-        }
+        let is_chosen = descend(self.level, tick >> self.level, 0) == tick;
+        self.slot(tick).filter(|_| is_chosen).map(|slot| *slot = value).is_some()
     }
 
     /// Adds `value` to its tick's block. Past `most` blocks, pairs are summed.
@@ -131,7 +130,7 @@ mod tests {
         let series = |level, most| {
             let mut series = Series { level, ..Series::default() };
             let ticks = samples(level).map(|(tick, _)| tick).take(5000 >> level);
-            ticks.for_each(|tick| series.add_instant(tick, most, tick));
+            ticks.for_each(|tick| _ = series.add_instant(tick, most, tick));
             series
         };
         let (fine, coarse) = (series(0, 512), series(1, 64));

@@ -253,6 +253,10 @@ impl Region {
         }
     }
 
+    pub(crate) fn bytes_of(&self, transfer: &RawTransfer) -> u64 {
+        (transfer.count.max(0) as u64).saturating_mul(self.size_of(transfer.datatype))
+    }
+
     fn size_of(&self, datatype: RawId) -> u64 {
         match (datatype.slot(), datatype.as_type()) {
             (Some(slot), _) => self.object_slot(slot).map_or(0, |it| it.size.load(Relaxed)),
@@ -334,6 +338,17 @@ impl Region {
             };
             let volume = (0..VOLUME_ATTEMPTS).find_map(|_| slot.details.read(volume))?;
             Some((id.comm(), CommRank(id.envelope as u32), volume))
+        })
+    }
+
+    pub(crate) fn message_counts(&self) -> impl Iterator<Item = (RawId, CommRank, [u64; 2])> {
+        self.channel_slots().filter_map(|found| {
+            let (id, messages) = match found {
+                FoundChannel::Single(slot) => (ChannelId::of_slot(slot)?, slot.messages.load(Acquire)),
+                FoundChannel::Bucket(slot) => (ChannelId::of_slot(slot)?, slot.details.words[0].load(Relaxed)),
+            };
+            let counts = if id.direction()? == Direction::Sent { [messages, 0] } else { [0, messages] };
+            Some((id.comm(), CommRank(id.envelope as u32), counts))
         })
     }
 

@@ -7,6 +7,7 @@ use std::mem::ManuallyDrop;
 use std::os::fd::BorrowedFd;
 
 use mpitask_protocol::abi::Abi;
+use mpitask_protocol::ids::CommRank;
 use mpitask_protocol::level::Level;
 use mpitask_protocol::profile::Profile;
 use mpitask_protocol::snapshot::{Books, Identity};
@@ -15,6 +16,7 @@ use nix::sys::mman::ProtFlags;
 use nix::sys::resource::{Resource, getrlimit};
 
 use crate::annex::{Annex, CHUNK};
+use crate::call::{RawId, RawTransfer};
 use crate::reader::Timing;
 use crate::region::{ANNEX_CHUNKS, LARGEST_PAGE, PrivatePart, Region};
 use crate::system::{create_memfd, map_private, map_shared, release_pages, unmap};
@@ -113,6 +115,15 @@ impl Mapping {
     /// In the order of their slots.
     pub fn threads(&self) -> impl Iterator<Item = ThreadReader<'_>> {
         self.region().threads().iter().map(ThreadReader)
+    }
+
+    pub fn bytes_of(&self, transfer: &RawTransfer) -> u64 {
+        self.region().bytes_of(transfer)
+    }
+
+    /// The communicator and the peer of each channel, with its sends and its receives, of which one is 0.
+    pub fn message_counts(&self) -> impl Iterator<Item = (RawId, CommRank, [u64; 2])> {
+        self.region().message_counts()
     }
 
     /// Private, since the region's writers would fault on read-only pages.

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use mpitask_protocol::abi::Abi;
-use mpitask_protocol::calls::Kind;
 use mpitask_protocol::datatype::{Constructor, TypeRef};
 use mpitask_protocol::ids::ObjectId;
 use mpitask_protocol::level::{Level, Topic};
@@ -133,9 +132,7 @@ impl Region {
             let waiting =
                 threads.iter_mut().find(waits).map(|seen| seen.thread.requests.push(books.requests.len() as u32));
             if waiting.is_some() || wants_all {
-                // A plain receive leaves the number of its slot's last send in place, which saves the shim a store.
-                let spec = call.function.spec();
-                let ordinal = if spec.persistent || spec.kind != Kind::Recv { ordinal } else { 0 };
+                let ordinal = if call.function.spec().numbers_its_request() { ordinal } else { 0 };
                 books.requests.push(Request { call: call.interpret(abi), state, ordinal });
             }
         }

@@ -3,13 +3,14 @@
  *     uneven PATTERN SLOW_RANK FACTOR STEP_MILLISECONDS SECONDS [SEED]
  *
  * Work is sleep, so that many ranks fit on few cores, or with SPIN=1 a busy loop. With a seed other than 0, each piece of it varies by
- * up to 5%. */
+ * up to 5%. With LAST_SLOW=RANK, all from SLOW_RANK to that one are slow. */
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -134,6 +135,55 @@ static void overlapping(int step)
     work(1);
 }
 
+/* One long loop of failing polls, which naps for a step and works for FACTOR steps. */
+static void dozing(int step)
+{
+    int has_come;
+    MPI_Iprobe(left, 0, MPI_COMM_WORLD, &has_come, MPI_STATUS_IGNORE);
+    work(factor);
+    usleep(step_seconds * 1e6);
+}
+
+/* Rank 0 has always sent by the time that rank 1 asks, and works while rank 1 fetches the data. */
+static void fetching(int step)
+{
+    static char blocks[2][8 * LARGE];
+    static MPI_Request requests[2] = {MPI_REQUEST_NULL, MPI_REQUEST_NULL};
+    if (step == 0)
+        memset(blocks, 1, sizeof blocks);
+    if (rank == 0) {
+        MPI_Wait(&requests[step % 2], MPI_STATUS_IGNORE);
+        MPI_Isend(blocks[step % 2], sizeof *blocks, MPI_BYTE, 1, step % 1000, MPI_COMM_WORLD, &requests[step % 2]);
+        work(factor);
+    } else {
+        MPI_Recv(blocks, sizeof *blocks, MPI_BYTE, 0, step % 1000, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        work(1);
+    }
+}
+
+/* The slow rank also reads a mapped file, $PAGES, and has its pages evicted each time, as a full memory would. */
+static void paging(int step)
+{
+    static char block[LARGE], *mapped;
+    static int file;
+    if (is_slow && step == 0) {
+        file = open(getenv("PAGES"), O_RDWR);
+        if (write(file, block, LARGE) < 0 || fsync(file) < 0)
+            abort();
+        mapped = mmap(NULL, LARGE, PROT_READ, MAP_SHARED, file, 0);
+        madvise(mapped, LARGE, MADV_RANDOM);
+    }
+    MPI_Allreduce(out, in, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD); // paging: before
+    for (double end = now() + (factor - 1) * step_seconds; is_slow && now() < end;) {
+        madvise(mapped, LARGE, MADV_DONTNEED);
+        posix_fadvise(file, 0, 0, POSIX_FADV_DONTNEED);
+        for (size_t at = 0; at < LARGE && now() < end; at += 4096)
+            out[1] += mapped[at];
+    }
+    work(1);
+    MPI_Barrier(MPI_COMM_WORLD); // paging: after
+}
+
 static void moving(int step)
 {
     unsigned same_on_all = step * 2654435761u + seed;
@@ -166,7 +216,8 @@ static const struct {
     const char *name;
     void (*step)(int);
 } patterns[] = {PATTERN(stencil), PATTERN(chain),       PATTERN(writer), PATTERN(nonblocking), PATTERN(polling),
-                PATTERN(napping), PATTERN(overlapping), PATTERN(moving), PATTERN(transfer),    PATTERN(file)};
+                PATTERN(napping), PATTERN(overlapping), PATTERN(moving), PATTERN(transfer),    PATTERN(file),
+                PATTERN(dozing),  PATTERN(fetching),    PATTERN(paging)};
 
 int main(int argc, char **argv)
 {
@@ -174,7 +225,8 @@ int main(int argc, char **argv)
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
     left = (rank + size - 1) % size, right = (rank + 1) % size;
-    is_slow = rank == atoi(argv[2]), factor = atof(argv[3]), step_seconds = atof(argv[4]) / 1e3;
+    is_slow = rank >= atoi(argv[2]) && rank <= atoi(getenv("LAST_SLOW") ?: argv[2]);
+    factor = atof(argv[3]), step_seconds = atof(argv[4]) / 1e3;
     seed = argc > 6 ? atoi(argv[6]) : 0;
     srand(seed * 1000 + rank);
     int pattern = 0;

@@ -1,5 +1,6 @@
 //! Samples where each rank's time goes. The rank does nothing for this, and is never paused.
 
+mod links;
 mod partners;
 mod polls;
 mod repetition;

@@ -1,7 +1,7 @@
 //! Whom the call that a thread is in may be waiting for.
 
 use mpitask_protocol::abi::Abi;
-use mpitask_protocol::calls::{Kind, Making, Role};
+use mpitask_protocol::calls::{Kind, Making};
 use mpitask_protocol::ids::Peer;
 use mpitask_protocol::profile::Partners;
 use mpitask_shm::{RawCall, ThreadReader};
@@ -13,15 +13,14 @@ const REACH: u64 = 56;
 pub fn of_current(call: &RawCall, serial: u64, thread: ThreadReader, abi: Abi) -> Partners {
     match call.function.spec() {
         spec if spec.takes_requests() => of_latest_requests(serial, thread, abi),
-        spec if spec.has(Role::Request) || spec.kind == Kind::Start => Partners::Nobody,
+        spec if spec.posts_request() => Partners::Nobody,
         _ => of_arguments(call, abi),
     }
 }
 
 /// Takes a wait to be for the requests that were made last. The table of requests would tell, but takes too long to read.
 fn of_latest_requests(serial: u64, thread: ThreadReader, abi: Abi) -> Partners {
-    let makes_request =
-        |call: &RawCall| call.function.spec().has(Role::Request) || call.function.spec().kind == Kind::Start;
+    let makes_request = |call: &RawCall| call.function.spec().posts_request();
     let earlier = (serial.saturating_sub(REACH)..serial).rev().map_while(|serial| thread.call(serial));
     let makers =
         earlier.skip_while(|call| !makes_request(call)).take_while(|call| !call.function.spec().takes_requests());

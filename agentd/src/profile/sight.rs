@@ -12,6 +12,7 @@ use super::timer::Tick;
 const MEMORY: f32 = 0.99;
 
 pub struct Sight<'a> {
+    pub region: &'a Mapping,
     pub thread: ThreadReader<'a>,
     pub pulse: Pulse,
     /// The call that the thread is in or after, unless it was overwritten as it was read.
@@ -64,6 +65,6 @@ impl Observer {
             _ => {}
         }
         let polls_in_vain = call.is_some_and(|call| self.loops.is_waiting(pid, pulse, origin(&call), tick));
-        Some(Sight { thread, pulse, call, is_in_mpi: pulse.inside || polls_in_vain, calls_made })
+        Some(Sight { region, thread, pulse, call, is_in_mpi: pulse.inside || polls_in_vain, calls_made })
     }
 }

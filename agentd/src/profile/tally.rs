@@ -8,10 +8,10 @@ use mpitask_protocol::snapshot::Origin;
 use mpitask_protocol::ticks::Series;
 use mpitask_shm::{RawCall, ThreadReader};
 
-use super::partners;
 use super::sight::{Sight, origin};
 use super::timer::Tick;
 use super::usage::UsageReading;
+use super::{links, partners};
 
 const TIMELINE_BLOCKS: usize = 64;
 /// The instants that are kept of all ranks together, within the bounds for each rank.
@@ -85,7 +85,11 @@ impl Tally {
         let call = sight.call.map(|call| self.count_call(&call, sight, abi) as u8);
         let glimpse = Glimpse { is_working, call, collective: sight.call.as_ref().and_then(collective_hash) };
         let most = (INSTANTS_IN_ALL / world_size.max(1) as usize).clamp(INSTANTS[0], INSTANTS[1]);
-        self.counts.instants.add_instant(tick.number, most, glimpse.pack());
+        let Profile { instants, links, samples, .. } = &mut self.counts;
+        links::discover(links, sight, *samples, instants.level);
+        if instants.add_instant(tick.number, most, glimpse.pack()) {
+            links::count(links, sight, tick.number, most);
+        }
     }
 
     /// Gives the call's position.

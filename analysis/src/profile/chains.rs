@@ -54,7 +54,7 @@ impl WaitersGraph {
         self.edges.push((waiter, before));
     }
 
-    fn rebuild(&mut self, glimpses: &[Option<Glimpse>], partners: &PartnerMap) {
+    fn rebuild(&mut self, glimpses: &[Option<Glimpse>], partners: &PartnerMap, level: u8, block: u64) {
         self.heads.clear();
         self.heads.resize(glimpses.len(), NONE);
         self.edges.clear();
@@ -62,7 +62,9 @@ impl WaitersGraph {
         for (waiter, glimpse) in (0..).zip(glimpses) {
             let Some(Glimpse { is_working: false, call, collective }) = *glimpse else { continue };
             match partners.awaits(waiter as usize, call) {
-                Awaits::Peers(peers) => partners.peers(peers).iter().for_each(|peer| self.link(*peer, waiter)),
+                Awaits::Peers(peers) => {
+                    partners.due_peers(peers, level, block).for_each(|peer| self.link(peer, waiter))
+                }
                 Awaits::Group(group) => {
                     let next = self.heads.len() as u32;
                     let node = *self.group_nodes.entry((group, collective)).or_insert(next);
@@ -103,9 +105,7 @@ impl WaitersGraph {
 }
 
 /// By instant, and then by rank.
-fn glimpses(ranks: &[RankTime]) -> Vec<u16> {
-    let most = (MOST_GLIMPSES / ranks.len() as u64).clamp(2, MOST_INSTANTS);
-    let grid = TimeGrid::around(ranks.iter().map(|rank| &rank.profile.instants), most);
+fn glimpses(ranks: &[RankTime], grid: &TimeGrid) -> Vec<u16> {
     let mut words = vec![0; grid.columns() * ranks.len()];
     for (position, rank) in ranks.iter().enumerate() {
         for (instant, block) in grid.blocks.clone().enumerate() {
@@ -122,14 +122,16 @@ impl Holdups {
         let (mut graph, mut seen) = (WaitersGraph::default(), Vec::new());
         let mut late_first: Vec<u32> = (0..ranks.len() as u32).collect();
         late_first.sort_by_key(|rank| !ranks[*rank as usize].is_late);
-        for words in glimpses(ranks).chunks(ranks.len()) {
+        let most = (MOST_GLIMPSES / ranks.len() as u64).clamp(2, MOST_INSTANTS);
+        let grid = TimeGrid::around(ranks.iter().map(|rank| &rank.profile.instants), most);
+        for (words, block) in glimpses(ranks, &grid).chunks(ranks.len()).zip(grid.blocks.clone()) {
             seen.clear();
             seen.extend(words.iter().copied().map(Glimpse::unpack));
             // A wait for a rank that was not sampled would pass for a transfer.
             if seen.iter().filter(|glimpse| glimpse.is_none()).count() * 10 > ranks.len() {
                 continue;
             }
-            graph.rebuild(&seen, partners);
+            graph.rebuild(&seen, partners, grid.level, block);
             let working = late_first.iter().filter(|rank| seen[**rank as usize].is_some_and(|it| it.is_working));
             working.for_each(|worker| graph.blame(*worker));
             holdups.count(ranks, &seen, &graph.causes, busiest);

@@ -42,6 +42,16 @@ impl TimeGrid {
         TICK.as_secs_f64() * (1u64 << self.level) as f64
     }
 
+    /// For each column, the sum of these ranks' shares of time at work, and how many of them were sampled in it.
+    pub fn column_sums<'r>(&self, ranks: impl IntoIterator<Item = &'r RankTime<'r>>) -> Vec<(f64, f64)> {
+        let mut columns = vec![(0.0, 0.0); self.columns()];
+        for rank in ranks {
+            let sampled = columns.iter_mut().zip(self.row(rank)).filter_map(|(column, share)| Some((column, share?)));
+            sampled.for_each(|((sum, count), share)| (*sum, *count) = (*sum + share, *count + 1.0));
+        }
+        columns
+    }
+
     /// The share of each column that `rank` has worked for, where it was sampled.
     pub fn row(&self, rank: &RankTime) -> Vec<Option<f64>> {
         let (timeline, mut sums) = (&rank.profile.timeline, vec![(0u32, 0u32); self.columns()]);

@@ -51,11 +51,7 @@ struct Noise {
 
 impl Noise {
     fn of(ranks: &[RankTime], grid: &TimeGrid) -> Self {
-        let mut columns = vec![(0.0, 0.0); grid.columns()];
-        for rank in ranks {
-            let sampled = columns.iter_mut().zip(grid.row(rank)).filter_map(|(column, share)| Some((column, share?)));
-            sampled.for_each(|((sum, count), share)| (*sum, *count) = (*sum + share, *count + 1.0));
-        }
+        let columns = grid.column_sums(ranks);
         // The variance of a rank's mean distance from the mean of the other ranks.
         let variance = |rank: &RankTime| {
             let lead = |(share, (sum, count)): (Option<f64>, &(f64, f64))| {

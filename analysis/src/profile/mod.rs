@@ -8,6 +8,7 @@ mod finding;
 mod grid;
 mod lateness;
 mod lines;
+mod links;
 mod partners;
 mod rank_time;
 mod slowness;

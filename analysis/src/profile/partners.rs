@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use mpitask_protocol::ids::{CommId, WorldRank};
-use mpitask_protocol::profile::Partners;
+use mpitask_protocol::profile::{Partners, SampledCall};
 use rustc_hash::FxHashMap;
 
+use super::links::Exchange;
 use super::rank_time::RankTime;
 use crate::job::Job;
 
@@ -21,34 +22,46 @@ pub enum Awaits {
     Group(u32),
 }
 
-pub struct PartnerMap {
+#[derive(Default)]
+pub struct PartnerMap<'a> {
     /// For the calls of each rank in turn.
     awaits: Vec<Awaits>,
     firsts: Vec<usize>,
     peers: Vec<u32>,
+    /// By position in `peers`.
+    exchanges: FxHashMap<u32, Exchange<'a>>,
     pub groups: Vec<Vec<u32>>,
 }
 
-impl PartnerMap {
-    pub fn of(job: &Job, ranks: &[RankTime]) -> Self {
+impl<'a> PartnerMap<'a> {
+    pub fn of(job: &Job, ranks: &[RankTime<'a>]) -> Self {
         let position = |rank: WorldRank| {
             let usual = ranks.get(rank.0 as usize).filter(|it| it.at.rank() == rank).map(|_| rank.0);
             usual.or_else(|| Some(ranks.binary_search_by_key(&rank, |it| it.at.rank()).ok()? as u32))
         };
         let groups = vec![(0..ranks.len() as u32).collect()];
-        let mut map = Self { awaits: Vec::new(), firsts: Vec::new(), peers: Vec::new(), groups };
+        let mut map = Self { groups, ..Self::default() };
         let mut numbers: FxHashMap<(CommId, u64), u32> = FxHashMap::default();
         for rank in ranks {
             map.firsts.push(map.awaits.len());
-            for partners in rank.profile.calls.iter().map(|call| &call.partners) {
+            for SampledCall { partners, origin, .. } in &rank.profile.calls {
                 let comm = partners.communicator().and_then(|id| rank.at.books().communicators.get(&id));
                 let first = map.peers.len() as u32;
                 map.awaits.push(match (partners, comm) {
                     (Partners::Nobody, _) => Awaits::Peers(0..0),
                     (_, None) => Awaits::Group(ALL),
-                    (Partners::Peers(_, peers), Some(comm)) => {
-                        map.peers
-                            .extend(peers.iter().filter_map(|it| position(job.world_rank(comm, comm.peers(), *it)?)));
+                    (Partners::Peers(id, peers), Some(comm)) => {
+                        for local in peers {
+                            let Some(peer) = job.world_rank(comm, comm.peers(), *local).and_then(position) else {
+                                continue;
+                            };
+                            let link = rank.profile.links.iter().find(|link| (link.comm, link.peer) == (*id, *local));
+                            let kind = origin.function.spec().kind;
+                            let exchange =
+                                link.and_then(|link| Exchange::of(job, rank, kind, link, &ranks[peer as usize]));
+                            map.exchanges.extend(exchange.map(|exchange| (map.peers.len() as u32, exchange)));
+                            map.peers.push(peer);
+                        }
                         Awaits::Peers(first..map.peers.len() as u32)
                     }
                     (_, Some(comm)) => {
@@ -72,8 +85,14 @@ impl PartnerMap {
         call.and_then(|call| calls.get(usize::from(call))).cloned().unwrap_or(Awaits::Group(ALL))
     }
 
-    pub fn peers(&self, Range { start, end }: Range<u32>) -> &[u32] {
-        &self.peers[start as usize..end as usize]
+    fn peers(&self, range: Range<u32>) -> impl Iterator<Item = (u32, Option<&Exchange<'a>>)> {
+        range.map(|position| (self.peers[position as usize], self.exchanges.get(&position)))
+    }
+
+    /// Those that are not known to have done their part, at the instant that stands for `block`.
+    pub fn due_peers(&self, range: Range<u32>, level: u8, block: u64) -> impl Iterator<Item = u32> {
+        let is_done = move |exchange: &Exchange| exchange.is_peer_done(level, block) == Some(true);
+        self.peers(range).filter(move |(_, exchange)| !exchange.is_some_and(is_done)).map(|(peer, _)| peer)
     }
 
     /// For each rank, the largest share of its time that another rank spends in calls that may wait for it.
@@ -82,11 +101,15 @@ impl PartnerMap {
         let (mut most, mut of_groups) = (vec![0.0; ranks.len()], vec![[(0.0, usize::MAX); 2]; self.groups.len()]);
         let mut own: FxHashMap<(bool, u32), f64> = FxHashMap::default();
         for (waiter, rank) in ranks.iter().enumerate() {
-            for (call, awaits) in rank.profile.calls.iter().zip(&self.awaits[self.firsts[waiter]..]) {
-                let mut add = |key| *own.entry(key).or_default() += rank.share(call.inside);
+            for (number, (call, awaits)) in
+                rank.profile.calls.iter().zip(&self.awaits[self.firsts[waiter]..]).enumerate()
+            {
+                let mut add = |key, part: f64| *own.entry(key).or_default() += rank.share(call.inside) * part;
                 match awaits {
-                    Awaits::Peers(peers) => self.peers(peers.clone()).iter().for_each(|peer| add((false, *peer))),
-                    Awaits::Group(group) => add((true, *group)),
+                    Awaits::Peers(peers) => self.peers(peers.clone()).for_each(|(peer, exchange)| {
+                        add((false, peer), exchange.map_or(1.0, |it| it.share_due(rank, number)));
+                    }),
+                    Awaits::Group(group) => add((true, *group), 1.0),
                 }
             }
             for ((is_group, number), share) in own.drain() {

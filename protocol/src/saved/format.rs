@@ -215,8 +215,9 @@ structs! {
     Profile = profile::Profile {
         seconds: f64, samples: u64, in_mpi: u64, in_files: u64, lately_in_mpi: f32, calls_made: u64,
         calls: Vec<SampledCall>, instants: Instants, timeline: Timeline, usage: Option<Usage>,
-        repetition: Option<Repetition>,
+        repetition: Option<Repetition>, #[serde(default)] links: Vec<Link>,
     }
+    Link = profile::Link { comm: ObjectId, peer: CommRank, tallies: Timeline }
     SampledCall = profile::SampledCall {
         origin: Origin, inside: u64, after: u64, next: Vec<(Origin, u64)>, partners: Partners,
     }

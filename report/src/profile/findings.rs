@@ -36,7 +36,7 @@ pub fn explain_cost(ProfileFinding { lost, cause }: &ProfileFinding, sources: &d
         }
         ProfileCause::Communication(call) => {
             let place = call.map(|call| format!(", most of all in {}", call_label(call, sources)));
-            let is_file = call.is_some_and(|call| call.origin.function.name().starts_with("MPI_File_"));
+            let is_file = call.is_some_and(|call| call.origin.function.spec().is_file_call());
             let advice = match is_file {
                 true => "read and write less often, in larger pieces, or on a faster file system.",
                 false => {

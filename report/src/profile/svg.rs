@@ -88,11 +88,7 @@ fn plot(profile: &JobProfile, ranks: &[&RankTime], top: f64) -> (Group, f64) {
     let (mut group, mut y, mut free_from) = (Group::new(), top, top);
     for (number, members) in rows.iter().enumerate() {
         let height = if is_alone(members[0]) { usual_height.max(LINE) } else { usual_height };
-        let mut sums = vec![(0.0, 0.0); columns];
-        for row in members.iter().map(|rank| profile.grid.row(rank)) {
-            let sampled = sums.iter_mut().zip(row).filter_map(|(sum, share)| Some((sum, share?)));
-            sampled.for_each(|((sum, count), share)| (*sum, *count) = (*sum + share, *count + 1.0));
-        }
+        let sums = profile.grid.column_sums(members.iter().copied());
         for (column, (sum, count)) in sums.into_iter().enumerate().filter(|(_, (_, count))| *count > 0.0) {
             group = group.add(block(left(column)..left(column + 1), y..y + height, colour(sum / count)));
         }

@@ -35,7 +35,7 @@ pub fn remember(
         claim(recorder, handle, is_own)
     };
     if let Some(slot) = slot {
-        if spec.persistent || spec.kind != Kind::Recv {
+        if spec.numbers_its_request() {
             slot.set_ordinal(ordinal);
         }
         let state = if spec.persistent { RequestState::Unstarted.into() } else { started(is_wildcard) };

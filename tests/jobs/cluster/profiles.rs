@@ -23,4 +23,15 @@ fn the_slow_rank_is_named_across_nodes() {
     assert!(run.is_named_by(&whole["findings"][0]) && whole["monitored"] == 6, "{reply:#?}");
     assert!(whole["calls"].as_array().unwrap()[..2].iter().all(|call| call["waits_for"] == "late-ranks"), "{whole:#}");
     testbed.await_idle();
+
+    let job = testbed.start(&format!(
+        "LAST_SLOW=3 srun -N3 --ntasks-per-node=2 --mpi=pmix mpitask run uneven {}",
+        Run { slow_rank: 2, ..Run::plain("stencil") }.arguments()
+    ));
+    eventually(
+        || testbed.view("profile").replace('\n', " "),
+        |text| text.contains("ranks 2-3") && text.contains("all on n2"),
+    );
+    testbed.on("alice", "login", "scancel 2");
+    job.finish();
 }

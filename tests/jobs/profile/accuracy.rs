@@ -1,11 +1,12 @@
 //! How often a profile is right, over seeded runs that measure themselves. `docs/performance.md` has the figures.
 
+use std::process::Command;
 use std::sync::Mutex;
 
 use serde_json::{Value, json};
 
 use super::run::{C, FORTRAN, PYTHON, Run, errors, reported};
-use crate::support::{Job, Mpi, Site};
+use crate::support::{Job, Mpi, Site, Testbed};
 
 const RUNS: u64 = 100;
 /// The ranks mostly sleep.
@@ -32,21 +33,48 @@ fn seeded(seed: u64, factor: f64, seconds: f64) -> Run {
 }
 
 /// Each run with its profile, and the error of each rank's share.
-fn profile_all(runs: impl Iterator<Item = Run> + Send) -> Vec<(Run, Value, Vec<f64>)> {
-    let (site, runs, done) = (Site::new(), Mutex::new(runs), Mutex::new(Vec::new()));
+type Profiled = Vec<(Run, Value, Vec<f64>)>;
+
+fn on_one_host(runs: impl Iterator<Item = Run> + Send) -> Profiled {
+    let site = Site::new();
+    profile_all(runs, |run| {
+        let mut command = run.under(&site, "profile --json");
+        // Launchers of Open MPI race for their folder in a shared one.
+        command.env("TMPDIR", tempfile::tempdir_in(site.scratch.path()).unwrap().keep());
+        command.env("NAP_MICROSECONDS", NAP_MICROSECONDS);
+        command
+    })
+}
+
+/// The hosts have no mpi4py, and their MPICH may hang in `MPI_Finalize`.
+fn on_three_hosts(runs: impl Iterator<Item = Run> + Send) -> Profiled {
+    let (testbed, mpi) = (Testbed::up("--slurm"), Mpi::named("openmpi").napping());
+    let name = |source: &str| source.replace('/', "-");
+    for source in [C, FORTRAN] {
+        let program = testbed.site.scratch.path().join(name(source));
+        std::fs::copy(mpi.compile(source), &program).unwrap();
+        testbed.control(&format!("put {}", program.display()));
+    }
+    testbed.on("root", "login", &format!("scontrol update PartitionName=main OverSubscribe=FORCE:{RUNS_AT_ONCE}"));
+    let runs = runs.map(|run| Run { source: if run.source == PYTHON { C } else { run.source }, ..run });
+    profile_all(runs, |run| {
+        let srun = format!("srun -N3 -n{} --mpi=pmix {} {}", run.ranks, name(run.source), run.arguments());
+        testbed.command(
+            "alice",
+            "login",
+            &format!("NAP_MICROSECONDS={NAP_MICROSECONDS} mpitask profile --json -- {srun}"),
+        )
+    })
+}
+
+fn profile_all(runs: impl Iterator<Item = Run> + Send, command: impl Fn(&Run) -> Command + Sync) -> Profiled {
+    let (runs, done) = (Mutex::new(runs), Mutex::new(Vec::new()));
     let next = || runs.lock().unwrap().next();
     std::thread::scope(|scope| {
         for _ in 0..RUNS_AT_ONCE {
             scope.spawn(|| {
                 while let Some(run) = next() {
-                    // Launchers of Open MPI race for their folder in a shared one.
-                    let own = tempfile::tempdir_in(site.scratch.path()).unwrap();
-                    let reply = Job::start(
-                        run.under(&site, "profile --json")
-                            .env("TMPDIR", own.path())
-                            .env("NAP_MICROSECONDS", NAP_MICROSECONDS),
-                    )
-                    .finish();
+                    let reply = Job::start(&mut command(&run)).finish();
                     let job = reported(&reply.stderr);
                     let errors = errors(&job, &reply.stdout);
                     done.lock().unwrap().push((run, job, errors));
@@ -57,9 +85,12 @@ fn profile_all(runs: impl Iterator<Item = Run> + Send) -> Vec<(Run, Value, Vec<f
     done.into_inner().unwrap()
 }
 
+fn slower_by(factor: f64, seconds: f64) -> impl Iterator<Item = Run> {
+    (1..=RUNS).map(move |seed| seeded(seed, factor, seconds))
+}
+
 /// Gives the errors of the shares.
-fn assert_mostly_named(factor: f64, seconds: f64) -> Vec<f64> {
-    let all = profile_all((1..=RUNS).map(|seed| seeded(seed, factor, seconds)));
+fn assert_mostly_named(all: Profiled) -> Vec<f64> {
     let missed: Vec<_> = all.iter().filter(|(run, job, _)| !run.is_named_by(&job["findings"][0])).collect();
     missed.iter().for_each(|(run, job, _)| {
         println!("missed {} in {}: {} {}", run.arguments(), run.source, job["ranks"], job["findings"])
@@ -72,13 +103,25 @@ fn assert_mostly_named(factor: f64, seconds: f64) -> Vec<f64> {
 #[test]
 #[ignore = "run by `cargo xtask test-all`"]
 fn a_rank_that_is_a_fifth_slower_is_named_in_10_seconds() {
-    assert_mostly_named(1.2, 10.0);
+    assert_mostly_named(on_one_host(slower_by(1.2, 10.0)));
+}
+
+#[test]
+#[ignore = "run by `cargo xtask test-all`"]
+fn so_is_it_across_nodes() {
+    assert_mostly_named(on_three_hosts(slower_by(1.2, 10.0)));
+}
+
+#[test]
+#[ignore = "run by `cargo xtask test-all`"]
+fn across_nodes_one_that_is_a_tenth_slower_is_named_in_30() {
+    assert_mostly_named(on_three_hosts(slower_by(1.1, 30.0)));
 }
 
 #[test]
 #[ignore = "run by `cargo xtask test-all`"]
 fn one_that_is_a_tenth_slower_in_30_with_shares_within_3_points() {
-    let mut errors = assert_mostly_named(1.1, 30.0);
+    let mut errors = assert_mostly_named(on_one_host(slower_by(1.1, 30.0)));
     errors.sort_by(f64::total_cmp);
     let [median, largest] = [errors.len() / 2, errors.len() - 1].map(|position| errors[position] * 100.0);
     println!(
@@ -96,7 +139,7 @@ fn balanced_runs_have_no_finding() {
         run if seed % 32 < 8 => Run { step_milliseconds: 20.0, seed: 0, ..run },
         run => run,
     };
-    let all = profile_all((1..=RUNS).map(balanced));
+    let all = on_one_host((1..=RUNS).map(balanced));
     let found: Vec<_> = all.iter().filter(|(_, job, _)| job["findings"] != json!([])).collect();
     found.iter().for_each(|(run, job, _)| {
         println!("{} in {}: {} {}", run.arguments(), run.source, job["ranks"], job["findings"])

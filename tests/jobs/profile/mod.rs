@@ -111,6 +111,24 @@ fn work_between_polls_does_not() {
 }
 
 #[test]
+fn nor_does_work_in_a_loop_that_polls_and_naps() {
+    let run = Run { ranks: 1, factor: 1.0, step_milliseconds: 3.0, ..Run::plain("dozing") };
+    let site = Site::new();
+    let _job = Job::start(run.under(&site, "run").env("SPIN", "1"));
+    let is_half = |job: &Value| job["in_mpi"].as_f64().is_some_and(|share| (0.35..0.65).contains(&share));
+    await_profile(&site, "", |job| job["samples"].as_u64() > Some(200) && is_half(job));
+}
+
+#[test]
+fn a_rank_that_pages_is_named_for_it() {
+    let (site, run) = (Site::new(), Run::plain("paging"));
+    // A scratch folder may be in memory.
+    let pages = tempfile::NamedTempFile::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let _job = Job::start(run.under(&site, "run").env("PAGES", pages.path()));
+    await_profile(&site, "", |job| run.is_named_by(&job["findings"][0]) && job["findings"][0]["doing"] == "swapping");
+}
+
+#[test]
 fn python_has_its_lines() {
     let site = Site::new();
     let _job = await_named(&site, &Run { mpi: Mpi::wheel("openmpi5"), source: PYTHON, ..Run::plain("stencil") });
@@ -143,6 +161,22 @@ fn large_messages_are_communication() {
         profile["findings"].as_array().unwrap().len() == 1 && profile["calls"][0]["waits_for"] == "mpi",
         "{profile:#}"
     );
+}
+
+#[test]
+fn large_messages_from_a_peer_that_is_ahead_do_not_make_it_late() {
+    let run = Run { mpi: Mpi::open_mpi().spinning(), ranks: 2, step_milliseconds: 1.0, ..Run::plain("fetching") };
+    let site = Site::new();
+    let _job = Job::start(&mut run.under(&site, "run"));
+    let profile = await_profile(&site, "", |job| job["samples"].as_u64() > Some(250));
+    assert!(profile["findings"].as_array().unwrap().iter().all(|it| it["ranks"] == json!([])), "{profile:#}");
+    assert_eq!(call(&profile, "MPI_Recv")["waits_for"], "mpi", "{profile:#}");
+    drop(_job);
+
+    let (site, run) = (Site::new(), Run { factor: 50.0, ..run });
+    let _job = Job::start(&mut run.under(&site, "run"));
+    let profile = await_profile(&site, "", |job| job["findings"][0]["ranks"] == json!([0]));
+    assert_eq!(call(&profile, "MPI_Recv")["waits_for"], "late-ranks", "{profile:#}");
 }
 
 #[test]
