@@ -88,7 +88,12 @@ impl<'a> Task<'a> {
 
     /// How long the task has been in its call, at least.
     pub fn seconds(&self) -> Option<f64> {
-        self.thread.filter(|_| self.state() != State::Exited).map(|thread| thread.seconds)
+        self.thread.filter(|_| self.state() != State::Exited && !self.is_recovered()).map(|thread| thread.seconds)
+    }
+
+    /// Whether the task's call was read from its frames, for want of a shim.
+    pub fn is_recovered(&self) -> bool {
+        self.thread.is_some() && self.at.process.is_unmonitored()
     }
 
     /// The positions in the books of the requests that the task waits or polls for. MPI ignores persistent ones
@@ -144,8 +149,10 @@ impl<'a> Task<'a> {
 
     /// The task's rank in the communicator of its row, or else in the world.
     pub fn local_rank(&self) -> Option<CommRank> {
-        let comm = self.subject().and_then(|subject| self.communicator(subject));
-        comm.map(|comm| comm.rank).or(self.rank().map(|rank| CommRank(rank.0)))
+        match self.subject().filter(|subject| subject.comm.is_some()).map(|subject| self.communicator(subject)) {
+            Some(None) if self.is_recovered() => None,
+            comm => comm.flatten().map(|comm| comm.rank).or(self.rank().map(|rank| CommRank(rank.0))),
+        }
     }
 
     pub fn party(&self, call: &Call, peer: Peer) -> Party {

@@ -77,6 +77,13 @@ impl ClusterSnapshot {
         self.elsewhere.retain(|daemon| is_wanted(daemon.job));
     }
 
+    /// Leaves out jobs that were not paused, and have nothing to show without that.
+    pub(crate) fn passing_over(mut self, jobs: BTreeSet<JobId>) -> Self {
+        self.left_out = self.nodes.extract_if(.., |node| jobs.contains(&node.snapshot.job)).collect();
+        self.silent.retain(|silent| !jobs.contains(&silent.job));
+        Self { passed_over: jobs, ..self }
+    }
+
     /// Keeps only the job of a recording that `--job` names, which must be there.
     pub(crate) fn narrowed_to(mut self, wanted: Option<&str>) -> Result<Self> {
         if let Some(wanted) = wanted {

@@ -18,6 +18,8 @@ pub trait JobSource {
 pub enum Purpose<'a> {
     /// One look, and no pause.
     Show(Level),
+    /// As `Show`, except that the selected ranks of a named job that has no shim are paused for their calls.
+    Tasks { level: Level, selectors: &'a [Selector] },
     /// All nodes, also one of this host that is not listed; if `long`, with two looks at everything.
     Nodes { long: bool },
     /// Two looks, and the few stacks that add to the diagnosis. `stall` is in seconds.

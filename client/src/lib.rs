@@ -21,7 +21,7 @@ pub use cluster_snapshot::ClusterSnapshot;
 pub use job_source::{JobSource, Purpose};
 pub use kept::{KeptJobs, read_kept};
 pub use live::cluster::Cluster;
-pub use live::squeue::TimeLeft;
+pub use live::squeue::{RunningJob, TimeLeft, running_in_slurm};
 pub use live::stack_cache::StackCache;
 pub use source_files::SourceFiles;
 pub use symbols::Symbols;

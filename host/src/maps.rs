@@ -16,6 +16,7 @@ use mpitask_protocol::machine::Part;
 pub struct MappedRange {
     pub addresses: Range<u64>,
     pub is_code: bool,
+    pub is_writable: bool,
     /// Where the range begins in the file.
     pub offset: u64,
     pub file: FileId,
@@ -44,6 +45,7 @@ fn parse(line: &[u8]) -> Option<MappedRange> {
     Some(MappedRange {
         addresses: hex(start)?..hex(end)?,
         is_code: permissions.contains('x'),
+        is_writable: permissions.contains('w'),
         offset: hex(offset)?,
         file: FileId { device: (hex(major)?, hex(minor)?), inode },
         path: OsStr::from_bytes(path.strip_suffix(b" (deleted)").unwrap_or(path)).into(),

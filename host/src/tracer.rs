@@ -26,6 +26,7 @@ pub fn target(pid: u32, identity: &Identity, books: &Books) -> Target {
         pid,
         spared,
         dying: None,
+        wants_calls: false,
         in_mpi: books.threads.iter().filter(is_settled).map(|thread| thread.tid).collect(),
     }
 }
@@ -38,7 +39,7 @@ pub async fn trace(targets: &[Target]) -> Vec<Traced> {
         Ok(Err(error)) => Refusal::Failed(format!("the tracer cannot be run: {error}")),
         Ok(Ok(())) => Refusal::Failed("the tracer ended early".to_owned()),
     };
-    let refused = |pid| Traced { pid, trace: Trace::Refused(failure.clone()), modules: Vec::new() };
+    let refused = |pid| Traced { pid, trace: Trace::Refused(failure.clone()), modules: Vec::new(), recovered: None };
     targets.iter().map(|target| traces.remove(&target.pid).unwrap_or_else(|| refused(target.pid))).collect()
 }
 

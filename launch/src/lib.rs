@@ -144,6 +144,21 @@ pub fn identify(process: &LaunchedProcess) -> Launch {
     }
 }
 
+/// A worker of PyTorch's launcher. Whatever has started that has given all workers of a node the same rank.
+pub fn torchrun(process: &LaunchedProcess) -> Option<Launch> {
+    let names = ["MASTER_ADDR", "MASTER_PORT", "WORLD_SIZE", "TORCHELASTIC_RESTART_COUNT"];
+    let id = process.named_by("TORCHELASTIC_RUN_ID", &[&names])?;
+    Some(Launch {
+        job: JobId((id ^ id >> 32) as u32),
+        family: None,
+        is_founder_unasked: false,
+        rank: Some(WorldRank(process.number("RANK")?)),
+        size: process.number("WORLD_SIZE"),
+        local_rank: process.number("LOCAL_RANK"),
+        ..identify(process)
+    })
+}
+
 fn pmix(process: &LaunchedProcess, is_on_one_host: bool) -> Option<u64> {
     const TRANSPORT_KEY: &str = "OMPI_MCA_orte_precondition_transports";
     let others: &[&str] = if (process.environment)("PMIX_NAMESPACE")?.as_encoded_bytes().contains(&b'@') {

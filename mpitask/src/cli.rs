@@ -7,6 +7,7 @@ use std::time::Duration;
 use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueHint};
 use mpitask_analysis::select::Selector;
+use mpitask_client::unmonitored::SURVEYOR_SUBCOMMAND;
 use mpitask_client::{GATEWAY_SUBCOMMAND, Via};
 use mpitask_protocol::environment::{AGENT_SUBCOMMAND, KEEPER_SUBCOMMAND, TRACER_SUBCOMMAND};
 use mpitask_protocol::ids::JobId;
@@ -29,6 +30,7 @@ Selectors (a LIST is like 0-3,5):
   n0,i9       one process, as -gps prints it
 
 Examples:
+  mpitask why --job 4242           why a Slurm job hangs, however it was started
   mpirun -n 4 mpitask run ./app    start a job, monitored
   mpitask why                      whether it is stuck, and whose fault that is
   mpitask top                      the same, live, with the source
@@ -41,7 +43,7 @@ Examples:
 ///
 /// Prints one line for each process of your jobs that were started with `mpitask run`: the MPI call
 /// that it is in, with its peer or root, tag, communicator, count and datatype. Looking does not
-/// disturb the job.
+/// disturb the job. With --job it also reads a job that was started without, by pausing each rank for a moment.
 #[derive(Parser)]
 #[command(name = "mpitask", version, args_conflicts_with_subcommands = true, after_help = SELECTORS)]
 #[command(disable_help_subcommand = true, args_override_self = true, max_term_width = 100)]
@@ -76,7 +78,7 @@ pub struct Layout {
 /// Which jobs to look at.
 #[derive(Args, Default)]
 pub struct JobChoice {
-    /// Only this job, by the id that `mpitask jobs` lists, or by Slurm's
+    /// Only this job, by the id that `mpitask jobs` lists, or by Slurm's; it may have been started without `mpitask run`
     #[arg(long, value_name = "ID")]
     pub job: Option<String>,
     /// Read a file that `mpitask save` wrote, instead of the live jobs; it may be gzipped, and - is standard input
@@ -85,7 +87,8 @@ pub struct JobChoice {
     /// Read what was kept of the last job that crashed or was killed
     #[arg(long, conflicts_with = "from")]
     pub last: bool,
-    /// Reach the nodes through one of them, if a firewall is in the way: ssh:HOST or slurm:JOB
+    /// Reach the nodes through one of them, if a firewall is in the way: ssh:HOST or slurm:JOB; for a job without
+    /// `mpitask run` or Slurm, list them all: ssh:node[01-04]
     #[arg(long, value_name = "GATEWAY", conflicts_with_all = ["from", "last"])]
     pub via: Option<Via>,
 }
@@ -327,6 +330,9 @@ pub enum Command {
     /// The other end of --via
     #[command(hide = true, name = GATEWAY_SUBCOMMAND)]
     Gateway,
+    /// Reads one node's jobs that have no shim
+    #[command(hide = true, name = SURVEYOR_SUBCOMMAND)]
+    Surveyor { node: Option<String> },
     /// Takes stacks for a daemon or for `stack`
     #[command(hide = true, name = TRACER_SUBCOMMAND)]
     Tracer,

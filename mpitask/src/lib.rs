@@ -90,6 +90,10 @@ pub fn execute(cli: Cli, out: impl Write) -> Result<u8> {
         Some(Command::Watch(options)) => watch::run(&directory()?, &options)?,
         Some(Command::Save { file, choice }) => save::run(&mut *source(&choice)?, &file)?,
         Some(Command::Gateway) => mpitask_client::serve_gateway(io::stdin().lock(), &mut out).map(|()| DONE)?,
+        Some(Command::Surveyor { node }) => {
+            mpitask_client::unmonitored::serve_survey(&directory()?, node, io::stdin().lock(), &mut out)
+                .map(|()| DONE)?
+        }
         Some(Command::Doctor(options)) => doctor::examine(directory()?, &options, &mut out)?,
         Some(Command::Demo) => demo::show(&mut out)?,
         Some(Command::Completions { shell }) => {

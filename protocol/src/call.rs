@@ -27,7 +27,7 @@ pub struct Call {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Detail {
     Collective {
-        /// Among the collectives of the communicator, from 1.
+        /// Among the collectives of the communicator, from 1. It is 0 in a recovered call, whose number is not known.
         number: u64,
         /// `None` also for an operation of the program's own.
         op: Option<Op>,
@@ -49,10 +49,31 @@ pub struct Transfer {
     pub datatype: Option<TypeRef>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum CollectiveKey {
+    Number(u64),
+    /// The function's family and the root.
+    Like(u64, Option<Peer>),
+}
+
 impl Call {
     /// The call's number among the collectives of its communicator.
     pub fn number(&self) -> Option<u64> {
-        if let Some(Detail::Collective { number, .. }) = self.detail { Some(number) } else { None }
+        if let Some(Detail::Collective { number, .. }) = self.detail {
+            Some(number).filter(|number| *number > 0)
+        } else {
+            None
+        }
+    }
+
+    /// Equal for the members of one collective, on one communicator.
+    pub fn collective_key(&self) -> Option<CollectiveKey> {
+        let Some(Detail::Collective { number, .. }) = self.detail else { return None };
+        Some(if number > 0 {
+            CollectiveKey::Number(number)
+        } else {
+            CollectiveKey::Like(self.function.spec().family, self.transfer.peer)
+        })
     }
 
     pub fn op(&self) -> Option<Op> {

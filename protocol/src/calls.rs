@@ -344,6 +344,14 @@ impl Function {
         Self::all().find(|function| function.name() == name)
     }
 
+    /// The function that a Fortran binding has `symbol` for.
+    pub fn of_fortran_symbol(symbol: &str) -> Option<Self> {
+        let name = symbol.strip_prefix(['P', 'p']).unwrap_or(symbol).trim_end_matches('_').to_ascii_lowercase();
+        let name = name.strip_prefix("mpi_").or_else(|| name.strip_prefix("ompi_")?.strip_suffix("_f"))?;
+        let name = ["_f08ts", "_f08", "_f"].iter().find_map(|end| name.strip_suffix(end)).unwrap_or(name);
+        Self::all().find(|function| function.short_name().eq_ignore_ascii_case(name))
+    }
+
     #[inline(always)]
     pub const fn id(self) -> u16 {
         self.0

@@ -25,6 +25,7 @@ pub mod obstacle;
 pub mod op;
 pub mod predefined;
 pub mod profile;
+pub mod recovered;
 pub mod saved;
 pub mod slurm;
 pub mod snapshot;

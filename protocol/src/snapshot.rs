@@ -7,7 +7,7 @@
 pub use crate::books::{
     Activity, Books, Epoch, FormingGroup, Loss, PastCall, Poll, Request, RequestState, Thread, Unflushed,
 };
-pub use crate::call::{Call, Detail, Transfer};
+pub use crate::call::{Call, CollectiveKey, Detail, Transfer};
 pub use crate::code::{CallPath, Module, Origin};
 pub use crate::identity::{Identity, Liveness};
 use crate::ids::{JobId, NodeId, Site, WorldRank};

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::code::Module;
 use crate::ids::Site;
+use crate::recovered::Recovered;
 
 /// The most frames that are taken of a thread: the innermost.
 pub const MOST_FRAMES: usize = 512;
@@ -81,6 +82,8 @@ pub struct Target {
     pub in_mpi: Vec<u32>,
     /// The thread that waits in the shim's handler of a fatal signal. Only its stack is wanted, as the signal found it.
     pub dying: Option<u32>,
+    /// The process has no books, so its calls are to be read from its frames.
+    pub wants_calls: bool,
 }
 
 /// What the tracer found of one process, and writes as a line of JSON.
@@ -90,4 +93,6 @@ pub struct Traced {
     pub trace: Trace,
     /// The modules that the frames lie in.
     pub modules: Vec<Module>,
+    /// If its calls were wanted, and its MPI is known.
+    pub recovered: Option<Recovered>,
 }

@@ -2,7 +2,8 @@
 
 use mpitask_analysis::sources::Sources;
 use mpitask_analysis::text::printable;
-use mpitask_analysis::{Job, Party, State, Task};
+use mpitask_analysis::{Job, Located, Party, State, Task};
+use mpitask_protocol::calls::Role;
 use mpitask_protocol::ids::{Tag, WorldRank};
 use mpitask_protocol::snapshot::{Call, Origin, Transfer};
 
@@ -30,6 +31,19 @@ pub fn tag(tag: Tag) -> String {
         Tag::Value(value) => value.to_string(),
         Tag::Any => "ANY".to_owned(),
     }
+}
+
+/// A question mark for an argument that `call` has in one of `roles`, and that could not be recovered.
+pub fn unrecovered(at: Located, call: &Call, roles: &[Role]) -> Option<String> {
+    (at.process.is_unmonitored() && roles.iter().any(|role| call.function.spec().has(*role))).then(|| "?".to_owned())
+}
+
+pub fn tag_of(task: &Task, call: &Call, transfer: &Transfer) -> Option<String> {
+    transfer.tag.map(tag).or_else(|| unrecovered(task.at, call, &[Role::Tag]))
+}
+
+pub fn count_of(task: &Task, call: &Call, transfer: &Transfer) -> Option<String> {
+    transfer.count.map(|count| count.to_string()).or_else(|| unrecovered(task.at, call, &[Role::Count]))
 }
 
 /// The communicator of `call`, with a star in a collective.
@@ -64,7 +78,8 @@ impl<'s> Cells<'s> {
     }
 
     pub fn peer(&self, task: &Task, call: &Call, transfer: &Transfer) -> Option<String> {
-        Some(self.party(task, task.party(call, transfer.peer?)))
+        let known = transfer.peer.map(|peer| self.party(task, task.party(call, peer)));
+        known.or_else(|| unrecovered(task.at, call, &[Role::Peer, Role::Root]))
     }
 
     pub fn party(&self, task: &Task, party: Party) -> String {

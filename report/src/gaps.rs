@@ -23,11 +23,15 @@ pub fn gaps(jobs: &[&Job], silent: &[SilentNode]) -> Vec<String> {
 
 fn about_job(job: &Job, silent: &[SilentNode]) -> Vec<String> {
     if job.is_unmonitored() {
-        let elsewhere = Some(job.missing_ranks()).filter(|missing| !missing.is_empty());
-        let elsewhere = elsewhere.map(|ranks| format!("; for {}, run mpitask on their hosts", ranges::ranks(&ranks)));
+        let missing = Some(job.missing_ranks()).filter(|it| !it.is_empty() && silent.iter().all(|it| it.job != job.id));
+        let way = match job.processes[0].process.identity.slurm {
+            Some(slurm) => format!("--job {}", slurm.job),
+            None => "--via ssh:HOST,HOST".to_owned(),
+        };
+        let elsewhere = missing.map(|ranks| format!(". Not found: {}; {way} covers all nodes", ranges::ranks(&ranks)));
         let (name, ranks) =
             (printable(&job.executables()), ranges::briefly(job.processes.iter().map(|at| at.rank().0)));
-        let why = "was started without `mpitask run`, so only stacks are known";
+        let why = "was started without `mpitask run`, so all that is shown is read from its stacks";
         return vec![format!("{name} ({ranks}) {why}{}", elsewhere.unwrap_or_default())];
     }
     let mut notes = Vec::new();

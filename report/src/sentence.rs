@@ -16,9 +16,10 @@ fn words(task: &Task, call: &Call, cells: &Cells) -> String {
     let spec = call.function.spec();
     let half = |direction: &str, transfer: &Transfer| {
         let peer = cells.peer(task, call, transfer).map(|peer| format!("{direction} {peer}"));
-        let envelope = join(peer.into_iter().chain(transfer.tag.map(|tag| format!("tag {}", cells::tag(tag)))), " ");
+        let envelope =
+            join(peer.into_iter().chain(cells::tag_of(task, call, transfer).map(|tag| format!("tag {tag}"))), " ");
         let datatype = transfer.datatype.map(|datatype| task.job.short_type_label(task.books(), datatype));
-        let data = join(transfer.count.map(|count| count.to_string()).into_iter().chain(datatype), " x ");
+        let data = join(cells::count_of(task, call, transfer).into_iter().chain(datatype), " x ");
         join([envelope, data].iter().filter(|part| !part.is_empty()), ", ")
     };
     let arguments = match (spec.kind, &call.second) {

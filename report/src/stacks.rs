@@ -10,6 +10,7 @@ use mpitask_analysis::text::printable;
 use mpitask_analysis::{Job, Located, grouped};
 use mpitask_protocol::stack::{Refusal, Trace};
 
+use crate::cells::blank_if_none;
 use crate::columns;
 use crate::labels::{frame_label, frame_name};
 use crate::line::{Line, LineRole};
@@ -127,6 +128,7 @@ pub(crate) fn unmonitored<'a>(
     lines.extend(
         (places.len() > most).then(|| format!("  and {} more; `mpitask why -l` lists all", places.len() - most).into()),
     );
+    let named = job.processes.first().and_then(|at| at.process.identity.slurm).map(|slurm| format!(" --job {slurm}"));
     let has_moved = |at: &Located| at.process.motion.as_ref().is_some_and(|motion| motion.moved);
     let moved: Vec<Located> = job.processes.iter().copied().filter(has_moved).collect();
     if !moved.is_empty() {
@@ -136,8 +138,8 @@ pub(crate) fn unmonitored<'a>(
         );
         lines.push(Line::new(LineRole::Remark, capitalized(&text)));
     }
-    let advice = "Next: `mpitask stack` shows the whole stacks. For a verdict, start the job with `mpitask run`.";
-    lines.push(Line::new(LineRole::Advice, advice.to_owned()));
+    let advice = format!("Next: `mpitask stack{}` shows the whole stacks.", blank_if_none(named));
+    lines.push(Line::new(LineRole::Advice, advice));
     lines
 }
 

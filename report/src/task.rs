@@ -31,9 +31,9 @@ impl Cells<'_> {
         let transfer = &call.transfer;
         [
             blank_if_none(self.peer(task, call, transfer)),
-            blank_if_none(transfer.tag.map(cells::tag)),
+            blank_if_none(cells::tag_of(task, call, transfer)),
             blank_if_none(cells::comm(task, call)),
-            blank_if_none(transfer.count),
+            blank_if_none(cells::count_of(task, call, transfer)),
             blank_if_none(transfer.datatype.map(|datatype| task.job.short_type_label(task.books(), datatype))),
         ]
     }

@@ -40,13 +40,28 @@ impl<'i> AddressSpace<'i> {
     /// `None` if no code is there.
     pub fn frame(&mut self, address: FrameAddress) -> Option<Frame> {
         let inside = address.address_for_lookup();
-        let start = self.mapping(inside).filter(|mapping| mapping.is_code)?.addresses.start;
-        if !self.loaded.contains_key(&start) {
-            self.load(self.mapping(inside)?.clone(), inside);
-        }
-        let (module, image) = &self.loaded[&start];
+        let (module, image) = self.module(inside)?;
         let symbol = image.as_ref().and_then(|image| image.symbol(inside.wrapping_sub(module.bias)));
         Some(Frame { site: Site(inside + 1), symbol })
+    }
+
+    fn module(&mut self, address: u64) -> Option<&(Module, Option<Arc<Image>>)> {
+        let start = self.mapping(address).filter(|mapping| mapping.is_code)?.addresses.start;
+        if !self.loaded.contains_key(&start) {
+            self.load(self.mapping(address)?.clone(), address);
+        }
+        self.loaded.get(&start)
+    }
+
+    /// The file behind the code at `address`, and its bias.
+    pub fn image(&mut self, address: u64) -> Option<(Arc<Image>, u64)> {
+        self.module(address).and_then(|(module, image)| Some((image.clone()?, module.bias)))
+    }
+
+    /// As [`Self::image`], for an address that a frame has been found at.
+    pub fn loaded_image(&self, address: u64) -> Option<(&Image, u64)> {
+        let (module, image) = self.loaded.get(&self.mapping(address)?.addresses.start)?;
+        Some((image.as_deref()?, module.bias))
     }
 
     fn load(&mut self, mapping: MappedRange, inside: u64) {

@@ -4,12 +4,14 @@
 //! unwound, after the thread has resumed.
 
 mod address_space;
+mod arguments;
 mod image;
 mod pause;
 mod python;
 mod refusal;
 mod safe_stop;
 mod signal_frame;
+mod stack_copy;
 mod unwind;
 
 use std::io::{self, Write};
@@ -18,8 +20,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use mpitask_host::log_file::{self, LogFile};
 use mpitask_host::threads;
-use mpitask_protocol::snapshot::Module;
-use mpitask_protocol::stack::{Refusal, Stack, Target, Trace, Traced};
+use mpitask_protocol::stack::{Refusal, Target, Trace, Traced};
 use mpitask_protocol::wire::TRACING_TIME;
 
 use crate::address_space::AddressSpace;
@@ -43,11 +44,9 @@ fn trace_targets() -> io::Result<()> {
     let (images, next) = (Images::default(), AtomicUsize::new(0));
     let work = || {
         while let Some(target) = targets.get(next.fetch_add(1, Relaxed)) {
-            let (trace, modules) = match stacks(target, &images) {
-                Ok((stacks, modules)) => (Trace::Stacks(stacks), modules),
-                Err(refusal) => (Trace::Refused(refusal), Vec::new()),
-            };
-            let line = serde_json::to_string(&Traced { pid: target.pid, trace, modules })? + "\n";
+            let refused =
+                |why| Traced { pid: target.pid, trace: Trace::Refused(why), modules: Vec::new(), recovered: None };
+            let line = serde_json::to_string(&trace(target, &images).unwrap_or_else(refused))? + "\n";
             io::stdout().write_all(line.as_bytes())?;
         }
         Ok(())
@@ -58,10 +57,7 @@ fn trace_targets() -> io::Result<()> {
     })
 }
 
-fn stacks(
-    Target { pid, spared, in_mpi, dying }: &Target,
-    images: &Images,
-) -> Result<(Vec<Stack>, Vec<Module>), Refusal> {
+fn trace(Target { pid, spared, in_mpi, dying, wants_calls }: &Target, images: &Images) -> Result<Traced, Refusal> {
     let mut space = AddressSpace::of(*pid, images).map_err(|error| refusal::explain(*pid, *pid, &error))?;
     let threads = threads::of(*pid, |tid| dying.map_or(!spared.contains(&tid), |dying| tid == dying));
     let (mut stacks, mut refusal) = (Vec::new(), Refusal::Ended);
@@ -76,6 +72,16 @@ fn stacks(
     if stacks.is_empty() {
         return Err(refusal);
     }
+    let mut recovered = wants_calls.then(|| arguments::recover(&mut space, &stacks)).flatten();
     let scripts = python::add_frames(&space, &mut stacks);
-    Ok((stacks, space.into_modules().chain(scripts).collect()))
+    recovered
+        .iter_mut()
+        .flat_map(|it| &mut it.calls)
+        .for_each(|call| _ = python::move_to_script(&space, &stacks, &scripts, call));
+    Ok(Traced {
+        pid: *pid,
+        trace: Trace::Stacks(stacks),
+        modules: space.into_modules().chain(scripts).collect(),
+        recovered,
+    })
 }

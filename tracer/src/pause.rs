@@ -21,13 +21,15 @@ const POLL: Duration = Duration::from_micros(50);
 const ATTEMPTS: u32 = 10;
 const BETWEEN_ATTEMPTS: Duration = Duration::from_millis(3);
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Registers {
     pub instruction: u64,
     pub stack: u64,
     /// The frame pointer and the link register, or 0 if they are not known.
     pub frame: u64,
     pub link: u64,
+    /// By their numbers in DWARF, if the thread was stopped.
+    pub general: Option<[u64; 32]>,
 }
 
 /// `copy` runs while thread `tid` is stopped, and must not wait for anything.
@@ -89,17 +91,23 @@ fn resume_interrupted_call(thread: Pid, registers: user_regs_struct) {
 impl From<user_regs_struct> for Registers {
     #[cfg(target_arch = "x86_64")]
     fn from(all: user_regs_struct) -> Self {
-        Self { instruction: all.rip, stack: all.rsp, frame: all.rbp, link: 0 }
+        let user_regs_struct {
+            rax, rdx, rcx, rbx, rsi, rdi, rbp, rsp, r8, r9, r10, r11, r12, r13, r14, r15, rip, ..
+        } = all;
+        let listed = [rax, rdx, rcx, rbx, rsi, rdi, rbp, rsp, r8, r9, r10, r11, r12, r13, r14, r15, rip];
+        let general = Some(std::array::from_fn(|number| listed.get(number).copied().unwrap_or(0)));
+        Self { instruction: rip, stack: rsp, frame: rbp, link: 0, general }
     }
 
     #[cfg(target_arch = "aarch64")]
     fn from(all: user_regs_struct) -> Self {
-        Self { instruction: all.pc, stack: all.sp, frame: all.regs[29], link: all.regs[30] }
+        let general = Some(std::array::from_fn(|number| all.regs.get(number).copied().unwrap_or(all.sp)));
+        Self { instruction: all.pc, stack: all.sp, frame: all.regs[29], link: all.regs[30], general }
     }
 }
 
 impl From<Registers> for UnwindRegsNative {
-    fn from(Registers { instruction, stack, frame, link }: Registers) -> Self {
+    fn from(Registers { instruction, stack, frame, link, .. }: Registers) -> Self {
         Self::new(if cfg!(target_arch = "aarch64") { link } else { instruction }, stack, frame)
     }
 }

@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 
 use mpitask_host::process;
 use mpitask_protocol::ids::Site;
+use mpitask_protocol::libraries::{is_python_binding, is_python_library};
+use mpitask_protocol::recovered::RecoveredCall;
 use mpitask_protocol::snapshot::Module;
 use mpitask_protocol::stack::{Frame, MOST_FRAMES, Stack, script};
 use py_spy::config::LockingStrategy;
@@ -36,6 +38,23 @@ pub fn add_frames(space: &AddressSpace, stacks: &mut [Stack]) -> Vec<Module> {
         (stack.is_cut, stack.holds_gil) = (trace.frames.len() > MOST_FRAMES, trace.owns_gil);
     }
     scripts.modules
+}
+
+/// Gives a call that mpi4py has made the line of the user's script, as the shim does.
+pub fn move_to_script(
+    space: &AddressSpace,
+    stacks: &[Stack],
+    scripts: &[Module],
+    found: &mut RecoveredCall,
+) -> Option<()> {
+    let call = found.call.as_mut()?;
+    space.mapping(call.site.0 - 1).filter(|mapping| is_python_binding(&mapping.path.to_string_lossy()))?;
+    let lines = stacks.iter().find(|stack| stack.tid == found.tid)?.frames.iter().filter_map(|frame| {
+        let script = scripts.iter().find(|script| (script.start..script.end).contains(&frame.site.0))?;
+        Some((is_python_library(&String::from_utf8_lossy(&script.path)), frame.site))
+    });
+    call.site = lines.min_by_key(|(is_library, _)| *is_library)?.1;
+    Some(())
 }
 
 fn traces(pid: u32) -> Option<Vec<StackTrace>> {

@@ -29,7 +29,7 @@ pub fn interrupted(
     mut read: impl FnMut(u64) -> Option<u64>,
 ) -> Option<(FrameAddress, Registers)> {
     let [instruction, stack, frame, link] = SAVED.map(|offset| read(stack.wrapping_add(offset)));
-    let registers = Registers { instruction: instruction?, stack: stack?, frame: frame?, link: link? };
+    let registers = Registers { instruction: instruction?, stack: stack?, frame: frame?, link: link?, general: None };
     if is_code(registers.instruction) {
         return Some((FrameAddress::from_instruction_pointer(registers.instruction), registers));
     }

@@ -44,6 +44,8 @@ pub struct Pending<'a> {
     pub sending: Sending,
     /// A cancelled call may or may not have met a partner first.
     pub is_cancelled: bool,
+    /// The call was read from a rank that has no counts.
+    pub is_recovered: bool,
 }
 
 pub enum Posting<'a> {
@@ -136,7 +138,7 @@ impl<'a> Accounts<'a> {
             let (Some(comm), kind) = (comm_of(call.comm), call.function.spec().kind) else { continue };
             let request = books.requests.get((index - first) as usize);
             let is_cancelled = request.is_some_and(|request| request.state == RequestState::Cancelling);
-            let pending = Pending { call, index, sending, is_cancelled };
+            let pending = Pending { call, index, sending, is_cancelled, is_recovered: at.process.is_unmonitored() };
             if matches!(kind, Kind::Send | Kind::Sendrecv) {
                 self.add_to_peer(comm, call.sent_half().peer, Posting::Sending(comm.rank, pending));
             }

@@ -179,6 +179,8 @@ fn fill_inbox<'a>(entries: &[Posting<'a>], is_known: impl Fn(CommRank) -> bool) 
                     _ => _ = doubts.insert(Pattern { source, tag }),
                 }
             }
+            // No count has it in it.
+            Posting::Receiving(Pending { is_recovered: true, .. }) => {}
             Posting::Receiving(receive) => {
                 doubts.extend(receive.is_cancelled.then(|| pattern_of(&receive.call.transfer)));
                 if let Pattern { source: Some(source), tag: Some(tag) } = pattern_of(&receive.call.transfer) {

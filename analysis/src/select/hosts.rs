@@ -65,6 +65,15 @@ impl HostPattern {
 }
 
 impl Hosts {
+    pub fn names(&self) -> impl Iterator<Item = String> {
+        self.0.iter().flat_map(|HostPattern { prefix, numbers, suffix }| {
+            let numbered = numbers
+                .iter()
+                .flat_map(move |(range, width)| range.clone().map(move |it| format!("{prefix}{it:0width$}{suffix}")));
+            numbered.chain(numbers.is_empty().then(|| prefix.clone()))
+        })
+    }
+
     /// The position of the first name that is `host`'s.
     pub fn place(&self, host: &str) -> Option<usize> {
         self.0.iter().position(|pattern| pattern.takes_host(host))

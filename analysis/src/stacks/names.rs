@@ -57,12 +57,7 @@ pub fn mpi_call(symbol: &str, is_in_library: bool) -> Option<String> {
     if name.starts_with("MPI_") && name.contains(|it: char| it.is_ascii_lowercase()) {
         return (is_in_library || Function::named(name).is_some()).then(|| name.to_owned());
     }
-    let name = name.trim_end_matches('_').to_ascii_lowercase();
-    let name = name.strip_prefix("mpi_").or_else(|| name.strip_prefix("ompi_")?.strip_suffix("_f"))?;
-    let name = ["_f08ts", "_f08", "_f"].iter().find_map(|end| name.strip_suffix(end)).unwrap_or(name);
-    let (first, rest) = name.split_at_checked(1)?;
-    Some(["MPI_", &first.to_ascii_uppercase(), rest].concat())
-        .filter(|name| is_in_library && Function::named(name).is_some())
+    is_in_library.then(|| Function::of_fortran_symbol(symbol))?.map(|function| function.name().to_owned())
 }
 
 #[cfg(test)]

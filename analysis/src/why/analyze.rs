@@ -109,7 +109,9 @@ pub fn analyze<'a>(system: &System<'a>, job: &'a Job<'a>, stall: f64, sources: &
         unmonitored: if job.is_unmonitored() { job.processes.clone() } else { Vec::new() },
         groups: group_ranks(&model, &waiters, &culprits, counts),
         ending: if crashed.is_empty() { crash::killing(job) } else { Some(Ending::Crashed) },
-        is_unsettled: verdict != Verdict::Deadlock && judge.stuck_after(0.0, Leniency::Flaws).stuck().next().is_some(),
+        is_unsettled: verdict != Verdict::Deadlock
+            && !job.is_unmonitored()
+            && judge.stuck_after(0.0, Leniency::Flaws).stuck().next().is_some(),
     };
     WaitAnalysis { diagnosis, model, free }
 }

@@ -102,10 +102,10 @@ pub enum Cause<'a> {
         send: CallRef<'a>,
         receiver: Located<'a>,
     },
-    /// Members made collective `number` differently. The rarest variant is first.
+    /// Members made collective `number` differently, or the one that they are in. The rarest variant is first.
     CollectiveMismatch {
         comm: &'a Communicator,
-        number: u64,
+        number: Option<u64>,
         difference: Difference,
         variants: Vec<CollectiveVariant<'a>>,
         differed_earlier: bool,

@@ -101,7 +101,7 @@ impl<'m, 'a> Standstill<'m, 'a> {
         let plight = |at: Located<'a>, wait: &Wait| {
             let comm = at.books().communicator(wait.call).map(|comm| comm.id);
             let partner = (wait.need != Need::Members).then(|| (wait.blame, at.module_offset(wait.call.site)));
-            (wait.need, comm, wait.call.number(), partner)
+            (wait.need, comm, wait.call.collective_key(), partner)
         };
         let (mut positions, mut joined) = (FxHashMap::default(), Vec::<Knot>::new());
         for knot in knots {

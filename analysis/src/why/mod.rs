@@ -22,6 +22,7 @@ mod narrow;
 mod origins;
 mod participant;
 mod rank_groups;
+mod recovered;
 mod relations;
 mod rules;
 mod shared_comms;

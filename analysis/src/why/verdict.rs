@@ -142,7 +142,9 @@ impl<'m, 'a> Judge<'m, 'a> {
     }
 
     pub fn judge(&self) -> Judgement<'a> {
-        if let Some(deadlock) = self.deadlock() {
+        if self.model.job.is_unmonitored() {
+            return self.likely_cause();
+        } else if let Some(deadlock) = self.deadlock() {
             return deadlock;
         }
         let flaw = self.flaw();
@@ -195,7 +197,7 @@ impl<'m, 'a> Judge<'m, 'a> {
     }
 
     /// The ranks that have waited for a while.
-    fn waiters(&self) -> impl Iterator<Item = Located<'a>> {
+    pub(super) fn waiters(&self) -> impl Iterator<Item = Located<'a>> {
         self.model.job.processes.iter().copied().filter(|at| {
             let RankState { condition, seconds, .. } = self.model.states[at.position];
             condition != Condition::Stopped && seconds >= PATIENCE && !self.model.waits(at.position).is_empty()
@@ -254,7 +256,7 @@ impl<'m, 'a> Judge<'m, 'a> {
 
     /// Ranks that wait for others which have not reached `MPI_Init`, or are busy outside MPI or in local calls.
     fn late_ranks(&self, flaw: Option<Flaw<'a>>) -> Option<Judgement<'a>> {
-        let (model, job) = (self.model, self.model.job);
+        let job = self.model.job;
         let waiting = |finding, waiters| {
             Some(Judgement {
                 uncertainty: flaw.map(Uncertainty::Flaw),
@@ -267,6 +269,12 @@ impl<'m, 'a> Judge<'m, 'a> {
         if !starting.is_empty() && !job.missing_ranks().is_empty() && !self.is_partial {
             return waiting(ranks::startup(job, &starting), starting);
         }
+        self.stragglers().and_then(|(finding, waiters)| waiting(finding, waiters))
+    }
+
+    /// With the ranks that wait for them.
+    pub(super) fn stragglers(&self) -> Option<(Finding<'a>, Vec<Located<'a>>)> {
+        let (model, job) = (self.model, self.model.job);
         let (followed, reached) = self.awaited_vertices();
         let seconds = |at: &Located| model.states[at.position].seconds;
         let awaited = model.those(Condition::Outside).filter(|position| reached[*position]);
@@ -281,7 +289,7 @@ impl<'m, 'a> Judge<'m, 'a> {
         }
         let longest = seconds(late.first()?);
         let waiters = self.waiting_for(&late, followed);
-        waiting(ranks::straggler(waiters.len(), late, longest), waiters)
+        Some((ranks::straggler(waiters.len(), late, longest), waiters))
     }
 
     /// What is missing for a verdict, if no rank is recorded or some wait for what is not.
@@ -296,8 +304,6 @@ impl<'m, 'a> Judge<'m, 'a> {
             job.each_missing_rank().chain(model.those(Condition::Unknown).map(|it| job.processes[it].rank())).collect();
         Some(if job.processes.is_empty() {
             Uncertainty::NodeSilent
-        } else if job.is_unmonitored() {
-            Uncertainty::Unmonitored
         } else if unknown.is_empty() {
             Uncertainty::OutsideWorld
         } else {

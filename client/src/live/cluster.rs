@@ -18,6 +18,7 @@ use crate::cluster_snapshot::is_named;
 use crate::transport::reply::NodeReply;
 use crate::transport::route::Route;
 use crate::transport::via::Via;
+use crate::unmonitored::survey::Survey;
 
 /// The user's jobs, wherever they run. Connections are kept from one look to the next.
 pub struct Cluster {
@@ -33,6 +34,8 @@ pub struct Cluster {
     has_searched: bool,
     /// Daemons of this host that could not be listed, as when the home directory is full.
     pub(super) unlisted: Vec<Listing>,
+    /// The surveyors of a job without the shim, while it is being looked at.
+    pub(super) survey: Option<Survey>,
     pub(super) runtime: Runtime,
 }
 
@@ -47,6 +50,7 @@ impl Cluster {
             listed: Vec::new(),
             has_searched: false,
             unlisted: Vec::new(),
+            survey: None,
             directory,
             here,
             wanted,
@@ -67,7 +71,7 @@ impl Cluster {
     }
 
     /// The daemons of the jobs that `--job` allows, by job.
-    fn listings(&mut self) -> Result<BTreeMap<JobId, Vec<Listing>>> {
+    pub(super) fn listings(&mut self) -> Result<BTreeMap<JobId, Vec<Listing>>> {
         let unreadable = || format!("cannot read {}", self.directory.path().display());
         let mut listings = self.directory.listings().with_context(unreadable)?;
         // A search takes longer than all the rest, so it is skipped if this host has a listed job.

@@ -27,10 +27,14 @@ impl Cluster {
         }
     }
 
+    pub(super) fn empty_snapshot(&self) -> ClusterSnapshot {
+        let (this_host, live_directory) = (self.here.name.clone(), Some(self.directory.clone()));
+        ClusterSnapshot { this_host, live_directory, ..ClusterSnapshot::default() }
+    }
+
     /// `replies` are in order of job.
     pub(super) fn assemble(&mut self, replies: Vec<NodeReply>) -> ClusterSnapshot {
-        let (this_host, live_directory) = (self.here.name.clone(), Some(self.directory.clone()));
-        let mut snapshot = ClusterSnapshot { this_host, live_directory, ..ClusterSnapshot::default() };
+        let mut snapshot = self.empty_snapshot();
         let mut jobs: Vec<Vec<NodeReply>> = Vec::new();
         for reply in replies {
             match jobs.last_mut() {
@@ -48,7 +52,7 @@ impl Cluster {
         jobs.iter_mut().for_each(|job| _ = crashed::add_nodes(&self.directory, job));
         let mut ids = numbering::ids(&mut jobs, &mut self.claims, &self.directory).into_iter();
         for job in jobs {
-            snapshot.advice.extend(advice::on_failures(&self.directory, &job, self.route.has_gateway()));
+            snapshot.advice.extend(advice::on_failures(&self.directory, &job, self.route.via().is_some()));
             for (NodeReply { listing, snapshot: answer, address }, id) in job.into_iter().zip(&mut ids) {
                 let address = if answer.is_ok() { address } else { listing.addresses.first().copied() };
                 match answer {

@@ -13,3 +13,4 @@ pub mod squeue;
 pub mod stack_cache;
 mod stacks;
 mod stale;
+mod unprepared;

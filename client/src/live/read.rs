@@ -9,14 +9,24 @@ use super::pause_choice::PauseChoice;
 use crate::cluster_snapshot::ClusterSnapshot;
 use crate::job_source::{JobSource, Purpose};
 use crate::symbols::Symbols;
-use crate::unmonitored::{self, Wanted};
+use crate::unmonitored::{self, Depth, Wanted};
 
 impl JobSource for Cluster {
     fn read(&mut self, purpose: Purpose) -> Result<(ClusterSnapshot, Symbols)> {
-        self.connect()?;
         let symbols = Symbols::of_this_machine();
+        let unprepared = match purpose {
+            Purpose::Show(_) | Purpose::Nodes { .. } => None,
+            Purpose::Tasks { selectors, .. } => self.unprepared(selectors, Depth::Calls)?,
+            Purpose::Stacks { selectors } => self.unprepared(selectors, Depth::Stacks)?,
+            Purpose::Diagnose { selectors, .. } => self.unprepared(selectors, Depth::Motion)?,
+            Purpose::Save => self.unprepared(&[], Depth::Motion)?,
+        };
+        if let Some(snapshot) = unprepared {
+            return Ok((snapshot, symbols));
+        }
+        self.connect()?;
         let snapshot = match purpose {
-            Purpose::Show(level) => self.gather(level, &|_| true)?,
+            Purpose::Show(level) | Purpose::Tasks { level, .. } => self.gather(level, &|_| true)?,
             Purpose::Nodes { long } => {
                 self.search_this_host();
                 if long { self.examine(&|_| true)? } else { self.gather(Level::Placement, &|_| true)? }
@@ -30,7 +40,9 @@ impl JobSource for Cluster {
             }
             Purpose::Stacks { selectors } => {
                 let mut snapshot = self.gather(Level::Sites, &|_| true)?;
-                self.add_unmonitored(&mut snapshot, Wanted::All);
+                if snapshot.other_builds.is_empty() || !snapshot.nodes.is_empty() {
+                    unmonitored::add(&mut snapshot, &self.directory, Wanted::All, self.wanted.as_deref());
+                }
                 let choice = self.choose(&snapshot, selectors);
                 self.trace(&mut snapshot, |gps| choice.selected.contains(&gps));
                 ClusterSnapshot { passed_over: choice.passed_over, ..snapshot }
@@ -46,7 +58,7 @@ impl JobSource for Cluster {
                 snapshot
             }
         };
-        snapshot.require(self.wanted.as_deref())?;
+        snapshot.require(self.wanted.as_deref()).map_err(|error| self.lacks_the_shim(&snapshot).unwrap_or(error))?;
         Ok((snapshot, symbols))
     }
 }
@@ -56,24 +68,11 @@ impl Cluster {
         PauseChoice::of(snapshot, self.wanted.is_some(), selectors)
     }
 
-    /// An unmonitored job is not paused in place of one that runs under another build.
-    fn add_unmonitored(&self, snapshot: &mut ClusterSnapshot, wanted: Wanted) {
-        if snapshot.other_builds.is_empty() || !snapshot.nodes.is_empty() {
-            unmonitored::add(snapshot, &self.directory, wanted, self.wanted.as_deref());
-        }
-    }
-
-    /// As [`Self::examine_until_settled`]. If no job is monitored, gives this host's unmonitored job, with its stacks.
+    /// As [`Self::examine_until_settled`]. If no job is monitored, gives this host's unmonitored job, with its stacks. That is not
+    /// paused in place of one that runs under another build.
     fn examine_whatever_runs(&mut self, selectors: &[Selector]) -> Result<ClusterSnapshot> {
-        let mut snapshot = self.examine_until_settled()?;
-        if snapshot.job_ids().is_empty() {
-            self.add_unmonitored(&mut snapshot, Wanted::Bare);
-            let PauseChoice { jobs, passed_over, .. } = self.choose(&snapshot, selectors);
-            snapshot.left_out =
-                snapshot.nodes.extract_if(.., |node| passed_over.contains(&node.snapshot.job)).collect();
-            snapshot.passed_over = passed_over;
-            self.trace_twice(&mut snapshot, &jobs);
-        }
-        Ok(snapshot)
+        let snapshot = self.examine_until_settled()?;
+        let is_empty = snapshot.job_ids().is_empty() && snapshot.other_builds.is_empty();
+        Ok(if is_empty { self.on_this_host(snapshot, selectors, Depth::Motion) } else { snapshot })
     }
 }

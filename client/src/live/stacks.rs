@@ -1,16 +1,13 @@
-//! Adds stacks to a snapshot. Nothing else pauses ranks.
+//! Adds stacks to a snapshot. Nothing else pauses monitored ranks.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::thread::sleep;
-use std::time::Duration;
 
-use mpitask_analysis::stacks::has_changed_call;
+use mpitask_analysis::motion;
 use mpitask_analysis::why::{diagnose, may_need_stack, worth_tracing};
-use mpitask_analysis::{System, motion};
 use mpitask_host::tracer;
 use mpitask_protocol::ids::{Gps, JobId, NodeId};
 use mpitask_protocol::level::Level;
-use mpitask_protocol::snapshot::{Motion, NodeSnapshot, Process};
+use mpitask_protocol::snapshot::{NodeSnapshot, Process};
 use mpitask_protocol::stack::{Refusal, Trace};
 use mpitask_protocol::wire::{Query, StackRequest};
 
@@ -18,9 +15,6 @@ use super::cluster::Cluster;
 use crate::cluster_snapshot::ClusterSnapshot;
 use crate::symbols::Symbols;
 use crate::transport::reply::Failure;
-
-/// Between the two looks at a job that has no shim.
-const GAP: Duration = Duration::from_millis(200);
 
 impl Cluster {
     /// Takes the stacks of all ranks of `jobs`.
@@ -30,31 +24,16 @@ impl Cluster {
         self.trace(snapshot, |gps| nodes.contains(&gps.node));
     }
 
-    /// For jobs without the shim, whose motion shows only in their stacks.
-    pub(super) fn trace_twice(&mut self, snapshot: &mut ClusterSnapshot, jobs: &BTreeSet<JobId>) {
-        if jobs.is_empty() {
-            return;
-        }
-        self.trace_jobs(snapshot, jobs);
-        let earlier = snapshot.nodes.clone();
-        sleep(GAP);
-        self.trace_jobs(snapshot, jobs);
-        let (before, now) = (System::new(&earlier, &[]), snapshot.system());
-        let pairs =
-            before.jobs.iter().zip(&now.jobs).flat_map(|(before, now)| before.processes.iter().zip(&now.processes));
-        let moved: BTreeSet<Gps> =
-            pairs.filter(|(then, now)| has_changed_call(**then, **now)).map(|(at, _)| at.gps).collect();
-        for (gps, process) in snapshot.processes_mut() {
-            process.motion = Some(Motion { moved: moved.contains(&gps), ..Motion::default() });
-        }
-    }
-
     /// Leaves a recording as it is: its pids are not this host's.
     pub fn trace(&mut self, snapshot: &mut ClusterSnapshot, is_wanted: impl Fn(Gps) -> bool) {
         if !snapshot.is_live() {
             return;
         }
-        let is_local = |(gps, process): &(Gps, &mut Process)| process.is_unmonitored() && is_wanted(*gps);
+        let here: BTreeSet<NodeId> =
+            snapshot.nodes.iter().filter(|it| it.snapshot.host == self.here.name).map(|it| it.id).collect();
+        let is_local = |(gps, process): &(Gps, &mut Process)| {
+            process.is_unmonitored() && here.contains(&gps.node) && is_wanted(*gps)
+        };
         let local: Vec<&mut Process> = snapshot.processes_mut().filter(is_local).map(|(_, process)| process).collect();
         let targets: Vec<_> = local.iter().map(|it| tracer::target(it.pid, &it.identity, &it.books)).collect();
         for (process, traced) in local.into_iter().zip(self.runtime.block_on(tracer::trace(&targets))) {

@@ -4,6 +4,7 @@ mod ask;
 mod dial;
 mod direct;
 pub mod gateway;
+pub mod remote;
 mod replace;
 pub mod reply;
 pub mod route;

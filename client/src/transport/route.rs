@@ -42,8 +42,8 @@ impl Route {
         !self.silences.is_empty()
     }
 
-    pub fn has_gateway(&self) -> bool {
-        self.via.is_some()
+    pub fn via(&self) -> Option<&Via> {
+        self.via.as_ref()
     }
 
     /// Starts the gateway, if one is wanted and none runs. Only the first time may ssh ask for a password.

@@ -1,15 +1,26 @@
-//! `--via`: how a gateway is started on a node.
+//! `--via`: the way to the nodes, for a gateway or for surveyors.
 
 use std::process::Command;
 use std::str::FromStr;
-use std::{env, fmt, io};
+use std::{fmt, io};
+
+use itertools::Itertools;
+use mpitask_analysis::select::Hosts;
+
+use super::remote;
 
 pub const GATEWAY_SUBCOMMAND: &str = "gateway";
+/// Each takes an ssh and a thread here.
+const MOST_HOSTS: usize = 256;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Via {
-    Ssh(String),
-    Slurm { job: String, host: Option<String> },
+    /// At least one host. The first is the gateway.
+    Ssh(Vec<String>),
+    Slurm {
+        job: String,
+        host: Option<String>,
+    },
 }
 
 impl FromStr for Via {
@@ -24,7 +35,17 @@ impl FromStr for Via {
         };
         let is_number = |job: &str| !job.is_empty() && job.chars().all(|it| it.is_ascii_digit());
         let via = match text.split_once(':') {
-            Some(("ssh", host)) => is_host(host).then(|| Self::Ssh(host.to_owned())),
+            Some(("ssh", list)) => {
+                let hosts: Vec<String> = match list.parse::<Hosts>() {
+                    Ok(hosts) => hosts.names().unique().take(MOST_HOSTS + 1).collect(),
+                    // Such as `me@node1`.
+                    Err(_) => list.split(',').unique().map(str::to_owned).collect(),
+                };
+                if hosts.len() > MOST_HOSTS {
+                    return Err("ssh takes at most 256 hosts; name some of them");
+                }
+                hosts.iter().all(|host| is_host(host)).then_some(Self::Ssh(hosts))
+            }
             Some(("slurm", rest)) => {
                 let (job, host) = rest.split_once('@').map_or((rest, None), |(job, host)| (job, Some(host)));
                 (is_number(job) && host.is_none_or(is_host))
@@ -33,7 +54,7 @@ impl FromStr for Via {
             _ => None,
         };
         via.ok_or(
-            "give ssh:HOST, slurm:JOB or slurm:JOB@HOST, where JOB is the number that `mpitask jobs` lists under SLURM",
+            "give ssh:HOST, a list such as ssh:node[01-04],gpu1, slurm:JOB or slurm:JOB@HOST, where JOB is the number that `mpitask jobs` lists under SLURM",
         )
     }
 }
@@ -41,7 +62,7 @@ impl FromStr for Via {
 impl fmt::Display for Via {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Ssh(host) => write!(f, "ssh:{host}"),
+            Self::Ssh(hosts) => write!(f, "ssh:{}", hosts.join(",")),
             Self::Slurm { job, host: None } => write!(f, "slurm:{job}"),
             Self::Slurm { job, host: Some(host) } => write!(f, "slurm:{job}@{host}"),
         }
@@ -54,38 +75,14 @@ impl Via {
         match job {
             // Slurm knows a node by its short name.
             Some(job) => Self::Slurm { job: job.to_string(), host: host.split('.').next().map(str::to_owned) },
-            None => Self::Ssh(host.to_owned()),
+            None => Self::Ssh(vec![host.to_owned()]),
         }
     }
 
     pub(crate) fn command(&self, may_prompt: bool) -> io::Result<Command> {
-        let program = env::current_exe()?;
-        let mut command = Command::new(if matches!(self, Self::Ssh(_)) { "ssh" } else { "srun" });
         match self {
-            Self::Ssh(host) => {
-                let quoted = shlex::try_quote(&program.to_string_lossy()).map_err(io::Error::other)?.into_owned();
-                command.args(["-T", "-x", "-o", "ConnectTimeout=5"]).args((!may_prompt).then_some("-oBatchMode=yes"));
-                command.args(["--", host, &format!("exec {quoted} {GATEWAY_SUBCOMMAND}")]);
-            }
-            Self::Slurm { job, host } => {
-                // Inside an allocation, these would give the step the shape of the job.
-                let inherited = env::vars_os().map(|(name, _)| name).filter(|name| {
-                    name.to_str().is_some_and(|name| name.starts_with("SLURM_") && !name.starts_with("SLURM_CONF"))
-                });
-                inherited.for_each(|name| _ = command.env_remove(name));
-                command.args([
-                    "--overlap",
-                    "--nodes=1",
-                    "--ntasks=1",
-                    "--mpi=none",
-                    "--unbuffered",
-                    "--quiet",
-                    "--job-name=mpitask",
-                ]);
-                command.arg(format!("--jobid={job}")).args(host.iter().map(|host| format!("--nodelist={host}")));
-                command.arg(program).arg(GATEWAY_SUBCOMMAND);
-            }
+            Self::Ssh(hosts) => remote::ssh(&hosts[0], &[GATEWAY_SUBCOMMAND], may_prompt),
+            Self::Slurm { job, host } => remote::srun(job, host.as_slice(), GATEWAY_SUBCOMMAND),
         }
-        Ok(command)
     }
 }

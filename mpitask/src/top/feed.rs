@@ -1,9 +1,11 @@
 //! The jobs that `top` shows: live ones, or those of a recording.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use mpitask_analysis::sources::Sources;
+use mpitask_client::unmonitored::Depth;
 use mpitask_client::{Cluster, ClusterSnapshot, SourceFiles, StackCache, Symbols};
 use mpitask_protocol::ids::JobId;
 use mpitask_statedir::kept;
@@ -33,6 +35,48 @@ impl Feed for Recording {
         let (running, mut files) = (snapshot.job_ids(), SourceFiles::default());
         let looks = running.iter().map(|job| (*job, job_data(&mut snapshot, *job, &symbols, &mut files))).collect();
         Ok(Round { running, looks, notes: Vec::new() })
+    }
+}
+
+/// A job that has no shim. Each look pauses its ranks, and a search for another job would take another of Slurm's steps.
+pub struct Unprepared {
+    cluster: Cluster,
+    /// The look that has found the job.
+    first: Option<ClusterSnapshot>,
+    looked: Instant,
+    running: BTreeSet<JobId>,
+    symbols: Symbols,
+    files: SourceFiles,
+}
+
+impl Unprepared {
+    pub const PERIOD: Duration = Duration::from_secs(5);
+
+    pub fn new(cluster: Cluster, first: ClusterSnapshot) -> Self {
+        let (symbols, files, _) = afresh();
+        Self { cluster, running: first.job_ids(), first: Some(first), looked: Instant::now(), symbols, files }
+    }
+}
+
+impl Feed for Unprepared {
+    fn look(&mut self, _: &dyn Fn(JobId) -> bool) -> Result<Round, String> {
+        let mut round = Round::default();
+        // The viewer's own interval is counted from the start of a look, and has a margin.
+        let is_due = !self.running.is_empty() && self.looked.elapsed() >= Self::PERIOD / 2;
+        if self.first.is_some() || is_due {
+            let next =
+                self.first.take().map_or_else(|| self.cluster.unprepared(&[], Depth::Motion), |first| Ok(Some(first)));
+            let mut snapshot =
+                next.inspect_err(|error| round.notes.push(format!("{error:#}"))).ok().flatten().unwrap_or_default();
+            (self.running, self.looked) = (snapshot.job_ids(), Instant::now());
+            round.notes.extend(snapshot.advice.iter().cloned());
+            round.looks = self
+                .running
+                .iter()
+                .map(|job| (*job, job_data(&mut snapshot, *job, &self.symbols, &mut self.files)))
+                .collect();
+        }
+        Ok(Round { running: self.running.clone(), ..round })
     }
 }
 

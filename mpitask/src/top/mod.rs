@@ -7,12 +7,13 @@ use std::io::{self, IsTerminal};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use mpitask_client::unmonitored::Depth;
 use mpitask_client::{Cluster, Purpose, saved};
 use mpitask_protocol::level::Level;
 use mpitask_protocol::saved::Saved;
 use mpitask_tui::Settings;
 
-use self::feed::{Live, Recording};
+use self::feed::{Live, Recording, Unprepared};
 use crate::cli::Top;
 use crate::{DONE, directory, source};
 
@@ -42,8 +43,13 @@ pub fn run(Top { stall, interval, ascii, choice, selectors }: Top) -> Result<u8>
     } else {
         let mut cluster = Cluster::new(directory()?, choice.job.clone(), choice.via.clone())?;
         // ssh may ask for a password, so this comes before the screen is taken.
-        cluster.connect()?;
-        mpitask_tui::run(settings, Live::new(cluster, choice.job, stall), &store)
+        if let Some(first) = cluster.unprepared(&[], Depth::Motion)?.filter(|first| !first.nodes.is_empty()) {
+            let settings = Settings { interval: interval.max(Unprepared::PERIOD), ..settings };
+            mpitask_tui::run(settings, Unprepared::new(cluster, first), &store)
+        } else {
+            cluster.connect()?;
+            mpitask_tui::run(settings, Live::new(cluster, choice.job, stall), &store)
+        }
     };
     Ok(signal.context("cannot use the terminal")?.map_or(DONE, |signal| 128 + signal as u8))
 }

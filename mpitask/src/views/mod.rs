@@ -9,7 +9,7 @@ use std::io::{self, Write};
 use anyhow::Result;
 use mpitask_analysis::select::{Selection, missing_hosts, select, takes_node};
 use mpitask_analysis::{Job, Task};
-use mpitask_client::{ClusterSnapshot, JobSource, Purpose};
+use mpitask_client::{ClusterSnapshot, JobSource, Purpose, running_in_slurm};
 use mpitask_protocol::level::Level;
 use mpitask_report::cells::Cells;
 use mpitask_report::gaps::not_found;
@@ -33,28 +33,33 @@ impl View {
     }
 
     /// No more than the view shows, since the table must be quick.
-    fn purpose(self, json: bool) -> Purpose<'static> {
-        Purpose::Show(match self {
-            Self::Nodes { long } => return Purpose::Nodes { long },
-            Self::Jobs => Level::Calls,
-            Self::Messages(_) => Level::Waits,
+    fn purpose(self, scope: &Scope) -> Purpose<'_> {
+        match self {
+            Self::Nodes { long } => Purpose::Nodes { long },
+            Self::Jobs => Purpose::Show(Level::Calls),
+            Self::Messages(_) => Purpose::Show(Level::Waits),
             Self::Tasks(layout) => {
-                match (layout.communicators, layout.datatypes, layout.history, layout.long || json) {
+                let level = match (layout.communicators, layout.datatypes, layout.history, layout.long || scope.json) {
                     (false, false, false, false) => Level::Calls,
                     (true, false, false, false) => Level::Communicators,
                     (false, true, false, false) => Level::Datatypes,
                     (false, false, true, false) => Level::History,
                     (false, false, false, true) => Level::Waits,
                     _ => Level::Books,
+                };
+                if layout.history {
+                    Purpose::Show(level)
+                } else {
+                    Purpose::Tasks { level, selectors: &scope.selectors }
                 }
             }
-        })
+        }
     }
 }
 
 pub fn show(source: &mut dyn JobSource, scope: &Scope, view: View, out: &mut impl Write) -> Result<u8> {
     let layout = view.layout();
-    let (snapshot, symbols) = source.read(view.purpose(scope.json))?;
+    let (snapshot, symbols) = source.read(view.purpose(scope))?;
     (!scope.json).then(|| ended::introduce(&snapshot));
     let system = snapshot.system();
     let jobs = &system.jobs;
@@ -90,6 +95,9 @@ pub fn show(source: &mut dyn JobSource, scope: &Scope, view: View, out: &mut imp
 
     if matches!(view, View::Messages(_)) {
         messages::notes(&shown, &messages).iter().for_each(note);
+    }
+    if matches!(view, View::Tasks(_) | View::Jobs) {
+        offer_slurm_jobs(&snapshot, scope);
     }
     if layout.long || layout.history {
         cells.sources.take_notes().iter().for_each(note);
@@ -129,6 +137,14 @@ pub fn selection<'a>(snapshot: &ClusterSnapshot, jobs: &'a [Job<'a>], scope: &Sc
 
 pub fn selected_jobs<'a>(jobs: &'a [Job<'a>], selection: &Selection) -> Vec<&'a Job<'a>> {
     jobs.iter().filter(|job| selection.processes.iter().any(|(of, _)| of.id == job.id)).collect()
+}
+
+/// If there is no job to show, lists those that Slurm runs, and says whether there are any. A script that polls for JSON must not
+/// load Slurm.
+pub fn offer_slurm_jobs(snapshot: &ClusterSnapshot, scope: &Scope) -> bool {
+    let is_empty = snapshot.job_ids().is_empty() && snapshot.elsewhere.is_empty() && snapshot.passed_over.is_empty();
+    let running = if is_empty && snapshot.is_live() && !scope.json { running_in_slurm() } else { Vec::new() };
+    notes::slurm_jobs(&running).inspect(|text| note(text)).is_some()
 }
 
 /// Says what the view lacks, and gives its exit status.

@@ -8,7 +8,7 @@ use mpitask_client::{JobSource, Purpose};
 use mpitask_report::json;
 use mpitask_report::views::stack::Stacks;
 
-use super::{conclude, selected_jobs, selection};
+use super::{conclude, offer_slurm_jobs, selected_jobs, selection};
 use crate::cli::Stack;
 use crate::{FAILED, note};
 
@@ -30,7 +30,7 @@ pub fn show(source: &mut dyn JobSource, Stack { long, scope }: &Stack, out: &mut
 
     if scope.json {
         json::print(&snapshot.silent, all.iter().map(json::job_with_stacks), out)?;
-    } else if all.is_empty() && passed_over.is_empty() {
+    } else if all.is_empty() && passed_over.is_empty() && !offer_slurm_jobs(&snapshot, scope) {
         note(if jobs.is_empty() { "no MPI process was found" } else { "no process is selected" });
     }
     let drawn = all.iter().filter(|it| !scope.json && it.processes.iter().any(|at| !at.process.stacks().is_empty()));

@@ -13,7 +13,7 @@ use mpitask_report::cells::Cells;
 use mpitask_report::json;
 use mpitask_report::why::{Report, dot};
 
-use super::{conclude, selected_jobs, selection};
+use super::{conclude, offer_slurm_jobs, selected_jobs, selection};
 use crate::cli::Why;
 use crate::{HUNG, note};
 
@@ -68,7 +68,7 @@ pub fn show(source: &mut dyn JobSource, options: &Why, out: &mut impl Write) -> 
 
     let may_run_unseen = !snapshot.silent.is_empty()
         || jobs.is_empty() && (!snapshot.elsewhere.is_empty() || !snapshot.passed_over.is_empty());
-    if shown.is_empty() && !may_run_unseen && !scope.json {
+    if shown.is_empty() && !may_run_unseen && !scope.json && !offer_slurm_jobs(&snapshot, scope) {
         note(match jobs.is_empty() {
             true if !snapshot.is_live() => "the file holds no job",
             true => "no job is running; start one with `mpitask run`, or see the last crash with `mpitask why --last`",

@@ -50,7 +50,7 @@ impl From<NodeAnswer> for NodeSnapshot {
             trace: None,
         };
         let mut processes: Vec<Process> = processes.into_iter().map(process).collect();
-        for Traced { pid, trace, modules } in stacks {
+        for Traced { pid, trace, modules, .. } in stacks {
             // A live process may have the pid of one that has ended.
             let with_pid = processes.iter_mut().filter(|process| process.pid == pid);
             if let Some(process) = with_pid.min_by_key(|process| process.liveness == Liveness::Exited) {

@@ -1,7 +1,7 @@
 //! The JSON of a call, which most views have.
 
 use mpitask_analysis::{Party, Task};
-use mpitask_protocol::ids::{Site, Tag};
+use mpitask_protocol::ids::{Peer, Site, Tag};
 use mpitask_protocol::snapshot::{Call, Transfer};
 use serde::Serialize;
 
@@ -24,6 +24,9 @@ pub struct CallRecord {
 #[derive(Default, Serialize)]
 struct TransferRecord {
     peer: Option<NumberOrAny>,
+    /// The number that the program gave, where a recovered call's communicator is not known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    local_peer: Option<u32>,
     tag: Option<NumberOrAny>,
     count: Option<i64>,
     datatype: Option<String>,
@@ -67,6 +70,10 @@ fn transfer(task: &Task, call: &Call, transfer: &Transfer) -> TransferRecord {
             Party::Any => Some(ANY),
             Party::Null | Party::Invalid(_) => None,
         }),
+        local_peer: match transfer.peer {
+            Some(Peer::Rank(rank)) if task.is_recovered() && task.communicator(call).is_none() => Some(rank.0),
+            _ => None,
+        },
         tag: transfer.tag.map(|tag| if let Tag::Value(value) = tag { NumberOrAny::Number(value.into()) } else { ANY }),
         count: transfer.count,
         datatype: transfer.datatype.map(|datatype| task.job.type_label(task.books(), datatype)),

@@ -35,6 +35,8 @@ struct TaskRecord<'a> {
     thread: Option<u32>,
     name: &'a str,
     state: &'static str,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    recovered: bool,
     #[serde(flatten)]
     call: CallRecord,
     seconds: Option<f64>,
@@ -66,6 +68,7 @@ fn task_record<'a>(task: &Task<'a>, extras: Extras, cells: &Cells) -> TaskRecord
         thread: task.thread.map(|thread| thread.tid),
         name: &task.at.process.identity.name,
         state: task.state().into(),
+        recovered: task.is_recovered(),
         call: task.call().map(|call| call_record(task, call, subject, cells)).unwrap_or_default(),
         seconds: task.seconds().map(|seconds| (seconds * 10.0).floor() / 10.0),
         waits_for: task.still_awaited().into_iter().map(|call| call_record(task, call, Some(call), cells)).collect(),

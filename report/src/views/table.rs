@@ -14,18 +14,21 @@ const LONG: [(&str, usize); 4] = [("HOST", 0), ("PID", 0), ("TIME", 6), ("SOURCE
 pub fn print(tasks: &[Task], cells: &Cells, out: &mut impl Write) -> io::Result<()> {
     let mut titles = vec![(cells.task_title(), 20)];
     titles.extend(CLASSIC_TITLES);
+    let has_marks = tasks.iter().any(Task::is_recovered);
+    titles.extend(has_marks.then_some(("", 0)));
     titles.extend(LONG.iter().filter(|_| cells.long));
     let mut rows = Vec::new();
     for threads in tasks.chunk_by(|a, b| a.at.gps == b.at.gps) {
-        rows.extend((1..).zip(threads).map(|(number, task)| row(task, number == threads.len(), cells)));
+        rows.extend((1..).zip(threads).map(|(number, task)| row(task, number == threads.len(), has_marks, cells)));
     }
     columns::print(&titles, &rows, out)
 }
 
-fn row(task: &Task, is_last: bool, cells: &Cells) -> Row {
+fn row(task: &Task, is_last: bool, has_marks: bool, cells: &Cells) -> Row {
     let subject = task.subject().filter(|_| matches!(task.state(), State::Blocked | State::Polling));
     let mut row = Row::from(vec![cells.task(task), state_label(task).to_owned()]);
     row.cells.extend(subject.map(|call| cells.arguments(task, call)).unwrap_or_default());
+    row.cells.extend(has_marks.then(|| if task.is_recovered() { "(recovered)" } else { "" }.to_owned()));
     if cells.long {
         row.cells.extend(cells.whereabouts(task));
         row.details = details(task, is_last, cells);

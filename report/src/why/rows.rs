@@ -3,9 +3,10 @@
 use itertools::Itertools;
 use mpitask_analysis::{CallRef, Job, grouped};
 use mpitask_protocol::calls::{Kind, Role};
-use mpitask_protocol::ids::{Peer, Tag, WorldRank};
+use mpitask_protocol::ids::{Peer, WorldRank};
 use mpitask_protocol::snapshot::{Call, Transfer};
 
+use crate::cells::{self, unrecovered};
 use crate::labels::{JobLabels, rank_label};
 use crate::rank_phrase::RankPhrase;
 use crate::text::join;
@@ -31,10 +32,11 @@ impl<'a> CallRow<'a> {
     /// One row for all of `call_refs`, which must not be empty.
     pub fn of(job: &Job, call_refs: &[CallRef<'a>]) -> Self {
         let (call_ref, halves) = (call_refs[0], halves(call_refs[0].call));
-        let peers =
-            halves.iter().filter_map(|(word, half)| Some(format!("{word} {}", peer_text(job, call_refs, *half)?)));
+        let unknown = |roles| unrecovered(call_ref.at, call_ref.call, roles);
+        let peer = |half| peer_text(job, call_refs, half).or_else(|| unknown(&[Role::Peer, Role::Root]));
+        let peers = halves.iter().filter_map(|(word, half)| Some(format!("{word} {}", peer(*half)?)));
         let tag = |(_, half): &(_, PickHalf)| match common(call_refs.iter().map(|it| half(it.call).tag)) {
-            Some(tag) => Some(if let Tag::Value(tag) = tag? { format!("tag {tag}") } else { "tag ANY".to_owned() }),
+            Some(tag) => Some(format!("tag {}", tag.map(cells::tag).or_else(|| unknown(&[Role::Tag]))?)),
             None => Some("tags differ".to_owned()),
         };
         let mut tags: Vec<String> = halves.iter().filter_map(tag).collect();

@@ -102,7 +102,7 @@ impl<'a> Report<'_, 'a> {
             findings.iter().take(room.findings).map(|it| self.finding(it, room, sources)).collect();
         let more = left_out(findings.len(), room.findings, "finding");
         paragraphs.extend(more.map(|line| vec![Line::from(capitalized(&line) + ".")]));
-        if !self.diagnosis.unmonitored.is_empty() {
+        if !self.diagnosis.unmonitored.is_empty() && findings.is_empty() {
             paragraphs.push(stacks::unmonitored(self.job, &self.diagnosis.unmonitored, room.sites, sources));
         }
         paragraphs.extend(self.profile.map(|profile| vec![Line::new(LineRole::Summary, progress(profile, sources))]));
@@ -140,17 +140,22 @@ impl<'a> Report<'_, 'a> {
         let cost = || Some(explain_cost(self.profile?.findings.first()?, sources).summary);
         findings
             .first()
-            .map(summary)
+            .map(|finding| self.hedged(summary(finding)))
             .or_else(lack)
             .or_else(cost)
             .or_else(|| Some(format!("Warning: {}", summary(warnings.first()?))))
+    }
+
+    /// Without the shim, no finding is proved.
+    fn hedged(&self, summary: String) -> String {
+        if self.job.is_unmonitored() { format!("Likely: {summary}") } else { summary }
     }
 
     fn finding(&self, finding: &Finding<'a>, room: Room, sources: &dyn Sources) -> Vec<Line<'a>> {
         let sites = self.rows(finding, sources);
         let shown = &sites[..sites.len().min(room.sites)];
         let Explanation { summary, advice, details: evidence } = explain(self.job, finding);
-        let mut lines = vec![Line::new(LineRole::Summary, summary)];
+        let mut lines = vec![Line::new(LineRole::Summary, self.hedged(summary))];
         if matches!(finding.kind(), FindingKind::Straggler | FindingKind::RankStopped) {
             lines.extend(stacks::positions(finding.calls.iter().map(|site| site.at), room.sites, sources));
         }

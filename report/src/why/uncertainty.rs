@@ -32,7 +32,7 @@ pub fn explain_uncertainty(job: &Job, uncertainty: &Uncertainty) -> String {
             )
         }
         Uncertainty::Unmonitored => {
-            "it was started without `mpitask run`, so only its stacks on this host are known".to_owned()
+            "all that came before the current calls. Start the job with `mpitask run` for a verdict, from its messages, requests, communicators and earlier collectives".to_owned()
         }
         Uncertainty::OutsideWorld => {
             "ranks wait for a process outside their world, or on a communicator that was not recorded".to_owned()

@@ -67,7 +67,7 @@ fn frames() -> Result<Vec<Vec<u8>>> {
 fn answer(NodeSnapshot { job, host, taken, level, processes, machine }: NodeSnapshot) -> NodeAnswer {
     let mut stacks = Vec::new();
     let process = |Process { index, pid, liveness, identity, vitals, books, trace, .. }| {
-        stacks.extend(trace.map(|trace| Traced { pid, trace, modules: Vec::new() }));
+        stacks.extend(trace.map(|trace| Traced { pid, trace, modules: Vec::new(), recovered: None }));
         ProcessAnswer { index, pid, liveness, identity, vitals, books }
     };
     let processes = processes.into_iter().map(process).collect();

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use mpitask_protocol::calls::{Kind, Making};
 use mpitask_protocol::collective::CollectiveRun;
+use mpitask_protocol::communicator::Communicator;
 use mpitask_protocol::ids::{CommId, Peer, Tag};
 use mpitask_protocol::snapshot::Call;
 
@@ -56,16 +57,16 @@ pub fn failure<'a>(shared_comm: &SharedComm<'a>, number: u64) -> Option<Finding<
 }
 
 /// What a member gives in the respect in which members differ.
-fn given(job: &Job, participant: &Participant, call: &Call, difference: Difference) -> Option<Given> {
+pub fn given(job: &Job, at: Located, comm: &Communicator, call: &Call, difference: Difference) -> Option<Given> {
     Some(match difference {
         Difference::Function => Given::Function(call.function.without_large_count()),
         Difference::Root => match call.transfer.peer? {
-            Peer::Rank(root) => Given::Root(job.world_rank(participant.comm, participant.comm.peers(), root)),
-            Peer::Root => Given::Root(Some(participant.at.rank())),
+            Peer::Rank(root) => Given::Root(job.world_rank(comm, comm.peers(), root)),
+            Peer::Root => Given::Root(Some(at.rank())),
             _ => Given::NullRoot,
         },
         Difference::Size => {
-            let size = call.transfer.datatype.and_then(|datatype| measures(participant.at.books(), datatype));
+            let size = call.transfer.datatype.and_then(|datatype| measures(at.books(), datatype));
             Given::Bytes(size.zip(call.transfer.count).map(|(measures, count)| measures.size.saturating_mul(count)))
         }
         Difference::Operation => Given::Operation(call.op()),
@@ -91,8 +92,21 @@ pub fn mismatch<'a>(job: &Job, shared_comm: &SharedComm<'a>, divergence: Diverge
             && !participant.declines(&run.call, root)
     };
     for (participant, run) in calls().filter(|call| !is_bystander(call)) {
-        made.extend(given(job, participant, &run.call, difference).zip(call_at(participant, number)));
+        made.extend(
+            given(job, participant.at, participant.comm, &run.call, difference).zip(call_at(participant, number)),
+        );
     }
+    of_variants(comm, Some(number), difference, made, divergence.before.is_some())
+}
+
+/// `made` has each member's call, with what it gives.
+pub fn of_variants<'a>(
+    comm: &'a Communicator,
+    number: Option<u64>,
+    difference: Difference,
+    made: Vec<(Given, CallRef<'a>)>,
+    differed_earlier: bool,
+) -> Option<Finding<'a>> {
     let variant = |alike: Vec<(Given, CallRef<'a>)>| CollectiveVariant {
         given: alike[0].0,
         calls: alike.into_iter().map(|(_, call)| call).collect(),
@@ -106,7 +120,6 @@ pub fn mismatch<'a>(job: &Job, shared_comm: &SharedComm<'a>, divergence: Diverge
     };
     let sites: Vec<CallRef> = variants.iter().flat_map(|variant| &variant.calls).copied().collect();
     let culprits: Vec<Located> = sites[..sites.len() - majority].iter().map(|site| site.at).collect();
-    let differed_earlier = divergence.before.is_some();
     Some(Finding::new(
         Cause::CollectiveMismatch { comm, number, difference, variants, differed_earlier },
         culprits,

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use itertools::Itertools;
 use mpitask_protocol::calls::{Flow, Kind};
 use mpitask_protocol::communicator::CommKind;
+use mpitask_protocol::snapshot::CollectiveKey;
 
 use super::case::Case;
 use super::messages::skipped_send;
@@ -42,7 +43,7 @@ pub fn findings<'a>(case: &Case<'_, 'a>) -> Vec<Finding<'a>> {
         let Some(comm) = CallRef::new(at, wait.call).communicator() else { continue };
         let size = comm.local.size.saturating_add(comm.remote.as_ref().map_or(0, |remote| remote.size));
         let breadth = (!matches!(comm.kind, CommKind::Window | CommKind::File { .. }), comm.kind == CommKind::World);
-        collectives.entry((size, breadth, comm.id, wait.call.number())).or_default().push((at, wait));
+        collectives.entry((size, breadth, comm.id, wait.call.collective_key())).or_default().push((at, wait));
     }
     let candidates =
         collectives.into_iter().take(MOST_COLLECTIVES).map(|((size, ..), waits)| (size, LeftOut::new(case, &waits)));
@@ -75,7 +76,7 @@ impl<'c, 'a> LeftOut<'c, 'a> {
         let entry = |participant: &Participant<'a>| {
             let mut calls = case.standstill.waits(participant.at).map(|wait| CallRef::new(participant.at, wait.call));
             calls.find(|it| {
-                it.call.number() == first.call.number()
+                it.call.collective_key() == first.call.collective_key()
                     && it.communicator().is_some_and(|comm| comm.id == participant.comm.id)
             })
         };
@@ -143,8 +144,13 @@ impl<'c, 'a> LeftOut<'c, 'a> {
         if !owing.is_empty() && here == there {
             return Stray::EitherOf { owing };
         }
-        let (Some(shared), Some(number)) = (self.shared, self.collective.call.number()) else { return Stray::Absent };
-        let have_entered = shared.participants.iter().filter(|it| it.count >= number).count();
+        let have_entered = match (self.shared, self.collective.call.collective_key()) {
+            (Some(shared), Some(CollectiveKey::Number(number))) => {
+                shared.participants.iter().filter(|it| it.count >= number).count()
+            }
+            (Some(_), Some(CollectiveKey::Like(..))) => self.entered.len(),
+            _ => return Stray::Absent,
+        };
         // The members that have returned from the collective are on the side of those in it.
         let others = if elsewhere.iter().map(CallRef::key).all_equal() { absent.len() } else { 0 };
         match (here, there) {

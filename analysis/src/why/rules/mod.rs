@@ -13,6 +13,7 @@ mod messages;
 mod near_miss;
 pub mod ranks;
 mod receives;
+mod recovered;
 mod shifts;
 mod tallies;
 mod threads;
@@ -59,17 +60,26 @@ const RULES: [(Rule, Reach); 16] = [
     (cycle::findings, Reach::Roots),
 ];
 
+/// For a job without the shim. The others rest on its history.
+const RULES_WITHOUT_HISTORY: [(Rule, Reach); 5] = [
+    (recovered::collective_mismatch, Reach::Roots),
+    (recovered::tag_mismatches, Reach::Roots),
+    (messages::missing_partners, Reach::Roots),
+    (left_out::findings, Reach::Roots),
+    (cycle::findings, Reach::Roots),
+];
+
 /// The causes, the likeliest first. Empty if all that are stuck wait for a rank that has crashed.
 pub fn findings<'a>(standstill: &Standstill<'_, 'a>, sources: &dyn Sources) -> Vec<Finding<'a>> {
     let model = standstill.model;
     let touching = |condition| model.graph.spread(|position| (model.condition(position) == condition).into(), 0);
     let (touches_finished, touches_crashed) = (touching(Condition::Finished), touching(Condition::Crashed));
-    let mut found = Vec::new();
+    let (mut found, rules) = (Vec::new(), if model.job.is_unmonitored() { &RULES_WITHOUT_HISTORY[..] } else { &RULES });
     for knot in &standstill.knots() {
         let case = Case { standstill, knot, touches_finished: &touches_finished, sources };
         let is_root = knot.is_root && !case.waits().any(|(_, wait)| touches_crashed[wait.blame.index()] != 0);
         if is_root || knot.members.len() > 1 || case.waits().any(|(_, wait)| case.is_for_finished(wait)) {
-            let applying = RULES.iter().enumerate().filter(|(_, (_, reach))| is_root || *reach == Reach::Anywhere);
+            let applying = rules.iter().enumerate().filter(|(_, (_, reach))| is_root || *reach == Reach::Anywhere);
             let mut applied = applying.map(|(order, (rule, _))| ((!is_root, order), rule(&case)));
             found.extend(applied.find(|(_, findings)| !findings.is_empty()));
         }

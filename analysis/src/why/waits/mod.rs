@@ -4,6 +4,7 @@ mod collectives;
 mod groups;
 mod joint;
 mod messages;
+mod recovered;
 mod windows;
 
 use std::ops::Range;
@@ -16,6 +17,8 @@ use self::collectives::CollectiveVertices;
 use self::groups::GroupVertices;
 pub use self::groups::forming;
 pub use self::messages::is_buffered;
+use self::recovered::Absentees;
+pub use self::recovered::collective_on_world;
 use self::windows::Locks;
 pub use self::windows::locks_in_the_way;
 use super::audit::{Audit, Flaw};
@@ -97,6 +100,7 @@ impl<'a> WaitModel<'a> {
             matched: Vec::new(),
             underway: vec![None; states.len() + 1],
             collectives: CollectiveVertices::default(),
+            absentees: Absentees::default(),
             groups: GroupVertices::default(),
             buffering: vec![None; states.len()],
             quiet_by_vertex: Vec::new(),
@@ -142,6 +146,7 @@ struct Builder<'a, 'm> {
     /// For each process and for the unknown one: underway with its help.
     underway: Vec<Option<Vertex>>,
     collectives: CollectiveVertices<'a>,
+    absentees: Absentees,
     groups: GroupVertices<'a>,
     /// For each process, the vertex of its sends that the library may buffer.
     buffering: Vec<Option<Vertex>>,
@@ -213,7 +218,8 @@ impl<'a> Builder<'a, '_> {
 
     fn add(&mut self, at: Located<'a>, call: &'a Call, request: Option<&Request>, match_states: MatchStates) -> Vertex {
         let first = self.waits.len();
-        let vertex = self.add_as_recorded(at, call, request, match_states);
+        let recovered = at.process.is_unmonitored().then(|| self.add_recovered(at, call, match_states)).flatten();
+        let vertex = recovered.unwrap_or_else(|| self.add_as_recorded(at, call, request, match_states));
         let Some(flaw) = at.books().communicator(call).and_then(|comm| self.audit.of_comm(comm)) else { return vertex };
         for position in first..self.waits.len() {
             self.waits[position].vertex = self.doubted(flaw, self.waits[position].vertex);

@@ -1,14 +1,11 @@
 //! Starts a gateway and talks to it.
 
-use std::fs::File;
 use std::io::{self, ErrorKind, IsTerminal};
-use std::os::unix::fs::FileExt;
 use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use bytes::Bytes;
-use mpitask_analysis::text::printable;
 use mpitask_protocol::wire::frames::{ANSWER_LIMIT, Frame, FrameStream};
 use mpitask_protocol::wire::{DaemonKey, Query, SCHEMA};
 use mpitask_statedir::StateDirectory;
@@ -20,17 +17,15 @@ use tokio::time::timeout;
 
 use super::messages::{AnswerHeader, GREETING_START, GatewayRequest, Opening};
 use crate::transport::ask::EncodedAnswer;
+use crate::transport::remote::{Complaints, START_TIME, START_TIME_WITH_PASSWORD};
 use crate::transport::reply::Failure;
 use crate::transport::via::Via;
 
-const START_TIME: Duration = Duration::from_secs(20);
-const START_TIME_WITH_PASSWORD: Duration = Duration::from_secs(120);
 /// Longer than the gateway waits for any daemon, or for ranks to end.
 const REPLY_TIME: Duration = Duration::from_secs(10);
 const LEAVING_TIME: Duration = Duration::from_secs(1);
-/// In bytes: what a shell may print before the greeting, and what is quoted of its errors.
+/// In bytes: what a shell may print before the greeting.
 const MOST_CHATTER: u64 = 1 << 20;
-const MOST_QUOTED: u64 = 400;
 
 pub struct Gateway {
     process: GatewayProcess,
@@ -42,7 +37,7 @@ struct GatewayProcess {
     via: Via,
     child: Child,
     requests: ChildStdin,
-    errors: File,
+    complaints: Complaints,
 }
 
 impl Gateway {
@@ -125,12 +120,12 @@ async fn read_greeting(output: impl AsyncBufRead + Unpin) -> io::Result<u64> {
 impl GatewayProcess {
     fn spawn(via: &Via, may_prompt: bool) -> Result<(Self, BufReader<ChildStdout>)> {
         let mut command = Command::from(via.command(may_prompt)?);
-        let errors = mpitask_shm::create_memfd("errors")?;
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(errors.try_clone()?).kill_on_drop(true);
+        let complaints = Complaints::of(command.as_std_mut())?;
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true);
         let program = command.as_std().get_program().display().to_string();
         let mut child = command.spawn().with_context(|| format!("--via {via} needs {program}"))?;
         let (requests, output) = child.stdin.take().zip(child.stdout.take()).context("there is no pipe")?;
-        Ok((Self { via: via.clone(), child, requests, errors }, BufReader::new(output)))
+        Ok((Self { via: via.clone(), child, requests, complaints }, BufReader::new(output)))
     }
 
     async fn send(&mut self, request: &impl Serialize) -> io::Result<()> {
@@ -139,26 +134,18 @@ impl GatewayProcess {
     }
 
     async fn explain(self, error: anyhow::Error) -> anyhow::Error {
-        let (via, errors) = (self.via.clone(), self.errors.try_clone());
-        self.close().await;
-        let read = |file: File| {
-            let length = file.metadata()?.len();
-            let mut end = vec![0; length.min(MOST_QUOTED) as usize];
-            file.read_exact_at(&mut end, length.saturating_sub(MOST_QUOTED)).map(|()| end)
-        };
-        let said = String::from_utf8_lossy(&errors.and_then(read).unwrap_or_default()).into_owned();
-        let said =
-            said.lines().map(str::trim).filter(|line| !line.is_empty()).map(printable).collect::<Vec<_>>().join("; ");
-        let why = if said.is_empty() { format!("it does not answer ({error})") } else { said };
+        let via = self.via.clone();
+        let why = self.close().await.latest().unwrap_or_else(|| format!("it does not answer ({error})"));
         let needs = if matches!(via, Via::Ssh(_)) { "a login there" } else { "the job to be running" };
         anyhow!("--via {via} failed; it needs {needs}, and this mpitask at the same path: {why}")
     }
 
     /// Killing srun would leave its step behind for a while, so srun gets time to see the end of its input.
-    async fn close(self) {
-        let Self { mut child, requests, .. } = self;
+    async fn close(self) -> Complaints {
+        let Self { mut child, requests, complaints, .. } = self;
         drop(requests);
         let _ = timeout(LEAVING_TIME, child.wait()).await;
+        complaints
     }
 }
 

@@ -8,6 +8,7 @@ use mpitask_analysis::{CallRef, Job, Located};
 use mpitask_protocol::communicator::Communicator;
 
 use super::explanation::{Explanation, doing_instead};
+use crate::cells::blank_if_none;
 use crate::labels::{JobLabels, RankLabel, rank_label};
 use crate::rank_phrase::RankPhrase;
 use crate::text::{counted, join, ordinal};
@@ -32,7 +33,7 @@ fn variant_words(job: &Job, CollectiveVariant { given, calls }: &CollectiveVaria
 pub fn mismatch(
     job: &Job,
     comm: &Communicator,
-    number: u64,
+    number: Option<u64>,
     difference: Difference,
     variants: &[CollectiveVariant],
     differed_earlier: bool,
@@ -55,9 +56,9 @@ pub fn mismatch(
     let earlier =
         if differed_earlier { " They also differed earlier, in calls that are no longer remembered." } else { "" };
     let summary = format!(
-        "Collective mismatch on {}, in its {} collective{which}: {}{more}.{earlier}",
+        "Collective mismatch on {}{}{which}: {}{more}.{earlier}",
         job.comm_phrase(Some(comm)),
-        ordinal(number),
+        blank_if_none(number.map(|number| format!(", in its {} collective", ordinal(number)))),
         join(told.iter().map(|variant| variant_words(job, variant)), ", ")
     );
     Explanation::new(summary, advice)

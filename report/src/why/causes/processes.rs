@@ -33,14 +33,19 @@ pub fn straggler(late: &[Located], waiters: usize, seconds: f64, delay: Delay) -
         Delay::OtherThread => "at work in another thread",
         Delay::OutsideMpi => &format!("outside MPI for {}{}", ranks.pick("", "up to "), spoken(seconds)),
     };
+    let state = match first.process.is_unmonitored() {
+        true => format!("{} outside MPI", ranks.pick("it is", "they are")),
+        false => format!("{} been {place}", ranks.pick("it has", "they have")),
+    };
     let summary = format!(
-        "{} {} waiting: {} been {place}{}.",
+        "{} {} waiting: {state}{}.",
         ranks.does("keeps", "keep"),
         counted(waiters, "rank"),
-        ranks.pick("it has", "they have"),
         activity.filter(|_| delay != Delay::LocalCalls).map(|activity| format!(", {activity}")).unwrap_or_default(),
     );
     let selector = if first.process.world.is_some() { first.gps.to_string() } else { format!("r{}", first.rank()) };
+    let slurm = first.process.identity.slurm.filter(|_| first.process.is_unmonitored());
+    let selector = slurm.map_or(selector.clone(), |slurm| format!("--job {slurm} {selector}"));
     let (rank, process) = (first.rank_label(), process_label(first));
     let look = match first.process.liveness {
         Liveness::Exited => format!("look at what rank {rank} does after its last call."),

@@ -1,4 +1,4 @@
-//! The user's MPI processes on this host that have no region. Stacks are all that can be had of such processes.
+//! The user's MPI processes on this host that have no region, and the workers of torchrun.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs;
@@ -69,13 +69,15 @@ fn candidate(pid: u32, directory: &StateDirectory, static_mpis: &mut HashMap<Pat
     }
     let environment = &|name: &str| variables.get(name);
     let process = mpitask_launch::LaunchedProcess { pid, environment, server: server(pid), socket: None };
-    let launch = mpitask_launch::identify(&process);
+    let of_torch = mpitask_launch::torchrun(&process).filter(|_| has("libtorch"));
+    let (is_torch, launch) = (of_torch.is_some(), of_torch.unwrap_or_else(|| mpitask_launch::identify(&process)));
     let executable = Path::new("/proc").join(pid.to_string()).join("exe");
     let mut is_static = || {
         let name = fs::read_link(&executable).unwrap_or_default();
         *static_mpis.entry(name).or_insert_with(|| defines_mpi(&executable) == Some(true))
     };
     let stage = match library {
+        _ if is_torch => Stage::Bare,
         Some(_) if has_shim && obstacle(&mappings).is_none() => Stage::Starting,
         Some(_) => Stage::Bare,
         None => launch.rank.map(|_| if is_static() { Stage::Bare } else { Stage::Other })?,
@@ -85,6 +87,7 @@ fn candidate(pid: u32, directory: &StateDirectory, static_mpis: &mut HashMap<Pat
         name: mpitask_launch::program_name(command),
         rank: launch.rank.or(Some(WorldRank(0))),
         world_size: launch.size,
+        local_rank: launch.local_rank,
         library: library.map(|mapping| mapping.file_name().to_owned()).unwrap_or_default(),
         started: status.started().unwrap_or(0.0),
         slurm: launch.slurm,
@@ -163,6 +166,7 @@ pub(crate) fn add(snapshot: &mut ClusterSnapshot, directory: &StateDirectory, wa
 
 /// A job of this host that was started without the shim.
 pub struct BareJob {
+    pub id: JobId,
     pub name: String,
     pub ranks: Vec<WorldRank>,
 }
@@ -170,7 +174,11 @@ pub struct BareJob {
 pub fn bare_jobs(directory: &StateDirectory) -> Vec<BareJob> {
     let bare = |candidates: Vec<Candidate>| {
         let name = candidates.iter().find(|it| it.stage == Stage::Bare && !it.has_shim)?.process.identity.name.clone();
-        Some(BareJob { name, ranks: candidates.iter().filter_map(|it| it.process.identity.rank).collect() })
+        Some(BareJob {
+            id: candidates[0].job,
+            name,
+            ranks: candidates.iter().filter_map(|it| it.process.identity.rank).collect(),
+        })
     };
     by_job(directory).into_values().filter_map(bare).collect()
 }
