@@ -51,10 +51,8 @@ fn distinct_labels(program: &str) -> usize {
 
 fn looks_as_in_lam(case: &Case, mpi: &Mpi) {
     let (site, program) = (Site::new(), case.name.trim_end_matches(".c"));
-    let text = fs::read_to_string(&case.path).unwrap();
-    let ranks = Regex::new(r"ranks: ([0-9]+)").unwrap().captures(&text).unwrap()[1].parse().unwrap();
     let label = Regex::new(r"<[0-9]+>").unwrap();
-    let _job = site.start(mpi, ranks, &format!("lam/programs/{program}.c"), &[]);
+    let _job = site.start(mpi, case.ranks(), &format!("lam/programs/{program}.c"), &[]);
     let table = expected(program, "table").unwrap();
     // A rank can pass through a state that looks like its last.
     let has_settled = || site.tasks("").iter().all(|task| task["seconds"].as_f64().is_none_or(|time| time >= 0.1));

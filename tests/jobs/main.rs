@@ -51,4 +51,5 @@ mod table;
 mod top;
 mod traffic;
 mod traps;
+mod unprepared;
 mod watch;

@@ -15,9 +15,9 @@ const LONGEST_RUN: Duration = Duration::from_secs(600);
 
 /// A program whose input is in a site's scratch folder.
 pub struct Program {
-    mpi: Mpi,
+    pub mpi: Mpi,
     ranks: usize,
-    words: Vec<OsString>,
+    pub words: Vec<OsString>,
 }
 
 impl Program {

@@ -26,8 +26,16 @@ const FOR_IGNORED: [&str; 11] = [
 ];
 const FOR_TESTBED: [&str; 7] =
     ["iproute2", "openssh-server", "openssh-client", "slurm-wlm", "munge", "nftables", "procps"];
-const REAL_PROGRAMS: [&str; 6] =
-    ["default-jdk-headless", "golang-go", "hpcc", "lammps", "lammps-examples", "libhdf5-openmpi-dev"];
+const REAL_PROGRAMS: [&str; 8] = [
+    "clang",
+    "libomp-dev",
+    "default-jdk-headless",
+    "golang-go",
+    "hpcc",
+    "lammps",
+    "lammps-examples",
+    "libhdf5-openmpi-dev",
+];
 const PYTHONS: [&str; 6] = ["3.9", "3.10", "3.11", "3.12", "3.13", "3.14"];
 /// The oldest that `.config/nextest.toml` takes.
 const NEXTEST: &str = "0.9.143";
@@ -60,7 +68,7 @@ fn usual_tests<'a>(sh: &'a Shell, filters: &[String]) -> Result<Cmd<'a>> {
     if install::is_root() && install::packages(sh, &[&DEBIAN[..], &FOR_IGNORED].concat())? && install_testbed(sh)? {
         let tests = nextest(sh, &["openmpi", "mpich", "openmpi5", "mpich5"], filters)?;
         return Ok(
-            tests.args(["--run-ignored=all", "--filterset=not test(/^(real_programs::|packages::|profile::accuracy|python::on_every|signals::other_run|cluster::keeping::other_run)/)"])
+            tests.args(["--run-ignored=all", "--filterset=not test(/^(real_programs::|packages::|profile::accuracy|unprepared::(accuracy|torch)|python::on_every|signals::other_run|cluster::keeping::other_run)/)"])
         );
     }
     eprintln!("xtask: the tests marked `ignore` need root and Debian's packages, and are left out");
@@ -72,6 +80,7 @@ pub fn all(sh: &Shell, filters: &[String]) -> Result<()> {
     install::require_packages(sh, &[&DEBIAN[..], &FOR_IGNORED, &REAL_PROGRAMS].concat())?;
     install_testbed(sh)?;
     install::python_source(sh, "mpi4py-source", MPI4PY)?;
+    install::conda(sh, "pytorch", "python=3.12 pytorch-cpu")?;
     for release in PYTHONS {
         install::conda(sh, &format!("python-{release}"), &format!("python={release}"))?;
         install::python_modules(sh, &format!("mpi4py-{release}"), &["--python-version", release, MPI4PY])?;

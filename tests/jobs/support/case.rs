@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use mpitask_cases::Header;
-use regex::RegexBuilder;
+use regex::{Regex, RegexBuilder};
 use serde_json::Value;
 
-use super::{Job, MPITASK, Mpi, Site, repository};
+use super::{Job, MPITASK, Mpi, Site, compile, repository};
 
 pub struct Case {
     /// Of its file.
@@ -18,7 +18,7 @@ pub struct Case {
     /// The lines that the first finding must cite.
     sites: Vec<usize>,
     must_spin: bool,
-    spawns: bool,
+    pub spawns: bool,
 }
 
 impl Case {
@@ -49,7 +49,9 @@ impl Case {
     }
 
     pub fn ranks(&self) -> usize {
-        self.values("ranks")[0].parse().unwrap()
+        // The programs that LAM ran have it within a longer comment.
+        let text = fs::read_to_string(&self.path).unwrap();
+        Regex::new(r"ranks: ([0-9]+)").unwrap().captures(&text).unwrap()[1].parse().unwrap()
     }
 
     pub fn variables(&self) -> impl Iterator<Item = (&str, &str)> {
@@ -57,11 +59,14 @@ impl Case {
     }
 
     pub fn compile(&self, mpi: &Mpi) -> PathBuf {
+        self.compile_with(mpi, &["-g", "-O1"])
+    }
+
+    pub fn compile_with(&self, mpi: &Mpi, flags: &[&str]) -> PathBuf {
         let mpi = if self.must_spin { mpi.clone().spinning() } else { mpi.clone() };
-        let ask = |package| Command::new("pkg-config").args(["--cflags", "--libs", package]).output().unwrap().stdout;
-        let of_packages = String::from_utf8(self.values("packages").into_iter().flat_map(ask).collect()).unwrap();
+        let of_packages: String = self.values("packages").into_iter().map(compile::package_flags).collect();
         let flags =
-            ["-g", "-O1", "-pthread"].into_iter().chain(self.values("flags")).chain(of_packages.split_whitespace());
+            flags.iter().copied().chain(["-pthread"]).chain(self.values("flags")).chain(of_packages.split_whitespace());
         mpi.compile_with(&self.path, &flags.collect::<Vec<_>>())
     }
 

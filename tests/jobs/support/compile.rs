@@ -46,6 +46,11 @@ pub fn cached(compiler: &Path, source: &Path, name: &str, flags: &[&str]) -> Pat
     program
 }
 
+pub fn package_flags(package: &str) -> String {
+    String::from_utf8(Command::new("pkg-config").args(["--cflags", "--libs", package]).output().unwrap().stdout)
+        .unwrap()
+}
+
 /// The library of `tests/programs/naps.c`. Its name makes its frames count as the runtime's, and not as the program's.
 pub fn nap_library() -> PathBuf {
     cached(

@@ -36,11 +36,12 @@ pub struct Mpi {
     suffix: String,
     /// Whether the ranks of the programs that it compiles sleep while they wait; see `tests/programs/naps.c`.
     naps: bool,
+    has_clang: bool,
 }
 
 impl Mpi {
     fn new(name: &str, directory: PathBuf, suffix: &str) -> Self {
-        Self { name: name.into(), directory, suffix: suffix.into(), naps: !is_thorough() }
+        Self { name: name.into(), directory, suffix: suffix.into(), naps: !is_thorough(), has_clang: false }
     }
 
     fn listed() -> Vec<Self> {
@@ -127,6 +128,11 @@ impl Mpi {
         Self { naps: true, ..self }
     }
 
+    /// Only for Debian's MPIs.
+    pub fn with_clang(self) -> Self {
+        Self { has_clang: true, ..self }
+    }
+
     pub fn is_open_mpi(&self) -> bool {
         self.name.starts_with("openmpi")
     }
@@ -167,7 +173,13 @@ impl Mpi {
             added.push(format!("-Wl,-L{folder},-rpath,{folder}:/usr/local/bin"));
             added.push("-Wl,--push-state,--no-as-needed,-lpthread_naps,--pop-state".to_owned());
         }
+        let mut tool = self.tool(compiler);
+        if self.has_clang {
+            tool = if compiler == "mpicxx" { "clang++" } else { "clang" }.into();
+            let package = if self.is_open_mpi() { "ompi-cxx" } else { "mpich" };
+            added.extend(compile::package_flags(package).split_whitespace().map(str::to_owned));
+        }
         let flags: Vec<&str> = added.iter().map(String::as_str).chain(flags.iter().copied()).collect();
-        compile::cached(&self.tool(compiler), &source, source.file_stem().unwrap().to_str().unwrap(), &flags)
+        compile::cached(&tool, &source, source.file_stem().unwrap().to_str().unwrap(), &flags)
     }
 }
