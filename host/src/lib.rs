@@ -7,6 +7,7 @@ pub mod cpus;
 mod files;
 pub mod log_file;
 pub mod maps;
+pub mod memory;
 pub mod ports;
 pub mod process;
 pub mod regions;

@@ -344,8 +344,10 @@ impl Function {
         Self::all().find(|function| function.name() == name)
     }
 
-    /// The function that a Fortran binding has `symbol` for.
-    pub fn of_fortran_symbol(symbol: &str) -> Option<Self> {
+    /// The function that `symbol` of an MPI library stands for: that of a Fortran binding, or the one that Open MPI's
+    /// `MPI_Finalize` jumps to.
+    pub fn of_library_symbol(symbol: &str) -> Option<Self> {
+        let symbol = if symbol == "ompi_mpi_finalize" { "mpi_finalize" } else { symbol };
         let name = symbol.strip_prefix(['P', 'p']).unwrap_or(symbol).trim_end_matches('_').to_ascii_lowercase();
         let name = name.strip_prefix("mpi_").or_else(|| name.strip_prefix("ompi_")?.strip_suffix("_f"))?;
         let name = ["_f08ts", "_f08", "_f"].iter().find_map(|end| name.strip_suffix(end)).unwrap_or(name);

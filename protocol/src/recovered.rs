@@ -29,6 +29,9 @@ pub struct RecoveredCall {
     /// A hash of the callers' registers and frames, which a loop that gets on is likely to change. `None` if it changed between
     /// the tracer's own looks.
     pub callers: Option<u64>,
+    /// The address and length of the return address and the registers that are saved below it. They stay as they are while the
+    /// call lasts, and another call from the same frame overwrites them.
+    pub saved_on_entry: Option<(u64, usize)>,
 }
 
 impl Process {

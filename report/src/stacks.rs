@@ -89,11 +89,22 @@ pub(crate) fn positions<'a>(
     table(&rows.take(most).collect::<Vec<_>>(), sources)
 }
 
+/// The workers of torchrun have none.
+fn has_mpi(place: &StackGroup) -> bool {
+    place.members.iter().any(|at| at.process.identity.abi.is_some() || !at.process.identity.library.is_empty())
+}
+
 /// Which ranks differ from the rest.
 fn contrast(places: &[StackGroup]) -> String {
     let subject = |places: &[StackGroup]| RankPhrase::of(places.iter().flat_map(|place| place.members.iter().copied()));
-    let whereabouts =
-        |place: &StackGroup| place.call.as_ref().map_or("outside MPI".to_owned(), |it| format!("in {}", printable(it)));
+    let whereabouts = |place: &StackGroup| {
+        let own = place
+            .own
+            .as_ref()
+            .filter(|_| !has_mpi(place))
+            .map(|own| own.via.clone().unwrap_or_else(|| frame_name(&own.step)));
+        place.call.clone().or(own).map_or("outside MPI".to_owned(), |it| format!("in {}", printable(&it)))
+    };
     capitalized(&match places {
         [] => "no stack could be taken.".to_owned(),
         [only] if only.members.len() == 1 => format!("{} {}.", subject(places).does("is", "are"), whereabouts(only)),
@@ -118,6 +129,7 @@ pub(crate) fn unmonitored<'a>(
     let (summary, places) = (contrast(&stack_groups(&job.processes, sources)), stack_groups(shown, sources));
     let row = |place: &'_ StackGroup<'a>| match (&place.call, &place.own) {
         (Some(call), _) => printable(call),
+        (None, Some(own)) if !has_mpi(place) => format!("in {}", frame_name(&own.step)),
         (None, Some(own)) if own.step.function.is_some() => format!("outside MPI, in {}", frame_name(&own.step)),
         (None, _) => "outside MPI".to_owned(),
     };

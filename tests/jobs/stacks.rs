@@ -167,7 +167,9 @@ fn sixteen_ranks_without_the_shim_have_stacks_and_one_differs(mpi: Mpi) {
         );
     }
     assert_eq!(table.stdout, crate::support::TITLE);
-    assert!(why.stdout.contains("Rank 1 differs from the 15 ranks that are in MPI_Allreduce."), "{why:#?}");
+    let lines = squeezed(&why.stdout);
+    assert_eq!(lines[2], "Likely: Rank 1 keeps 15 ranks waiting: it is outside MPI.", "{why:#?}");
+    assert_eq!(lines[3], format!("rank 1 now in wander {} (in sleep)", place(LOST, "/* sleeping")), "{why:#?}");
     assert!(
         squeezed(&stack.stdout).contains(&format!("0,2-15 `- main {}", place(LOST, "MPI_Allreduce"))),
         "{stack:#?}"
@@ -187,7 +189,7 @@ fn assert_unnoticed(arguments: &[&str], counts: impl Iterator<Item = usize>) {
     job.await_output("ready");
     let pid = eventually(|| site.tasks(""), |tasks| tasks.len() == 1)[0]["pid"].clone();
     eventually(|| site.view("stack"), |tree| tree.contains(&place("programs/fragile.c", "/* writing")));
-    let targets = json!(vec![json!({"pid": pid, "spared": [], "in_mpi": []}); REPEATS]);
+    let targets = json!(vec![json!({"pid": pid, "spared": [], "in_mpi": [], "wants_calls": false}); REPEATS]);
     fs::write(site.scratch.path().join("targets"), targets.to_string()).unwrap();
     for count in counts {
         let tracer = Job::start(site.command("sh").args(["-c", r#"exec "$0" tracer < targets"#, MPITASK]));

@@ -107,7 +107,7 @@ pub fn packages(sh: &Shell, filters: &[String]) -> Result<()> {
     Ok(nextest(sh, &["openmpi5", "mpich5"], filters)?.args(["--run-ignored=all", "--test-threads=1"]).run()?)
 }
 
-fn install_testbed(sh: &Shell) -> Result<bool> {
+pub fn install_testbed(sh: &Shell) -> Result<bool> {
     install::packages_without_servers(sh, &FOR_TESTBED, &["ssh", "munge", "slurmd", "slurmctld"])
 }
 

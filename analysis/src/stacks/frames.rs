@@ -168,7 +168,13 @@ pub fn folded(steps: &[StackFrame]) -> Vec<StackFrame> {
         }
         let call = run.iter().position(|step| step.owner == Owner::Mpi);
         let before = &run[..call.unwrap_or(run.len())];
-        let called = before.first().filter(|first| !is_python_binding(&first.module) || call.is_none());
+        // A decorator's wrapper in Python stands before the function that the user knows.
+        let is_wrapper = |step: &&StackFrame| step.function.as_ref().is_some_and(|name| name.contains(".<locals>."));
+        let called = before
+            .iter()
+            .find(|step| !is_wrapper(step))
+            .or(before.first())
+            .filter(|first| !is_python_binding(&first.module) || call.is_none());
         let entry = framework_entry(before).filter(|entry| called.is_none_or(|called| !std::ptr::eq(called, *entry)));
         kept.extend(called.into_iter().chain(entry).map(|step| StackFrame { offset: None, ..step.clone() }));
         kept.extend(call.map(|call| StackFrame {

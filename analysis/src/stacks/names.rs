@@ -35,7 +35,11 @@ fn without_long_arguments(name: String) -> String {
         }
         depth = depth.saturating_add_signed(isize::from(character == '<') - isize::from(character == '>'));
     }
-    short
+    // So can those of the function that a lambda is in.
+    match short.char_indices().nth(3 * LONGEST_NAME) {
+        Some((end, _)) => format!("{}...", &short[..end]),
+        None => short,
+    }
 }
 
 /// As gfortran, Intel's compilers and Flang mangle them.
@@ -57,7 +61,7 @@ pub fn mpi_call(symbol: &str, is_in_library: bool) -> Option<String> {
     if name.starts_with("MPI_") && name.contains(|it: char| it.is_ascii_lowercase()) {
         return (is_in_library || Function::named(name).is_some()).then(|| name.to_owned());
     }
-    is_in_library.then(|| Function::of_fortran_symbol(symbol))?.map(|function| function.name().to_owned())
+    is_in_library.then(|| Function::of_library_symbol(symbol))?.map(|function| function.name().to_owned())
 }
 
 #[cfg(test)]

@@ -10,7 +10,8 @@ const SYSTEM_FOLDERS: [&str; 4] = ["/usr/lib/", "/usr/lib64/", "/lib/", "/lib64/
 /// File names after `lib`, which a version or a variant may follow.
 const RUNTIMES: &str = "mpich mpichfort mpicxx mpifort mpitask mpi_mpifh mpi_usempi mpi_usempif08 mpi_cxx open-pal open-rte \
     mca pmi pmix ucp uct ucs ucc fabric psm ibverbs hcoll hwloc event_core event_pthreads pthread stdc++ c++ gcc_s gfortran \
-    gomp iomp ifcore ifcoremt intlc imf svml mkl openblas openblasp blas lapack cuda cudart cublas nccl amdhip python";
+    gomp iomp ifcore ifcoremt intlc imf svml mkl openblas openblasp blas lapack cuda cudart cublas nccl amdhip python \
+    torch c10 gloo";
 /// These are too short to be followed by a variant.
 const EXACT: [&str; 4] = ["c", "m", "omp", "event"];
 

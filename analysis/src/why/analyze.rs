@@ -94,7 +94,8 @@ pub fn analyze<'a>(system: &System<'a>, job: &'a Job<'a>, stall: f64, sources: &
     culprits.sort_unstable();
     culprits.dedup();
     if !silent.is_empty() {
-        let position = if verdict.is_hang() || !crashed.is_empty() { findings.len() } else { 0 };
+        let position =
+            if verdict.is_hang() || !crashed.is_empty() || job.is_unmonitored() { findings.len() } else { 0 };
         findings.insert(position, ranks::silent(silent));
     }
     let counts = |wait: &Wait| free.as_ref().is_none_or(|free| !free[wait.vertex.index()]);

@@ -6,7 +6,7 @@ use mpitask_analysis::profile::JobProfile;
 use mpitask_analysis::sources::Sources;
 use mpitask_analysis::stacks::OwnFrame;
 use mpitask_analysis::text::printable;
-use mpitask_analysis::why::{CodeRole, Diagnosis, Finding, FindingKind, RankGroup, Verdict};
+use mpitask_analysis::why::{Cause, CodeRole, Diagnosis, Finding, FindingKind, RankGroup, Verdict};
 use mpitask_analysis::{CallRef, Job, Located, grouped};
 use mpitask_protocol::snapshot::Liveness;
 use unicode_width::UnicodeWidthStr;
@@ -102,7 +102,7 @@ impl<'a> Report<'_, 'a> {
             findings.iter().take(room.findings).map(|it| self.finding(it, room, sources)).collect();
         let more = left_out(findings.len(), room.findings, "finding");
         paragraphs.extend(more.map(|line| vec![Line::from(capitalized(&line) + ".")]));
-        if !self.diagnosis.unmonitored.is_empty() && findings.is_empty() {
+        if !self.diagnosis.unmonitored.is_empty() && findings.iter().all(|it| it.kind() == FindingKind::NodeSilent) {
             paragraphs.push(stacks::unmonitored(self.job, &self.diagnosis.unmonitored, room.sites, sources));
         }
         paragraphs.extend(self.profile.map(|profile| vec![Line::new(LineRole::Summary, progress(profile, sources))]));
@@ -140,24 +140,32 @@ impl<'a> Report<'_, 'a> {
         let cost = || Some(explain_cost(self.profile?.findings.first()?, sources).summary);
         findings
             .first()
-            .map(|finding| self.hedged(summary(finding)))
+            .map(|finding| self.hedged(finding, summary(finding)))
             .or_else(lack)
             .or_else(cost)
             .or_else(|| Some(format!("Warning: {}", summary(warnings.first()?))))
     }
 
-    /// Without the shim, no finding is proved.
-    fn hedged(&self, summary: String) -> String {
-        if self.job.is_unmonitored() { format!("Likely: {summary}") } else { summary }
+    /// Without the shim, no cause is proved.
+    fn hedged(&self, finding: &Finding, summary: String) -> String {
+        let is_seen = matches!(finding.kind(), FindingKind::NodeSilent | FindingKind::RankStopped);
+        if self.job.is_unmonitored() && !is_seen { format!("Likely: {summary}") } else { summary }
     }
 
     fn finding(&self, finding: &Finding<'a>, room: Room, sources: &dyn Sources) -> Vec<Line<'a>> {
         let sites = self.rows(finding, sources);
         let shown = &sites[..sites.len().min(room.sites)];
         let Explanation { summary, advice, details: evidence } = explain(self.job, finding);
-        let mut lines = vec![Line::new(LineRole::Summary, self.hedged(summary))];
+        let mut lines = vec![Line::new(LineRole::Summary, self.hedged(finding, summary))];
         if matches!(finding.kind(), FindingKind::Straggler | FindingKind::RankStopped) {
-            lines.extend(stacks::positions(finding.calls.iter().map(|site| site.at), room.sites, sources));
+            let ranks = match &finding.cause {
+                // Without the shim, they have no last call to be cited by.
+                Cause::Straggler { late: ranks, .. } | Cause::RankStopped { ranks } if self.job.is_unmonitored() => {
+                    ranks.clone()
+                }
+                _ => finding.calls.iter().map(|site| site.at).collect(),
+            };
+            lines.extend(stacks::positions(ranks.into_iter(), room.sites, sources));
         }
         let other_lines = super::lines::rows(&finding.lines, room.sites.div_ceil(2), sources);
         let has_fault = finding.lines.first().is_some_and(|line| matches!(line.role, CodeRole::Fault));

@@ -7,6 +7,7 @@ mod launchers;
 mod machines;
 mod profiles;
 mod strangers;
+mod unprepared;
 mod watching;
 
 /// 6 ranks, 2 on each node.

@@ -1,6 +1,8 @@
 //! Jobs that were started without the shim, on this host. `cluster/unprepared.rs` has those on several.
 
 mod accuracy;
+mod causes;
+mod torch;
 mod truth;
 
 use self::truth::{ENVELOPE, Score};

@@ -1,7 +1,10 @@
 //! Runs a job with the shim and without, and compares what is recovered with what was recorded.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::fmt;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -33,7 +36,7 @@ pub const ENVELOPE: &str = "peer and tag";
 #[derive(Debug, PartialEq)]
 struct Blocked {
     /// The rank, and the call's module and offset.
-    place: (u32, Vec<u8>, u64),
+    place: (u32, Option<PathBuf>, u64),
     call: Call,
     comm: Option<CommKind>,
 }
@@ -52,7 +55,8 @@ fn blocked_calls(site: &Site, is_impatient: bool) -> Option<Vec<Blocked>> {
             let is_blocked = thread.seconds >= BLOCKED || process.is_unmonitored() && thread.seconds > 0.0;
             is_settled &= is_blocked || call.function.spec().polls();
             let Some(module) = books.module_of(call.site).filter(|_| is_blocked) else { continue };
-            let place = (identity.rank?.0, module.path.clone(), call.site.0.wrapping_sub(module.bias));
+            let path = Path::new(OsStr::from_bytes(&module.path)).canonicalize().ok();
+            let place = (identity.rank?.0, path, call.site.0.wrapping_sub(module.bias));
             calls.push(Blocked { place, call, comm: books.communicator(&call).map(|comm| comm.kind.clone()) });
         }
     }

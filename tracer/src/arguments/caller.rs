@@ -1,6 +1,7 @@
 //! The registers that a frame had when it made its call. The unwinder restores only the few that lead to the next frame.
 
 use gimli::{CfaRule, Register, RegisterRule, UnwindContext};
+use mpitask_protocol::ids::Site;
 use mpitask_protocol::stack::Frame;
 
 use super::expression::{Context, evaluate};
@@ -8,6 +9,7 @@ use super::memory::Memory;
 use crate::address_space::AddressSpace;
 use crate::image::Image;
 use crate::pause::Registers;
+use crate::stack_copy::StackCopy;
 
 /// By DWARF's numbers: the stack pointer, those that a call preserves, and those of the first arguments.
 #[cfg(target_arch = "x86_64")]
@@ -90,6 +92,19 @@ impl Caller {
 
     pub fn stack(&self) -> u64 {
         self.register(STACK).unwrap_or(0)
+    }
+
+    /// The address and length of what the called function has pushed first. On aarch64 that is anywhere in its frame.
+    pub fn saved_on_entry(&self, copy: &StackCopy, returns_to: Site) -> Option<(u64, usize)> {
+        let below = |words: usize| self.stack().wrapping_sub(8 * words as u64);
+        (copy.number(below(1), 8)? == returns_to.0).then_some(())?;
+        let mut unsaved: Vec<u64> = PRESERVED.iter().filter_map(|number| self.register(*number)).collect();
+        let mut words = 1;
+        while let Some(saved) = unsaved.iter().position(|value| copy.number(below(words + 1), 8) == Some(*value)) {
+            unsaved.swap_remove(saved);
+            words += 1;
+        }
+        Some((below(words), 8 * words))
     }
 
     /// The address of an argument that has no register.

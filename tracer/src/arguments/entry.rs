@@ -32,7 +32,7 @@ fn is_in_mpi_library(space: &AddressSpace, address: u64) -> bool {
 /// Also says whether it is Fortran's. A program may well have an `mpi_barrier` of its own.
 fn function_of(symbol: &str, is_in_library: bool) -> Option<(Function, bool)> {
     let in_c = Function::named(symbol.strip_prefix('P').unwrap_or(symbol)).map(|function| (function, false));
-    in_c.or_else(|| Function::of_fortran_symbol(symbol).filter(|_| is_in_library).map(|function| (function, true)))
+    in_c.or_else(|| Function::of_library_symbol(symbol).filter(|_| is_in_library).map(|function| (function, true)))
 }
 
 fn entered(space: &AddressSpace, frame: &Frame) -> Option<Function> {

@@ -21,7 +21,6 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use mpitask_protocol::recovered::{Recovered, RecoveredCall};
-use mpitask_protocol::snapshot::Call;
 use mpitask_protocol::stack::Stack;
 
 use self::call_site::DescribedCall;
@@ -104,14 +103,15 @@ fn of_thread(space: &mut AddressSpace, handles: &Handles, stacks: &[Stack], stac
         // A thread that gets on may have left MPI, for a system call that a stop would cut short.
         let copy = StackCopy::of(space, tid, is_still && number > 1, &pieces).ok()?;
         let walk = unwind::walk(space, &copy, &mut pieces);
-        let Some((call, callers)) = look(space, handles, (stacks, tid), (&copy, &walk), &mut pieces, number == LOOKS)
+        let Some(latest @ RecoveredCall { callers, .. }) =
+            look(space, handles, (stacks, tid), (&copy, &walk), &mut pieces, number == LOOKS)
         else {
             let has_left = number > 1 || !has_mpi_frame(space, &walk.frames);
-            return has_left.then_some(RecoveredCall { tid, call: None, callers: None });
+            return has_left.then_some(RecoveredCall { tid, call: None, callers: None, saved_on_entry: None });
         };
-        is_still &= stack.frames.iter().any(|frame| frame.site == call.site)
+        is_still &= stack.frames.iter().any(|frame| latest.call.is_some_and(|call| call.site == frame.site))
             && found.is_none_or(|earlier| earlier.callers.is_none() || callers.is_none() || earlier.callers == callers);
-        found = Some(RecoveredCall { tid, call: Some(call), callers });
+        found = Some(latest);
         if !is_still && callers.is_some() {
             break;
         }
@@ -120,7 +120,7 @@ fn of_thread(space: &mut AddressSpace, handles: &Handles, stacks: &[Stack], stac
     found.map(|found| RecoveredCall { callers: found.callers.filter(|_| is_still), ..found })
 }
 
-/// The call, and the hash of its callers. That is `None` if they rest on memory that was read after the pause, as they never do if
+/// The hash of the callers is `None` if they rest on memory that was read after the pause, as they never do if
 /// this `is_last`.
 fn look(
     space: &mut AddressSpace,
@@ -129,7 +129,7 @@ fn look(
     (copy, walk): (&StackCopy, &Walk),
     pieces: &mut Pieces,
     is_last: bool,
-) -> Option<(Call, Option<u64>)> {
+) -> Option<RecoveredCall> {
     let frames = if is_last { &walk.frames[..walk.sure] } else { &walk.frames[..] };
     let Entry { function, depth, arguments } = Entry::among(space, copy, frames)?;
     let (space, site) = (&*space, frames[depth].site);
@@ -161,6 +161,7 @@ fn look(
     memory.distrust(written);
     let (call, _) = read(&memory);
     let callers = callers.or(Some(site.0)).filter(|_| is_last || !memory.has_missed() && depth < walk.sure);
+    let saved_on_entry = caller.and_then(|caller| caller.saved_on_entry(copy, site));
     memory.into_missed().into_iter().for_each(|address| pieces.add(address));
-    Some((call, callers))
+    Some(RecoveredCall { tid, call: Some(call), callers, saved_on_entry })
 }

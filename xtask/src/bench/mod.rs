@@ -10,6 +10,7 @@ mod requests;
 mod stack;
 mod table;
 mod top;
+mod unprepared;
 mod why;
 
 use std::path::Path;
@@ -31,6 +32,7 @@ pub enum Benchmark {
     Why,
     Requests,
     Stack,
+    Unprepared,
     Scale,
     Top,
     Cluster,
@@ -52,6 +54,7 @@ pub fn run(sh: &Shell, wanted: &[Benchmark]) -> Result<()> {
             Benchmark::Why => why::measure(mpitask, mpis, scratch)?,
             Benchmark::Requests => requests::measure(mpitask, mpis, scratch)?,
             Benchmark::Stack => stack::measure(mpitask, mpis, scratch)?,
+            Benchmark::Unprepared => unprepared::measure(sh, mpitask, &mpis[0], scratch)?,
             Benchmark::Scale => example(sh, "mpitask-model", "scale", &[]),
             Benchmark::Top => example(sh, "mpitask-tui", "keys", &[]) & top::measure(mpitask, &mpis[0], scratch)?,
             Benchmark::Cluster => example(sh, "mpitask-model", "cluster", &[mpitask]),
