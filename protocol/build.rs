@@ -6,7 +6,7 @@ use std::hash::Hasher;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-const FLAGS: [&str; 12] = [
+const FLAGS: [&str; 13] = [
     "+c",
     "+wide",
     "+optional",
@@ -16,6 +16,7 @@ const FLAGS: [&str; 12] = [
     "+ready",
     "+empties_buffer",
     "+never_waits",
+    "+checked",
     "+inline",
     "+shortcut",
     "+scripted",
@@ -76,11 +77,12 @@ fn translate(table: &str) -> Result<(String, String), Box<dyn Error>> {
                 specs,
                 "Spec {{ name: \"MPI_{name}{suffix}\", family: {family}, kind: Kind::{kind}, arity: {}, \
                  positions: positions(&[{roles}]), wide: {wide}, optional: {optional}, persistent: {}, \
-                 mode: SendMode::{mode}, empties_buffer: {}, never_waits: {} }},",
+                 mode: SendMode::{mode}, empties_buffer: {}, never_waits: {}, checked: {} }},",
                 parameters.len(),
                 has("+persistent"),
                 has("+empties_buffer"),
                 has("+never_waits"),
+                has("+checked"),
             )?;
         }
     }

@@ -116,11 +116,15 @@ pub async fn serve(
         }
         daemon.keeper.look();
     }
-    // Whoever sees the daemon withdrawn may read the profile and the crash.
-    if let Err(error) =
-        watched::leave_profile(directory, id, || daemon.ranks.borrow_mut().snapshot(&Level::Profile.into()))
+    // Whoever sees the daemon withdrawn may read its last answer and the crash.
+    let level = if std::env::var_os(mpitask_protocol::environment::CHECK).is_some() {
+        Level::Everything
+    } else {
+        Level::Profile
+    };
+    if let Err(error) = watched::leave_last_answer(directory, id, || daemon.ranks.borrow_mut().snapshot(&level.into()))
     {
-        warn!("cannot leave the profile for `mpitask profile`: {error}");
+        warn!("cannot leave the last answer for `mpitask profile` or `check`: {error}");
     }
     daemon.keeper.finish().await;
     // The daemon withdraws while the socket is still ours, so that no successor's files are removed.

@@ -133,6 +133,11 @@ impl<'a> Job<'a> {
         !self.processes.is_empty() && self.processes.iter().all(|at| at.process.is_unmonitored())
     }
 
+    /// Whether it runs under `mpitask check`, where nothing is buffered.
+    pub fn is_checked(&self) -> bool {
+        self.processes.iter().any(|at| at.process.identity.checking.is_some())
+    }
+
     pub fn on_node(&self, node: NodeId) -> &[Located<'a>] {
         let before = |is_before: &dyn Fn(NodeId) -> bool| self.processes.partition_point(|at| is_before(at.gps.node));
         &self.processes[before(&|other| other < node)..before(&|other| other <= node)]

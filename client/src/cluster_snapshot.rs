@@ -129,7 +129,7 @@ impl ClusterSnapshot {
         self.nodes.iter().flat_map(|node| &node.snapshot.processes)
     }
 
-    pub(crate) fn processes_mut(&mut self) -> impl Iterator<Item = (Gps, &mut Process)> {
+    pub fn processes_mut(&mut self) -> impl Iterator<Item = (Gps, &mut Process)> {
         self.nodes.iter_mut().flat_map(|Node { id, snapshot }| {
             snapshot.processes.iter_mut().map(|process| (Gps { node: *id, index: process.index }, process))
         })

@@ -10,6 +10,7 @@ use std::path::Path;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use addr2line::Loader;
+use itertools::Itertools;
 use mpitask_analysis::sources::{SourceMap, Sources};
 use mpitask_analysis::stacks::ownership;
 use mpitask_analysis::text::{file_name, printable};
@@ -65,8 +66,21 @@ impl Symbols {
     /// The sources of all sites on `nodes`.
     pub fn of_all(&self, nodes: &[Node]) -> SourceMap {
         let mut all = SourceMap::default();
-        for process @ Process { books, .. } in nodes.iter().flat_map(|node| &node.snapshot.processes) {
-            for (site, module) in process.sites().filter_map(|site| Some((site, books.module_of(site)?))) {
+        let processes =
+            || nodes.iter().flat_map(|node| node.snapshot.processes.iter().map(|process| (node.snapshot.job, process)));
+        // A violation may cite a call that its rank has forgotten.
+        let cited = processes().flat_map(|(job, process)| {
+            process
+                .books
+                .violations
+                .iter()
+                .flat_map(|it| &it.foreign)
+                .map(move |(rank, call)| ((job, Some(*rank)), call.site))
+        });
+        let cited = cited.into_group_map();
+        for (job, process @ Process { books, identity, .. }) in processes() {
+            let sites = process.sites().chain(cited.get(&(job, identity.rank)).into_iter().flatten().copied());
+            for (site, module) in sites.filter_map(|site| Some((site, books.module_of(site)?))) {
                 let offset = site.0.wrapping_sub(module.bias);
                 if all.get(module, offset).is_none() {
                     all.insert(resolved(module, offset, self.source(books, site)));

@@ -13,6 +13,7 @@ use mpitask_protocol::environment::{AGENT_SUBCOMMAND, KEEPER_SUBCOMMAND, TRACER_
 use mpitask_protocol::ids::JobId;
 use mpitask_protocol::wire::{DaemonKey, Occasion};
 
+pub use crate::check::Ignored;
 pub use crate::shell_settings::Syntax;
 use crate::times::{interval, seconds, window};
 
@@ -35,6 +36,7 @@ Examples:
   mpitask why                      whether it is stuck, and whose fault that is
   mpitask top                      the same, live, with the source
   mpitask profile                  why it is slow, and which rank the others wait for
+  mpitask check mpirun -n 4 ./app  the MPI errors that do not hang yet
   mpitask stack                    where each rank is, even without `mpitask run`
   mpitask -l                       what each rank waits for, and at which line
   mpitask -c n0 i9                 the communicator that one process is using";
@@ -208,6 +210,25 @@ pub struct Watch {
 }
 
 #[derive(Args)]
+pub struct Check {
+    /// Leave out findings of this kind, or those whose library, source file or function has PATTERN in its name; * is any text
+    #[arg(long, value_name = "KIND[:PATTERN]")]
+    pub ignore: Vec<Ignored>,
+    /// Save the jobs with their findings, for `mpitask why --from FILE`
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub save: Option<PathBuf>,
+    /// How long nothing must have moved before a job that only polls is ended, as in 30, 90s or 5min
+    #[arg(long, value_name = "TIME", default_value_t = WHY_STALL, value_parser = seconds)]
+    pub stall: f64,
+    /// Reach the nodes through one of them, if a firewall is in the way: ssh:HOST or slurm:JOB
+    #[arg(long, value_name = "GATEWAY")]
+    pub via: Option<Via>,
+    /// The command to run: a launcher, or whatever starts launchers
+    #[arg(required = true, trailing_var_arg = true, value_name = "CMD", value_hint = ValueHint::CommandWithArguments)]
+    pub command: Vec<OsString>,
+}
+
+#[derive(Args)]
 pub struct Doctor {
     /// Reach the nodes through one of them, if a firewall is in the way: ssh:HOST or slurm:JOB
     #[arg(long, value_name = "GATEWAY")]
@@ -252,6 +273,12 @@ pub enum Command {
     /// Any other hang or long wait is reported once, after the stall time, and so is the job shortly before
     /// Slurm's time limit. Without a command it watches your running jobs, until one hangs or all have ended.
     Watch(Watch),
+    /// Run a command with nothing buffered, and report its MPI errors, also those that do not hang
+    ///
+    /// Every send waits for its receive, and every collective for all members. Types, counts, roots and operations are
+    /// compared, buffers are watched, and what is left at MPI_Finalize is listed. A job that hangs is ended. The report
+    /// goes to stderr. The exit status is 3 after an error, and otherwise the command's.
+    Check(Check),
     /// Save all that the views need in one file, for --from
     Save {
         /// The file to write
@@ -378,7 +405,7 @@ fn daemon_key(name: &str) -> Result<DaemonKey, &'static str> {
 pub fn parse(words: impl Iterator<Item = OsString>) -> Cli {
     let mut words: Vec<OsString> = words.collect();
     // clap would read LAM's spelling as three short options. A command's words are not ours.
-    if words.get(1).is_none_or(|first| !["run", "watch", "doctor"].map(OsString::from).contains(first)) {
+    if words.get(1).is_none_or(|first| !["run", "watch", "check", "doctor"].map(OsString::from).contains(first)) {
         let ours = words.iter().position(|word| word == "--").unwrap_or(words.len());
         let words = &mut words[..ours];
         words.iter_mut().filter(|word| *word == "-gps").for_each(|word| *word = "--gps".into());

@@ -1,6 +1,7 @@
 //! The `mpitask` command: its arguments, and the wiring of each command.
 #![forbid(unsafe_code)]
 
+mod check;
 mod children;
 pub mod cli;
 mod demo;
@@ -11,6 +12,7 @@ mod notes;
 mod over_ssh;
 mod own_failures;
 mod profile;
+mod remembered;
 mod run;
 mod save;
 mod shell_settings;
@@ -87,7 +89,8 @@ pub fn execute(cli: Cli, out: impl Write) -> Result<u8> {
         }
         Some(Command::Profile(options)) => profile::run(&options, &mut out)?,
         Some(Command::Top(options)) => top::run(options)?,
-        Some(Command::Watch(options)) => watch::run(&directory()?, &options)?,
+        Some(Command::Watch(options)) => watch::run(&directory()?, &options, None)?,
+        Some(Command::Check(options)) => check::run(&directory()?, &options)?,
         Some(Command::Save { file, choice }) => save::run(&mut *source(&choice)?, &file)?,
         Some(Command::Gateway) => mpitask_client::serve_gateway(io::stdin().lock(), &mut out).map(|()| DONE)?,
         Some(Command::Surveyor { node }) => {

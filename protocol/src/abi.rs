@@ -35,6 +35,8 @@ pub const MPICH_KIND_MASK: u64 = 0xc000_0000;
 pub const MPICH_BUILT_IN: u64 = 0x4000_0000;
 pub const GROUP_NULL: PredefinedHandle = PredefinedHandle("ompi_mpi_group_null", 0x0800_0000, 0x108);
 pub const DATATYPE_NULL: PredefinedHandle = PredefinedHandle("ompi_mpi_datatype_null", 0x0c00_0000, 0x200);
+pub const ERRORS_RETURN: PredefinedHandle = PredefinedHandle("ompi_mpi_errors_return", 0x5400_0001, 0x143);
+pub const NO_OP: PredefinedHandle = PredefinedHandle("ompi_mpi_op_no_op", 0x5800_000e, 0x3d);
 
 /// `MPI_UNDEFINED`, on which all families agree.
 pub const UNDEFINED: i32 = -32766;

@@ -16,6 +16,7 @@ use crate::ids::{CommRank, ObjectId, Peer, Site};
 use crate::member_counts::MemberCounts;
 use crate::profile::Profile;
 use crate::traffic::{Destination, Volume};
+use crate::violation::Violation;
 
 /// What a rank keeps. The answer's level says which lists were asked for; the others are empty.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -41,6 +42,7 @@ pub struct Books {
     pub paths: Vec<CallPath>,
     /// The program's frames when it called `exit` or `MPI_Abort`, the innermost first; or the one that a fatal signal hit.
     pub exit_frames: Vec<Site>,
+    pub violations: Vec<Violation>,
     pub losses: BTreeMap<Loss, u64>,
     /// `None` if traffic was not asked for, or the rank's record cannot be read.
     pub traffic: Option<Vec<(Destination, Volume)>>,
@@ -226,7 +228,8 @@ impl Books {
         let operations = self.unflushed.iter().map(|unflushed| &unflushed.latest);
         let requests = self.requests.iter().map(|request| &request.call);
         let epochs = self.epochs.iter().map(|epoch| &epoch.call);
-        current.chain(epochs).chain(requests).chain(past).chain(sends).chain(collectives).chain(operations)
+        let cited = self.violations.iter().flat_map(|violation| &violation.own);
+        current.chain(epochs).chain(requests).chain(past).chain(sends).chain(collectives).chain(operations).chain(cited)
     }
 
     pub fn calls_mut(&mut self) -> impl Iterator<Item = &mut Call> {
@@ -244,7 +247,8 @@ impl Books {
         let operations = self.unflushed.iter_mut().map(|unflushed| &mut unflushed.latest);
         let requests = self.requests.iter_mut().map(|request| &mut request.call);
         let epochs = self.epochs.iter_mut().map(|epoch| &mut epoch.call);
-        of_threads.chain(epochs).chain(requests).chain(sends).chain(collectives).chain(operations)
+        let cited = self.violations.iter_mut().flat_map(|violation| &mut violation.own);
+        of_threads.chain(epochs).chain(requests).chain(sends).chain(collectives).chain(operations).chain(cited)
     }
 
     pub fn origins_mut(&mut self) -> impl Iterator<Item = &mut Origin> {

@@ -114,6 +114,8 @@ pub enum Role {
     FileAt,
     TypeAt,
     SessionAt,
+    /// Likewise for a group or an operation.
+    Freed,
     /// Where the call stores the handle that it makes.
     New,
     Peer,
@@ -198,6 +200,8 @@ pub struct Spec {
     /// Some supported MPI lacks the function.
     pub optional: bool,
     pub persistent: bool,
+    /// The function is wrapped only under `mpitask check`.
+    pub checked: bool,
     mode: SendMode,
     empties_buffer: bool,
     never_waits: bool,

@@ -100,6 +100,27 @@ pub enum Topology {
     DistGraph { sources: Vec<CommRank>, destinations: Vec<CommRank> },
 }
 
+impl Topology {
+    /// In a Cartesian one, the ranks before and after `own` in each dimension, where there are any.
+    pub fn grid_neighbors(&self, own: CommRank) -> Vec<Option<CommRank>> {
+        let Self::Cartesian { dimensions } = self else { return Vec::new() };
+        let (mut found, mut stride) = (Vec::new(), 1i64);
+        for dimension in dimensions.iter().rev() {
+            let (size, at) = (i64::from(dimension.size.max(1)), i64::from(dimension.coordinate));
+            let rank = |next: i64| {
+                (dimension.periodic || (0..size).contains(&next)).then_some(())?;
+                Some(CommRank(
+                    (next.rem_euclid(size) - at).checked_mul(stride)?.checked_add(own.0.into())?.try_into().ok()?,
+                ))
+            };
+            found.extend([rank(at + 1), rank(at - 1)]);
+            stride = stride.saturating_mul(size);
+        }
+        found.reverse();
+        found
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Dimension {
     pub size: u32,

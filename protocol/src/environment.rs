@@ -33,6 +33,8 @@ pub const PTRACE: &str = "MPITASK_PTRACE";
 
 /// Names the `mpitask watch` that started the job.
 pub const WATCH: &str = "MPITASK_WATCH";
+/// Set by `mpitask check`, to 1 and then `:NAME` for each file whose calls may be buffered as usual. An empty name is any file.
+pub const CHECK: &str = "MPITASK_CHECK";
 /// Set by a `mpitask run` that has said that the job runs unmonitored, so that nested ones do not.
 pub const UNMONITORED: &str = "MPITASK_UNMONITORED";
 /// Set by `mpitask run` if Open MPI may pass the shim on to the hosts that it reaches over ssh.

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::abi::Abi;
 use crate::ids::{JobId, WorldRank};
 use crate::slurm::SlurmId;
+use crate::violation::Checking;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Liveness {
@@ -47,4 +48,6 @@ pub struct Identity {
     /// By this, a rank whose daemon and entry are both lost is found again.
     pub job: Option<JobId>,
     pub slurm: Option<SlurmId>,
+    /// `None` unless the process runs under `mpitask check`.
+    pub checking: Option<Checking>,
 }

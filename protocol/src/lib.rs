@@ -33,6 +33,7 @@ pub mod source;
 pub mod stack;
 pub mod ticks;
 pub mod traffic;
+pub mod violation;
 pub mod vitals;
 pub mod wire;
 

@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 pub mod cells;
+pub mod check;
 pub mod columns;
 mod communicator;
 pub mod congestion;

@@ -229,6 +229,11 @@ impl Queries {
         Some(Topology::DistGraph { sources: ranks(&sources, incoming), destinations: ranks(&destinations, outgoing) })
     }
 
+    /// The world rank of each member. `None` if one is of another world.
+    pub fn members(&self, group: &OwnedGroup, world: &OwnedGroup) -> Option<Vec<WorldRank>> {
+        group.translate(&Vec::from_iter(0..group.size()?), world)?.into_iter().collect()
+    }
+
     /// Size, lower bound and extent.
     pub fn measure(&self, datatype: ValidHandle) -> Option<(i64, i64, i64)> {
         let mut lower_bound = 0i64;

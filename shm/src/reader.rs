@@ -74,8 +74,15 @@ impl Region {
             (books.epochs, books.unflushed) = self.read_windows(abi);
         }
         books.threads = threads.into_iter().map(|seen| seen.thread).collect();
+        if level == Level::Everything {
+            books.violations = self.violations.read(self, |_| true).unwrap_or_default();
+        }
         self.add_objects(&mut books, abi, level);
         self.resolve_sites(&mut books);
+        // Other ranks may cite calls that this one has forgotten.
+        if level == Level::Everything && self.identity().is_some_and(|identity| identity.checking.is_some()) {
+            books.paths = self.all_paths();
+        }
         if level == Level::Everything {
             books.member_counts = self.read_member_counts();
             books.forming = self.forming.read(self, |_| true).unwrap_or_default();

@@ -77,6 +77,7 @@ pub struct Region {
     pub(crate) has_indirect_sites: AtomicU32,
     pub(crate) exit_frames: [AtomicU64; EXIT_FRAMES],
     pub(crate) forming: RecordCell,
+    pub(crate) violations: RecordCell,
     pub(crate) modules: [RecordCell; MODULES],
     threads: [ThreadSlot; THREADS],
     pub requests: Requests,

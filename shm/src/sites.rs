@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use mpitask_protocol::ids::Site;
-use mpitask_protocol::snapshot::{Books, CallPath, Origin};
+use mpitask_protocol::snapshot::{Books, Call, CallPath, Origin};
 use mpitask_protocol::stack::recorded_script;
 
 use crate::region::Region;
@@ -55,16 +55,22 @@ impl Region {
         if self.has_indirect_sites.load(Acquire) == 0 {
             return;
         }
-        let mut paths = BTreeMap::new();
-        for call in books.calls_mut() {
-            if let Some((own, path)) = self.path_of(call.site) {
-                (call.site, call.path) = (own, path.number);
-                paths.insert(path.number, path);
-            }
-            call.site = address_or_line(call.site);
-        }
+        let paths = books.calls_mut().filter_map(|call| self.resolve_site(call));
+        let paths: BTreeMap<u16, CallPath> = paths.map(|path| (path.number, path)).collect();
         self.resolve_origins(books.origins_mut());
         books.paths = paths.into_values().collect();
+    }
+
+    /// As [`Self::resolve_sites`] for one call, of which it gives the path. A call that is resolved already stays as it is.
+    pub fn resolve_site(&self, call: &mut Call) -> Option<CallPath> {
+        let path = self.path_of(call.site).inspect(|(own, path)| (call.site, call.path) = (*own, path.number));
+        call.site = address_or_line(call.site);
+        path.map(|(_, path)| path)
+    }
+
+    pub(crate) fn all_paths(&self) -> Vec<CallPath> {
+        let paths = (1..=u16::MAX).map_while(|number| self.path_of(Site(path_site(number) as u64)));
+        paths.take_while(|(own, _)| own.0 != 0).map(|(_, path)| path).collect()
     }
 
     pub(crate) fn resolve_origins<'a>(&self, origins: impl IntoIterator<Item = &'a mut Origin>) {

@@ -7,7 +7,9 @@ use std::collections::HashSet;
 use std::hash::{BuildHasherDefault, DefaultHasher};
 use std::sync::atomic::Ordering::Release;
 
-use mpitask_protocol::snapshot::{FormingGroup, Identity, Loss, Module};
+use mpitask_protocol::datatype::TypeRef;
+use mpitask_protocol::snapshot::{Call, FormingGroup, Identity, Loss, Module};
+use mpitask_protocol::violation::Violation;
 
 use crate::arena::{Allocator, Extent};
 use crate::call::RawId;
@@ -32,6 +34,7 @@ pub struct Store {
     allocator: Allocator,
     identity: Option<Extent>,
     forming: Option<Extent>,
+    violations: Option<Extent>,
     modules: usize,
     entries: Vec<StoredObject>,
     vacant: Vec<u16>,
@@ -47,6 +50,7 @@ impl Store {
             allocator: Allocator::default(),
             identity: None,
             forming: None,
+            violations: None,
             modules: 0,
             entries: Vec::new(),
             vacant: Vec::new(),
@@ -70,6 +74,21 @@ impl Store {
         if !groups.is_empty() {
             self.forming = self.allocator.write(self.region, &self.region.forming, 0, &groups);
         }
+    }
+
+    /// Without room, the earlier ones stay.
+    pub fn set_violations(&mut self, violations: &[Violation]) {
+        if let Some(extent) = self.allocator.write(self.region, &self.region.violations, 0, &violations)
+            && let Some(old) = self.violations.replace(extent)
+        {
+            self.allocator.free(old);
+        }
+    }
+
+    /// Keeps the objects that `call` names, for good.
+    pub fn hold_objects_of(&mut self, call: &Call) {
+        let derived = call.datatypes().filter_map(|it| if let TypeRef::Derived(id) = it { Some(id) } else { None });
+        derived.chain(call.comm).for_each(|id| self.hold(RawId(id.0)));
     }
 
     /// Past the limit, sites in `module` have no source line.

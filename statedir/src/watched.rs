@@ -1,5 +1,5 @@
-//! How `mpitask watch` and `profile` tell the jobs of their command from the user's others, however short they are: each
-//! daemon adds its job to the folder that its environment names. For `profile`, it also leaves its last answer there.
+//! How `mpitask watch`, `check` and `profile` tell the jobs of their command from the user's others, however short they are: each
+//! daemon adds its job to the folder that its environment names. For the last two, it also leaves its last answer there.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -15,7 +15,7 @@ use crate::daemon_id::{DaemonId, HostId};
 use crate::directory::{StateDirectory, names};
 
 const FOLDER: &str = "watches";
-const PROFILES: &str = "profiles";
+const LAST_ANSWERS: &str = "answers";
 
 /// One watcher's folder, which is removed when this is dropped.
 pub struct WatchedJobs {
@@ -47,14 +47,14 @@ impl WatchedJobs {
         names(&self.path).unwrap_or_default().iter().filter_map(|name| name.parse().ok()).collect()
     }
 
-    /// Has each daemon leave its node's profile as it ends.
-    pub fn ask_for_profiles(&self) -> io::Result<()> {
-        fs::create_dir(self.path.join(PROFILES))
+    /// Has each daemon leave an answer as it ends.
+    pub fn ask_for_last_answers(&self) -> io::Result<()> {
+        fs::create_dir(self.path.join(LAST_ANSWERS))
     }
 
     /// A daemon that was killed as it wrote has left none.
-    pub fn profiles(&self) -> Vec<NodeAnswer> {
-        let folder = self.path.join(PROFILES);
+    pub fn last_answers(&self) -> Vec<NodeAnswer> {
+        let folder = self.path.join(LAST_ANSWERS);
         let read = |name: &String| codec::decode(&fs::read(folder.join(name)).ok()?).ok();
         names(&folder).unwrap_or_default().iter().filter_map(read).collect()
     }
@@ -77,13 +77,13 @@ pub fn add(directory: &StateDirectory, job: JobId) -> io::Result<()> {
     own_folder(directory).map_or(Ok(()), |folder| File::create(folder.join(job.to_string())).map(drop))
 }
 
-/// Does nothing unless the watcher has asked for profiles.
-pub fn leave_profile(
+/// Does nothing unless the watcher has asked for that.
+pub fn leave_last_answer(
     directory: &StateDirectory,
     daemon: &DaemonId,
     answer: impl FnOnce() -> NodeAnswer,
 ) -> io::Result<()> {
-    let Some(folder) = own_folder(directory).map(|own| own.join(PROFILES)).filter(|it| it.is_dir()) else {
+    let Some(folder) = own_folder(directory).map(|own| own.join(LAST_ANSWERS)).filter(|it| it.is_dir()) else {
         return Ok(());
     };
     let bytes = codec::encode(&answer()).map_err(io::Error::other)?;

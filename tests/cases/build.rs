@@ -77,6 +77,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         TestSet { takes: Header::is_healthy, ..TestSet::all_of("test_each_seeming_hang", "hangs") },
         TestSet { takes: Header::is_certain_deadlock, ..TestSet::all_of("test_each_certain_deadlock", "hangs") },
         TestSet { on_every_release: true, ..TestSet::all_of("test_each_healthy_program", "healthy") },
+        TestSet::all_of("test_each_checked_program", "check"),
         TestSet::all_of("test_each_lam_program", "lam/programs"),
     ];
     let macros = sets.iter().map(TestSet::write_macro).collect::<Result<String, _>>()?;

@@ -52,6 +52,8 @@ fn checks(abi: Abi) -> String {
         ("MPI_GROUP_NULL", abi::GROUP_NULL),
         ("MPI_REQUEST_NULL", abi::REQUEST_NULL),
         ("MPI_DATATYPE_NULL", abi::DATATYPE_NULL),
+        ("MPI_ERRORS_RETURN", abi::ERRORS_RETURN),
+        ("MPI_NO_OP", abi::NO_OP),
     ];
     let mut code = String::new();
     numbers.iter().for_each(|(name, ours)| writeln!(code, "SAME({name}, {ours});").unwrap());

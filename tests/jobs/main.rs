@@ -4,6 +4,7 @@
 mod always_on;
 mod audit;
 mod books;
+mod check;
 mod children;
 mod cluster;
 mod command_line;

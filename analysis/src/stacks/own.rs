@@ -67,6 +67,14 @@ pub fn library_function(call_ref @ CallRef { at, call, .. }: &CallRef, sources: 
     }
 }
 
+/// The file of the library or Python package that has made the call. One that is installed with the system may be a packaged
+/// application's own, and is none of the user's either.
+pub fn library_of(CallRef { at, call, .. }: &CallRef) -> Option<String> {
+    let module = at.books().module_of(at.books().path_of(call).map_or(call.site, |path| path.inner))?;
+    let path = String::from_utf8_lossy(&module.path);
+    ownership::is_library(&path).then(|| file_name(&path).to_owned())
+}
+
 /// Whether a Python package has made the call with no line of the user's above it, as the idle workers of a pool do.
 pub fn is_by_package_alone(CallRef { at, call, .. }: &CallRef) -> bool {
     let module = at.books().module_of(call.site).filter(|module| module.is_script());

@@ -7,8 +7,10 @@ use super::environment::{self, network};
 use super::rank_groups::group_ranks;
 use super::rules::{launch, ranks};
 use super::verdict::{Judge, Judgement, Leniency};
+use super::violations::violations;
 use super::waits::{Wait, WaitModel};
 use super::{crash, origins};
+use crate::call_ref::CallRef;
 use crate::job::Job;
 use crate::sources::Sources;
 use crate::system::System;
@@ -80,6 +82,8 @@ pub fn analyze<'a>(system: &System<'a>, job: &'a Job<'a>, stall: f64, sources: &
         findings.insert(0, ranks::exited(&crashed, sources));
     }
     let mut warnings = environment::warnings(job, Some(verdict));
+    // A test's ranks often share CPUs.
+    warnings.retain(|warning| !job.is_checked() || warning.kind() != FindingKind::CpuOverlap);
     match launch::wrong_launcher(job) {
         // Several ranks 0 are a flaw in the books, and this is its cause.
         Some(finding) if verdict != Verdict::Progressing && crashed.is_empty() => findings = vec![finding],
@@ -90,6 +94,17 @@ pub fn analyze<'a>(system: &System<'a>, job: &'a Job<'a>, stall: f64, sources: &
         if verdict == Verdict::Stalled { &mut findings } else { &mut warnings }.insert(0, stuck);
     }
     findings.iter_mut().take(MOST_EXPLAINED).for_each(|finding| origins::add(finding, sources));
+    let (leaks, errors): (Vec<_>, Vec<_>) = violations(job).into_iter().partition(|it| it.kind() == FindingKind::Leak);
+    // A collective whose members disagree may then hang too.
+    let is_told = |call: &CallRef| {
+        errors
+            .iter()
+            .flat_map(|it| &it.calls)
+            .any(|it| it.call.function.spec().is_collective() && it.key().1 == call.key().1)
+    };
+    findings.retain(|finding| finding.kind() == FindingKind::RankExited || !finding.calls.iter().any(is_told));
+    findings.splice(..0, errors);
+    warnings.extend(leaks);
     let mut culprits: Vec<_> = findings.iter().flat_map(|finding| finding.culprits.iter().copied()).collect();
     culprits.sort_unstable();
     culprits.dedup();

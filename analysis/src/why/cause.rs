@@ -8,6 +8,7 @@ use mpitask_protocol::ids::WorldRank;
 use mpitask_protocol::machine::{Build, Part, Port, Socket};
 use mpitask_protocol::op::Op;
 use mpitask_protocol::snapshot::SilentNode;
+use mpitask_protocol::violation::{Data, Rule};
 use mpitask_protocol::vitals::SystemCall;
 use strum::IntoStaticStr;
 
@@ -137,6 +138,29 @@ pub enum Cause<'a> {
         instead: Diversion,
         stray: Stray<'a>,
     },
+    /// A rank under `mpitask check` has found this, in `calls`.
+    Violation {
+        rule: &'a Rule,
+        calls: Vec<CallRef<'a>>,
+    },
+    /// Under `mpitask check`, what one member of a collective sends another is not what that expects. `None` is nothing.
+    UnlikeShares {
+        send: CallRef<'a>,
+        sent: Option<&'a Data>,
+        receive: CallRef<'a>,
+        expected: Option<&'a Data>,
+    },
+    /// A deadlock under `mpitask check` that buffering may hide: of sends, if `has_sends`, and otherwise of collectives. Its
+    /// `cause` is given if that is only the order of the calls.
+    NeedsBuffering {
+        cause: Option<Box<Cause<'a>>>,
+        has_sends: bool,
+    },
+    /// Under `mpitask check`, a sender still waits while its receiver ends MPI.
+    NeverReceived {
+        sends: Vec<CallRef<'a>>,
+        receivers: Vec<Located<'a>>,
+    },
     RequestNotStarted {
         request: CallRef<'a>,
         waiter: CallRef<'a>,
@@ -256,6 +280,12 @@ pub enum FindingKind {
     RequestNotStarted,
     LockHeld,
     ThreadConflict,
+    NeedsBuffering,
+    TypeMismatch,
+    UnreceivedMessage,
+    UnfinishedRequest,
+    BufferConflict,
+    Leak,
     RankExited,
     RankStopped,
     Straggler,
@@ -421,6 +451,18 @@ impl Cause<'_> {
             Self::RequestNotStarted { .. } => FindingKind::RequestNotStarted,
             Self::LockHeld { .. } | Self::LockLeftOpen { .. } => FindingKind::LockHeld,
             Self::ThreadConflict { .. } | Self::GilHeld { .. } => FindingKind::ThreadConflict,
+            Self::Violation { rule, .. } => match rule {
+                Rule::Signature { .. } => FindingKind::TypeMismatch,
+                Rule::Collective(_) => FindingKind::CollectiveMismatch,
+                Rule::Unreceived => FindingKind::UnreceivedMessage,
+                Rule::Unfinished => FindingKind::UnfinishedRequest,
+                Rule::OpenEpoch => FindingKind::LockHeld,
+                Rule::BufferChanged | Rule::Overlap | Rule::WindowOverlap { .. } => FindingKind::BufferConflict,
+                Rule::Leak => FindingKind::Leak,
+            },
+            Self::UnlikeShares { .. } => FindingKind::TypeMismatch,
+            Self::NeedsBuffering { .. } => FindingKind::NeedsBuffering,
+            Self::NeverReceived { .. } => FindingKind::UnreceivedMessage,
             Self::RankExited { .. } => FindingKind::RankExited,
             Self::RankStopped { .. } | Self::JobSuspended => FindingKind::RankStopped,
             Self::Straggler { .. } => FindingKind::Straggler,

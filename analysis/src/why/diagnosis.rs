@@ -108,9 +108,14 @@ impl Diagnosis<'_> {
         matches!(self.ending, Some(Ending::Crashed))
     }
 
+    /// Whether ranks have found errors under `mpitask check`.
+    pub fn has_violations(&self) -> bool {
+        self.findings.iter().any(|finding| finding.tally.is_some())
+    }
+
     /// Also of a job that was doing so until it ended, or was killed.
     pub fn is_progressing(&self) -> bool {
-        self.verdict == Verdict::Progressing && !self.has_crashed()
+        self.verdict == Verdict::Progressing && !self.has_crashed() && !self.has_violations()
     }
 
     /// Whether the job was ended from outside.

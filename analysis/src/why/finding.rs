@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use mpitask_protocol::ids::Site;
+use mpitask_protocol::ids::{Gps, Site};
 use mpitask_protocol::snapshot::Call;
 use rustc_hash::FxHashSet;
 
@@ -25,6 +25,16 @@ pub struct Finding<'a> {
     pub detour: Option<(Detour, Vec<Located<'a>>)>,
     /// Empty unless libraries have made all the sends and receives among `calls`. The culprits' come first.
     pub library_calls: Vec<LibraryCall>,
+    /// Of what ranks have found under `mpitask check`.
+    pub tally: Option<Tally>,
+}
+
+pub struct Tally {
+    pub count: u64,
+    /// The file of the library that has made all of the calls, if one has.
+    pub library: Option<String>,
+    /// What the finding rests on: each process, with the position among its violations.
+    pub violations: Vec<(Gps, usize)>,
 }
 
 /// A line of the program's that is not itself an MPI call.
@@ -81,6 +91,7 @@ impl<'a> Finding<'a> {
             lines: Vec::new(),
             detour: None,
             library_calls: Vec::new(),
+            tally: None,
         }
     }
 
@@ -101,7 +112,7 @@ impl<'a> Finding<'a> {
         grouped(findings, |finding| (finding.kind(), sites(finding))).into_iter().map(merged).collect()
     }
 
-    fn joined_by(mut self, others: Vec<Self>) -> Self {
+    pub(super) fn joined_by(mut self, others: Vec<Self>) -> Self {
         if others.is_empty() {
             return self;
         }

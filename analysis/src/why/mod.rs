@@ -8,6 +8,7 @@
 mod analyze;
 mod audit;
 mod backlog;
+mod buffering;
 mod cause;
 mod comparison;
 mod condition;
@@ -29,6 +30,7 @@ mod shared_comms;
 mod suspects;
 mod transfers;
 mod verdict;
+mod violations;
 mod waits;
 
 pub use self::analyze::{WaitAnalysis, analyze, diagnose, diagnose_signalled};
@@ -43,7 +45,8 @@ pub use self::condition::{Condition, Doubt};
 pub use self::diagnosis::{Diagnosis, Ending, GRACE, PATIENCE, Uncertainty, Verdict};
 pub use self::divergence::Difference;
 pub use self::environment::warnings;
-pub use self::finding::{CodeRef, CodeRole, Finding, LibraryCall, Recurrence};
+pub use self::finding::{CodeRef, CodeRole, Finding, LibraryCall, Recurrence, Tally};
 pub use self::rank_groups::RankGroup;
 pub use self::relations::Awaited;
 pub use self::suspects::{may_need_stack, with_spinning_threads, worth_tracing};
+pub use self::violations::{makers, violations};

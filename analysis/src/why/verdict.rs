@@ -97,13 +97,14 @@ impl<'m, 'a> Judge<'m, 'a> {
         let waiters: Vec<Located> = standstill.stuck().collect();
         waiters.first()?;
         let findings = rules::findings(&standstill, self.sources);
+        let findings = if self.model.job.is_checked() { self.with_buffering(findings) } else { findings };
         let uncertainty = self.uncertainty(&standstill);
         Some(Judgement { verdict: Verdict::Deadlock, uncertainty, findings, waiters, free: Some(standstill.free) })
     }
 
     /// Why a deadlock is not certain.
     fn uncertainty(&self, standstill: &Standstill<'_, 'a>) -> Option<Uncertainty<'a>> {
-        let stall = self.stall.max(GRACE);
+        let stall = if self.model.job.is_checked() { GRACE } else { self.stall.max(GRACE) };
         if self.is_partial {
             return Some(Uncertainty::NodeSilent);
         } else if self.stuck_after(stall, Leniency::Doubts).stuck().next().is_some() {

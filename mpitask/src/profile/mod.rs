@@ -1,7 +1,6 @@
 //! `mpitask profile`.
 
 mod of_command;
-mod remembered;
 mod window;
 
 use std::collections::HashSet;

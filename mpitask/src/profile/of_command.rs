@@ -13,11 +13,11 @@ use mpitask_protocol::level::Level;
 use mpitask_statedir::kept;
 use mpitask_statedir::watched::WatchedJobs;
 
-use super::remembered::{Remembered, pause_after};
 use crate::children::Children;
 use crate::cli::Profile;
 use crate::note;
 use crate::own_failures::OwnFailures;
+use crate::remembered::{Remembered, pause_after};
 
 /// How long daemons may take to leave, once the command has ended.
 const DAEMONS_TIME: Duration = Duration::from_secs(1);
@@ -33,7 +33,7 @@ struct OwnJobs {
 impl OwnJobs {
     fn open(cluster: Cluster) -> Result<Self> {
         let roll = WatchedJobs::open(&cluster.directory)?;
-        roll.ask_for_profiles()?;
+        roll.ask_for_last_answers()?;
         Ok(Self { cluster, roll, remembered: Remembered::default() })
     }
 
@@ -54,7 +54,7 @@ impl OwnJobs {
             children.sleep(Duration::from_millis(10));
         }
         let ClusterSnapshot { this_host, mut nodes, .. } = self.gather(Level::Profile)?;
-        self.remembered.add(self.roll.profiles().into_iter().map(Into::into));
+        self.remembered.add(self.roll.last_answers().into_iter().map(Into::into));
         let folders = self.roll.jobs().into_iter().map(|job| kept::folder(&self.cluster.directory, job));
         self.remembered.add(folders.flat_map(|folder| kept::read(&folder)).flatten());
         self.remembered.complete(&mut nodes, &[]);

@@ -8,7 +8,7 @@ use mpitask_protocol::fingerprint;
 use mpitask_protocol::level::Level;
 use mpitask_protocol::wire::{ProfileWindow, Query};
 
-use super::remembered::{Remembered, pause_after};
+use crate::remembered::{Remembered, pause_after};
 
 /// A daemon forgets a window a minute after it has closed.
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);

@@ -14,6 +14,7 @@ use mpitask_report::watch::Notice;
 use mpitask_report::why::{Report, explain};
 use nix::sys::signal::kill;
 
+use crate::check::Checks;
 use crate::children::Children;
 use crate::cli::{WHY_STALL, Watch};
 use crate::note;
@@ -36,16 +37,21 @@ pub struct Reporter<'w> {
     pub names_job: bool,
     /// The job whose hang or crash the file of `--save` holds.
     saved_failure: Option<JobId>,
+    /// Under `mpitask check`, which reports hangs and crashes itself.
+    pub checks: Option<Checks<'w>>,
 }
 
 impl<'w> Reporter<'w> {
     pub fn new(options: &'w Watch) -> Self {
-        Self { options, names_job: options.command.is_empty(), saved_failure: None }
+        Self { options, names_job: options.command.is_empty(), saved_failure: None, checks: None }
     }
 
     pub fn raise(&mut self, alarm: &Alarm, fate: &Fate, children: &mut Children) {
         let (symbols, options, names_job) = (Symbols::of_this_machine(), self.options, self.names_job);
         let Alarm { event, snapshot, job, diagnosis } = *alarm;
+        if let (Some(checks), Event::Hang | Event::Crash) = (&mut self.checks, event) {
+            return checks.tell(job.id, snapshot.clone());
+        }
         let profile = JobProfile::if_progressing(job, diagnosis, &symbols);
         let report = Report { job, diagnosis, profile: profile.as_ref(), names_job, is_whole: false }.text(&symbols);
         // One write, so that the job's own output does not cut into it.

@@ -36,20 +36,22 @@ impl Watchdog<'_> {
         let Watch { stall, kill_stalled, kill_waiting, .. } = *self.options;
         let snapshot = self.cluster.examine(&|job| family.contains(&job))?;
         let started = Instant::now();
+        let stall = self.reporter.checks.as_ref().map_or(stall, |checks| checks.stall(&snapshot));
+        let is_recovering = self.stall_of(id) > self.options.stall;
         // A spawned world that is joined to its parent is judged under the parent's id.
         let nodes = join_worlds(&snapshot.nodes, &snapshot.silent);
         let system = System::new(&nodes, &snapshot.silent);
         let Some(job) = system.jobs.iter().find(|job| job.id == id) else { return Ok(None) };
         let (passed, now) = (children.relay.lock().passed.clone(), UNIX_EPOCH.elapsed()?.as_secs_f64());
         let facts = Facts {
-            is_recovering: self.stall_of(id) > stall,
+            is_recovering,
             is_signalled: signalled::during(job, &passed).any(|signal| now - signal.at < stall),
             is_time_limit_near,
             ..facts::of(
                 &snapshot,
                 &system.jobs,
                 job,
-                &diagnose(&system, job, self.stall_of(id), &SourceMap::default()),
+                &diagnose(&system, job, if is_recovering { f64::INFINITY } else { stall }, &SourceMap::default()),
                 stall,
             )
         };
@@ -60,6 +62,8 @@ impl Watchdog<'_> {
         if signalled::cause_of_end(job, &passed).is_some() {
             decision.report.take_if(|event| *event == Event::Crash);
         }
+        // A test may compute for as long as it likes.
+        decision.report.take_if(|event| *event == Event::Wait && self.reporter.checks.is_some());
         self.effort += started.elapsed();
         drop(system);
         drop(nodes);

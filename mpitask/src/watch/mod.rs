@@ -19,12 +19,13 @@ use anyhow::Result;
 use mpitask_client::Cluster;
 use mpitask_protocol::environment;
 use mpitask_protocol::level::Level;
-use mpitask_statedir::StateDirectory;
 use mpitask_statedir::watched::WatchedJobs;
+use mpitask_statedir::{HostId, StateDirectory};
 use nix::sys::signal::Signal;
 
 use self::running_jobs::LookOutcome;
 use self::watchdog::Watchdog;
+use crate::check::Checks;
 use crate::children::Children;
 use crate::cli::Watch;
 use crate::own_failures::OwnFailures;
@@ -37,7 +38,8 @@ const PAUSE_PER_LOOK: u32 = 20;
 /// Seconds that a launcher may take to start a rank, however short the stall time.
 const FIRST_RANK_TIME: f64 = 10.0;
 
-pub fn run(directory: &StateDirectory, options: &Watch) -> Result<u8> {
+/// With `checks`, this is `mpitask check`.
+pub fn run(directory: &StateDirectory, options: &Watch, checks: Option<Checks>) -> Result<u8> {
     options.save.iter().try_for_each(|path| mpitask_client::saved::check(path))?;
     let mut cluster = Cluster::new(directory.clone(), options.job.clone(), options.via.clone())?;
     if options.command.is_empty() {
@@ -50,11 +52,13 @@ pub fn run(directory: &StateDirectory, options: &Watch) -> Result<u8> {
     let mut children = Children::new(has_command)?;
     let own_jobs = has_command.then(|| WatchedJobs::open(directory).ok()).flatten();
     if has_command {
-        let variables: Vec<_> = own_jobs.iter().map(|jobs| (environment::WATCH, jobs.name.clone())).collect();
+        let mut variables: Vec<_> = own_jobs.iter().map(|jobs| (environment::WATCH, jobs.name.clone())).collect();
+        variables.extend(checks.as_ref().map(|checks| checks.prepare(own_jobs.as_ref())).transpose()?);
         children.start_command(&options.command, &variables)?;
     }
 
     let mut watchdog = Watchdog::new(cluster, options, own_jobs);
+    watchdog.reporter.checks = checks;
     let mut failures = OwnFailures::default();
     let (mut pause, started) = (if has_command { SHORTEST_PAUSE } else { Duration::ZERO }, Instant::now());
     loop {
@@ -67,7 +71,11 @@ pub fn run(directory: &StateDirectory, options: &Watch) -> Result<u8> {
         }
         if let Some(status) = children.status {
             failures.survive(|| watchdog.conclude(&mut children));
-            return Ok(if watchdog.has_ended_a_job { HUNG } else { status });
+            return Ok(match watchdog.reporter.checks.take().zip(watchdog.own_jobs.as_ref()) {
+                Some((checks, own_jobs)) => checks.conclude(own_jobs, HostId::here()?.name, status),
+                None if watchdog.has_ended_a_job => HUNG,
+                None => status,
+            });
         }
         match failures.survive(|| watchdog.look(&mut children)) {
             _ if has_command => {}

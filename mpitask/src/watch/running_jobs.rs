@@ -69,6 +69,9 @@ impl Watchdog<'_> {
         let mut near_limit: BTreeSet<u32> = running.iter().copied().filter_map(slurm_job).collect();
         near_limit.retain(|job| self.time_limits.has_come_near(*job, || self.cluster.time_left(*job)));
 
+        for job in self.reporter.checks.iter_mut().flat_map(|checks| checks.hopeless(&glance)).collect::<Vec<_>>() {
+            self.end(job, &glance.family(job), children)?;
+        }
         let mut outcome = LookOutcome::Quiet;
         for job in running {
             if self.watched(job).is_given_up {

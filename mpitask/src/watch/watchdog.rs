@@ -34,7 +34,7 @@ pub struct Watchdog<'w> {
     pub cluster: Cluster,
     pub options: &'w Watch,
     /// The jobs that the command has started.
-    own_jobs: Option<WatchedJobs>,
+    pub own_jobs: Option<WatchedJobs>,
     pub jobs: BTreeMap<JobId, WatchedJob>,
     pub reporter: Reporter<'w>,
     pub time_limits: TimeLimits,

@@ -16,7 +16,7 @@ use crate::op::Op;
 use crate::predefined::Predefined;
 use crate::{
     abi, books, call, channel, code, collective, communicator, datatype, group, identity, ids, machine, member_counts,
-    profile, slurm, snapshot, source, stack, ticks, traffic, vitals,
+    profile, slurm, snapshot, source, stack, ticks, traffic, violation, vitals,
 };
 
 shared!(bool, u8, u16, [u32; 2], u32, u64, i32, i64, f32, f64, String, RangeInclusive<u32>, IpAddr, SocketAddr);
@@ -175,6 +175,7 @@ structs! {
         library: String, started: f64, concurrent: bool, library_threads: Vec<u32>, finishing: bool, finalized: bool,
         #[serde(default)] may_resume: bool, #[serde(default)] knows_other_worlds: bool,
         family: Option<u64>, spawned: bool, job: Option<JobId>, slurm: Option<SlurmId>,
+        #[serde(default)] checking: Option<Checking>,
     }
     SlurmId = slurm::SlurmId { job: u32, step: Option<u32>, array: Option<(u32, u32)> }
 
@@ -210,8 +211,14 @@ structs! {
         losses: BTreeMap<Loss, u64>, traffic: Option<Vec<(Destination, Volume)>>,
         #[serde(default)] member_counts: Vec<MemberCounts>, #[serde(default)] forming: Vec<FormingGroup>,
         #[serde(default)] paths: Vec<CallPath>, #[serde(default)] exit_frames: Vec<Site>,
-        #[serde(default)] profile: Option<Box<Profile>>,
+        #[serde(default)] profile: Option<Box<Profile>>, #[serde(default)] violations: Vec<Violation>,
     }
+    Violation = violation::Violation { rule: Rule, foreign: Vec<(WorldRank, Call)>, own: Vec<Call>, count: u64 }
+    Data = violation::Data {
+        bytes: u64, items: u64, hash: u64, is_packed: bool, repeats: u64, runs: Vec<(Predefined, u64)>, has_more: bool,
+    }
+    Share = violation::Share { meeting: u64, side: Option<WorldRank>, sends: Vec<Parcel>, receives: Vec<Parcel> }
+    Parcel = violation::Parcel { peer: Option<WorldRank>, data: Data }
     Profile = profile::Profile {
         seconds: f64, samples: u64, in_mpi: u64, in_files: u64, lately_in_mpi: f32, calls_made: u64,
         calls: Vec<SampledCall>, instants: Instants, timeline: Timeline, usage: Option<Usage>,
@@ -287,6 +294,11 @@ structs! {
 enums! {
     Part = machine::Part { Executable, Mpi, Hwloc, Pmix, Ucx, Libfabric }
     Liveness = identity::Liveness { Alive, Stopped, Exited }
+    Checking = violation::Checking { Sends, Joining, Everything }
+    Rule = violation::Rule {
+        Signature { sent: Data, expected: Data }, Collective(share: Share), Unreceived, Unfinished, OpenEpoch, BufferChanged,
+        Overlap, WindowOverlap { target: WorldRank }, Leak,
+    }
     Abi = abi::Abi { OpenMpi, Mpich, Standard }
     ExitStatus = vitals::ExitStatus { Code(code: u8), Signal(signal: u8) }
     Forewarning = vitals::Forewarning { AnotherErred, AnotherEnded, Terminated }

@@ -61,6 +61,10 @@ struct FindingRecord<'a> {
     ranks: Vec<WorldRank>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     other_worlds: Vec<WorldRecord>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    count: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    library: Option<&'a str>,
     sites: Vec<SiteRecord>,
     details: Vec<String>,
     outside: Vec<OutsideRecord<'a>>,
@@ -171,6 +175,8 @@ pub fn job_with_diagnosis<'a>(
             advice,
             ranks: ranks(&own),
             other_worlds: others.chunk_by(|a, b| a.job == b.job).map(of_world).collect(),
+            count: finding.tally.as_ref().map(|tally| tally.count),
+            library: finding.tally.as_ref().and_then(|tally| tally.library.as_deref()),
             sites: calls.chain(finding.lines.iter().map(|it| line(job, world.id, it, cells))).collect(),
             details,
             outside: late.map(|site| outside(site.at, cells)).collect(),

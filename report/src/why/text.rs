@@ -107,7 +107,13 @@ impl<'a> Report<'_, 'a> {
         }
         paragraphs.extend(self.profile.map(|profile| vec![Line::new(LineRole::Summary, progress(profile, sources))]));
         paragraphs.push([self.victims(room, sources), self.caveats(sources)].concat());
-        paragraphs.extend(self.diagnosis.warnings.iter().map(|warning| warning_lines(self.job, warning, room.sites)));
+        let (leaks, others): (Vec<_>, Vec<_>) =
+            self.diagnosis.warnings.iter().partition(|it| it.kind() == FindingKind::Leak);
+        paragraphs.extend(others.into_iter().map(|warning| warning_lines(self.job, warning, room.sites)));
+        paragraphs.extend(leaks.iter().take(room.findings).map(|leak| self.finding(leak, room, sources)));
+        paragraphs.extend(
+            left_out(leaks.len(), room.findings, "leak").map(|line| vec![Line::from(capitalized(&line) + ".")]),
+        );
         paragraphs.retain(|paragraph| !paragraph.is_empty());
         paragraphs.join(&Line::from(String::new()))
     }
@@ -121,6 +127,7 @@ impl<'a> Report<'_, 'a> {
         match verdict {
             _ if heard == 0 => format!("{word}: no verdict on job {}", job.id),
             _ if self.diagnosis.has_crashed() => format!("CRASH in {subject}"),
+            _ if self.diagnosis.has_violations() && !verdict.is_hang() => format!("ERRORS in {subject}"),
             Verdict::Progressing if self.diagnosis.is_killed() => {
                 format!("KILLED: {subject}, which was not stuck")
             }
@@ -146,10 +153,14 @@ impl<'a> Report<'_, 'a> {
             .or_else(|| Some(format!("Warning: {}", summary(warnings.first()?))))
     }
 
-    /// Without the shim, no cause is proved.
+    /// Without the shim, no cause is proved. Nor is a leak an error.
     fn hedged(&self, finding: &Finding, summary: String) -> String {
         let is_seen = matches!(finding.kind(), FindingKind::NodeSilent | FindingKind::RankStopped);
-        if self.job.is_unmonitored() && !is_seen { format!("Likely: {summary}") } else { summary }
+        match finding.kind() {
+            FindingKind::Leak => format!("Warning: {summary}"),
+            _ if self.job.is_unmonitored() && !is_seen => format!("Likely: {summary}"),
+            _ => summary,
+        }
     }
 
     fn finding(&self, finding: &Finding<'a>, room: Room, sources: &dyn Sources) -> Vec<Line<'a>> {

@@ -12,7 +12,7 @@ use super::wrappers::THUNKS;
 use crate::loader::elf::{LoadedModule, find_in_modules};
 use crate::loader::patch::{self, Patch};
 use crate::loader::{Via, set_next};
-use crate::startup;
+use crate::{check, startup};
 
 pub struct Redirection {
     pub name: String,
@@ -22,7 +22,9 @@ pub struct Redirection {
 
 pub fn all_functions(library: &LoadedModule) {
     let mut redirections = Vec::new();
-    for (function, thunks) in Function::all().zip(THUNKS) {
+    let is_checked = check::is_wanted();
+    for (function, thunks) in Function::all().zip(THUNKS).filter(|(function, _)| is_checked || !function.spec().checked)
+    {
         for ((via, prefix), thunk) in [(Via::Mpi, ""), (Via::Pmpi, "P")].into_iter().zip(thunks) {
             let name = [prefix, function.name()].concat();
             if let Some(original) = library.address_of(&name) {

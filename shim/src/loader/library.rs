@@ -48,8 +48,13 @@ pub fn next(function: Function, via: Via) -> *const () {
     names.and_then(|names| names.get(via as usize)).map_or(missing as *const (), |next| next.load(Relaxed))
 }
 
+/// Whether the library has `function`, and it is wrapped.
+pub fn is_wrapped(function: Function) -> bool {
+    next(function, Via::Pmpi) != missing as *const ()
+}
+
 /// # Safety
-/// `address` must be the library's function of that name: [`next`] gives it out to be called.
+/// `address` must be the library's function of that name, or stand in for it: [`next`] gives it out to be called.
 pub unsafe fn set_next(function: Function, via: Via, address: usize) {
     if let Some(next) = NEXT.get(usize::from(function.id())).and_then(|names| names.get(via as usize)) {
         next.store(address as *mut (), Relaxed);

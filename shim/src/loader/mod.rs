@@ -4,4 +4,4 @@ pub mod elf;
 mod library;
 pub mod patch;
 
-pub use library::{Library, Scope, Via, library, next, open_library, set_next, shim_range};
+pub use library::{Library, Scope, Via, is_wrapped, library, next, open_library, set_next, shim_range};

@@ -37,7 +37,7 @@ pub use self::transfers::transfer;
 use crate::invocation::Invocation;
 use crate::rank::Rank;
 use crate::thread::Recorder;
-use crate::{callbacks, exit_site};
+use crate::{callbacks, check, exit_site};
 
 /// Whether [`any`] leaves out calls of this kind, of which there are so few that one copy for all would be larger.
 pub const fn must_be_inline(spec: &Spec) -> bool {
@@ -63,7 +63,7 @@ pub fn any(recorder: Recorder, call: &Invocation) -> c_int {
         Kind::NewComm(_) | Kind::NewWindow | Kind::NewFile => communicators::make(rank, call, run),
         Kind::NewType(_) => datatypes::make(rank, call, run),
         Kind::TypeContents | Kind::FileView => datatypes::adopt(rank, call, run),
-        Kind::Callbacks => callbacks::with_stand_ins(rank, call).forward(),
+        Kind::Callbacks if !check::is_on() => callbacks::with_stand_ins(rank, call).forward(),
         _ if call.spec().has(Role::Callback) => publish_any(recorder, &callbacks::with_stand_ins(rank, call)),
         Kind::Rename => objects::rename(rank, call, run),
         Kind::Free => objects::free(rank, call, run),

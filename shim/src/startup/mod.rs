@@ -21,6 +21,7 @@ use mpitask_protocol::collective::Op;
 use mpitask_protocol::environment;
 use mpitask_protocol::predefined::Predefined;
 use mpitask_protocol::snapshot::{Identity, Loss};
+use mpitask_protocol::violation::Checking;
 use mpitask_protocol::wire::LastWords;
 use mpitask_shm::{REGION_SIZE, RawId, Region, Store, create_region};
 
@@ -32,11 +33,11 @@ use crate::loader::{self, Library, Via};
 use crate::namesakes::Namesakes;
 use crate::queries::{self, Queries};
 use crate::rank::{FORKED, Objects, RANK, Rank};
-use crate::{exit_site, handles, last_words};
+use crate::{check, exit_site, handles, last_words};
 
 /// `init` is the library's function that the program has called. `None` if the process runs unmonitored.
 pub fn start(init: usize) -> Option<&'static Rank> {
-    RANK.get_or_init(|| register(init));
+    RANK.get_or_init(|| register(init).inspect(check::turn_on_if_wanted));
     clear_stack();
     Rank::get()
 }
@@ -91,6 +92,7 @@ fn register(init: usize) -> Option<Rank> {
         spawned: launch.seems_spawned,
         job: Some(launch.job),
         slurm: launch.slurm,
+        checking: abi.filter(|_| check::is_wanted()).map(|_| Checking::Sends),
         ..Identity::default()
     };
     let mut store = Store::new(region);

@@ -7,6 +7,7 @@
 //! | `test_each_seeming_hang!` | The healthy ones of those |
 //! | `test_each_certain_deadlock!` | The certain deadlocks of those |
 //! | `test_each_healthy_program!` | All of `tests/healthy/` |
+//! | `test_each_checked_program!` | All of `tests/check/` |
 //! | `test_each_lam_program!` | All of `tests/lam/programs/` |
 //!
 //! `build.rs` writes the macros, so a new file becomes a test without being listed.

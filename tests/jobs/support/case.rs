@@ -10,6 +10,8 @@ use serde_json::Value;
 
 use super::{Job, MPITASK, Mpi, Site, compile, repository};
 
+const USUAL_FLAGS: [&str; 2] = ["-g", "-O1"];
+
 pub struct Case {
     /// Of its file.
     pub name: String,
@@ -59,7 +61,7 @@ impl Case {
     }
 
     pub fn compile(&self, mpi: &Mpi) -> PathBuf {
-        self.compile_with(mpi, &["-g", "-O1"])
+        self.compile_with(mpi, &USUAL_FLAGS)
     }
 
     pub fn compile_with(&self, mpi: &Mpi, flags: &[&str]) -> PathBuf {
@@ -68,6 +70,15 @@ impl Case {
         let flags =
             flags.iter().copied().chain(["-pthread"]).chain(self.values("flags")).chain(of_packages.split_whitespace());
         mpi.compile_with(&self.path, &flags.collect::<Vec<_>>())
+    }
+
+    /// The words that start one rank.
+    pub fn program(&self, mpi: &Mpi, flags: &[&str]) -> Vec<PathBuf> {
+        if self.name.ends_with(".py") {
+            vec!["/usr/bin/python3".into(), self.path.clone()]
+        } else {
+            vec![self.compile_with(mpi, flags)]
+        }
     }
 
     /// The launcher's command line, with `mpitask run` before the program, or before the launcher if the program spawns.
@@ -91,11 +102,7 @@ impl Case {
             command.args(["taskset", "-c", &(0..).find(|cpu| allowed.is_set(*cpu).unwrap()).unwrap().to_string()]);
         }
         command.args([MPITASK, "run"].into_iter().filter(|_| !self.spawns));
-        if self.name.ends_with(".py") {
-            command.arg("/usr/bin/python3").arg(&self.path);
-        } else {
-            command.arg(self.compile(mpi));
-        }
+        command.args(self.program(mpi, &USUAL_FLAGS));
         command
     }
 

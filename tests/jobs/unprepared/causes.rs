@@ -8,12 +8,7 @@ use crate::support::{Case, Job, Mpi, Site, eventually, test_each_family};
 #[track_caller]
 fn is_likely(mpi: &Mpi, source: &str, kind: &str, ranks: &[u32], text: &str) {
     let (site, case) = (Site::new(), Case::at(source));
-    let program = if source.ends_with(".py") {
-        vec!["/usr/bin/python3".into(), case.path.clone()]
-    } else {
-        vec![case.compile_with(mpi, &["-g", "-O2"])]
-    };
-    let _job = Job::start(site.mpiexec(mpi, case.ranks()).args(program));
+    let _job = Job::start(site.mpiexec(mpi, case.ranks()).args(case.program(mpi, &["-g", "-O2"])));
     let line = crate::support::line_of(source, text);
     let is_it = |finding: &Value| {
         finding["kind"] == kind

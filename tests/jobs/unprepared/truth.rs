@@ -80,12 +80,7 @@ fn settled(site: &Site, mut command: Command, is_it: impl Fn(&[Blocked]) -> bool
 
 impl Score {
     pub fn add_case(&mut self, site: &Site, case: &Case, mpi: &Mpi, flags: &[&str]) {
-        let is_script = case.name.ends_with(".py");
-        let program = if is_script {
-            vec!["/usr/bin/python3".into(), case.path.clone()]
-        } else {
-            vec![case.compile_with(mpi, flags)]
-        };
+        let program = case.program(mpi, flags);
         let command = |before: &[&str]| {
             let mut command = site.mpiexec(mpi, case.ranks());
             command.args(before).args(&program).envs(case.variables());

@@ -1,7 +1,7 @@
 //! Names the fault in each knot. Several descriptions may be true of one, and the most specific is given.
 
 mod case;
-mod collectives;
+pub mod collectives;
 mod counts;
 mod cycle;
 pub mod first_fault;

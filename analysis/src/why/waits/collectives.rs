@@ -53,19 +53,7 @@ fn neighbors(comm: &Communicator) -> Option<[Vec<CommRank>; 2]> {
     let both = match comm.topology.as_ref()? {
         Topology::DistGraph { sources, destinations } => return Some([sources.clone(), destinations.clone()]),
         Topology::Graph { neighbors, .. } => neighbors.clone(),
-        Topology::Cartesian { dimensions } => {
-            let (mut found, mut stride) = (Vec::new(), 1i64);
-            for dimension in dimensions.iter().rev() {
-                let (size, own) = (i64::from(dimension.size.max(1)), i64::from(dimension.coordinate));
-                for next in [own - 1, own + 1].into_iter().filter(|next| dimension.periodic || (0..size).contains(next))
-                {
-                    let rank = (next.rem_euclid(size) - own).checked_mul(stride)?.checked_add(comm.rank.0.into())?;
-                    found.push(CommRank(rank.try_into().ok()?));
-                }
-                stride = stride.checked_mul(size)?;
-            }
-            found
-        }
+        cartesian => cartesian.grid_neighbors(comm.rank).into_iter().flatten().collect(),
     };
     Some([both.clone(), both])
 }

@@ -266,7 +266,9 @@ impl<'a> Builder<'a, '_> {
             Kind::NewComm(Making::Bridge) if call.second.is_some() => self.add_leader(at, call, comm),
             Kind::NewComm(Making::FromGroup) if at.process.identity.knows_other_worlds => self.beyond(call),
             _ if spec.takes_group() => self.add_group(at, call),
-            Kind::Collective(Flow::Neighbors) => self.add_neighborhood(at, call, comm, request),
+            Kind::Collective(Flow::Neighbors) if at.process.identity.checking.is_none() => {
+                self.add_neighborhood(at, call, comm, request)
+            }
             _ if spec.is_collective() => self.add_collective(at, call, comm, request),
             _ if spec.has(Role::Win) => self.add_one_sided(at, call, comm),
             _ => self.local(call),

@@ -1,5 +1,6 @@
 //! The words for each cause.
 
+mod checked;
 mod collectives;
 mod environment;
 mod explanation;
@@ -37,7 +38,10 @@ pub fn explain(job: &Job, finding: &Finding) -> Explanation {
             let network = environment::stuck_sockets(job, sockets);
             Explanation { summary: join(sentences.chain([network.summary]), " "), ..network }
         }
-        _ => Explanation { summary: join(sentences, " "), advice, details },
+        _ => {
+            let plain = Explanation { summary: join(sentences, " "), advice, details };
+            finding.tally.iter().fold(plain, |plain, tally| checked::with_tally(plain, finding.kind(), tally))
+        }
     }
 }
 
@@ -79,6 +83,14 @@ fn explain_cause(job: &Job, cause: &Cause) -> Explanation {
         Cause::CollectiveMissing { collective, entered, absent, instead, stray } => {
             left_out::explain(job, collective, entered, absent, *instead, stray)
         }
+        Cause::Violation { rule, calls } => checked::violation(job, rule, calls),
+        Cause::UnlikeShares { send, sent, receive, expected } => {
+            checked::unlike_shares((send, *sent), (receive, *expected))
+        }
+        Cause::NeedsBuffering { cause, has_sends } => {
+            checked::needs_buffering(cause.as_ref().map(|it| explain_cause(job, it)), *has_sends)
+        }
+        Cause::NeverReceived { sends, receivers } => checked::never_received(sends, receivers),
         Cause::LockLeftOpen { lock, holders } => collectives::lock_left_open(job, lock, holders),
         Cause::GilHeld { calls } => collectives::gil_held(calls),
         Cause::WorldOfOne => launch::world_of_one(),

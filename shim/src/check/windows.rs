@@ -1,0 +1,276 @@
+//! One-sided operations, which are pending until their epoch ends or they are flushed.
+//!
+//! An origin compares its own operations on a target. Between two fences it also tells the target, which compares those of different
+//! origins. Under locks, whether two origins' operations meet is a matter of timing, and they are not compared.
+
+use std::collections::BTreeMap;
+use std::ffi::c_int;
+use std::ops::Range;
+
+use mpitask_protocol::calls::{EpochStep, Kind, Role};
+use mpitask_protocol::fingerprint;
+use mpitask_protocol::ids::{CommId, Peer, WorldRank};
+use mpitask_protocol::snapshot::Call;
+use mpitask_protocol::violation::Rule;
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use super::contexts::{Contexts, handle_of};
+use super::datatypes::Footprint;
+use super::intercepted::ProgramsCall;
+use super::library::{Comm, mpi};
+use super::notes::Note;
+use super::operations::{Plan, Started, Tracked, track};
+use super::state::{Checker, with_checker};
+use super::uses::{Access, Use, UseId};
+
+/// Of a window's pending operations, so many are checked.
+const MOST_PENDING: usize = 4096;
+/// A target is told of so many pieces of one operation.
+const MOST_PIECES: usize = 64;
+
+#[derive(Serialize, Deserialize)]
+pub struct RemoteAccess {
+    window: CommId,
+    /// How many fences have come before it.
+    fences: u64,
+    access: Access,
+    /// In bytes from the window's start.
+    pieces: Vec<Range<u64>>,
+    call: Call,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Epoch {
+    /// Of one target, or of all.
+    Lock(Option<i32>),
+    Access,
+    Exposure,
+}
+
+struct Pending {
+    target: i32,
+    call: Call,
+    /// At the origin and at the target. One that reads the target is complete there as soon as it is here.
+    local: Vec<(UseId, Option<u64>)>,
+    remote: Vec<(UseId, Option<u64>)>,
+}
+
+#[derive(Default)]
+struct Window {
+    /// The unit of displacements at each target.
+    units: Vec<u64>,
+    fences: u64,
+    epochs: BTreeMap<Epoch, Call>,
+    pending: Vec<Pending>,
+}
+
+#[derive(Default)]
+pub struct Windows {
+    by_handle: FxHashMap<u64, Window>,
+    /// What other ranks do to this one's windows, by window and number of fences.
+    incoming: BTreeMap<(CommId, u64), Vec<UseId>>,
+}
+
+/// `call` has just made `handle`, whose members also have `twin`.
+pub fn add(call: &ProgramsCall, handle: u64, twin: Comm) -> Option<()> {
+    let (library, size) = with_checker(|checker| Some((checker.library, checker.context(call)?.peers.len())))?;
+    let name = call.function.name();
+    let unit = if name.contains("dynamic") {
+        1
+    } else {
+        u64::from(call.word(if name.contains("create") { 2 } else { 1 }) as u32)
+    };
+    let mut units = vec![0u64; size];
+    // SAFETY: there is room for a number of each member.
+    let code = unsafe {
+        mpi!("Allgather", &raw const unit, 1, library.number, units.as_mut_ptr(), 1, library.number, twin.raw())
+    };
+    with_checker(|checker| {
+        (code == 0).then(|| _ = checker.books.windows.by_handle.insert(handle, Window { units, ..Window::default() }))
+    })
+}
+
+impl Checker {
+    /// The origin's buffers, and what the operation does at the target.
+    fn plan_operation(&mut self, call: &ProgramsCall, plan: &mut Plan) -> Option<(Access, super::datatypes::Items)> {
+        use Access::{Read, Write};
+        let (name, datatypes) = (call.function.short_name().to_ascii_lowercase(), &self.books.datatypes);
+        let is_no_op = call.position(Role::Op).is_some_and(|op| Some(call.handle(op)) == self.library.no_op);
+        let atomic = if is_no_op { Access::AtomicRead } else { Access::AtomicWrite };
+        let Some(count) = call.position(Role::Count2) else {
+            // `MPI_Fetch_and_op` and `MPI_Compare_and_swap`, on one item. Libraries take one buffer for operand and result.
+            let result = call.position(Role::Type)? - 1;
+            let item = datatypes.items(call.handle(result + 1), 1)?;
+            let inputs = (0..result).filter(|at| !is_no_op && call.word(*at) != call.word(result)).map(|at| (at, Read));
+            for (at, access) in inputs.chain([(result, Write)]) {
+                plan.buffers
+                    .extend(Footprint::of([(call.word(at) as u64, &item)], &self.library).map(|it| (access, it)));
+            }
+            return Some((atomic, item));
+        };
+        let target = datatypes.items(call.handle(count + 1), call.count(count))?;
+        let (fetches, accumulates) = (name.contains("get"), name.contains("accumulate"));
+        let sent =
+            ((accumulates || !fetches) && !is_no_op).then(|| self.add_buffer(plan, call, [0, 1, 2], Read)).flatten();
+        let room = fetches
+            .then(|| self.add_buffer(plan, call, if accumulates { [3, 4, 5] } else { [0, 1, 2] }, Write))
+            .flatten();
+        let pairs = [sent.map(|sent| (sent, target.clone())), room.map(|room| (target.clone(), room))];
+        if let Some((sent, room)) = pairs.into_iter().flatten().find(|(sent, room)| !room.take(&sent.data())) {
+            self.report_own(Rule::Signature { sent: sent.data(), expected: room.data() }, call.cited);
+        }
+        Some((
+            if accumulates {
+                atomic
+            } else if fetches {
+                Read
+            } else {
+                Write
+            },
+            target,
+        ))
+    }
+
+    fn start_operation(&mut self, call: &ProgramsCall) -> Option<(Plan, Started)> {
+        let (Some(Peer::Rank(peer)), handle, context) =
+            (call.cited.transfer.peer, handle_of(call)?, self.context(call)?)
+        else {
+            return None;
+        };
+        let (mut plan, window) = (Plan::new(call.cited), self.books.windows.by_handle.get(&handle)?);
+        (window.pending.len() < MOST_PENDING).then_some(())?;
+        let (target, unit, fences) =
+            (*context.peers.get(peer.0 as usize)?, *window.units.get(peer.0 as usize)?, window.fences);
+        let is_fenced = fences > 0 && window.epochs.is_empty() && !context.described.is_id_guessed;
+        let at_target = self.plan_operation(call, &mut plan);
+        let mut started = self.start(&plan, true);
+        let mut pending =
+            Pending { target: peer.0 as i32, call: call.cited, local: started.uses.clone(), remote: Vec::new() };
+        let start = (call.word(call.position(Role::Peer)? + 1) as u64).wrapping_mul(unit);
+        if let Some((access, footprint)) =
+            at_target.and_then(|(access, items)| Some((access, Footprint::of([(start, &items)], &self.library)?)))
+        {
+            let pieces = footprint.pieces.iter().take(MOST_PIECES).cloned().collect();
+            let (window, rank) = (context.described.id, self.own_rank);
+            let new = Use { space: fingerprint((handle, target)), access, footprint, rank, call: call.cited };
+            let id = self.add_window_use(new, target, |_| true).map(|id| (id, None));
+            let is_fetched = plan.buffers.iter().any(|(access, _)| *access == Access::Write);
+            started.uses.extend(id.filter(|_| is_fetched));
+            if is_fetched { &mut pending.local } else { &mut pending.remote }.extend(id);
+            is_fenced.then(|| {
+                self.send_note(target, &Note::Access(RemoteAccess { window, fences, access, pieces, call: call.cited }))
+            });
+        }
+        self.books.windows.by_handle.get_mut(&handle)?.pending.push(pending);
+        Some((plan, started))
+    }
+
+    fn add_window_use(&mut self, new: Use, target: WorldRank, counts: impl Fn(&Use) -> bool) -> Option<UseId> {
+        if let Some(earlier) = self.books.uses.conflict(&new, counts) {
+            let mut calls = [earlier, (new.rank, new.call)];
+            calls.sort_by_key(|(rank, _)| *rank);
+            self.report(Rule::WindowOverlap { target }, &calls, 0);
+        }
+        self.books.uses.add(new)
+    }
+
+    pub fn note_remote_access(
+        &mut self,
+        origin: WorldRank,
+        RemoteAccess { window, fences, access, pieces, call }: RemoteAccess,
+    ) {
+        let footprint = Footprint { pieces: pieces.into(), overlaps_itself: false };
+        let new = Use { space: fingerprint((window, fences)), access, footprint, rank: origin, call };
+        let id = self.add_window_use(new, self.own_rank, |other| other.rank != origin);
+        self.books.windows.incoming.entry((window, fences)).or_default().extend(id);
+    }
+
+    /// Ends the operations on `target`, or on all. Those that only write the target stay pending there, unless `is_remote`.
+    fn flush(&mut self, window: &mut Window, target: Option<i32>, is_remote: bool) {
+        window.pending.retain_mut(|pending| {
+            let is_meant = target.is_none_or(|target| target == pending.target);
+            is_meant.then(|| self.release(&mut pending.local, true));
+            (is_meant && is_remote).then(|| self.release(&mut pending.remote, true));
+            !is_meant || !pending.remote.is_empty()
+        });
+    }
+
+    /// Forgets what other ranks have done to a window before fence number `fences`.
+    fn forget_incoming(&mut self, call: &ProgramsCall, fences: u64) -> Option<()> {
+        self.read_notes();
+        let window = Contexts::id_of(call)?;
+        let ids: Vec<UseId> = self
+            .books
+            .windows
+            .incoming
+            .extract_if((window, 0)..(window, fences), |_, _| true)
+            .flat_map(|(_, ids)| ids)
+            .collect();
+        ids.into_iter().for_each(|id| _ = self.books.uses.remove(id));
+        Some(())
+    }
+
+    /// The window is freed, or MPI ends.
+    fn close(&mut self, mut window: Window) {
+        let unended = window.pending.first().map(|pending| pending.call).filter(|_| window.epochs.is_empty());
+        window.epochs.values().copied().chain(unended).for_each(|call| self.report_own(Rule::OpenEpoch, call));
+        window
+            .pending
+            .iter_mut()
+            .for_each(|it| [&mut it.local, &mut it.remote].into_iter().for_each(|uses| self.release(uses, false)));
+    }
+
+    pub fn close_windows(&mut self) {
+        std::mem::take(&mut self.books.windows.by_handle).into_values().for_each(|window| self.close(window));
+    }
+
+    /// A library may refuse to free a window whose epoch is open, by ending the job.
+    pub fn close_window(&mut self, handle: u64) -> Option<()> {
+        self.books.windows.by_handle.remove(&handle).map(|window| self.close(window))
+    }
+}
+
+pub fn operate(call: &ProgramsCall) -> c_int {
+    let (prepared, code) = (with_checker(|checker| checker.start_operation(call)), call.forward());
+    if call.spec().has(Role::Request) {
+        let (plan, started) = prepared.unwrap_or_else(|| (Plan::new(call.cited), Started::default()));
+        track(call, code, Tracked { plan, started: Some(started), barrier: None });
+    }
+    code
+}
+
+/// `call` has succeeded.
+pub fn after(call: &ProgramsCall) -> Option<()> {
+    if call.spec().has(Role::WinAt) {
+        return with_checker(|checker| checker.forget_incoming(call, u64::MAX));
+    }
+    let (handle, target) = (call.handle(call.position(Role::Win)?), call.int(Role::Peer));
+    with_checker(|checker| {
+        let mut window = checker.books.windows.by_handle.remove(&handle)?;
+        match call.spec().kind {
+            Kind::Epoch(EpochStep::Lock) if target == Some(call.rank.format.proc_null) => {}
+            Kind::Epoch(EpochStep::Lock) => _ = window.epochs.insert(Epoch::Lock(target), call.cited),
+            Kind::Epoch(EpochStep::Start) => _ = window.epochs.insert(Epoch::Access, call.cited),
+            Kind::Epoch(EpochStep::Post) => _ = window.epochs.insert(Epoch::Exposure, call.cited),
+            Kind::Epoch(EpochStep::Wait) if call.answer(Role::Flag) == Some(0) => {}
+            Kind::Epoch(EpochStep::Wait) => _ = window.epochs.remove(&Epoch::Exposure),
+            Kind::Epoch(step) => {
+                checker.flush(&mut window, target, true);
+                match step {
+                    EpochStep::Unlock => _ = window.epochs.remove(&Epoch::Lock(target)),
+                    EpochStep::Complete => _ = window.epochs.remove(&Epoch::Access),
+                    EpochStep::Fence => {
+                        // A note on the epoch that has just ended may still be on its way.
+                        checker.forget_incoming(call, window.fences);
+                        window.fences += 1;
+                    }
+                    _ => {}
+                }
+            }
+            _ if call.function.name().contains("flush_local") => checker.flush(&mut window, target, false),
+            _ => {}
+        }
+        checker.books.windows.by_handle.insert(handle, window).map(drop)
+    })
+}
