@@ -232,6 +232,7 @@ impl Books {
         current.chain(epochs).chain(requests).chain(past).chain(sends).chain(collectives).chain(operations).chain(cited)
     }
 
+    /// Without those of violations, whose sites the rank has resolved itself.
     pub fn calls_mut(&mut self) -> impl Iterator<Item = &mut Call> {
         let of_threads = self.threads.iter_mut().flat_map(|Thread { activity, history, .. }| {
             let (inside, polls) = match activity {
@@ -247,8 +248,7 @@ impl Books {
         let operations = self.unflushed.iter_mut().map(|unflushed| &mut unflushed.latest);
         let requests = self.requests.iter_mut().map(|request| &mut request.call);
         let epochs = self.epochs.iter_mut().map(|epoch| &mut epoch.call);
-        let cited = self.violations.iter_mut().flat_map(|violation| &mut violation.own);
-        of_threads.chain(epochs).chain(requests).chain(sends).chain(collectives).chain(operations).chain(cited)
+        of_threads.chain(epochs).chain(requests).chain(sends).chain(collectives).chain(operations)
     }
 
     pub fn origins_mut(&mut self) -> impl Iterator<Item = &mut Origin> {

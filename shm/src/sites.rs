@@ -61,7 +61,7 @@ impl Region {
         books.paths = paths.into_values().collect();
     }
 
-    /// As [`Self::resolve_sites`] for one call, of which it gives the path. A call that is resolved already stays as it is.
+    /// As [`Self::resolve_sites`] for one call, of which it gives the path.
     pub fn resolve_site(&self, call: &mut Call) -> Option<CallPath> {
         let path = self.path_of(call.site).inspect(|(own, path)| (call.site, call.path) = (*own, path.number));
         call.site = address_or_line(call.site);

@@ -1,15 +1,17 @@
-//! Real programs give the same results monitored as not, while `mpitask` queries them.
+//! Real programs give the same results monitored as not, while `mpitask` queries them, and under `mpitask check`.
 //! `cargo xtask test-all` installs and runs them.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
+use std::fmt::Debug;
 use std::fs;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
 use regex::Regex;
 
-use crate::support::{Job, MPITASK, Mpi, Reply, Site, installed};
+use crate::check::{checking, saved_findings};
+use crate::support::{Job, MPITASK, Mpi, Reply, Site, installed, package_flags};
 
 const LONGEST_RUN: Duration = Duration::from_secs(600);
 
@@ -49,6 +51,25 @@ impl Program {
         let mut command = site.mpiexec(&self.mpi, self.ranks);
         command.args(before).args(&self.words).envs([("OMP_NUM_THREADS", "1"), ("OPENBLAS_NUM_THREADS", "1")]);
         command
+    }
+
+    /// Its `results` under `mpitask check OPTIONS`, and the kinds of the errors that are reported.
+    fn run_checked<T>(&self, site: &Site, options: &[&str], results: impl Fn(Reply) -> T) -> (T, BTreeSet<String>) {
+        let mut reply = run(&mut checking(site, options, &self.command(site, &[])), || ());
+        println!("{}", std::mem::take(&mut reply.stderr));
+        let kinds = saved_findings(site).into_iter().map(|finding| finding["kind"].as_str().unwrap().to_owned());
+        let errors: BTreeSet<String> = kinds.filter(|kind| kind != "leak").collect();
+        reply.status = reply.status.map(|status| if status == 3 && !errors.is_empty() { 0 } else { status });
+        (results(reply), errors)
+    }
+
+    /// Its `results` when bare. They are the same when monitored and when checked, and the check finds only these `errors`.
+    fn run_each_way<T: PartialEq + Debug>(&self, site: &Site, errors: &[&str], results: impl Fn(Reply) -> T) -> T {
+        let ((bare, monitored), (checked, found)) =
+            (self.run_both_ways(site, &results), self.run_checked(site, &[], &results));
+        assert!(monitored == bare && checked == bare, "{:.2000}", format!("{bare:?}\n{monitored:?}\n{checked:?}"));
+        assert_eq!(Vec::from_iter(found), errors);
+        bare
     }
 
     /// Its `results` when bare, and when monitored and queried.
@@ -110,25 +131,24 @@ fn matches(pattern: &str, text: &str) -> Vec<String> {
 #[ignore = "run by `cargo xtask test-all`"]
 fn hpcc() {
     let site = Site::new();
-    let (bare, monitored) = Program::hpcc(&site, 1000).run_both_ways(&site, |reply| {
+    let bare = Program::hpcc(&site, 1000).run_each_way(&site, &[], |reply| {
         assert_eq!(reply.status, Some(0), "{reply:#?}");
         let report = String::from_utf8(take(&site, "hpccoutf.txt")).unwrap();
         matches(r"(?m)^(Success|HPL_\w*norm\w*|PTRANS_residual|MPIRandomAccess\w*_Errors|MPIFFT_maxErr)=.*", &report)
     });
     assert!(bare.len() >= 10 && bare[0] == "Success=1", "{bare:#?}");
-    assert_eq!(monitored, bare);
 }
 
 #[test]
 #[ignore = "run by `cargo xtask test-all`"]
 fn lammps() {
     let site = Site::new();
-    let (bare, monitored) = Program::lammps(&site, 4, 1000).run_both_ways(&site, |reply| {
+    let bare = Program::lammps(&site, 4, 1000).run_each_way(&site, &[], |reply| {
         assert_eq!(reply.status, Some(0), "{reply:#?}");
         // A step, with its temperature, energies and pressure.
         matches(r"(?m)^ +\d+( +-?[\d.]+){5}", &reply.stdout)
     });
-    assert_eq!((bare.len(), &monitored), (21, &bare));
+    assert_eq!(bare.len(), 21);
 }
 
 /// Three quarters of the atoms lie in rank 0's half of the box.
@@ -193,11 +213,23 @@ fn no_false_alarm_in_hpcc_or_lammps() {
 fn parallel_hdf5() {
     let (site, mpi) = (Site::new(), Mpi::named("openmpi"));
     let program = mpi.compile_with("programs/hdf5.c", &["-g", "-I/usr/include/hdf5/openmpi", "-lhdf5_openmpi"]);
-    let (bare, monitored) = Program::new(mpi, 3, &[program.to_str().unwrap()]).run_both_ways(&site, |reply| {
+    let bare = Program::new(mpi, 3, &[program.to_str().unwrap()]).run_each_way(&site, &[], |reply| {
         assert_eq!(reply, Reply { status: Some(0), stdout: String::new(), stderr: String::new() });
         take(&site, "out.h5")
     });
-    assert!(bare.len() > 400 * 3 * 64 * 128 * 4 && monitored == bare);
+    assert!(bare.len() > 400 * 3 * 64 * 128 * 4);
+}
+
+#[test]
+#[ignore = "run by `cargo xtask test-all`"]
+fn petsc_solves() {
+    let (site, mpi, flags) = (Site::new(), Mpi::named("openmpi"), package_flags("PETSc") + " -g");
+    let program = mpi.compile_with("programs/solve.c", &flags.split_whitespace().collect::<Vec<_>>());
+    for method in ["bjacobi", "asm", "gamg"] {
+        let program = Program::new(mpi.clone(), 3, &[program.to_str().unwrap(), "-pc_type", method]);
+        let bare = program.run_each_way(&site, &[], |reply| (reply.status, reply.stdout));
+        assert!(bare.0 == Some(0) && bare.1.starts_with("converged"), "{bare:?}");
+    }
 }
 
 /// Some of its tests fail on every MPI, so each one's verdict on each rank is compared.
@@ -215,13 +247,19 @@ fn mpi4py_test_suite() {
         let left_out = if mpi.is_open_mpi() { "test_ulfm" } else { "test_ulfm|test_spawn" };
         let script = r#"exec python3 "$0" --no-builddir -e "$1" --verbose 2> "rank$PMIX_RANK$PMI_RANK""#;
         let words = ["env", &modules, &library, "sh", "-c", script, suite.to_str().unwrap(), left_out];
-        let (bare, monitored) = Program::new(mpi, 2, &words).run_both_ways(&site, |_| {
+        let verdicts = |_| {
             let logs = String::from_utf8([take(&site, "rank0"), take(&site, "rank1")].concat()).unwrap();
             matches(r"(?m)^test.* \.\.\. (ok|FAIL|ERROR|skipped)", &logs)
-        });
+        };
+        let program = Program::new(mpi, 2, &words);
+        let ((bare, monitored), (checked, errors)) =
+            (program.run_both_ways(&site, verdicts), program.run_checked(&site, &[], verdicts));
         let passed = bare.iter().filter(|verdict| verdict.ends_with("ok")).count();
         println!("{passed} of {} passed", bare.len());
-        let differences: Vec<_> = bare.iter().zip(&monitored).filter(|(bare, monitored)| bare != monitored).collect();
-        assert!(passed > 3000 && monitored.len() == bare.len() && differences.is_empty(), "{differences:#?}");
+        for other in [monitored, checked] {
+            let differences: Vec<_> = bare.iter().zip(&other).filter(|(bare, other)| bare != other).collect();
+            assert!(passed > 3000 && other.len() == bare.len() && differences.is_empty(), "{differences:#?}");
+        }
+        assert_eq!(Vec::from_iter(errors), [""; 0]);
     }
 }

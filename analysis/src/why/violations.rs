@@ -94,7 +94,7 @@ fn together<'a>(mut alike: impl Iterator<Item = (Finding<'a>, Vec<Found<'a>>)>) 
     let all: Vec<Vec<Found>> = [found].into_iter().chain(more).collect();
     let mut finding = first.joined_by(others);
     // The count says that it recurs.
-    finding.recurrence.take_if(|it| *it == super::Recurrence::SameRanks);
+    finding.recurrence = None;
     finding.calls = finding.calls.into_iter().unique_by(|it| (it.at.position, it.key())).collect();
     let libraries: Vec<Option<String>> = finding.calls.iter().map(library_of).collect();
     finding.tally = Some(Tally {

@@ -7,7 +7,7 @@ use mpitask_protocol::abi::UNDEFINED;
 use mpitask_protocol::calls::{Kind, Role};
 
 use super::intercepted::Intercepted;
-use super::library::{OwnRequest, Status, mpi, output};
+use super::library::{OwnRequest, Status, mpi, output, was_cancelled};
 use super::operations::{Gate, Outcome, Tracked};
 use super::state::{Checker, with_checker};
 use crate::rank::Rank;
@@ -191,7 +191,9 @@ pub fn complete(rank: &Rank, raw: &Intercepted) -> c_int {
             if raw.spec().kind == Kind::Peek {
                 tracked.started.iter_mut().filter(|_| nth.is_some()).for_each(|it| checker.release(&mut it.uses, true));
             } else if let Some(started) = tracked.started.take_if(|_| nth.is_some() || has_failed) {
-                let arrival = || started.receive.and_then(|_| checker.library.arrival(rank, &status(nth?)?));
+                let status =
+                    started.receive.and(nth).and_then(status).filter(|it| !(started.is_cancelled && was_cancelled(it)));
+                let arrival = || checker.library.arrival(rank, &status?);
                 let outcome = if has_failed { Outcome::Failed } else { Outcome::Completed(arrival()) };
                 checker.finish(&tracked.plan, started, outcome);
             }

@@ -149,20 +149,20 @@ impl Library {
         Some(Self { world, byte: byte?, packed: packed?, number: number?, sum, no_op: handle(abi::NO_OP) })
     }
 
-    /// What a completed receive has taken. `None` if it was cancelled.
+    /// What a completed receive has taken, or a probe has found.
     pub fn arrival(&self, rank: &Rank, status: &Status) -> Option<Arrival> {
         // SAFETY: the library has written the status.
-        let (is_cancelled, bytes) = unsafe {
-            (output!(i32, "Test_cancelled", status.as_ptr())?, output!(i32, "Get_count", status.as_ptr(), self.byte))
-        };
+        let bytes = unsafe { output!(i32, "Get_count", status.as_ptr(), self.byte) };
         let int = |at: usize| status.get(at / 2).map(|word| (word >> (at % 2 * 32)) as i32);
         let (source, tag) = (int(rank.format.status_source())?, int(rank.format.status_source() + 1)?);
-        (is_cancelled == 0).then_some(Arrival {
-            source,
-            tag,
-            bytes: bytes.filter(|it| *it != UNDEFINED).map(|it| it as u64),
-        })
+        Some(Arrival { source, tag, bytes: bytes.filter(|it| *it != UNDEFINED).map(|it| it as u64) })
     }
+}
+
+/// Only for a request that the program has tried to cancel: for others, MPICH may leave the mark of an earlier one.
+pub fn was_cancelled(status: &Status) -> bool {
+    // SAFETY: the library has written the status.
+    unsafe { output!(i32, "Test_cancelled", status.as_ptr()) != Some(0) }
 }
 
 #[derive(Clone, Copy)]

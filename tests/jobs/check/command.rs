@@ -13,6 +13,10 @@ fn launch(site: &Site, mpi: &Mpi, source: &str) -> Command {
     command
 }
 
+fn says(reply: &Reply, words: &str) -> bool {
+    reply.stderr.split_whitespace().collect::<Vec<_>>().join(" ").contains(words)
+}
+
 fn kinds(findings: &[Value]) -> Vec<&str> {
     findings.iter().map(|finding| finding["kind"].as_str().unwrap()).collect()
 }
@@ -27,7 +31,7 @@ fn an_error_is_told_once_with_its_count_and_leaks_leave_the_status_alone() {
         json!([reply.status, findings[0]["kind"], findings[0]["count"], findings[0]["ranks"]]),
         json!([3, "unreceived-message", 2, [0]])
     );
-    assert!(reply.stderr.contains("It happened 2 times.") && kinds(&findings).len() == 1, "{reply:#?}");
+    assert!(says(&reply, "It happened 2 times.") && kinds(&findings).len() == 1, "{reply:#?}");
 
     let (reply, findings) = checked(
         &site,
@@ -44,7 +48,7 @@ fn a_hang_is_certain_and_can_be_left_to_buffering() {
     let (site, mpi) = (Site::new(), Mpi::open_mpi());
     let launch = launch(&site, &mpi, "check/both_send_first.c");
     let (reply, _) = checked(&site, &["--stall=1h", "--ignore=needs-buffering:libother"], &launch);
-    assert!(reply.stderr.starts_with("DEADLOCK") && reply.stderr.contains("may run today only through"), "{reply:#?}");
+    assert!(reply.stderr.starts_with("DEADLOCK") && says(&reply, "may run today only through"), "{reply:#?}");
     assert_eq!(site.why("--from checked.json")["certain"], true);
     let (reply, findings) = checked(&site, &["--ignore=needs-buffering:both_send"], &launch);
     assert_eq!((reply.status, findings), (Some(0), Vec::new()));

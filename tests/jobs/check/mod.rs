@@ -1,6 +1,8 @@
 //! `mpitask check`.
 
 mod command;
+mod correct;
+mod model;
 
 use std::collections::BTreeSet;
 use std::process::Command;
@@ -9,21 +11,25 @@ use serde_json::Value;
 
 use crate::support::{Case, Job, MPITASK, Mpi, Reply, Site, test_each_family};
 
-/// Runs `launch` under `mpitask check OPTIONS`, and gives the findings of all jobs that it has saved.
-pub fn checked(site: &Site, options: &[&str], launch: &Command) -> (Reply, Vec<Value>) {
+/// `launch` under `mpitask check OPTIONS`.
+pub fn checking(site: &Site, options: &[&str], launch: &Command) -> Command {
     let mut command = site.command(MPITASK);
-    command
-        .args(["check", "--save", "checked.json"])
-        .args(options)
-        .arg("--")
-        .arg(launch.get_program())
-        .args(launch.get_args());
+    command.args(["check", "--save", "checked.json"]).args(options).arg("--");
+    command.arg(launch.get_program()).args(launch.get_args());
     command.envs(launch.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    let reply = Job::start(&mut command).finish();
-    let saved: Value = serde_json::from_str(&site.mpitask("why --json --from checked.json").stdout)
-        .unwrap_or_else(|_| panic!("{reply:#?}"));
-    let findings = saved["jobs"].as_array().unwrap().iter().flat_map(|job| job["findings"].as_array().unwrap().clone());
-    (reply, findings.collect())
+    command
+}
+
+/// Those of all jobs that the last check has saved.
+pub fn saved_findings(site: &Site) -> Vec<Value> {
+    let saved: Value = serde_json::from_str(&site.mpitask("why --json --from checked.json").stdout).unwrap();
+    saved["jobs"].as_array().unwrap().iter().flat_map(|job| job["findings"].as_array().unwrap().clone()).collect()
+}
+
+fn checked(site: &Site, options: &[&str], launch: &Command) -> (Reply, Vec<Value>) {
+    let reply = Job::start(&mut checking(site, options, launch)).finish();
+    assert!(site.scratch.path().join("checked.json").exists(), "{reply:#?}");
+    (reply, saved_findings(site))
 }
 
 fn is_found_and_its_twin_is_not(case: &Case, mpi: &Mpi) {

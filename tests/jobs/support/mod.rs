@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 use regex::Regex;
 
 pub use self::case::Case;
-pub use self::compile::nap_library;
+pub use self::compile::{nap_library, package_flags};
 pub use self::job::Job;
 pub use self::mpi::Mpi;
 pub(crate) use self::mpi::test_each_family;

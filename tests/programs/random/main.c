@@ -2,6 +2,7 @@
 //
 // All ranks go through one sequence of statements, and each does its own part, so no statement waits for a later one.
 // In each correct program one rank is held back at a random step, until the file `go.SEED` exists.
+// With the variable ONLY_CORRECT, the faulty program is left out.
 #include "state.h"
 
 #include "collectives.h"
@@ -109,6 +110,7 @@ int main(int argc, char **argv) {
     teams[team_count++] = (Team){MPI_COMM_WORLD, world_size, {0}, 0};
     for (int rank = 0; rank < world_size; rank++) teams[0].members[rank] = rank;
     for (int seed = first; seed < last; seed++) run(seed, 0);
+    if (getenv("ONLY_CORRECT")) return MPI_Finalize();
     if (me == 0) printf("program %d is faulty\n", last), fflush(stdout);
     run(last, 1);
     puts("the fault did not hang");

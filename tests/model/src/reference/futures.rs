@@ -7,7 +7,7 @@
 use std::collections::HashSet;
 
 use super::machine::{Leeway, Machine, Step};
-use super::program::{Action, Pattern, Rank};
+use super::program::{Action, Pattern, Program, Rank};
 
 fn is_choice(machine: &Machine, step: Step) -> bool {
     match step {
@@ -49,4 +49,23 @@ pub fn trapped(start: &Machine) -> Vec<Rank> {
         }
     }
     trapped
+}
+
+/// Where the ranks can come to rest if nothing is buffered: for each path, the statement that each rank is left in.
+pub fn strict_ends(program: &Program) -> HashSet<Vec<usize>> {
+    let (mut open, mut seen, mut ends) = (vec![Machine::new(program)], HashSet::new(), HashSet::new());
+    while let Some(machine) = open.pop() {
+        let steps = machine.steps();
+        if steps.is_empty() {
+            let last = |rank: Rank| machine.ranks[rank].position.min(program.statements[rank].len() - 1);
+            ends.insert((0..program.size()).map(last).collect());
+        }
+        let forced = steps.iter().find(|step| !is_choice(&machine, **step)).map(|step| vec![*step]);
+        for step in forced.unwrap_or(steps) {
+            let mut next = machine.clone();
+            next.take(step, |_| Leeway::Open);
+            open.extend(seen.insert(next.ranks.clone()).then_some(next));
+        }
+    }
+    ends
 }

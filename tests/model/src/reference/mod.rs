@@ -5,10 +5,12 @@
 mod describe;
 mod futures;
 pub mod generate;
+mod in_c;
 mod machine;
 mod program;
 mod rules;
 mod run;
 
+pub use self::futures::strict_ends;
 pub use self::program::{Action, Address, Collective, Comm, Mode, Pattern, Program, Rank, Statement};
 pub use self::run::{Library, Run};
