@@ -22,7 +22,7 @@ use crate::thread::python_state;
 /// How many frames of installed packages are passed on the way to the user's own.
 const MOST_FRAMES: usize = 32;
 /// Each function that calls MPI takes one of the region's modules, of which some must be left for libraries.
-const MOST_FUNCTIONS: usize = 384;
+const MOST_FUNCTIONS: usize = 3840;
 const LONGEST_NAME: isize = 4096;
 /// In the place of a thread's state that must be asked for each time.
 const NOT_LASTING: usize = 1;
@@ -120,9 +120,9 @@ struct KnownLine(u64);
 impl KnownLine {
     const KEY_SHIFT: u32 = 34;
     const IN_PACKAGE: u64 = 1 << 33;
-    const LINE_BITS: u32 = 24;
+    const LINE_BITS: u32 = 21;
     /// In the place of a function's number, where there was no room for one.
-    const UNLISTED: u16 = 511;
+    const UNLISTED: u16 = 4095;
 
     fn site(self) -> Option<usize> {
         let (function, line) =

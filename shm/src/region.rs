@@ -16,7 +16,7 @@ use crate::table::{Slot, Table, slots_in};
 use crate::threads::ThreadSlot;
 
 const THREADS: usize = 256;
-const MODULES: usize = 512;
+const MODULES: usize = 4096;
 const PATHS: usize = 4096;
 pub const EXIT_FRAMES: usize = 8;
 pub(crate) const OBJECTS: usize = 1 << 16;

@@ -53,22 +53,23 @@ impl Program {
         command
     }
 
-    /// Its `results` under `mpitask check OPTIONS`, and the kinds of the errors that are reported.
+    /// Its `results` under `mpitask check OPTIONS`, and the errors that are reported: each a kind, with a file if it has one.
     fn run_checked<T>(&self, site: &Site, options: &[&str], results: impl Fn(Reply) -> T) -> (T, BTreeSet<String>) {
         let mut reply = run(&mut checking(site, options, &self.command(site, &[])), || ());
         println!("{}", std::mem::take(&mut reply.stderr));
-        let kinds = saved_findings(site).into_iter().map(|finding| finding["kind"].as_str().unwrap().to_owned());
-        let errors: BTreeSet<String> = kinds.filter(|kind| kind != "leak").collect();
-        reply.status = reply.status.map(|status| if status == 3 && !errors.is_empty() { 0 } else { status });
-        (results(reply), errors)
+        let error = |finding: &serde_json::Value| {
+            let file = finding["sites"][0]["file"].as_str().and_then(|path| path.rsplit('/').next());
+            [finding["kind"].as_str(), file].into_iter().flatten().collect::<Vec<_>>().join(" in ")
+        };
+        (results(reply), saved_findings(site).iter().filter(|finding| finding["kind"] != "leak").map(error).collect())
     }
 
-    /// Its `results` when bare. They are the same when monitored and when checked, and the check finds only these `errors`.
-    fn run_each_way<T: PartialEq + Debug>(&self, site: &Site, errors: &[&str], results: impl Fn(Reply) -> T) -> T {
-        let ((bare, monitored), (checked, found)) =
-            (self.run_both_ways(site, &results), self.run_checked(site, &[], &results));
+    /// Its `results`, which are the same bare, monitored, and under `mpitask check OPTIONS`. That finds no error.
+    fn run_each_way<T: PartialEq + Debug>(&self, site: &Site, options: &[&str], results: impl Fn(Reply) -> T) -> T {
+        let (bare, monitored) = self.run_both_ways(site, &results);
+        let (checked, errors) = self.run_checked(site, options, &results);
         assert!(monitored == bare && checked == bare, "{:.2000}", format!("{bare:?}\n{monitored:?}\n{checked:?}"));
-        assert_eq!(Vec::from_iter(found), errors);
+        assert_eq!(errors, BTreeSet::new());
         bare
     }
 
@@ -131,7 +132,11 @@ fn matches(pattern: &str, text: &str) -> Vec<String> {
 #[ignore = "run by `cargo xtask test-all`"]
 fn hpcc() {
     let site = Site::new();
-    let bare = Program::hpcc(&site, 1000).run_each_way(&site, &[], |reply| {
+    let program = Program::hpcc(&site, 1000);
+    // A true error: `cross_ping_pong_set` sends a token and enters a Bcast, and the next rank receives the token only after that Bcast.
+    assert_eq!(Vec::from_iter(program.run_checked(&site, &[], drop).1), ["needs-buffering"]);
+    take(&site, "hpccoutf.txt");
+    let bare = program.run_each_way(&site, &["--ignore=needs-buffering"], |reply| {
         assert_eq!(reply.status, Some(0), "{reply:#?}");
         let report = String::from_utf8(take(&site, "hpccoutf.txt")).unwrap();
         matches(r"(?m)^(Success|HPL_\w*norm\w*|PTRANS_residual|MPIRandomAccess\w*_Errors|MPIFFT_maxErr)=.*", &report)
@@ -143,12 +148,12 @@ fn hpcc() {
 #[ignore = "run by `cargo xtask test-all`"]
 fn lammps() {
     let site = Site::new();
-    let bare = Program::lammps(&site, 4, 1000).run_each_way(&site, &[], |reply| {
+    let bare = Program::lammps(&site, 4, 4000).run_each_way(&site, &[], |reply| {
         assert_eq!(reply.status, Some(0), "{reply:#?}");
         // A step, with its temperature, energies and pressure.
         matches(r"(?m)^ +\d+( +-?[\d.]+){5}", &reply.stdout)
     });
-    assert_eq!(bare.len(), 21);
+    assert_eq!(bare.len(), 81);
 }
 
 /// Three quarters of the atoms lie in rank 0's half of the box.
@@ -232,6 +237,18 @@ fn petsc_solves() {
     }
 }
 
+const TRUE_OF_MPI4PY: [&str; 5] = [
+    // Doubles and unsigned chars are received as bytes.
+    "type-mismatch in test_msgspec.py",
+    "type-mismatch in test_p2p_obj.py",
+    // NumPy's `long long` is sent as that, and received as `long`.
+    "type-mismatch in test_p2p_buf_matched.py",
+    // Between two fences, all ranks put to one place.
+    "buffer-conflict in test_rma.py",
+    // It tests its sends in a loop that ends for another reason.
+    "unfinished-request in test_util_sync.py",
+];
+
 /// Some of its tests fail on every MPI, so each one's verdict on each rank is compared.
 #[test]
 #[ignore = "run by `cargo xtask test-all`"]
@@ -260,6 +277,6 @@ fn mpi4py_test_suite() {
             let differences: Vec<_> = bare.iter().zip(&other).filter(|(bare, other)| bare != other).collect();
             assert!(passed > 3000 && other.len() == bare.len() && differences.is_empty(), "{differences:#?}");
         }
-        assert_eq!(Vec::from_iter(errors), [""; 0]);
+        assert!(errors.iter().all(|error| TRUE_OF_MPI4PY.contains(&error.as_str())), "{errors:#?}");
     }
 }

@@ -41,10 +41,20 @@ static void complete_in_each_way(void) {
     MPI_Waitsome(2, both, &count, indices, MPI_STATUSES_IGNORE), assert(count == 1 && indices[0] == 0);
 }
 
+/* Not promised by MPI, but true without the checks, and so relied on. */
+static void sends_to_self_are_complete_once_received(void) {
+    MPI_Request sends[6];
+    int flag;
+    for (int at = 0; at < 6; at++) MPI_Isend(a, 1, MPI_INT, rank, 0, WORLD, &sends[at]);
+    for (int at = 0; at < 6; at++) MPI_Recv(b, 1, MPI_INT, rank, 0, WORLD, IGNORE);
+    MPI_Testall(6, sends, &flag, MPI_STATUSES_IGNORE), assert(flag);
+}
+
 static void body(void) {
     int twos[] = {2, 2}, places[] = {0, 2}, bytes[] = {0, 8}, none[] = {0, 0};
     MPI_Aint offsets[] = {0, 8};
     MPI_Datatype ints[] = {MPI_INT, MPI_INT};
+    sends_to_self_are_complete_once_received();
     MPI_Cart_create(WORLD, 1, &size, (int[]){0}, 0, &line);
     SENT(MPI_Send(a, 1, MPI_INT, 1, 0, WORLD));
     SENT((MPI_Isend(a, 1, MPI_INT, 1, 0, WORLD, &request), finish()));

@@ -17,6 +17,9 @@ const CANCELLING_TIME: Duration = Duration::from_millis(50);
 /// A larger send would not have been buffered anyway.
 const LARGEST_BUFFERED: u64 = 64 << 10;
 
+/// In so many polls, a library has read what a rank has sent to itself.
+const POLLS_TO_SELF: usize = 32;
+
 /// The checks' entries for some of a call's requests, each with its position.
 type Held = Vec<(usize, Box<Tracked>)>;
 
@@ -58,16 +61,33 @@ fn let_go_of_cancelled_sends(rank: &Rank, raw: &Intercepted, held: &Held, handle
     };
     for (at, _) in held.iter().filter(|(_, it)| is_cancelled(it) && is_small(it) && raw.spec().kind != Kind::Peek) {
         let (Some(handle), started) = (handles.get_mut(*at), Instant::now()) else { continue };
-        let (mut is_complete, mut status) = (0i32, Status::default());
-        while is_complete == 0 && started.elapsed() < CANCELLING_TIME {
-            // SAFETY: the request is active.
-            unsafe { mpi!("Request_get_status", *handle, &raw mut is_complete, &raw mut status) };
-        }
-        if is_complete == 0 && replace_with_own(rank, raw, Role::Requests, *at).is_some() {
+        while !is_complete(*handle) && started.elapsed() < CANCELLING_TIME {}
+        if !is_complete(*handle) && replace_with_own(rank, raw, Role::Requests, *at).is_some() {
             OwnRequest(*handle).free();
             *handle = self::handles(rank, raw).and_then(|now| now.get(*at).copied()).unwrap_or(0);
         }
     }
+}
+
+/// Programs expect a send to their own rank to be complete once they have received it. MPICH takes a few polls to learn that.
+fn hurry_sends_to_self(held: &Held, handles: &[u64]) {
+    let is_to_self = |it: &Tracked| {
+        it.started.is_some()
+            && it.plan.send.as_ref().is_some_and(|it| it.peer == Some(it.context.described.rank.0 as i32))
+    };
+    for handle in held.iter().filter(|(_, it)| is_to_self(it)).filter_map(|(at, _)| handles.get(*at)) {
+        if !(0..POLLS_TO_SELF).any(|_| is_complete(*handle)) {
+            break;
+        }
+    }
+}
+
+/// `handle` is an active request, and stays one.
+fn is_complete(handle: u64) -> bool {
+    let (mut flag, mut status) = (0i32, Status::default());
+    // SAFETY: each output has room.
+    unsafe { mpi!("Request_get_status", handle, &raw mut flag, &raw mut status) };
+    flag != 0
 }
 
 /// The positions of the requests whose gates are shut.
@@ -152,6 +172,9 @@ pub fn complete(rank: &Rank, raw: &Intercepted) -> c_int {
     };
     let Some(mut held) = with_checker(take).filter(|held: &Held| !held.is_empty()) else { return raw.forward() };
     let_go_of_cancelled_sends(rank, raw, &held, &mut before);
+    if raw.spec().kind != Kind::Wait {
+        hurry_sends_to_self(&held, &before);
+    }
 
     let (format, role) = (rank.format, if raw.spec().has(Role::Statuses) { Role::Statuses } else { Role::Status });
     let is_ignored = raw.get(role) == Some(format.status_ignore());
