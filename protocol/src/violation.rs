@@ -45,6 +45,11 @@ pub enum Rule {
     WindowOverlap {
         target: WorldRank,
     },
+    /// A one-sided operation reaches beyond the `bytes` that its target exposes.
+    OutsideWindow {
+        target: WorldRank,
+        bytes: u64,
+    },
     Leak,
 }
 

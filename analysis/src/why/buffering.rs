@@ -1,9 +1,10 @@
-//! Tells, of a deadlock under `mpitask check`, whether the program may run today because of buffering.
+//! Tells, of a hang under `mpitask check`, whether the program may run today because of buffering.
 
 use mpitask_protocol::calls::{EpochStep, Flow, Kind, SendMode};
 
 use super::cause::{Cause, FindingKind};
 use super::finding::Finding;
+use super::knots::Standstill;
 use super::verdict::{Judge, Leniency};
 use super::waits::{Need, Wait};
 use crate::call_ref::CallRef;
@@ -20,9 +21,12 @@ fn is_strict(wait: &Wait) -> bool {
 }
 
 impl<'a> Judge<'_, 'a> {
-    /// Rewords the `findings` of a deadlock that would not be one if libraries used their freedom.
-    pub(super) fn with_buffering(&self, findings: Vec<Finding<'a>>) -> Vec<Finding<'a>> {
-        let (strict, lenient) = (self.stuck_after(0.0, Leniency::Flaws), self.stuck_after(f64::MAX, Leniency::Flaws));
+    /// In a checked job, rewords those `findings` of the hang `strict` that would be none if libraries used their freedom.
+    pub(super) fn with_buffering(&self, strict: &Standstill<'_, 'a>, findings: Vec<Finding<'a>>) -> Vec<Finding<'a>> {
+        if !self.model.job.is_checked() {
+            return findings;
+        }
+        let lenient = self.stuck_after(f64::MAX, Leniency::Flaws);
         let held = |at| {
             strict
                 .waits(at)

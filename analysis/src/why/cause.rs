@@ -457,7 +457,9 @@ impl Cause<'_> {
                 Rule::Unreceived => FindingKind::UnreceivedMessage,
                 Rule::Unfinished => FindingKind::UnfinishedRequest,
                 Rule::OpenEpoch => FindingKind::LockHeld,
-                Rule::BufferChanged | Rule::Overlap | Rule::WindowOverlap { .. } => FindingKind::BufferConflict,
+                Rule::BufferChanged | Rule::Overlap | Rule::WindowOverlap { .. } | Rule::OutsideWindow { .. } => {
+                    FindingKind::BufferConflict
+                }
                 Rule::Leak => FindingKind::Leak,
             },
             Self::UnlikeShares { .. } => FindingKind::TypeMismatch,

@@ -96,8 +96,7 @@ impl<'m, 'a> Judge<'m, 'a> {
         let standstill = self.stuck_after(GRACE, Leniency::Flaws);
         let waiters: Vec<Located> = standstill.stuck().collect();
         waiters.first()?;
-        let findings = rules::findings(&standstill, self.sources);
-        let findings = if self.model.job.is_checked() { self.with_buffering(findings) } else { findings };
+        let findings = self.with_buffering(&standstill, rules::findings(&standstill, self.sources));
         let uncertainty = self.uncertainty(&standstill);
         Some(Judgement { verdict: Verdict::Deadlock, uncertainty, findings, waiters, free: Some(standstill.free) })
     }
@@ -226,7 +225,7 @@ impl<'m, 'a> Judge<'m, 'a> {
             let are_all = stopped.len() + model.those(Condition::Finished).count() == processes.len();
             vec![ranks::stopped(&stopped, are_all && waiters.is_empty() && model.job.missing_ranks().is_empty())]
         } else if standstill.stuck().next().is_some() {
-            rules::findings(&standstill, self.sources)
+            self.with_buffering(&standstill, rules::findings(&standstill, self.sources))
         } else {
             let mut findings = last_resort::in_finalize(model.job, &waiters);
             first_fault::add(&standstill, &mut findings);

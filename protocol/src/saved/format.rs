@@ -297,7 +297,8 @@ enums! {
     Checking = violation::Checking { Sends, Joining, Everything }
     Rule = violation::Rule {
         Signature { sent: Data, expected: Data }, Collective(share: Share), Unreceived, Unfinished, OpenEpoch, BufferChanged,
-        Overlap, WindowOverlap { target: WorldRank }, Leak,
+        Overlap, WindowOverlap { target: WorldRank },
+        OutsideWindow { target: WorldRank, bytes: u64 }, Leak,
     }
     Abi = abi::Abi { OpenMpi, Mpich, Standard }
     ExitStatus = vitals::ExitStatus { Code(code: u8), Signal(signal: u8) }

@@ -64,6 +64,7 @@ fn is_compared(call: &ProgramsCall) -> bool {
 impl Checker {
     fn begin_exchange(&mut self, call: &ProgramsCall, plan: &mut Plan) -> Option<Box<Exchange>> {
         self.test_loose_gates();
+        self.read_notes();
         let context = is_compared(call).then(|| self.context(call))??;
         let has_shares = matches!(call.spec().kind, Kind::Collective(_)) && call.spec().has(Role::Comm);
         let shares = if has_shares { shares::of(self, call, &context) } else { Some(Shares::default()) };
@@ -134,6 +135,9 @@ pub fn run(call: &ProgramsCall) -> c_int {
         (is_pending || spec.is_collective() || spec.has(Role::File)).then_some(())?;
         let mut plan = plan_other(checker, call);
         let mut exchange = checker.begin_exchange(call, &mut plan);
+        if spec.is_collective() && !is_pending {
+            checker.books.windows.before_collective(is_strict && exchange.is_some());
+        }
         checker.books.loose_gates.extend(exchange.take_if(|_| !is_strict).map(Gate::Exchange));
         let started = (!is_persistent).then(|| checker.start(&plan, is_pending));
         Some((plan, started, exchange))

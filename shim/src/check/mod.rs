@@ -23,6 +23,7 @@ mod shares;
 mod signature;
 mod stand_ins;
 mod state;
+mod targets;
 mod uses;
 mod violations;
 mod windows;
@@ -63,17 +64,19 @@ fn intercept(raw: &Intercepted) -> c_int {
         static CHECKING: Cell<u64> = const { Cell::new(0) };
     }
     let (Some(rank), spec) = (Rank::get(), raw.spec()) else { return raw.forward() };
-    match spec.kind {
-        Kind::Wait | Kind::Test | Kind::Peek => return completion::complete(rank, raw),
-        Kind::Start | Kind::Cancel | Kind::RequestFree => return completion::change(rank, raw),
-        _ => {}
-    }
+    let on_requests = match spec.kind {
+        Kind::Wait | Kind::Test | Kind::Peek => Some(completion::complete(rank, raw)),
+        Kind::Start | Kind::Cancel | Kind::RequestFree => Some(completion::change(rank, raw)),
+        _ => None,
+    };
     // The library's own calls are not recorded. Their partners are the library's too, so neither side is checked.
     let recorded = Recorder::current().and_then(Recorder::call_in_progress);
-    let Some((serial, recorded)) =
-        recorded.filter(|(serial, it)| it.function == raw.function && *serial != CHECKING.get())
+    let Some((serial, recorded)) = recorded
+        .filter(|(serial, it)| on_requests.is_none() && it.function == raw.function && *serial != CHECKING.get())
     else {
-        return objects::freeing(rank, raw, || raw.forward());
+        let code = on_requests.unwrap_or_else(|| objects::freeing(rank, raw, || raw.forward()));
+        targets::note_return(None);
+        return code;
     };
     let (outer, call) = (CHECKING.replace(serial), &ProgramsCall::new(rank, raw, &recorded));
     let code = match spec.kind {
@@ -90,6 +93,7 @@ fn intercept(raw: &Intercepted) -> c_int {
             code
         }
     };
+    targets::note_return(Some(call));
     CHECKING.set(outer);
     code
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::library::{OwnRequest, Status, mpi, output};
 use super::state::Checker;
-use super::windows::RemoteAccess;
+use super::targets::RemoteAccess;
 
 #[derive(Serialize, Deserialize)]
 pub enum Note {

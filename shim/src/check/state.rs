@@ -13,6 +13,7 @@ use super::notes::Notes;
 use super::objects::Objects;
 use super::operations::{Gate, Tracked};
 use super::pairing::Pairing;
+use super::targets::Incoming;
 use super::uses::Uses;
 use super::violations::Violations;
 use super::windows::Windows;
@@ -34,6 +35,7 @@ pub struct CheckBooks {
     pub pairing: Pairing,
     pub uses: Uses,
     pub windows: Windows,
+    pub incoming: Incoming,
     pub objects: Objects,
     pub violations: Violations,
     /// By handle. A call that may complete a request takes it out meanwhile, since another thread may get the same handle.

@@ -1,7 +1,6 @@
 //! One-sided operations, which are pending until their epoch ends or they are flushed.
 //!
-//! An origin compares its own operations on a target. Between two fences it also tells the target, which compares those of different
-//! origins. Under locks, whether two origins' operations meet is a matter of timing, and they are not compared.
+//! An origin compares its own operations on a target. `targets` compares those of different origins.
 
 use std::collections::BTreeMap;
 use std::ffi::c_int;
@@ -9,36 +8,25 @@ use std::ops::Range;
 
 use mpitask_protocol::calls::{EpochStep, Kind, Role};
 use mpitask_protocol::fingerprint;
-use mpitask_protocol::ids::{CommId, Peer, WorldRank};
+use mpitask_protocol::ids::{Peer, WorldRank};
 use mpitask_protocol::snapshot::Call;
 use mpitask_protocol::violation::Rule;
 use rustc_hash::FxHashMap;
-use serde::{Deserialize, Serialize};
 
-use super::contexts::{Contexts, handle_of};
+use super::contexts::handle_of;
 use super::datatypes::Footprint;
 use super::intercepted::ProgramsCall;
 use super::library::{Comm, mpi};
-use super::notes::Note;
+use super::memory::checksum;
 use super::operations::{Plan, Started, Tracked, track};
-use super::state::{Checker, with_checker};
+use super::state::{Checker, update, with_checker};
+use super::targets::{Stretch, locked_time};
 use super::uses::{Access, Use, UseId};
 
 /// Of a window's pending operations, so many are checked.
 const MOST_PENDING: usize = 4096;
-/// A target is told of so many pieces of one operation.
-const MOST_PIECES: usize = 64;
-
-#[derive(Serialize, Deserialize)]
-pub struct RemoteAccess {
-    window: CommId,
-    /// How many fences have come before it.
-    fences: u64,
-    access: Access,
-    /// In bytes from the window's start.
-    pieces: Vec<Range<u64>>,
-    call: Call,
-}
+/// If this rank exposes more bytes, it is not worked out whether they have changed.
+const MOST_WATCHED: u64 = 16 << 10;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Epoch {
@@ -56,10 +44,20 @@ struct Pending {
     remote: Vec<(UseId, Option<u64>)>,
 }
 
+/// A member's part of a window.
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Extent {
+    /// Of displacements.
+    unit: u64,
+    bytes: u64,
+}
+
 #[derive(Default)]
 struct Window {
-    /// The unit of displacements at each target.
-    units: Vec<u64>,
+    extents: Vec<Extent>,
+    /// This rank's part.
+    memory: Range<u64>,
     fences: u64,
     epochs: BTreeMap<Epoch, Call>,
     pending: Vec<Pending>,
@@ -68,26 +66,53 @@ struct Window {
 #[derive(Default)]
 pub struct Windows {
     by_handle: FxHashMap<u64, Window>,
-    /// What other ranks do to this one's windows, by window and number of fences.
-    incoming: BTreeMap<(CommId, u64), Vec<UseId>>,
+    /// Of this rank's part of all windows, before the last collective.
+    earlier_sum: Option<u64>,
+}
+
+impl Windows {
+    fn sum(&self) -> Option<u64> {
+        let parts = self.by_handle.values().map(|window| window.memory.clone()).filter(|part| !part.is_empty());
+        parts.clone().try_fold(MOST_WATCHED, |left, part| left.checked_sub(part.end - part.start))?;
+        let sum_of = |part| checksum(&Footprint { pieces: [part].into(), overlaps_itself: false });
+        parts.map(sum_of).try_fold(0u64, |all, sum| Some(all.wrapping_add(sum?)))
+    }
+
+    /// A collective is about to begin. If it does not synchronize, others may have left it already.
+    pub fn before_collective(&mut self, synchronizes: bool) {
+        self.earlier_sum = synchronizes.then(|| self.sum()).flatten();
+    }
+
+    fn are_unchanged(&self) -> bool {
+        self.earlier_sum.is_some() && self.earlier_sum == self.sum()
+    }
 }
 
 /// `call` has just made `handle`, whose members also have `twin`.
 pub fn add(call: &ProgramsCall, handle: u64, twin: Comm) -> Option<()> {
     let (library, size) = with_checker(|checker| Some((checker.library, checker.context(call)?.peers.len())))?;
-    let name = call.function.name();
-    let unit = if name.contains("dynamic") {
-        1
-    } else {
-        u64::from(call.word(if name.contains("create") { 2 } else { 1 }) as u32)
+    let (word, unit) = (|at| call.word(at) as u64, |at| u64::from(call.word(at) as u32));
+    // SAFETY: the calls that allocate have stored the window's address there.
+    let allocated = || Some(unsafe { call.array(4, 1, true) }?.pop()? as u64);
+    let (base, own) = match call.function.short_name().trim_end_matches("_c") {
+        "Win_create" => (Some(word(0)), Extent { unit: unit(2), bytes: word(1) }),
+        "Win_allocate" => (allocated(), Extent { unit: unit(1), bytes: word(0) }),
+        // The parts of a shared window may lie side by side, and programs reach from one into the next.
+        "Win_allocate_shared" => (allocated(), Extent { unit: unit(1), bytes: u64::MAX }),
+        _ => (Some(0), Extent { unit: 1, bytes: u64::MAX }),
     };
-    let mut units = vec![0u64; size];
-    // SAFETY: there is room for a number of each member.
+    let memory = base?..base?.saturating_add(own.bytes);
+    update(|checker| {
+        checker.books.windows.by_handle.insert(handle, Window { memory, ..Window::default() });
+        checker.books.windows.before_collective(true);
+    });
+    let mut extents = vec![own; size];
+    // SAFETY: there is room for two numbers of each member.
     let code = unsafe {
-        mpi!("Allgather", &raw const unit, 1, library.number, units.as_mut_ptr(), 1, library.number, twin.raw())
+        mpi!("Allgather", &raw const own, 2, library.number, extents.as_mut_ptr(), 2, library.number, twin.raw())
     };
     with_checker(|checker| {
-        (code == 0).then(|| _ = checker.books.windows.by_handle.insert(handle, Window { units, ..Window::default() }))
+        checker.books.windows.by_handle.get_mut(&handle).filter(|_| code == 0).map(|window| window.extents = extents)
     })
 }
 
@@ -140,9 +165,16 @@ impl Checker {
         };
         let (mut plan, window) = (Plan::new(call.cited), self.books.windows.by_handle.get(&handle)?);
         (window.pending.len() < MOST_PENDING).then_some(())?;
-        let (target, unit, fences) =
-            (*context.peers.get(peer.0 as usize)?, *window.units.get(peer.0 as usize)?, window.fences);
-        let is_fenced = fences > 0 && window.epochs.is_empty() && !context.described.is_id_guessed;
+        let (target, Extent { unit, bytes }, memory) =
+            (*context.peers.get(peer.0 as usize)?, *window.extents.get(peer.0 as usize)?, window.memory.clone());
+        let time = if window.epochs.is_empty() {
+            Some(window.fences).filter(|it| *it > 0)
+        } else {
+            locked_time().filter(|_| self.books.windows.are_unchanged())
+        };
+        let stretch = time
+            .filter(|_| !context.described.is_id_guessed)
+            .map(|time| Stretch { window: context.described.id, time });
         let at_target = self.plan_operation(call, &mut plan);
         let mut started = self.start(&plan, true);
         let mut pending =
@@ -151,39 +183,36 @@ impl Checker {
         if let Some((access, footprint)) =
             at_target.and_then(|(access, items)| Some((access, Footprint::of([(start, &items)], &self.library)?)))
         {
-            let pieces = footprint.pieces.iter().take(MOST_PIECES).cloned().collect();
-            let (window, rank) = (context.described.id, self.own_rank);
+            let rank = self.own_rank;
+            if footprint.span().is_some_and(|span| span.end > bytes) {
+                self.report_own(Rule::OutsideWindow { target, bytes }, call.cited);
+            }
+            if let Some(stretch) = stretch {
+                self.tell_target(target, stretch, (access, footprint.pieces.iter().cloned()), call.cited);
+                // The origin's own buffers may lie in its part of the window.
+                for (access, buffer) in &plan.buffers {
+                    let inside = buffer.pieces.iter().filter(|piece| memory.contains(&piece.start));
+                    let pieces = inside.map(|piece| piece.start - memory.start..piece.end - memory.start);
+                    self.tell_target(rank, stretch, (*access, pieces), call.cited);
+                }
+            }
             let new = Use { space: fingerprint((handle, target)), access, footprint, rank, call: call.cited };
             let id = self.add_window_use(new, target, |_| true).map(|id| (id, None));
             let is_fetched = plan.buffers.iter().any(|(access, _)| *access == Access::Write);
             started.uses.extend(id.filter(|_| is_fetched));
             if is_fetched { &mut pending.local } else { &mut pending.remote }.extend(id);
-            is_fenced.then(|| {
-                self.send_note(target, &Note::Access(RemoteAccess { window, fences, access, pieces, call: call.cited }))
-            });
         }
         self.books.windows.by_handle.get_mut(&handle)?.pending.push(pending);
         Some((plan, started))
     }
 
-    fn add_window_use(&mut self, new: Use, target: WorldRank, counts: impl Fn(&Use) -> bool) -> Option<UseId> {
+    pub fn add_window_use(&mut self, new: Use, target: WorldRank, counts: impl Fn(&Use) -> bool) -> Option<UseId> {
         if let Some(earlier) = self.books.uses.conflict(&new, counts) {
             let mut calls = [earlier, (new.rank, new.call)];
             calls.sort_by_key(|(rank, _)| *rank);
             self.report(Rule::WindowOverlap { target }, &calls, 0);
         }
         self.books.uses.add(new)
-    }
-
-    pub fn note_remote_access(
-        &mut self,
-        origin: WorldRank,
-        RemoteAccess { window, fences, access, pieces, call }: RemoteAccess,
-    ) {
-        let footprint = Footprint { pieces: pieces.into(), overlaps_itself: false };
-        let new = Use { space: fingerprint((window, fences)), access, footprint, rank: origin, call };
-        let id = self.add_window_use(new, self.own_rank, |other| other.rank != origin);
-        self.books.windows.incoming.entry((window, fences)).or_default().extend(id);
     }
 
     /// Ends the operations on `target`, or on all. Those that only write the target stay pending there, unless `is_remote`.
@@ -194,21 +223,6 @@ impl Checker {
             (is_meant && is_remote).then(|| self.release(&mut pending.remote, true));
             !is_meant || !pending.remote.is_empty()
         });
-    }
-
-    /// Forgets what other ranks have done to a window before fence number `fences`.
-    fn forget_incoming(&mut self, call: &ProgramsCall, fences: u64) -> Option<()> {
-        self.read_notes();
-        let window = Contexts::id_of(call)?;
-        let ids: Vec<UseId> = self
-            .books
-            .windows
-            .incoming
-            .extract_if((window, 0)..(window, fences), |_, _| true)
-            .flat_map(|(_, ids)| ids)
-            .collect();
-        ids.into_iter().for_each(|id| _ = self.books.uses.remove(id));
-        Some(())
     }
 
     /// The window is freed, or MPI ends.
@@ -243,14 +257,17 @@ pub fn operate(call: &ProgramsCall) -> c_int {
 /// `call` has succeeded.
 pub fn after(call: &ProgramsCall) -> Option<()> {
     if call.spec().has(Role::WinAt) {
-        return with_checker(|checker| checker.forget_incoming(call, u64::MAX));
+        return with_checker(|checker| checker.forget_incoming(call));
     }
     let (handle, target) = (call.handle(call.position(Role::Win)?), call.int(Role::Peer));
     with_checker(|checker| {
         let mut window = checker.books.windows.by_handle.remove(&handle)?;
         match call.spec().kind {
             Kind::Epoch(EpochStep::Lock) if target == Some(call.rank.format.proc_null) => {}
-            Kind::Epoch(EpochStep::Lock) => _ = window.epochs.insert(Epoch::Lock(target), call.cited),
+            Kind::Epoch(EpochStep::Lock) => {
+                let still_open = window.epochs.insert(Epoch::Lock(target), call.cited);
+                still_open.into_iter().for_each(|earlier| checker.report_own(Rule::OpenEpoch, earlier));
+            }
             Kind::Epoch(EpochStep::Start) => _ = window.epochs.insert(Epoch::Access, call.cited),
             Kind::Epoch(EpochStep::Post) => _ = window.epochs.insert(Epoch::Exposure, call.cited),
             Kind::Epoch(EpochStep::Wait) if call.answer(Role::Flag) == Some(0) => {}
@@ -260,11 +277,7 @@ pub fn after(call: &ProgramsCall) -> Option<()> {
                 match step {
                     EpochStep::Unlock => _ = window.epochs.remove(&Epoch::Lock(target)),
                     EpochStep::Complete => _ = window.epochs.remove(&Epoch::Access),
-                    EpochStep::Fence => {
-                        // A note on the epoch that has just ended may still be on its way.
-                        checker.forget_incoming(call, window.fences);
-                        window.fences += 1;
-                    }
+                    EpochStep::Fence => window.fences += 1,
                     _ => {}
                 }
             }

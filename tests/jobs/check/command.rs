@@ -5,7 +5,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use super::checked;
-use crate::support::{MPITASK, Mpi, Reply, Site, test_each_family};
+use crate::support::{MPITASK, Mpi, Reply, Site, line_of, test_each_family};
 
 fn launch(site: &Site, mpi: &Mpi, source: &str) -> Command {
     let mut command = site.mpiexec(mpi, 2);
@@ -52,6 +52,31 @@ fn a_hang_is_certain_and_can_be_left_to_buffering() {
     assert_eq!(site.why("--from checked.json")["certain"], true);
     let (reply, findings) = checked(&site, &["--ignore=needs-buffering:both_send"], &launch);
     assert_eq!((reply.status, findings), (Some(0), Vec::new()));
+}
+
+#[test]
+fn what_a_library_does_is_told_apart_and_can_be_ignored() {
+    let (site, mpi, source) = (Site::new(), Mpi::open_mpi(), "programs/careless_library.c");
+    let (folder, library) = (site.scratch.path(), mpi.compile_with(source, &["-g", "-shared", "-fPIC"]));
+    std::fs::copy(library, folder.join("libpetsc_like.so")).unwrap();
+    let program =
+        mpi.compile_with(source, &["-g", "-DCALLER", "-Wl,--unresolved-symbols=ignore-all,-z,lazy,-E", "-fPIC"]);
+    let mut launch = site.mpiexec(&mpi, 2);
+    launch.args(["sh", "-c", r#"LD_PRELOAD="$LD_PRELOAD:./libpetsc_like.so" exec "$0""#]).arg(program);
+
+    let (reply, findings) = checked(&site, &[], &launch);
+    assert!(kinds(&findings) == ["needs-buffering"] && says(&reply, "careless_library.c:"), "{}", reply.stderr);
+    println!("{}", reply.stderr);
+    let (reply, findings) = checked(&site, &["--ignore=needs-buffering:libpetsc"], &launch);
+    let libraries: Vec<&Value> = findings.iter().map(|finding| &finding["library"]).collect();
+    assert_eq!(json!(libraries), json!([null, "libpetsc_like.so"]), "{}", reply.stderr);
+    assert!(says(&reply, "add --ignore type-mismatch:libpetsc_like"), "{}", reply.stderr);
+    let (reply, findings) =
+        checked(&site, &["--ignore=needs-buffering:libpetsc", "--ignore=type-mismatch:libpetsc"], &launch);
+    assert_eq!(
+        json!([reply.status, findings.len(), findings[0]["sites"][0]["line"]]),
+        json!([3, 1, line_of(source, "/* own")])
+    );
 }
 
 #[test]

@@ -40,7 +40,7 @@ fn is_found_and_its_twin_is_not(case: &Case, mpi: &Mpi) {
     let mut launch = site.mpiexec(mpi, case.ranks());
     launch.args(case.program(mpi, &["-g"]));
 
-    let (reply, findings) = checked(&site, &[], &launch);
+    let (reply, findings) = checked(&site, if case.name.contains("poll") { &["--stall=2"] } else { &[] }, &launch);
     println!("{}", reply.stderr);
     let sites = findings
         .iter()

@@ -1,5 +1,6 @@
 //! Jobs that span hosts, seen from the login host. Making hosts takes root.
 
+mod checking;
 mod failures;
 mod firewalls;
 mod keeping;

@@ -23,7 +23,7 @@ const PROGRAM_ROUNDS: usize = 21;
 const MOST_PERCENT: f64 = 1.0;
 
 /// The seconds of each of `N` variants, by round.
-fn rounds<const N: usize>(count: usize, time: impl Fn(usize) -> Result<f64>) -> Result<Vec<[f64; N]>> {
+pub fn rounds<const N: usize>(count: usize, time: impl Fn(usize) -> Result<f64>) -> Result<Vec<[f64; N]>> {
     let round = |round: usize| {
         let mut seconds = [0.0; N];
         for variant in (0..N).map(|turn| (round + turn) % N) {
@@ -34,13 +34,13 @@ fn rounds<const N: usize>(count: usize, time: impl Fn(usize) -> Result<f64>) -> 
     (0..count).map(round).collect()
 }
 
-fn seconds(command: &mut Command) -> Result<f64> {
+pub fn seconds(command: &mut Command) -> Result<f64> {
     let started = Instant::now();
     output(command).map(|_| started.elapsed().as_secs_f64())
 }
 
 /// The median, and the range that holds the true median with a chance of 95%.
-fn estimate(mut values: Vec<f64>) -> [f64; 3] {
+pub fn estimate(mut values: Vec<f64>) -> [f64; 3] {
     values.sort_by(f64::total_cmp);
     let low = ((values.len() as f64 - 1.96 * (values.len() as f64).sqrt()) / 2.0) as usize;
     [values[values.len() / 2], values[low.saturating_sub(1)], values[values.len() - low.max(1)]]
@@ -94,7 +94,7 @@ pub fn start_up(mpitask: &Path, mpis: &[Mpi], scratch: &Path) -> Result<bool> {
 }
 
 /// Debian's examples, for two ranks.
-fn write_inputs(scratch: &Path) -> Result<()> {
+pub fn write_inputs(scratch: &Path) -> Result<()> {
     let edit =
         |text: String, pattern: &str, with: &str| anyhow::Ok(Regex::new(pattern)?.replace(&text, with).into_owned());
     let melt = fs::read_to_string("/usr/share/lammps/examples/melt/in.melt")?;

@@ -1,5 +1,6 @@
 //! Benchmarks. Each compares side by side in one run, since absolute times vary severalfold between runs.
 
+mod check;
 mod daemon;
 mod instructions;
 mod launches;
@@ -33,6 +34,7 @@ pub enum Benchmark {
     Requests,
     Stack,
     Unprepared,
+    Check,
     Scale,
     Top,
     Cluster,
@@ -55,6 +57,7 @@ pub fn run(sh: &Shell, wanted: &[Benchmark]) -> Result<()> {
             Benchmark::Requests => requests::measure(mpitask, mpis, scratch)?,
             Benchmark::Stack => stack::measure(mpitask, mpis, scratch)?,
             Benchmark::Unprepared => unprepared::measure(sh, mpitask, &mpis[0], scratch)?,
+            Benchmark::Check => check::measure(sh, mpitask, mpis, scratch)?,
             Benchmark::Scale => example(sh, "mpitask-model", "scale", &[]),
             Benchmark::Top => example(sh, "mpitask-tui", "keys", &[]) & top::measure(mpitask, &mpis[0], scratch)?,
             Benchmark::Cluster => example(sh, "mpitask-model", "cluster", &[mpitask]),

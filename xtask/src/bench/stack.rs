@@ -23,7 +23,7 @@ pub fn measure(mpitask: &Path, mpis: &[Mpi], scratch: &Path) -> Result<bool> {
     let mut all_met = true;
     for (mpi, is_monitored) in mpis.iter().flat_map(|mpi| [(mpi, true), (mpi, false)]) {
         let wrapper = is_monitored.then_some(mpitask);
-        let is_hung = |report: &str| report.starts_with("DEADLOCK") || report.contains("differs from the 15 ranks");
+        let is_hung = |report: &str| report.starts_with("DEADLOCK") || report.contains("heat.c:");
         let _job = launch(mpitask, wrapper, mpi, scratch, "heat", RANKS, is_hung)?;
         let view = |word| output(Command::new(mpitask).arg(word).env("MPITASK_DIR", scratch));
         let pids = running(&scratch.join("heat"))?;

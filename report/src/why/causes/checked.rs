@@ -46,6 +46,10 @@ pub fn violation(job: &Job, rule: &Rule, calls: &[CallRef]) -> Explanation {
     let (first, last) = (&calls[0], &calls[calls.len() - 1]);
     let ([rank, last_rank], [name, last_name]) =
         ([first, last].map(|it| it.at.rank_label()), [first, last].map(|it| it.call.function.name()));
+    let owner = |rank| {
+        let at = job.resolve(mpitask_analysis::RankRef { rank, ..first.at.in_own_world() });
+        at.map_or(format!("rank {rank}"), |at| format!("rank {}", at.rank_label()))
+    };
     let (summary, advice) = match rule {
         Rule::Signature { sent, expected } => {
             let [sent_words, expected_words] = [sent, expected].map(|data| data_words(Some(data)));
@@ -108,10 +112,16 @@ pub fn violation(job: &Job, rule: &Rule, calls: &[CallRef]) -> Explanation {
         Rule::WindowOverlap { target } => (
             format!(
                 "Buffer conflict: rank {rank}'s {name} and rank {last_rank}'s {last_name} overlap in the window of {} within one epoch, and one of them writes it.",
-                job.resolve(mpitask_analysis::RankRef { rank: *target, ..first.at.in_own_world() })
-                    .map_or(format!("rank {target}"), |at| format!("rank {}", at.rank_label()))
+                owner(*target)
             ),
-            "put a fence or a flush between them, or use MPI_Accumulate for both.",
+            "put them in order, as with a fence or an exclusive lock, or use MPI_Accumulate for both.",
+        ),
+        Rule::OutsideWindow { target, bytes } => (
+            format!(
+                "Buffer conflict: rank {rank}'s {name} reaches outside the {bytes} bytes of the window of {}.",
+                owner(*target)
+            ),
+            "check the displacement, its unit, and the count.",
         ),
         Rule::Leak => {
             (format!("The {} from {name} is never freed.", object_noun(first)), "free it before MPI_Finalize.")
