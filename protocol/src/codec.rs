@@ -22,6 +22,10 @@ pub fn encode(value: &impl Serialize) -> Result<Vec<u8>, Error> {
     Ok(bincode::serde::encode_to_vec(value, config::standard())?)
 }
 
+pub fn append(value: &impl Serialize, bytes: &mut Vec<u8>) -> Result<(), Error> {
+    Ok(bincode::serde::encode_into_std_write(value, bytes, config::standard()).map(drop)?)
+}
+
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Error> {
     Ok(bincode::serde::decode_from_slice(bytes, config::standard().with_limit::<LIMIT>())?.0)
 }

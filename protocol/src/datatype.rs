@@ -86,6 +86,7 @@ pub enum Unit {
 pub struct Blocks {
     pub count: u64,
     /// The first [`Blocks::LIMIT`] blocks.
+    #[serde(with = "crate::packed_blocks")]
     pub kept: Vec<Block>,
 }
 

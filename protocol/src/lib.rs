@@ -23,6 +23,7 @@ pub mod machine;
 pub mod member_counts;
 pub mod obstacle;
 pub mod op;
+mod packed_blocks;
 pub mod predefined;
 pub mod profile;
 pub mod recovered;

@@ -56,6 +56,12 @@ impl MpiFormat {
         self.mask == u64::MAX
     }
 
+    /// Of a handle, in bytes.
+    #[inline(always)]
+    pub fn width(self) -> usize {
+        if self.is_wide() { 8 } else { 4 }
+    }
+
     /// The handle that a word holds, without the garbage above a narrow one.
     #[inline(always)]
     pub fn handle(self, word: u64) -> u64 {

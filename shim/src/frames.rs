@@ -29,6 +29,7 @@ pub struct CallerFrame {
 }
 
 impl CallerFrame {
+    #[inline(always)]
     pub fn of(call: &Invocation) -> Self {
         Self { site: call.site, stack: call.frame() & !(WORD - 1) }
     }
@@ -36,7 +37,7 @@ impl CallerFrame {
 
 pub struct FrameSizes {
     /// A return address, shifted left, and the distance to the next; 0 if there is none.
-    distances: [AtomicU64; 4096],
+    distances: [AtomicU64; 4096 + 8],
     /// Hashes of such an address and the next, as unwinding has found them. The newest displace others.
     confirmed: [AtomicU64; 4096],
 }
@@ -46,8 +47,10 @@ impl FrameSizes {
         Self { distances: [const { AtomicU64::new(0) }; _], confirmed: [const { AtomicU64::new(0) }; _] }
     }
 
+    #[inline(always)]
     fn cells(&self, site: usize) -> impl Iterator<Item = &AtomicU64> {
-        self.distances.iter().skip((site >> 2) % (self.distances.len() - 8)).take(8)
+        let first = (site ^ site >> 12) % 4096;
+        self.distances.get(first..first + 8).unwrap_or_default().iter()
     }
 
     fn remembered(&self, site: usize) -> Option<usize> {
@@ -61,6 +64,7 @@ impl FrameSizes {
     }
 
     /// The hash of a pair, and the two cells that may hold it.
+    #[inline(always)]
     fn confirmation(&self, site: usize, caller: usize) -> (u64, &[AtomicU64]) {
         let hash = ((site.rotate_left(32) ^ caller) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         let first = (hash >> 52) as usize & !1;
@@ -70,6 +74,16 @@ impl FrameSizes {
     /// Whether the frame at `site` has ever been measured.
     pub fn knows(&self, site: usize) -> bool {
         self.remembered(site).is_some()
+    }
+
+    /// As [`Self::caller_of`], for a frame that is remembered in its first cell. It calls nothing.
+    #[inline(always)]
+    pub fn known_caller_of(&self, frame: CallerFrame) -> Option<CallerFrame> {
+        let entry = self.cells(frame.site).next()?.load(Relaxed) as usize;
+        let stack = frame.stack + (entry & 0xffff);
+        (entry >> 16 == frame.site && self.is_confirmed(frame, entry & 0xffff)).then_some(())?;
+        // SAFETY: `is_confirmed` has just read this word.
+        Some(CallerFrame { site: unsafe { (stack as *const usize).read_volatile() }, stack })
     }
 
     /// `may_unwind` is asked before each unwinding, and told whether the frame has been measured before.

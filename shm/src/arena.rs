@@ -1,9 +1,11 @@
 //! Records of varying length: encoded values in an arena, each reached through a small cell.
 
+use std::hash::BuildHasher;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use mpitask_protocol::{codec, fingerprint};
+use mpitask_protocol::codec;
+use rustc_hash::FxBuildHasher;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -33,20 +35,23 @@ pub struct Allocator {
     used: usize,
     free: [Vec<u32>; CLASSES],
     stamp: u64,
+    buffer: Vec<u8>,
 }
 
 impl Allocator {
     /// Points `cell` to a copy of `value`. `None`, with the cell unchanged, if there is no room.
     pub fn write(&mut self, region: &Region, cell: &RecordCell, label: u64, value: &impl Serialize) -> Option<Extent> {
-        let mut bytes = codec::encode(value).ok()?;
+        let mut bytes = std::mem::take(&mut self.buffer);
+        bytes.clear();
+        codec::append(value, &mut bytes).ok()?;
         let length = bytes.len();
-        let checksum = fingerprint(&bytes);
+        let checksum = FxBuildHasher.hash_one(&bytes);
         bytes.resize(length.next_multiple_of(8), 0);
         let extent = self.allocate(region, bytes.len() / 8)?;
         for (word, chunk) in region.words(extent.start as usize, bytes.len() / 8)?.iter().zip(bytes.as_chunks().0) {
             word.store(u64::from_le_bytes(*chunk), Relaxed);
         }
-        self.stamp += 1;
+        (self.buffer, self.stamp) = (bytes, self.stamp + 1);
         cell.0.write(self.stamp, |words| {
             words[0].store((length as u64) << 32 | u64::from(extent.start), Relaxed);
             words[1].store(label, Relaxed);
@@ -111,7 +116,7 @@ impl RecordCell {
             let mut bytes =
                 words.iter().map(|word| word.load(Relaxed).to_le_bytes()).collect::<Vec<_>>().into_flattened();
             bytes.truncate(length);
-            (fingerprint(&bytes) == checksum).then_some(bytes)
+            (FxBuildHasher.hash_one(&bytes) == checksum).then_some(bytes)
         };
         let look = |_, [place, label, checksum]: [u64; 3]| accept(label).then(|| copy(place, checksum));
         // A rewrite takes nanoseconds, so a reader that meets one tries again.

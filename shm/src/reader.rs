@@ -131,6 +131,7 @@ impl Region {
         requests.retain(|request| wants_all || request.state.is_active());
         requests.sort_unstable_by_key(|request| (request.maker.thread(), request.maker));
         for SeenRequest { call, state, ordinal, waiter, .. } in requests {
+            let waiter = self.call_of(waiter);
             let waits = |seen: &&mut SeenThread| {
                 seen.slot == usize::from(waiter.thread())
                     && seen.serials.contains(&waiter.serial())

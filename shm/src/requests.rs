@@ -12,7 +12,7 @@ use crate::call::{CALL_WORDS, RawCall};
 use crate::cell::SeqCell;
 use crate::table::Slot;
 
-/// A call, by its thread's slot and its serial number.
+/// A call, by its thread's slot and its serial number. Or one of that thread's sets of requests.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Mark(u64);
 
@@ -27,12 +27,22 @@ impl Mark {
         (self.0 >> 1) as u8
     }
 
+    #[inline(always)]
+    pub fn of_set(thread: u8, number: usize) -> Self {
+        Self(Self::new(thread, number as u64).0 | SET)
+    }
+
+    pub(crate) fn set(self) -> Option<usize> {
+        (self.0 & SET != 0).then_some(Self(self.0 & !SET).serial() as usize)
+    }
+
     pub fn serial(self) -> u64 {
         self.0 >> 9
     }
 }
 
 const IDLE: u64 = 1;
+const SET: u64 = 1 << 63;
 
 /// One bit, so that the states of many requests can be combined.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -57,6 +67,7 @@ impl From<RequestState> for SlotState {
 }
 
 impl SlotState {
+    pub const NONE: Self = Self(0);
     /// Active, and a receive whose status must be read.
     pub const WILDCARD: Self = Self(1 << 6);
     /// No request: the library gives this handle to all that are complete at once.
@@ -89,7 +100,7 @@ pub struct RequestSlot {
     /// The latest call that waited or polled for the request, plus `IDLE` once that call is over. 0 while
     /// the slot is free or being filled.
     waiter: AtomicU64,
-    /// Leads to the holder's next request.
+    /// The position in the holder's array, and below that the number of the slot of its next request.
     link: AtomicU64,
     state: AtomicU8,
     ordinal: AtomicU32,
@@ -167,7 +178,7 @@ impl RequestSlot {
     /// The call that is waiting for the request now. The library may already have given its handle to another.
     #[inline(always)]
     pub fn holder(&self) -> Option<Mark> {
-        let waiter = self.waiter.load(Relaxed);
+        let waiter = self.waiter.load(Acquire);
         (waiter != 0 && waiter & IDLE == 0).then_some(Mark(waiter))
     }
 
@@ -175,8 +186,7 @@ impl RequestSlot {
     #[inline(always)]
     pub fn is_idle_entry_of(&self, handle: u64) -> bool {
         // Another thread may free and refill the slot between any two of these loads.
-        let is_entry = || self.handle.load(Acquire) == handle;
-        is_entry() && self.waiter.load(Acquire) & IDLE != 0 && is_entry()
+        self.has_handle(handle) && self.waiter.load(Acquire) & IDLE != 0 && self.has_handle(handle)
     }
 
     #[inline(always)]
@@ -185,13 +195,28 @@ impl RequestSlot {
     }
 
     #[inline(always)]
-    pub fn set_link(&self, link: u64) {
-        self.link.store(link, Relaxed);
+    pub fn set_link(&self, position: usize, next: u32) {
+        self.link.store((position as u64) << 32 | u64::from(next), Relaxed);
     }
 
     #[inline(always)]
-    pub fn link(&self) -> u64 {
-        self.link.load(Relaxed)
+    pub fn position(&self) -> usize {
+        (self.link.load(Relaxed) >> 32) as usize
+    }
+
+    #[inline(always)]
+    pub fn next(&self) -> u32 {
+        self.link.load(Relaxed) as u32
+    }
+
+    /// Makes the entry idle, if it is still in `set`. Its thread and one that has been handed the request may both try.
+    pub fn leave_set(&self, set: Mark, last_call: Mark) -> bool {
+        self.waiter.compare_exchange(set.0, last_call.0 | IDLE, Release, Relaxed).is_ok()
+    }
+
+    #[inline(always)]
+    pub(crate) fn has_handle(&self, handle: u64) -> bool {
+        self.handle.load(Acquire) == handle
     }
 
     #[inline(always)]

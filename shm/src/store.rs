@@ -3,21 +3,24 @@
 //! An object outlives its handle for as long as a request, a remembered call or another datatype
 //! refers to it. The hot path keeps no reference counts; a sweep now and then finds what is unused.
 
-use std::collections::HashSet;
-use std::hash::{BuildHasherDefault, DefaultHasher};
 use std::sync::atomic::Ordering::Release;
 
 use mpitask_protocol::datatype::TypeRef;
 use mpitask_protocol::snapshot::{Call, FormingGroup, Identity, Loss, Module};
 use mpitask_protocol::violation::Violation;
+use rustc_hash::FxHashSet;
 
 use crate::arena::{Allocator, Extent};
 use crate::call::RawId;
 use crate::objects::Object;
 use crate::region::{OBJECTS, Region};
 
-/// How many more bytes freed objects may hold before the next sweep.
+/// How many more bytes freed objects may hold before the next sweep: so many, and so many for each slot that a sweep looks at.
 const SWEEP_BYTES: usize = 32 << 10;
+const SWEEP_BYTES_A_SLOT: usize = 64;
+/// Large objects wait until they are so many, or as large as this.
+const SWEEP_OBJECTS: usize = 32;
+const MOST_RETIRED_BYTES: usize = 4 << 20;
 
 #[derive(Default)]
 struct StoredObject {
@@ -41,6 +44,8 @@ pub struct Store {
     /// Held by nothing, but perhaps still referred to from the region.
     retired: Vec<RawId>,
     retired_bytes: usize,
+    /// How many of those the last sweep has left.
+    kept: usize,
 }
 
 impl Store {
@@ -56,6 +61,7 @@ impl Store {
             vacant: Vec::new(),
             retired: Vec::new(),
             retired_bytes: 0,
+            kept: 0,
         }
     }
 
@@ -103,7 +109,7 @@ impl Store {
 
     /// Stores `object` with one hold on it. Without room, counts the loss and gives [`RawId::UNKNOWN`].
     pub fn insert(&mut self, object: &Object) -> RawId {
-        if self.retired_bytes >= SWEEP_BYTES {
+        if self.is_sweep_due() {
             self.sweep();
         }
         let mut id = self.try_insert(object);
@@ -115,6 +121,16 @@ impl Store {
             self.region.count_loss(Loss::Objects);
             RawId::UNKNOWN
         })
+    }
+
+    /// A sweep takes longer the more the region holds, and is as much rarer.
+    fn is_sweep_due(&self) -> bool {
+        let Region { requests, singles, buckets, .. } = self.region;
+        let slots = || requests.slots_in_use() + singles.table.slots_in_use() + buckets.slots_in_use();
+        self.retired_bytes >= SWEEP_BYTES
+            && (self.retired_bytes >= MOST_RETIRED_BYTES
+                || self.retired.len() >= self.kept + SWEEP_OBJECTS
+                    && self.retired_bytes >= SWEEP_BYTES_A_SLOT * slots())
     }
 
     fn try_insert(&mut self, object: &Object) -> Option<RawId> {
@@ -198,7 +214,7 @@ impl Store {
         // Rings come first: a call is in its ring before it becomes a request.
         let remembered = self.region.threads().iter().flat_map(|thread| thread.remembered());
         let requested = self.region.requests.occupied(self.region.annex()).filter_map(|slot| Some(slot.read()?.call));
-        let referred: HashSet<RawId, BuildHasherDefault<DefaultHasher>> = remembered
+        let referred: FxHashSet<RawId> = remembered
             .chain(requested)
             .chain(self.region.latest_operations())
             .flat_map(|call| call.objects())
@@ -215,7 +231,7 @@ impl Store {
                 self.discard(id);
             }
         }
-        self.retired = kept;
+        (self.kept, self.retired) = (kept.len(), kept);
         self.region.forget_channels(|comm| self.entry_is_gone(comm));
         self.retired_bytes = 0;
     }

@@ -3,8 +3,9 @@
 //!
 //! It is up to five tables of growing size. A key may live in a short window of each, and goes to the first
 //! window with room, so the large levels, which lie in an annex, stay unmapped until the small ones are crowded.
+//! Beyond the first level, a hint says where a key is, or that it is absent.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use crate::annex::{AllAtomic, Annex, GrowingArray};
@@ -12,6 +13,12 @@ use crate::annex::{AllAtomic, Annex, GrowingArray};
 /// For each level, log2 of its size and the length of a key's window.
 const LEVELS: [(u32, usize); 5] = [(8, 8), (10, 8), (12, 8), (15, 8), (18, 48)];
 const STARTS: [usize; LEVELS.len() + 1] = [0, slots_in(1), slots_in(2), slots_in(3), slots_in(4), slots_in(5)];
+
+/// Log2 of the number of hints for level 1, and for all deeper ones. They are apart so that a small table touches few pages.
+const HINT_BITS: [u32; 2] = [12, 16];
+const HINTS: usize = (1 << HINT_BITS[0]) + (1 << HINT_BITS[1]);
+/// In a hint: some key that has this hint may be elsewhere.
+const AMBIGUOUS: u32 = 1 << 31;
 
 const INLINE_LEVELS: usize = 3;
 const INLINE: usize = slots_in(INLINE_LEVELS);
@@ -53,9 +60,11 @@ pub trait Slot: AllAtomic + Sized {
 /// `FIRST` is the table's first chunk of the annex.
 #[repr(C)]
 pub struct Table<S, const SLOTS: usize = { slots_in(5) }, const FIRST: usize = 0> {
-    /// The deepest level that has ever held a key.
-    depth: AtomicU32,
+    /// How many keys each level has got, and not been said to have lost. Level 1 only tells whether it has had any.
+    counts: [AtomicU32; LEVELS.len()],
     slots: GrowingArray<S, INLINE, SLOTS, FIRST>,
+    /// The number of the slot that was last given to a key with this hash, or 0.
+    hints: [AtomicU32; HINTS],
 }
 
 #[inline(always)]
@@ -76,7 +85,11 @@ impl<S: Slot, const SLOTS: usize, const FIRST: usize> Table<S, SLOTS, FIRST> {
 
     /// For a table outside a region.
     pub const fn new(inline: [S; INLINE]) -> Self {
-        Self { depth: AtomicU32::new(0), slots: GrowingArray { inline } }
+        Self {
+            counts: [const { AtomicU32::new(0) }; _],
+            slots: GrowingArray { inline },
+            hints: [const { AtomicU32::new(0) }; _],
+        }
     }
 
     /// Where `key` usually is. Hot paths look here inline, and call [`Self::find`] only on a miss.
@@ -91,8 +104,45 @@ impl<S: Slot, const SLOTS: usize, const FIRST: usize> Table<S, SLOTS, FIRST> {
         position(key, LEVELS[0].0) as u32
     }
 
+    #[inline(always)]
     fn depth(&self) -> usize {
-        (self.depth.load(Relaxed) as usize).min(Self::LEVELS - 1)
+        (1..Self::LEVELS).rev().find(|level| self.counts[*level].load(Relaxed) != 0).unwrap_or(0)
+    }
+
+    /// How many slots [`Self::occupied`] looks at.
+    pub fn slots_in_use(&self) -> usize {
+        STARTS[self.depth() + 1]
+    }
+
+    #[inline(always)]
+    fn hint(key: u64, level: usize) -> usize {
+        if level == 1 { position(key, HINT_BITS[0]) } else { (1 << HINT_BITS[0]) + position(key, HINT_BITS[1]) }
+    }
+
+    /// `key` has been put at `offset`, in a `level` after the first.
+    #[inline(always)]
+    fn note_placed(&self, annex: &Annex, key: u64, level: usize, offset: u32) {
+        if level > 1 || self.counts[1].load(Relaxed) == 0 {
+            self.counts[level].fetch_add(1, Relaxed);
+        }
+        let is_needed = |old: u32| {
+            let other = self.at(annex, old).filter(|_| old != 0).map_or(0, |slot| slot.key().load(Acquire));
+            other != 0 && Self::hint(other, level) == Self::hint(key, level)
+        };
+        let point = |old: u32| {
+            let is_ambiguous = || old & AMBIGUOUS != 0 || is_needed(old);
+            (old & !AMBIGUOUS != offset).then(|| offset | if is_ambiguous() { AMBIGUOUS } else { 0 })
+        };
+        let _ = self.hints[Self::hint(key, level)].fetch_update(Release, Relaxed, point);
+    }
+
+    /// The slot at `offset` has been freed. A table whose owner says so forgets the levels that are empty again.
+    #[inline(always)]
+    pub fn note_freed(&self, offset: u32) {
+        if offset as usize >= STARTS[2] {
+            let level = (2..Self::LEVELS).rfind(|level| offset as usize >= STARTS[*level]).unwrap_or(2);
+            self.counts[level].fetch_sub(1, Relaxed);
+        }
     }
 
     /// The first slot that `accept` takes, of those in `level` where `key` may live, and its number.
@@ -120,9 +170,18 @@ impl<S: Slot, const SLOTS: usize, const FIRST: usize> Table<S, SLOTS, FIRST> {
             return None;
         }
         let is_it = |_, slot: &S| slot.key().load(Acquire) == key && accept(slot);
+        let (depth, mut is_ambiguous) = (self.depth(), false);
+        for level in [1, 2].into_iter().filter(|level| *level <= depth) {
+            let hint = self.hints[Self::hint(key, level)].load(Acquire);
+            let offset = hint & !AMBIGUOUS;
+            if let Some(slot) = self.at(annex, offset).filter(|slot| is_it(offset, slot)) {
+                return Some((offset, slot));
+            }
+            is_ambiguous |= hint & AMBIGUOUS != 0;
+        }
         // Apart from the loop, the first level has constant bounds, which saves two thirds of the instructions.
-        self.search(annex, key, 0, is_it)
-            .or_else(|| (1..=self.depth()).find_map(|level| self.search(annex, key, level, is_it)))
+        let deeper = || (1..=depth).filter(|_| is_ambiguous).find_map(|level| self.search(annex, key, level, is_it));
+        self.search(annex, key, 0, is_it).or_else(deeper)
     }
 
     /// Offers `take` each of the first `limit` slots where `key` may live, until it takes one. `None` if the table is full.
@@ -136,18 +195,15 @@ impl<S: Slot, const SLOTS: usize, const FIRST: usize> Table<S, SLOTS, FIRST> {
         let limit = limit.unwrap_or(u32::MAX);
         let take = |offset, slot: &S| offset < limit && take(slot);
         let deeper = |level: usize| {
-            if level > self.depth() {
-                self.depth.fetch_max(level as u32, Relaxed);
-            }
-            self.search(annex, key, level, take)
+            self.search(annex, key, level, take).inspect(|(offset, _)| self.note_placed(annex, key, level, *offset))
         };
         let mut levels = (1..Self::LEVELS).filter(|level| STARTS[*level] < limit as usize);
         self.search(annex, key, 0, take).or_else(|| levels.find_map(deeper)).map(|(_, slot)| slot)
     }
 
-    /// The slots that hold a key. Levels never used are not read, since reading would allocate them.
+    /// The slots that hold a key. Empty levels are not read, since that would allocate them.
     pub fn occupied<'a>(&'a self, annex: &'a Annex) -> impl Iterator<Item = &'a S> {
-        self.slots.first(annex, STARTS[self.depth() + 1]).filter(|slot| slot.key().load(Acquire) != 0)
+        self.slots.first(annex, self.slots_in_use()).filter(|slot| slot.key().load(Acquire) != 0)
     }
 
     /// The number of a slot that is not in the annex.

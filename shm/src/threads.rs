@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use crate::call::{CALL_WORDS, RawCall};
 use crate::cell::SeqCell;
+use crate::request_sets::{REQUEST_SETS, SetSlot};
 
 const RING: usize = 64;
 const FREED: usize = 4;
@@ -35,6 +36,7 @@ pub struct ThreadSlot {
     callbacks: AtomicU64,
     /// Where the C++ runtime counts the thread's uncaught exceptions, or 0.
     exception_count: AtomicU64,
+    pub sets: [SetSlot; REQUEST_SETS],
 }
 
 #[repr(C, align(64))]

@@ -22,6 +22,7 @@ pub enum Target {
     Exposure,
 }
 
+#[inline(always)]
 fn key(window: RawId, target: Target) -> u64 {
     let low = match target {
         Target::Rank(rank) => rank,
@@ -47,15 +48,28 @@ impl TargetSlot {
 }
 
 impl Region {
+    #[inline(always)]
     fn known_target(&self, window: RawId, target: Target) -> Option<&TargetSlot> {
-        self.find(&self.targets, key(window, target), |_| true)
+        let key = key(window, target);
+        Some(self.targets.home(key)).filter(|home| home.key.load(Acquire) == key).or_else(|| self.find_target(key))
     }
 
+    #[inline(never)]
+    fn find_target(&self, key: u64) -> Option<&TargetSlot> {
+        self.find(&self.targets, key, |_| true)
+    }
+
+    #[inline(always)]
     fn target(&self, window: RawId, target: Target) -> Option<&TargetSlot> {
         window.slot()?;
+        self.known_target(window, target).or_else(|| self.new_target(window, target))
+    }
+
+    #[cold]
+    fn new_target(&self, window: RawId, target: Target) -> Option<&TargetSlot> {
         let key = key(window, target);
         let take = |slot: &TargetSlot| slot.try_claim(key, true) || slot.key.load(Acquire) == key;
-        let found = self.known_target(window, target).or_else(|| self.place(&self.targets, key, take));
+        let found = self.place(&self.targets, key, take);
         if found.is_none() {
             self.count_loss(Loss::Epochs);
         }
@@ -94,6 +108,7 @@ impl Region {
         self.known_target(window, target).inspect(|slot| slot.epoch.store(0, Release));
     }
 
+    #[inline(always)]
     pub fn flush(&self, window: RawId, target: Target) {
         let Some(all) = self.known_target(window, Target::All) else { return };
         let bytes = all.bytes.load(Relaxed);
@@ -109,6 +124,7 @@ impl Region {
         }
     }
 
+    #[inline(always)]
     pub fn count_operation(&self, target: u32, call: &RawCall, bytes: u64, racing: bool) {
         let (Some(all), Some(slot)) =
             (self.target(call.comm, Target::All), self.target(call.comm, Target::Rank(target)))
@@ -125,7 +141,11 @@ impl Region {
         add(&all.bytes, bytes, false);
         // Of operations that are issued at once, any may count as the latest.
         if !racing || slot.writing.swap(1, Acquire) == 0 {
-            slot.latest.write(add(&slot.issued, 1, false), |words| call.store(words));
+            slot.latest.write(
+                add(&slot.issued, 1, false),
+                #[inline(always)]
+                |words| call.store(words),
+            );
             slot.writing.store(0, Release);
         }
     }

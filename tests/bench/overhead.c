@@ -8,17 +8,9 @@
  * With the argument `count`, each workload passes once through `counted`, for callgrind, and each line is a
  * workload and its number of steps.
  */
-#define _GNU_SOURCE
-#include <dlfcn.h>
-#include <elf.h>
-#include <fcntl.h>
-#include <mpi.h>
+#include "paired.h"
+
 #include <pthread.h>
-#include <stdio.h>
-#include <string.h>
-#include <sys/mman.h>
-#include <time.h>
-#include <unistd.h>
 
 enum { ROUNDS = 600, WARM_UP = 30, BATCH = 400, SHORT_BATCH = 20, WINDOW = 50, THREADS = 4 };
 
@@ -37,28 +29,6 @@ struct route {
 
 static int rank;
 static MPI_Status *volatile no_statuses = MPI_STATUSES_IGNORE;
-
-static void *as_linked(const char *name)
-{
-    return dlsym(RTLD_DEFAULT, name);
-}
-
-/* The shim rewrites the library's symbols in memory, so their own addresses are read from its file. */
-static void *as_built(const char *name)
-{
-    Dl_info library;
-    dladdr(as_linked("PMPI_Comm_rank"), &library);
-    int file = open(library.dli_fname, O_RDONLY);
-    char *image = mmap(NULL, lseek(file, 0, SEEK_END), PROT_READ, MAP_PRIVATE, file, 0);
-    close(file);
-    Elf64_Shdr *sections = (void *)(image + ((Elf64_Ehdr *)image)->e_shoff), *table = sections;
-    while (table->sh_type != SHT_DYNSYM)
-        table++;
-    Elf64_Sym *symbol = (void *)(image + table->sh_offset);
-    while (strcmp(image + sections[table->sh_link].sh_offset + symbol->st_name, name))
-        symbol++;
-    return (char *)library.dli_fbase + symbol->st_value;
-}
 
 static struct route route_through(void *find(const char *))
 {
@@ -174,13 +144,6 @@ static void threads(const struct route *route)
 {
     shared_route = route;
     exchange_alone(own_comms[0]);
-}
-
-static double nanoseconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1e9 + now.tv_nsec;
 }
 
 static int steps_of(void (*workload)(const struct route *))

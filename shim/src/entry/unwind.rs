@@ -5,16 +5,33 @@ use std::ops::ControlFlow;
 use crate::callers::{self, CodeOwner};
 use crate::frames::{CallerFrame, FrameSizes, WORD, walk};
 use crate::invocation::Invocation;
-use crate::loader;
+use crate::loader::{self, Via};
 use crate::rank::Rank;
 use crate::thread::Recorder;
 
 const MOST_INTERMEDIARIES: usize = 6;
+/// `mpi_f08` calls an older binding.
+const MOST_BINDINGS: usize = 3;
 
 static INTERMEDIARIES: FrameSizes = FrameSizes::new();
 
 pub fn is_known_intermediary(site: usize) -> bool {
     INTERMEDIARIES.knows(site)
+}
+
+/// The program's site behind the usual call of a Fortran program: from outside MPI, along a way that is known. With that site, the
+/// call needs no closer look, and may go to the function's `MPI_` name.
+#[inline(always)]
+pub fn site_behind_binding(call: &Invocation) -> Option<f64> {
+    let mut frame = CallerFrame::of(call);
+    for _ in 0..MOST_BINDINGS {
+        frame = INTERMEDIARIES.known_caller_of(frame)?;
+        if Recorder::direct_for(call.spec(), frame.site).is_some() {
+            let is_one_function = loader::next(call.function, Via::Mpi) == loader::next(call.function, Via::Pmpi);
+            return is_one_function.then_some(f64::from_bits(frame.site as u64));
+        }
+    }
+    None
 }
 
 pub fn program_frame(rank: &Rank, recorder: Recorder, call: &Invocation) -> CallerFrame {

@@ -5,6 +5,7 @@
 macro_rules! attempt {
     ($(#[$attribute:meta])* $name:ident: $recorder:expr => $unusual:ident, $shortcut:ident else $next:ident, $($argument:ident)*) => {
         $(#[$attribute])*
+        #[inline(never)]
         unsafe extern "C-unwind" fn $name($($argument: usize,)* site: f64, stack: f64) -> c_int {
             // SAFETY: these are the program's arguments to `FUNCTION`, from its thunk, and are passed on unchanged.
             // `Recorder::again` is used only after an attempt that has had a recorder.
@@ -27,12 +28,18 @@ macro_rules! first {
         attempt!(first: crate::thread::Recorder::direct => $unusual, transfer_by_known_route else second, $($argument)*);
         attempt!(
             #[cold]
-            #[inline(never)]
             second: |_| Some(crate::thread::Recorder::again()) => indirect, transfer_by_new_route else record, $($argument)*
         );
     };
     (scripted $kind:ident $($argument:ident)*) => {
-        first!(@transfer scripted $($argument)*);
+        first!(@transfer not_direct $($argument)*);
+
+        #[inline(always)]
+        unsafe fn not_direct($($argument: usize,)* site: f64, stack: f64) -> c_int {
+            let is_python = crate::callers::is_python_binding_at(site.to_bits() as usize);
+            // SAFETY: as in `first`.
+            unsafe { if is_python { scripted($($argument,)* site, stack) } else { indirect($($argument,)* site, stack) } }
+        }
 
         #[inline(never)]
         unsafe extern "C-unwind" fn scripted($($argument: usize,)* site: f64, stack: f64) -> c_int {
@@ -63,12 +70,16 @@ macro_rules! first {
         attempt!(first: crate::thread::Recorder::direct => indirect, test_again else record, $($argument)*);
     };
     (shortcut Probe $($argument:ident)*) => {
+        #[inline(never)]
         unsafe extern "C-unwind" fn first($($argument: usize,)* site: f64, stack: f64) -> c_int {
             // SAFETY: these are the program's arguments to `FUNCTION`, from its thunk, and are passed on unchanged.
             unsafe {
                 let call = Invocation::new(FUNCTION, [$($argument),*], site, stack).by_plain_name();
                 let Some(code) = crate::record::shortcuts::probe_again(&call) else {
-                    return second($($argument,)* site, stack);
+                    return match crate::thread::Recorder::direct(call.site) {
+                        Some(_) => second($($argument,)* site, stack),
+                        None => indirect($($argument,)* site, stack),
+                    };
                 };
                 code
             }
@@ -107,6 +118,7 @@ macro_rules! rule {
     (Start) => { crate::record::change_state };
     (Cancel) => { crate::record::change_state };
     (Collective) => { crate::record::publish };
+    (Epoch) => { crate::record::epoch_step };
     (Rma) => { crate::record::operation };
 }
 
@@ -121,6 +133,8 @@ macro_rules! recorder {
             // SAFETY: these are the program's arguments to `FUNCTION`, from its thunk or from `admit`.
             unsafe { admit::record_any(&Invocation::new(FUNCTION, [$($argument),*], site, stack), record as *const ()) }
         }
+
+        use record as profiled;
     };
     ($path:ident $kind:ident $($argument:ident)*) => {
         const _: () = assert!(!crate::record::must_be_shared(FUNCTION.spec()), "calls.txt: this row cannot be inline");
@@ -137,9 +151,27 @@ macro_rules! recorder {
             rule!($kind)(recorder, &call)
         }
 
-        #[cold]
+        /// Where a call by the `PMPI_` name arrives.
+        unsafe extern "C-unwind" fn profiled($($argument: usize,)* site: f64, stack: f64) -> c_int {
+            let is_direct = crate::thread::Recorder::direct(site.to_bits() as usize).is_some();
+            // SAFETY: these are the program's arguments to `FUNCTION`, from its thunk, and are passed on unchanged.
+            unsafe { if is_direct { record($($argument,)* site, stack) } else { indirect($($argument,)* site, stack) } }
+        }
+
         #[inline(never)]
         unsafe extern "C-unwind" fn indirect($($argument: usize,)* site: f64, stack: f64) -> c_int {
+            // SAFETY: as in `profiled`.
+            unsafe {
+                match crate::entry::unwind::site_behind_binding(&Invocation::new(FUNCTION, [$($argument),*], site, stack)) {
+                    Some(own) => first($($argument,)* own, stack),
+                    None => unusual($($argument,)* site, stack),
+                }
+            }
+        }
+
+        #[cold]
+        #[inline(never)]
+        unsafe extern "C-unwind" fn unusual($($argument: usize,)* site: f64, stack: f64) -> c_int {
             // SAFETY: these are the program's arguments to `FUNCTION`, and `record` is its recorder.
             unsafe { admit::admit(&Invocation::new(FUNCTION, [$($argument),*], site, stack), record as *const ()) }
         }
@@ -167,7 +199,7 @@ macro_rules! wrappers {
 
             #[unsafe(naked)]
             pub unsafe extern "C" fn $profiled() {
-                thunk!(1, record)
+                thunk!(1, profiled)
             }
 
             first!($path $kind $($argument)*);

@@ -124,7 +124,7 @@ pub struct RequestHandles<'a> {
     call: PhantomData<&'a Invocation>,
 }
 
-impl RequestHandles<'_> {
+impl<'a> RequestHandles<'a> {
     pub const NONE: Self = Self { given: Argument(0), by_value: false, count: 0, known_width: None, call: PhantomData };
 
     #[inline(always)]
@@ -143,6 +143,16 @@ impl RequestHandles<'_> {
             // SAFETY: the array has `count` handles of this width.
             Some(unsafe { if wide { self.given.read(position) } else { self.given.read::<u32>(position).into() } })
         }
+    }
+
+    /// The array as it is now. The result must not be kept while the library is called.
+    #[inline(always)]
+    pub fn bytes(self, format: MpiFormat) -> &'a [u8] {
+        if self.by_value || self.count == 0 {
+            return &[];
+        }
+        // SAFETY: the array has `count` handles, and MPI forbids other threads to change it during the call.
+        unsafe { std::slice::from_raw_parts(self.given.0 as *const u8, self.count * format.width()) }
     }
 
     /// Compiles `work` once for each width of a handle, so that its loops do not ask for the width.

@@ -2,24 +2,35 @@
 
 use std::ffi::c_int;
 
+use mpitask_protocol::calls::Kind;
 use mpitask_shm::RawCall;
 
 use super::arguments;
-use super::held::{Chain, HeldRequests, Storage};
+use super::held::{Chain, Held, HeldRequests};
+use super::held_set::HeldSet;
 use super::polling::{self, PollGuard};
 use crate::invocation::{Invocation, RequestHandles};
 use crate::thread::Recorder;
 
+/// Up to so many requests are marked one by one, except in a loop of tests.
+const FEW: usize = 8;
+
 #[inline(always)]
 pub fn wait(recorder: Recorder, call: &Invocation) -> c_int {
-    let handles = call.requests().unwrap_or(RequestHandles::NONE);
-    wait_for(HeldRequests::begin(recorder, call, handles, recorder.serial() + 1, Chain::EMPTY), recorder, call)
+    let (handles, serial) = (call.requests().unwrap_or(RequestHandles::NONE), recorder.serial() + 1);
+    if call.spec().waits_for_any()
+        && handles.count() > FEW
+        && let Some(held) = HeldSet::begin(recorder, handles, serial)
+    {
+        return wait_for(held, recorder, call);
+    }
+    wait_for(HeldRequests::begin(recorder, call, handles, serial, Chain::EMPTY), recorder, call)
 }
 
 #[inline(always)]
-pub fn wait_for(held: HeldRequests<impl Storage>, recorder: Recorder, call: &Invocation) -> c_int {
-    let inside =
-        recorder.enter(&RawCall { detail: held.is_partial.into(), ..arguments::describe(recorder.format(), call) });
+pub fn wait_for(held: impl Held, recorder: Recorder, call: &Invocation) -> c_int {
+    let inside = recorder
+        .enter(&RawCall { detail: held.is_partial(call).into(), ..arguments::describe(recorder.format(), call) });
     let code = held.forward(call);
     drop(inside);
     held.finish(call, code);
@@ -28,27 +39,35 @@ pub fn wait_for(held: HeldRequests<impl Storage>, recorder: Recorder, call: &Inv
 
 #[inline(always)]
 pub fn test(recorder: Recorder, call: &Invocation) -> c_int {
-    let key = polling::key_of(recorder.format(), call);
+    let (key, handles) = (polling::key_of(recorder.format(), call), call.requests().unwrap_or(RequestHandles::NONE));
     let earlier = polling::earlier_poll(recorder, key);
     let serial = earlier.unwrap_or(recorder.serial() + 1);
-    let held =
-        HeldRequests::begin(recorder, call, call.requests().unwrap_or(RequestHandles::NONE), serial, Chain::EMPTY);
     // A loop over an array also tests the requests that are done. That is not progress, and must not end the loop.
-    let poll = if held.is_active() { Some(PollGuard::begin(recorder, call, key, earlier)) } else { None };
-    test_for(held, poll, call)
+    macro_rules! run {
+        ($held:expr) => {{
+            let held = $held;
+            let poll = if held.is_active() { Some(PollGuard::begin(recorder, call, key, earlier)) } else { None };
+            test_for(held, poll, call)
+        }};
+    }
+    if call.spec().kind == Kind::Test
+        && handles.count() > if earlier.is_some() { 1 } else { FEW }
+        && let Some(held) = HeldSet::begin(recorder, handles, serial)
+    {
+        return run!(held);
+    }
+    run!(HeldRequests::begin(recorder, call, handles, serial, Chain::EMPTY))
 }
 
 #[inline(always)]
-pub fn test_for(held: HeldRequests<impl Storage>, poll: Option<PollGuard>, call: &Invocation) -> c_int {
+pub fn test_for(held: impl Held, poll: Option<PollGuard>, call: &Invocation) -> c_int {
     let code = held.forward(call);
     match poll.map(
         #[inline(always)]
         |poll| poll.finish(call),
     ) {
         Some(false) => held.finish(call, code),
-        // Of several requests, a test that fails may still have freed some.
-        Some(true) if held.count() == 1 => held.release(),
-        _ => held.finish_incomplete(),
+        has_failed => held.finish_incomplete(has_failed.is_some()),
     }
     code
 }

@@ -2,15 +2,16 @@
 #![allow(unsafe_code)]
 
 use std::ffi::c_int;
+use std::hash::BuildHasher;
 
 use mpitask_protocol::abi::Constants;
 use mpitask_protocol::calls::{Combiner, Kind, Role};
 use mpitask_protocol::datatype::{
     Block, Blocks, Constructor, Datatype, Distributed, Distribution, Order, Slice, TypeRef, Unit,
 };
-use mpitask_protocol::fingerprint;
 use mpitask_protocol::snapshot::Loss;
 use mpitask_shm::{Object, RawId};
+use rustc_hash::FxBuildHasher;
 
 use super::arguments::object_handle;
 use super::objects;
@@ -80,9 +81,10 @@ fn add(rank: &Rank, call: &Invocation, handle: ValidHandle, constructor: Constru
         return rank.region.count_loss(Loss::Objects);
     };
     let store = &mut rank.objects().store;
-    let parts: Vec<u64> = components.iter().map(|id| store.fingerprint(*id).unwrap_or(id.0.into())).collect();
+    let part = |id: &RawId| store.fingerprint(*id).unwrap_or(id.0.into());
+    let parts = components.iter().map(part).fold(0, |all, part| FxBuildHasher.hash_one((all, part)));
     let datatype = Datatype {
-        fingerprint: fingerprint((&constructor, parts, size, lower_bound, extent)),
+        fingerprint: FxBuildHasher.hash_one((&constructor, parts, size, lower_bound, extent)),
         name: None,
         origin: objects::origin(call),
         size,
@@ -127,10 +129,14 @@ unsafe fn constructor(constants: Constants, call: &Invocation, combiner: Combine
     // SAFETY: each array is read with the width and for the count that the standard gives it, and the library has accepted it.
     let (number_at, int_at) =
         unsafe { (|array: Argument, at, wide| array.number_at(at, wide), |array: Argument, at| array.int_at(at)) };
-    let blocks = |length: &dyn Fn(usize) -> Option<i64>| {
+    // `length` is that of all blocks, if they have no array of lengths.
+    let blocks = |length: Option<i64>| {
         let count = u64::try_from(first.number(wide)).ok()?;
-        let block = |at| Some(Block { length: length(at)?, displacement: number_at(third, at, wide_offsets)? });
-        Some(Blocks { count, kept: (0..Blocks::LIMIT.min(count as usize)).map(block).collect::<Option<_>>()? })
+        let block = |at| {
+            let length = length.or_else(|| number_at(second, at, wide));
+            Block { length: length.unwrap_or(0), displacement: number_at(third, at, wide_offsets).unwrap_or(0) }
+        };
+        Some(Blocks { count, kept: (0..Blocks::LIMIT.min(count as usize)).map(block).collect() })
     };
     let order = |given: Argument| if given.int() == constants.order_c { Order::C } else { Order::Fortran };
 
@@ -142,13 +148,11 @@ unsafe fn constructor(constants: Constants, call: &Invocation, combiner: Combine
             let (count, length, stride) = (first.number(wide), second.number(wide), third.number(wide_offsets));
             Constructor::Vector { count, length, stride, unit }
         }
-        Combiner::Indexed | Combiner::Hindexed => {
-            Constructor::Indexed { blocks: blocks(&|at| number_at(second, at, wide))?, unit }
-        }
+        Combiner::Indexed | Combiner::Hindexed => Constructor::Indexed { blocks: blocks(None)?, unit },
         Combiner::IndexedBlock | Combiner::HindexedBlock => {
-            Constructor::Indexed { blocks: blocks(&|_| Some(second.number(wide)))?, unit }
+            Constructor::Indexed { blocks: blocks(Some(second.number(wide)))?, unit }
         }
-        Combiner::Struct => Constructor::Struct { blocks: blocks(&|at| number_at(second, at, wide))? },
+        Combiner::Struct => Constructor::Struct { blocks: blocks(None)? },
         Combiner::Subarray => {
             let [count, sizes, subsizes, starts, given_order, ..] = arguments;
             let slice = |at| {

@@ -3,10 +3,10 @@
 use std::ffi::c_int;
 use std::sync::atomic::Ordering::Relaxed;
 
-use mpitask_protocol::calls::{EpochStep, Role};
+use mpitask_protocol::calls::{EpochStep, Kind, Role};
 use mpitask_shm::{Object, RawCall, RawId, Target};
 
-use super::publish::publish_as;
+use super::publish::{publish, publish_as};
 use super::{arguments, communicators};
 use crate::handles::look_up;
 use crate::invocation::{Invocation, SUCCESS};
@@ -28,7 +28,20 @@ pub fn operation(recorder: Recorder, call: &Invocation) -> c_int {
     code
 }
 
-pub fn synchronize(rank: &Rank, call: &Invocation, step: EpochStep, code: c_int) -> c_int {
+/// A flush, which comes after each operation in some programs.
+#[inline(always)]
+pub fn epoch_step(recorder: Recorder, call: &Invocation) -> c_int {
+    let code = publish(recorder, call);
+    Rank::get().map_or(
+        code,
+        #[inline(always)]
+        |rank| synchronize(rank, call, code),
+    )
+}
+
+#[inline(always)]
+pub fn synchronize(rank: &Rank, call: &Invocation, code: c_int) -> c_int {
+    let Kind::Epoch(step) = call.spec().kind else { return code };
     let int = |role| call.get(role).map(|argument| argument.int());
     let has_happened = code == SUCCESS && !call.has_found_nothing();
     // `MPI_PROC_NULL` is no target.

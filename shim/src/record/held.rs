@@ -14,7 +14,7 @@ use mpitask_shm::{Mark, RequestSlot, Slot, SlotState};
 use super::{counts, requests};
 use crate::cold_path;
 use crate::invocation::{Indices, Invocation, RequestHandles, SUCCESS, Statuses};
-use crate::thread::Recorder;
+use crate::thread::{Member, Recorder};
 
 /// Where a call keeps the entries that it holds.
 pub trait Storage: Copy {
@@ -25,8 +25,8 @@ pub trait Storage: Copy {
     /// Positions are added in descending order. `offset` is the entry's in the table.
     fn add(&mut self, position: usize, offset: u32, slot: &'static RequestSlot);
 
-    /// Shows `visit` each entry and its position, which is below `count`, in ascending order.
-    fn each(self, recorder: Recorder, count: usize, visit: impl FnMut(&RequestSlot, usize));
+    /// Shows `visit` each entry and its position, which is below `count`, in ascending order. It says whether it has freed the entry.
+    fn each(self, recorder: Recorder, count: usize, visit: impl FnMut(&RequestSlot, usize) -> bool);
 }
 
 /// Chained through the table itself, which needs no memory for any number of entries. This is the offset of the first.
@@ -42,19 +42,20 @@ impl Storage for Chain {
 
     #[inline(always)]
     fn add(&mut self, position: usize, offset: u32, slot: &'static RequestSlot) {
-        slot.set_link((position as u64) << 32 | u64::from(self.0));
+        slot.set_link(position, self.0);
         self.0 = offset;
     }
 
     #[inline(always)]
-    fn each(self, recorder: Recorder, count: usize, mut visit: impl FnMut(&RequestSlot, usize)) {
+    fn each(self, recorder: Recorder, count: usize, mut visit: impl FnMut(&RequestSlot, usize) -> bool) {
         let (mut next, region) = (self.0, recorder.region());
         // The links lie in shared memory, so neither they nor their number are trusted.
         for _ in 0..count {
             let Some(slot) = region.requests.at(region.annex(), next) else { break };
-            let link = slot.link();
-            next = link as u32;
-            visit(slot, (link >> 32) as usize);
+            let offset = std::mem::replace(&mut next, slot.next());
+            if visit(slot, slot.position()) {
+                region.requests.note_freed(offset);
+            }
         }
     }
 }
@@ -69,7 +70,7 @@ impl Storage for &[Cell<Option<&'static RequestSlot>>] {
     }
 
     #[inline(always)]
-    fn each(self, _: Recorder, count: usize, mut visit: impl FnMut(&RequestSlot, usize)) {
+    fn each(self, _: Recorder, count: usize, mut visit: impl FnMut(&RequestSlot, usize) -> bool) {
         for position in 0..count {
             if let Some(slot) = self.get(position).and_then(Cell::get) {
                 visit(slot, position);
@@ -88,11 +89,25 @@ impl Storage for Option<&'static RequestSlot> {
     }
 
     #[inline(always)]
-    fn each(self, _: Recorder, _: usize, mut visit: impl FnMut(&RequestSlot, usize)) {
+    fn each(self, _: Recorder, _: usize, mut visit: impl FnMut(&RequestSlot, usize) -> bool) {
         if let Some(slot) = self {
             visit(slot, 0);
         }
     }
+}
+
+/// A call's requests, from before the library is called until what has become of them is in the books.
+pub trait Held {
+    /// Whether some request can still complete.
+    fn is_active(&self) -> bool;
+    /// The call returns when any request is complete, and one that has no entry may be.
+    fn is_partial(&self, call: &Invocation) -> bool;
+    /// Calls the library. If an error handler throws, nothing counts as complete.
+    fn forward(&self, call: &Invocation) -> c_int;
+    /// Ends a call that has returned `code`.
+    fn finish(self, call: &Invocation, code: c_int);
+    /// Ends a test that has completed nothing, though it may have freed something.
+    fn finish_incomplete(self, has_failed: bool);
 }
 
 /// The entries of a call's requests.
@@ -104,72 +119,122 @@ pub struct HeldRequests<'a, S> {
     entries: S,
     /// Those of all the requests, combined.
     states: SlotState,
-    /// The call returns when any request is complete, and one that has no entry may be.
-    pub is_partial: bool,
+    is_partial: bool,
     /// Some entry was not in its usual place, and the storage does not search.
     pub has_given_up: bool,
 }
 
+impl<'a> HeldRequests<'a, Chain> {
+    /// Holds the request at `position` for the set that has `mark`.
+    #[inline(always)]
+    pub fn member(recorder: Recorder, handles: RequestHandles<'a>, position: usize, mark: Mark) -> Member {
+        let mut held = Self::none(recorder, handles, mark, Chain::EMPTY);
+        held.hold(true, position);
+        let offset = Some(held.entries.0).filter(|offset| *offset != Chain::EMPTY.0);
+        Member { offset, state: held.states, is_partial: held.is_partial }
+    }
+
+    /// One copy of [`Self::settle`], for all calls on sets.
+    #[inline(never)]
+    pub fn settle_apart(self, completed: Completed, statuses: Statuses) {
+        self.settle(completed, statuses);
+    }
+}
+
+impl<S: Storage> Held for HeldRequests<'_, S> {
+    #[inline(always)]
+    fn is_active(&self) -> bool {
+        self.states.is_active()
+    }
+
+    #[inline(always)]
+    fn is_partial(&self, _: &Invocation) -> bool {
+        self.is_partial
+    }
+
+    #[inline(always)]
+    fn forward(&self, call: &Invocation) -> c_int {
+        let held = *self;
+        if held.states.needs_status() {
+            held.recorder.provide_statuses(call);
+        }
+        call.forward_or_else(
+            #[inline(always)]
+            // A copy made only then keeps `self` in registers on the usual path.
+            move || Self { states: SlotState::NONE, ..held }.abandon(),
+        )
+    }
+
+    #[inline(always)]
+    fn finish(self, call: &Invocation, code: c_int) {
+        if call.spec().kind == Kind::RequestFree && self.is_active() && code == SUCCESS {
+            self.each(|slot, _| {
+                slot.call().iter().for_each(|made_by| self.recorder.slot().note_freed(made_by));
+                false
+            });
+        }
+        self.settle(Completed::by(call, code), call.statuses());
+    }
+
+    #[inline(always)]
+    fn finish_incomplete(self, has_failed: bool) {
+        // Of several requests, a test that fails may still have freed some.
+        if has_failed && self.handles.count() == 1 {
+            self.release()
+        } else {
+            self.settle(Completed::None, Statuses::NONE)
+        }
+    }
+}
+
 impl<'a, S: Storage> HeldRequests<'a, S> {
+    #[inline(always)]
+    pub fn none(recorder: Recorder, handles: RequestHandles<'a>, mark: Mark, entries: S) -> Self {
+        Self { recorder, handles, mark, entries, states: SlotState::NONE, is_partial: false, has_given_up: false }
+    }
+
     /// Holds the entries of `handles`, which are those of `call`, for the call with number `serial`.
     #[inline(always)]
     pub fn begin(recorder: Recorder, call: &Invocation, handles: RequestHandles<'a>, serial: u64, entries: S) -> Self {
-        let (mark, states) = (recorder.mark(serial), SlotState::default());
-        let mut held = Self { recorder, handles, mark, entries, states, is_partial: false, has_given_up: false };
-        let (region, waits_for_any) = (recorder.region(), call.spec().waits_for_any());
+        let mut held = Self::none(recorder, handles, recorder.mark(serial), entries);
         for position in (0..handles.count()).rev() {
-            let Some(handle) = handles.get(position, recorder.format()) else { break };
-            if let Some(entry) = requests::at_home(region, handle) {
-                held.add(waits_for_any, position, entry);
-            } else if recorder.format().is_inert(handle) {
-                held.is_partial |= waits_for_any && handle != recorder.format().request_null;
-            } else if !S::SEARCHES {
-                cold_path();
-                held.has_given_up = true;
+            held.hold(call.spec().waits_for_any(), position);
+            if held.has_given_up {
                 break;
-            } else if let Some(entry) = requests::search(region, handle, mark) {
-                held.add(waits_for_any, position, entry);
-            } else {
-                held.states = held.states.or(RequestState::Active.into());
-                held.is_partial |= waits_for_any;
             }
         }
         held
     }
 
     #[inline(always)]
-    fn add(&mut self, waits_for_any: bool, position: usize, (offset, slot): (u32, &'static RequestSlot)) {
+    fn hold(&mut self, waits_for_any: bool, position: usize) {
+        let (region, format) = (self.recorder.region(), self.recorder.format());
+        let Some(handle) = self.handles.get(position, format) else { return };
+        if let Some(entry) = requests::at_home(region, handle) {
+            self.add(waits_for_any, position, entry);
+        } else if format.is_inert(handle) {
+            self.is_partial |= waits_for_any && handle != format.request_null;
+        } else if !S::SEARCHES {
+            cold_path();
+            self.has_given_up = true;
+        } else if let Some(entry) = requests::search(region, handle, self.mark) {
+            self.add(waits_for_any, position, entry);
+        } else {
+            self.states = self.states.or(RequestState::Active.into());
+            self.is_partial |= waits_for_any;
+        }
+    }
+
+    #[inline(always)]
+    pub fn add(&mut self, waits_for_any: bool, position: usize, (offset, slot): (u32, &'static RequestSlot)) {
         let state = slot.state();
         if state == SlotState::SHARED {
             self.is_partial |= waits_for_any;
         } else {
             self.states = self.states.or(state);
-            slot.hold(self.mark);
             self.entries.add(position, offset, slot);
+            slot.hold(self.mark);
         }
-    }
-
-    pub fn count(self) -> usize {
-        self.handles.count()
-    }
-
-    /// Whether some request can still complete.
-    #[inline(always)]
-    pub fn is_active(self) -> bool {
-        self.states.is_active()
-    }
-
-    /// Calls the library. If an error handler throws, nothing counts as complete.
-    #[inline(always)]
-    pub fn forward(self, call: &Invocation) -> c_int {
-        if self.states.needs_status() {
-            self.recorder.provide_statuses(call);
-        }
-        call.forward_or_else(
-            #[inline(always)]
-            // A copy made only then keeps `self` in registers on the usual path.
-            move || Self { states: SlotState::default(), ..self }.abandon(),
-        )
     }
 
     #[cold]
@@ -178,32 +243,20 @@ impl<'a, S: Storage> HeldRequests<'a, S> {
         self.settle(Completed::None, Statuses::NONE);
     }
 
-    /// Ends a call that has returned `code`.
-    #[inline(always)]
-    pub fn finish(self, call: &Invocation, code: c_int) {
-        if call.spec().kind == Kind::RequestFree && self.is_active() && code == SUCCESS {
-            self.each(|slot, _| slot.call().iter().for_each(|made_by| self.recorder.slot().note_freed(made_by)));
-        }
-        self.settle(Completed::by(call, code), call.statuses());
-    }
-
-    /// Ends a call that has completed nothing, though it may have freed something.
-    #[inline(always)]
-    pub fn finish_incomplete(self) {
-        self.settle(Completed::None, Statuses::NONE);
-    }
-
     /// Lets go of requests that are known to be as they were.
     #[inline(always)]
     pub fn release(self) {
         self.each(
             #[inline(always)]
-            |slot, _| slot.let_go(self.mark),
+            |slot, _| {
+                slot.let_go(self.mark);
+                false
+            },
         );
     }
 
     #[inline(always)]
-    fn each(self, visit: impl FnMut(&RequestSlot, usize)) {
+    fn each(self, visit: impl FnMut(&RequestSlot, usize) -> bool) {
         self.entries.each(self.recorder, self.handles.count(), visit);
     }
 
@@ -228,13 +281,15 @@ impl<'a, S: Storage> HeldRequests<'a, S> {
             |slot, position| {
                 if self.is_freed(slot, position) {
                     self.count_outcome(slot, statuses, completed.status_of(position));
-                    return slot.free();
+                    slot.free();
+                    return true;
                 }
                 if let Some(at) = completed.status_of(position).filter(|_| slot.state().is_active()) {
                     self.count_outcome(slot, statuses, Some(at));
                     slot.set_state(RequestState::Inactive.into());
                 }
                 slot.let_go(self.mark);
+                false
             },
         );
     }
@@ -251,7 +306,7 @@ fn count_from_status(recorder: Recorder, slot: &RequestSlot, statuses: Statuses,
 
 /// Which of its requests a call says that it has completed.
 #[derive(Clone, Copy)]
-enum Completed<'a> {
+pub enum Completed<'a> {
     None,
     All,
     One(usize),
@@ -265,7 +320,7 @@ enum Completed<'a> {
 
 impl<'a> Completed<'a> {
     #[inline(always)]
-    fn by(call: &'a Invocation, code: c_int) -> Self {
+    pub fn by(call: &'a Invocation, code: c_int) -> Self {
         if code != SUCCESS || matches!(call.spec().kind, Kind::Peek | Kind::RequestFree) {
             Self::None
         } else if call.spec().has(Role::Indices) {
@@ -275,6 +330,19 @@ impl<'a> Completed<'a> {
             call.completed_index().map_or(Self::None, Self::One)
         } else {
             Self::All
+        }
+    }
+
+    /// Of a call on `count` requests.
+    #[inline(never)]
+    pub fn add_positions(self, count: usize, positions: &mut Vec<u32>) {
+        match self {
+            Self::None => {}
+            Self::All => positions.extend(0..count as u32),
+            Self::One(position) => positions.push(position as u32),
+            Self::Listed { indices, .. } => {
+                positions.extend((0..indices.count()).filter_map(|at| Some(indices.get(at)? as u32)))
+            }
         }
     }
 

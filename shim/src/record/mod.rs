@@ -14,6 +14,7 @@ mod counts;
 mod datatypes;
 mod epochs;
 mod held;
+mod held_set;
 mod lifecycle;
 mod member_counts;
 mod objects;
@@ -30,7 +31,7 @@ use mpitask_protocol::calls::{Kind, Role, Spec};
 
 pub use self::completion::{test, wait};
 pub use self::counts::abandon_call;
-pub use self::epochs::operation;
+pub use self::epochs::{epoch_step, operation};
 pub use self::publish::{publish, publish_or_poll};
 pub use self::requests::change_state;
 pub use self::transfers::transfer;
@@ -71,7 +72,7 @@ pub fn any(recorder: Recorder, call: &Invocation) -> c_int {
         Kind::Probe if call.spec().has(Role::Message) => transfers::matched_probe(recorder, call, run),
         Kind::Mrecv => transfers::matched_receive(recorder, call),
         Kind::Rma => operation(recorder, call),
-        Kind::Epoch(step) => epochs::synchronize(rank, call, step, run()),
+        Kind::Epoch(_) => epochs::synchronize(rank, call, run()),
         _ => run(),
     }
 }

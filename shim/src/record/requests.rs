@@ -54,7 +54,7 @@ fn started(is_wildcard: bool) -> SlotState {
 #[inline(never)]
 pub fn claim(recorder: Recorder, handle: u64, is_own: bool) -> Option<&'static RequestSlot> {
     let region = recorder.region();
-    if let Some(slot) = idle_entry(region, handle) {
+    if let Some((_, slot)) = idle_entry(region, handle) {
         slot.make_shared();
         return is_own.then_some(slot);
     }
@@ -66,8 +66,8 @@ pub fn claim(recorder: Recorder, handle: u64, is_own: bool) -> Option<&'static R
 }
 
 #[inline(always)]
-pub fn idle_entry(region: &Region, handle: u64) -> Option<&RequestSlot> {
-    region.find(&region.requests, handle, |slot| slot.is_idle_entry_of(handle))
+pub fn idle_entry(region: &Region, handle: u64) -> Option<(u32, &RequestSlot)> {
+    region.requests.find(region.annex(), handle, |slot| region.take_if_idle(slot, handle))
 }
 
 /// The entry of a request that the program holds, and its offset, if the entry is in the usual place. An entry that some
@@ -83,8 +83,7 @@ pub fn at_home(region: &Region, handle: u64) -> Option<(u32, &RequestSlot)> {
 pub fn search(region: &Region, handle: u64, asker: Mark) -> Option<(u32, &RequestSlot)> {
     // A call of this thread's that was left by `longjmp` never let go.
     let abandoned = |slot: &RequestSlot| slot.holder().is_some_and(|by| by.thread() == asker.thread() && by != asker);
-    let found = (region.requests.find(region.annex(), handle, |slot| slot.is_idle_entry_of(handle)))
-        .or_else(|| region.requests.find(region.annex(), handle, abandoned));
+    let found = idle_entry(region, handle).or_else(|| region.requests.find(region.annex(), handle, abandoned));
     if found.is_none() {
         region.count_loss(Loss::UnknownRequests);
     }

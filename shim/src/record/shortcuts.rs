@@ -3,7 +3,7 @@
 //! A shortcut only finds sooner what the general path would look up. It calls nothing before the library, so the program's
 //! arguments stay in their registers. Where it does not apply it gives `None`, with the library not yet called.
 //!
-//! Only a call that the program or mpi4py makes directly, by its `MPI_` name, comes here. So `tests/jobs/shortcuts.rs` can compare
+//! Calls from mpi4py and Fortran come here, and the program's own by their `MPI_` names. So `tests/jobs/shortcuts.rs` can compare
 //! the books with those that the `PMPI_` names leave.
 
 use std::cell::Cell;
@@ -13,7 +13,7 @@ use mpitask_protocol::calls::Role;
 use mpitask_protocol::channel::Direction;
 use mpitask_shm::{ChannelId, RawCall};
 
-use super::held::HeldRequests;
+use super::held::{Held, HeldRequests};
 use super::polling::{self, PollGuard};
 use super::transfers::{Channels, transfer_on};
 use super::{arguments, completion, counts};

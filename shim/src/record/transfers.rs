@@ -117,12 +117,13 @@ pub fn matched_probe(recorder: Recorder, call: &Invocation, run: impl FnOnce() -
 pub fn matched_receive(recorder: Recorder, call: &Invocation) -> c_int {
     let mut described = arguments::describe(recorder.format(), call);
     if let Some(handle) = call.handle_behind(Role::Message, recorder.format())
-        && let Some(slot) = requests::idle_entry(recorder.region(), handle)
+        && let Some((offset, slot)) = requests::idle_entry(recorder.region(), handle)
         && let Some(probe) = slot.call()
     {
         (described.comm, described.transfer.peer, described.transfer.tag) =
             (probe.comm, probe.transfer.peer, probe.transfer.tag);
         slot.free();
+        recorder.region().requests.note_freed(offset);
     }
     publish_as(recorder, call, &described)
 }

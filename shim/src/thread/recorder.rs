@@ -5,12 +5,14 @@ use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::{Mutex, OnceLock, PoisonError};
 
+use mpitask_protocol::calls::Spec;
 use mpitask_protocol::snapshot::Loss;
 use mpitask_shm::{Mark, RawCall, Region, ThreadSlot};
 
 use super::local::local;
 use super::polls::{PollLoop, ProbeKey};
 use super::routes::Routes;
+use super::sets::RequestSets;
 use crate::format::{MpiFormat, StatusSpace};
 use crate::invocation::Invocation;
 use crate::rank::Rank;
@@ -46,15 +48,19 @@ impl Recorder {
         (local().frame.get() as isize <= 0 && local().is_in_program(site)).then_some(Self(PhantomData))
     }
 
+    /// As [`Self::direct`], except that behind a library's collective the program's own line must be looked for.
+    #[inline(always)]
+    pub fn direct_for(spec: &Spec, site: usize) -> Option<Self> {
+        match spec.is_collective() {
+            true => (local().frame.get() as isize <= 0 && local().is_in_own_code(site)).then_some(Self(PhantomData)),
+            false => Self::direct(site),
+        }
+    }
+
     /// `None` if `call` must go to `admit` first.
     #[inline(always)]
     pub fn for_call(call: &Invocation) -> Option<Self> {
-        // Behind a library's collective, the program's own line is looked for.
-        let is_direct = match call.spec().is_collective() {
-            true => local().frame.get() as isize <= 0 && local().is_in_own_code(call.site),
-            false => Self::direct(call.site).is_some(),
-        };
-        is_direct.then_some(Self(PhantomData)).or_else(|| {
+        Self::direct_for(call.spec(), call.site).or_else(|| {
             crate::cold_path();
             call.is_admitted().then_some(Self(PhantomData))
         })
@@ -98,6 +104,12 @@ impl Recorder {
     pub fn routes(self) -> &'static Routes {
         // SAFETY: as in `slot`.
         unsafe { local().routes.get().unwrap_unchecked() }
+    }
+
+    #[inline(always)]
+    pub fn request_sets(self) -> &'static RequestSets {
+        // SAFETY: this thread holds the slot.
+        unsafe { RequestSets::of_slot(self.index()) }
     }
 
     #[inline(always)]
