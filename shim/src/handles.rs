@@ -2,7 +2,7 @@
 //! under the lock of the rank's objects.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicI64, AtomicU8, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicI64, AtomicU32, AtomicU64};
 
 use mpitask_shm::{AllAtomic, Annex, RawId, Slot, Store, Table};
 
@@ -119,26 +119,16 @@ pub fn look_up(handle: u64) -> KnownObject {
         return KnownObject(home);
     }
     crate::cold_path();
-    let hinted = hint(handle).and_then(|hint| BINDINGS.at(&ANNEX, hint.load(Relaxed).into()));
-    KnownObject(hinted.filter(|binding| binding.handle.load(Acquire) == handle).unwrap_or_else(|| search(handle)))
-}
-
-/// The slot in which a handle with this home was last found elsewhere. The predefined handles take a third of the homes, so
-/// a busy one such as `MPI_COMM_WORLD` is often displaced.
-#[inline(always)]
-fn hint(handle: u64) -> Option<&'static AtomicU8> {
-    static HINTS: [AtomicU8; 256] = [const { AtomicU8::new(0) }; _];
-    HINTS.get(BINDINGS.offset_of_home(handle) as usize)
+    // The predefined handles take a third of the homes, so a busy one such as `MPI_COMM_WORLD` is often displaced.
+    KnownObject(
+        BINDINGS.hinted(handle).filter(|it| it.handle.load(Acquire) == handle).unwrap_or_else(|| search(handle)),
+    )
 }
 
 #[cold]
 #[inline(never)]
 fn search(handle: u64) -> &'static Binding {
-    let Some((offset, binding)) = BINDINGS.find(&ANNEX, handle, |_| true) else { return &UNBOUND };
-    if let (Some(hint), Ok(offset)) = (hint(handle), u8::try_from(offset)) {
-        hint.store(offset, Relaxed);
-    }
-    binding
+    find(handle).unwrap_or(&UNBOUND)
 }
 
 fn find(handle: u64) -> Option<&'static Binding> {

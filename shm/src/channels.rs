@@ -5,6 +5,7 @@
 //! of its own any more, so a count of its own is always complete.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use mpitask_protocol::abi::Abi;
@@ -44,6 +45,21 @@ impl ByteMeter {
 }
 
 impl SingleChannels {
+    #[inline(always)]
+    fn bounds(&self, id: ChannelId) -> impl Iterator<Item = (&AtomicU32, u32)> {
+        self.highest.iter().zip([id.tag() as u32, id.comm().slot().unwrap_or(0) as u32])
+    }
+
+    #[inline(always)]
+    fn find<'a>(&'a self, region: &'a Region, id: ChannelId) -> Option<&'a ChannelSlot> {
+        self.bounds(id).all(|(highest, own)| own <= highest.load(Relaxed)).then(|| find(region, &self.table, id))?
+    }
+
+    fn place<'a>(&'a self, region: &'a Region, id: ChannelId) -> Option<&'a ChannelSlot> {
+        place(region, &self.table, id)
+            .inspect(|_| self.bounds(id).for_each(|(highest, own)| _ = highest.fetch_max(own, Relaxed)))
+    }
+
     fn meter(&self, slot: &ChannelSlot) -> &ByteMeter {
         &self.meters[self.table.offset_of(slot) as usize]
     }
@@ -193,8 +209,9 @@ impl SendLog {
 
 impl Region {
     /// `None` before the channel's first message, and if its tag is in a bucket.
+    #[inline(always)]
     pub fn counter(&'static self, id: ChannelId) -> Option<Counter> {
-        find(self, &self.singles.table, id).map(Counter)
+        self.singles.find(self, id).map(Counter)
     }
 
     /// Adds to a count, or takes back.
@@ -267,12 +284,12 @@ impl Region {
 
     #[inline(always)]
     fn channel(&self, id: ChannelId) -> Option<FoundChannel<'_>> {
-        let (singles, buckets) = (&self.singles.table, &self.buckets);
+        let (singles, buckets) = (&self.singles, &self.buckets);
         // Without a communicator there is nothing to match, and that loss has been counted.
         id.comm().slot()?;
-        let found = (find(self, singles, id).map(FoundChannel::Single))
+        let found = (singles.find(self, id).map(FoundChannel::Single))
             .or_else(|| find(self, buckets, id.bucket()).map(FoundChannel::Bucket))
-            .or_else(|| place(self, singles, id).map(FoundChannel::Single))
+            .or_else(|| singles.place(self, id).map(FoundChannel::Single))
             .or_else(|| place(self, buckets, id.bucket()).map(FoundChannel::Bucket));
         if found.is_none() {
             self.count_loss(Loss::Messages);

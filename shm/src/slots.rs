@@ -1,7 +1,7 @@
 //! The records that a region's books consist of. The file of each book has the code that writes and reads them.
 #![allow(unsafe_code)]
 
-use std::sync::atomic::{AtomicU8, AtomicU64};
+use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
 use crate::annex::AllAtomic;
 use crate::call::CALL_WORDS;
@@ -41,6 +41,8 @@ pub struct ObjectSlot {
 /// The channels that have a count of their own.
 #[repr(C)]
 pub struct SingleChannels {
+    /// None has a higher tag, or a communicator in a later slot. Programs with too many of either mostly count up.
+    pub highest: [AtomicU32; 2],
     pub table: Table<ChannelSlot, { slots_in(3) }>,
     pub meters: [ByteMeter; slots_in(3)],
 }

@@ -5,7 +5,7 @@
 
 use std::sync::atomic::Ordering::Release;
 
-use mpitask_protocol::datatype::TypeRef;
+use mpitask_protocol::datatype::{Datatype, TypeRef};
 use mpitask_protocol::snapshot::{Call, FormingGroup, Identity, Loss, Module};
 use mpitask_protocol::violation::Violation;
 use rustc_hash::FxHashSet;
@@ -17,10 +17,11 @@ use crate::region::{OBJECTS, Region};
 
 /// How many more bytes freed objects may hold before the next sweep: so many, and so many for each slot that a sweep looks at.
 const SWEEP_BYTES: usize = 32 << 10;
-const SWEEP_BYTES_A_SLOT: usize = 64;
+const SWEEP_BYTES_A_SLOT: usize = 24;
 /// Large objects wait until they are so many, or as large as this.
 const SWEEP_OBJECTS: usize = 32;
 const MOST_RETIRED_BYTES: usize = 4 << 20;
+const RECENT: usize = 256;
 
 #[derive(Default)]
 struct StoredObject {
@@ -30,6 +31,9 @@ struct StoredObject {
     extent: Option<Extent>,
     components: Vec<RawId>,
     fingerprint: Option<u64>,
+    /// Stands for all of a datatype's description, until that is changed.
+    key: Option<u64>,
+    is_retired: bool,
 }
 
 pub struct Store {
@@ -46,6 +50,8 @@ pub struct Store {
     retired_bytes: usize,
     /// How many of those the last sweep has left.
     kept: usize,
+    /// Some of the latest datatypes, by their keys.
+    recent: [RawId; RECENT],
 }
 
 impl Store {
@@ -62,6 +68,7 @@ impl Store {
             retired: Vec::new(),
             retired_bytes: 0,
             kept: 0,
+            recent: [RawId::ABSENT; _],
         }
     }
 
@@ -123,6 +130,19 @@ impl Store {
         })
     }
 
+    /// As [`Self::insert`]. Programs make and free one datatype again and again, so a freed one with the same `key` is taken back.
+    pub fn insert_datatype(&mut self, key: u64, describe: impl FnOnce() -> Datatype) -> RawId {
+        let earlier = self.recent[key as usize % RECENT];
+        if let Some(entry) = self.entry(earlier).filter(|entry| entry.holds == 0 && entry.key == Some(key)) {
+            entry.holds = 1;
+            return earlier;
+        }
+        let id = self.insert(&Object::Datatype(describe()));
+        self.entry(id).into_iter().for_each(|entry| entry.key = Some(key));
+        self.recent[key as usize % RECENT] = id;
+        id
+    }
+
     /// A sweep takes longer the more the region holds, and is as much rarer.
     fn is_sweep_due(&self) -> bool {
         let Region { requests, singles, buckets, .. } = self.region;
@@ -152,8 +172,15 @@ impl Store {
         let components = object.components();
         components.iter().for_each(|component| self.hold(*component));
         let fingerprint = if let Object::Datatype(datatype) = object { Some(datatype.fingerprint) } else { None };
-        self.entries[usize::from(slot)] =
-            StoredObject { generation, holds: 1, extent: Some(extent), components, fingerprint };
+        self.entries[usize::from(slot)] = StoredObject {
+            generation,
+            holds: 1,
+            extent: Some(extent),
+            components,
+            fingerprint,
+            key: None,
+            is_retired: false,
+        };
         Some(id)
     }
 
@@ -176,7 +203,7 @@ impl Store {
 
     /// Replaces an object by one with the same components.
     pub fn update(&mut self, id: RawId, object: &Object) {
-        if self.entry(id).is_some()
+        if self.entry(id).map(|entry| entry.key = None).is_some()
             && let Some(extent) = self.write(id, object)
             && let Some(old) = self.entry(id).and_then(|entry| entry.extent.replace(extent))
         {
@@ -204,7 +231,7 @@ impl Store {
     pub fn release(&mut self, id: RawId) {
         let Some(entry) = self.entry(id).filter(|entry| entry.holds > 0) else { return };
         entry.holds -= 1;
-        if entry.holds == 0 {
+        if entry.holds == 0 && !std::mem::replace(&mut entry.is_retired, true) {
             self.retired_bytes += entry.extent.map_or(0, Extent::bytes);
             self.retired.push(id);
         }
@@ -228,6 +255,7 @@ impl Store {
             if referred.contains(&id) {
                 kept.push(id);
             } else {
+                self.entry(id).into_iter().for_each(|entry| entry.is_retired = false);
                 self.discard(id);
             }
         }

@@ -3,8 +3,9 @@
 //!
 //! It is up to five tables of growing size. A key may live in a short window of each, and goes to the first
 //! window with room, so the large levels, which lie in an annex, stay unmapped until the small ones are crowded.
-//! Beyond the first level, a hint says where a key is, or that it is absent.
+//! If a key is not in its first place, a hint says where it is, or that it is absent.
 
+use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
@@ -14,7 +15,7 @@ use crate::annex::{AllAtomic, Annex, GrowingArray};
 const LEVELS: [(u32, usize); 5] = [(8, 8), (10, 8), (12, 8), (15, 8), (18, 48)];
 const STARTS: [usize; LEVELS.len() + 1] = [0, slots_in(1), slots_in(2), slots_in(3), slots_in(4), slots_in(5)];
 
-/// Log2 of the number of hints for level 1, and for all deeper ones. They are apart so that a small table touches few pages.
+/// Log2 of the number of hints for the first two levels, and for the deeper ones. They are apart so that a small table touches few pages.
 const HINT_BITS: [u32; 2] = [12, 16];
 const HINTS: usize = (1 << HINT_BITS[0]) + (1 << HINT_BITS[1]);
 /// In a hint: some key that has this hint may be elsewhere.
@@ -63,7 +64,7 @@ pub struct Table<S, const SLOTS: usize = { slots_in(5) }, const FIRST: usize = 0
     /// How many keys each level has got, and not been said to have lost. Level 1 only tells whether it has had any.
     counts: [AtomicU32; LEVELS.len()],
     slots: GrowingArray<S, INLINE, SLOTS, FIRST>,
-    /// The number of the slot that was last given to a key with this hash, or 0.
+    /// The number of the slot that was last given to a key with this hash.
     hints: [AtomicU32; HINTS],
 }
 
@@ -116,18 +117,19 @@ impl<S: Slot, const SLOTS: usize, const FIRST: usize> Table<S, SLOTS, FIRST> {
 
     #[inline(always)]
     fn hint(key: u64, level: usize) -> usize {
-        if level == 1 { position(key, HINT_BITS[0]) } else { (1 << HINT_BITS[0]) + position(key, HINT_BITS[1]) }
+        if level < 2 { position(key, HINT_BITS[0]) } else { (1 << HINT_BITS[0]) + position(key, HINT_BITS[1]) }
     }
 
-    /// `key` has been put at `offset`, in a `level` after the first.
+    /// `key` has been put at `offset`, which is in `level`.
     #[inline(always)]
     fn note_placed(&self, annex: &Annex, key: u64, level: usize, offset: u32) {
-        if level > 1 || self.counts[1].load(Relaxed) == 0 {
+        if level > 1 || level == 1 && self.counts[1].load(Relaxed) == 0 {
             self.counts[level].fetch_add(1, Relaxed);
         }
         let is_needed = |old: u32| {
-            let other = self.at(annex, old).filter(|_| old != 0).map_or(0, |slot| slot.key().load(Acquire));
-            other != 0 && Self::hint(other, level) == Self::hint(key, level)
+            let other = self.at(annex, old).map_or(0, |slot| slot.key().load(Acquire));
+            let is_displaced = old != self.offset_of_home(other) && (old as usize >= STARTS[2]) == (level >= 2);
+            other != 0 && is_displaced && Self::hint(other, level) == Self::hint(key, level)
         };
         let point = |old: u32| {
             let is_ambiguous = || old & AMBIGUOUS != 0 || is_needed(old);
@@ -140,9 +142,19 @@ impl<S: Slot, const SLOTS: usize, const FIRST: usize> Table<S, SLOTS, FIRST> {
     #[inline(always)]
     pub fn note_freed(&self, offset: u32) {
         if offset as usize >= STARTS[2] {
-            let level = (2..Self::LEVELS).rfind(|level| offset as usize >= STARTS[*level]).unwrap_or(2);
-            self.counts[level].fetch_sub(1, Relaxed);
+            self.counts[Self::level_of(offset)].fetch_sub(1, Relaxed);
         }
+    }
+
+    #[inline(always)]
+    fn level_of(offset: u32) -> usize {
+        (1..Self::LEVELS).filter(|level| offset as usize >= STARTS[*level]).count()
+    }
+
+    /// The slot in the first levels that a hint gives for `key`. Hot paths may look here next, after [`Self::home`].
+    #[inline(always)]
+    pub fn hinted(&self, key: u64) -> Option<&S> {
+        self.slots.inline.get(self.hints[Self::hint(key, 0)].load(Acquire) as usize)
     }
 
     /// The first slot that `accept` takes, of those in `level` where `key` may live, and its number.
@@ -170,18 +182,43 @@ impl<S: Slot, const SLOTS: usize, const FIRST: usize> Table<S, SLOTS, FIRST> {
             return None;
         }
         let is_it = |_, slot: &S| slot.key().load(Acquire) == key && accept(slot);
-        let (depth, mut is_ambiguous) = (self.depth(), false);
-        for level in [1, 2].into_iter().filter(|level| *level <= depth) {
-            let hint = self.hints[Self::hint(key, level)].load(Acquire);
-            let offset = hint & !AMBIGUOUS;
-            if let Some(slot) = self.at(annex, offset).filter(|slot| is_it(offset, slot)) {
-                return Some((offset, slot));
-            }
-            is_ambiguous |= hint & AMBIGUOUS != 0;
+        if is_it(0, self.home(key)) {
+            return Some((self.offset_of_home(key), self.home(key)));
         }
-        // Apart from the loop, the first level has constant bounds, which saves two thirds of the instructions.
-        let deeper = || (1..=depth).filter(|_| is_ambiguous).find_map(|level| self.search(annex, key, level, is_it));
-        self.search(annex, key, 0, is_it).or_else(deeper)
+        let near = self.follow_hint(annex, key, 0..2, is_it);
+        if near.is_some() || self.counts[2..].iter().all(|count| count.load(Relaxed) == 0) {
+            return near;
+        }
+        self.follow_hint(annex, key, 2..Self::LEVELS, is_it)
+    }
+
+    #[inline(always)]
+    fn follow_hint<'a>(
+        &'a self,
+        annex: &'a Annex,
+        key: u64,
+        levels: Range<usize>,
+        is_it: impl Fn(u32, &S) -> bool + Copy,
+    ) -> Option<(u32, &'a S)> {
+        let hint = self.hints[Self::hint(key, levels.start)].load(Acquire);
+        let offset = hint & !AMBIGUOUS;
+        match self.at(annex, offset) {
+            Some(slot) if is_it(offset, slot) => Some((offset, slot)),
+            _ if hint & AMBIGUOUS == 0 => None,
+            _ => self.search_levels(annex, key, levels, is_it),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn search_levels<'a>(
+        &'a self,
+        annex: &'a Annex,
+        key: u64,
+        levels: Range<usize>,
+        is_it: impl Fn(u32, &S) -> bool + Copy,
+    ) -> Option<(u32, &'a S)> {
+        (levels.start..levels.end.min(self.depth() + 1)).find_map(|level| self.search(annex, key, level, is_it))
     }
 
     /// Offers `take` each of the first `limit` slots where `key` may live, until it takes one. `None` if the table is full.
@@ -194,11 +231,29 @@ impl<S: Slot, const SLOTS: usize, const FIRST: usize> Table<S, SLOTS, FIRST> {
     ) -> Option<&'a S> {
         let limit = limit.unwrap_or(u32::MAX);
         let take = |offset, slot: &S| offset < limit && take(slot);
-        let deeper = |level: usize| {
-            self.search(annex, key, level, take).inspect(|(offset, _)| self.note_placed(annex, key, level, *offset))
-        };
-        let mut levels = (1..Self::LEVELS).filter(|level| STARTS[*level] < limit as usize);
-        self.search(annex, key, 0, take).or_else(|| levels.find_map(deeper)).map(|(_, slot)| slot)
+        let mut levels = (0..Self::LEVELS).filter(|level| STARTS[*level] < limit as usize);
+        let (offset, slot) = levels.find_map(|level| self.search(annex, key, level, take))?;
+        if offset != self.offset_of_home(key) {
+            self.note_placed(annex, key, Self::level_of(offset), offset);
+        }
+        Some(slot)
+    }
+
+    /// Offers `take` the slots that the hints give for `key`, which are likely to be where it was before.
+    #[inline(always)]
+    pub fn place_again<'a>(&'a self, annex: &'a Annex, key: u64, take: impl Fn(&S) -> bool) -> Option<&'a S> {
+        let depth = self.depth();
+        [0, 2].into_iter().filter(|first| *first <= depth).find_map(|first| {
+            let offset = self.hints[Self::hint(key, first)].load(Relaxed) & !AMBIGUOUS;
+            let level = Self::level_of(offset);
+            let (bits, length) = LEVELS[level];
+            let distance = (offset as usize - STARTS[level]).wrapping_sub(position(key, bits)) & ((1 << bits) - 1);
+            let slot = self
+                .at(annex, offset)
+                .filter(|slot| (first..=depth).contains(&level) && distance < length && take(slot))?;
+            (level > 1).then(|| self.counts[level].fetch_add(1, Relaxed));
+            Some(slot)
+        })
     }
 
     /// The slots that hold a key. Empty levels are not read, since that would allocate them.

@@ -102,7 +102,14 @@ static void exchange_and_free(struct side *mpi, MPI_Datatype type)
     mpi->Type_free(&type);
 }
 
-/* No datatype is like the last ones. */
+static void same_vector(struct side *mpi)
+{
+    MPI_Datatype type;
+    mpi->Type_vector(4, 1, 2, MPI_LONG, &type);
+    exchange_and_free(mpi, type);
+}
+
+/* These datatypes are unlike the last 999. */
 static void new_vector(struct side *mpi)
 {
     MPI_Datatype type;
@@ -257,6 +264,7 @@ int main(int argc, char **argv)
     measure_fortran();
     measure("new communicator", new_comm);
     measure_requests();
+    measure("the same vector anew", same_vector);
     measure("new vector", new_vector);
     SIZES(100, 1000, 10000) measure("new indexed type of %d", new_indexed);
 
@@ -268,10 +276,11 @@ int main(int argc, char **argv)
     MPI_Win_free(&window);
     measure("new tag", new_tag);
 
-    size = MOST;
+    size = *wanted && !strstr(wanted, "burst") ? 1 : MOST;
     drain_at_once(&sides[1]);
     measure("after a burst, exchange", exchange);
     measure("after a burst, new communicator", new_comm);
+    measure("after a burst, the same vector anew", same_vector);
     measure("after a burst, new vector", new_vector);
     SIZES(1000, 10000) measure("after a burst, new indexed type of %d", new_indexed);
 
@@ -280,6 +289,7 @@ int main(int argc, char **argv)
 #else
     size = 2000;
 #endif
+    size = *wanted && !strstr(wanted, "many") ? 1 : size;
     for (int i = 1; i < size; i++)
         MPI_Comm_dup(WORLD, &comms[i]);
     batch(next_comm, 0, size), batch(next_comm, 1, size);

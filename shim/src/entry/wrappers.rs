@@ -35,7 +35,7 @@ macro_rules! first {
         first!(@transfer not_direct $($argument)*);
 
         #[inline(always)]
-        unsafe fn not_direct($($argument: usize,)* site: f64, stack: f64) -> c_int {
+        unsafe extern "C-unwind" fn not_direct($($argument: usize,)* site: f64, stack: f64) -> c_int {
             let is_python = crate::callers::is_python_binding_at(site.to_bits() as usize);
             // SAFETY: as in `first`.
             unsafe { if is_python { scripted($($argument,)* site, stack) } else { indirect($($argument,)* site, stack) } }

@@ -48,6 +48,19 @@ impl Argument {
     }
 
     /// # Safety
+    /// The argument must be null, or point to a number of that width for each of `places`.
+    pub unsafe fn read_numbers<'a>(self, wide: bool, places: impl Iterator<Item = &'a mut i64>) {
+        // SAFETY: the caller vouches for the array.
+        unsafe {
+            match (self.0, wide) {
+                (0, _) => {}
+                (_, true) => places.enumerate().for_each(|(at, place)| *place = self.read(at)),
+                (_, false) => places.enumerate().for_each(|(at, place)| *place = self.read::<i32>(at).into()),
+            }
+        }
+    }
+
+    /// # Safety
     /// The argument must be null, or point to more than `at` handles of that width.
     #[inline(always)]
     pub unsafe fn handle_at(self, at: usize, wide: bool) -> Option<u64> {

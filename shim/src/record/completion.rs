@@ -12,7 +12,8 @@ use super::polling::{self, PollGuard};
 use crate::invocation::{Invocation, RequestHandles};
 use crate::thread::Recorder;
 
-/// Up to so many requests are marked one by one, except in a loop of tests.
+/// Up to so many requests are marked one by one: in a loop of tests that fail, and otherwise.
+const FEW_POLLED: usize = 3;
 const FEW: usize = 8;
 
 #[inline(always)]
@@ -51,7 +52,7 @@ pub fn test(recorder: Recorder, call: &Invocation) -> c_int {
         }};
     }
     if call.spec().kind == Kind::Test
-        && handles.count() > if earlier.is_some() { 1 } else { FEW }
+        && handles.count() > if earlier.is_some() { FEW_POLLED } else { FEW }
         && let Some(held) = HeldSet::begin(recorder, handles, serial)
     {
         return run!(held);

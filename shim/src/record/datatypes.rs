@@ -83,17 +83,16 @@ fn add(rank: &Rank, call: &Invocation, handle: ValidHandle, constructor: Constru
     let store = &mut rank.objects().store;
     let part = |id: &RawId| store.fingerprint(*id).unwrap_or(id.0.into());
     let parts = components.iter().map(part).fold(0, |all, part| FxBuildHasher.hash_one((all, part)));
-    let datatype = Datatype {
-        fingerprint: FxBuildHasher.hash_one((&constructor, parts, size, lower_bound, extent)),
-        name: None,
-        origin: objects::origin(call),
-        size,
-        lower_bound,
-        extent,
-        constructor,
-        components: components.iter().map(|id| id.as_type()).collect(),
-    };
-    let id = store.insert(&Object::Datatype(datatype));
+    let (fingerprint, origin) =
+        (FxBuildHasher.hash_one((&constructor, parts, size, lower_bound, extent)), objects::origin(call));
+    let key =
+        components.iter().fold(FxBuildHasher.hash_one((fingerprint, call.function.id(), call.site)), |key, id| {
+            FxBuildHasher.hash_one((key, id.0))
+        });
+    let id = store.insert_datatype(key, || {
+        let components = components.iter().map(|id| id.as_type()).collect();
+        Datatype { fingerprint, name: None, origin, size, lower_bound, extent, constructor, components }
+    });
     handles::bind(store, handle.raw(), id, size);
 }
 
@@ -132,11 +131,13 @@ unsafe fn constructor(constants: Constants, call: &Invocation, combiner: Combine
     // `length` is that of all blocks, if they have no array of lengths.
     let blocks = |length: Option<i64>| {
         let count = u64::try_from(first.number(wide)).ok()?;
-        let block = |at| {
-            let length = length.or_else(|| number_at(second, at, wide));
-            Block { length: length.unwrap_or(0), displacement: number_at(third, at, wide_offsets).unwrap_or(0) }
-        };
-        Some(Blocks { count, kept: (0..Blocks::LIMIT.min(count as usize)).map(block).collect() })
+        let mut kept = vec![Block { length: length.unwrap_or(0), displacement: 0 }; Blocks::LIMIT.min(count as usize)];
+        // SAFETY: as above.
+        unsafe {
+            length.is_none().then(|| second.read_numbers(wide, kept.iter_mut().map(|block| &mut block.length)));
+            third.read_numbers(wide_offsets, kept.iter_mut().map(|block| &mut block.displacement));
+        }
+        Some(Blocks { count, kept })
     };
     let order = |given: Argument| if given.int() == constants.order_c { Order::C } else { Order::Fortran };
 

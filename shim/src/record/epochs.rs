@@ -32,11 +32,8 @@ pub fn operation(recorder: Recorder, call: &Invocation) -> c_int {
 #[inline(always)]
 pub fn epoch_step(recorder: Recorder, call: &Invocation) -> c_int {
     let code = publish(recorder, call);
-    Rank::get().map_or(
-        code,
-        #[inline(always)]
-        |rank| synchronize(rank, call, code),
-    )
+    let Some(rank) = Rank::get() else { return code };
+    synchronize(rank, call, code)
 }
 
 #[inline(always)]

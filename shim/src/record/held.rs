@@ -334,7 +334,7 @@ impl<'a> Completed<'a> {
     }
 
     /// Of a call on `count` requests.
-    #[inline(never)]
+    #[inline(always)]
     pub fn add_positions(self, count: usize, positions: &mut Vec<u32>) {
         match self {
             Self::None => {}

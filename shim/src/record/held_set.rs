@@ -5,10 +5,12 @@
 
 use std::cell::Cell;
 use std::ffi::c_int;
+use std::mem::{replace, take};
 
 use mpitask_shm::{Mark, RequestSlot, SetSlot, Taken};
 
 use super::held::{Chain, Completed, Held, HeldRequests};
+use crate::format::MpiFormat;
 use crate::invocation::{Invocation, RequestHandles, Statuses};
 use crate::thread::{Member, Recorder, RequestSet};
 
@@ -60,14 +62,35 @@ impl RequestSet {
             add_differences(old, new, 0, width, &mut self.doubted);
         }
         self.doubted.extend((common / width..longer / width).map(|position| position as u32));
-        if !self.doubted.is_sorted() {
-            self.doubted.sort();
-        }
-        self.doubted.dedup();
+        self.sort_doubted();
     }
 
+    #[inline(always)]
+    fn sort_doubted(&mut self) {
+        if !self.doubted.is_sorted_by(|a, b| a < b) {
+            self.doubted.sort_unstable();
+            self.doubted.dedup();
+        }
+    }
+
+    /// Gives the earlier one.
+    #[inline(always)]
+    fn replace_handle(&mut self, position: usize, handle: u64, format: MpiFormat) -> Option<u64> {
+        Some(match format.is_wide() {
+            true => {
+                u64::from_ne_bytes(replace(self.handles.as_chunks_mut().0.get_mut(position)?, handle.to_ne_bytes()))
+            }
+            false => u32::from_ne_bytes(replace(
+                self.handles.as_chunks_mut().0.get_mut(position)?,
+                (handle as u32).to_ne_bytes(),
+            ))
+            .into(),
+        })
+    }
+
+    #[inline(always)]
     fn replace(&mut self, position: usize, new: Member) -> Option<Member> {
-        let old = std::mem::replace(self.members.get_mut(position)?, new);
+        let old = replace(self.members.get_mut(position)?, new);
         let facts = |it: Member| [it.state.is_active(), it.state.needs_status(), it.is_partial].map(u32::from);
         let changes = facts(old).into_iter().zip(facts(new));
         self.counts.iter_mut().zip(changes).for_each(|(count, (old, new))| *count = *count + new - old);
@@ -99,10 +122,10 @@ impl<'a> HeldSet<'a> {
     #[inline(always)]
     fn settle(&mut self, completed: Completed, statuses: Statuses) {
         let Some(mut set) = self.set.take() else { return };
-        if !matches!(completed, Completed::None) {
+        let format = self.recorder.format();
+        // A call that has completed nothing, or has failed, does not say what it has freed.
+        if !matches!(completed, Completed::None) || set.compare(self.handles.bytes(format), format.width()) {
             completed.add_positions(self.handles.count(), &mut set.doubted);
-        }
-        if set.compare(self.handles.bytes(self.recorder.format()), self.recorder.format().width()) {
             take_doubted(&mut set, self.recorder, self.handles, self.mark, self.serial)
                 .settle_apart(completed, statuses);
         }
@@ -112,6 +135,7 @@ impl<'a> HeldSet<'a> {
 }
 
 /// The entry that a member still has, unless another call has taken it.
+#[inline(always)]
 fn entry(recorder: Recorder, member: Member, position: usize, mark: Mark) -> Option<&'static RequestSlot> {
     let slot = recorder.region().requests.at(recorder.region().annex(), member.offset?)?;
     (slot.holder() == Some(mark) && slot.position() == position).then_some(slot)
@@ -120,27 +144,19 @@ fn entry(recorder: Recorder, member: Member, position: usize, mark: Mark) -> Opt
 /// Brings the doubted positions up to date. All let go first, since a request may have moved within the array.
 #[inline(never)]
 fn renew(set: &mut RequestSet, recorder: Recorder, handles: RequestHandles, mark: Mark) {
-    let (format, last_call, mut doubted) =
-        (recorder.format(), recorder.region().call_of(mark), std::mem::take(&mut set.doubted));
+    let (format, last_call, mut doubted) = (recorder.format(), recorder.region().call_of(mark), take(&mut set.doubted));
     for position in doubted.iter().map(|position| *position as usize) {
         if let Some(slot) = set.replace(position, Member::NULL).and_then(|old| entry(recorder, old, position, mark)) {
             slot.leave_set(mark, last_call);
         }
     }
-    let (bytes, width) = (handles.bytes(format), format.width());
     set.members.resize(handles.count(), Member::NULL);
-    set.handles.resize(bytes.len(), 0);
+    set.handles.resize(handles.count() * format.width(), 0);
     doubted.retain(|position| {
         let position = *position as usize;
-        let (Some(handle), place) = (handles.get(position, format), position * width..(position + 1) * width) else {
-            return false;
-        };
-        set.handles
-            .get_mut(place.clone())
-            .zip(bytes.get(place))
-            .into_iter()
-            .for_each(|(own, its)| own.copy_from_slice(its));
+        let Some(handle) = handles.get(position, format) else { return false };
         let member = HeldRequests::member(recorder, handles, position, mark);
+        set.replace_handle(position, handle, format);
         set.replace(position, member);
         // Nothing tells the set when such a handle comes to have an entry.
         member.is_partial && !format.is_inert(handle)
@@ -148,6 +164,7 @@ fn renew(set: &mut RequestSet, recorder: Recorder, handles: RequestHandles, mark
     set.doubted = doubted;
 }
 
+/// Gives their entries to the call with number `serial`. The set is left with null in their places.
 #[inline(never)]
 fn take_doubted<'a>(
     set: &mut RequestSet,
@@ -156,21 +173,14 @@ fn take_doubted<'a>(
     mark: Mark,
     serial: u64,
 ) -> HeldRequests<'a, Chain> {
-    let (mut held, region, width) = (
-        HeldRequests::none(recorder, handles, recorder.mark(serial), Chain::EMPTY),
-        recorder.region(),
-        recorder.format().width(),
-    );
-    for position in set.doubted.iter().rev().map(|position| *position as usize) {
-        let Some(member @ Member { offset: Some(offset), .. }) = set.members.get(position).copied() else { continue };
+    let (region, format) = (recorder.region(), recorder.format());
+    let mut held = HeldRequests::none(recorder, handles, recorder.mark(serial), Chain::EMPTY);
+    set.sort_doubted();
+    while let Some(position) = set.doubted.pop().map(|position| position as usize) {
+        let old = set.replace(position, Member::NULL).zip(set.replace_handle(position, format.request_null, format));
+        let Some((member @ Member { offset: Some(offset), .. }, handle)) = old else { continue };
         // Another thread may have taken it out just now, to cancel it.
-        let was_taken = |slot: &&RequestSlot| {
-            let mut handle = [0; 8];
-            let own = set.handles.get(position * width..(position + 1) * width).unwrap_or_default();
-            handle.iter_mut().zip(own).for_each(|(byte, own)| *byte = *own);
-            slot.is_idle_entry_of(u64::from_le_bytes(handle))
-        };
-        let taken = || region.requests.at(region.annex(), offset).filter(was_taken);
+        let taken = || region.requests.at(region.annex(), offset).filter(|slot| slot.is_idle_entry_of(handle));
         if let Some(slot) = entry(recorder, member, position, mark).or_else(taken) {
             held.add(false, position, (offset, slot));
         }

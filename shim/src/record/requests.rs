@@ -58,7 +58,11 @@ pub fn claim(recorder: Recorder, handle: u64, is_own: bool) -> Option<&'static R
         slot.make_shared();
         return is_own.then_some(slot);
     }
-    let slot = region.place(&region.requests, handle, |slot| slot.try_claim(handle, CONCURRENT.load(Relaxed)));
+    let take = |slot: &RequestSlot| slot.try_claim(handle, CONCURRENT.load(Relaxed));
+    let slot = region
+        .requests
+        .place_again(region.annex(), handle, take)
+        .or_else(|| region.place(&region.requests, handle, take));
     if slot.is_none() {
         region.count_loss(Loss::Requests);
     }
