@@ -41,6 +41,7 @@ mod profile;
 mod python;
 mod real_programs;
 mod reports;
+mod request_arrays;
 mod saved;
 mod screenshot;
 mod shortcuts;
