@@ -46,7 +46,7 @@ extern "C" fn audit() -> c_int {
 impl Checker {
     fn audit(&mut self) {
         let mut left: Vec<Box<Tracked>> = self.books.requests.drain().map(|(_, tracked)| tracked).collect();
-        left.sort_by_key(|tracked| tracked.plan.call.site);
+        left.sort_unstable_by_key(|tracked| tracked.plan.call.site);
         for Tracked { plan, started, .. } in left.into_iter().map(|tracked| *tracked) {
             self.report_own(if started.is_some() { Rule::Unfinished } else { Rule::Leak }, plan.call);
             started.into_iter().for_each(|started| self.finish(&plan, started, Outcome::Abandoned));

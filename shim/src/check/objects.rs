@@ -20,7 +20,7 @@ pub struct Objects(FxHashMap<u64, Vec<Call>>);
 impl Checker {
     pub fn report_leaks(&mut self) {
         let mut leaked: Vec<Call> = self.books.objects.0.drain().flat_map(|(_, calls)| calls).collect();
-        leaked.sort_by_key(|call| (call.site, call.path));
+        leaked.sort_unstable_by_key(|call| (call.site, call.path));
         leaked.into_iter().for_each(|call| self.report_own(Rule::Leak, call));
     }
 }

@@ -4,7 +4,7 @@
 //! when it completes, so the later ones that it could have overtaken wait for that.
 #![forbid(unsafe_code)]
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, BinaryHeap, VecDeque};
 
 use mpitask_protocol::ids::{CommId, WorldRank};
 use mpitask_protocol::snapshot::Call;
@@ -167,7 +167,8 @@ impl Pairing {
 
     /// Those that are left when no more will come, in the order of their channels.
     pub fn take_unreceived(&mut self) -> Vec<Message> {
-        let channels: BTreeMap<ChannelId, Channel> = self.channels.drain().collect();
-        channels.into_values().flat_map(|channel| channel.messages.into_iter().skip(channel.receives.len())).collect()
+        let ids: BinaryHeap<ChannelId> = self.channels.keys().copied().collect();
+        let channels = ids.into_sorted_vec().into_iter().filter_map(|id| self.channels.remove(&id));
+        channels.flat_map(|channel| channel.messages.into_iter().skip(channel.receives.len())).collect()
     }
 }

@@ -208,8 +208,8 @@ impl Checker {
 
     pub fn add_window_use(&mut self, new: Use, target: WorldRank, counts: impl Fn(&Use) -> bool) -> Option<UseId> {
         if let Some(earlier) = self.books.uses.conflict(&new, counts) {
-            let mut calls = [earlier, (new.rank, new.call)];
-            calls.sort_by_key(|(rank, _)| *rank);
+            let own = (new.rank, new.call);
+            let calls = if earlier.0 <= own.0 { [earlier, own] } else { [own, earlier] };
             self.report(Rule::WindowOverlap { target }, &calls, 0);
         }
         self.books.uses.add(new)

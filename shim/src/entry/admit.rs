@@ -18,16 +18,26 @@ use crate::rank::Rank;
 use crate::startup;
 use crate::thread::{InCallback, Recorder};
 
-/// What the recorders of all rarer functions share.
-///
-/// # Safety
-/// As for [`admit`].
+/// Records a call of one of the rarer functions.
 #[inline(never)]
-pub unsafe fn record_any(call: &Invocation, record: *const ()) -> c_int {
-    // SAFETY: the caller vouches for `record`.
-    let Some(recorder) = Recorder::for_call(call) else { return unsafe { admit(call, record) } };
+pub fn record_any(call: &Invocation) -> c_int {
+    // SAFETY: no recorder is given.
+    let Some(recorder) = Recorder::for_call(call) else { return unsafe { admit(call, None) } };
     let _frame = recorder.enter_frame(call);
     crate::record::any(recorder, call)
+}
+
+/// # Safety
+/// As for [`admit`], and the thread must be ready.
+#[inline(never)]
+unsafe fn pass_on(call: &Invocation, record: Option<*const ()>, site: usize) -> c_int {
+    // SAFETY: the caller vouches for both.
+    unsafe {
+        match record {
+            Some(record) => call.pass_to(record, site),
+            None => record_any(&call.admitted_at(site)),
+        }
+    }
 }
 
 /// For the usual call of a Python program, which mpi4py makes at `site` from outside MPI: the site to record.
@@ -38,23 +48,23 @@ pub fn from_script(site: usize) -> Option<(Recorder, usize)> {
 }
 
 /// # Safety
-/// `record` must be the recorder of `call`'s function.
+/// `record` must be the recorder of `call`'s function, if that has its own.
 #[inline(never)]
-pub unsafe fn admit(call: &Invocation, record: *const ()) -> c_int {
+pub unsafe fn admit(call: &Invocation, record: Option<*const ()>) -> c_int {
     if let Some((_, line)) = from_script(call.site) {
         // SAFETY: the caller vouches for `record`, and the thread has a slot.
-        return unsafe { call.pass_to(record, line) };
+        return unsafe { pass_on(call, record, line) };
     }
     let rank = Rank::get().or_else(|| {
         let starts = matches!(call.spec().kind, Kind::Init | Kind::SessionInit);
         starts.then(|| startup::start(loader::next(call.function, Via::of_frame(call.frame())).addr()))?
     });
     let Some((rank, recorder)) = rank.and_then(|rank| Some((rank, Recorder::ready(rank)?))) else {
-        return call.forward();
+        return call.forward_apart();
     };
     let outer = recorder.outer_frame();
     if !is_the_programs(rank, recorder, call, outer.is_some()) {
-        return call.forward();
+        return call.forward_apart();
     }
     let frame = unwind::program_frame(rank, recorder, call);
     let site = callbacks::tail_caller(frame.site).unwrap_or_else(|| own_site::site(rank, recorder, call, frame));
@@ -64,7 +74,7 @@ pub unsafe fn admit(call: &Invocation, record: *const ()) -> c_int {
         crate::record::abandon_call(recorder);
     }
     // SAFETY: the caller vouches for `record`, and `ready` has succeeded.
-    unsafe { call.pass_to(record, site) }
+    unsafe { pass_on(call, record, site) }
 }
 
 fn is_the_programs(rank: &Rank, recorder: Recorder, call: &Invocation, is_nested: bool) -> bool {

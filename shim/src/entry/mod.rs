@@ -6,6 +6,7 @@ mod errors;
 mod launch_agent;
 mod own_site;
 mod redirect;
+mod shared;
 mod thunk;
 mod unknown;
 mod unwind;

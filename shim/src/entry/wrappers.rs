@@ -125,18 +125,7 @@ macro_rules! rule {
 /// Defines `record`, which handles the usual call, made by the program from outside MPI, and sends every other to `admit`,
 /// which may send it back.
 macro_rules! recorder {
-    // There are hundreds of these, and their size counts in each rank's memory.
-    (shared $kind:ident $($argument:ident)*) => {
-        const _: () = assert!(!crate::record::must_be_inline(FUNCTION.spec()), "calls.txt: this kind needs +inline");
-
-        unsafe extern "C-unwind" fn record($($argument: usize,)* site: f64, stack: f64) -> c_int {
-            // SAFETY: these are the program's arguments to `FUNCTION`, from its thunk or from `admit`.
-            unsafe { admit::record_any(&Invocation::new(FUNCTION, [$($argument),*], site, stack), record as *const ()) }
-        }
-
-        use record as profiled;
-    };
-    ($path:ident $kind:ident $($argument:ident)*) => {
+    ($kind:ident $($argument:ident)*) => {
         const _: () = assert!(!crate::record::must_be_shared(FUNCTION.spec()), "calls.txt: this row cannot be inline");
 
         #[inline(never)]
@@ -173,37 +162,62 @@ macro_rules! recorder {
         #[inline(never)]
         unsafe extern "C-unwind" fn unusual($($argument: usize,)* site: f64, stack: f64) -> c_int {
             // SAFETY: these are the program's arguments to `FUNCTION`, and `record` is its recorder.
-            unsafe { admit::admit(&Invocation::new(FUNCTION, [$($argument),*], site, stack), record as *const ()) }
+            unsafe { admit::admit(&Invocation::new(FUNCTION, [$($argument),*], site, stack), Some(record as *const ())) }
         }
     };
 }
 
-/// Defines both names of each function. They share `record`, but the `MPI_` name goes to `first`, which may be a shortcut.
+/// Defines both names of a function. They share `record`, but the `MPI_` name goes to `first`, which may be a shortcut.
+macro_rules! names {
+    (shared $id:literal $name:ident $profiled:ident $kind:ident $($argument:ident)*) => {
+        const _: () = assert!(!crate::record::must_be_inline(FUNCTION.spec()), "calls.txt: this kind needs +inline");
+        names!(@shared $id $name $profiled none $($argument)*);
+    };
+    (@shared $id:literal $name:ident $profiled:ident $earlier:ident $($argument:ident)+) => {
+        names!(@shared $id $name $profiled $($argument)+);
+    };
+    (@shared $id:literal $name:ident $profiled:ident $last:ident) => {
+        #[unsafe(naked)]
+        pub unsafe extern "C" fn $name() {
+            thunk!(0, crate::entry::shared::$last, $id)
+        }
+
+        #[unsafe(naked)]
+        pub unsafe extern "C" fn $profiled() {
+            thunk!(1, crate::entry::shared::$last, $id)
+        }
+    };
+    ($path:ident $id:literal $name:ident $profiled:ident $kind:ident $($argument:ident)*) => {
+        use std::ffi::c_int;
+
+        use crate::entry::admit;
+        use crate::invocation::Invocation;
+
+        #[unsafe(naked)]
+        pub unsafe extern "C" fn $name() {
+            thunk!(0, first)
+        }
+
+        #[unsafe(naked)]
+        pub unsafe extern "C" fn $profiled() {
+            thunk!(1, profiled)
+        }
+
+        first!($path $kind $($argument)*);
+        recorder!($kind $($argument)*);
+    };
+}
+
 macro_rules! wrappers {
     ($($id:literal $name:ident $profiled:ident $path:ident $kind:ident ($($argument:ident)*))*) => {
         $(mod $name {
-            use std::ffi::c_int;
-
             use mpitask_protocol::calls::Function;
 
-            use crate::entry::admit;
             use crate::entry::thunk::thunk;
-            use crate::invocation::Invocation;
 
             const FUNCTION: Function = Function::from_id($id).unwrap();
 
-            #[unsafe(naked)]
-            pub unsafe extern "C" fn $name() {
-                thunk!(0, first)
-            }
-
-            #[unsafe(naked)]
-            pub unsafe extern "C" fn $profiled() {
-                thunk!(1, profiled)
-            }
-
-            first!($path $kind $($argument)*);
-            recorder!($path $kind $($argument)*);
+            names!($path $id $name $profiled $kind $($argument)*);
         })*
 
         pub static THUNKS: [[unsafe extern "C" fn(); 2]; mpitask_protocol::calls::CALLS.len()] =

@@ -157,6 +157,18 @@ impl Invocation {
         code
     }
 
+    /// As [`Self::forward`], which is large where the function is not a constant.
+    #[inline(never)]
+    pub fn forward_apart(&self) -> c_int {
+        self.forward()
+    }
+
+    /// # Safety
+    /// The thread must be ready.
+    pub unsafe fn admitted_at(&self, site: usize) -> Self {
+        Self { site, frame: self.frame | ADMITTED, ..self.copy() }
+    }
+
     /// As [`Self::forward`], and runs `on_unwind` if an error handler throws.
     #[inline(always)]
     pub fn forward_or_else(&self, on_unwind: impl FnMut()) -> c_int {

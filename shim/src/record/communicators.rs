@@ -209,8 +209,8 @@ fn inspect(rank: &Rank, handle: ValidHandle, kind: CommKind, exact: u32) -> Opti
         Some(remote) => Some(members(rank, &remote, &world, exact)?),
         None => None,
     };
-    let mut sides = [Some(local.signature), remote.as_ref().map(|remote| remote.signature)];
-    sides.sort_unstable();
+    let (near, far) = (Some(local.signature), remote.as_ref().map(|remote| remote.signature));
+    let sides = [near.min(far), near.max(far)];
     let (id, own) = (CommId(fingerprint(sides)), CommRank(group.own_rank()?));
     Some(Communicator {
         id,

@@ -1,6 +1,5 @@
 //! The start and end of MPI, in the world model and with sessions.
 
-use std::collections::BTreeSet;
 use std::ffi::c_int;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -48,7 +47,7 @@ pub fn record(rank: &Rank, call: &Invocation, run: impl FnOnce() -> c_int) -> c_
             let was_alone = earlier_threads.iter().filter(|tid| !identity.library_threads.contains(tid)).count() == 1;
             identity.library_threads.retain(|tid| threads.contains(tid));
             if was_alone || !concurrent {
-                identity.library_threads.extend(threads.difference(&earlier_threads));
+                identity.library_threads.extend(threads.iter().filter(|tid| !earlier_threads.contains(tid)));
             }
         });
         learn_rank(rank);
@@ -70,7 +69,7 @@ extern "C" fn callbacks_have_run() -> c_int {
     SUCCESS
 }
 
-fn threads() -> BTreeSet<u32> {
+fn threads() -> Vec<u32> {
     let entries = std::fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
 }

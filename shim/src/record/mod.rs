@@ -53,7 +53,7 @@ pub const fn must_be_shared(spec: &Spec) -> bool {
 /// One copy of the code, which reads the table as it runs, serves all calls whose cost matters little.
 #[inline(always)]
 pub fn any(recorder: Recorder, call: &Invocation) -> c_int {
-    let Some(rank) = Rank::get() else { return call.forward() };
+    let Some(rank) = Rank::get() else { return call.forward_apart() };
     let run = || publish_any(recorder, call);
     match call.spec().kind {
         Kind::Init | Kind::Finalize | Kind::SessionInit | Kind::SessionFinalize => lifecycle::record(rank, call, run),
@@ -64,7 +64,7 @@ pub fn any(recorder: Recorder, call: &Invocation) -> c_int {
         Kind::NewComm(_) | Kind::NewWindow | Kind::NewFile => communicators::make(rank, call, run),
         Kind::NewType(_) => datatypes::make(rank, call, run),
         Kind::TypeContents | Kind::FileView => datatypes::adopt(rank, call, run),
-        Kind::Callbacks if !check::is_on() => callbacks::with_stand_ins(rank, call).forward(),
+        Kind::Callbacks if !check::is_on() => callbacks::with_stand_ins(rank, call).forward_apart(),
         _ if call.spec().has(Role::Callback) => publish_any(recorder, &callbacks::with_stand_ins(rank, call)),
         Kind::Rename => objects::rename(rank, call, run),
         Kind::Free => objects::free(rank, call, run),

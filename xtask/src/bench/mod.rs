@@ -5,6 +5,7 @@ mod daemon;
 mod instructions;
 mod launches;
 mod overhead;
+mod patterns;
 mod processes;
 mod profile;
 mod requests;
@@ -26,6 +27,7 @@ use crate::workspace::{cargo, release_binary};
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Benchmark {
     Overhead,
+    Patterns,
     Instructions,
     Start,
     Programs,
@@ -49,6 +51,7 @@ pub fn run(sh: &Shell, wanted: &[Benchmark]) -> Result<()> {
     for benchmark in if wanted.is_empty() { Benchmark::value_variants() } else { wanted } {
         all_met &= match benchmark {
             Benchmark::Overhead => overhead::measure(sh, mpitask, mpis, scratch)?,
+            Benchmark::Patterns => patterns::measure(mpitask, mpis, scratch)?,
             Benchmark::Instructions => instructions::measure(mpitask, mpis, scratch).map(|()| true)?,
             Benchmark::Start => launches::start_up(mpitask, mpis, scratch)?,
             Benchmark::Programs => launches::programs(mpitask, scratch)?,
