@@ -194,7 +194,8 @@ pub struct Spec {
     pub family: u64,
     pub kind: Kind,
     pub arity: usize,
-    positions: [Option<u8>; ROLES],
+    /// Each is one more than the position, or 0. The table counts in each rank's memory.
+    positions: [u8; ROLES],
     /// Counts are `MPI_Count`, not `int`.
     pub wide: bool,
     /// Some supported MPI lacks the function.
@@ -207,10 +208,10 @@ pub struct Spec {
     never_waits: bool,
 }
 
-const fn positions(mut roles: &[(Role, u8)]) -> [Option<u8>; ROLES] {
-    let mut positions = [None; ROLES];
+const fn positions(mut roles: &[(Role, u8)]) -> [u8; ROLES] {
+    let mut positions = [0; ROLES];
     while let [(role, position), rest @ ..] = roles {
-        positions[*role as usize] = Some(*position);
+        positions[*role as usize] = *position + 1;
         roles = rest;
     }
     positions
@@ -280,7 +281,7 @@ impl Spec {
 
     #[inline(always)]
     pub const fn position(&self, role: Role) -> Option<u8> {
-        self.positions[role as usize]
+        self.positions[role as usize].checked_sub(1)
     }
 
     #[inline(always)]

@@ -1,9 +1,8 @@
 //! Numbers the communicators whose members have no common parent to count by, such as those of
 //! `MPI_Comm_create_group`. Calls with the same groups and tag are made in one order by all members.
 
-use std::collections::BTreeMap;
-
 use mpitask_protocol::fingerprint;
+use rustc_hash::FxHashMap;
 
 /// So many combinations of groups and tag are remembered, in about 2 MB.
 const CAPACITY: usize = 1 << 16;
@@ -11,9 +10,9 @@ const CAPACITY: usize = 1 << 16;
 pub struct Namesakes {
     capacity: usize,
     /// How many have been made, by groups and tag.
-    made: BTreeMap<u64, u64>,
+    made: FxHashMap<u64, u64>,
     /// By tag, while any call with it has not returned.
-    underway: BTreeMap<u64, Underway>,
+    underway: FxHashMap<u64, Underway>,
     /// How many have been made that have this process alone.
     solitary: u64,
 }
@@ -35,7 +34,7 @@ pub struct NamesakeNumber {
 impl Namesakes {
     pub fn new(limit: Option<u32>) -> Self {
         let capacity = limit.map_or(CAPACITY, |limit| CAPACITY.min(limit as usize));
-        Self { capacity, made: BTreeMap::new(), underway: BTreeMap::new(), solitary: 0 }
+        Self { capacity, made: FxHashMap::default(), underway: FxHashMap::default(), solitary: 0 }
     }
 
     pub fn begin(&mut self, tag: u64) {

@@ -1,6 +1,5 @@
 //! The state of a process that has started MPI.
 
-use std::collections::BTreeMap;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
@@ -8,6 +7,7 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use mpitask_protocol::abi::Abi;
 use mpitask_protocol::snapshot::{FormingGroup, Identity};
 use mpitask_shm::{Region, Store};
+use rustc_hash::FxHashMap;
 
 use crate::format::{MpiFormat, ValidHandle};
 use crate::namesakes::Namesakes;
@@ -44,11 +44,11 @@ pub struct Objects {
     pub initialized: bool,
     pub sessions: Vec<ValidHandle>,
     /// How many objects have been made from each live communicator, by its id in this process.
-    pub children: BTreeMap<u32, u64>,
+    pub children: FxHashMap<u32, u64>,
     pub namesakes: Namesakes,
     pub forming: Vec<FormingGroup>,
     /// The numbers of the published functions of scripts, by file and name.
-    pub script_functions: BTreeMap<(String, String), u16>,
+    pub script_functions: FxHashMap<(String, String), u16>,
     /// How many paths through libraries have been published.
     pub paths: u16,
 }

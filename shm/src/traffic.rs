@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use mpitask_protocol::communicator::Members;
 use mpitask_protocol::ids::{CommRank, ObjectId, WorldRank};
 use mpitask_protocol::traffic::{Destination, Volume};
+use rustc_hash::FxHashMap;
 
 use crate::call::RawId;
 use crate::objects::Object;
@@ -21,19 +22,16 @@ impl FreedTrafficSlot {
 
 impl Region {
     /// What has been sent on the communicators that `is_wanted` takes.
-    fn volumes(&self, is_wanted: impl Fn(RawId) -> bool) -> BTreeMap<Destination, Volume> {
-        let (mut volumes, mut groups) = (BTreeMap::<_, Volume>::new(), BTreeMap::<u32, Option<Members>>::new());
-        for (comm, peer, volume) in self.sent_volumes().filter(|(comm, ..)| is_wanted(*comm)) {
+    fn volumes(&self, is_wanted: impl Fn(RawId) -> bool) -> impl Iterator<Item = (Destination, Volume)> {
+        let mut groups = FxHashMap::<u32, Option<Members>>::default();
+        self.sent_volumes().filter(move |(comm, ..)| is_wanted(*comm)).filter_map(move |(comm, peer, volume)| {
             let peers = groups.entry(comm.0).or_insert_with(|| match self.object(comm)? {
                 Object::Communicator(communicator) => Some(communicator.remote.unwrap_or(communicator.local)),
                 Object::Datatype(_) => None,
             });
             // Otherwise the communicator has just been forgotten, and is in `freed_traffic`.
-            if let Some(peers) = peers {
-                *volumes.entry(destination(comm, peers, peer)).or_default() += volume;
-            }
-        }
-        volumes
+            Some((destination(comm, peers.as_ref()?, peer), volume))
+        })
     }
 
     /// Keeps the totals of communicators that are about to be forgotten.
@@ -51,7 +49,8 @@ impl Region {
     }
 
     pub(crate) fn read_traffic(&self) -> Vec<(Destination, Volume)> {
-        let mut volumes = self.volumes(|_| true);
+        let mut volumes = BTreeMap::<_, Volume>::new();
+        self.volumes(|_| true).for_each(|(destination, volume)| *volumes.entry(destination).or_default() += volume);
         let rank = |slot: &FreedTrafficSlot| WorldRank((slot.key.load(Relaxed) as u32).wrapping_sub(1));
         let known = self.freed_traffic.occupied(self.annex()).map(|slot| (Destination::World(rank(slot)), slot));
         for (destination, slot) in known.chain([(Destination::Unknown, &self.freed_traffic_unknown)]) {

@@ -78,7 +78,7 @@ pub fn is_lenient(maker: Site) -> bool {
         let value = std::env::var(mpitask_protocol::environment::CHECK).unwrap_or_default();
         value.split(':').skip(1).map(str::to_owned).collect()
     });
-    static KNOWN: Mutex<std::collections::BTreeMap<u64, bool>> = Mutex::new(std::collections::BTreeMap::new());
+    static KNOWN: Mutex<FxHashMap<u64, bool>> = Mutex::new(FxHashMap::with_hasher(rustc_hash::FxBuildHasher));
     let is_named = || {
         let path = with_module_at(maker.0 as usize, |module| module.path.to_string_lossy().into_owned());
         let executable = || std::env::current_exe().unwrap_or_default().to_string_lossy().into_owned();

@@ -23,6 +23,8 @@ pub enum Access {
 }
 
 impl Access {
+    const ALL: [Self; 4] = [Self::Read, Self::Write, Self::AtomicRead, Self::AtomicWrite];
+
     pub fn conflicts_with(self, other: Self) -> bool {
         let writes = |it| matches!(it, Self::Write | Self::AtomicWrite);
         (writes(self) || writes(other)) && self.min(other) < Self::AtomicRead
@@ -52,7 +54,7 @@ pub struct Uses {
     /// Each with whether a later one has been in conflict with it.
     pending: BTreeMap<UseId, (Use, bool)>,
     /// For each access, a bit for each magnitude that it has had.
-    magnitudes: BTreeMap<Access, u64>,
+    magnitudes: [u64; Access::ALL.len()],
     serial: u64,
 }
 
@@ -60,9 +62,10 @@ impl Uses {
     /// The earliest that conflicts with `new`, among those that `counts` takes.
     pub fn conflict(&mut self, new: &Use, counts: impl Fn(&Use) -> bool) -> Option<(WorldRank, Call)> {
         let span = new.footprint.span().filter(|_| !self.pending.is_empty())?;
-        let groups = self.magnitudes.iter().filter(|(access, _)| access.conflicts_with(new.access));
+        let groups =
+            Access::ALL.into_iter().zip(self.magnitudes).filter(|(access, _)| access.conflicts_with(new.access));
         let groups = groups.flat_map(|(access, bits)| {
-            (0..u64::BITS).filter(move |it| bits >> it & 1 == 1).map(move |it| (*access, it))
+            (0..u64::BITS).filter(move |it| bits >> it & 1 == 1).map(move |it| (access, it))
         });
         let near = groups.flat_map(|(access, magnitude)| {
             let id = |start| UseId { space: new.space, access, magnitude, start, serial: 0 };
@@ -81,7 +84,7 @@ impl Uses {
         let span = new.footprint.span()?;
         self.serial += 1;
         let magnitude = (span.end - span.start).ilog2();
-        *self.magnitudes.entry(new.access).or_default() |= 1 << magnitude;
+        *self.magnitudes.get_mut(new.access as usize)? |= 1 << magnitude;
         let id = UseId { space: new.space, access: new.access, magnitude, start: span.start, serial: self.serial };
         self.pending.insert(id, (new, false));
         Some(id)

@@ -2,7 +2,6 @@
 //!
 //! An origin compares its own operations on a target. `targets` compares those of different origins.
 
-use std::collections::BTreeMap;
 use std::ffi::c_int;
 use std::ops::Range;
 
@@ -28,7 +27,7 @@ const MOST_PENDING: usize = 4096;
 /// If this rank exposes more bytes, it is not worked out whether they have changed.
 const MOST_WATCHED: u64 = 16 << 10;
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Epoch {
     /// Of one target, or of all.
     Lock(Option<i32>),
@@ -59,7 +58,7 @@ struct Window {
     /// This rank's part.
     memory: Range<u64>,
     fences: u64,
-    epochs: BTreeMap<Epoch, Call>,
+    epochs: FxHashMap<Epoch, Call>,
     pending: Vec<Pending>,
 }
 

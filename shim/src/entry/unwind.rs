@@ -10,8 +10,6 @@ use crate::rank::Rank;
 use crate::thread::Recorder;
 
 const MOST_INTERMEDIARIES: usize = 6;
-/// `mpi_f08` calls an older binding.
-const MOST_BINDINGS: usize = 3;
 
 static INTERMEDIARIES: FrameSizes = FrameSizes::new();
 
@@ -24,14 +22,14 @@ pub fn is_known_intermediary(site: usize) -> bool {
 #[inline(always)]
 pub fn site_behind_binding(call: &Invocation) -> Option<f64> {
     let mut frame = CallerFrame::of(call);
-    for _ in 0..MOST_BINDINGS {
+    // `mpi_f08` calls an older binding. Each step leads up the stack, to where unwinding has led before.
+    loop {
         frame = INTERMEDIARIES.known_caller_of(frame)?;
         if Recorder::direct_for(call.spec(), frame.site).is_some() {
             let is_one_function = loader::next(call.function, Via::Mpi) == loader::next(call.function, Via::Pmpi);
             return is_one_function.then_some(f64::from_bits(frame.site as u64));
         }
     }
-    None
 }
 
 pub fn program_frame(rank: &Rank, recorder: Recorder, call: &Invocation) -> CallerFrame {

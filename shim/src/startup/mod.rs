@@ -8,7 +8,6 @@ mod obstacles;
 #[allow(unsafe_code)]
 mod system;
 
-use std::collections::BTreeMap;
 use std::env;
 use std::io;
 use std::sync::Mutex;
@@ -24,6 +23,7 @@ use mpitask_protocol::snapshot::{Identity, Loss};
 use mpitask_protocol::violation::Checking;
 use mpitask_protocol::wire::LastWords;
 use mpitask_shm::{REGION_SIZE, RawId, Region, Store, create_region};
+use rustc_hash::FxHashMap;
 
 use self::daemon::Daemon;
 use self::launch::{identify, number, tell_batch_job};
@@ -180,10 +180,10 @@ fn new_rank(
             identity,
             initialized: false,
             sessions: Vec::new(),
-            children: BTreeMap::new(),
+            children: FxHashMap::default(),
             namesakes: Namesakes::new(number(environment::TABLE_LIMIT)),
             forming: Vec::new(),
-            script_functions: BTreeMap::new(),
+            script_functions: FxHashMap::default(),
             paths: 0,
         }),
     })
