@@ -155,14 +155,10 @@ impl<'a> RequestHandles<'a> {
         unsafe { std::slice::from_raw_parts(self.given.0 as *const u8, self.count * format.width()) }
     }
 
-    /// Compiles `work` once for each width of a handle, so that its loops do not ask for the width.
+    /// The same, if its handles are of that width. Code that is compiled for each width need not ask for it in its loops.
     #[inline(always)]
-    pub fn by_width<T>(self, format: MpiFormat, work: impl Fn(Self) -> T) -> T {
-        if format.is_wide() {
-            work(Self { known_width: Some(true), ..self })
-        } else {
-            work(Self { known_width: Some(false), ..self })
-        }
+    pub fn of_width(self, is_wide: bool, format: MpiFormat) -> Option<Self> {
+        (format.is_wide() == is_wide).then_some(Self { known_width: Some(is_wide), ..self })
     }
 }
 

@@ -17,7 +17,7 @@ use super::held::{Held, HeldRequests};
 use super::polling::{self, PollGuard};
 use super::transfers::{Channels, transfer_on};
 use super::{arguments, completion, counts};
-use crate::invocation::{Argument, Invocation};
+use crate::invocation::{Argument, Invocation, RequestHandles};
 use crate::thread::{KnownRoute, ProbeKey, Recorder, Route, RouteKey};
 use crate::{cold_path, handles};
 
@@ -95,21 +95,23 @@ impl Channels for KnownRoute<'_> {
 /// A wait whose entries fit on the stack.
 #[inline(always)]
 pub fn wait_for_few(recorder: Recorder, call: &Invocation) -> Option<c_int> {
-    call.requests()?.by_width(
-        recorder.format(),
-        #[inline(always)]
-        |handles| {
-            let room = [const { Cell::new(None) }; FEW];
-            let held =
-                HeldRequests::begin(recorder, call, handles, recorder.serial() + 1, room.get(..handles.count())?);
-            if held.has_given_up {
-                held.release();
-                return None;
-            }
-            let _frame = recorder.enter_frame(call);
-            Some(completion::wait_for(held, recorder, call))
-        },
-    )
+    let (handles, format) = (call.requests()?, recorder.format());
+    match handles.of_width(true, format) {
+        Some(wide) => wait_on_stack(recorder, call, wide),
+        None => wait_on_stack(recorder, call, handles.of_width(false, format)?),
+    }
+}
+
+#[inline(always)]
+fn wait_on_stack(recorder: Recorder, call: &Invocation, handles: RequestHandles) -> Option<c_int> {
+    let room = [const { Cell::new(None) }; FEW];
+    let held = HeldRequests::begin(recorder, call, handles, recorder.serial() + 1, room.get(..handles.count())?);
+    if held.has_given_up {
+        held.release();
+        return None;
+    }
+    let _frame = recorder.enter_frame(call);
+    Some(completion::wait_for(held, recorder, call))
 }
 
 /// A test of one request, from the same place as the thread's last call, which has failed.
