@@ -22,6 +22,9 @@ use tokio::sync::watch;
 /// How often the daemon checks that its files are still there, and that the key is the same. NFS answers most of
 /// these checks from its cache.
 const CHECK_PERIOD: Duration = Duration::from_secs(5);
+/// In a large job, so many nodes check that often. Each further one checks as much less often, which spares the file server.
+const PROMPT_NODES: u32 = 100;
+const LONGEST_CHECK_PERIOD: Duration = Duration::from_secs(300);
 /// Ranks that come within this time of one another are listed together.
 const BATCH_TIME: Duration = Duration::from_millis(200);
 /// How often the daemon of a long job says that its shim is still in use.
@@ -118,10 +121,17 @@ impl ListingWriter {
                         marked = Instant::now();
                         mark_shim_as_used(&self.directory);
                     }
-                    pause = CHECK_PERIOD;
+                    pause = self.check_period();
                 }
             }
         }
+    }
+
+    fn check_period(&self) -> Duration {
+        // At least so many nodes hold the lower ranks, if they are like this one.
+        let nodes =
+            self.ranks.last().filter(|_| self.is_listed).map_or(0, |highest| highest.0 / self.ranks.len() as u32);
+        (CHECK_PERIOD * nodes / PROMPT_NODES).clamp(CHECK_PERIOD, LONGEST_CHECK_PERIOD)
     }
 
     fn keep_listed(&mut self) -> io::Result<()> {
@@ -166,6 +176,20 @@ mod tests {
     use mpitask_protocol::wire::DaemonKey;
 
     use super::*;
+
+    #[test]
+    fn the_checks_of_a_large_job_come_to_a_hundred_a_second() {
+        let scratch = tempfile::tempdir().unwrap();
+        let (directory, daemon) =
+            (StateDirectory::at(scratch.path()).unwrap(), DaemonId::here(JobId(1), DaemonKey(0)).unwrap());
+        let period = |node: u32| {
+            let ranks = (4 * node..4 * node + 4).map(WorldRank).collect();
+            ListingWriter { ranks, is_listed: true, ..ListingWriter::new(&directory, &daemon, Vec::new()) }
+                .check_period()
+        };
+        assert_eq!(period(100), CHECK_PERIOD);
+        assert!((0..4096).map(|node| 1.0 / period(node).as_secs_f64()).sum::<f64>() < 100.0);
+    }
 
     #[test]
     fn the_daemon_that_makes_the_key_keeps_its_connections_until_the_key_is_replaced() {

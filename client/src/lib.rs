@@ -26,4 +26,5 @@ pub use live::stack_cache::StackCache;
 pub use source_files::SourceFiles;
 pub use symbols::Symbols;
 pub use transport::gateway::server::serve_gateway;
+pub use transport::progress::Progress;
 pub use transport::via::{GATEWAY_SUBCOMMAND, Via};

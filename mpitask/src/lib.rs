@@ -12,6 +12,7 @@ mod notes;
 mod over_ssh;
 mod own_failures;
 mod profile;
+mod progress;
 mod remembered;
 mod run;
 mod save;
@@ -61,7 +62,7 @@ pub fn main() -> u8 {
 pub fn execute(cli: Cli, out: impl Write) -> Result<u8> {
     // A closed pipe or socket is then an error that can be handled.
     SigSet::from(Signal::SIGPIPE).thread_block()?;
-    let mut out = BufWriter::new(out);
+    let mut out = BufWriter::new(progress::Output(out));
     let status = match cli.command {
         None => views::show(&mut *source(&cli.scope.choice)?, &cli.scope, View::Tasks(cli.layout), &mut out)?,
         Some(Command::Jobs { ended: true, scope }) => {
@@ -124,11 +125,16 @@ fn source(JobChoice { job, from, last, via }: &JobChoice) -> Result<Box<dyn JobS
     Ok(match from {
         Some(path) => Box::new(SavedFile { path: path.clone(), wanted: job.clone() }),
         None if *last => Box::new(ended::Last(KeptJobs::new(directory()?, job.clone())?)),
-        None => Box::new(Cluster::new(directory()?, job.clone(), via.clone())?),
+        None => {
+            let cluster = Cluster::new(directory()?, job.clone(), via.clone())?;
+            progress::show(cluster.progress());
+            Box::new(cluster)
+        }
     })
 }
 
 /// Writes to stderr, which may be closed.
 fn note(text: impl std::fmt::Display) {
+    progress::end();
     let _ = writeln!(io::stderr(), "mpitask: {text}");
 }

@@ -1,7 +1,7 @@
 //! What tells one daemon from all others, and gives its file a name.
 
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::{fs, io};
 
 use mpitask_protocol::ids::JobId;
@@ -56,9 +56,5 @@ impl DaemonId {
 
     pub(crate) fn path(&self) -> PathBuf {
         format!("jobs/{}/{}@{}", self.job, self.host, self.key.name()).into()
-    }
-
-    pub(crate) fn link_target(&self) -> PathBuf {
-        Path::new("..").join(self.path())
     }
 }

@@ -7,7 +7,7 @@
 //! tidied                        a stamp of when old files were last removed
 //! jobs/JOB/HOST@NETNS@SOCKET    one empty file per daemon
 //! jobs/JOB/...@SOCKET@FACTS     and a few more, whose names have the daemon's addresses and ranks
-//! nodes/nN -> ../jobs/JOB/...   a node id, claimed by the first client that sees the daemon
+//! nodes/nN -> JOB:DAEMONS       node ids from N on, claimed by the first client that sees those daemons
 //! crashes/JOB/HOST@SOCKET.gz    a daemon's last snapshot of a job that crashed
 //! crashes/JOB/HOST@SOCKET.lines its source lines
 //! watches/WATCHER/JOB           an empty file for each job that `mpitask watch` has started

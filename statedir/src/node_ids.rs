@@ -1,70 +1,121 @@
 //! Node ids. Making a symbolic link is atomic even on NFS, so of two clients that want an id only one gets it.
+//!
+//! Each link costs every command a request to the file server. So one claims a run of ids, from that in its name on, and its target
+//! lists their daemons. A job keeps its ids until all of its daemons have gone.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fs;
 use std::io::ErrorKind;
 use std::os::unix::fs::symlink;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use mpitask_protocol::ids::NodeId;
+use mpitask_protocol::fingerprint;
+use mpitask_protocol::ids::{JobId, NodeId};
 
 use crate::daemon_id::DaemonId;
 use crate::directory::{StateDirectory, names};
 
-/// The claims that have been read or made, by the target of their link.
+/// Of a daemon's hash, in hexadecimal.
+const DIGITS: usize = 12;
+/// A target has at most 1,023 bytes on XFS.
+const MOST_IN_A_CLAIM: usize = 80;
+/// How often a client looks again because another has come first.
+const ATTEMPTS: usize = 4;
+
+/// A daemon, as a claim names it.
+type Holder = (JobId, u64);
+
+fn holder(daemon: &DaemonId) -> Holder {
+    (daemon.job, fingerprint(daemon.path().as_os_str().as_encoded_bytes()) % (1 << (4 * DIGITS)))
+}
+
+/// The job and the daemons of the claim at `link`.
+fn read_claim(link: &Path) -> Option<(JobId, Vec<u64>)> {
+    let target = fs::read_link(link).ok()?.into_os_string().into_string().ok()?;
+    let (job, hashes) = target.split_once(':')?;
+    let hash = |digits| u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok();
+    Some((job.parse().ok()?, hashes.as_bytes().chunks(DIGITS).map(hash).collect::<Option<_>>()?))
+}
+
+impl StateDirectory {
+    fn has_job(&self, job: JobId) -> bool {
+        self.path().join(format!("jobs/{job}")).try_exists().unwrap_or(true)
+    }
+
+    pub(crate) fn is_live_claim(&self, link: &Path) -> bool {
+        read_claim(link).is_some_and(|(job, _)| self.has_job(job))
+    }
+}
+
+/// The claims that have been read or made.
 #[derive(Default)]
-pub struct NodeIdClaims(HashMap<PathBuf, NodeId>);
+pub struct NodeIdClaims(HashMap<Holder, NodeId>);
 
 impl NodeIdClaims {
     /// The id of each daemon. Those without one get the lowest free ids, in the order given, and keep them if
     /// they are marked `true` and the claim can be written.
     pub fn ids(&mut self, directory: &StateDirectory, daemons: &[(&DaemonId, bool)]) -> Vec<NodeId> {
-        let targets: Vec<PathBuf> = daemons.iter().map(|(daemon, _)| daemon.link_target()).collect();
-        if let Some(known) = targets.iter().map(|target| self.0.get(target).copied()).collect::<Option<Vec<_>>>()
+        let holders: Vec<Holder> = daemons.iter().map(|(daemon, _)| holder(daemon)).collect();
+        if let Some(known) = holders.iter().map(|holder| self.0.get(holder).copied()).collect::<Option<Vec<_>>>()
             && BTreeSet::from_iter(&known).len() == known.len()
         {
             return known;
         }
-        let folder = directory.path().join("nodes");
-        let taken = self.read(&folder, &targets.iter().collect());
-        let _ = directory.make("nodes");
-        let mut free = (0..).map(NodeId).filter(|id| !taken.contains(id));
-        let mut ids: Vec<Option<NodeId>> = targets.iter().map(|target| self.0.get(target).copied()).collect();
-        for ((id, target), _) in
-            ids.iter_mut().zip(targets).zip(daemons).filter(|((id, _), (_, lasts))| id.is_none() && *lasts)
-        {
-            *id = free.find(|id| claim(&folder.join(id.to_string()), &target));
-            self.0.extend(id.map(|id| (target, id)));
+        let mut taken = HashSet::new();
+        for _ in 0..ATTEMPTS {
+            taken = self.read(directory, &holders.iter().map(|(job, _)| *job).collect());
+            let lasting =
+                holders.iter().zip(daemons).filter(|(holder, (_, lasts))| *lasts && !self.0.contains_key(holder));
+            let free = (0..).map(NodeId).filter(|id| !taken.contains(id));
+            let wanted: Vec<(Holder, NodeId)> = lasting.map(|(holder, _)| *holder).zip(free).collect();
+            let runs = wanted.chunk_by(|((job, _), id), ((next_job, _), next)| job == next_job && id.0 + 1 == next.0);
+            if runs.flat_map(|run| run.chunks(MOST_IN_A_CLAIM)).all(|run| self.claim(directory, run)) {
+                break;
+            }
         }
-        ids.into_iter().filter_map(|id| id.or_else(|| free.next())).collect()
+        taken.extend(self.0.values());
+        let mut free = (0..).map(NodeId).filter(|id| !taken.contains(id));
+        holders.iter().filter_map(|holder| self.0.get(holder).copied().or_else(|| free.next())).collect()
     }
 
-    /// Removes the claims of daemons that are gone, and gives the ids of the rest.
-    fn read(&mut self, folder: &Path, wanted: &HashSet<&PathBuf>) -> BTreeSet<NodeId> {
+    /// Removes the claims of jobs that are gone, and gives the ids of the rest.
+    fn read(&mut self, directory: &StateDirectory, wanted: &HashSet<JobId>) -> HashSet<NodeId> {
         self.0.clear();
-        let mut taken = BTreeSet::new();
-        for name in names(folder).unwrap_or_default() {
-            let link = folder.join(&name);
-            let id = name.strip_prefix('n').and_then(|number| number.parse().ok()).map(NodeId);
-            let (Some(id), Ok(target)) = (id, fs::read_link(&link)) else { continue };
-            if wanted.contains(&target) || link.try_exists().unwrap_or(true) || fs::remove_file(&link).is_err() {
-                taken.insert(id);
-                self.0.entry(target).and_modify(|lowest| *lowest = id.min(*lowest)).or_insert(id);
+        let (folder, mut taken) = (directory.path().join("nodes"), HashSet::new());
+        let number = |name: &String| name.strip_prefix('n')?.parse().ok();
+        for first in names(&folder).unwrap_or_default().iter().filter_map(number).collect::<BTreeSet<u32>>() {
+            let link = folder.join(NodeId(first).to_string());
+            // Clients that saw different gaps may have claimed runs that overlap. The lower one holds.
+            let is_valid = |(job, _): &(JobId, _)| {
+                !taken.contains(&NodeId(first)) && (wanted.contains(job) || directory.has_job(*job))
+            };
+            match read_claim(&link).filter(is_valid) {
+                Some((job, hashes)) => {
+                    for (id, hash) in (first..u32::MAX).map(NodeId).zip(hashes) {
+                        taken.insert(id);
+                        self.0.entry((job, hash)).or_insert(id);
+                    }
+                }
+                None => taken.extend(fs::remove_file(&link).is_err().then_some(NodeId(first))),
             }
         }
         taken
     }
-}
 
-fn claim(link: &Path, target: &Path) -> bool {
-    let lost = symlink(target, link).is_err_and(|error| error.kind() == ErrorKind::AlreadyExists);
-    // Another client may just have made the same claim, or NFS have repeated ours.
-    !lost || fs::read_link(link).is_ok_and(|winner| winner == target)
+    /// False if another client has come first. `run` is not empty.
+    fn claim(&mut self, directory: &StateDirectory, run: &[(Holder, NodeId)]) -> bool {
+        let ((job, _), first) = run[0];
+        let target = run.iter().fold(format!("{job}:"), |target, ((_, hash), _)| target + &format!("{hash:0DIGITS$x}"));
+        let made =
+            directory.make("nodes").and_then(|_| symlink(target, directory.path().join(format!("nodes/{first}"))));
+        let is_lost = made.is_err_and(|error| error.kind() == ErrorKind::AlreadyExists);
+        self.0.extend(run.iter().copied().filter(|_| !is_lost));
+        !is_lost
+    }
 }
 
 #[cfg(test)]
 mod tests {
-    use mpitask_protocol::ids::JobId;
     use mpitask_protocol::wire::DaemonKey;
 
     use super::*;
@@ -88,6 +139,26 @@ mod tests {
         assert_eq!(directory.daemons().unwrap(), std::slice::from_ref(&b));
         directory.announce(&c).unwrap();
         assert_eq!(ids(&[&b, &c]), [NodeId(1), NodeId(0)]);
+    }
+
+    #[test]
+    fn a_large_job_fills_a_gap_and_takes_few_links() {
+        let scratch = tempfile::tempdir().unwrap();
+        let directory = StateDirectory::at(scratch.path()).unwrap();
+        let ids = |daemons: &[DaemonId]| {
+            daemons.iter().for_each(|daemon| _ = directory.announce(daemon).unwrap());
+            let ids = NodeIdClaims::default()
+                .ids(&directory, &daemons.iter().map(|daemon| (daemon, true)).collect::<Vec<_>>());
+            ids.into_iter().map(|id| id.0).collect::<Vec<_>>()
+        };
+        let job =
+            |job, nodes| (0..nodes).map(|key| DaemonId::here(JobId(job), DaemonKey(key)).unwrap()).collect::<Vec<_>>();
+        let (first, second, large) = (job(1, 2), job(2, 1), job(3, 400));
+        assert_eq!([ids(&first), ids(&second)].concat(), [0, 1, 2]);
+        first.into_iter().for_each(|daemon| directory.prune(&Listing::new(daemon)));
+        assert_eq!(ids(&large), (0..=400).filter(|id| *id != 2).collect::<Vec<_>>());
+        assert_eq!(names(&scratch.path().join("nodes")).unwrap().len(), 2 + 5);
+        assert_eq!(ids(&large[398..]), [399, 400]);
     }
 
     #[test]

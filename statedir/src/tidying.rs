@@ -62,8 +62,8 @@ impl StateDirectory {
             let folder = self.path().join(within);
             paths(&folder).filter(|old| age(old) > LISTING_AGE).for_each(|old| _ = fs::remove_dir_all(old));
         }
-        let is_dangling = |link: &PathBuf| link.try_exists().is_ok_and(|exists| !exists) && age(link) > DAY;
-        paths(&self.path().join("nodes")).filter(is_dangling).for_each(|link| _ = fs::remove_file(link));
+        let is_left_over = |link: &PathBuf| age(link) > DAY && !self.is_live_claim(link);
+        paths(&self.path().join("nodes")).filter(is_left_over).for_each(|link| _ = fs::remove_file(link));
         for folder in [self.path().to_owned(), self.path().join("lib")] {
             let is_litter = |path: &PathBuf| {
                 path.file_name().is_some_and(|it| it.len() == 10 && it.as_encoded_bytes().starts_with(b".tmp"))

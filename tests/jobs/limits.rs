@@ -47,12 +47,11 @@ fn a_usual_rank_adds_at_most_2_mib(mpi: Mpi) {
     let site = Site::new();
     let program = mpi.compile_with(SOURCE, &["-g", "-pthread"]);
     // How many pages of its libraries a process maps varies by some 300 KiB between launches.
-    let mut samples = [(); 5].map(|()| {
+    let samples = [(); 9].map(|()| {
         let bare = kibibytes(&Job::start(site.mpiexec(&mpi, 2).arg(&program).arg("usual")), "late");
         kibibytes(&play(&site, &mpi, "usual"), "late") - bare
     });
-    samples.sort_unstable();
-    let added = samples[2];
+    let added = samples.iter().sum::<i64>() / samples.len() as i64;
     println!("adds {added} KiB");
     assert!(added <= 2048, "adds {added} KiB");
 }

@@ -6,6 +6,7 @@ use std::net::{Ipv4Addr, TcpStream};
 use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
 
+use mpitask_agentd::registration::Registration;
 use mpitask_model::daemons::Daemons;
 use mpitask_model::synthetic::{ring, spread};
 use mpitask_protocol::codec;
@@ -19,7 +20,7 @@ use mpitask_statedir::{DaemonId, StateDirectory};
 use nix::sys::signal::{Signal, kill};
 use serde_json::json;
 
-use crate::support::{Job, MPITASK, Mpi, Reply, Site, TITLE, eventually};
+use crate::support::{Job, MPITASK, Mpi, Reply, Site, TITLE, Terminal, eventually};
 
 fn directory(site: &Site) -> StateDirectory {
     StateDirectory::at(&site.state).unwrap()
@@ -140,4 +141,22 @@ fn a_job_on_another_host_that_does_not_listen_is_pointed_to() {
         "{reply:#?}"
     );
     assert!(directory(&site).is_listed(&entry));
+}
+
+#[test]
+fn a_slow_answer_shows_its_progress_on_a_terminal_and_leaves_no_trace() {
+    let site = Site::new();
+    let _daemons = Daemons::start(&directory(&site), spread(ring(80), 2)).unwrap();
+    let mut entry = await_listings(&site, 40).remove(0).daemon;
+    entry.host.name = "deaf".to_owned();
+    let deaf = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let _listed = Registration::start(&directory(&site), &entry, vec![deaf.local_addr().unwrap()]).unwrap();
+    eventually(|| directory(&site).is_listed(&entry), |is_listed| *is_listed);
+
+    let mut terminal = Terminal::start(Terminal::command(&site).args([MPITASK, "jobs"]), 200, 24);
+    terminal.finish();
+    terminal.await_text("deaf");
+    let screen = terminal.screen().contents();
+    assert!(terminal.has_received(b" of 41 nodes have answered") && screen.starts_with("JOB"), "{screen}");
+    assert!(!screen.contains("have answered") && !site.mpitask("jobs").stderr.contains("have answered"), "{screen}");
 }

@@ -1,6 +1,7 @@
 //! Finds the user's daemons on all hosts, and asks them all at once.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use mpitask_protocol::ids::JobId;
@@ -15,6 +16,7 @@ use tokio::task::LocalSet;
 use super::squeue::{SlurmQueue, TimeLeft};
 use super::stale::{self, EndDetector};
 use crate::cluster_snapshot::is_named;
+use crate::transport::progress::Progress;
 use crate::transport::reply::NodeReply;
 use crate::transport::route::Route;
 use crate::transport::via::Via;
@@ -55,6 +57,10 @@ impl Cluster {
             here,
             wanted,
         })
+    }
+
+    pub fn progress(&self) -> Arc<Progress> {
+        Arc::clone(&self.route.progress)
     }
 
     /// Starts the gateway now, if there is to be one.

@@ -1,6 +1,7 @@
 //! Puts a query to the daemons, directly or through a gateway.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
@@ -9,8 +10,10 @@ use mpitask_statedir::listing::Listing;
 use mpitask_statedir::{DaemonId, HostId, StateDirectory};
 
 use super::ask::EncodedAnswer;
+use super::decoding::Decoder;
 use super::direct::Direct;
 use super::gateway::client::Gateway;
+use super::progress::Progress;
 use super::reply::{Failure, NodeReply};
 use super::via::Via;
 use crate::backoff::Backoff;
@@ -28,13 +31,14 @@ pub struct Route {
     gateway: Option<Result<Gateway, String>>,
     restarts: Backoff,
     silences: HashMap<DaemonId, (Instant, Failure)>,
+    pub progress: Arc<Progress>,
 }
 
 impl Route {
     pub fn new(directory: &StateDirectory, here: &HostId, via: Option<Via>) -> Self {
         let direct = Direct::new(directory.clone(), here.clone());
-        let (gateway, restarts, silences) = Default::default();
-        Self { directory: directory.clone(), here: here.clone(), direct, via, gateway, restarts, silences }
+        let (gateway, restarts, silences, progress) = Default::default();
+        Self { directory: directory.clone(), here: here.clone(), direct, via, gateway, restarts, silences, progress }
     }
 
     /// Whether some node has just used up its time.
@@ -72,13 +76,19 @@ impl Route {
             open.partition(|position| self.via.is_some() && listings[*position].daemon.host != self.here);
         let those = |positions: &[usize]| positions.iter().map(|position| &listings[*position]).collect::<Vec<_>>();
 
-        let (started, mut slow) = (Instant::now(), Vec::new());
+        let (started, mut slow, mut decoder) = (Instant::now(), Vec::new(), Decoder::new(listings.len()));
+        self.progress.begin(relayed.len() + direct.len());
         let mut take = |position: usize, answer: Result<EncodedAnswer, Failure>| {
             slow.extend(
                 answer.as_ref().err().filter(|_| started.elapsed() > SLOW).map(|failure| (position, failure.clone())),
             );
-            let address = answer.as_ref().ok().and_then(|reply| reply.address);
-            outcomes[position] = Some((answer.and_then(|reply| reply.decode()), address));
+            match answer {
+                Ok(answer) => {
+                    decoder.add(position, answer);
+                    self.progress.count_answer();
+                }
+                Err(failure) => outcomes[position] = Some((Err(failure), None)),
+            }
         };
         self.direct.ask_all(&those(&direct), query, |at, answer| take(direct[at], answer)).await;
         if let Some(Ok(gateway)) = self.gateway.as_mut().filter(|_| !relayed.is_empty())
@@ -87,6 +97,8 @@ impl Route {
         {
             self.gateway = Some(Err(format!("{:#}", failed.explain(error).await)));
         }
+        self.progress.end();
+        decoder.finish().for_each(|(position, outcome)| outcomes[position] = Some(outcome));
         let now = Instant::now();
         self.silences
             .extend(slow.into_iter().map(|(position, failure)| (listings[position].daemon.clone(), (now, failure))));
