@@ -1,12 +1,12 @@
 //! The model's random programs, on real libraries. A checked job comes to rest where the model without buffering can, and is reported
-//! as a deadlock exactly if some rank is then short of `MPI_Finalize`.
+//! as a hang exactly if some rank is then short of `MPI_Finalize`.
 //!
 //! `MPITASK_TEST_SEEDS` gives a range of its own, such as `17..18`.
 
 use std::fs;
 use std::ops::Range;
 
-use mpitask_model::reference::{generate, strict_ends};
+use mpitask_model::reference::{Action, Pattern, Statement, generate, strict_ends};
 
 use super::checked;
 use crate::support::{Mpi, Site, is_thorough, test_each_family};
@@ -41,9 +41,15 @@ fn a_deadlock_is_reported_exactly_when_the_model_has_one(mpi: Mpi) {
             assert!(reply.status == Some(3) && ends.iter().any(is_behind), "{evidence}");
             continue;
         }
-        println!("seed {seed}: {}", if reached == finished { "finished" } else { "deadlock" });
+        let verdict = reply.stderr.split(' ').next().unwrap();
+        println!("seed {seed}: {verdict}");
         assert!(ends.contains(&reached), "{evidence}");
-        assert_eq!(reply.stderr.starts_with("DEADLOCK"), reached != finished, "{evidence}");
+        // Nothing shows which message a pending wildcard has taken. If one choice would free a rank, the hang is only a stall.
+        let is_wildcard =
+            |it: &Statement| matches!(it, Statement::Start(Action::Receive(Pattern { from: None, .. }), _));
+        let is_hang =
+            verdict == "DEADLOCK" || verdict == "STALLED" && program.statements.iter().flatten().any(is_wildcard);
+        assert!(is_hang == (reached != finished) && (is_hang || verdict != "STALLED"), "{evidence}");
         assert!(seed % 6 != 0 || reply.status == Some(0), "{evidence}");
     }
 }
