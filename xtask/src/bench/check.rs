@@ -7,8 +7,9 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use xshell::Shell;
 
-use super::launches::{estimate, rounds, seconds, write_inputs};
+use super::launches::{estimate, rounds, seconds};
 use super::processes::output;
+use super::programs::{LAMMPS, prepare_lammps};
 use super::verdict;
 use crate::install;
 use crate::mpi::Mpi;
@@ -19,8 +20,8 @@ const MOST_GROWTH_KILOBYTES: i64 = 1024;
 
 /// Says whether the targets are met.
 pub fn measure(sh: &Shell, mpitask: &Path, mpis: &[Mpi], scratch: &Path) -> Result<bool> {
-    install::require_packages(sh, &["hpcc", "lammps", "lammps-examples"])?;
-    write_inputs(scratch)?;
+    install::require_packages(sh, &["lammps", "lammps-examples"])?;
+    prepare_lammps(scratch)?;
     let launch = |mpi: &Mpi, is_checked: bool| {
         let mpiexec = mpi.tool("mpiexec");
         let mut command = Command::new(if is_checked { mpitask } else { Path::new("env") });
@@ -30,7 +31,7 @@ pub fn measure(sh: &Shell, mpitask: &Path, mpis: &[Mpi], scratch: &Path) -> Resu
         command
     };
     let open_mpi = Mpi::get(sh, "openmpi")?;
-    let time = |variant| seconds(launch(&open_mpi, variant == 1).args(["lmp", "-in", "in.melt", "-log", "none"]));
+    let time = |variant| seconds(launch(&open_mpi, variant == 1).args(LAMMPS));
     let rounds = rounds::<3>(ROUNDS, time)?;
     let [checked, control] = [1, 2].map(|variant| estimate(rounds.iter().map(|it| it[variant] / it[0]).collect()));
     let mut all_met = checked[0] <= MOST_RATIO;

@@ -1,26 +1,19 @@
-//! What monitoring adds to whole runs: of a program that does nothing, and of real ones.
+//! What monitoring adds to the run of a program that does nothing, and how whole runs are compared.
 //!
 //! Each round runs every variant once, in an order that turns, and is compared only within itself.
 
-use std::ffi::OsStr;
-use std::fs;
 use std::path::Path;
 use std::process::Command;
 use std::time::Instant;
 
 use anyhow::Result;
-use regex::Regex;
-use xshell::Shell;
 
-use super::processes::{output, top};
-use super::{median, profile, verdict};
-use crate::install;
+use super::processes::output;
+use super::{median, verdict};
 use crate::mpi::Mpi;
 
 const START_ROUNDS: usize = 101;
 const MOST_ADDED_MILLISECONDS: f64 = 10.0;
-const PROGRAM_ROUNDS: usize = 21;
-const MOST_PERCENT: f64 = 1.0;
 
 /// The seconds of each of `N` variants, by round.
 pub fn rounds<const N: usize>(count: usize, time: impl Fn(usize) -> Result<f64>) -> Result<Vec<[f64; N]>> {
@@ -86,60 +79,6 @@ pub fn start_up(mpitask: &Path, mpis: &[Mpi], scratch: &Path) -> Result<bool> {
         println!(
             "{}: {bare:.0} ms bare; added {added:.1?}; A/A {control:.1?}. {MOST_ADDED_MILLISECONDS} ms: {}",
             mpi.name,
-            verdict(is_met)
-        );
-        all_met &= is_met;
-    }
-    Ok(all_met)
-}
-
-/// Debian's examples, for two ranks.
-pub fn write_inputs(scratch: &Path) -> Result<()> {
-    let edit =
-        |text: String, pattern: &str, with: &str| anyhow::Ok(Regex::new(pattern)?.replace(&text, with).into_owned());
-    let melt = fs::read_to_string("/usr/share/lammps/examples/melt/in.melt")?;
-    fs::write(scratch.join("in.melt"), edit(melt, r"(?m)^run\s+\d+", "run 2500")?)?;
-    let hpcc = edit(fs::read_to_string("/usr/share/doc/hpcc/examples/_hpccinf.txt")?, r"(?m)^\d+( +Ps)$", "1$1")?;
-    Ok(fs::write(scratch.join("hpccinf.txt"), hpcc)?)
-}
-
-/// Says whether the target is met.
-pub fn programs(mpitask: &Path, scratch: &Path) -> Result<bool> {
-    install::require_packages(&Shell::new()?, &["hpcc", "lammps", "lammps-examples", "eztrace", "linux-perf"])?;
-    let (mpi, mut all_met) = (Mpi::get(&Shell::new()?, "openmpi")?, true);
-    write_inputs(scratch)?;
-    for words in [&["/usr/bin/lmp", "-in", "in.melt", "-log", "none"][..], &["/usr/bin/hpcc"]] {
-        let launch = |prefix: &[&OsStr]| {
-            let mut launch = mpi.tool("mpiexec");
-            launch.args(["-n", "2", "--bind-to", "core"]).args(prefix).args(words).current_dir(scratch);
-            launch.env("MPITASK_DIR", scratch).envs([("OMP_NUM_THREADS", "1"), ("OPENBLAS_NUM_THREADS", "1")]);
-            launch
-        };
-        let monitored = [mpitask.as_os_str(), "run".as_ref()];
-        let time = |variant| {
-            let traces = tempfile::tempdir_in(scratch)?;
-            let _viewer = (variant == 1).then(|| top(mpitask, scratch, "1")).transpose()?;
-            seconds(&mut match variant {
-                1 => launch(&monitored),
-                3 => launch(&[
-                    "eztrace".as_ref(),
-                    "-t".as_ref(),
-                    "openmpi".as_ref(),
-                    "-o".as_ref(),
-                    traces.path().as_ref(),
-                ]),
-                _ => launch(&[]),
-            })
-        };
-        let rounds = rounds::<4>(PROGRAM_ROUNDS, time)?;
-        let [ours, control, peer] =
-            [1, 2, 3].map(|variant| estimate(rounds.iter().map(|it| it[variant] / it[0]).collect()));
-        let bare = median(rounds.iter().map(|it| it[0]).collect());
-        println!("{}: {bare:.1} s bare; with top {ours:.3?}; A/A {control:.3?}; eztrace {peer:.3?}", words[0]);
-        let [shim, daemon, viewer] = profile::percentages(&launch(&monitored), mpitask, scratch)?;
-        let is_met = shim + daemon + viewer < MOST_PERCENT;
-        println!(
-            "  of its CPU time: shim {shim:.2}%, run and daemon {daemon:.2}%, top {viewer:.2}%. {MOST_PERCENT}%: {}",
             verdict(is_met)
         );
         all_met &= is_met;

@@ -8,6 +8,7 @@ mod overhead;
 mod patterns;
 mod processes;
 mod profile;
+mod programs;
 mod requests;
 mod stack;
 mod table;
@@ -54,7 +55,7 @@ pub fn run(sh: &Shell, wanted: &[Benchmark]) -> Result<()> {
             Benchmark::Patterns => patterns::measure(mpitask, mpis, scratch)?,
             Benchmark::Instructions => instructions::measure(mpitask, mpis, scratch).map(|()| true)?,
             Benchmark::Start => launches::start_up(mpitask, mpis, scratch)?,
-            Benchmark::Programs => launches::programs(mpitask, scratch)?,
+            Benchmark::Programs => programs::measure(sh, mpitask, scratch)?,
             Benchmark::Table => table::measure(mpitask, mpis, scratch)?,
             Benchmark::Why => why::measure(mpitask, mpis, scratch)?,
             Benchmark::Requests => requests::measure(mpitask, mpis, scratch)?,

@@ -38,14 +38,14 @@ enum Target {
 }
 
 const WORKLOADS: [(&str, Target); 9] = [
-    ("iprobe", Target::AddedNanoseconds(8.0)),
-    ("testany", Target::AddedNanoseconds(8.0)),
-    ("ping-pong", Target::Ratio(1.08)),
-    ("exchange", Target::Ratio(1.20)),
+    ("iprobe", Target::AddedNanoseconds(5.0)),
+    ("testany", Target::AddedNanoseconds(5.0)),
+    ("ping-pong", Target::Ratio(1.05)),
+    ("exchange", Target::Ratio(1.12)),
     ("allreduce", Target::None),
-    ("stream", Target::None),
+    ("stream", Target::Ratio(1.15)),
     ("communicator", Target::None),
-    ("threads", Target::None),
+    ("threads", Target::Ratio(1.15)),
     ("mpi4py", Target::Ratio(1.05)),
 ];
 

@@ -7,14 +7,13 @@ use anyhow::{Result, ensure};
 
 use super::processes::{cpu_time, output, top};
 
-const RUNS: usize = 7;
 const NANOSECONDS_PER_SAMPLE: u32 = 500_000;
 
 /// Those of the shim, of `mpitask run` with the daemon, and of `top`, against the rest of the job that `launch` starts.
-pub fn percentages(launch: &Command, mpitask: &Path, scratch: &Path) -> Result<[f64; 3]> {
+pub fn percentages(launch: &Command, runs: usize, mpitask: &Path, scratch: &Path) -> Result<[f64; 3]> {
     let (samples, period) = (scratch.join("perf.data"), NANOSECONDS_PER_SAMPLE.to_string());
     let [mut shim, mut daemon, mut viewer, mut rest] = [0.0; 4];
-    for _ in 0..RUNS {
+    for _ in 0..runs {
         let mut record = Command::new("perf");
         record.args(["record", "--no-buildid", "--event=cpu-clock", "--count", &period, "--output"]).arg(&samples);
         record.arg(launch.get_program()).args(launch.get_args()).current_dir(scratch);
