@@ -75,14 +75,19 @@ impl Region {
 
     #[inline(never)]
     fn take_from_set(&self, slot: &RequestSlot, handle: u64) -> bool {
-        let resting = slot.holder().and_then(|mark| Some((mark, self.set_of(mark).filter(|set| !set.is_in_use())?)));
+        let resting = slot.holder().filter(|mark| self.set_of(*mark).is_some_and(|set| !set.is_in_use()));
         // The handle is compared last: the set's call may just have ended an earlier request that had it.
-        if let Some((mark, set)) = resting.filter(|_| slot.has_handle(handle)) {
-            let next = slot.position() as u32 + 1;
-            if slot.leave_set(mark, self.call_of(mark)) {
-                let _ = set.taken.fetch_update(Release, Relaxed, |old| Some(if old == 0 { next } else { SEVERAL }));
-            }
+        if let Some(mark) = resting.filter(|_| slot.has_handle(handle)) {
+            self.leave_set(slot, mark);
         }
         slot.is_idle_entry_of(handle)
+    }
+
+    /// If `mark` is that of a set which has `slot`, takes the entry out.
+    pub fn leave_set(&self, slot: &RequestSlot, mark: Mark) {
+        let next = slot.position() as u32 + 1;
+        if let Some(set) = self.set_of(mark).filter(|_| slot.leave_set(mark, self.call_of(mark))) {
+            let _ = set.taken.fetch_update(Release, Relaxed, |old| Some(if old == 0 { next } else { SEVERAL }));
+        }
     }
 }

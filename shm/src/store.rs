@@ -21,6 +21,7 @@ const SWEEP_BYTES_A_SLOT: usize = 24;
 /// Large objects wait until they are so many, or as large as this.
 const SWEEP_OBJECTS: usize = 32;
 const MOST_RETIRED_BYTES: usize = 4 << 20;
+const SWEEP_COMMUNICATORS: usize = 256;
 const RECENT: usize = 256;
 
 #[derive(Default)]
@@ -48,6 +49,7 @@ pub struct Store {
     /// Held by nothing, but perhaps still referred to from the region.
     retired: Vec<RawId>,
     retired_bytes: usize,
+    retired_communicators: usize,
     /// How many of those the last sweep has left.
     kept: usize,
     /// Some of the latest datatypes, by their keys.
@@ -67,6 +69,7 @@ impl Store {
             vacant: Vec::new(),
             retired: Vec::new(),
             retired_bytes: 0,
+            retired_communicators: 0,
             kept: 0,
             recent: [RawId::ABSENT; _],
         }
@@ -143,14 +146,16 @@ impl Store {
         id
     }
 
-    /// A sweep takes longer the more the region holds, and is as much rarer.
+    /// A sweep takes longer the more the region holds, and is as much rarer. But only a sweep frees the channels of a freed
+    /// communicator, so those do not wait.
     fn is_sweep_due(&self) -> bool {
         let Region { requests, singles, buckets, .. } = self.region;
         let slots = || requests.slots_in_use() + singles.table.slots_in_use() + buckets.slots_in_use();
-        self.retired_bytes >= SWEEP_BYTES
-            && (self.retired_bytes >= MOST_RETIRED_BYTES
-                || self.retired.len() >= self.kept + SWEEP_OBJECTS
-                    && self.retired_bytes >= SWEEP_BYTES_A_SLOT * slots())
+        let is_worth_it =
+            || self.retired.len() >= self.kept + SWEEP_OBJECTS && self.retired_bytes >= SWEEP_BYTES_A_SLOT * slots();
+        self.retired_communicators >= SWEEP_COMMUNICATORS
+            || self.retired_bytes >= MOST_RETIRED_BYTES
+            || self.retired_bytes >= SWEEP_BYTES && is_worth_it()
     }
 
     fn try_insert(&mut self, object: &Object) -> Option<RawId> {
@@ -232,7 +237,9 @@ impl Store {
         let Some(entry) = self.entry(id).filter(|entry| entry.holds > 0) else { return };
         entry.holds -= 1;
         if entry.holds == 0 && !std::mem::replace(&mut entry.is_retired, true) {
-            self.retired_bytes += entry.extent.map_or(0, Extent::bytes);
+            let (bytes, is_communicator) = (entry.extent.map_or(0, Extent::bytes), entry.fingerprint.is_none());
+            self.retired_bytes += bytes;
+            self.retired_communicators += usize::from(is_communicator);
             self.retired.push(id);
         }
     }
@@ -261,7 +268,7 @@ impl Store {
         }
         (self.kept, self.retired) = (kept.len(), kept);
         self.region.forget_channels(|comm| self.entry_is_gone(comm));
-        self.retired_bytes = 0;
+        (self.retired_bytes, self.retired_communicators) = (0, 0);
     }
 
     fn discard(&mut self, id: RawId) {

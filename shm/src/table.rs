@@ -6,7 +6,7 @@
 //! If a key is not in its first place, a hint says where it is, or that it is absent.
 
 use std::ops::Range;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use crate::annex::{AllAtomic, Annex, GrowingArray};
@@ -18,7 +18,8 @@ const STARTS: [usize; LEVELS.len() + 1] = [0, slots_in(1), slots_in(2), slots_in
 /// Log2 of the number of hints for the first two levels, and for the deeper ones. They are apart so that a small table touches few pages.
 const HINT_BITS: [u32; 2] = [12, 16];
 const HINTS: usize = (1 << HINT_BITS[0]) + (1 << HINT_BITS[1]);
-/// In a hint: some key that has this hint may be elsewhere.
+/// A hint has the number of a slot, a count of its writes, and a bit for when some key with this hint may be elsewhere.
+const OFFSET: u32 = (slots_in(LEVELS.len()).next_power_of_two() - 1) as u32;
 const AMBIGUOUS: u32 = 1 << 31;
 
 const INLINE_LEVELS: usize = 3;
@@ -131,11 +132,16 @@ impl<S: Slot, const SLOTS: usize, const FIRST: usize> Table<S, SLOTS, FIRST> {
             let is_displaced = old != self.offset_of_home(other) && (old as usize >= STARTS[2]) == (level >= 2);
             other != 0 && is_displaced && Self::hint(other, level) == Self::hint(key, level)
         };
+        // Even if the slot is the same, another thread that has just found it free must look again.
         let point = |old: u32| {
-            let is_ambiguous = || old & AMBIGUOUS != 0 || is_needed(old);
-            (old & !AMBIGUOUS != offset).then(|| offset | if is_ambiguous() { AMBIGUOUS } else { 0 })
+            let is_ambiguous = old & AMBIGUOUS != 0 || old & OFFSET != offset && is_needed(old & OFFSET);
+            Some(
+                offset
+                    | old.wrapping_add(OFFSET + 1) & !(OFFSET | AMBIGUOUS)
+                    | if is_ambiguous { AMBIGUOUS } else { 0 },
+            )
         };
-        let _ = self.hints[Self::hint(key, level)].fetch_update(Release, Relaxed, point);
+        let _ = self.hints[Self::hint(key, level)].fetch_update(AcqRel, Acquire, point);
     }
 
     /// The slot at `offset` has been freed. A table whose owner says so forgets the levels that are empty again.
@@ -154,7 +160,7 @@ impl<S: Slot, const SLOTS: usize, const FIRST: usize> Table<S, SLOTS, FIRST> {
     /// The slot in the first levels that a hint gives for `key`. Hot paths may look here next, after [`Self::home`].
     #[inline(always)]
     pub fn hinted(&self, key: u64) -> Option<&S> {
-        self.slots.inline.get(self.hints[Self::hint(key, 0)].load(Acquire) as usize)
+        self.slots.inline.get(self.hints[Self::hint(key, 0)].load(Acquire) as usize & OFFSET as usize)
     }
 
     /// The first slot that `accept` takes, of those in `level` where `key` may live, and its number.
@@ -201,7 +207,7 @@ impl<S: Slot, const SLOTS: usize, const FIRST: usize> Table<S, SLOTS, FIRST> {
         is_it: impl Fn(u32, &S) -> bool + Copy,
     ) -> Option<(u32, &'a S)> {
         let hint = self.hints[Self::hint(key, levels.start)].load(Acquire);
-        let offset = hint & !AMBIGUOUS;
+        let offset = hint & OFFSET;
         match self.at(annex, offset) {
             Some(slot) if is_it(offset, slot) => Some((offset, slot)),
             _ if hint & AMBIGUOUS == 0 => None,
@@ -244,14 +250,14 @@ impl<S: Slot, const SLOTS: usize, const FIRST: usize> Table<S, SLOTS, FIRST> {
     pub fn place_again<'a>(&'a self, annex: &'a Annex, key: u64, take: impl Fn(&S) -> bool) -> Option<&'a S> {
         let depth = self.depth();
         [0, 2].into_iter().filter(|first| *first <= depth).find_map(|first| {
-            let offset = self.hints[Self::hint(key, first)].load(Relaxed) & !AMBIGUOUS;
+            let offset = self.hints[Self::hint(key, first)].load(Relaxed) & OFFSET;
             let level = Self::level_of(offset);
             let (bits, length) = LEVELS[level];
             let distance = (offset as usize - STARTS[level]).wrapping_sub(position(key, bits)) & ((1 << bits) - 1);
             let slot = self
                 .at(annex, offset)
                 .filter(|slot| (first..=depth).contains(&level) && distance < length && take(slot))?;
-            (level > 1).then(|| self.counts[level].fetch_add(1, Relaxed));
+            self.note_placed(annex, key, level, offset);
             Some(slot)
         })
     }

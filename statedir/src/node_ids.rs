@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fs;
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::os::unix::fs::symlink;
 use std::path::Path;
 
@@ -19,7 +19,7 @@ use crate::directory::{StateDirectory, names};
 const DIGITS: usize = 12;
 /// A target has at most 1,023 bytes on XFS.
 const MOST_IN_A_CLAIM: usize = 80;
-/// How often a client looks again because another has come first.
+/// How often a client reads the claims, if others keep coming first.
 const ATTEMPTS: usize = 4;
 
 /// A daemon, as a claim names it.
@@ -29,10 +29,9 @@ fn holder(daemon: &DaemonId) -> Holder {
     (daemon.job, fingerprint(daemon.path().as_os_str().as_encoded_bytes()) % (1 << (4 * DIGITS)))
 }
 
-/// The job and the daemons of the claim at `link`.
-fn read_claim(link: &Path) -> Option<(JobId, Vec<u64>)> {
-    let target = fs::read_link(link).ok()?.into_os_string().into_string().ok()?;
-    let (job, hashes) = target.split_once(':')?;
+/// The job and the daemons that a link's target names.
+fn parse_claim(target: &Path) -> Option<(JobId, Vec<u64>)> {
+    let (job, hashes) = target.to_str()?.split_once(':')?;
     let hash = |digits| u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok();
     Some((job.parse().ok()?, hashes.as_bytes().chunks(DIGITS).map(hash).collect::<Option<_>>()?))
 }
@@ -43,7 +42,7 @@ impl StateDirectory {
     }
 
     pub(crate) fn is_live_claim(&self, link: &Path) -> bool {
-        read_claim(link).is_some_and(|(job, _)| self.has_job(job))
+        fs::read_link(link).map_or(true, |target| parse_claim(&target).is_some_and(|(job, _)| self.has_job(job)))
     }
 }
 
@@ -69,11 +68,17 @@ impl NodeIdClaims {
             let free = (0..).map(NodeId).filter(|id| !taken.contains(id));
             let wanted: Vec<(Holder, NodeId)> = lasting.map(|(holder, _)| *holder).zip(free).collect();
             let runs = wanted.chunk_by(|((job, _), id), ((next_job, _), next)| job == next_job && id.0 + 1 == next.0);
-            if runs.flat_map(|run| run.chunks(MOST_IN_A_CLAIM)).all(|run| self.claim(directory, run)) {
+            // What has been claimed counts only once it is read back, since another client may have come first.
+            let is_made =
+                |run| claim(directory, run).map_or_else(|error| error.kind() == ErrorKind::AlreadyExists, |()| true);
+            let mut runs = runs.flat_map(|run| run.chunks(MOST_IN_A_CLAIM));
+            if wanted.is_empty() || !runs.all(is_made) {
+                // If nothing can be written, this client at least keeps its own ids.
+                taken.extend(wanted.iter().map(|(_, id)| *id));
+                self.0.extend(wanted);
                 break;
             }
         }
-        taken.extend(self.0.values());
         let mut free = (0..).map(NodeId).filter(|id| !taken.contains(id));
         holders.iter().filter_map(|holder| self.0.get(holder).copied().or_else(|| free.next())).collect()
     }
@@ -89,29 +94,29 @@ impl NodeIdClaims {
             let is_valid = |(job, _): &(JobId, _)| {
                 !taken.contains(&NodeId(first)) && (wanted.contains(job) || directory.has_job(*job))
             };
-            match read_claim(&link).filter(is_valid) {
+            let Ok(target) = fs::read_link(&link) else { continue };
+            match parse_claim(&target).filter(is_valid) {
                 Some((job, hashes)) => {
                     for (id, hash) in (first..u32::MAX).map(NodeId).zip(hashes) {
                         taken.insert(id);
                         self.0.entry((job, hash)).or_insert(id);
                     }
                 }
-                None => taken.extend(fs::remove_file(&link).is_err().then_some(NodeId(first))),
+                None => {
+                    let stays = fs::remove_file(&link).is_err_and(|error| error.kind() != ErrorKind::NotFound);
+                    taken.extend(stays.then_some(NodeId(first)));
+                }
             }
         }
         taken
     }
+}
 
-    /// False if another client has come first. `run` is not empty.
-    fn claim(&mut self, directory: &StateDirectory, run: &[(Holder, NodeId)]) -> bool {
-        let ((job, _), first) = run[0];
-        let target = run.iter().fold(format!("{job}:"), |target, ((_, hash), _)| target + &format!("{hash:0DIGITS$x}"));
-        let made =
-            directory.make("nodes").and_then(|_| symlink(target, directory.path().join(format!("nodes/{first}"))));
-        let is_lost = made.is_err_and(|error| error.kind() == ErrorKind::AlreadyExists);
-        self.0.extend(run.iter().copied().filter(|_| !is_lost));
-        !is_lost
-    }
+/// `run` is not empty.
+fn claim(directory: &StateDirectory, run: &[(Holder, NodeId)]) -> io::Result<()> {
+    let ((job, _), first) = run[0];
+    let target = run.iter().fold(format!("{job}:"), |target, ((_, hash), _)| target + &format!("{hash:0DIGITS$x}"));
+    directory.make("nodes").and_then(|_| symlink(target, directory.path().join(format!("nodes/{first}"))))
 }
 
 #[cfg(test)]

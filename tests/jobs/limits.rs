@@ -32,6 +32,11 @@ fn a_million_communicators_and_datatypes() {
     stays_flat_and_right("many_objects");
 }
 
+#[test]
+fn the_channels_of_freed_communicators_do_not_pile_up() {
+    stays_flat_and_right("many_halos");
+}
+
 test_each_family!(a_hundred_thousand_requests, Mpi::newest());
 fn a_hundred_thousand_requests(mpi: Mpi) {
     let site = Site::new();

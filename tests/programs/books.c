@@ -262,6 +262,16 @@ static void leave_messages(void)
 
 static void many_tags(void) { repeat(10000000, new_tag), leave_messages(); }
 static void many_objects(void) { repeat(1000000, new_objects), leave_messages(); }
+static void new_halo(int i)
+{
+    MPI_Comm copy;
+    MPI_Comm_dup(MPI_COMM_SELF, &copy);
+    for (int face = 0; face < 6; face++)
+        MPI_Sendrecv(&i, 1, MPI_INT, 0, face, data, 1, MPI_INT, 0, face, copy, MPI_STATUS_IGNORE);
+    MPI_Comm_free(&copy);
+}
+
+static void many_halos(void) { repeat(100000, new_halo), leave_messages(); }
 static void usual(void) { repeat(100, new_tag), repeat(100, new_objects), leave_messages(); }
 
 #if MPI_VERSION >= 4
@@ -283,7 +293,8 @@ int main(int argc, char **argv)
 #define SCENE(name) {#name, name}
     static const struct { const char *name; void (*play)(void); } scenes[] = {
         SCENE(requests), SCENE(polling), SCENE(polled_once), SCENE(collectives), SCENE(windows), SCENE(file),
-        SCENE(threads), SCENE(many_requests), SCENE(many_tags), SCENE(many_objects), SCENE(usual),
+        SCENE(threads), SCENE(many_requests), SCENE(many_tags), SCENE(many_objects), SCENE(many_halos),
+        SCENE(usual),
 #if MPI_VERSION >= 4
         SCENE(large),
 #endif

@@ -53,7 +53,8 @@ impl Storage for Chain {
         for _ in 0..count {
             let Some(slot) = region.requests.at(region.annex(), next) else { break };
             let offset = std::mem::replace(&mut next, slot.next());
-            if visit(slot, slot.position()) {
+            // An error handler may have freed it.
+            if slot.key().load(Relaxed) != 0 && visit(slot, slot.position()) {
                 region.requests.note_freed(offset);
             }
         }

@@ -3,7 +3,7 @@
 //! The entries stay in a set of the thread's after the call. The next call on that array compares its handles with a copy, and looks
 //! only at those that differ. What is done with each of those is `held`'s rule.
 
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::ffi::c_int;
 use std::mem::{replace, take};
 
@@ -23,9 +23,8 @@ pub struct HeldSet<'a> {
     serial: u64,
     mark: Mark,
     shown: &'static SetSlot,
-    place: &'static Cell<Option<Box<RequestSet>>>,
     /// Until the call is settled.
-    set: Option<Box<RequestSet>>,
+    set: Option<&'static RefCell<RequestSet>>,
     counts: [u32; 3],
 }
 
@@ -105,23 +104,23 @@ impl<'a> HeldSet<'a> {
         let bytes = handles.bytes(recorder.format());
         let (number, place) = recorder.request_sets().of_array(bytes.as_ptr().addr());
         let shown = recorder.slot().sets.get(number).filter(|shown| !shown.is_in_use())?;
-        let (mut set, mark) = (place.take().unwrap_or_default(), Mark::of_set(recorder.index(), number));
+        let (mut set, mark) = (place.try_borrow_mut().ok()?, Mark::of_set(recorder.index(), number));
         match shown.taken() {
             Taken::None => {}
             Taken::At(position) => set.doubted.push(position as u32),
-            Taken::Several => set.doubted.extend(0..set.members.len() as u32),
+            Taken::Several => set.doubted = (0..set.members.len() as u32).collect(),
         }
         if set.compare(bytes, recorder.format().width()) {
             renew(&mut set, recorder, handles, mark);
         }
         shown.begin_use(serial);
-        Some(Self { recorder, handles, serial, mark, shown, place, counts: set.counts, set: Some(set) })
+        Some(Self { recorder, handles, serial, mark, shown, counts: set.counts, set: Some(place) })
     }
 
     /// Takes the requests that the call has touched out of the set, and settles them.
     #[inline(always)]
     fn settle(&mut self, completed: Completed, statuses: Statuses) {
-        let Some(mut set) = self.set.take() else { return };
+        let Some(mut set) = self.set.take().and_then(|set| set.try_borrow_mut().ok()) else { return };
         let format = self.recorder.format();
         // A call that has completed nothing, or has failed, does not say what it has freed.
         if !matches!(completed, Completed::None) || set.compare(self.handles.bytes(format), format.width()) {
@@ -130,7 +129,6 @@ impl<'a> HeldSet<'a> {
                 .settle_apart(completed, statuses);
         }
         self.shown.end_use();
-        self.place.set(Some(set));
     }
 }
 

@@ -88,8 +88,9 @@ pub fn search(region: &Region, handle: u64, asker: Mark) -> Option<(u32, &Reques
     // A call of this thread's that was left by `longjmp` never let go.
     let abandoned = |slot: &RequestSlot| slot.holder().is_some_and(|by| by.thread() == asker.thread() && by != asker);
     let found = idle_entry(region, handle).or_else(|| region.requests.find(region.annex(), handle, abandoned));
-    if found.is_none() {
-        region.count_loss(Loss::UnknownRequests);
+    match found {
+        Some((_, slot)) => slot.holder().into_iter().for_each(|holder| region.leave_set(slot, holder)),
+        None => region.count_loss(Loss::UnknownRequests),
     }
     found
 }

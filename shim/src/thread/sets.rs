@@ -1,6 +1,6 @@
 //! What a thread remembers of the arrays of requests that it has lately waited for or tested.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell, RefCell};
 
 use mpitask_shm::{REQUEST_SETS, SlotState};
 
@@ -33,15 +33,14 @@ pub struct RequestSets {
     /// The arrays' addresses.
     arrays: [Cell<usize>; REQUEST_SETS],
     oldest: Cell<u8>,
-    /// A call takes its set out.
-    sets: [Cell<Option<Box<RequestSet>>>; REQUEST_SETS],
+    sets: [OnceCell<Box<RefCell<RequestSet>>>; REQUEST_SETS],
 }
 
 // SAFETY: as for `Routes`.
 unsafe impl Sync for RequestSets {}
 
 static SETS: [RequestSets; 256] = [const {
-    RequestSets { arrays: [const { Cell::new(0) }; _], oldest: Cell::new(0), sets: [const { Cell::new(None) }; _] }
+    RequestSets { arrays: [const { Cell::new(0) }; _], oldest: Cell::new(0), sets: [const { OnceCell::new() }; _] }
 }; _];
 
 #[allow(clippy::indexing_slicing, reason = "the types of the indices, or a remainder, keep them in range")]
@@ -53,14 +52,14 @@ impl RequestSets {
         &SETS[usize::from(index)]
     }
 
-    /// The number and the place of the set for the array at `address`. A new array gets the set of the oldest.
+    /// The number and the set for the array at `address`. A new array gets the set of the oldest.
     #[inline(always)]
-    pub fn of_array(&self, address: usize) -> (usize, &Cell<Option<Box<RequestSet>>>) {
+    pub fn of_array(&self, address: usize) -> (usize, &RefCell<RequestSet>) {
         let number = self.arrays.iter().position(|known| known.get() == address).unwrap_or_else(|| {
             let number = usize::from(self.oldest.replace(self.oldest.get().wrapping_add(1))) % REQUEST_SETS;
             self.arrays[number].set(address);
             number
         });
-        (number, &self.sets[number])
+        (number, self.sets[number].get_or_init(Box::default))
     }
 }
