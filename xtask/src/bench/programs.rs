@@ -75,11 +75,12 @@ impl Bench<'_> {
             let tracer =
                 ["eztrace".as_ref(), "-t".as_ref(), "openmpi".as_ref(), "-o".as_ref(), traces.path().as_os_str()];
             let _viewer = (variant == 1).then(|| top(self.mpitask, self.scratch, "1")).transpose()?;
-            seconds(&mut match variant {
-                1 => self.monitored(words),
-                3 => self.launch(&tracer, words),
-                _ => self.launch(&[], words),
-            })
+            match variant {
+                1 => seconds(&mut self.monitored(words)),
+                // Debian's eztrace crashes in GROMACS.
+                3 => Ok(seconds(&mut self.launch(&tracer, words)).unwrap_or(f64::NAN)),
+                _ => seconds(&mut self.launch(&[], words)),
+            }
         };
         let rounds = rounds::<4>(ROUNDS, time)?;
         let [ours, control, peer] =
