@@ -1,5 +1,6 @@
 //! One query and its answer, on either kind of connection.
 
+use std::cell::RefCell;
 use std::io;
 use std::io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
 use std::rc::Rc;
@@ -11,38 +12,47 @@ use mpitask_protocol::codec;
 use mpitask_protocol::level::Topic;
 use mpitask_protocol::snapshot::Liveness;
 use mpitask_protocol::wire::frames::{Frame, FrameStream, QUERY_LIMIT};
-use mpitask_protocol::wire::{NodeAnswer, Query};
+use mpitask_protocol::wire::{NodeAnswer, Query, summary};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use crate::keeper::Keeper;
 use crate::machine::MachineReader;
+use crate::ranks::Ranks;
 
 /// After a failure to accept a connection. The daemon is most likely out of descriptors, and trying at once would spin.
-pub const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+pub(crate) const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
-pub type Snapshots = Rc<dyn Fn(&Query) -> NodeAnswer>;
+/// What a daemon serves.
+pub trait Answers: 'static {
+    /// The [`summary`] that answers `query`.
+    fn summary(&self, query: &Query) -> impl Future<Output = Result<Vec<u8>, summary::Error>>;
+}
 
-pub struct Service {
-    pub snapshots: Snapshots,
-    /// `None` where the processes of the snapshots are not this host's.
-    pub machine: Option<MachineReader>,
-    pub keeper: Option<Rc<Keeper>>,
+pub(crate) struct Service {
+    pub ranks: Rc<RefCell<Ranks>>,
+    pub machine: MachineReader,
+    pub keeper: Rc<Keeper>,
+}
+
+impl Answers for Service {
+    async fn summary(&self, query: &Query) -> Result<Vec<u8>, summary::Error> {
+        summary::encode(self.answer(query).await.into())
+    }
 }
 
 impl Service {
     async fn answer(&self, query: &Query) -> NodeAnswer {
-        if let Some((keeper, occasion)) = self.keeper.as_ref().zip(query.keep) {
-            keeper.hear_alert(occasion).await;
+        if let Some(occasion) = query.keep {
+            self.keeper.hear_alert(occasion).await;
         }
-        let mut answer = (self.snapshots)(query);
-        let Some(machine) = &self.machine else { return answer };
+        let mut answer = self.ranks.borrow_mut().snapshot(query);
         if query.stacks.is_some() {
             let wanted =
                 answer.processes.iter().filter(|it| query.wants_stack(it.index) && it.liveness != Liveness::Exited);
             let targets: Vec<_> = wanted.map(|it| tracer::target(it.pid, &it.identity, &it.books)).collect();
             answer.stacks = tracer::trace(&targets).await;
             // The calls are read again, so that the client can tell whether a stack is of the call that it knows.
-            for later in (self.snapshots)(query).processes {
+            for later in self.ranks.borrow_mut().snapshot(query).processes {
                 if let Some(process) =
                     answer.processes.iter_mut().find(|process| process.index == later.index && process.pid == later.pid)
                 {
@@ -51,13 +61,13 @@ impl Service {
             }
         }
         if query.level.includes(Topic::Machine) {
-            machine.complete(&mut answer).await;
+            self.machine.complete(&mut answer).await;
         }
         answer
     }
 }
 
-pub struct ClientConnection<S>(FrameStream<S>);
+pub(crate) struct ClientConnection<S>(FrameStream<S>);
 
 impl<S: AsyncRead + AsyncWrite> ClientConnection<S> {
     pub fn new(stream: S) -> Self {
@@ -65,7 +75,7 @@ impl<S: AsyncRead + AsyncWrite> ClientConnection<S> {
     }
 
     /// Answers the next query. After an error the connection is of no more use.
-    pub async fn answer(&mut self, service: &Service) -> io::Result<()> {
+    pub async fn answer(&mut self, service: &impl Answers) -> io::Result<()> {
         self.exchange(service).await.inspect_err(|error| {
             // A client may hang up whenever it likes.
             if !matches!(error.kind(), UnexpectedEof | BrokenPipe | ConnectionReset) {
@@ -74,11 +84,11 @@ impl<S: AsyncRead + AsyncWrite> ClientConnection<S> {
         })
     }
 
-    async fn exchange(&mut self, service: &Service) -> io::Result<()> {
+    async fn exchange(&mut self, service: &impl Answers) -> io::Result<()> {
         let body = match self.0.receive().await? {
             Frame::Body(query) => {
                 let query = codec::decode(&query).map_err(io::Error::other)?;
-                codec::encode(&service.answer(&query).await).map_err(io::Error::other)?
+                service.summary(&query).await.map_err(io::Error::other)?
             }
             // The header tells the client that the builds differ. If the daemon hung up, it would be taken for dead.
             Frame::OtherBuild => Vec::new(),

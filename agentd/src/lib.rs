@@ -5,7 +5,7 @@
 //!
 //! The public modules let tests serve synthetic nodes with the daemon's own network code.
 
-mod answer;
+pub mod answer;
 mod clock;
 mod errands;
 mod keeper;

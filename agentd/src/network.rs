@@ -17,7 +17,7 @@ use tokio::task::{AbortHandle, spawn_local, yield_now};
 use tokio::time::{sleep, timeout};
 use tokio_rustls::StartHandshake;
 
-use crate::answer::{ACCEPT_PAUSE, ClientConnection, Service, Snapshots};
+use crate::answer::{ACCEPT_PAUSE, Answers, ClientConnection};
 use crate::registration::{CurrentKey, Registration};
 
 /// The time for each of the two halves of a handshake.
@@ -49,10 +49,10 @@ impl TaskPool {
     }
 }
 
-struct TlsServer {
+struct TlsServer<A> {
     daemon: DaemonId,
     keys: CurrentKey,
-    service: Rc<Service>,
+    service: Rc<A>,
     /// Connections that have not yet called the daemon by its name.
     strangers: TaskPool,
     /// Connections that know the name, and have not yet proved that they have the key.
@@ -61,22 +61,13 @@ struct TlsServer {
     clients: TaskPool,
 }
 
-/// Listens on those of `addresses` that can be bound, and lists the daemon. The daemon answers with `snapshots`
-/// for as long as the current `LocalSet` runs.
-pub fn open(
+/// Listens on those of `addresses` that can be bound, and lists the daemon. It answers for as long as the current
+/// `LocalSet` runs.
+pub fn listen(
     directory: &StateDirectory,
     daemon: &DaemonId,
     addresses: &[IpAddr],
-    snapshots: Snapshots,
-) -> io::Result<Registration> {
-    listen(directory, daemon, addresses, Rc::new(Service { snapshots, machine: None, keeper: None }))
-}
-
-pub(crate) fn listen(
-    directory: &StateDirectory,
-    daemon: &DaemonId,
-    addresses: &[IpAddr],
-    service: Rc<Service>,
+    service: Rc<impl Answers>,
 ) -> io::Result<Registration> {
     let bind = |address: &IpAddr| {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
@@ -93,7 +84,7 @@ pub(crate) fn listen(
     Ok(registration)
 }
 
-async fn accept(listener: TcpListener, server: Rc<TlsServer>) {
+async fn accept(listener: TcpListener, server: Rc<TlsServer<impl Answers>>) {
     // The daemon is listed a moment before its key has been read.
     let _ = server.keys.clone().changed().await;
     loop {
@@ -108,7 +99,7 @@ async fn accept(listener: TcpListener, server: Rc<TlsServer>) {
     }
 }
 
-async fn check_name(stream: TcpStream, server: Rc<TlsServer>) -> Option<()> {
+async fn check_name(stream: TcpStream, server: Rc<TlsServer<impl Answers>>) -> Option<()> {
     stream.set_nodelay(true).ok()?;
     let (mut acceptor, mut bytes) = (Acceptor::default(), [0; 2048]);
     let hello = timeout(HANDSHAKE_TIME, async {
@@ -137,7 +128,7 @@ async fn check_name(stream: TcpStream, server: Rc<TlsServer>) -> Option<()> {
     Some(())
 }
 
-async fn check_key(start: StartHandshake<TcpStream>, key: Arc<Key>, server: Rc<TlsServer>) -> Option<()> {
+async fn check_key(start: StartHandshake<TcpStream>, key: Arc<Key>, server: Rc<TlsServer<impl Answers>>) -> Option<()> {
     // A client tries all addresses at once and drops the slower connections, so a broken handshake is not logged.
     let stream = timeout(HANDSHAKE_TIME, start.into_stream(Arc::clone(&key.server))).await.ok()?.ok()?;
     let (keys, service) = (server.keys.clone(), Rc::clone(&server.service));
@@ -145,7 +136,7 @@ async fn check_key(start: StartHandshake<TcpStream>, key: Arc<Key>, server: Rc<T
     server.clients.spawn(async move {
         let mut client = ClientConnection::new(stream);
         while is_current() {
-            timeout(IDLE_TIME, client.answer(&service)).await.ok()?.ok()?;
+            timeout(IDLE_TIME, client.answer(&*service)).await.ok()?.ok()?;
         }
         Some(())
     });

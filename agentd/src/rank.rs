@@ -185,9 +185,11 @@ impl Rank {
 
     fn vitals(&mut self, query: &Query, status: Option<Status>, books: &Books, now: Instant) -> Vitals {
         let stopped_seconds = self.stopped_since.map_or(0.0, |since| since.elapsed().as_secs_f64());
-        let mut vitals = Vitals { stopped_seconds, forewarning: self.forewarning, ..Vitals::default() };
+        let mut vitals = Vitals::default();
+        (vitals.stopped_seconds, vitals.forewarning) = (stopped_seconds, self.forewarning);
         if self.exited {
-            return Vitals { ending: self.ending, leftovers: self.leftovers.clone(), ..vitals };
+            (vitals.ending, vitals.leftovers) = (self.ending, self.leftovers.clone());
+            return vitals;
         }
         if query.level.includes(Topic::Profile) {
             vitals.cpu_seconds = status.map(|status| status.cpu_seconds().iter().sum());
@@ -196,7 +198,7 @@ impl Rank {
         if query.level.includes(Topic::Threads) {
             let has_called = |tid| books.threads.iter().any(|thread| thread.tid == tid);
             let is_the_programs = |tid| has_called(tid) || !self.identity.library_threads.contains(&tid);
-            vitals.threads = threads::of(self.pid, is_the_programs);
+            vitals.threads = threads::of(self.pid, is_the_programs).into();
             vitals.handles_alarm = status.is_some_and(|status| status.handles_alarm);
             if let Some(region) = readable(&self.mapping) {
                 self.work.look(self.pid, region.threads(), now);
@@ -211,11 +213,11 @@ impl Rank {
             }
         }
         if query.level.includes(Topic::Placement) {
-            vitals.cpus = cpus::affinity(self.pid);
+            vitals.cpus = cpus::affinity(self.pid).into();
         }
         if query.level.includes(Topic::Machine) || query.stacks.is_some() {
             vitals.queueing = self.queue_marks.queueing(self.pid);
-            let away = || books.threads.iter().filter(|it| it.activity == Activity::Outside && it.seconds > 0.0);
+            let away = || books.threads.iter().filter(|it| *it.activity == Activity::Outside && it.seconds > 0.0);
             let inside = books.threads.iter().filter(|it| is_in_long_call(it));
             vitals.system_calls = self.sleeps.look(self.pid, away().chain(inside).map(|thread| thread.tid));
             vitals.swapped_bytes = away().next().and_then(|_| process::swapped_bytes(self.pid)).unwrap_or(0);
@@ -241,7 +243,7 @@ impl Rank {
         else {
             let was_readable = self.identity != Identity::default();
             let loss = if was_readable { Loss::Damage } else { Loss::OtherRelease };
-            return Books { losses: [(loss, 1)].into(), ..Books::default() };
+            return Books::lost(loss);
         };
         self.identity = identity;
         let timing = |slot, pulse| observe(&mut self.clocks, slot, pulse, now);

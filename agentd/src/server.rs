@@ -25,7 +25,7 @@ use tokio::sync::Notify;
 use tokio::task::spawn_local;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::answer::{ACCEPT_PAUSE, ClientConnection, Service, Snapshots};
+use crate::answer::{ACCEPT_PAUSE, ClientConnection, Service};
 use crate::keeper::Keeper;
 use crate::machine::MachineReader;
 use crate::ranks::Ranks;
@@ -61,12 +61,10 @@ pub async fn serve(
 ) -> io::Result<()> {
     listener.set_nonblocking(true)?;
     let (listener, ranks) = (UnixListener::from_std(listener)?, Rc::new(RefCell::new(ranks)));
-    let served = Rc::clone(&ranks);
-    let snapshots: Snapshots = Rc::new(move |query| served.borrow_mut().snapshot(query));
     let is_scheduled = std::env::var_os(environment::SCHEDULED).is_some();
     let keeper = Rc::new(Keeper::new(Rc::clone(&ranks), directory, id, is_scheduled));
     let service =
-        Rc::new(Service { snapshots, machine: Some(MachineReader::default()), keeper: Some(Rc::clone(&keeper)) });
+        Rc::new(Service { ranks: Rc::clone(&ranks), machine: MachineReader::default(), keeper: Rc::clone(&keeper) });
     let registration = network::listen(directory, id, &addresses_to_listen_on(), Rc::clone(&service))?;
     ranks.borrow().identities().for_each(|identity| registration.add(identity.rank, identity.slurm));
     let daemon = Rc::new(Daemon {
@@ -182,7 +180,7 @@ async fn handle_connection(stream: UnixStream, pid: u32, daemon: Rc<Daemon>) {
         }
         Ok(Ok((ASK, _))) => {
             let mut client = ClientConnection::new(stream);
-            while client.answer(&daemon.service).await.is_ok() {}
+            while client.answer(&*daemon.service).await.is_ok() {}
         }
         Ok(Ok((REGISTER, None))) => warn!("refused the rank with pid {pid}: its region has not come with it"),
         Ok(Err(error)) => warn!("cannot read what pid {pid} has sent: {error}"),
@@ -192,8 +190,9 @@ async fn handle_connection(stream: UnixStream, pid: u32, daemon: Rc<Daemon>) {
 }
 
 /// What one daemon does for the whole job.
-fn lead(daemon: &Daemon, Identity { name, slurm, started, .. }: &Identity) {
-    let latest = LatestJob { job: daemon.job, name: name.clone(), slurm: *slurm, started: *started };
+fn lead(daemon: &Daemon, identity: &Identity) {
+    let slurm = identity.slurm;
+    let latest = LatestJob { job: daemon.job, name: identity.name.clone(), slurm, started: identity.started };
     let (directory, keeper) = (daemon.directory.clone(), Rc::clone(&daemon.keeper));
     // Nothing waits for this thread, since the directory may be slow.
     let _ = std::thread::Builder::new().spawn(move || {

@@ -2,6 +2,7 @@
 
 use mpitask_protocol::calls::Function;
 use mpitask_protocol::communicator::Communicator;
+use mpitask_protocol::ids::Peer;
 use mpitask_protocol::snapshot::Call;
 
 use crate::process::{Located, ModuleOffset};
@@ -44,6 +45,11 @@ impl<'a> CallRef<'a> {
 
     pub fn communicator(&self) -> Option<&'a Communicator> {
         self.at.books().communicator(self.call)
+    }
+
+    /// The source of a receive, the destination of a send, or the root.
+    pub fn peer(&self) -> Option<Peer> {
+        self.at.books().peer(&self.call.transfer)
     }
 
     /// Equal for the same call in the source, on any rank.

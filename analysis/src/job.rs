@@ -2,23 +2,34 @@
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::RangeInclusive;
-use std::sync::OnceLock;
+use std::ops::{Range, RangeInclusive};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use mpitask_protocol::communicator::{CommKind, Communicator, Members};
 use mpitask_protocol::datatype::Datatype;
 use mpitask_protocol::group::Group;
 use mpitask_protocol::ids::{CommId, CommRank, Gps, JobId, NodeId, WorldRank};
 use mpitask_protocol::machine::Machine;
-use mpitask_protocol::snapshot::{Liveness, World};
+use mpitask_protocol::snapshot::{Liveness, Thread, World};
 
+use crate::lists::look_up;
 use crate::matching::{MatchTable, Matching};
 use crate::numbering::Numbering;
 use crate::process::{Located, RankRef};
+use crate::rebuilt::Rebuilt;
 
 /// No job or machine has more, but a damaged record may claim to.
 const MOST_RANKS: usize = 1 << 24;
 pub const MOST_CPUS: usize = 1 << 13;
+
+/// The processes of one node, with the least and the greatest of each of their numbers.
+pub struct NodeSpan {
+    pub positions: Range<usize>,
+    pub indices: RangeInclusive<u32>,
+    pub pids: RangeInclusive<u32>,
+    /// `None` if some process has no rank.
+    pub ranks: Option<RangeInclusive<u32>>,
+}
 
 pub struct Job<'a> {
     pub id: JobId,
@@ -32,36 +43,42 @@ pub struct Job<'a> {
     /// When its last node was read, in seconds since 1970.
     pub taken: f64,
     /// Positions in `processes`, sorted by rank.
-    by_rank: Vec<(WorldRank, usize)>,
+    by_rank: Vec<(WorldRank, u32)>,
     /// The members that were heard from, of each group that is too large for a rank to look up.
-    rebuilt: BTreeMap<(CommId, u64), BTreeMap<CommRank, WorldRank>>,
+    rebuilt: BTreeMap<(CommId, u64), Rebuilt>,
     match_table: OnceLock<MatchTable>,
+    node_spans: OnceLock<Vec<NodeSpan>>,
+    /// The processes whose histories were wanted, and are cut short.
+    missed_histories: Mutex<BTreeSet<Gps>>,
     comm_numbers: Numbering,
     type_numbers: Numbering,
 }
 
 impl<'a> Job<'a> {
     pub(crate) fn new(id: JobId, mut processes: Vec<Located<'a>>) -> Self {
-        processes.sort_by_key(|located| located.gps);
+        processes.sort_by_key(|located| located.gps());
         processes.iter_mut().enumerate().for_each(|(position, located)| located.position = position);
         let ranked = || processes.iter().filter_map(|located| Some((located.process.identity.rank?, located)));
-        let mut rebuilt: BTreeMap<_, BTreeMap<_, _>> = BTreeMap::new();
+        let mut rebuilt: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for (rank, located) in ranked() {
-            for comm in located.process.books.communicators.values().filter(|comm| comm.needs_rebuilding()) {
-                rebuilt.entry((comm.id, comm.local.signature)).or_default().insert(comm.rank, rank);
+            for comm in located.process.books.all_communicators().filter(|comm| comm.needs_rebuilding()) {
+                rebuilt.entry((comm.id, comm.local.signature)).or_default().push((located.books().rank_in(comm), rank));
             }
         }
+        let rebuilt = rebuilt.into_iter().map(|(id, members)| (id, Rebuilt::of(members))).collect();
         let books = || processes.iter().map(|located| &located.process.books);
         let is_numbered = |comm: &&Communicator| !matches!(comm.kind, CommKind::World | CommKind::OwnProcess);
-        let comms = books().flat_map(|books| books.communicators.values()).filter(is_numbered);
+        let comms = books().flat_map(|books| books.all_communicators()).filter(is_numbered);
         let datatypes = books().flat_map(|books| books.datatypes.values());
-        let mut by_rank: Vec<_> = ranked().map(|(rank, located)| (rank, located.position)).collect();
+        let mut by_rank: Vec<_> = ranked().map(|(rank, located)| (rank, located.position as u32)).collect();
         by_rank.sort_unstable();
         Self {
             id,
             worlds: processes.iter().filter_map(|at| at.process.world).collect::<BTreeSet<_>>().into_iter().collect(),
             by_rank,
             match_table: OnceLock::new(),
+            missed_histories: Mutex::default(),
+            node_spans: OnceLock::new(),
             ancestor: None,
             taken: 0.0,
             machines: BTreeMap::new(),
@@ -75,6 +92,19 @@ impl<'a> Job<'a> {
     /// Sends matched with receives, which is worked out at the first call. Empty unless the snapshots have message counts.
     pub fn matching(&self) -> Matching<'_> {
         Matching::new(&self.processes, self.match_table.get_or_init(|| MatchTable::of(&self.processes)))
+    }
+
+    /// The threads of `at`, for any rule that reads more of a history than its last call.
+    pub(crate) fn histories<'t>(&self, at: Located<'t>) -> &'t [Thread] {
+        if at.books().threads.iter().any(|thread| thread.is_history_cut) {
+            self.missed_histories.lock().unwrap_or_else(PoisonError::into_inner).insert(at.gps());
+        }
+        &at.books().threads
+    }
+
+    /// The processes whose whole histories would have been read so far. A diagnosis holds only once there are none.
+    pub fn missed_histories(&self) -> BTreeSet<Gps> {
+        self.missed_histories.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     /// The size of the job's `MPI_COMM_WORLD`, if any process knows it.
@@ -125,7 +155,7 @@ impl<'a> Job<'a> {
     /// Two processes that claim one world rank.
     pub fn shared_rank(&self) -> Option<(Located<'a>, Located<'a>)> {
         let pair = self.by_rank.windows(2).find(|pair| pair[0].0 == pair[1].0)?;
-        Some((self.processes[pair[0].1], self.processes[pair[1].1]))
+        Some((self.processes[pair[0].1 as usize], self.processes[pair[1].1 as usize]))
     }
 
     /// Whether the job was started without the shim.
@@ -138,24 +168,38 @@ impl<'a> Job<'a> {
         self.processes.iter().any(|at| at.process.identity.checking.is_some())
     }
 
+    /// In order. They are worked out at the first call.
+    pub fn node_spans(&self) -> &[NodeSpan] {
+        let span = |node: &[Located]| {
+            let bounds = |number: fn(&Located) -> u32| {
+                node.iter().map(number).fold(u32::MAX, u32::min)..=node.iter().map(number).fold(0, u32::max)
+            };
+            NodeSpan {
+                positions: node[0].position..node[0].position + node.len(),
+                indices: bounds(|at| at.process.index),
+                pids: bounds(|at| at.process.pid),
+                ranks: node.iter().all(|at| at.process.identity.rank.is_some()).then(|| bounds(|at| at.rank().0)),
+            }
+        };
+        self.node_spans.get_or_init(|| self.processes.chunk_by(|a, b| a.node.id == b.node.id).map(span).collect())
+    }
+
     pub fn on_node(&self, node: NodeId) -> &[Located<'a>] {
-        let before = |is_before: &dyn Fn(NodeId) -> bool| self.processes.partition_point(|at| is_before(at.gps.node));
+        let before = |is_before: &dyn Fn(NodeId) -> bool| self.processes.partition_point(|at| is_before(at.gps().node));
         &self.processes[before(&|other| other < node)..before(&|other| other <= node)]
     }
 
     pub fn at(&self, node: NodeId, index: u32) -> Option<Located<'a>> {
-        let position = self.processes.binary_search_by_key(&Gps { node, index }, |at| at.gps).ok()?;
+        let position = self.processes.binary_search_by_key(&Gps { node, index }, |at| at.gps()).ok()?;
         Some(self.processes[position])
     }
 
     pub fn gps(&self, rank: WorldRank) -> Option<Gps> {
-        self.process(rank).map(|at| at.gps)
+        self.process(rank).map(|at| at.gps())
     }
 
     pub fn process(&self, rank: WorldRank) -> Option<Located<'a>> {
-        let usual = self.by_rank.get(rank.0 as usize).filter(|(found, _)| *found == rank);
-        let search = || self.by_rank.get(self.by_rank.binary_search_by_key(&rank, |(rank, _)| *rank).ok()?);
-        usual.or_else(search).map(|(_, position)| self.processes[*position])
+        look_up(&self.by_rank, rank, rank.0).map(|position| self.processes[position as usize])
     }
 
     /// `None` for a rank of another world, or one that was not heard from.
@@ -172,7 +216,7 @@ impl<'a> Job<'a> {
     pub fn world_rank(&self, comm: &Communicator, side: &Members, rank: CommRank) -> Option<WorldRank> {
         match &side.group {
             Some(group) => group.world_rank(rank),
-            None => self.rebuilt.get(&(comm.id, side.signature))?.get(&rank).copied(),
+            None => self.rebuilt.get(&(comm.id, side.signature))?.world_rank(rank),
         }
     }
 
@@ -180,16 +224,7 @@ impl<'a> Job<'a> {
         if let Some(group) = &side.group {
             return Cow::Borrowed(group);
         }
-        let mut group = Group::default();
-        let mut next = 0;
-        let heard = self.rebuilt.get(&(comm.id, side.signature)).into_iter().flatten();
-        for (rank, member) in heard.filter(|(rank, _)| rank.0 < side.size) {
-            group.push_unknown(rank.0 - next);
-            group.push(Some(*member));
-            next = rank.0 + 1;
-        }
-        group.push_unknown(side.size - next);
-        Cow::Owned(group)
+        Cow::Owned(self.rebuilt.get(&(comm.id, side.signature)).unwrap_or(&Rebuilt::default()).group(side.size))
     }
 
     /// The number that stands for `comm` on every rank. `WORLD` and `SELF` have none.

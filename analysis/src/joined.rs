@@ -54,7 +54,7 @@ fn meeting_sides(nodes: &[Node]) -> Vec<MeetingSide<'_>> {
     let mut sides: BTreeMap<SideId, MeetingSide> = BTreeMap::new();
     for snapshot in nodes.iter().map(|node| &node.snapshot) {
         for process in snapshot.processes.iter().filter(|process| process.identity.knows_other_worlds) {
-            for bridge in process.books.communicators.values().filter_map(|comm| comm.bridge.as_deref()) {
+            for bridge in process.books.all_communicators().filter_map(|comm| comm.bridge.as_deref()) {
                 let (id, host) = ((snapshot.job, bridge.first), Some(snapshot.host.as_str()));
                 let side = sides.entry(id).or_insert(MeetingSide {
                     id,
@@ -146,6 +146,7 @@ pub fn join_worlds<'a>(nodes: &'a [Node], silent: &[SilentNode]) -> Cow<'a, [Nod
     }
     let joined = nodes.iter_mut().flat_map(|node| &mut node.snapshot.processes).filter(|it| it.world.is_some());
     for (_, comm) in joined.flat_map(|process| process.books.communicators.iter_mut()) {
+        let comm = &mut **comm;
         for side in [&mut comm.local].into_iter().chain(&mut comm.remote) {
             shared_groups
                 .get(&side.signature)
@@ -164,10 +165,11 @@ fn renumber(process: &mut Process, seat: &Seat) {
     let forming = process.books.forming.iter_mut().map(|forming| &mut forming.members);
     forming.for_each(|members| members.signature = fingerprint((seat.world.job, members.signature)));
     let of_comms = process.books.communicators.iter_mut().flat_map(|(_, comm)| {
+        let comm = &mut **comm;
         let remote = comm.remote.as_mut().map(|remote| &mut remote.group);
         [&mut comm.local.group, &mut comm.exposed_to, &mut comm.accessing].into_iter().chain(remote)
     });
-    let of_forming = process.books.forming.iter_mut().map(|forming| &mut forming.members.group);
+    let of_forming = process.books.common.forming.iter_mut().map(|forming| &mut forming.members.group);
     of_comms.chain(of_forming).flatten().for_each(|group| group.shift(first));
 }
 

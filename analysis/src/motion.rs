@@ -3,6 +3,7 @@
 //! Ranks are read at different moments. But if every second look begins after all the first have ended,
 //! the ranks that did not move were all in those calls at one moment, with the books that were read.
 
+use mpitask_protocol::shared::Shared;
 use mpitask_protocol::snapshot::{Activity, Liveness, Motion, NodeSnapshot, Process, Thread};
 use mpitask_protocol::vitals::{OsThread, ThreadState};
 
@@ -17,17 +18,23 @@ const TICK: f64 = 0.01;
 /// Notes in each process of `first` what it did until `second`.
 pub fn compare(first: &mut NodeSnapshot, second: &NodeSnapshot) {
     let gap = second.taken - first.taken;
+    // Most ranks have done the same as the one before.
+    let mut latest: Option<Shared<Motion>> = None;
     for process in &mut first.processes {
         let found = second.processes.binary_search_by_key(&process.index, |later| later.index);
         let later = found.ok().map(|at| &second.processes[at]).filter(|later| later.pid == process.pid);
         let faults = |it: &Process| it.vitals.threads.iter().fold(0, |sum: u64, it| sum.wrapping_add(it.major_faults));
-        process.motion = later.map(|later| Motion {
+        let motion = later.map(|later| Motion {
             moved: has_moved(process, later),
             computing: computing(process, later, gap),
             parked: parked(process, later),
             major_faults: faults(later).saturating_sub(faults(process)),
             is_trace_later: false,
         });
+        if motion.as_ref() != latest.as_deref() {
+            latest = motion.map(Shared::from);
+        }
+        process.motion.clone_from(&latest);
     }
 }
 
@@ -51,7 +58,7 @@ fn failures(activity: &Activity) -> u64 {
 
 /// Whether a process has entered or left a call, stopped or ended between two looks.
 pub fn has_moved(before: &Process, now: &Process) -> bool {
-    let position = |thread: &Thread| (thread.tid, thread.serial, std::mem::discriminant(&thread.activity));
+    let position = |thread: &Thread| (thread.tid, thread.serial, std::mem::discriminant(&*thread.activity));
     before.liveness != now.liveness
         || !before.books.threads.iter().map(position).eq(now.books.threads.iter().map(position))
 }
@@ -65,10 +72,10 @@ fn parked(before: &Process, now: &Process) -> Vec<u32> {
 }
 
 fn computing(before: &Process, now: &Process, gap: f64) -> Vec<u32> {
-    let activity = |process: &'_ Process, tid| {
+    fn activity(process: &Process, tid: u32) -> &Activity {
         let thread = process.books.threads.iter().find(|thread| thread.tid == tid);
-        thread.map_or(Activity::Outside, |thread| thread.activity.clone())
-    };
+        thread.map_or(&Activity::Outside, |thread| &thread.activity)
+    }
     let is_computing = |thread: &&OsThread| {
         // A thread that has just begun is at work.
         let Some(earlier) = before.vitals.threads.iter().find(|earlier| earlier.tid == thread.tid) else { return true };
@@ -81,8 +88,8 @@ fn computing(before: &Process, now: &Process, gap: f64) -> Vec<u32> {
             Activity::Outside => is_busy,
             Activity::Inside(_) => false,
             polling @ Activity::Polling { inside, .. } => {
-                let polls = failures(&polling).wrapping_sub(failures(&activity(before, thread.tid)));
-                is_busy && inside < LEAST_INSIDE && cpu.max(TICK) > polls as f64 * LONGEST_IDLE_TURN
+                let polls = failures(polling).wrapping_sub(failures(activity(before, thread.tid)));
+                is_busy && *inside < LEAST_INSIDE && cpu.max(TICK) > polls as f64 * LONGEST_IDLE_TURN
             }
         }
     };

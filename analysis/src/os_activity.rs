@@ -51,10 +51,10 @@ mod tests {
     #[test]
     fn faults_mean_swapping_only_with_memory_in_swap() {
         let mut process = crate::fixtures::node(0, 1, "a", 0..1).snapshot.processes.remove(0);
-        process.vitals.threads = vec![OsThread { tid: 7, state: ThreadState::DiskWait, ..OsThread::default() }];
+        process.vitals.threads = vec![OsThread { tid: 7, state: ThreadState::DiskWait, ..OsThread::default() }].into();
         process.vitals.system_calls =
             vec![SystemCall { tid: 7, name: "fsync".into(), file: Some("/scratch/out".into()) }];
-        process.motion = Some(Motion { major_faults: 50, ..Motion::default() });
+        process.motion = Some(Motion { major_faults: 50, ..Motion::default() }.into());
         assert_eq!(OsActivity::of(&process).unwrap().occupation, Occupation::DiskWait);
         assert_eq!(OsActivity::of(&process).unwrap().system_call.unwrap().name, "fsync");
         process.vitals.swapped_bytes = 1 << 30;

@@ -1,15 +1,12 @@
 //! The ways to refer to one process of a system.
 
 use mpitask_protocol::ids::{Gps, JobId, Site, WorldRank};
-use mpitask_protocol::snapshot::{Books, Process, World};
+use mpitask_protocol::snapshot::{Books, Node, Process, World};
 
-/// A process, and where it lives.
+/// A process, and where it lives. Keep it small: large jobs copy millions of these.
 #[derive(Clone, Copy)]
 pub struct Located<'a> {
-    pub job: JobId,
-    pub gps: Gps,
-    /// Not a `str`, whose reference is twice as large: large jobs copy millions of these.
-    pub host: &'a String,
+    pub(crate) node: &'a Node,
     pub process: &'a Process,
     /// The position among the processes of its job.
     pub position: usize,
@@ -37,13 +34,25 @@ impl<'a> Located<'a> {
         &self.process.books
     }
 
+    pub fn job(&self) -> JobId {
+        self.node.snapshot.job
+    }
+
+    pub fn gps(&self) -> Gps {
+        Gps { node: self.node.id, index: self.process.index }
+    }
+
+    pub fn host(&self) -> &'a String {
+        &self.node.snapshot.host
+    }
+
     /// The world rank, or if the launcher has not told, the index on the node.
     pub fn rank(&self) -> WorldRank {
-        self.process.identity.rank.unwrap_or(WorldRank(self.gps.index))
+        self.process.identity.rank.unwrap_or(WorldRank(self.gps().index))
     }
 
     pub fn rank_ref(&self) -> RankRef {
-        RankRef { job: self.job, rank: self.rank() }
+        RankRef { job: self.job(), rank: self.rank() }
     }
 
     /// As the program knows the rank, which differs where worlds are joined.

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use mpitask_protocol::ids::{Gps, JobId};
+use mpitask_protocol::ids::JobId;
 use mpitask_protocol::snapshot::{Node, SilentNode};
 
 use crate::job::Job;
@@ -42,17 +42,9 @@ impl<'a> System<'a> {
 
 fn assemble(nodes: &[Node]) -> Vec<Job<'_>> {
     let mut by_job: BTreeMap<JobId, Vec<Located>> = BTreeMap::new();
-    for Node { id, snapshot } in nodes {
-        for process in &snapshot.processes {
-            let gps = Gps { node: *id, index: process.index };
-            by_job.entry(snapshot.job).or_default().push(Located {
-                job: snapshot.job,
-                gps,
-                host: &snapshot.host,
-                process,
-                position: 0,
-            });
-        }
+    for node in nodes.iter().filter(|node| !node.snapshot.processes.is_empty()) {
+        let located = node.snapshot.processes.iter().map(|process| Located { node, process, position: 0 });
+        by_job.entry(node.snapshot.job).or_default().extend(located);
     }
     let mut jobs: Vec<Job> = by_job.into_iter().map(|(id, processes)| Job::new(id, processes)).collect();
     for Node { id, snapshot } in nodes {
@@ -61,7 +53,7 @@ fn assemble(nodes: &[Node]) -> Vec<Job<'_>> {
             jobs[position].taken = jobs[position].taken.max(snapshot.taken);
         }
     }
-    jobs.sort_by_key(|job| job.processes.first().map(|first| first.gps));
+    jobs.sort_by_key(|job| job.processes.first().map(|first| first.gps()));
     jobs
 }
 

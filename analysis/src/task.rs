@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use mpitask_protocol::calls::{Kind, Role};
 use mpitask_protocol::communicator::{CommKind, Communicator};
-use mpitask_protocol::ids::{CommRank, Peer, WorldRank};
+use mpitask_protocol::ids::{CommRank, Peer, RecordedPeer, WorldRank};
 use mpitask_protocol::snapshot::{Activity, Books, Call, Epoch, Liveness, Loss, Request, Thread};
 use strum::IntoStaticStr;
 
@@ -46,7 +46,7 @@ pub struct Task<'a> {
 impl<'a> Job<'a> {
     /// The epochs that any member has open on `window`.
     pub fn epochs_on(&'a self, window: &Communicator) -> impl Iterator<Item = (Task<'a>, &'a Epoch)> {
-        let all = self.processes.iter().flat_map(|at| {
+        let all = self.processes.iter().take_while(|_| window.kind == CommKind::Window).flat_map(|at| {
             at.process.books.epochs.iter().map(|epoch| (Task { job: self, at: *at, thread: None }, epoch))
         });
         all.filter(|(holder, epoch)| holder.books().communicator(&epoch.call).is_some_and(|its| its.id == window.id))
@@ -71,7 +71,7 @@ impl<'a> Task<'a> {
     pub fn state(&self) -> State {
         let is_blind = self.at.process.identity.abi.is_none()
             || [Loss::Damage, Loss::Unread].iter().any(|loss| self.books().losses.contains_key(loss));
-        match (self.at.process.liveness, self.thread.map(|thread| &thread.activity)) {
+        match (self.at.process.liveness, self.thread.map(|thread| &*thread.activity)) {
             (Liveness::Exited, _) => State::Exited,
             (Liveness::Stopped, _) => State::Stopped,
             (_, Some(Activity::Inside(_))) => State::Blocked,
@@ -151,12 +151,12 @@ impl<'a> Task<'a> {
     pub fn local_rank(&self) -> Option<CommRank> {
         match self.subject().filter(|subject| subject.comm.is_some()).map(|subject| self.communicator(subject)) {
             Some(None) if self.is_recovered() => None,
-            comm => comm.flatten().map(|comm| comm.rank).or(self.rank().map(|rank| CommRank(rank.0))),
+            comm => comm.flatten().map(|comm| self.books().rank_in(comm)).or(self.rank().map(|rank| CommRank(rank.0))),
         }
     }
 
-    pub fn party(&self, call: &Call, peer: Peer) -> Party {
-        self.party_in(self.communicator(call), peer)
+    pub fn party(&self, call: &Call, peer: RecordedPeer) -> Party {
+        self.party_in(self.communicator(call), peer.resolve(self.books().base))
     }
 
     pub fn party_in(&self, comm: Option<&Communicator>, peer: Peer) -> Party {
@@ -167,7 +167,9 @@ impl<'a> Task<'a> {
                     peer.map(|rank| self.job.in_own_world(rank)).filter(|it| it.job == self.at.in_own_world().job);
                 Party::Rank { world: peer.map(|peer| peer.rank), local }
             }
-            Peer::Root => Party::Rank { world: self.rank(), local: comm.map_or(CommRank(0), |comm| comm.rank) },
+            Peer::Root => {
+                Party::Rank { world: self.rank(), local: comm.map_or(CommRank(0), |comm| self.books().rank_in(comm)) }
+            }
             Peer::Any => Party::Any,
             Peer::Null => Party::Null,
             Peer::Invalid(number) => Party::Invalid(number),

@@ -10,6 +10,9 @@ use crate::symbols::Symbols;
 pub trait JobSource {
     /// The jobs, and the source lines of their sites. A recording gives all that it has, whatever the purpose.
     fn read(&mut self, purpose: Purpose) -> Result<(ClusterSnapshot, Symbols)>;
+
+    /// Adds what [`Purpose::Diagnose`] has left out, since only the report on a job that progresses needs it.
+    fn add_profiles(&mut self, _: &mut ClusterSnapshot) {}
 }
 
 /// What the jobs are read for, which decides how much a live job is asked, and which of its ranks are paused for a

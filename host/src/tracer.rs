@@ -19,9 +19,9 @@ use crate::log_file;
 
 /// Spares the library's own threads, unless they have called MPI.
 pub fn target(pid: u32, identity: &Identity, books: &Books) -> Target {
-    let mut spared = identity.library_threads.clone();
+    let mut spared = identity.library_threads.to_vec();
     spared.retain(|tid| books.threads.iter().all(|thread| thread.tid != *tid));
-    let is_settled = |thread: &&Thread| matches!(thread.activity, Activity::Inside(_)) && thread.seconds > 0.0;
+    let is_settled = |thread: &&Thread| matches!(*thread.activity, Activity::Inside(_)) && thread.seconds > 0.0;
     Target {
         pid,
         spared,

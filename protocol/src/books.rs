@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use litemap::LiteMap;
 use serde::{Deserialize, Serialize};
 
-use crate::call::{Call, Detail};
+use crate::call::{Call, Detail, Transfer};
 use crate::calls::Kind;
 use crate::channel::Channel;
 use crate::code::{CallPath, Module, Origin};
@@ -15,39 +14,48 @@ use crate::datatype::Datatype;
 use crate::ids::{CommRank, ObjectId, Peer, Site};
 use crate::member_counts::MemberCounts;
 use crate::profile::Profile;
+use crate::shared::{MostlyOne, Shared, with_common};
+use crate::small_map::SmallMap;
 use crate::traffic::{Destination, Volume};
 use crate::violation::Violation;
 
 /// What a rank keeps. The answer's level says which lists were asked for; the others are empty.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Books {
-    pub threads: Vec<Thread>,
-    /// In the order in which each thread made them.
-    pub requests: Vec<Request>,
-    pub channels: Vec<Channel>,
-    #[serde(deserialize_with = "crate::codec::small_map")]
-    pub collectives: LiteMap<ObjectId, Collectives>,
-    /// Of the latest collectives that take a count for each member, the newest first.
-    pub member_counts: Vec<MemberCounts>,
-    pub forming: Vec<FormingGroup>,
-    pub epochs: Vec<Epoch>,
-    pub unflushed: Vec<Unflushed>,
-    #[serde(deserialize_with = "crate::codec::small_map")]
-    pub communicators: LiteMap<ObjectId, Communicator>,
-    #[serde(deserialize_with = "crate::codec::small_map")]
-    pub datatypes: LiteMap<ObjectId, Datatype>,
-    /// The executable and libraries that sites lie in.
-    pub modules: Vec<Module>,
-    /// In order of their numbers.
-    pub paths: Vec<CallPath>,
-    /// The program's frames when it called `exit` or `MPI_Abort`, the innermost first; or the one that a fatal signal hit.
-    pub exit_frames: Vec<Site>,
-    pub violations: Vec<Violation>,
-    pub losses: BTreeMap<Loss, u64>,
-    /// `None` if traffic was not asked for, or the rank's record cannot be read.
-    pub traffic: Option<Vec<(Destination, Volume)>>,
+    /// What the ranks in these books are relative to: 0 as recorded, and the process's own rank once [`crate::fold`]ed.
+    pub base: u32,
+    pub threads: MostlyOne<Thread>,
+    pub communicators: Shared<SmallMap<ObjectId, Shared<Communicator>>>,
     /// The daemon keeps this, and not the rank. `None` if it was not asked for, or has no sample yet.
     pub profile: Option<Box<Profile>>,
+    pub common: Shared<CommonBooks>,
+}
+
+with_common!(Books, CommonBooks);
+
+/// The part of [`Books`] that like ranks have in common. Those that differ in one list still share the others.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct CommonBooks {
+    /// In the order in which each thread made them.
+    pub requests: Shared<Vec<Request>>,
+    pub channels: Shared<Vec<Channel>>,
+    pub collectives: Shared<SmallMap<ObjectId, Collectives>>,
+    /// Of the latest collectives that take a count for each member, the newest first.
+    pub member_counts: Shared<Vec<MemberCounts>>,
+    pub forming: Shared<Vec<FormingGroup>>,
+    pub epochs: Shared<Vec<Epoch>>,
+    pub unflushed: Shared<Vec<Unflushed>>,
+    pub datatypes: Shared<SmallMap<ObjectId, Datatype>>,
+    /// The executable and libraries that sites lie in.
+    pub modules: Shared<Vec<Module>>,
+    /// In order of their numbers.
+    pub paths: Shared<Vec<CallPath>>,
+    /// The program's frames when it called `exit` or `MPI_Abort`, the innermost first; or the one that a fatal signal hit.
+    pub exit_frames: Shared<Vec<Site>>,
+    pub violations: Shared<Vec<Violation>>,
+    pub losses: Shared<BTreeMap<Loss, u64>>,
+    /// `None` if traffic was not asked for, or the rank's record cannot be read.
+    pub traffic: Shared<Option<Vec<(Destination, Volume)>>>,
 }
 
 /// The group of a call such as `MPI_Comm_create_group`, which a thread is in.
@@ -91,21 +99,28 @@ pub struct Thread {
     pub slot: u8,
     /// Grows with each call; polls that keep failing count once.
     pub serial: u64,
-    pub activity: Activity,
+    pub activity: Shared<Activity>,
     /// How long the daemon has seen the thread at this activity: never more than the truth.
     pub seconds: f64,
     /// Positions in [`Books::requests`] of the requests that the thread waits or polls for.
-    pub requests: Vec<u32>,
+    pub requests: Shared<Vec<u32>>,
     /// The latest calls, oldest first.
-    pub history: Vec<PastCall>,
+    pub history: Shared<Vec<PastCall>>,
+    /// The history has only its last call, until the client asks for the rest.
+    pub is_history_cut: bool,
     /// The library has raised an error in this thread, and the error handler has not returned.
     pub raising: bool,
 }
 
 impl Thread {
     /// Inside a call, or in a loop of polls.
+    #[inline]
     pub fn is_in_mpi(&self) -> bool {
-        self.activity != Activity::Outside
+        !matches!(*self.activity, Activity::Outside)
+    }
+
+    pub fn serial_of(&self, past: &PastCall) -> u64 {
+        self.serial.wrapping_add_signed(past.position)
     }
 
     /// The thread's call of `MPI_Abort`. MPICH 5 returns from that call, and the thread runs on until the launcher
@@ -118,7 +133,8 @@ impl Thread {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PastCall {
-    pub serial: u64,
+    /// The call's serial number less the thread's, so that like ranks at different steps have the same history.
+    pub position: i64,
     pub call: Call,
     /// For a poll, how often it failed.
     pub failures: u64,
@@ -134,11 +150,6 @@ pub struct Epoch {
 }
 
 impl Epoch {
-    /// The rank that `MPI_Win_lock` was called on.
-    pub fn target(&self) -> Option<CommRank> {
-        if let Some(Peer::Rank(rank)) = self.call.transfer.peer { Some(rank) } else { None }
-    }
-
     pub fn is_exclusive(&self) -> bool {
         self.call.detail == Some(Detail::ExclusiveLock)
     }
@@ -215,6 +226,13 @@ impl Activity {
 }
 
 impl Books {
+    /// For a process of which nothing could be read.
+    pub fn lost(loss: Loss) -> Self {
+        let mut books = Self::default();
+        books.losses.insert(loss, 1);
+        books
+    }
+
     /// The calls that the rank's threads are in, or keep making.
     pub fn current_calls(&self) -> impl Iterator<Item = &Call> {
         self.threads.iter().flat_map(|thread| thread.activity.calls())
@@ -235,7 +253,7 @@ impl Books {
     /// Without those of violations, whose sites the rank has resolved itself.
     pub fn calls_mut(&mut self) -> impl Iterator<Item = &mut Call> {
         let of_threads = self.threads.iter_mut().flat_map(|Thread { activity, history, .. }| {
-            let (inside, polls) = match activity {
+            let (inside, polls) = match &mut **activity {
                 Activity::Outside => (None, &mut [][..]),
                 Activity::Inside(call) => (Some(call), &mut [][..]),
                 Activity::Polling { polls, .. } => (None, &mut polls[..]),
@@ -243,17 +261,18 @@ impl Books {
             let polls = polls.iter_mut().map(|poll| &mut poll.call);
             inside.into_iter().chain(polls).chain(history.iter_mut().map(|past| &mut past.call))
         });
-        let sends = self.channels.iter_mut().flat_map(|channel| &mut channel.runs).map(|run| &mut run.call);
-        let collectives = self.collectives.iter_mut().flat_map(|(_, log)| &mut log.runs).map(|run| &mut run.call);
-        let operations = self.unflushed.iter_mut().map(|unflushed| &mut unflushed.latest);
-        let requests = self.requests.iter_mut().map(|request| &mut request.call);
-        let epochs = self.epochs.iter_mut().map(|epoch| &mut epoch.call);
+        let common = &mut *self.common;
+        let sends = common.channels.iter_mut().flat_map(|channel| &mut channel.runs).map(|run| &mut run.call);
+        let collectives = common.collectives.iter_mut().flat_map(|(_, log)| &mut log.runs).map(|run| &mut run.call);
+        let operations = common.unflushed.iter_mut().map(|unflushed| &mut unflushed.latest);
+        let requests = common.requests.iter_mut().map(|request| &mut request.call);
+        let epochs = common.epochs.iter_mut().map(|epoch| &mut epoch.call);
         of_threads.chain(epochs).chain(requests).chain(sends).chain(collectives).chain(operations)
     }
 
     pub fn origins_mut(&mut self) -> impl Iterator<Item = &mut Origin> {
         let of_comms = self.communicators.iter_mut().filter_map(|(_, comm)| comm.origin.as_mut());
-        of_comms.chain(self.datatypes.iter_mut().map(|(_, datatype)| &mut datatype.origin))
+        of_comms.chain(self.common.datatypes.iter_mut().map(|(_, datatype)| &mut datatype.origin))
     }
 
     /// The sites of the rank's calls, of the calls that made its objects or were sampled, and of its exit.
@@ -271,11 +290,45 @@ impl Books {
         self.paths.get(self.paths.binary_search_by_key(&call.path, |path| path.number).ok()?)
     }
 
+    #[inline]
     pub fn communicator(&self, call: &Call) -> Option<&Communicator> {
-        self.communicators.get(&call.comm?)
+        self.communicator_by_id(call.comm?)
     }
 
+    #[inline]
+    pub fn communicator_by_id(&self, id: ObjectId) -> Option<&Communicator> {
+        self.communicators.get(&id).map(|comm| &**comm)
+    }
+
+    pub fn all_communicators(&self) -> impl Iterator<Item = &Communicator> {
+        self.communicators.values().map(|comm| &**comm)
+    }
+
+    /// The process's own rank in one of its communicators.
+    #[inline]
+    pub fn rank_in(&self, comm: &Communicator) -> CommRank {
+        comm.rank.resolve(self.base)
+    }
+
+    /// The peer or root of one of the process's calls.
+    #[inline]
+    pub fn peer(&self, transfer: &Transfer) -> Option<Peer> {
+        Some(transfer.peer?.resolve(self.base))
+    }
+
+    /// As [`Self::peer`], if that is a rank.
+    #[inline]
+    pub fn peer_rank(&self, transfer: &Transfer) -> Option<CommRank> {
+        self.peer(transfer)?.rank()
+    }
+
+    #[inline]
+    pub fn peer_of_channel(&self, channel: &Channel) -> Peer {
+        channel.peer.resolve(self.base)
+    }
+
+    #[inline]
     pub fn module_of(&self, site: Site) -> Option<&Module> {
-        self.modules.iter().rev().find(|module| (module.start..module.end).contains(&site.0))
+        self.modules.iter().rev().find(|module| module.contains(site))
     }
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::calls::Function;
 use crate::datatype::TypeRef;
-use crate::ids::{ObjectId, Peer, Site, Tag};
+use crate::ids::{ObjectId, Peer, RecordedPeer, Site, Tag};
 use crate::op::Op;
 
 /// A call's arguments. What the function does not take is `None`.
@@ -43,17 +43,24 @@ pub enum Detail {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Transfer {
-    pub peer: Option<Peer>,
+    pub peer: Option<RecordedPeer>,
     pub tag: Option<Tag>,
     pub count: Option<i64>,
     pub datatype: Option<TypeRef>,
 }
 
+impl Transfer {
+    /// See [`crate::ids::RelativeRank::as_recorded`].
+    pub fn peer_as_recorded(&self) -> Option<Peer> {
+        self.peer.map(RecordedPeer::as_recorded)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum CollectiveKey {
     Number(u64),
-    /// The function's family and the root.
-    Like(u64, Option<Peer>),
+    /// The function's family and the root, which is never relative.
+    Like(u64, Option<RecordedPeer>),
 }
 
 impl Call {

@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::call::Call;
-use crate::ids::{ObjectId, Peer, Tag};
+use crate::ids::{ObjectId, RecordedPeer, Tag};
 
 /// One thread's count for one communicator, peer and direction.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -13,7 +13,7 @@ pub struct Channel {
     /// Tells apart the threads that use the same envelope.
     pub thread: u8,
     pub direction: Direction,
-    pub peer: Peer,
+    pub peer: RecordedPeer,
     pub tags: Tags,
     /// The latest sends, oldest first. There may be gaps.
     pub runs: Vec<SendRun>,

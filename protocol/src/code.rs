@@ -27,6 +27,12 @@ pub struct Module {
     pub function: Option<String>,
 }
 
+impl Module {
+    pub fn contains(&self, site: Site) -> bool {
+        (self.start..self.end).contains(&site.0)
+    }
+}
+
 /// The way from a line of the program's, through a library such as PETSc, to an MPI call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CallPath {

@@ -1,11 +1,8 @@
 //! The binary encoding. Nothing else touches bincode.
 
-use std::collections::BTreeMap;
-
 use bincode::config;
-use litemap::LiteMap;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Deserializer, Serialize};
 
 /// The most that one value may take, encoded or decoded.
 pub const LIMIT: usize = 256 << 20;
@@ -27,17 +24,13 @@ pub fn append(value: &impl Serialize, bytes: &mut Vec<u8>) -> Result<(), Error> 
 }
 
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Error> {
-    Ok(bincode::serde::decode_from_slice(bytes, config::standard().with_limit::<LIMIT>())?.0)
+    Ok(decode_first(bytes)?.0)
 }
 
-/// Left to itself, a `LiteMap` allocates for whatever length binary input claims.
-pub(crate) fn small_map<'de, D, K, V>(deserializer: D) -> Result<LiteMap<K, V>, D::Error>
-where
-    D: Deserializer<'de>,
-    K: Deserialize<'de> + Ord,
-    V: Deserialize<'de>,
-{
-    Ok(BTreeMap::<K, V>::deserialize(deserializer)?.into_iter().collect())
+/// Also gives the bytes that follow the value.
+pub fn decode_first<T: DeserializeOwned>(bytes: &[u8]) -> Result<(T, &[u8]), Error> {
+    let (value, length) = bincode::serde::decode_from_slice(bytes, config::standard().with_limit::<LIMIT>())?;
+    Ok((value, &bytes[length..]))
 }
 
 /// Serializes a row of a table by name in JSON, as saved files hold it, and by number otherwise.
@@ -66,16 +59,3 @@ macro_rules! by_name_or_id {
     };
 }
 pub(crate) use by_name_or_id;
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::books::Books;
-
-    #[test]
-    fn a_map_that_claims_a_huge_length_is_refused() {
-        let (three_empty_lists, eight_byte_number) = ([0; 3].as_slice(), [253].as_slice());
-        let bytes = [three_empty_lists, eight_byte_number, &(1u64 << 60).to_le_bytes()].concat();
-        assert!(decode::<Books>(&bytes).is_err());
-    }
-}

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::code::Origin;
 use crate::group::Group;
-use crate::ids::{CommId, CommRank};
+use crate::ids::{CommId, CommRank, RelativeRank};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Communicator {
@@ -18,7 +18,7 @@ pub struct Communicator {
     /// `None` for the communicators that MPI provides.
     pub origin: Option<Origin>,
     /// This process's rank in `local`.
-    pub rank: CommRank,
+    pub rank: RelativeRank,
     pub local: Members,
     /// The other side of an intercommunicator.
     pub remote: Option<Members>,
@@ -105,8 +105,8 @@ impl Topology {
     pub fn grid_neighbors(&self, own: CommRank) -> Vec<Option<CommRank>> {
         let Self::Cartesian { dimensions } = self else { return Vec::new() };
         let (mut found, mut stride) = (Vec::new(), 1i64);
-        for dimension in dimensions.iter().rev() {
-            let (size, at) = (i64::from(dimension.size.max(1)), i64::from(dimension.coordinate));
+        for (dimension, at) in dimensions.iter().zip(coordinates(dimensions, own)).rev() {
+            let (size, at) = (i64::from(dimension.size.max(1)), i64::from(at));
             let rank = |next: i64| {
                 (dimension.periodic || (0..size).contains(&next)).then_some(())?;
                 Some(CommRank(
@@ -125,8 +125,15 @@ impl Topology {
 pub struct Dimension {
     pub size: u32,
     pub periodic: bool,
-    /// This process's position along the dimension.
-    pub coordinate: u32,
+}
+
+/// The position of `rank` along each dimension. MPI numbers a grid in row-major order.
+pub fn coordinates(dimensions: &[Dimension], rank: CommRank) -> Vec<u32> {
+    let (mut coordinates, mut rest) = (vec![0; dimensions.len()], rank.0);
+    for (coordinate, dimension) in coordinates.iter_mut().zip(dimensions).rev() {
+        (*coordinate, rest) = (rest % dimension.size.max(1), rest / dimension.size.max(1));
+    }
+    coordinates
 }
 
 impl Topology {

@@ -87,6 +87,10 @@ impl Group {
         self.runs.push(Run { first: member, step: 1, length: 1 });
     }
 
+    pub fn push_run(&mut self, run: Run) {
+        self.runs.push(run);
+    }
+
     /// Adds `length` members whose world ranks are unknown.
     pub fn push_unknown(&mut self, length: u32) {
         if length > 0 {

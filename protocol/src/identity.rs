@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::abi::Abi;
 use crate::ids::{JobId, WorldRank};
+use crate::shared::{Shared, with_common};
 use crate::slurm::SlurmId;
 use crate::violation::Checking;
 
@@ -18,23 +19,31 @@ pub enum Liveness {
 /// Who a process is. Until `MPI_Init` returns, rank and size are the launcher's word, if any.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Identity {
-    pub name: String,
     pub rank: Option<WorldRank>,
+    /// The process's position among the job's ranks on this host.
+    pub local_rank: Option<u32>,
+    /// Seconds since 1970 at the process's first MPI call.
+    pub started: f64,
+    /// The threads that the library started in `MPI_Init`.
+    pub library_threads: Shared<Vec<u32>>,
+    pub common: Shared<CommonIdentity>,
+}
+
+with_common!(Identity, CommonIdentity);
+
+/// The part of an [`Identity`] that is mostly the same on all ranks.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct CommonIdentity {
+    pub name: String,
     pub world_size: Option<u32>,
     /// How many ranks the launcher has started, if the library then made a world of this process alone.
     pub launched_size: Option<u32>,
-    /// The process's position among the job's ranks on this host.
-    pub local_rank: Option<u32>,
     /// `None` if the library was not recognised; nothing is recorded then.
     pub abi: Option<Abi>,
     /// The library's name and version, in its own words.
     pub library: String,
-    /// Seconds since 1970 at the process's first MPI call.
-    pub started: f64,
     /// Several threads may be in MPI at once.
     pub concurrent: bool,
-    /// The threads that the library started in `MPI_Init`.
-    pub library_threads: Vec<u32>,
     /// The process is so far into `MPI_Finalize` that none of the program's callbacks can still communicate.
     pub finishing: bool,
     pub finalized: bool,

@@ -81,6 +81,64 @@ pub enum Peer {
     Invalid(i32),
 }
 
+impl Peer {
+    #[inline]
+    pub fn rank(self) -> Option<CommRank> {
+        if let Self::Rank(rank) = self { Some(rank) } else { None }
+    }
+}
+
+/// A rank in a communicator, less the base of the books that hold it. `Books::rank_in` gives the rank.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct RelativeRank(i32);
+
+impl RelativeRank {
+    pub fn new(rank: CommRank, base: u32) -> Self {
+        Self(rank.0.wrapping_sub(base) as i32)
+    }
+
+    #[inline]
+    pub fn resolve(self, base: u32) -> CommRank {
+        CommRank(base.wrapping_add_signed(self.0))
+    }
+
+    /// Only for the shim and the daemon, which see ranks before they are folded.
+    pub fn as_recorded(self) -> CommRank {
+        self.resolve(0)
+    }
+}
+
+/// A [`Peer`] as books hold it. `Books::peer` gives the peer, and two ranks' can be compared only after that.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum RecordedPeer {
+    Fixed(Peer),
+    Relative(RelativeRank),
+}
+
+impl RecordedPeer {
+    pub const ANY: Self = Self::Fixed(Peer::Any);
+    pub const NULL: Self = Self::Fixed(Peer::Null);
+
+    #[inline]
+    pub fn resolve(self, base: u32) -> Peer {
+        match self {
+            Self::Fixed(peer) => peer,
+            Self::Relative(rank) => Peer::Rank(rank.resolve(base)),
+        }
+    }
+
+    /// See [`RelativeRank::as_recorded`].
+    pub fn as_recorded(self) -> Peer {
+        self.resolve(0)
+    }
+}
+
+impl From<Peer> for RecordedPeer {
+    fn from(peer: Peer) -> Self {
+        Self::Fixed(peer)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Tag {
     Value(i32),

@@ -21,7 +21,9 @@ pub enum Level {
     Profile,
     /// For the second look, which shows who computes.
     Threads,
-    /// What a diagnosis and a saved file need.
+    /// What a hang is diagnosed from.
+    Diagnosis,
+    /// What a saved file holds.
     Everything,
 }
 
@@ -46,6 +48,8 @@ pub enum Topic {
     Threads,
     /// Cpusets, builds, ports, sockets in trouble, and system calls.
     Machine,
+    /// Violations, the counts of `v` collectives, groups that are being formed, and the frames at an exit.
+    Evidence,
 }
 
 impl Level {
@@ -63,6 +67,7 @@ impl Level {
             Self::Placement => topic == Placement,
             Self::Profile => matches!(topic, Modules | Profile),
             Self::Threads => topic == Threads,
+            Self::Diagnosis => !matches!(topic, Traffic | Profile),
             Self::Everything => true,
         }
     }

@@ -7,7 +7,8 @@ use crate::call::Call;
 use crate::calls::Kind;
 use crate::communicator::{CommKind, Communicator, Members};
 use crate::group::Group;
-use crate::ids::{CommId, CommRank, ObjectId, WorldRank};
+use crate::ids::{CommId, CommRank, ObjectId, RelativeRank, WorldRank};
+use crate::shared::Shared;
 use crate::snapshot::{Activity, Process, Thread};
 
 /// The communicators that a recovered call can name. Nothing is known of any other.
@@ -47,11 +48,12 @@ impl Process {
             tid,
             slot,
             serial: 0,
-            activity,
+            activity: Shared::from(activity),
             seconds: 0.0,
-            requests: Vec::new(),
-            history: Vec::new(),
+            requests: Default::default(),
+            history: Default::default(),
             raising: false,
+            is_history_cut: false,
         };
         let (identity, books) = (&mut self.identity, &mut self.books);
         books.threads = (0..=u8::MAX).zip(activities).map(thread).collect();
@@ -69,14 +71,14 @@ impl Process {
     }
 }
 
-fn predefined(id: CommId, kind: CommKind, rank: u32, group: Group) -> Communicator {
-    Communicator {
+fn predefined(id: CommId, kind: CommKind, rank: u32, group: Group) -> Shared<Communicator> {
+    Shared::from(Communicator {
         id,
         is_id_guessed: false,
         kind,
         name: None,
         origin: None,
-        rank: CommRank(rank),
+        rank: RelativeRank::new(CommRank(rank), 0),
         local: Members { size: group.size(), signature: id.0, group: Some(group) },
         remote: None,
         topology: None,
@@ -86,5 +88,5 @@ fn predefined(id: CommId, kind: CommKind, rank: u32, group: Group) -> Communicat
         starts: None,
         one_sided: Default::default(),
         bridge: None,
-    }
+    })
 }

@@ -5,14 +5,16 @@
 //! own.
 
 pub use crate::books::{
-    Activity, Books, Epoch, FormingGroup, Loss, PastCall, Poll, Request, RequestState, Thread, Unflushed,
+    Activity, Books, CommonBooks, Epoch, FormingGroup, Loss, PastCall, Poll, Request, RequestState, Thread, Unflushed,
 };
 pub use crate::call::{Call, CollectiveKey, Detail, Transfer};
 pub use crate::code::{CallPath, Module, Origin};
-pub use crate::identity::{Identity, Liveness};
+pub use crate::identity::{CommonIdentity, Identity, Liveness};
 use crate::ids::{JobId, NodeId, Site, WorldRank};
 use crate::level::Level;
 use crate::machine::Machine;
+use crate::shared::Shared;
+pub use crate::small_map::SmallMap;
 use crate::stack::{Stack, Trace};
 use crate::vitals::Vitals;
 
@@ -58,9 +60,9 @@ pub struct Process {
     pub vitals: Vitals,
     pub books: Books,
     /// `None` without a second look.
-    pub motion: Option<Motion>,
+    pub motion: Option<Shared<Motion>>,
     /// `None` unless stacks were asked for.
-    pub trace: Option<Trace>,
+    pub trace: Option<Box<Trace>>,
     /// Set only where analysis has joined several worlds into one job, and has numbered their ranks in turn.
     pub world: Option<World>,
 }
@@ -91,7 +93,7 @@ pub struct Motion {
 impl Process {
     /// Empty unless they were taken.
     pub fn stacks(&self) -> &[Stack] {
-        if let Some(Trace::Stacks(stacks)) = &self.trace { stacks } else { &[] }
+        if let Some(Trace::Stacks(stacks)) = self.trace.as_deref() { stacks } else { &[] }
     }
 
     /// The sites in the process's books and stacks.
@@ -110,14 +112,41 @@ impl Process {
 
     /// `modules` are those that the frames lie in. They join the modules of the calls, so that one look-up serves all
     /// sites.
-    pub fn set_trace(&mut self, trace: Trace, modules: Vec<Module>) {
+    pub fn set_trace(&mut self, trace: Trace, modules: &[Module]) {
         self.books.modules.retain(|module| !module.is_script() || module.function.is_some());
-        for module in modules {
-            // The shim's word on a module stands: it read the build id from memory.
-            if self.books.modules.iter().all(|known| known.end <= module.start || module.end <= known.start) {
-                self.books.modules.push(module);
+        self.add_modules(modules);
+        self.trace = Some(Box::new(trace));
+    }
+
+    /// Takes over the profile that a later look has found.
+    pub fn adopt_profile(&mut self, later: Self) {
+        self.add_modules(&later.books.modules);
+        for (id, comm) in later.books.communicators.iter() {
+            if !self.books.communicators.contains_key(id) {
+                self.books.communicators.insert(*id, comm.clone());
             }
         }
-        self.trace = Some(trace);
+        self.books.profile = later.books.profile;
+    }
+
+    /// Takes over the histories that a later look has found. If the process has moved only since its second look, they do not
+    /// lead up to its calls, and it counts as having moved.
+    pub fn adopt_histories(&mut self, later: &Self) {
+        self.add_modules(&later.books.modules);
+        for thread in self.books.threads.iter_mut().filter(|thread| thread.is_history_cut) {
+            if let Some(found) = later.books.threads.iter().find(|found| found.tid == thread.tid) {
+                (thread.history, thread.is_history_cut) = (found.history.clone(), false);
+                self.motion.iter_mut().filter(|_| found.serial != thread.serial).for_each(|motion| motion.moved = true);
+            }
+        }
+    }
+
+    /// A module that is known stays as it is: the shim has read its build id from memory.
+    fn add_modules(&mut self, modules: &[Module]) {
+        for module in modules {
+            if self.books.modules.iter().all(|known| known.end <= module.start || module.end <= known.start) {
+                self.books.modules.push(module.clone());
+            }
+        }
     }
 }

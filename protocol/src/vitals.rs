@@ -4,31 +4,41 @@ use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 
+use crate::shared::{MostlyOne, Shared, with_common};
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Vitals {
+    /// The program's threads, without those that the library started in `MPI_Init`.
+    pub threads: MostlyOne<OsThread>,
+    /// Since a thread that stayed in one call was last seen to move data or compute.
+    pub seconds_since_work: Option<f64>,
+    /// The CPUs that the main thread may run on.
+    pub cpus: Shared<Vec<RangeInclusive<u32>>>,
+    pub queueing: Option<Queueing>,
+    /// Of all threads, since the process started.
+    pub cpu_seconds: Option<f64>,
+    pub resident_bytes: Option<u64>,
+    pub common: Shared<CommonVitals>,
+}
+
+with_common!(Vitals, CommonVitals);
+
+/// The part of [`Vitals`] that is mostly the same on all ranks.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct CommonVitals {
     /// How long the process has been stopped, at least.
     pub stopped_seconds: f64,
     /// Set once the process has ended, unless nobody saw that.
     pub ending: Option<Ending>,
     /// What had happened while the process still lived. This orders ends without any clock.
     pub forewarning: Option<Forewarning>,
-    /// The program's threads, without those that the library started in `MPI_Init`.
-    pub threads: Vec<OsThread>,
     /// The process has a handler for `SIGALRM`.
     pub handles_alarm: bool,
-    /// Since a thread that stayed in one call was last seen to move data or compute.
-    pub seconds_since_work: Option<f64>,
     /// The library runs a callback of the program's.
     pub is_in_callback: bool,
-    /// The CPUs that the main thread may run on.
-    pub cpus: Vec<RangeInclusive<u32>>,
     /// The CPUs of the process's cgroup, or without a cpuset all that are online.
     pub cpuset: Vec<RangeInclusive<u32>>,
-    pub queueing: Option<Queueing>,
     pub swapped_bytes: u64,
-    /// Of all threads, since the process started.
-    pub cpu_seconds: Option<f64>,
-    pub resident_bytes: Option<u64>,
     /// Of the threads that have called MPI, and have stayed in one call or outside MPI for a while.
     pub system_calls: Vec<SystemCall>,
     /// Set once all ranks of the node have ended.

@@ -71,7 +71,7 @@ impl<'s> Cells<'s> {
     }
 
     pub fn task(&self, task: &Task) -> String {
-        let global = if self.gps { task.at.gps.to_string() } else { self.global(task.job, task.rank()) };
+        let global = if self.gps { task.at.gps().to_string() } else { self.global(task.job, task.rank()) };
         let local = task.local_rank().filter(|_| matches!(task.state(), State::Blocked | State::Polling));
         let name = printable(&task.at.process.identity.name);
         format!("{global}{} {name}", blank_if_none(local.map(|local| format!("/{local}"))))
@@ -94,7 +94,7 @@ impl<'s> Cells<'s> {
     /// Host, pid, time in the call and source line.
     pub fn whereabouts(&self, task: &Task) -> [String; 4] {
         [
-            printable(task.at.host),
+            printable(task.at.host()),
             task.at.process.pid.to_string(),
             blank_if_none(task.seconds().map(duration)),
             blank_if_none(task.call().map(|call| self.sources.location(task.books(), call.site))),

@@ -1,5 +1,6 @@
 //! Left-justified columns that widen, for the whole table, rather than cut a value.
 
+use std::borrow::Borrow;
 use std::io::{self, Write};
 
 use unicode_width::UnicodeWidthStr;
@@ -17,17 +18,37 @@ impl From<Vec<String>> for Row {
 }
 
 /// `columns` gives each title and its least width.
-pub fn print(columns: &[(&str, usize)], rows: &[Row], out: &mut impl Write) -> io::Result<()> {
-    let title = Row::from(columns.iter().map(|(title, _)| (*title).to_owned()).collect::<Vec<_>>());
-    let all = || [&title].into_iter().chain(rows);
+pub fn print(
+    columns: &[(&str, usize)],
+    rows: impl IntoIterator<Item = impl Borrow<Row>>,
+    out: &mut impl Write,
+) -> io::Result<()> {
     let mut widths: Vec<usize> = columns.iter().map(|(_, least)| *least).collect();
-    for (column, cell) in all().flat_map(|row| row.cells.iter().enumerate()) {
-        widths[column] = widths[column].max(cell.width());
-    }
-    for row in all() {
-        let padded = |(cell, width): (&String, &usize)| format!("{cell}{}", " ".repeat(width + 1 - cell.width()));
-        writeln!(out, "{}", row.cells.iter().zip(&widths).map(padded).collect::<String>().trim_end())?;
-        row.details.iter().try_for_each(|detail| writeln!(out, "    {detail}"))?;
+    // A million rows would not fit as a string for each cell.
+    let (mut text, mut lengths, mut counts) = (String::new(), Vec::new(), Vec::new());
+    let mut hold = |Row { cells, details }: &Row| {
+        cells.iter().zip(&mut widths).for_each(|(cell, width)| *width = cell.width().max(*width));
+        text.extend(cells.iter().chain(details).map(String::as_str));
+        lengths.extend(cells.iter().chain(details).map(|part| part.len() as u32));
+        counts.push((cells.len(), details.len()));
+    };
+    hold(&Row::from(columns.iter().map(|(title, _)| (*title).to_owned()).collect::<Vec<_>>()));
+    rows.into_iter().for_each(|row| hold(row.borrow()));
+
+    let (mut rest, mut line) = (text.as_str(), String::new());
+    let mut parts = lengths.into_iter().map(|length| {
+        let part;
+        (part, rest) = rest.split_at(length as usize);
+        part
+    });
+    for (cells, details) in counts {
+        line.clear();
+        for (cell, width) in parts.by_ref().take(cells).zip(&widths) {
+            line.push_str(cell);
+            line.extend(std::iter::repeat_n(' ', width + 1 - cell.width()));
+        }
+        writeln!(out, "{}", line.trim_end())?;
+        parts.by_ref().take(details).try_for_each(|detail| writeln!(out, "    {detail}"))?;
     }
     Ok(())
 }

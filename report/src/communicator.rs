@@ -3,7 +3,7 @@
 use mpitask_analysis::Task;
 use mpitask_analysis::text::printable;
 use mpitask_protocol::calls::{EpochStep, Kind};
-use mpitask_protocol::communicator::{CommKind, Communicator, Members, Topology};
+use mpitask_protocol::communicator::{CommKind, Communicator, Members, Topology, coordinates};
 use mpitask_protocol::group::Group;
 use mpitask_protocol::ids::{CommRank, Gps};
 use mpitask_protocol::snapshot::{Call, Epoch};
@@ -51,7 +51,7 @@ fn describe<'a>(task: &Task<'a>, call: &Call, cells: &Cells) -> Vec<Line<'a>> {
     let mut lines: Vec<Line> = lines.into_iter().chain(topology(task, comm, cells)).map(Line::from).collect();
     lines.extend(comm.origin.map(|origin| cells.origin(task, origin)));
     for (holder, epoch) in
-        task.job.epochs_on(comm).filter(|(holder, epoch)| holder.at.gps == task.at.gps || is_lock(epoch))
+        task.job.epochs_on(comm).filter(|(holder, epoch)| holder.at.gps() == task.at.gps() || is_lock(epoch))
     {
         let text = format!("EPOCH:\t\t{}: {}", cells.global(task.job, holder.rank()), cells.epoch(&holder, epoch));
         lines.push(Line::of_call(text, holder.at, &epoch.call));
@@ -99,7 +99,7 @@ fn topology(task: &Task, comm: &Communicator, cells: &Cells) -> Vec<String> {
             vec![
                 format!("TOPOLOGY:\tcartesian {}", if sizes.is_empty() { "of no dimensions" } else { &sizes }),
                 format!("PERIODIC:\t({})", join(periodic, ", ")),
-                format!("COORDINATES:\t({})", join(dimensions.iter().map(|dimension| dimension.coordinate), ", ")),
+                format!("COORDINATES:\t({})", join(coordinates(dimensions, task.books().rank_in(comm)), ", ")),
             ]
         }
         Some(Topology::Graph { nodes, edges, neighbors }) => {

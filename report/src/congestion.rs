@@ -14,14 +14,14 @@ const PARTS: u128 = 1_000_000;
 
 /// Each rank's host, a line each. Every rank of `job` must have been heard from.
 pub fn order(job: &Job) -> String {
-    let hosts = (0..).map_while(|rank| job.process(WorldRank(rank))).map(|at| printable(at.host));
+    let hosts = (0..).map_while(|rank| job.process(WorldRank(rank))).map(|at| printable(at.host()));
     hosts.map(|host| host + "\n").collect()
 }
 
 /// One stage, with the flows between hosts. Each has its share of the bytes that its source's host has sent to others.
 pub fn schedule(job: &Job, traffic: &Traffic) -> String {
     let leaving = |flow: &PairVolume<WorldRank>| {
-        let (from, to) = (job.process(flow.source)?.host, job.process(flow.destination)?.host);
+        let (from, to) = (job.process(flow.source)?.host(), job.process(flow.destination)?.host());
         (from != to).then_some((from, *flow))
     };
     let mut totals: BTreeMap<&str, Volume> = BTreeMap::new();

@@ -55,7 +55,7 @@ fn about_job(job: &Job, silent: &[SilentNode]) -> Vec<String> {
             format!("{} is not an MPI that mpitask knows, so calls are not recorded", printable(&identity.library))
         });
         for problem in losses.keys().map(|loss| explain_loss(*loss).to_owned()).chain(foreign) {
-            affected.entry(problem).or_default().insert(identity.rank.map_or(at.gps.index, |rank| rank.0));
+            affected.entry(problem).or_default().insert(identity.rank.map_or(at.gps().index, |rank| rank.0));
         }
     }
     let note = |(problem, ranks)| format!("job {}, {}: {problem}", job.id, ranges::ranks(&ranges::fold(ranks)));

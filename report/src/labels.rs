@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
 use mpitask_analysis::datatype::Leaf;
 use mpitask_analysis::sources::Sources;
 use mpitask_analysis::stacks::{CodeLocation, Marker, Owner, StackFrame};
@@ -22,7 +23,7 @@ pub fn job_title(job: &Job, processes: &[Located], names_job: bool) -> String {
         Some(size) if size > processes.len() => format!("{} of {size} ranks", processes.len()),
         _ => counted(processes.len(), "rank"),
     };
-    let nodes = counted(processes.chunk_by(|a, b| a.gps.node == b.gps.node).count(), "node");
+    let nodes = counted(processes.chunk_by(|a, b| a.gps().node == b.gps().node).count(), "node");
     let id = if names_job { format!("job {}, ", job.id) } else { String::new() };
     let nodes = if job.worlds.is_empty() { nodes } else { counted(job.worlds.len(), "connected world") };
     format!("{} ({id}{ranks}, {nodes})", printable(&job.executables()))
@@ -48,7 +49,7 @@ pub trait JobLabels {
 impl JobLabels for Job<'_> {
     fn executables(&self) -> String {
         let of_first_world = self.processes.iter().filter(|at| at.process.world.is_none_or(|world| world.first == 0));
-        join(of_first_world.map(|at| &at.process.identity.name).collect::<BTreeSet<_>>(), ",")
+        join(of_first_world.map(|at| &at.process.identity.name).dedup().collect::<BTreeSet<_>>(), ",")
     }
 
     fn comm_label(&self, comm: Option<&Communicator>) -> String {
@@ -104,7 +105,7 @@ pub trait RankLabel {
 
 impl RankLabel for Located<'_> {
     fn rank_label(&self) -> String {
-        rank_label(self.job, self.in_own_world())
+        rank_label(self.job(), self.in_own_world())
     }
 }
 
@@ -140,7 +141,7 @@ pub fn source_label(source: &Source) -> String {
 
 /// Such as `pid 4242 on node7`.
 pub fn process_label(at: Located) -> String {
-    format!("pid {} on {}", at.process.pid, printable(at.host))
+    format!("pid {} on {}", at.process.pid, printable(at.host()))
 }
 
 /// Such as `n2-3 (node[07-08])`.

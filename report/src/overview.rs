@@ -134,7 +134,7 @@ impl<'a> Overview<'a> {
             Self { entries: Vec::new(), folds: Vec::new(), firsts: Vec::new(), descriptions: Vec::new() };
         for at in &job.processes {
             let state = analysis.state(*at);
-            let earlier = earlier.and_then(|(then, gap)| Some((then.at(at.gps.node, at.gps.index)?.process, gap)));
+            let earlier = earlier.and_then(|(then, gap)| Some((then.at(at.gps().node, at.gps().index)?.process, gap)));
             let rate = earlier.and_then(|(then, gap)| motion::call_rate(then, at.process, gap));
             overview.firsts.push(overview.entries.len() as u32);
             overview.entries.extend(Task::of_process(job, *at).into_iter().map(|task| {
@@ -176,7 +176,7 @@ impl<'a> Overview<'a> {
         let mut members: FxHashMap<u64, Vec<usize>> = FxHashMap::default();
         for (position, TaskRow { task, phase, .. }) in self.entries.iter().enumerate() {
             let (at, call) = (task.at, self.entries[position].call().filter(|_| *phase != Phase::Progressing));
-            let culprit = blame[at.position].map(|finding| (finding, are_few.then_some(at.gps)));
+            let culprit = blame[at.position].map(|finding| (finding, are_few.then_some(at.gps())));
             let key = (culprit, phase, &at.process.identity.name, call.map(|call| CallRef::new(at, call).key()));
             members.entry(FxBuildHasher.hash_one(key)).or_default().push(position);
         }

@@ -39,7 +39,7 @@ pub fn which_and_when(job: &Job) -> String {
 
 /// All but the program, which the headline has.
 pub fn sentence(job: &Job) -> String {
-    let hosts = ranges::hosts(job.processes.iter().map(|at| at.host.as_str()));
+    let hosts = ranges::hosts(job.processes.iter().map(|at| at.host().as_str()));
     let libraries = job.processes.iter().map(|at| &at.process.identity.library).filter(|it| !it.is_empty()).unique();
     let versions = libraries.cloned().chain([format!("mpitask {VERSION}")]).join(", ");
     printable(&format!("{}, on {hosts}; {versions}.", capitalized(&which_and_when(job))))

@@ -16,7 +16,7 @@ pub struct RankPhrase {
 impl RankPhrase {
     pub fn of<'a>(processes: impl IntoIterator<Item = Located<'a>>) -> Self {
         let mut processes = processes.into_iter().peekable();
-        let job = processes.peek().map_or(JobId(0), |at| at.job);
+        let job = processes.peek().map_or(JobId(0), |at| at.job());
         Self::in_worlds(job, processes.map(|at| at.in_own_world()))
     }
 

@@ -62,7 +62,7 @@ impl Cells<'_> {
         let window = task.books().communicator(&epoch.call);
         let partners = |group: Option<&Group>| group.map_or("?".to_owned(), |group| ranges::of_group(group).join(" "));
         let lock = if epoch.is_exclusive() { "exclusive" } else { "shared" };
-        let what = match (epoch.call.function.spec().kind, epoch.target()) {
+        let what = match (epoch.call.function.spec().kind, task.books().peer_rank(&epoch.call.transfer)) {
             (Kind::Epoch(EpochStep::Fence), _) => "fence epoch".to_owned(),
             (Kind::Epoch(EpochStep::Post), _) => {
                 format!("exposure epoch for {}", partners(window.and_then(|it| it.exposed_to.as_ref())))

@@ -36,7 +36,7 @@ pub fn refusal(refusal: &Refusal) -> String {
 pub fn refused<'a>(processes: impl IntoIterator<Item = Located<'a>>) -> BTreeMap<&'a Refusal, Vec<Located<'a>>> {
     let mut ranks: BTreeMap<&Refusal, Vec<Located>> = BTreeMap::new();
     for at in processes {
-        if let Some(Trace::Refused(why)) = &at.process.trace {
+        if let Some(Trace::Refused(why)) = at.process.trace.as_deref() {
             ranks.entry(why).or_default().push(at);
         }
     }

@@ -40,7 +40,7 @@ impl Cells<'_> {
 
     /// The probes and requests that the task's thread waits or polls for.
     pub fn awaited<'a>(&self, task: &Task<'a>) -> Vec<Line<'a>> {
-        let activity = task.thread.map(|thread| &thread.activity);
+        let activity = task.thread.map(|thread| &*thread.activity);
         let verb = if matches!(activity, Some(Activity::Polling { .. })) { "polls" } else { "waits" };
         let line = |call| (format!("{verb} for {}", self.sentence(task, call)), call);
         let mut lines = at_most(task, task.still_awaited().into_iter(), line);

@@ -195,8 +195,8 @@ impl Queries {
         if count > 0 {
             ask!(self.cart_get, comm.raw(), count, sizes.as_mut_ptr(), periods.as_mut_ptr(), coordinates.as_mut_ptr())?;
         }
-        let dimensions = (sizes.into_iter().zip(periods).zip(coordinates).take(count as usize))
-            .map(|((size, period), coordinate)| Dimension { size, periodic: period != 0, coordinate });
+        let dimensions = (sizes.into_iter().zip(periods).take(count as usize))
+            .map(|(size, period)| Dimension { size, periodic: period != 0 });
         Some(Topology::Cartesian { dimensions: dimensions.collect() })
     }
 

@@ -69,7 +69,7 @@ impl RawTransfer {
 
     fn interpret(self, abi: Abi) -> Transfer {
         Transfer {
-            peer: (self.peer != Self::ABSENT.peer).then(|| abi.peer(self.peer)),
+            peer: (self.peer != Self::ABSENT.peer).then(|| abi.peer(self.peer).into()),
             tag: (self.tag != Self::ABSENT.tag).then(|| abi.tag(self.tag)),
             count: (self.count != Self::ABSENT.count).then_some(self.count),
             datatype: (self.datatype != RawId::ABSENT).then(|| self.datatype.as_type()),

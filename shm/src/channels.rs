@@ -339,7 +339,7 @@ impl Region {
                 Tags::One { tag: abi.tag(id.tag()), messages: messages as i64 }
             };
             let (comm, peer) = (ObjectId(id.comm().0), abi.peer(id.envelope as i32));
-            Some(Channel { comm, thread: id.owner as u8, direction: id.direction()?, peer, tags, runs })
+            Some(Channel { comm, thread: id.owner as u8, direction: id.direction()?, peer: peer.into(), tags, runs })
         };
         self.channel_slots().filter_map(read).collect()
     }

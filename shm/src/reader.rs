@@ -64,29 +64,31 @@ impl Region {
         }
         self.add_requests(&mut books, &mut threads, abi, level);
         if level.includes(Topic::History) {
-            threads.iter_mut().for_each(|seen| seen.thread.history = history(&self.threads()[seen.slot], abi));
+            for SeenThread { slot, thread, .. } in &mut threads {
+                *thread.history = history(&self.threads()[*slot], thread.serial, abi);
+            }
         }
         if level.includes(Topic::Messages) {
-            books.channels = self.read_channels(abi);
+            *books.channels = self.read_channels(abi);
         }
-        books.traffic = level.includes(Topic::Traffic).then(|| self.read_traffic());
+        *books.traffic = level.includes(Topic::Traffic).then(|| self.read_traffic());
         if level.includes(Topic::Windows) {
-            (books.epochs, books.unflushed) = self.read_windows(abi);
+            (*books.epochs, *books.unflushed) = self.read_windows(abi);
         }
         books.threads = threads.into_iter().map(|seen| seen.thread).collect();
-        if level == Level::Everything {
+        if level.includes(Topic::Evidence) {
             books.violations = self.violations.read(self, |_| true).unwrap_or_default();
         }
         self.add_objects(&mut books, abi, level);
         self.resolve_sites(&mut books);
         // Other ranks may cite calls that this one has forgotten.
-        if level == Level::Everything && self.identity().is_some_and(|identity| identity.checking.is_some()) {
-            books.paths = self.all_paths();
+        if level.includes(Topic::Evidence) && self.identity().is_some_and(|identity| identity.checking.is_some()) {
+            *books.paths = self.all_paths();
         }
-        if level == Level::Everything {
-            books.member_counts = self.read_member_counts();
+        if level.includes(Topic::Evidence) {
+            *books.member_counts = self.read_member_counts();
             books.forming = self.forming.read(self, |_| true).unwrap_or_default();
-            books.exit_frames = self.read_exit_frames();
+            *books.exit_frames = self.read_exit_frames();
         }
         if level.includes(Topic::Modules) {
             let cells = used(&self.modules, &self.modules_used);
@@ -107,7 +109,7 @@ impl Region {
                 && let Some(Object::Communicator(mut communicator)) = self.object(RawId(id.0))
             {
                 self.resolve_origins(&mut communicator.origin);
-                books.communicators.insert(id, communicator);
+                books.communicators.insert(id, communicator.into());
             }
         }
         self.resolve_origins(profile.origins_mut());
@@ -175,7 +177,7 @@ impl Region {
             match self.object(RawId(id.0)) {
                 Some(Object::Communicator(mut communicator)) => {
                     self.add_epoch_counts(RawId(id.0), &mut communicator);
-                    communicators.insert(id, communicator);
+                    communicators.insert(id, communicator.into());
                 }
                 Some(Object::Datatype(mut datatype)) => {
                     if !level.includes(Topic::Definitions) {
@@ -220,10 +222,10 @@ fn read_thread(
     Some(seen)
 }
 
-fn history(slot: &ThreadSlot, abi: Abi) -> Vec<PastCall> {
+fn history(slot: &ThreadSlot, current: u64, abi: Abi) -> Vec<PastCall> {
     let pulse = slot.pulse();
     let past = |(serial, call): (u64, RawCall)| PastCall {
-        serial,
+        position: serial.wrapping_sub(current) as i64,
         call: call.interpret(abi),
         failures: if call.function.spec().polls() { slot.failures(serial).load(Relaxed) } else { 0 },
         inside: pulse.inside && pulse.serial == serial,
@@ -246,11 +248,12 @@ fn seen_thread(
             tid: pulse.tid,
             slot: slot as u8,
             serial,
-            activity,
+            activity: activity.into(),
             seconds,
-            requests: Vec::new(),
-            history: Vec::new(),
+            requests: Default::default(),
+            history: Default::default(),
             raising: false,
+            is_history_cut: false,
         },
     }
 }

@@ -172,7 +172,7 @@ impl Region {
             let peer = u32::try_from(slot.key.load(Relaxed) as i32).ok().map(|rank| Peer::Rank(CommRank(rank)));
             let call = Call {
                 comm: Some(ObjectId(slot.window().0)),
-                transfer: Transfer { peer, ..Transfer::default() },
+                transfer: Transfer { peer: peer.map(Into::into), ..Transfer::default() },
                 detail: (slot.exclusive.load(Relaxed) != 0).then_some(Detail::ExclusiveLock),
                 ..opening
             };

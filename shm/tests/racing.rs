@@ -22,7 +22,7 @@ fn numbered_call(name: Function, number: u64, datatype: RawId) -> RawCall {
 
 fn assert_whole(call: &Call) {
     let small = (call.site.0 % 1_000_000) as u32;
-    assert_eq!(call.transfer.peer, Some(Peer::Rank(CommRank(small))));
+    assert_eq!(call.transfer.peer_as_recorded(), Some(Peer::Rank(CommRank(small))));
     assert_eq!(call.transfer.tag, Some(Tag::Value(small as i32 + 1)));
     assert_eq!(call.transfer.count, Some(call.site.0 as i64));
     assert_eq!(call.second, Some(call.transfer));

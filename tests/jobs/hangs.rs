@@ -1,6 +1,10 @@
-//! Every program of `tests/hangs/` gets the answer that it states, live and from a saved file.
+//! Every program of `tests/hangs/` gets the answer that it states, live and from a saved file, and the same from whole books as
+//! from summaries.
 
 use std::time::{Duration, Instant};
+
+use mpitask_model::comparison::whole_and_summarized;
+use mpitask_protocol::saved::Saved;
 
 use crate::support::{Case, Mpi, Site, eventually};
 
@@ -30,6 +34,11 @@ fn gets_its_answer(case: &Case, mpi: &Mpi) {
             (case.objection(&site.why(&words)), site.mpitask(&format!("why {words}")).stdout)
         };
         eventually(from_a_file, |(objection, report)| objection.is_none() && case.is_well_worded(report));
+
+        let saved: Saved =
+            serde_json::from_slice(&std::fs::read(site.scratch.path().join("hang.json")).unwrap()).unwrap();
+        let [whole, summarized] = whole_and_summarized(&saved.nodes, 1.0, &saved.sources.into_iter().collect());
+        assert_eq!(whole, summarized);
     }
 }
 

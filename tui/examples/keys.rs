@@ -1,7 +1,7 @@
-//! Measures the time from a key to its frame with 100,000 ranks, and exits 1 if any takes over 16 ms:
-//! `cargo run --release -p mpitask-tui --example keys`.
+//! Measures the time from a key to its frame with 1,048,576 ranks, and exits 1 if any takes over 16 ms:
+//! `cargo run --release -p mpitask-tui --example keys [NODES [SHAPE]]`.
 //!
-//! A frame ends when its escape sequences are written. The same keys on 100 ranks are timed beside it.
+//! A frame ends when its escape sequences are written. The same keys on one node are timed beside it.
 
 use std::error::Error;
 use std::io::{Sink, sink};
@@ -9,13 +9,16 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use crossterm::event::{KeyCode, KeyEvent};
-use mpitask_model::synthetic::{SHAPES, Shape, sources};
+use mpitask_model::daemons::as_gathered;
+use mpitask_model::large::{self, RANKS_PER_NODE};
+use mpitask_model::synthetic::{PROGRAMS, Program, sources};
+use mpitask_protocol::level::Level;
 use mpitask_tui::{JobData, Model, Msg, Round, Sampler, Settings, update, view};
 use ratatui::backend::CrosstermBackend;
 use ratatui::layout::Rect;
 use ratatui::{Terminal, TerminalOptions, Viewport};
 
-const SIZES: [u32; 2] = [100, 100_000];
+const NODES: u32 = 4096;
 const WINDOW: Rect = Rect::new(0, 0, 160, 50);
 const ROUNDS: usize = 9;
 const MOST_MILLISECONDS: f64 = 16.0;
@@ -30,14 +33,18 @@ struct Top {
 }
 
 impl Top {
-    fn new(shape: Shape, size: u32) -> Result<Self, Box<dyn Error>> {
+    fn new(program: Program, nodes: u32) -> Result<Self, Box<dyn Error>> {
+        // No key reads more than one rank's history, so a short one will do.
+        let ranks = program(nodes * RANKS_PER_NODE, 1);
+        let gather =
+            |ids: std::ops::Range<u32>| vec![as_gathered(ids.map(|id| large::node(&ranks, id)), Level::Everything)];
+        let gathered = large::for_each_node(nodes, gather).into_iter().collect::<Result<Vec<_>, _>>()?.concat();
         let (interval, filter) = (Duration::from_secs(1), String::new());
         let settings =
             Settings { color: true, unicode: true, interval, stall: 10.0, recording: None, wanted: None, filter };
         let (mut model, mut sampler) = (Model::new(settings, WINDOW.as_size(), Instant::now()), Sampler::new(10.0));
-        for _ in 0..2 {
-            let nodes = shape(size);
-            let (job, sources) = (nodes[0].snapshot.job, sources(&nodes).into_iter().collect());
+        for nodes in [gathered.clone(), gathered] {
+            let (job, sources) = (nodes[0].snapshot.job, sources(&nodes[..1]).into_iter().collect());
             let looks = [(job, JobData { nodes, sources, ..JobData::default() })].into();
             update(
                 &mut model,
@@ -68,8 +75,9 @@ fn median(values: &mut [f64]) -> f64 {
 fn main() -> Result<ExitCode, Box<dyn Error>> {
     let mut code = ExitCode::SUCCESS;
     println!("{:<24}{:>8}{:>15}{:>16}  SLOWEST", "SHAPE", "RANKS", "MEDIAN KEY ms", "SLOWEST KEY ms");
-    for (name, shape) in SHAPES {
-        let mut tops = [Top::new(shape, SIZES[0])?, Top::new(shape, SIZES[1])?];
+    let (nodes, only) = (std::env::args().nth(1).map_or(Ok(NODES), |it| it.parse())?, std::env::args().nth(2));
+    for (name, program, _) in PROGRAMS.into_iter().filter(|(name, ..)| only.as_ref().is_none_or(|only| only == name)) {
+        let mut tops = [Top::new(program, 1)?, Top::new(program, nodes)?];
         let mut times = [(); 2].map(|()| vec![Vec::new(); TOUR.len()]);
         for _ in 0..ROUNDS {
             for (top, times) in tops.iter_mut().zip(&mut times) {
@@ -78,7 +86,7 @@ fn main() -> Result<ExitCode, Box<dyn Error>> {
                 }
             }
         }
-        for (size, times) in SIZES.into_iter().zip(&mut times) {
+        for (size, times) in [RANKS_PER_NODE, nodes * RANKS_PER_NODE].into_iter().zip(&mut times) {
             let mut keys: Vec<f64> = times.iter_mut().map(|rounds| median(rounds)).collect();
             let (slowest, at) = keys.iter().copied().zip(0..).max_by(|a, b| a.0.total_cmp(&b.0)).ok_or("no keys")?;
             println!("{name:<24}{size:>8}{:>15.2}{slowest:>16.2}  {:?}", median(&mut keys), &TOUR[at.max(3) - 3..=at]);

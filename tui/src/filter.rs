@@ -1,8 +1,10 @@
 //! What `/` takes: selectors and text.
 
+use std::ops::Range;
+
 use mpitask_analysis::select::{Selector, mask};
 
-use crate::sample::Sample;
+use crate::sample::{Sample, SampleAnalysis};
 
 pub const NONE_PASSES: &str = "No rank passes the filter; Esc clears it.";
 
@@ -35,21 +37,22 @@ impl Filter {
 
     /// For each entry of the overview, whether it passes.
     pub fn apply(&self, sample: &Sample) -> Vec<bool> {
-        let overview = &sample.analysis().overview;
+        let (SampleAnalysis { overview, index, .. }, job) = (sample.analysis(), sample.job());
         let mut passes = vec![true; overview.entries.len()];
         if !self.selectors.is_empty() {
-            let selected = mask(sample.job(), &self.selectors, &sample.look().this_host);
-            passes = overview.entries.iter().map(|entry| selected[entry.task.at.position]).collect();
+            let selected = mask(job, &self.selectors, &sample.look().this_host);
+            passes = index.processes.iter().map(|position| selected[*position as usize]).collect();
         }
         for term in &self.terms {
             let described: Vec<bool> = overview.descriptions.iter().map(|text| text.contains(term)).collect();
-            let mut host = (None, false);
-            for (entry, passes) in overview.entries.iter().zip(&mut passes).filter(|(_, passes)| **passes) {
-                let at = &entry.task.at;
-                if host.0 != Some(at.gps.node) {
-                    host = (Some(at.gps.node), at.host.to_lowercase().contains(term));
-                }
-                *passes = host.1 || described[entry.description as usize];
+            if described.iter().all(|is_described| *is_described) {
+                continue;
+            }
+            let is_named =
+                |node: &Range<usize>| overview.entries[node.start].task.at.host().to_lowercase().contains(term);
+            for node in index.nodes.iter().filter(|node| !is_named(node)) {
+                let entries = passes[node.clone()].iter_mut().zip(&index.descriptions[node.clone()]);
+                entries.for_each(|(passes, description)| *passes &= described[*description as usize]);
             }
         }
         passes

@@ -8,6 +8,8 @@ mod actions;
 mod banner;
 mod event_loop;
 mod filter;
+mod fold_members;
+mod index;
 mod layout;
 mod listing;
 mod model;

@@ -1,17 +1,13 @@
 //! The rows of the table and the timeline: the overview, filtered, sorted and folded.
 
 use std::collections::BTreeSet;
-use std::ops::RangeInclusive;
-
-use mpitask_report::gauges::Readings;
-use mpitask_report::overview::Overview;
-use mpitask_report::ranges;
 
 use crate::filter::Filter;
-use crate::sort::{Orders, Sort};
+use crate::fold_members::FoldMembers;
+use crate::sample::SampleAnalysis;
+use crate::sort::Sort;
 
-/// More ranges than this fit no column.
-const MOST_RANGES: usize = 12;
+const NONE: u32 = u32::MAX;
 
 /// The user's choices, which last from one sample to the next.
 #[derive(Default)]
@@ -34,87 +30,69 @@ pub enum ListingRow {
     Member(u32),
 }
 
-/// The members of a fold that pass the filter.
-#[derive(Clone, Default)]
-pub struct FoldMembers {
-    pub entries: Vec<u32>,
-    /// The first few.
-    ranks: Vec<RangeInclusive<u32>>,
-    /// Some rank has several of the entries.
-    pub has_threads: bool,
-    /// The least.
-    pub seconds: Option<f32>,
-    /// The means.
-    pub calls_per_second: Option<f32>,
-    pub readings: Readings,
-}
-
-impl FoldMembers {
-    pub fn ranks(&self) -> String {
-        ranges::list(&self.ranks) + if self.ranks.len() > MOST_RANGES { ",…" } else { "" }
-    }
-}
-
 pub struct Listing {
     pub rows: Vec<ListingRow>,
-    /// For each fold of the overview.
-    pub folds: Vec<FoldMembers>,
+    /// For each fold that has a row, its first member.
+    leads: Vec<u32>,
 }
 
 impl Listing {
-    pub fn new(
-        overview: &Overview,
-        Orders { by_sort, ranks }: &Orders,
+    pub fn new(analysis: &SampleAnalysis, arrangement: &Arrangement, passes: &[bool], folds: &[FoldMembers]) -> Self {
+        let order = analysis.index.order(arrangement.sort).iter().copied().filter(|entry| passes[*entry as usize]);
+        match arrangement.is_reversed {
+            true => Self::of(order.rev(), analysis, arrangement, folds),
+            false => Self::of(order, analysis, arrangement, folds),
+        }
+    }
+
+    fn of(
+        order: impl Iterator<Item = u32> + Clone,
+        SampleAnalysis { overview, index, .. }: &SampleAnalysis,
         arrangement: &Arrangement,
-        passes: &[bool],
+        folds: &[FoldMembers],
     ) -> Self {
-        let passing = |sort: Sort| by_sort[sort as usize].iter().copied().filter(|entry| passes[*entry as usize]);
-        let mut order: Vec<u32> = passing(arrangement.sort).collect();
-        if arrangement.is_reversed {
-            order.reverse();
-        }
         if arrangement.is_flat {
-            return Self { rows: order.into_iter().map(ListingRow::Single).collect(), folds: Vec::new() };
+            let mut rows = Vec::with_capacity(folds.iter().map(|fold| fold.count).sum());
+            rows.extend(order.map(ListingRow::Single));
+            return Self { rows, leads: Vec::new() };
         }
-
-        let (mut folds, mut appearance) = (vec![FoldMembers::default(); overview.folds.len()], Vec::new());
-        for position in order {
-            let entry = &overview.entries[position as usize];
-            let members = &mut folds[entry.fold as usize];
-            appearance.extend(members.entries.is_empty().then_some(entry.fold));
-            members.entries.push(position);
-            members.seconds = members.seconds.into_iter().chain(entry.seconds).reduce(f32::min);
-            let (means, count) = (members.readings.iter_mut().zip(entry.readings), members.entries.len() as f32);
-            for (mean, value) in means.chain([(&mut members.calls_per_second, entry.calls_per_second)]) {
-                *mean = value.map(|value| mean.map_or(value, |mean| mean + (value - mean) / count)).or(*mean);
+        let is_open = |fold: usize| folds[fold].count > 1 && arrangement.opened.contains(&overview.folds[fold].id);
+        // For each fold, where its next member goes among the rows.
+        let (mut leads, mut next, mut rows) = (vec![NONE; folds.len()], vec![NONE; folds.len()], Vec::new());
+        let mut awaited: usize =
+            (0..folds.len()).map(|it| if is_open(it) { folds[it].count } else { folds[it].count.min(1) }).sum();
+        rows.reserve(awaited + folds.len());
+        for entry in order {
+            if awaited == 0 {
+                break;
+            }
+            let fold = index.folds[entry as usize] as usize;
+            if leads[fold] == NONE {
+                leads[fold] = entry;
+                rows.push(if folds[fold].count == 1 {
+                    ListingRow::Single(entry)
+                } else {
+                    ListingRow::Fold(fold as u32)
+                });
+                if is_open(fold) {
+                    next[fold] = rows.len() as u32;
+                    rows.resize(rows.len() + folds[fold].count, ListingRow::Member(entry));
+                } else {
+                    awaited -= 1;
+                }
+            }
+            if next[fold] != NONE {
+                rows[next[fold] as usize] = ListingRow::Member(entry);
+                (next[fold], awaited) = (next[fold] + 1, awaited - 1);
             }
         }
-        for position in passing(Sort::Rank).map(|position| position as usize) {
-            let (rank, members) = (ranks[position], &mut folds[overview.entries[position].fold as usize]);
-            members.has_threads |= members.ranks.last().is_some_and(|last| *last.end() == rank);
-            let listed = &mut members.ranks;
-            let has_room = listed.len() <= MOST_RANGES;
-            match listed.last_mut() {
-                Some(last) if rank - last.end() <= 1 => *last = *last.start()..=rank,
-                _ => listed.extend(has_room.then_some(rank..=rank)),
-            }
-        }
-
-        let mut rows = Vec::new();
-        for fold in appearance {
-            let entries = &folds[fold as usize].entries;
-            rows.push(if let [only] = entries[..] { ListingRow::Single(only) } else { ListingRow::Fold(fold) });
-            if entries.len() > 1 && arrangement.opened.contains(&overview.folds[fold as usize].id) {
-                rows.extend(entries.iter().copied().map(ListingRow::Member));
-            }
-        }
-        Self { rows, folds }
+        Self { rows, leads }
     }
 
     /// The entry of a row, or its first.
     pub fn lead(&self, row: ListingRow) -> usize {
         match row {
-            ListingRow::Fold(fold) => self.folds[fold as usize].entries[0] as usize,
+            ListingRow::Fold(fold) => self.leads[fold as usize] as usize,
             ListingRow::Single(entry) | ListingRow::Member(entry) => entry as usize,
         }
     }

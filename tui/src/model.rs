@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use mpitask_protocol::ids::JobId;
 use ratatui::layout::Size;
 
+use crate::fold_members::FoldMembers;
 use crate::listing::{Arrangement, Listing, ListingRow};
 use crate::page::{Goal, Target};
 use crate::sample::Sample;
@@ -58,6 +59,8 @@ pub struct Model {
     pub(crate) arrangement: Arrangement,
     /// For each entry of the shown overview, whether it passes the filter.
     pub(crate) passes: Vec<bool>,
+    /// For each of its folds.
+    pub(crate) folds: Vec<FoldMembers>,
     pub(crate) body: Body,
     pub(crate) prompt: Option<Prompt>,
     /// Shown until the next key.

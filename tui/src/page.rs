@@ -25,7 +25,7 @@ pub struct Target {
 
 impl Target {
     pub fn new(at: Located, call: Option<&Call>) -> Self {
-        Self { gps: at.gps, site: call.map(|call| call.site), call: call.copied(), serial: None }
+        Self { gps: at.gps(), site: call.map(|call| call.site), call: call.copied(), serial: None }
     }
 }
 
@@ -114,7 +114,7 @@ impl Page {
                 LineRole::Plain | LineRole::Remark => theme::PLAIN,
             };
             let mut target =
-                line.site.map(|(at, site)| Target { gps: at.gps, site: Some(site), call: line.call, serial: None });
+                line.site.map(|(at, site)| Target { gps: at.gps(), site: Some(site), call: line.call, serial: None });
             for text in line.wrapped(width.saturating_sub(indent)) {
                 let text = " ".repeat(indent) + &without_tabs(&text);
                 match target.take() {

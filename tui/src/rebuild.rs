@@ -7,6 +7,7 @@ use std::time::Instant;
 use ratatui::layout::Size;
 
 use crate::filter::Filter;
+use crate::fold_members::FoldMembers;
 use crate::layout::Areas;
 use crate::listing::{Arrangement, Listing};
 use crate::model::{Model, Settings};
@@ -35,6 +36,7 @@ impl Model {
             viewport: Viewport::new(Screen::Ranks),
             trail: Vec::new(),
             passes: Vec::new(),
+            folds: Vec::new(),
             body: Body::Page(Page::default()),
             prompt: None,
             status: None,
@@ -72,19 +74,22 @@ impl Model {
 
     /// After the shown sample or the filter has changed.
     pub(crate) fn refilter(&mut self) {
-        self.passes = self.sample().map(|sample| self.arrangement.filter.apply(sample)).unwrap_or_default();
+        self.apply_filter();
         self.rebuild();
+    }
+
+    pub(crate) fn apply_filter(&mut self) {
+        self.passes = self.sample().map(|sample| self.arrangement.filter.apply(sample)).unwrap_or_default();
+        self.folds =
+            self.sample().map(|sample| FoldMembers::of_each(sample.analysis(), &self.passes)).unwrap_or_default();
     }
 
     /// Makes the body again, and finds the cursor in it.
     pub(crate) fn rebuild(&mut self) {
         self.body = match (self.viewport.screen, self.sample()) {
-            (Screen::Ranks | Screen::Timeline, Some(sample)) => Body::Table(Listing::new(
-                &sample.analysis().overview,
-                &sample.analysis().orders,
-                &self.arrangement,
-                &self.passes,
-            )),
+            (Screen::Ranks | Screen::Timeline, Some(sample)) => {
+                Body::Table(Listing::new(sample.analysis(), &self.arrangement, &self.passes, &self.folds))
+            }
             _ => Body::Page(pages::build(self, Areas::room_for_page(self))),
         };
         let was = self.viewport.cursor;

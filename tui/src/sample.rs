@@ -20,8 +20,8 @@ use mpitask_report::rank_phrase::RankPhrase;
 use mpitask_report::why::{BacklogText, CallRow, ComparisonTable, Report};
 use self_cell::self_cell;
 
+use crate::index::Index;
 use crate::page::Target;
-use crate::sort::Orders;
 use crate::timeline::Moment;
 use crate::traffic::TrafficSummary;
 
@@ -52,14 +52,15 @@ pub struct GraphBox<'a> {
 pub struct SampleAnalysis<'a> {
     pub waits: WaitAnalysis<'a>,
     pub overview: Overview<'a>,
-    pub orders: Orders,
+    pub index: Index,
     pub headline: String,
     /// The report's gist.
     pub cause: Option<String>,
     pub report: Vec<Line<'a>>,
     pub profile: Vec<Line<'a>>,
     pub gaps: Vec<String>,
-    pub backlogs: Vec<BacklogText<'a>>,
+    /// Each with the first entries of the processes that it concerns.
+    pub backlogs: Vec<(BacklogText<'a>, Vec<u32>)>,
     pub comparisons: Vec<ComparisonTable<'a>>,
     /// How many communicators have had collectives.
     pub communicators: usize,
@@ -68,6 +69,8 @@ pub struct SampleAnalysis<'a> {
     pub traffic: TrafficSummary,
     /// The culprits' sites in the findings, by process.
     cited: Vec<CallRef<'a>>,
+    /// For each process, whether it is one.
+    culprits: Vec<bool>,
 }
 
 self_cell!(
@@ -116,15 +119,23 @@ impl<'a> SampleAnalysis<'a> {
             cycle,
             waits_for_others,
         };
+        let with_entries = |backlog| {
+            let text = BacklogText::new(job, backlog);
+            let ends = text.messages.iter().flat_map(|message| [message.source.at, message.destination.at]);
+            let mut entries: Vec<u32> = ends.map(|at| overview.position_of(at) as u32).collect();
+            entries.sort_unstable();
+            entries.dedup();
+            (text, entries)
+        };
         Self {
-            orders: Orders::of(&overview),
+            index: Index::of(job, &overview),
             headline: report.headline(),
             cause: report.gist(sources),
             report: report.body(&look.sources),
             profile: [vec![Line::new(LineRole::Remark, profile.headline()), String::new().into()], profile.body()]
                 .concat(),
             gaps: gaps(&[job], &look.silent),
-            backlogs: analysis.backlogs().into_iter().map(|backlog| BacklogText::new(job, backlog)).collect(),
+            backlogs: analysis.backlogs().into_iter().map(with_entries).collect(),
             vertices: diagnosis
                 .groups
                 .iter()
@@ -136,6 +147,7 @@ impl<'a> SampleAnalysis<'a> {
             comparisons: comparisons.into_iter().map(|it| ComparisonTable::new(job, it, &look.sources)).collect(),
             communicators,
             cited,
+            culprits: job.processes.iter().map(|at| overview.is_culprit(*at)).collect(),
             overview,
             waits: analysis,
         }
@@ -189,6 +201,15 @@ impl Sample {
 
     pub(crate) fn cells(&self) -> Cells<'_> {
         Cells { long: true, ..Cells::new(&self.look().sources) }
+    }
+
+    /// The processes at `positions`, with the culprits first.
+    pub(crate) fn culprits_first<'s>(&'s self, positions: &'s [u32]) -> impl Iterator<Item = Located<'s>> {
+        let those = move |are_culprits| {
+            let is_culprit = move |position: &&u32| self.analysis().culprits[**position as usize] == are_culprits;
+            positions.iter().filter(is_culprit).map(|position| self.job().processes[*position as usize])
+        };
+        those(true).chain(those(false))
     }
 
     pub(crate) fn locate(&self, gps: Gps) -> Option<Located<'_>> {

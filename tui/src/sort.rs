@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use mpitask_report::gauges::Gauge;
-use mpitask_report::overview::{Overview, TaskRow};
+use mpitask_report::overview::TaskRow;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Sort {
@@ -56,20 +56,12 @@ impl Sort {
     }
 }
 
-/// The positions of an overview's entries in each order, and their ranks.
-pub struct Orders {
-    pub by_sort: [Vec<u32>; Sort::ALL.len()],
-    pub ranks: Vec<u32>,
-}
-
-impl Orders {
-    pub fn of(Overview { entries, .. }: &Overview) -> Self {
-        let sorted = |mut order: Vec<u32>, sort: Sort| {
-            order.sort_by(|a, b| sort.compare(&entries[*a as usize], &entries[*b as usize]));
-            order
-        };
-        let by_rank = sorted((0..entries.len() as u32).collect(), Sort::Rank);
-        let ranks = entries.iter().map(|entry| entry.task.at.rank().0).collect();
-        Self { by_sort: Sort::ALL.map(|sort| sorted(by_rank.clone(), sort)), ranks }
-    }
+/// The positions of `entries` in each order.
+pub fn orders(entries: &[TaskRow]) -> Vec<Vec<u32>> {
+    let sorted = |mut order: Vec<u32>, sort: Sort| {
+        order.sort_by(|a, b| sort.compare(&entries[*a as usize], &entries[*b as usize]));
+        order
+    };
+    let by_rank = sorted((0..entries.len() as u32).collect(), Sort::Rank);
+    Sort::ALL.map(|sort| sorted(by_rank.clone(), sort)).into()
 }

@@ -28,13 +28,13 @@ pub struct Moment {
 
 impl Moment {
     pub fn new(job: &Job, diagnosis: &Diagnosis, overview: &Overview, taken: f64, previous: Option<&Self>) -> Self {
-        let processes: Arc<[Gps]> = job.processes.iter().map(|at| at.gps).collect();
+        let processes: Arc<[Gps]> = job.processes.iter().map(|at| at.gps()).collect();
         let culprits = overview.entries.iter().filter(|entry| entry.is_culprit);
         Self {
             number: previous.map_or(0, |previous| previous.number + 1),
             taken,
             verdict: theme::verdict(diagnosis),
-            culprits: culprits.take(MOST_CULPRITS).map(|entry| (entry.task.at.gps, entry.phase)).collect(),
+            culprits: culprits.take(MOST_CULPRITS).map(|entry| (entry.task.at.gps(), entry.phase)).collect(),
             processes: previous
                 .map(|it| &it.processes)
                 .filter(|known| **known == processes)
@@ -46,7 +46,7 @@ impl Moment {
 
     /// `at` may be of another sample.
     pub fn phase_of(&self, at: Located) -> Option<Phase> {
-        let usual = Some(at.position).filter(|position| self.processes.get(*position) == Some(&at.gps));
-        Some(self.phases[usual.or_else(|| self.processes.binary_search(&at.gps).ok())?])
+        let usual = Some(at.position).filter(|position| self.processes.get(*position) == Some(&at.gps()));
+        Some(self.phases[usual.or_else(|| self.processes.binary_search(&at.gps()).ok())?])
     }
 }

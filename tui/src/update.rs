@@ -9,6 +9,7 @@ use mpitask_analysis::Located;
 use mpitask_analysis::text::printable;
 use mpitask_analysis::why::Awaited;
 use mpitask_report::rank_phrase::RankPhrase;
+use mpitask_report::text::counted;
 use ratatui::layout::Size;
 
 use crate::actions::Action;
@@ -208,7 +209,7 @@ fn open(model: &mut Model) {
     match (model.selection(), model.viewport.screen) {
         (Some(Goal::Job(job)), _) => {
             model.job = Some(job);
-            model.passes = model.sample().map(|sample| model.arrangement.filter.apply(sample)).unwrap_or_default();
+            model.apply_filter();
             model.show_tab(Screen::Ranks);
         }
         (None, _) | (_, Screen::Source(_)) => {}
@@ -253,21 +254,27 @@ fn inspect(model: &mut Model, selected: Target, action: Action) {
     }
 }
 
+/// Naming more ranks would hold up the key.
+const MOST_NAMED: usize = 100_000;
+
 fn follow(model: &mut Model, target: Target) {
     let Some(sample) = model.sample().cloned() else { return };
     let Some(at) = sample.locate(if let Screen::Rank(gps) = model.viewport.screen { gps } else { target.gps }) else {
         return;
     };
-    let (analysis, Awaited { ranks: awaited, has_unknown }) =
-        (sample.analysis(), sample.analysis().waits.awaited_by(at));
-    let is_culprit = |other: &&Located| analysis.overview.is_culprit(**other);
-    let picked = awaited.iter().find(|other| other.gps == target.gps && other.gps != at.gps);
-    let Some(next) = picked.or_else(|| awaited.iter().find(is_culprit)).or(awaited.first()) else {
+    let Awaited { positions: awaited, has_unknown } = sample.analysis().waits.awaited_by(at);
+    let is_awaited =
+        |other: &Located| other.gps() != at.gps() && awaited.binary_search(&(other.position as u32)).is_ok();
+    let Some(next) = sample.locate(target.gps).filter(is_awaited).or_else(|| sample.culprits_first(&awaited).next())
+    else {
         let whom = if has_unknown { "a rank that was not heard from" } else { "no rank" };
         model.status = Some(format!("Rank {} waits for {whom}.", at.rank()));
         return;
     };
-    model.open(Screen::Rank(next.gps), None);
-    model.status =
-        Some(format!("Rank {} waits for {}. Esc goes back.", at.rank(), RankPhrase::of(awaited.iter().copied())));
+    model.open(Screen::Rank(next.gps()), None);
+    let whom = match awaited.len() {
+        0..=MOST_NAMED => RankPhrase::of(awaited.iter().map(|it| sample.job().processes[*it as usize])).to_string(),
+        count => counted(count, "rank"),
+    };
+    model.status = Some(format!("Rank {} waits for {whom}. Esc goes back.", at.rank()));
 }

@@ -41,6 +41,6 @@ fn of_arguments(raw: &RawCall, abi: Abi) -> Partners {
         Peer::Any => Partners::AnySender(comm),
         Peer::Null | Peer::Root | Peer::Invalid(_) => Partners::Nobody,
     };
-    let peers = call.transfer.peer.into_iter().chain(call.second.and_then(|second| second.peer));
+    let peers = [Some(call.transfer), call.second].into_iter().filter_map(|half| half?.peer_as_recorded());
     peers.map(partner).fold(Partners::Nobody, Partners::and)
 }

@@ -1,15 +1,14 @@
-//! Sorts every process's counts and unfinished calls by the member of a communicator that they go to.
+//! Brings together, for each member of each communicator, the bundles that go to it.
 
 use std::ops::Range;
 
-use mpitask_protocol::calls::{Kind, Role};
-use mpitask_protocol::channel::{Channel, Direction};
 use mpitask_protocol::communicator::Communicator;
-use mpitask_protocol::ids::{CommId, CommRank, ObjectId, Peer};
-use mpitask_protocol::snapshot::{Activity, Call, RequestState};
+use mpitask_protocol::ids::{CommId, CommRank, ObjectId};
 use rustc_hash::FxHashMap;
 
-use super::ledger::Sending;
+use super::bundles::{Bundles, Entry, has_complete_counts};
+use super::posting::{Posting, Source};
+use crate::lists::{Lists, position_of};
 use crate::process::Located;
 
 /// One end of a message.
@@ -17,134 +16,186 @@ use crate::process::Located;
 pub struct MessageEnd<'a> {
     pub at: Located<'a>,
     pub comm: &'a Communicator,
-    /// The key of `comm` in the books of `at`.
-    object: ObjectId,
 }
 
+/// A process by its position, and one of its communicators.
+pub type EndId = (u32, ObjectId);
+
 impl<'a> MessageEnd<'a> {
-    pub(super) fn id(&self) -> (usize, ObjectId) {
-        (self.at.position, self.object)
+    pub(super) fn with_id(processes: &[Located<'a>], (position, object): EndId) -> Option<Self> {
+        let at = processes[position as usize];
+        Some(Self { at, comm: at.books().communicator_by_id(object)? })
     }
 
-    pub(super) fn with_id(processes: &[Located<'a>], (position, object): (usize, ObjectId)) -> Option<Self> {
-        let at = processes[position];
-        Some(Self { at, comm: at.books().communicators.get(&object)?, object })
+    /// In the communicator.
+    pub fn rank(&self) -> CommRank {
+        self.at.books().rank_in(self.comm)
     }
 }
 
 /// One group of a communicator, named alike by all.
 type GroupId = (CommId, u64);
 
-/// A call that has begun and not completed.
-#[derive(Clone, Copy)]
-pub struct Pending<'a> {
-    pub call: &'a Call,
-    /// Where its state goes in the table.
-    pub index: u32,
-    pub sending: Sending,
-    /// A cancelled call may or may not have met a partner first.
-    pub is_cancelled: bool,
-    /// The call was read from a rank that has no counts.
-    pub is_recovered: bool,
-}
-
-pub enum Posting<'a> {
-    Sent(CommRank, &'a Channel),
-    Sending(CommRank, Pending<'a>),
-    /// The member's own count of what it has received, or may have.
-    Received(&'a Channel),
-    Receiving(Pending<'a>),
-}
-
-pub struct Accounts<'a> {
-    /// Where the members of each side are in `ends`. Neighbours are then near each other in memory, which a
+/// The members of all groups.
+struct Members {
+    /// Where the members of each group are in `ends`. Neighbours are then near each other in memory, which a
     /// hash of each member would undo.
-    sides: FxHashMap<GroupId, Range<usize>>,
-    ranks: Vec<CommRank>,
-    pub ends: Vec<MessageEnd<'a>>,
-    /// For each of `ends`.
-    pub entries: Vec<Vec<Posting<'a>>>,
+    groups: FxHashMap<GroupId, Range<usize>>,
+    ends: Vec<(CommRank, EndId)>,
 }
 
-impl<'a> Accounts<'a> {
-    pub fn open(processes: impl Iterator<Item = Located<'a>>) -> Self {
-        let ends = processes.flat_map(|at| {
-            at.books().communicators.iter().map(move |(object, comm)| MessageEnd { at, comm, object: *object })
-        });
-        let mut members: Vec<_> =
-            ends.map(|end| ((end.comm.id, end.comm.local.signature), end.comm.rank, end)).collect();
-        members.sort_by_key(|(side, rank, _)| (*side, *rank));
-        let mut sides = FxHashMap::default();
-        for (position, (side, ..)) in members.iter().enumerate() {
-            sides.entry(*side).or_insert(position..position).end += 1;
-        }
-        let (ranks, ends): (_, Vec<MessageEnd>) = members.into_iter().map(|(_, rank, end)| (rank, end)).unzip();
-        Self { sides, ranks, entries: ends.iter().map(|_| Vec::new()).collect(), ends }
-    }
+/// A bundle on its way, with the position of its process and that one's rank in the communicator.
+#[derive(Clone, Copy, Default)]
+struct Delivery {
+    bundle: u32,
+    position: u32,
+    rank: u32,
+}
 
-    fn position(&self, side: GroupId, rank: CommRank) -> Option<usize> {
-        let span = self.sides.get(&side)?;
-        let ranks = &self.ranks[span.clone()];
-        let usual = Some(rank.0 as usize).filter(|at| ranks.get(*at) == Some(&rank));
-        Some(span.start + usual.or_else(|| ranks.binary_search(&rank).ok())?)
-    }
+pub struct Accounts<'a, 'p> {
+    processes: &'p [Located<'a>],
+    members: Members,
+    bundles: Bundles<'a>,
+    /// For each of the members' ends.
+    deliveries: Lists<Delivery>,
+}
 
-    fn position_of_peer(&self, comm: &Communicator, peer: CommRank) -> Option<usize> {
-        self.position((comm.id, comm.peers().signature), peer)
-    }
+/// Whom a receive, or a count of receives, is for.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Wanted {
+    Any,
+    From(Source),
+    /// A peer whose books are not to be had.
+    Unknown,
+}
 
-    pub fn peer(&self, comm: &Communicator, peer: CommRank) -> Option<MessageEnd<'a>> {
-        self.position_of_peer(comm, peer).map(|position| self.ends[position])
-    }
+/// All that goes to one end. Like members have equal accounts.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct Account {
+    /// The member has only one thread.
+    pub is_alone: bool,
+    /// Each with the member that it is from.
+    bundles: Vec<(u32, Source)>,
+    /// For the entries of the member's own bundles, in turn.
+    wanted: Vec<Wanted>,
+}
 
-    fn add_to_peer(&mut self, comm: &Communicator, peer: Option<Peer>, entry: Posting<'a>) {
-        if let Some(Peer::Rank(peer)) = peer
-            && let Some(position) = self.position_of_peer(comm, peer)
-        {
-            self.entries[position].push(entry);
-        }
-    }
+/// Where a posting is from: a position among its account's bundles, and for a call its slot.
+pub type Owner = (u32, u32);
 
-    fn add_to_own(&mut self, comm: &Communicator, entry: Posting<'a>) {
-        if let Some(position) = self.position((comm.id, comm.local.signature), comm.rank) {
-            self.entries[position].push(entry);
-        }
-    }
-
-    /// `first` is the index of the state of the first request of `at`. Those of its threads follow.
-    pub fn enter(&mut self, at: Located<'a>, first: u32) {
-        let books = at.books();
-        let comm_of = |id: Option<ObjectId>| books.communicators.get(&id?);
-        for channel in &books.channels {
-            match (comm_of(Some(channel.comm)), channel.direction) {
-                (Some(comm), Direction::Sent) => {
-                    self.add_to_peer(comm, Some(channel.peer), Posting::Sent(comm.rank, channel))
-                }
-                (Some(comm), _) => self.add_to_own(comm, Posting::Received(channel)),
-                (None, _) => {}
+impl Members {
+    fn of(processes: &[Located]) -> Self {
+        let mut by_group: FxHashMap<GroupId, Vec<_>> = FxHashMap::default();
+        for at in processes.iter().filter(|at| has_complete_counts(at.books())) {
+            for (object, comm) in at.books().communicators.iter() {
+                let end = (at.books().rank_in(comm), (at.position as u32, *object));
+                by_group.entry((comm.id, comm.local.signature)).or_default().push(end);
             }
         }
-        let requests = books.requests.iter().map(|request| {
-            request.state.is_active().then_some((&request.call, Sending::Request { ordinal: request.ordinal }))
-        });
-        let blocking = books.threads.iter().map(|thread| match &thread.activity {
-            Activity::Inside(call) if !call.function.spec().has(Role::Request) => {
-                Some((call, Sending::Blocking { slot: thread.slot }))
+        let mut by_group: Vec<_> = by_group.into_iter().collect();
+        by_group.sort_unstable_by_key(|(group, _)| *group);
+        let (mut groups, mut ends) = (FxHashMap::default(), Vec::new());
+        for (group, mut members) in by_group {
+            members.sort_by_key(|(rank, _)| *rank);
+            groups.insert(group, ends.len()..ends.len() + members.len());
+            ends.extend(members);
+        }
+        Self { groups, ends }
+    }
+
+    fn group(&self, comm: &Communicator, signature: u64) -> Range<usize> {
+        self.groups.get(&(comm.id, signature)).cloned().unwrap_or_default()
+    }
+
+    fn find(&self, group: &Range<usize>, rank: CommRank) -> Option<usize> {
+        Some(group.start + position_of(&self.ends[group.clone()], rank, rank.0)?)
+    }
+
+    /// Gives each bundle of `at` with the end that it goes to.
+    fn route(&self, at: &Located, bundles: &Bundles, add: &mut dyn FnMut(usize, Delivery)) {
+        let (books, position) = (at.books(), at.position as u32);
+        // Most bundles are on the communicator of the one before.
+        let mut latest: Option<(ObjectId, &Communicator, Range<usize>)> = None;
+        let mut destination = |bundle| {
+            let (object, peer) = bundles.address(bundle);
+            if latest.as_ref().is_none_or(|(known, ..)| *known != object) {
+                latest = books.communicator_by_id(object).map(|it| (object, it, self.group(it, it.peers().signature)));
             }
-            _ => None,
-        });
-        for (index, found) in (first..).zip(requests.chain(blocking)) {
-            let Some((call, sending)) = found else { continue };
-            let (Some(comm), kind) = (comm_of(call.comm), call.function.spec().kind) else { continue };
-            let request = books.requests.get((index - first) as usize);
-            let is_cancelled = request.is_some_and(|request| request.state == RequestState::Cancelling);
-            let pending = Pending { call, index, sending, is_cancelled, is_recovered: at.process.is_unmonitored() };
-            if matches!(kind, Kind::Send | Kind::Sendrecv) {
-                self.add_to_peer(comm, call.sent_half().peer, Posting::Sending(comm.rank, pending));
+            let (_, comm, peers) = latest.as_ref()?;
+            let end = match peer {
+                Some(peer) => self.find(peers, peer.resolve(books.base).rank()?),
+                None => self.find(&self.group(comm, comm.local.signature), books.rank_in(comm)),
+            };
+            Some((end?, Delivery { bundle, position, rank: books.rank_in(comm).0 }))
+        };
+        bundles.of_process(at.position).filter_map(&mut destination).for_each(|(end, delivery)| add(end, delivery));
+    }
+}
+
+impl<'a, 'p> Accounts<'a, 'p> {
+    pub fn of(processes: &'p [Located<'a>]) -> Self {
+        let (members, bundles) = (Members::of(processes), Bundles::of(processes));
+        let deliveries =
+            Lists::sorted(members.ends.len(), |add| processes.iter().for_each(|at| members.route(at, &bundles, add)));
+        Self { processes, members, bundles, deliveries }
+    }
+
+    /// The ends that anything goes to, each with its number.
+    pub fn ends(&self) -> impl Iterator<Item = (usize, EndId)> {
+        let ends = self.members.ends.iter().map(|(_, id)| *id).enumerate();
+        ends.filter(|(end, _)| !self.deliveries.get(*end).is_empty())
+    }
+
+    /// Finds the peers of `destination`, if their books are to be had.
+    pub fn peers_of(&self, destination: &MessageEnd) -> impl Fn(Source) -> Option<EndId> {
+        let (peers, own) =
+            (self.members.group(destination.comm, destination.comm.peers().signature), destination.rank());
+        move |source| Some(self.members.ends[self.members.find(&peers, source.rank(own))?].1)
+    }
+
+    /// Fills `account`, and `positions` with the process of each of its bundles.
+    pub fn read(&self, end: usize, destination: &MessageEnd, account: &mut Account, positions: &mut Vec<usize>) {
+        let (own, peer) = (destination.rank(), self.peers_of(destination));
+        account.is_alone = destination.at.books().threads.len() == 1;
+        account.bundles.clear();
+        account.wanted.clear();
+        positions.clear();
+        for Delivery { bundle, position, rank } in self.deliveries.get(end).iter().copied() {
+            let source = Source::of(CommRank(rank), own);
+            if let (_, None) = self.bundles.address(bundle) {
+                let base = self.processes[position as usize].books().base;
+                let wanted = |entry: &Entry| match entry.source().and_then(|named| named.resolve(base).rank()) {
+                    Some(rank) if peer(Source::of(rank, own)).is_some() => Wanted::From(Source::of(rank, own)),
+                    Some(_) => Wanted::Unknown,
+                    None => Wanted::Any,
+                };
+                account.wanted.extend(self.bundles.entries(bundle).iter().map(wanted));
+            } else if peer(source).is_none() {
+                continue;
             }
-            if let (Kind::Recv | Kind::Sendrecv, Some(Peer::Rank(_) | Peer::Any)) = (kind, call.transfer.peer) {
-                self.add_to_own(comm, Posting::Receiving(pending));
+            account.bundles.push((bundle, source));
+            positions.push(position as usize);
+        }
+    }
+
+    pub fn postings(&self, account: &Account) -> (Vec<Posting<'a>>, Vec<Owner>) {
+        let (mut postings, mut wanted) = (Vec::new(), account.wanted.iter());
+        for (position, (bundle, sender)) in (0..).zip(account.bundles.iter().copied()) {
+            let (_, receiver) = self.bundles.address(bundle);
+            for entry in self.bundles.entries(bundle) {
+                let source = match receiver.is_none().then(|| wanted.next()).flatten() {
+                    Some(Wanted::Unknown) => continue,
+                    Some(Wanted::From(source)) => Some(*source),
+                    Some(Wanted::Any) | None => None,
+                };
+                postings.push(match (*entry, receiver) {
+                    (Entry::Count(channel), Some(_)) => (Posting::Sent(sender, channel), (position, 0)),
+                    (Entry::Count(channel), None) => (Posting::Received(source, channel), (position, 0)),
+                    (Entry::Call(send, slot), Some(_)) => (Posting::Sending(sender, send), (position, slot)),
+                    (Entry::Call(receive, slot), None) => (Posting::Receiving(source, receive), (position, slot)),
+                });
             }
         }
+        postings.into_iter().unzip()
     }
 }

@@ -4,8 +4,11 @@
 //! Ranks are read one after another, so the answer is exact only for ranks that stand still.
 
 mod accounts;
+mod bundles;
 mod inbox;
 mod ledger;
+mod posting;
+mod settlement;
 mod state;
 mod table;
 
@@ -16,7 +19,10 @@ pub use self::table::MatchTable;
 use mpitask_protocol::communicator::Communicator;
 use mpitask_protocol::snapshot::{Call, Transfer};
 
-use self::table::{StoredMessage, pattern_of};
+use self::inbox::Pattern;
+use self::ledger::tag_of;
+use self::posting::Source;
+use self::table::StoredMessage;
 use crate::process::Located;
 
 /// Equal messages that are sent, and that no receive has taken.
@@ -46,7 +52,7 @@ impl<'a> Matching<'a> {
     }
 
     pub(crate) fn of_request(self, at: Located, position: usize) -> MatchStates {
-        self.table.match_states.get(self.table.firsts[at.position] as usize + position).copied().unwrap_or_default()
+        self.table.match_states.get(at.position).get(position).copied().unwrap_or_default()
     }
 
     /// For the blocking call of the thread at `position` in the books.
@@ -56,9 +62,10 @@ impl<'a> Matching<'a> {
 
     /// Whether a probe would find a message.
     pub(crate) fn of_probe(self, at: Located, comm: &Communicator, probe: &Transfer) -> MatchState {
-        let pattern = pattern_of(probe);
+        let source = |rank| Source::of(rank, at.books().rank_in(comm));
+        let pattern = Pattern { source: at.books().peer_rank(probe).map(source), tag: tag_of(probe) };
         let is_found =
-            |it: Unreceived| it.source.comm.id == comm.id && pattern.may_accept((it.source.comm.rank, it.tag));
+            |it: Unreceived| it.source.comm.id == comm.id && pattern.may_accept((source(it.source.rank()), it.tag));
         let may_find = self.table.guessed.contains(&(at.position, comm.id)) || self.unreceived_by(at).any(is_found);
         if may_find { MatchState::Unsure } else { MatchState::Unmatched }
     }
@@ -85,29 +92,33 @@ impl<'a> Matching<'a> {
         source: usize,
     ) -> impl Iterator<Item = Unreceived<'a>> + use<'a> {
         let all = &self.table.unreceived;
-        let before = |position| all.partition_point(|message| message.destination.0 < position);
+        let before = |position| all.partition_point(|message| (message.destination.0 as usize) < position);
         let inbox = &all[before(at.position)..before(at.position + 1)];
-        let (earlier, rest) = inbox.split_at(inbox.partition_point(|message| message.source.0 < source));
+        let (earlier, rest) = inbox.split_at(inbox.partition_point(|message| (message.source.0 as usize) < source));
         self.resolve(rest.iter().chain(earlier))
     }
 
     pub(crate) fn unreceived_from(self, at: Located) -> impl Iterator<Item = Unreceived<'a>> + use<'a> {
         let MatchTable { by_source, unreceived, .. } = self.table;
-        let before = |position| by_source.partition_point(|(source, _)| *source < position);
-        self.resolve(
-            by_source[before(at.position)..before(at.position + 1)].iter().map(|(_, position)| &unreceived[*position]),
-        )
+        self.resolve(by_source.get(at.position).iter().map(|position| &unreceived[*position as usize]))
+    }
+
+    /// The positions of the processes that have not received all that `at` has sent them.
+    pub(crate) fn lagging_receivers(self, at: Located) -> impl Iterator<Item = usize> + use<'a> {
+        let MatchTable { by_source, unreceived, .. } = self.table;
+        by_source.get(at.position).iter().map(|position| unreceived[*position as usize].destination.0 as usize)
     }
 
     fn resolve(self, stored: impl Iterator<Item = &'a StoredMessage>) -> impl Iterator<Item = Unreceived<'a>> {
         stored.filter_map(move |message| {
+            let leftover = &self.table.leftovers[message.leftover as usize];
             Some(Unreceived {
                 source: MessageEnd::with_id(self.processes, message.source)?,
                 destination: MessageEnd::with_id(self.processes, message.destination)?,
-                tag: message.tag,
-                sent_by: message.sent_by.as_ref(),
-                messages: message.messages,
-                certain: message.certain,
+                tag: leftover.tag,
+                sent_by: leftover.sent_by.as_ref(),
+                messages: leftover.messages,
+                certain: leftover.certain,
             })
         })
     }

@@ -1,194 +1,109 @@
 //! Works out the matching of a job, in a form that borrows nothing and so can be kept beside the processes.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
-use mpitask_protocol::channel::{Direction, Tags};
-use mpitask_protocol::ids::{CommId, CommRank, ObjectId, Peer, Tag};
-use mpitask_protocol::snapshot::{Books, Call, Loss, Transfer};
-use rustc_hash::FxHashSet;
+use mpitask_protocol::ids::CommId;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::accounts::{Accounts, MessageEnd, Pending, Posting};
-use super::inbox::{Inbox, Pattern};
-use super::ledger::{Ledger, Sending, tag_of};
-use super::state::{MatchState, MatchStates};
+use super::accounts::{Account, Accounts, EndId, MessageEnd, Owner};
+use super::posting::{Posting, Source};
+use super::settlement::{Leftover, Settlement};
+use super::state::MatchStates;
+use crate::lists::Lists;
 use crate::process::Located;
 
-/// A process by its position, and one of its communicators.
-type EndId = (usize, ObjectId);
+/// So many settled accounts are remembered for like members.
+const MOST_REMEMBERED: usize = 1 << 15;
 
 /// As `Unreceived`, with ids in the place of references.
+#[derive(Clone, Copy)]
 pub struct StoredMessage {
     pub source: EndId,
     pub destination: EndId,
-    pub tag: Option<i32>,
-    pub sent_by: Option<Call>,
-    pub messages: u64,
-    pub certain: bool,
-    serial: u64,
+    /// The position in [`MatchTable::leftovers`].
+    pub leftover: u32,
 }
 
 #[derive(Default)]
 pub struct MatchTable {
     /// By destination, source and, as far as it is known, the order of sending.
     pub(super) unreceived: Vec<StoredMessage>,
+    pub(super) leftovers: Vec<Leftover>,
     /// Each sender and receiver between which more was received than sent.
     pub(super) overdrawn: Vec<(EndId, EndId)>,
     /// For each process, those of its requests and then those of its threads.
-    pub(super) match_states: Vec<MatchStates>,
-    /// For each process, where its part of `match_states` begins.
-    pub(super) firsts: Vec<u32>,
-    /// The source of each unreceived message, and the message's position, sorted.
-    pub(super) by_source: Vec<(usize, usize)>,
+    pub(super) match_states: Lists<MatchStates>,
+    /// For each process, the positions in `unreceived` of what it has sent.
+    pub(super) by_source: Lists<u32>,
     /// Where other messages than those listed may be the unreceived ones.
     pub(super) guessed: FxHashSet<(usize, CommId)>,
 }
 
-/// Counts that are known to be short would show messages that were received long ago.
-fn has_complete_counts(books: &Books) -> bool {
-    ![Loss::Messages, Loss::Threads, Loss::Damage, Loss::Unread].iter().any(|loss| books.losses.contains_key(loss))
-}
-
-pub fn pattern_of(transfer: &Transfer) -> Pattern {
-    Pattern {
-        source: if let Some(Peer::Rank(rank)) = transfer.peer { Some(rank) } else { None },
-        tag: tag_of(transfer),
-    }
+/// What holds for each member that has a certain account.
+struct Settled {
+    calls: Vec<(Owner, MatchStates)>,
+    overdrawn: Vec<Source>,
+    is_exact: bool,
+    /// Positions in [`MatchTable::leftovers`].
+    leftovers: Range<usize>,
 }
 
 impl MatchTable {
     pub fn of(processes: &[Located]) -> Self {
         let mut table = Self::default();
-        let complete = || processes.iter().copied().filter(|at| has_complete_counts(at.books()));
-        let mut accounts = Accounts::open(complete());
-        for books in processes.iter().map(Located::books) {
-            table.firsts.push(table.match_states.len() as u32);
-            table
-                .match_states
-                .resize(table.match_states.len() + books.requests.len() + books.threads.len(), MatchStates::default());
+        for at in processes {
+            table.match_states.push(std::iter::repeat_n(
+                MatchStates::default(),
+                at.books().requests.len() + at.books().threads.len(),
+            ));
         }
-        complete().for_each(|at| accounts.enter(at, table.firsts[at.position]));
-        for (position, entries) in std::mem::take(&mut accounts.entries).into_iter().enumerate() {
-            table.settle(accounts.ends[position], &entries, &accounts);
-        }
-        table.unreceived.sort_by_key(|it| (it.destination.0, it.source.0, it.serial));
-        table.by_source = table.unreceived.iter().map(|it| it.source.0).zip(0..).collect();
-        table.by_source.sort_unstable();
+        table.settle_all(processes);
+        let Self { unreceived, leftovers, .. } = &mut table;
+        unreceived.sort_by_key(|it| (it.destination.0, it.source.0, leftovers[it.leftover as usize].serial));
+        table.by_source = Lists::sorted(processes.len(), |add| {
+            (0..).zip(&*unreceived).for_each(|(position, message)| add(message.source.0 as usize, position))
+        });
         table
     }
 
-    fn settle<'a>(&mut self, destination: MessageEnd<'a>, entries: &[Posting<'a>], accounts: &Accounts<'a>) {
-        if entries.is_empty() {
-            return;
-        }
-        let is_known = |source| accounts.peer(destination.comm, source).is_some();
-        let mut inbox = fill_inbox(entries, is_known);
-        let overdrawn = inbox.queues.iter().filter(|(_, queue)| queue.is_overdrawn);
-        let senders = overdrawn.filter_map(|(source, _)| accounts.peer(destination.comm, *source));
-        self.overdrawn.extend(senders.map(|sender| (sender.id(), destination.id())));
-        let receives = entries.iter().filter_map(|it| if let Posting::Receiving(it) = it { Some(*it) } else { None });
-        let receives =
-            receives.filter(|it| !it.is_cancelled && pattern_of(&it.call.transfer).source.is_none_or(is_known));
-        let is_exact = self.post_receives(destination, &receives.collect::<Vec<_>>(), &mut inbox);
-        if !is_exact {
-            self.guessed.insert((destination.at.position, destination.comm.id));
-        }
-
-        let sends = entries.iter().filter_map(|entry| match entry {
-            Posting::Sending(source, send) => Some((*source, tag_of(send.call.sent_half())?, send)),
-            _ => None,
-        });
-        // A message that was withdrawn is still counted, and may be the one that is left over.
-        let withdrawn: FxHashSet<_> =
-            sends.clone().filter(|(.., send)| send.is_cancelled).map(|(source, ..)| source).collect();
-        for (source, tag, send) in sends.clone() {
-            let is_left_over =
-                inbox.is_left_over(source, tag, send.sending) && (send.is_cancelled || !withdrawn.contains(&source));
-            self.match_states[send.index as usize].send =
-                Some(if is_left_over { MatchState::Unmatched } else { MatchState::Unsure });
-        }
-        inbox.close();
-        // Only as many of the latest sends can be unmatched as there are unreceived messages.
-        let mut later: BTreeMap<(CommRank, i32), i64> = BTreeMap::new();
-        for (source, tag, send) in sends.rev() {
-            let (waiting, match_state) =
-                (inbox.most_waiting(source, tag), &mut self.match_states[send.index as usize].send);
-            let is_early =
-                waiting == 0 || *later.entry((source, tag)).and_modify(|it| *it += 1).or_default() >= waiting;
-            if is_early && *match_state == Some(MatchState::Unsure) {
-                *match_state = Some(MatchState::Matched);
+    fn settle_all(&mut self, processes: &[Located]) {
+        let (accounts, mut known) = (Accounts::of(processes), FxHashMap::<Account, Settled>::default());
+        let (mut account, mut positions) = (Account::default(), Vec::new());
+        for (end, id) in accounts.ends() {
+            let Some(destination) = MessageEnd::with_id(processes, id) else { continue };
+            accounts.read(end, &destination, &mut account, &mut positions);
+            if known.len() > MOST_REMEMBERED {
+                known.clear();
             }
-        }
-        self.list_unreceived(destination, &inbox, accounts);
-    }
-
-    /// Returns whether it is known which receive took which message.
-    fn post_receives(&mut self, destination: MessageEnd, receives: &[Pending], inbox: &mut Inbox) -> bool {
-        // The books order neither threads nor the starts of persistent requests.
-        let is_alone = destination.at.books().threads.len() == 1;
-        let is_ordered =
-            receives.len() <= 1 || is_alone && !receives.iter().any(|it| it.call.function.spec().persistent);
-        let had_any: Vec<bool> = receives.iter().map(|it| inbox.has_any(pattern_of(&it.call.transfer))).collect();
-        let mut has_wildcard = false;
-        for (receive, had_any) in receives.iter().zip(had_any) {
-            let pattern = pattern_of(&receive.call.transfer);
-            has_wildcard |= pattern.source.is_none() || pattern.tag.is_none();
-            let is_last = is_alone && matches!(receive.sending, Sending::Blocking { .. });
-            let match_state = if had_any { inbox.post(pattern, is_last) } else { MatchState::Unmatched };
-            let is_shaky = match_state == MatchState::Unmatched && had_any && !(is_ordered && inbox.guesses.is_empty());
-            self.match_states[receive.index as usize].receive =
-                Some(if is_shaky { MatchState::Unsure } else { match_state });
-        }
-        inbox.guesses.is_empty() && (is_ordered || !has_wildcard)
-    }
-
-    fn list_unreceived<'a>(&mut self, destination: MessageEnd<'a>, inbox: &Inbox<'a>, accounts: &Accounts<'a>) {
-        for (rank, queue) in inbox.queues.iter().filter(|(_, queue)| !queue.waiting.is_empty()) {
-            let Some(source) = accounts.peer(destination.comm, *rank) else { continue };
-            let batches =
-                queue.waiting.keys().flat_map(|tag| queue.batches(*tag).into_iter().map(|batch| (*tag, batch)));
-            self.unreceived.extend(batches.map(|(tag, batch)| StoredMessage {
-                serial: batch.serial,
-                source: source.id(),
-                destination: destination.id(),
-                tag,
-                sent_by: batch.call.map(|call| Call { transfer: *call.sent_half(), second: None, ..*call }),
-                messages: batch.messages as u64,
-                certain: inbox.is_certain(*rank, tag),
+            let settled = match known.get(&account) {
+                Some(settled) => settled,
+                None => known.entry(account.clone()).or_insert(self.settle(&accounts, &account)),
+            };
+            for ((bundle, slot), MatchStates { send, receive }) in &settled.calls {
+                let states = &mut self.match_states.get_mut(positions[*bundle as usize])[*slot as usize];
+                *states = MatchStates { send: send.or(states.send), receive: receive.or(states.receive) };
+            }
+            if !settled.is_exact {
+                self.guessed.insert((destination.at.position, destination.comm.id));
+            }
+            let peer = accounts.peers_of(&destination);
+            self.overdrawn.extend(settled.overdrawn.iter().filter_map(|source| Some((peer(*source)?, id))));
+            self.unreceived.extend(settled.leftovers.clone().filter_map(|leftover| {
+                let source = peer(self.leftovers[leftover].source)?;
+                Some(StoredMessage { source, destination: id, leftover: leftover as u32 })
             }));
         }
     }
-}
 
-fn fill_inbox<'a>(entries: &[Posting<'a>], is_known: impl Fn(CommRank) -> bool) -> Inbox<'a> {
-    let mut ledgers: BTreeMap<CommRank, Ledger> = BTreeMap::new();
-    let mut doubts = BTreeSet::new();
-    for entry in entries {
-        match *entry {
-            Posting::Sent(source, channel) => ledgers.entry(source).or_default().sent.push(channel),
-            Posting::Sending(source, Pending { call, sending: Sending::Blocking { .. }, .. }) => {
-                ledgers.entry(source).or_default().being_sent.push(call)
-            }
-            Posting::Sending(source, Pending { call, .. }) => {
-                ledgers.entry(source).or_default().requested.extend(tag_of(call.sent_half()))
-            }
-            Posting::Received(channel) => {
-                let tag = if let Tags::One { tag: Tag::Value(tag), .. } = channel.tags { Some(tag) } else { None };
-                let source = if let Peer::Rank(source) = channel.peer { Some(source) } else { None };
-                match (channel.direction, source) {
-                    (Direction::Received, Some(source)) => ledgers.entry(source).or_default().received.push(channel),
-                    _ => _ = doubts.insert(Pattern { source, tag }),
-                }
-            }
-            // No count has it in it.
-            Posting::Receiving(Pending { is_recovered: true, .. }) => {}
-            Posting::Receiving(receive) => {
-                doubts.extend(receive.is_cancelled.then(|| pattern_of(&receive.call.transfer)));
-                if let Pattern { source: Some(source), tag: Some(tag) } = pattern_of(&receive.call.transfer) {
-                    ledgers.entry(source).or_default().posted.push(tag);
-                }
-            }
-        }
+    fn settle(&mut self, accounts: &Accounts, account: &Account) -> Settled {
+        let ((postings, owners), first) = (accounts.postings(account), self.leftovers.len());
+        let Settlement { states, overdrawn, is_exact } =
+            Settlement::of(&postings, account.is_alone, &mut self.leftovers);
+        let calls = postings.iter().zip(owners).zip(states).filter_map(|((posting, owner), state)| match posting {
+            Posting::Sending(..) => Some((owner, MatchStates { send: state, receive: None })),
+            Posting::Receiving(..) => Some((owner, MatchStates { send: None, receive: state })),
+            Posting::Sent(..) | Posting::Received(..) => None,
+        });
+        Settled { calls: calls.collect(), overdrawn, is_exact, leftovers: first..self.leftovers.len() }
     }
-    let queues = ledgers.into_iter().filter(|(source, _)| is_known(*source)).map(|(source, it)| (source, it.queue()));
-    Inbox::new(queues.filter(|(_, queue)| !queue.waiting.is_empty() || queue.is_overdrawn).collect(), doubts)
 }

@@ -101,7 +101,9 @@ pub fn imbalance<'a>(
         stretch: longest.map(|(stretch, _)| stretch),
         stretch_ratio: longest.map(|(_, shares)| shares).filter(explains).map(|[own, others]| own / others),
         slowness: slowness::of(ranks, late, punctual, work, work - usual),
-        share_a_host: late.len() > 1 && job.machines.len() > 1 && late.iter().map(|it| ranks[*it].at.host).all_equal(),
+        share_a_host: late.len() > 1
+            && job.machines.len() > 1
+            && late.iter().map(|it| ranks[*it].at.host()).all_equal(),
     };
     let lost = mean(ranks.iter().map(|rank| (highest_late - rank.at_work()).max(0.0)));
     Some(ProfileFinding { lost, cause: ProfileCause::Imbalance(imbalance) })

@@ -18,7 +18,7 @@ pub struct Exchange<'a> {
 }
 
 fn peer_of(job: &Job, rank: &RankTime, link: &Link) -> Option<(CommId, WorldRank)> {
-    let comm = rank.at.books().communicators.get(&link.comm)?;
+    let comm = rank.at.books().communicator_by_id(link.comm)?;
     Some((comm.id, job.world_rank(comm, comm.peers(), link.peer)?))
 }
 
@@ -28,7 +28,7 @@ impl<'a> Exchange<'a> {
         let is_slow = waiter.profile.calls_made as f64 <= MOST_CALLS_PER_SECOND * waiter.profile.seconds;
         let back = (peer_of(job, waiter, own)?.0, waiter.at.rank());
         let peers = peer.profile.links.iter().find(|link| peer_of(job, peer, link) == Some(back))?;
-        (is_slow || waiter.at.host == peer.at.host).then_some(Self { kind, own, peers })
+        (is_slow || waiter.at.host() == peer.at.host()).then_some(Self { kind, own, peers })
     }
 
     /// `None` if either end has no counts of that instant.

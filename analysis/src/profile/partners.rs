@@ -45,7 +45,7 @@ impl<'a> PartnerMap<'a> {
         for rank in ranks {
             map.firsts.push(map.awaits.len());
             for SampledCall { partners, origin, .. } in &rank.profile.calls {
-                let comm = partners.communicator().and_then(|id| rank.at.books().communicators.get(&id));
+                let comm = partners.communicator().and_then(|id| rank.at.books().communicator_by_id(id));
                 let first = map.peers.len() as u32;
                 map.awaits.push(match (partners, comm) {
                     (Partners::Nobody, _) => Awaits::Peers(0..0),

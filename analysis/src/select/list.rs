@@ -47,6 +47,22 @@ impl List {
         self.0.iter().position(|range| range.contains(&number)).map(|position| (position, number))
     }
 
+    /// The least [`Self::place`] of any of `numbers`.
+    pub fn first_place_in(&self, numbers: RangeInclusive<u32>) -> Option<(usize, u32)> {
+        let first =
+            |range: &RangeInclusive<u32>| Some(*range.start().max(numbers.start())).filter(|it| range.contains(it));
+        self.0
+            .iter()
+            .enumerate()
+            .find_map(|(position, range)| Some((position, first(range).filter(|it| numbers.contains(it))?)))
+    }
+
+    /// Whether the list may have some of `numbers` and not all.
+    pub fn splits(&self, numbers: &RangeInclusive<u32>) -> bool {
+        let covers = |range: &RangeInclusive<u32>| range.contains(numbers.start()) && range.contains(numbers.end());
+        self.first_place_in(numbers.clone()).is_some() && !self.0.iter().any(covers)
+    }
+
     /// The first number that `exists` denies. It must deny all but a few.
     pub fn first_missing(&self, exists: impl Fn(u32) -> bool) -> Option<u32> {
         self.0.iter().cloned().flatten().find(|number| !exists(*number))

@@ -101,16 +101,19 @@ type SortKey = (usize, (usize, u32));
 /// defaults to all; or if its GPS is given whole. `silent` are nodes that exist but did not answer.
 pub fn select<'a>(jobs: &'a [Job<'a>], selectors: &[Selector], this_host: &str, silent: &[NodeId]) -> Selection<'a> {
     let mut all: Vec<_> = jobs.iter().flat_map(|job| job.processes.iter().map(move |at| (job, *at))).collect();
-    all.sort_by_key(|(_, at)| at.gps);
+    all.sort_by_key(|(_, at)| at.gps());
+    if selectors.is_empty() {
+        return Selection { processes: all, missing: Vec::new() };
+    }
     let mut chosen = Vec::new();
     let mut first_cpu = 0;
-    for node in all.chunk_by(|(_, a), (_, b)| a.gps.node == b.gps.node) {
+    for node in all.chunk_by(|(_, a), (_, b)| a.gps().node == b.gps().node) {
         let place = place_of_node(selectors, node[0].0, &node[0].1, first_cpu..first_cpu + node.len(), this_host);
         chosen.extend(node.iter().filter_map(|(job, at)| Some((order(selectors, place, at)?, (*job, *at)))));
         first_cpu += node.len();
     }
     chosen.sort_by_key(|(order, _)| *order);
-    let nodes = all.iter().map(|(_, at)| at.gps.node).chain(silent.iter().copied()).collect();
+    let nodes = all.iter().map(|(_, at)| at.gps().node).chain(silent.iter().copied()).collect();
     Selection {
         processes: chosen.into_iter().map(|(_, process)| process).collect(),
         missing: missing(selectors, &nodes, all.len()),
@@ -120,9 +123,22 @@ pub fn select<'a>(jobs: &'a [Job<'a>], selectors: &[Selector], this_host: &str, 
 /// For each process of `job`, whether [`select`] would take it if there were no other job.
 pub fn mask(job: &Job, selectors: &[Selector], this_host: &str) -> Vec<bool> {
     let mut mask = Vec::with_capacity(job.processes.len());
-    for node in job.processes.chunk_by(|a, b| a.gps.node == b.gps.node) {
-        let place = place_of_node(selectors, job, &node[0], mask.len()..mask.len() + node.len(), this_host);
-        mask.extend(node.iter().map(|at| order(selectors, place, at).is_some()));
+    for span in job.node_spans() {
+        let node = &job.processes[span.positions.clone()];
+        let place = place_of_node(selectors, job, &node[0], span.positions.clone(), this_host);
+        // A key of `top` has no time to look at each of a million processes.
+        let splits = |selector: &Selector| match selector {
+            Selector::Indices(list) => list.splits(&span.indices),
+            Selector::Gps { node: id, indices } => *id == node[0].gps().node && indices.splits(&span.indices),
+            Selector::Ranks(list) => span.ranks.as_ref().is_none_or(|ranks| list.splits(ranks)),
+            Selector::Pids(list) => list.splits(&span.pids),
+            _ => false,
+        };
+        if selectors.iter().any(splits) {
+            mask.extend(node.iter().map(|at| order(selectors, place, at).is_some()));
+        } else {
+            mask.resize(span.positions.end, order(selectors, place, &node[0]).is_some());
+        }
     }
     mask
 }
@@ -135,14 +151,14 @@ fn place_of_node(
     cpus: Range<usize>,
     this_host: &str,
 ) -> Option<Option<SortKey>> {
-    let whole = |taken: bool| Some(taken.then_some((0, at.gps.node.0)));
+    let whole = |taken: bool| Some(taken.then_some((0, at.gps().node.0)));
     first_place(selectors, |selector| match selector {
-        Selector::Nodes(list) => Some(list.place(at.gps.node.0)),
-        Selector::Cpus(list) => Some(cpus.clone().filter_map(|cpu| list.place(cpu as u32)).min()),
-        Selector::Hosts(hosts) => Some(hosts.place(at.host).map(|place| (place, at.gps.node.0))),
+        Selector::Nodes(list) => Some(list.place(at.gps().node.0)),
+        Selector::Cpus(list) => Some(list.first_place_in(cpus.start as u32..=cpus.end as u32 - 1)),
+        Selector::Hosts(hosts) => Some(hosts.place(at.host()).map(|place| (place, at.gps().node.0))),
         Selector::AllNodes => whole(true),
-        Selector::ThisHost => whole(at.host == this_host),
-        Selector::Origin => whole(job.gps(WorldRank(0)).is_some_and(|first| first.node == at.gps.node)),
+        Selector::ThisHost => whole(at.host() == this_host),
+        Selector::Origin => whole(job.gps(WorldRank(0)).is_some_and(|first| first.node == at.gps().node)),
         _ => None,
     })
 }
@@ -150,7 +166,7 @@ fn place_of_node(
 /// Where `at` comes, if it is selected.
 fn order(selectors: &[Selector], node: Option<Option<SortKey>>, at: &Located) -> Option<(SortKey, SortKey)> {
     let process = first_place(selectors, |selector| match selector {
-        Selector::Indices(list) => Some(list.place(at.gps.index)),
+        Selector::Indices(list) => Some(list.place(at.gps().index)),
         Selector::Pids(list) => Some(list.place(at.process.pid)),
         Selector::Ranks(list) => Some(at.process.identity.rank.and_then(|rank| list.place(rank.0))),
         _ => None,
@@ -162,7 +178,7 @@ fn order(selectors: &[Selector], node: Option<Option<SortKey>>, at: &Located) ->
         (None, Some(process)) => process.map(|process| (process, process)),
     };
     let by_gps = first_place(selectors, |selector| match selector {
-        Selector::Gps { node, indices } => Some(indices.place(at.gps.index).filter(|_| *node == at.gps.node)),
+        Selector::Gps { node, indices } => Some(indices.place(at.gps().index).filter(|_| *node == at.gps().node)),
         _ => None,
     });
     by_halves.into_iter().chain(by_gps.flatten().map(|place| (place, place))).min()
@@ -224,7 +240,11 @@ mod tests {
         let selectors: Vec<Selector> = words.split_whitespace().map(|word| word.parse().unwrap()).collect();
         let Selection { processes, missing } = select(&jobs, &selectors, "a", &[NodeId(7)]);
         (
-            processes.iter().map(|(_, at)| format!("{}{}", at.gps.node.0, at.gps.index)).collect::<Vec<_>>().join(" "),
+            processes
+                .iter()
+                .map(|(_, at)| format!("{}{}", at.gps().node.0, at.gps().index))
+                .collect::<Vec<_>>()
+                .join(" "),
             missing,
         )
     }

@@ -2,6 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use mpitask_protocol::ids::{JobId, NodeId};
+use mpitask_protocol::level::Level;
+use mpitask_protocol::snapshot::{Node, NodeSnapshot, Process};
+
 use super::frames::{Owner, StackFrame, steps};
 use super::own::{OwnFrame, position_outside};
 use crate::grouping::grouped;
@@ -55,8 +59,13 @@ pub fn stack_groups<'a>(processes: &[Located<'a>], sources: &dyn Sources) -> Vec
 }
 
 /// Whether a process has entered or left an MPI call between two looks at its stacks.
-pub fn has_changed_call(before: Located, now: Located) -> bool {
-    let call =
-        |at| position(at, &SourceMap::default()).map(|(call, own)| call.map(|it| (it, own.map(|own| own.step.site))));
+pub fn has_changed_call(before: &Process, now: &Process) -> bool {
+    let (host, processes, machine) = Default::default();
+    let snapshot = NodeSnapshot { job: JobId(0), host, taken: 0.0, level: Level::Sites, processes, machine };
+    let anywhere = Node { id: NodeId(0), snapshot };
+    let call = |process| {
+        let found = position(Located { node: &anywhere, process, position: 0 }, &SourceMap::default());
+        found.map(|(call, own)| call.map(|it| (it, own.map(|own| own.step.site))))
+    };
     call(before).zip(call(now)).is_some_and(|(before, now)| before != now)
 }

@@ -112,7 +112,7 @@ pub fn positions_outside(at: Located, sources: &dyn Sources) -> Vec<OwnFrame> {
     let computing = at.process.motion.as_ref().map_or(&[][..], |motion| &motion.computing);
     let candidates = current_stacks(at).iter().filter_map(|stack| {
         let caller = at.books().threads.iter().find(|thread| thread.tid == stack.tid);
-        let is_in_mpi = caller.is_some_and(|thread| matches!(thread.activity, Activity::Inside(_)));
+        let is_in_mpi = caller.is_some_and(|thread| matches!(*thread.activity, Activity::Inside(_)));
         let frame = OwnFrame::among(&steps(at, stack, false, sources))?;
         let is_parked =
             frame.via.as_ref().is_some_and(|via| via == "join" || PARKING.iter().any(|it| via.starts_with(it)))

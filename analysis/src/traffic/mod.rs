@@ -88,7 +88,7 @@ fn world_rank(job: &Job, sender: Located, destination: Destination) -> Option<Wo
     let rank = match destination {
         Destination::World(rank) => rank,
         Destination::Member(comm, rank) => {
-            let comm = sender.books().communicators.get(&comm)?;
+            let comm = sender.books().communicator_by_id(comm)?;
             job.world_rank(comm, comm.peers(), rank)?
         }
         Destination::Unknown => return None,

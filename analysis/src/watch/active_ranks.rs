@@ -84,7 +84,7 @@ fn sign_of(Process { liveness, identity, vitals, books, motion, .. }: &Process) 
         (identity.finalized, SignOfLife::PastFinalize),
         (motion.moved, SignOfLife::CompletesCalls),
         (in_mpi().next().is_none() || is_in_callback, SignOfLife::OutsideMpi),
-        (in_mpi().any(|thread| matches!(thread.activity, Activity::Polling { .. })), SignOfLife::Polling),
+        (in_mpi().any(|thread| matches!(*thread.activity, Activity::Polling { .. })), SignOfLife::Polling),
         (books.threads.iter().any(|thread| thread.seconds < PATIENCE), SignOfLife::CompletesCalls),
         (!motion.computing.is_empty(), SignOfLife::WorkingThread),
         (is_at_a_file, SignOfLife::FileAccess),

@@ -17,6 +17,8 @@ use crate::system::System;
 
 /// No report has room for more findings in detail.
 const MOST_EXPLAINED: usize = 32;
+/// From so many ranks on, messages are matched while collectives are compared.
+const RANKS_FOR_A_THREAD: usize = 4096;
 
 /// A diagnosis with the graph behind it, which can be asked about any rank.
 pub struct WaitAnalysis<'a> {
@@ -58,6 +60,16 @@ pub fn diagnose_signalled<'a>(
 
 /// As [`diagnose`], but keeps the graph.
 pub fn analyze<'a>(system: &System<'a>, job: &'a Job<'a>, stall: f64, sources: &dyn Sources) -> WaitAnalysis<'a> {
+    std::thread::scope(|scope| {
+        // If no thread is to be had, the matching is worked out where it is first needed.
+        if job.processes.len() >= RANKS_FOR_A_THREAD {
+            _ = std::thread::Builder::new().spawn_scoped(scope, || job.matching());
+        }
+        put_together(system, job, stall, sources)
+    })
+}
+
+fn put_together<'a>(system: &System<'a>, job: &'a Job<'a>, stall: f64, sources: &dyn Sources) -> WaitAnalysis<'a> {
     let (crashed, silent) = (crash::crashed(job), system.silent_of(job.id).collect::<Vec<_>>());
     let mut has_crashed = vec![false; job.processes.len()];
     crashed.iter().for_each(|at| has_crashed[at.position] = true);
@@ -115,15 +127,16 @@ pub fn analyze<'a>(system: &System<'a>, job: &'a Job<'a>, stall: f64, sources: &
     }
     let counts = |wait: &Wait| free.as_ref().is_none_or(|free| !free[wait.vertex.index()]);
     let waited = waiters.iter().map(|at| model.states[at.position].seconds);
+    let seconds = waited.reduce(if verdict.is_hang() { f64::min } else { f64::max }).or(since_end).unwrap_or(0.0);
     let diagnosis = Diagnosis {
         verdict,
         certain: verdict == Verdict::Deadlock && uncertainty.is_none(),
         uncertainty,
-        seconds: waited.reduce(if verdict.is_hang() { f64::min } else { f64::max }).or(since_end).unwrap_or(0.0),
+        seconds,
         findings,
         warnings,
         unmonitored: if job.is_unmonitored() { job.processes.clone() } else { Vec::new() },
-        groups: group_ranks(&model, &waiters, &culprits, counts),
+        groups: group_ranks(&model, waiters, &culprits, counts),
         ending: if crashed.is_empty() { crash::killing(job) } else { Some(Ending::Crashed) },
         is_unsettled: verdict != Verdict::Deadlock
             && !job.is_unmonitored()

@@ -109,13 +109,13 @@ impl<'a> Audit<'a> {
                 };
                 one.participants
                     .iter()
-                    .find(|participant| !participant.has_left && position_in_other(participant).is_err())
+                    .find(|participant| !participant.has_left() && position_in_other(participant).is_err())
                     .copied()
             };
             let Some((first, others)) = partial.split_first() else { continue };
             if let Some((a, b)) = others.iter().find_map(|other| only_in(first, other).zip(only_in(other, first))) {
                 for (id, shared_comm) in &family {
-                    self.of_comms.entry(*id).or_insert(Flaw::IdsDiffer(a.at, b.at, shared_comm.participants[0].comm));
+                    self.of_comms.entry(*id).or_insert(Flaw::IdsDiffer(*a.at, *b.at, shared_comm.participants[0].comm));
                 }
             }
         }
@@ -133,7 +133,7 @@ fn is_full(shared_comm: &SharedComm) -> bool {
     let comm = shared_comm.participants[0].comm;
     let members = u64::from(comm.local.size) + comm.remote.as_ref().map_or(0, |remote| remote.size.into());
     shared_comm.participants.len() as u64 >= members
-        || shared_comm.participants.iter().all(|participant| participant.has_left)
+        || shared_comm.participants.iter().all(|participant| participant.has_left())
 }
 
 fn check_participants<'a>(shared_comm: &SharedComm<'a>) -> Option<Flaw<'a>> {
@@ -147,16 +147,16 @@ fn check_participants<'a>(shared_comm: &SharedComm<'a>) -> Option<Flaw<'a>> {
     if let Some(other) =
         shared_comm.participants.iter().find(|participant| shape(participant.comm) != shape(first.comm))
     {
-        return Some(Flaw::IdsDiffer(first.at, other.at, first.comm));
+        return Some(Flaw::IdsDiffer(*first.at, *other.at, first.comm));
     }
-    let place = |participant: &&Participant| (participant.comm.local.signature, participant.comm.rank);
+    let place = |participant: &&Participant| (participant.comm.local.signature, participant.rank());
     let mut participants: Vec<&Participant> = shared_comm.participants.iter().collect();
     participants.sort_by_key(place);
     let shared = participants.windows(2).find(|pair| place(&pair[0]) == place(&pair[1]));
     let guessed = shared_comm.participants.iter().find(|participant| participant.comm.is_id_guessed);
     guessed
-        .map(|participant| Flaw::IdGuessed(participant.at, participant.comm))
-        .or(shared.map(|pair| Flaw::SharedCommRank(pair[0].at, pair[1].at, pair[0].comm)))
+        .map(|participant| Flaw::IdGuessed(*participant.at, participant.comm))
+        .or(shared.map(|pair| Flaw::SharedCommRank(*pair[0].at, *pair[1].at, pair[0].comm)))
 }
 
 /// Whether the counts of `at` agree with its requests: they change one after the other in a call that starts one.
@@ -166,7 +166,7 @@ fn is_at_rest(at: Located) -> bool {
 }
 
 /// A freed receive was counted when it was posted, and its message may never have come.
-fn has_freed_a_receive(MessageEnd { at, comm, .. }: &MessageEnd) -> bool {
+fn has_freed_a_receive(MessageEnd { at, comm }: &MessageEnd) -> bool {
     let mut freed = at.books().requests.iter().filter(|request| request.state == RequestState::Freed);
     freed.any(|Request { call, .. }| {
         call.function.spec().kind == Kind::Recv && at.books().communicator(call).is_some_and(|its| its.id == comm.id)

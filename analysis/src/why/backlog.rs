@@ -63,7 +63,7 @@ impl<'a> WaitAnalysis<'a> {
         if job.matching().unreceived().next().is_none() {
             return Vec::new();
         }
-        let source_of = |receive: &CallRef<'a>| match receive.call.transfer.peer? {
+        let source_of = |receive: &CallRef<'a>| match receive.peer()? {
             Peer::Rank(rank) => Some(job.peer(receive.communicator()?, rank)?.position),
             _ => None,
         };
@@ -89,7 +89,7 @@ impl<'a> WaitAnalysis<'a> {
 
     /// The receives and probes of `at` that have no message.
     fn open_receives(&self, at: Located<'a>) -> impl Iterator<Item = CallRef<'a>> {
-        let waits = self.model.waits(at.position).iter().filter(|wait| wait.need == Need::Message);
+        let waits = self.model.waits(at.position).iter().filter(|wait| wait.need() == Need::Message);
         let blocking = waits.map(|wait| wait.call).filter(|call| !call.function.spec().has(Role::Request));
         let is_open =
             move |position| self.model.job.matching().of_request(at, position).receive == Some(MatchState::Unmatched);

@@ -12,7 +12,7 @@ use crate::call_ref::CallRef;
 /// Whether only `mpitask check` is sure to hold a rank in this.
 fn is_strict(wait: &Wait) -> bool {
     let (spec, count) = (wait.call.function.spec(), wait.call.transfer.count);
-    match (wait.need, spec.kind) {
+    match (wait.need(), spec.kind) {
         (Need::Receive, _) => !matches!(spec.send_mode(), Some(SendMode::Synchronous | SendMode::Buffered)),
         (Need::Members, Kind::Collective(flow)) => flow != Flow::All || count == Some(0),
         (Need::Members, kind) => kind == Kind::Epoch(EpochStep::Fence),
@@ -35,7 +35,7 @@ impl<'a> Judge<'_, 'a> {
         };
         let reword = |mut finding: Finding<'a>| {
             let held: Vec<_> = finding.calls.iter().flat_map(|it| held(it.at)).collect();
-            let has_sends = held.iter().any(|(_, wait)| wait.need == Need::Receive);
+            let has_sends = held.iter().any(|(_, wait)| wait.need() == Need::Receive);
             let is_final = finding.calls.iter().any(|it| it.call.function.spec().kind == Kind::Finalize);
             match (finding.kind(), finding.cause) {
                 (_, Cause::MissingReceive { sends, receivers }) => {

@@ -57,7 +57,7 @@ impl<'a> WaitAnalysis<'a> {
             .model
             .shared_comms
             .values()
-            .filter(|shared_comm| shared_comm.participants.iter().any(|participant| participant.count > 0));
+            .filter(|shared_comm| shared_comm.participants.iter().any(|participant| participant.count() > 0));
         let mut shared_comms: Vec<_> =
             shared_comms.map(|shared_comm| (self.disagreement(shared_comm), shared_comm)).collect();
         shared_comms.sort_by_key(|(disagreement, shared_comm)| {
@@ -99,17 +99,17 @@ impl<'a> WaitAnalysis<'a> {
         let mut sets = grouped(&shared_comm.participants, |participant| {
             let made = |number| {
                 participant.run_at(number).map(|run| {
-                    (CallRef::new(participant.at, &run.call).key(), run.signature, participant.root(&run.call))
+                    (CallRef::new(*participant.at, &run.call).key(), run.signature, participant.root(&run.call))
                 })
             };
-            let instead = CallRef::latest(participant.at).filter(|_| participant.count < last).map(|it| it.key());
-            (numbers.clone().map(made).collect::<Vec<_>>(), participant.count.min(last), instead)
+            let instead = CallRef::latest(*participant.at).filter(|_| participant.count() < last).map(|it| it.key());
+            (numbers.clone().map(made).collect::<Vec<_>>(), participant.count().min(last), instead)
         });
         sets.sort_by_key(Vec::len);
         let sets_left_out = sets.len().saturating_sub(MOST_SETS);
         sets.drain(sets.len() - 1 - sets_left_out..sets.len() - 1);
         let set = |participants: &Vec<&Participant<'a>>| MemberSet {
-            members: participants.iter().map(|participant| participant.at).collect(),
+            members: participants.iter().map(|participant| *participant.at).collect(),
             steps: numbers.clone().map(|number| participation(participants, number)).collect(),
         };
         CollectiveComparison {
@@ -124,9 +124,9 @@ impl<'a> WaitAnalysis<'a> {
 }
 
 fn participation<'a>(participants: &[&Participant<'a>], number: u64) -> Participation<'a> {
-    let made = |it: &&Participant<'a>| Some(CallRef::new(it.at, &it.run_at(number)?.call));
-    match number.checked_sub(participants[0].count) {
-        Some(1) => Participation::NotEntered(participants.iter().filter_map(|it| CallRef::latest(it.at)).collect()),
+    let made = |it: &&Participant<'a>| Some(CallRef::new(*it.at, &it.run_at(number)?.call));
+    match number.checked_sub(participants[0].count()) {
+        Some(1) => Participation::NotEntered(participants.iter().filter_map(|it| CallRef::latest(*it.at)).collect()),
         Some(2..) => Participation::NotEntered(Vec::new()),
         _ => match participants.iter().filter_map(made).collect::<Vec<_>>() {
             calls if calls.is_empty() => Participation::Forgotten,
@@ -137,6 +137,6 @@ fn participation<'a>(participants: &[&Participant<'a>], number: u64) -> Particip
 
 /// From the fewest collectives that a member has entered to the most.
 fn counts(shared_comm: &SharedComm) -> RangeInclusive<u64> {
-    let counts = || shared_comm.participants.iter().map(|participant| participant.count);
+    let counts = || shared_comm.participants.iter().map(|participant| participant.count());
     counts().min().unwrap_or(0)..=counts().max().unwrap_or(0)
 }

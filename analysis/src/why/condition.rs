@@ -3,6 +3,8 @@
 use mpitask_protocol::calls::Kind;
 use mpitask_protocol::snapshot::{Activity, Call, Liveness, Loss, Process};
 
+use crate::job::Job;
+use crate::process::Located;
 use crate::stacks::{Worker, idle_worker};
 
 /// A rank that has made fewer calls than this has not shown what kind it keeps making.
@@ -75,14 +77,14 @@ pub fn is_inside(process: &Process, kind: Kind) -> bool {
     process.books.threads.iter().any(|thread| is_in_it(&thread.activity))
 }
 
-/// Whether the latest calls of `process` all leave other ranks' sends, receives and collectives waiting.
-pub fn makes_only_local_calls(process: &Process) -> bool {
+/// Whether the latest calls of `at` all leave other ranks' sends, receives and collectives waiting.
+pub fn makes_only_local_calls(job: &Job, at: Located) -> bool {
     let is_local = |call: &Call| {
         let spec = call.function.spec();
         !spec.is_collective()
             && matches!(spec.kind, Kind::Plain | Kind::Rma | Kind::Epoch(_) | Kind::NewType(_) | Kind::Free)
     };
-    let busy = process.books.threads.iter().min_by(|a, b| a.seconds.total_cmp(&b.seconds));
+    let busy = job.histories(at).iter().min_by(|a, b| a.seconds.total_cmp(&b.seconds));
     busy.is_some_and(|thread| {
         thread.history.len() >= LEAST_HISTORY && thread.history.iter().all(|past| is_local(&past.call))
     })
@@ -95,7 +97,7 @@ impl RankState {
         let (computing, parked) = motion.as_ref().map_or((&[][..], &[][..]), |it| (&it.computing[..], &it.parked[..]));
         let computes = computing.iter().any(|tid| idle_worker(process, *tid).is_none());
         let in_mpi = || books.threads.iter().filter(|thread| thread.is_in_mpi());
-        let polls = in_mpi().any(|thread| matches!(thread.activity, Activity::Polling { .. }));
+        let polls = in_mpi().any(|thread| matches!(*thread.activity, Activity::Polling { .. }));
         // Such a thread cannot call MPI until another one lets it.
         let is_held = |tid| parked.contains(&tid) || idle_worker(process, tid) == Some(Worker::Idle);
         // A thread of the program's may leave the polling to a helper, as with mpi4py.futures.

@@ -57,12 +57,13 @@ fn earlier(a: Option<u64>, b: Option<u64>) -> Option<u64> {
 impl Divergence {
     pub fn among(participants: &[Participant]) -> Option<Self> {
         // Members that are far apart remember no collective in common, so there are several references.
-        let mut by_count: Vec<&Participant> = participants.iter().filter(|participant| participant.count > 0).collect();
-        by_count.sort_by_key(|participant| participant.count);
+        let mut by_count: Vec<&Participant> =
+            participants.iter().filter(|participant| participant.count() > 0).collect();
+        by_count.sort_by_key(|participant| participant.count());
         let mut references = vec![*by_count.first()?, by_count[by_count.len() / 2], *by_count.last()?];
         let side = references[0].comm.local.signature;
         references.extend(by_count.iter().rfind(|participant| participant.comm.local.signature != side));
-        references.dedup_by_key(|participant| (participant.count, participant.comm.local.signature));
+        references.dedup_by_key(|participant| (participant.count(), participant.comm.local.signature));
 
         let mut found = Self::default();
         for (reference, participant) in
@@ -76,6 +77,14 @@ impl Divergence {
     }
 
     fn between(a: &Participant, b: &Participant) -> Self {
+        // Like ranks share one log. Only on an intercommunicator does its meaning depend on the member.
+        if a.log.map(std::ptr::from_ref) == b.log.map(std::ptr::from_ref)
+            && a.comm.remote.is_none()
+            && b.comm.remote.is_none()
+            && a.comm.local.signature == b.comm.local.signature
+        {
+            return Self::default();
+        }
         let is_trusted = a.at.books().losses.is_empty() && b.at.books().losses.is_empty();
         let mut found = Self::default();
         let (mut ours, mut theirs) = (a.runs().peekable(), b.runs().peekable());

@@ -100,7 +100,9 @@ impl<'a> Finding<'a> {
     }
 
     pub fn blames(&self, at: Located) -> bool {
-        self.culprits.binary_search(&at.rank_ref()).is_ok()
+        // Where all ranks are blamed, each is at its own number.
+        self.culprits.get(at.rank().0 as usize) == Some(&at.rank_ref())
+            || self.culprits.binary_search(&at.rank_ref()).is_ok()
     }
 
     /// Makes one finding of those that are about the same calls in the source, as in a job where every

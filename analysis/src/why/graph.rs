@@ -1,10 +1,25 @@
 //! The wait-for graph. A wildcard needs any one of several ranks and a Waitall needs all, so a cycle proves
 //! nothing: what counts is which vertices can never be freed.
 
-use petgraph::Direction;
-use petgraph::graph::{DiGraph, NodeIndex};
+use std::ops::BitOr;
 
-pub type Vertex = NodeIndex;
+use crate::lists::Lists;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Vertex(u32);
+
+/// As many as most ranks wait for at once take no allocation.
+pub type FewVertices = smallvec::SmallVec<[Vertex; 32]>;
+
+impl Vertex {
+    pub fn new(index: usize) -> Self {
+        Self(index as u32)
+    }
+
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
 
 /// How sure it is that a vertex has to wait for its inputs.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -20,29 +35,32 @@ pub enum Hold {
 }
 
 #[derive(Clone, Copy)]
-struct Gate {
-    needs_all: bool,
-    hold: Hold,
+enum Gate {
+    All,
+    Any(Hold),
 }
 
 /// The first vertices are the job's processes, then comes [`Self::unknown`]. Any later vertex has only
 /// earlier ones as inputs.
 pub struct Graph {
-    /// Edges lead to inputs.
-    gates: DiGraph<Gate, ()>,
     processes: usize,
+    /// These two are for the vertices after the processes.
+    gates: Vec<Gate>,
+    inputs: Lists<Vertex>,
+    /// Each process, with a vertex that frees it.
+    outlets: Vec<(Vertex, Vertex)>,
 }
 
 impl Graph {
     pub fn new(processes: usize) -> Self {
-        let mut graph = Self { gates: DiGraph::new(), processes };
-        (0..processes).for_each(|_| _ = graph.any(Hold::Firm, []));
-        graph.add(true, Hold::Firm, []);
+        let (gates, inputs, outlets) = Default::default();
+        let mut graph = Self { processes, gates, inputs, outlets };
+        graph.add(Gate::All, []);
         graph
     }
 
     pub fn len(&self) -> usize {
-        self.gates.node_count()
+        self.processes + self.gates.len()
     }
 
     /// Stands for every process that nothing is known of, and is always free.
@@ -54,68 +72,90 @@ impl Graph {
         Some(vertex.index()).filter(|position| *position < self.processes)
     }
 
-    fn add(&mut self, needs_all: bool, hold: Hold, inputs: impl IntoIterator<Item = Vertex>) -> Vertex {
-        let vertex = self.gates.add_node(Gate { needs_all, hold });
-        inputs.into_iter().for_each(|input| _ = self.gates.add_edge(vertex, input, ()));
-        vertex
+    fn add(&mut self, gate: Gate, inputs: impl IntoIterator<Item = Vertex>) -> Vertex {
+        self.gates.push(gate);
+        self.inputs.push(inputs);
+        Vertex::new(self.len() - 1)
     }
 
     pub fn any(&mut self, hold: Hold, inputs: impl IntoIterator<Item = Vertex>) -> Vertex {
-        self.add(false, hold, inputs)
+        self.add(Gate::Any(hold), inputs)
     }
 
     pub fn all(&mut self, inputs: &[Vertex]) -> Vertex {
-        if let [only] = inputs { *only } else { self.add(true, Hold::Firm, inputs.iter().copied()) }
+        if let [only] = inputs { *only } else { self.add(Gate::All, inputs.iter().copied()) }
     }
 
     /// Makes the process at `position` free if `vertex` is.
     pub fn let_free(&mut self, position: usize, vertex: Vertex) {
-        self.gates.add_edge(Vertex::new(position), vertex, ());
+        self.outlets.push((Vertex::new(position), vertex));
     }
 
+    /// A process has none.
     pub fn inputs(&self, vertex: Vertex) -> impl Iterator<Item = Vertex> {
-        self.gates.neighbors(vertex)
+        vertex.index().checked_sub(self.processes).map_or(&[][..], |gate| self.inputs.get(gate)).iter().copied()
+    }
+
+    fn gate(&self, vertex: Vertex) -> Gate {
+        vertex.index().checked_sub(self.processes).map_or(Gate::Any(Hold::Firm), |gate| self.gates[gate])
     }
 
     pub fn hold(&self, vertex: Vertex) -> Hold {
-        self.gates[vertex].hold
+        if let Gate::Any(hold) = self.gate(vertex) { hold } else { Hold::Firm }
     }
 
     /// The inputs of `vertex` if it needs them all, and otherwise itself.
     pub fn parts(&self, vertex: Vertex) -> impl Iterator<Item = Vertex> {
-        let needs_all = self.gates[vertex].needs_all;
+        let needs_all = matches!(self.gate(vertex), Gate::All);
         self.inputs(vertex).take_while(move |_| needs_all).chain((!needs_all).then_some(vertex))
+    }
+
+    /// For each vertex, those that it is an input of and that `is_waiting`.
+    fn waiters(&self, is_waiting: impl Fn(Vertex) -> bool) -> Lists<Vertex> {
+        Lists::sorted(self.len(), |add| {
+            let outlets = self.outlets.iter().filter(|(process, _)| is_waiting(*process));
+            outlets.for_each(|(process, vertex)| add(vertex.index(), *process));
+            for gate in (self.processes..self.len()).map(Vertex::new).filter(|gate| is_waiting(*gate)) {
+                self.inputs(gate).for_each(|input| add(input.index(), gate));
+            }
+        })
     }
 
     /// For each vertex, whether it can be freed, if the processes `is_active` are and only the gates that
     /// `holds` takes wait.
     pub fn reduce(&self, is_active: impl Fn(usize) -> bool, holds: impl Fn(Hold) -> bool) -> Vec<bool> {
-        let mut lacking = vec![0u32; self.len()];
-        self.gates.raw_edges().iter().for_each(|edge| lacking[edge.source().index()] += 1);
-        for (vertex, lacking) in self.gates.node_indices().zip(&mut lacking) {
-            let Gate { needs_all, hold } = self.gates[vertex];
-            if !holds(hold) || self.process_of(vertex).is_some_and(&is_active) {
-                *lacking = 0;
-            } else if !needs_all {
-                *lacking = 1;
-            }
+        let needed = |vertex| match self.gate(vertex) {
+            _ if !holds(self.hold(vertex)) || self.process_of(vertex).is_some_and(&is_active) => 0,
+            Gate::All => self.inputs(vertex).count() as u32,
+            Gate::Any(_) => 1,
+        };
+        let (vertices, mut free) = ((0..self.len()).map(Vertex::new), Vec::<bool>::with_capacity(self.len()));
+        for vertex in vertices.clone() {
+            free.push(self.inputs(vertex).filter(|input| free[input.index()]).count() as u32 >= needed(vertex));
         }
-        let mut freed: Vec<Vertex> = self.gates.node_indices().filter(|vertex| lacking[vertex.index()] == 0).collect();
+        // If that frees no further process, as where the whole job is stuck, no edge need be followed backwards.
+        if self.outlets.iter().all(|(process, vertex)| free[process.index()] || !free[vertex.index()]) {
+            return free;
+        }
+        let mut lacking: Vec<u32> = vertices.clone().map(needed).collect();
+        let mut freed: Vec<Vertex> = vertices.filter(|vertex| lacking[vertex.index()] == 0).collect();
+        let waiters = self.waiters(|waiter| lacking[waiter.index()] > 0);
         while let Some(vertex) = freed.pop() {
-            for waiter in self.gates.neighbors_directed(vertex, Direction::Incoming) {
+            for waiter in waiters.get(vertex.index()) {
                 let lacking = &mut lacking[waiter.index()];
                 freed.extend((*lacking == 1).then_some(waiter));
                 *lacking = lacking.saturating_sub(1);
             }
         }
-        lacking.into_iter().map(|lacking| lacking == 0).collect()
+        lacking.iter().map(|lacking| *lacking == 0).collect()
     }
 
     /// For each vertex, the union of the bits of the processes that it stands for.
-    pub fn spread(&self, bits: impl Fn(usize) -> u64, unknown: u64) -> Vec<u64> {
-        let mut spread: Vec<u64> = (0..self.processes).map(bits).chain([unknown]).collect();
-        for vertex in self.gates.node_indices().skip(spread.len()) {
-            spread.push(self.inputs(vertex).fold(0, |union, input| union | spread[input.index()]));
+    pub fn spread<T: Copy + Default + BitOr<Output = T>>(&self, bits: impl Fn(usize) -> T, unknown: T) -> Vec<T> {
+        let mut spread = Vec::with_capacity(self.len());
+        spread.extend((0..self.processes).map(bits).chain([unknown]));
+        for vertex in (spread.len()..self.len()).map(Vertex::new) {
+            spread.push(self.inputs(vertex).fold(T::default(), |union, input| union | spread[input.index()]));
         }
         spread
     }

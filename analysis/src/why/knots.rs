@@ -1,9 +1,8 @@
 //! Separates causes from victims: the stuck ranks that wait for one another, and for no other stuck rank.
 
-use petgraph::algo::kosaraju_scc;
-use petgraph::graph::DiGraph;
 use rustc_hash::FxHashMap;
 
+use super::components::for_each_component;
 use super::condition::Condition;
 use super::graph::Vertex;
 use super::waits::{Need, Wait, WaitModel};
@@ -42,7 +41,7 @@ impl<'m, 'a> Standstill<'m, 'a> {
 
     /// The ranks that `wait` is for, and that cannot come.
     pub fn blamed(&self, wait: &Wait) -> Vec<Located<'a>> {
-        let processes = self.model.graph.processes_in(wait.blame).into_iter();
+        let processes = self.model.graph.processes_in(wait.blame()).into_iter();
         processes.map(|position| self.model.job.processes[position]).filter(|at| !self.is_free(*at)).collect()
     }
 
@@ -50,48 +49,31 @@ impl<'m, 'a> Standstill<'m, 'a> {
         self.model.condition(at.position) == Condition::Finished
     }
 
-    /// Roots first.
-    pub fn knots(&self) -> Vec<Knot<'a>> {
+    /// Roots first. A rank that merely waits for a knot is left out, unless it `is_wanted`.
+    pub fn knots(&self, is_wanted: impl Fn(Located<'a>) -> bool) -> Vec<Knot<'a>> {
         let (graph, processes) = (&self.model.graph, &self.model.job.processes);
-        let mut blame: DiGraph<(), ()> = DiGraph::new();
-        // The stuck ranks, and the vertices that lead to them, get new numbers.
-        let leads_on = graph.spread(|position| self.is_stuck(position).into(), 0);
-        let (mut numbers, mut originals) = (vec![None; graph.len()], Vec::new());
-        let mut number = |vertex: Vertex, blame: &mut DiGraph<(), ()>, originals: &mut Vec<Vertex>| {
-            *numbers[vertex.index()].get_or_insert_with(|| {
-                originals.push(vertex);
-                blame.add_node(())
-            })
+        let leads_on = graph.spread(|position| self.is_stuck(position), false);
+        let blames = |vertex| {
+            let of_waits = graph.process_of(vertex).into_iter().flat_map(|position| self.waits(processes[position]));
+            of_waits.map(|wait| wait.blame()).chain(graph.inputs(vertex)).filter(|target| leads_on[target.index()])
         };
-        self.stuck().for_each(|at| _ = number(Vertex::new(at.position), &mut blame, &mut originals));
-        let mut next = 0;
-        while let Some(vertex) = originals.get(next).copied() {
-            let targets: Vec<Vertex> = match graph.process_of(vertex) {
-                Some(position) => self.waits(processes[position]).map(|wait| wait.blame).collect(),
-                None => graph.inputs(vertex).collect(),
-            };
-            for target in targets.into_iter().filter(|target| leads_on[target.index()] != 0) {
-                let target = number(target, &mut blame, &mut originals);
-                blame.add_edge(Vertex::new(next), target, ());
-            }
-            next += 1;
-        }
-
-        let components = kosaraju_scc(&blame);
-        let mut component_of = vec![0; blame.node_count()];
-        for (component, vertices) in components.iter().enumerate() {
-            vertices.iter().for_each(|vertex| component_of[vertex.index()] = component);
-        }
-        let knot = |(component, vertices): (usize, &Vec<Vertex>)| {
-            let positions = vertices.iter().filter_map(|vertex| graph.process_of(originals[vertex.index()]));
-            let mut members: Vec<Located> = positions.map(|position| processes[position]).collect();
-            members.sort_by_key(Located::rank);
-            let mut targets = vertices.iter().flat_map(|vertex| blame.neighbors(*vertex));
-            let is_root = targets.all(|target| component_of[target.index()] == component);
-            (!members.is_empty()).then_some(Knot { members, is_root })
-        };
-        let mut knots: Vec<Knot> = components.iter().enumerate().filter_map(knot).collect();
-        knots.sort_by_key(|knot| (!knot.is_root, knot.members[0].rank()));
+        let mut knots = Vec::new();
+        for_each_component(
+            graph.len(),
+            blames,
+            self.stuck().map(|at| Vertex::new(at.position)),
+            |vertices, is_root| {
+                let members = vertices.iter().filter_map(|vertex| Some(processes[graph.process_of(*vertex)?]));
+                let (mut some, count) = (members.clone(), members.clone().count());
+                if some.next().is_some_and(|first| is_root || count > 1 || is_wanted(first)) {
+                    let mut members: Vec<Located> = members.collect();
+                    members.sort_by_cached_key(|at| (at.rank(), at.position));
+                    members.shrink_to_fit();
+                    knots.push(Knot { members, is_root });
+                }
+            },
+        );
+        knots.sort_by_cached_key(|knot| (!knot.is_root, knot.members[0].rank(), knot.members[0].position));
         self.join_alike(knots)
     }
 
@@ -100,8 +82,8 @@ impl<'m, 'a> Standstill<'m, 'a> {
     fn join_alike(&self, knots: Vec<Knot<'a>>) -> Vec<Knot<'a>> {
         let plight = |at: Located<'a>, wait: &Wait| {
             let comm = at.books().communicator(wait.call).map(|comm| comm.id);
-            let partner = (wait.need != Need::Members).then(|| (wait.blame, at.module_offset(wait.call.site)));
-            (wait.need, comm, wait.call.collective_key(), partner)
+            let partner = (wait.need() != Need::Members).then(|| (wait.blame(), at.module_offset(wait.call.site)));
+            (wait.need(), comm, wait.call.collective_key(), partner)
         };
         let (mut positions, mut joined) = (FxHashMap::default(), Vec::<Knot>::new());
         for knot in knots {

@@ -15,11 +15,11 @@ use crate::stacks::{Callers, library_function};
 const MOST_CALLS: usize = 64;
 
 pub fn add<'a>(finding: &mut Finding<'a>, sources: &dyn Sources) {
-    let (mut calls, others): (Vec<CallRef<'a>>, Vec<_>) =
-        finding.calls.iter().partition(|call| finding.blames(call.at));
-    calls.truncate(MOST_CALLS);
+    let (all, blames) = (&finding.calls, |call: &CallRef| finding.blames(call.at));
+    let those = |are_blamed| all.iter().filter(move |call| blames(call) == are_blamed);
+    let mut calls: Vec<CallRef<'a>> = those(true).take(MOST_CALLS).copied().collect();
     let of_culprits = calls.len();
-    calls.extend(others.into_iter().take(MOST_CALLS));
+    calls.extend(those(false).take(MOST_CALLS));
     add_library_calls(finding, &calls, sources);
     if depends_on_callers(finding.kind()) {
         add_callers(finding, &calls, of_culprits, sources);

@@ -28,14 +28,14 @@ pub struct RankGroup<'a> {
 /// The groups of `waiters`, of `culprits`, and of the finished ranks that hold others up.
 pub fn group_ranks<'m, 'a: 'm>(
     model: &'m WaitModel<'a>,
-    waiters: &[Located<'a>],
+    waiters: Vec<Located<'a>>,
     culprits: &[RankRef],
     counts: impl Fn(&Wait) -> bool,
 ) -> Vec<RankGroup<'a>> {
     let causes = culprits.iter().filter_map(|rank| model.job.resolve(*rank)).map(|at| (at, true));
     let (mut groups, mut positions) = (Vec::<RankGroup>::new(), FxHashMap::default());
-    let mut group_of = vec![None; model.job.processes.len()];
-    for (at, is_cause) in causes.chain(waiters.iter().map(|at| (*at, false))) {
+    let mut group_of = vec![None::<u8>; model.job.processes.len()];
+    for (at, is_cause) in causes.chain(waiters.into_iter().map(|at| (at, false))) {
         if group_of[at.position].is_some() {
             continue;
         }
@@ -56,20 +56,20 @@ pub fn group_ranks<'m, 'a: 'm>(
             });
         }
         groups[position].members.push(at);
-        group_of[at.position] = Some(position);
+        group_of[at.position] = Some(position as u8);
     }
     let bits = model.graph.spread(|position| group_of[position].map_or(0, |group| 1 << group), 1 << GROUPS);
     for (position, group) in groups.iter_mut().enumerate() {
         let waits = group.members.iter().flat_map(|at| model.waits(at.position)).filter(|wait| counts(wait));
         // A wildcard or a collective stands for the waiter too.
         let others = |wait: &Wait| {
-            if model.graph.process_of(wait.blame).is_some() {
+            if model.graph.process_of(wait.blame()).is_some() {
                 u64::MAX
             } else {
                 !(u64::from(group.members.len() == 1) << position)
             }
         };
-        let awaited = waits.fold(0, |union, wait| union | bits[wait.blame.index()] & others(wait));
+        let awaited = waits.fold(0, |union, wait| union | bits[wait.blame().index()] & others(wait));
         group.waits_for = (0..GROUPS).filter(|other| awaited >> other & 1 == 1).collect();
         group.waits_for_unknown = awaited >> GROUPS == 1;
     }

@@ -1,10 +1,9 @@
 //! Who waits for whom: for one rank, and between the groups of a diagnosis.
 
 use mpitask_protocol::calls::Kind;
-use petgraph::algo::kosaraju_scc;
-use petgraph::graph::DiGraph;
 
 use super::analyze::WaitAnalysis;
+use super::components::for_each_component;
 use super::condition::{Condition, is_inside};
 use super::graph::Vertex;
 use super::rank_groups::RankGroup;
@@ -13,9 +12,9 @@ use crate::call_ref::CallRef;
 use crate::process::Located;
 use crate::task::Task;
 
-pub struct Awaited<'a> {
-    /// In order of GPS.
-    pub ranks: Vec<Located<'a>>,
+pub struct Awaited {
+    /// Positions among the job's processes, ascending.
+    pub positions: Vec<u32>,
     /// Also a rank that was not heard from.
     pub has_unknown: bool,
 }
@@ -32,26 +31,32 @@ impl<'a> WaitAnalysis<'a> {
     }
 
     /// Whom `at` waits for. If it is stuck, only the waits that hold it count.
-    pub fn awaited_by(&self, at: Located) -> Awaited<'a> {
+    pub fn awaited_by(&self, at: Located) -> Awaited {
         let (graph, waits) = (&self.model.graph, self.model.waits(at.position));
         let is_stuck = waits.iter().any(|wait| self.cannot_end(wait));
         // Finalize may wait for all, but none of them can do anything for it.
         let has_finished = self.model.condition(at.position) == Condition::Finished;
         let waits = waits.iter().filter(|wait| !has_finished && (!is_stuck || self.cannot_end(wait)));
-        let mut open: Vec<Vertex> = waits.map(|wait| wait.blame).collect();
+        let mut open: Vec<Vertex> = waits.map(|wait| wait.blame()).collect();
         let names_itself = open.contains(&Vertex::new(at.position));
         let mut reached = vec![false; graph.len()];
+        open.iter().for_each(|vertex| reached[vertex.index()] = true);
         while let Some(vertex) = open.pop() {
-            if !std::mem::replace(&mut reached[vertex.index()], true) && graph.process_of(vertex).is_none() {
-                open.extend(graph.inputs(vertex));
+            for input in graph.inputs(vertex) {
+                if !std::mem::replace(&mut reached[input.index()], true) && graph.process_of(input).is_none() {
+                    open.push(input);
+                }
             }
         }
         // A wildcard or a collective stands for the waiter too, and Init for all that are in it.
         reached[at.position] = names_itself;
         let is_starting = |it: &Located| is_inside(it.process, Kind::Init);
-        let (processes, is_in_init) = (self.model.job.processes.iter().copied(), is_starting(&at));
-        let ranks = processes.filter(|other| reached[other.position] && !(is_in_init && is_starting(other))).collect();
-        Awaited { ranks, has_unknown: reached[graph.unknown().index()] }
+        let processes = &self.model.job.processes;
+        let mut positions: Vec<u32> = (0..processes.len() as u32).filter(|other| reached[*other as usize]).collect();
+        if is_starting(&at) {
+            positions.retain(|other| !is_starting(&processes[*other as usize]));
+        }
+        Awaited { positions, has_unknown: reached[graph.unknown().index()] }
     }
 
     /// For each group, whether it waits for a rank that is in no group.
@@ -59,10 +64,10 @@ impl<'a> WaitAnalysis<'a> {
         let groups = &self.diagnosis.groups;
         let mut is_outside = vec![true; self.model.job.processes.len()];
         groups.iter().flat_map(|group| &group.members).for_each(|at| is_outside[at.position] = false);
-        let reaches = self.model.graph.spread(|position| is_outside[position].into(), 0);
+        let reaches = self.model.graph.spread(|position| is_outside[position], false);
         let counts = |wait: &&Wait| self.free.is_none() || self.cannot_end(wait);
         let does =
-            |at: &Located| self.model.waits(at.position).iter().filter(counts).any(|it| reaches[it.blame.index()] != 0);
+            |at: &Located| self.model.waits(at.position).iter().filter(counts).any(|it| reaches[it.blame().index()]);
         groups.iter().map(|group| group.members.iter().any(does)).collect()
     }
 
@@ -85,21 +90,16 @@ impl<'a> WaitAnalysis<'a> {
     pub fn cycles(&self) -> Vec<Vec<usize>> {
         let (graph, groups) = (&self.model.graph, &self.diagnosis.groups);
         let blames = |position| {
-            let waits = self.model.waits(position).iter().filter(|it| it.need != Need::Progress && self.cannot_end(it));
-            waits.map(|wait| wait.blame)
+            let waits =
+                self.model.waits(position).iter().filter(|it| it.need() != Need::Progress && self.cannot_end(it));
+            waits.map(|wait| wait.blame())
         };
-        let mut links: DiGraph<(), ()> = DiGraph::with_capacity(graph.len(), 0);
-        (0..graph.len()).for_each(|_| _ = links.add_node(()));
-        for vertex in (0..graph.len()).map(Vertex::new).filter(|_| self.free.is_some()) {
-            match graph.process_of(vertex) {
-                Some(position) => links.extend_with_edges(blames(position).map(|blame| (vertex, blame))),
-                None => links.extend_with_edges(graph.inputs(vertex).map(|input| (vertex, input))),
-            }
-        }
-        let mut component = vec![0; graph.len()];
-        for (number, vertices) in kosaraju_scc(&links).iter().enumerate() {
-            vertices.iter().for_each(|vertex| component[vertex.index()] = number);
-        }
+        let vertices = (0..graph.len()).map(Vertex::new);
+        let links = |vertex| graph.process_of(vertex).into_iter().flat_map(blames).chain(graph.inputs(vertex));
+        let mut component: Vec<Vertex> = vertices.clone().collect();
+        for_each_component(graph.len(), links, vertices.filter(|_| self.free.is_some()), |members, _| {
+            members.iter().for_each(|member| component[member.index()] = members[0]);
+        });
 
         // For each vertex, a bit for each group that it stands for within its component.
         let mut bits = vec![0u64; graph.len()];

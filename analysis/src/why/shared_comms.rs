@@ -1,8 +1,7 @@
 //! The members of each communicator, window and file, with their counts of collectives.
 
-use mpitask_protocol::calls::Kind;
 use mpitask_protocol::ids::CommId;
-use mpitask_protocol::snapshot::{Call, Loss};
+use mpitask_protocol::snapshot::Loss;
 use rustc_hash::FxHashMap;
 
 use super::divergence::Divergence;
@@ -19,28 +18,19 @@ pub struct SharedComm<'a> {
 
 pub type SharedComms<'a> = FxHashMap<CommId, SharedComm<'a>>;
 
-/// `MPI_Comm_free` is collective by the standard, but libraries do not wait in it.
-pub fn is_comm_free(call: &Call) -> bool {
-    call.function.spec().frees_without_waiting()
-}
-
 /// Leaves out the communicators of one process.
-pub fn shared_comms<'a>(job: &Job<'a>) -> SharedComms<'a> {
+pub fn shared_comms<'a>(job: &'a Job<'a>) -> SharedComms<'a> {
     let mut shared_comms = SharedComms::default();
     for at in &job.processes {
         let shared = at.books().communicators.iter().filter(|(_, comm)| comm.local.size > 1 || comm.remote.is_some());
         for (id, comm) in shared {
             let log = at.books().collectives.get(id);
-            // A member that has freed the communicator has skipped what others do on it, not contradicted it.
-            let last = log.and_then(|log| log.runs.last()).map(|last| &last.call);
-            let count = log.map_or(0, |log| log.count.saturating_sub(last.is_some_and(is_comm_free).into()));
-            let has_left = last.is_some_and(|call| call.function.spec().kind == Kind::Free);
             let shared_comm = shared_comms.entry(comm.id).or_insert(SharedComm {
                 participants: Vec::new(),
                 is_numbered: false,
                 divergence: None,
             });
-            shared_comm.participants.push(Participant { at: *at, comm, log, count, has_left });
+            shared_comm.participants.push(Participant { at, comm, log });
         }
     }
     for shared_comm in shared_comms.values_mut() {

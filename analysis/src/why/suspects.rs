@@ -1,6 +1,6 @@
 //! The few ranks whose stacks a diagnosis needs.
 
-use mpitask_protocol::snapshot::{Activity, Liveness, Process, Thread};
+use mpitask_protocol::snapshot::{Activity, Call, Liveness, Process, Thread};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cause::FindingKind;
@@ -21,15 +21,18 @@ const MOST_CALLS: usize = 1024;
 /// A second diagnosis of a larger job takes too long for what the callers of the user's own calls would add.
 const MOST_RANKS_FOR_CALLERS: u32 = 20_000;
 
-/// Whether a diagnosis could gain by the stack of `process`. This is quicker to tell than [`worth_tracing`].
-pub fn may_need_stack(process @ Process { liveness, books, identity, .. }: &Process, sources: &dyn Sources) -> bool {
-    let calls = || books.current_calls();
-    let is_away = calls().next().is_none() || process.is_computing();
-    books.threads.iter().any(|thread| thread.seconds >= PATIENCE)
-        && (is_away
-            || identity.world_size <= Some(MOST_RANKS_FOR_CALLERS)
-            || *liveness == Liveness::Stopped
-            || calls().take(1).any(|call| made_in_library(books, call, sources)))
+/// Whether a diagnosis could gain by the stack of any of `processes`. This is quicker to tell than [`worth_tracing`].
+pub fn may_need_stacks<'p>(mut processes: impl Iterator<Item = &'p Process>, sources: &dyn Sources) -> bool {
+    let mut seen = FxHashSet::default();
+    processes.any(|process @ Process { liveness, books, identity, .. }| {
+        let mut is_in_library =
+            |call: &Call| seen.insert((call.site, books.modules.address())) && made_in_library(books, call, sources);
+        books.threads.iter().any(|thread| thread.seconds >= PATIENCE)
+            && (process.is_computing()
+                || identity.world_size <= Some(MOST_RANKS_FOR_CALLERS)
+                || *liveness == Liveness::Stopped
+                || books.current_calls().next().is_none_or(&mut is_in_library))
+    })
 }
 
 /// The few ranks whose stacks would add to `diagnosis`. There are none in a job that progresses.
@@ -74,7 +77,7 @@ pub fn worth_tracing<'a>(job: &Job<'a>, diagnosis: &Diagnosis<'a>, sources: &dyn
 
 /// If every rank has long been inside one call: those that have another thread at work, which may be an idle OpenMP worker.
 pub fn with_spinning_threads<'a>(job: &Job<'a>) -> Vec<Located<'a>> {
-    let is_long_call = |thread: &Thread| matches!(thread.activity, Activity::Inside(_)) && thread.seconds >= GRACE;
+    let is_long_call = |thread: &Thread| matches!(*thread.activity, Activity::Inside(_)) && thread.seconds >= GRACE;
     let is_blocked = |at: &Located| !may_have_moved(at.process) && at.books().threads.iter().any(is_long_call);
     if !job.processes.iter().all(is_blocked) {
         return Vec::new();

@@ -31,24 +31,27 @@ struct Loads<'m, 'a> {
     job: &'m Job<'a>,
     shared_comms: &'m SharedComms<'a>,
     states: &'m [RankState],
-    progress: FxHashMap<CommId, Progress>,
+    progress: &'m FxHashMap<CommId, Progress>,
 }
 
-/// For each process that waits in MPI, if it has one.
-pub fn loads<'a>(job: &Job<'a>, shared_comms: &SharedComms<'a>, states: &[RankState]) -> Vec<Option<Load>> {
+/// To each process that waits in MPI, if it has one.
+pub fn add_loads<'a>(job: &Job<'a>, shared_comms: &SharedComms<'a>, states: &mut [RankState]) {
     let agreeing = shared_comms.iter().filter(|(_, shared_comm)| shared_comm.divergence.is_none());
     let progress = agreeing.map(|(id, shared_comm)| {
         let participants = || shared_comm.participants.iter();
-        let entered = participants().map(|participant| participant.count).min().unwrap_or(0);
+        let entered = participants().map(|participant| participant.count()).min().unwrap_or(0);
         let seconds =
             participants().map(|participant| states[participant.at.position].seconds).fold(f64::INFINITY, f64::min);
         let epoch_bytes =
             participants().map(|participant| participant.comm.one_sided.largest_epoch).fold(0, u64::saturating_add);
         (*id, Progress { entered, seconds, epoch_bytes })
     });
-    let loads = Loads { job, shared_comms, states, progress: progress.collect() };
-    let waits = |at: &&Located| matches!(states[at.position].condition, Condition::Blocked | Condition::Polling);
-    job.processes.iter().map(|at| loads.load(*Some(at).filter(waits)?)).collect()
+    let progress = &progress.collect();
+    for at in &job.processes {
+        if matches!(states[at.position].condition, Condition::Blocked | Condition::Polling) {
+            states[at.position].load = Loads { job, shared_comms, states, progress }.load(*at);
+        }
+    }
 }
 
 fn bytes(at: Located, call: &Call) -> u64 {
@@ -67,7 +70,7 @@ impl Loads<'_, '_> {
         let requests = books.requests.iter().enumerate().filter(|(_, request)| request.state.is_active());
         let requests =
             requests.filter_map(|(position, it)| self.underway(at, &it.call, matching.of_request(at, position)));
-        let blocking = books.threads.iter().enumerate().filter_map(|(position, thread)| match &thread.activity {
+        let blocking = books.threads.iter().enumerate().filter_map(|(position, thread)| match &*thread.activity {
             Activity::Inside(call) => self.underway(at, call, matching.of_thread(at, position)),
             _ => None,
         });
@@ -84,11 +87,15 @@ impl Loads<'_, '_> {
 
     /// The bytes of a call whose partners are ready, and for how long they have been.
     fn underway(&self, at: Located, call: &Call, match_states: MatchStates) -> Option<(u64, f64)> {
-        let (spec, comm) = (call.function.spec(), at.books().communicator(call)?);
+        let spec = call.function.spec();
+        if spec.kind == Kind::Send || spec.kind == Kind::Recv && match_states.receive == Some(MatchState::Unmatched) {
+            return None;
+        }
+        let comm = at.books().communicator(call)?;
         // The receiver answers for both sides: a send may return before its data has moved, or be waited for long after.
         let has_message = matches!(match_states.receive, Some(MatchState::Matched | MatchState::Unsure));
         let seconds = if has_message || matches!(spec.kind, Kind::Mrecv | Kind::PartitionedRecv) {
-            match call.transfer.peer {
+            match at.books().peer(&call.transfer) {
                 Some(Peer::Rank(peer)) => self.states[self.job.peer(comm, peer)?.position].seconds,
                 _ => self.progress.get(&comm.id).map_or(f64::INFINITY, |all| all.seconds),
             }
@@ -115,7 +122,7 @@ impl Loads<'_, '_> {
                 .members()
                 .filter_map(|origin| {
                     let origin = self.job.process(origin?)?;
-                    let theirs = origin.books().communicators.values().find(|theirs| theirs.id == window.id)?;
+                    let theirs = origin.books().all_communicators().find(|theirs| theirs.id == window.id)?;
                     Some((theirs.one_sided.largest_epoch, self.states[origin.position].seconds))
                 })
                 .reduce(|a, b| (a.0.saturating_add(b.0), a.1.min(b.1))),

@@ -112,7 +112,7 @@ impl<'m, 'a> Judge<'m, 'a> {
         let involved = || self.model.job.processes.iter().filter(|at| !standstill.is_free(**at));
         let doubt_of = |at: &Located| self.model.states[at.position].doubt;
         let Some(doubt) = involved().find_map(doubt_of) else {
-            let is_sending = standstill.stuck().any(|at| standstill.waits(at).any(|wait| wait.need == Need::Receive));
+            let is_sending = standstill.stuck().any(|at| standstill.waits(at).any(|wait| wait.need() == Need::Receive));
             return Some(if is_sending {
                 Uncertainty::MayBuffer { stall }
             } else {
@@ -180,7 +180,7 @@ impl<'m, 'a> Judge<'m, 'a> {
                 || [Making::Connect, Making::Spawn].into_iter().any(is_inside_one)
                 || at.books().current_calls().chain(at.books().requests.iter().map(|it| &it.call)).any(is_on_unknown)
         };
-        let is_rebuilt = |at: &Located| at.books().communicators.values().any(|comm| comm.needs_rebuilding());
+        let is_rebuilt = |at: &Located| at.books().all_communicators().any(|comm| comm.needs_rebuilding());
         job.missing_ranks().is_empty()
             && states.iter().all(|it| !it.condition.is_active() && it.at_rest() >= self.stall)
             && job.processes.iter().any(is_rebuilt)
@@ -283,9 +283,7 @@ impl<'m, 'a> Judge<'m, 'a> {
         late.sort_by(|a, b| seconds(b).total_cmp(&seconds(a)));
         if late.is_empty() {
             let awaited = model.those(Condition::Moving).filter(|position| reached[*position]);
-            late.extend(
-                awaited.map(|position| job.processes[position]).filter(|at| makes_only_local_calls(at.process)),
-            );
+            late.extend(awaited.map(|position| job.processes[position]).filter(|at| makes_only_local_calls(job, *at)));
         }
         let longest = seconds(late.first()?);
         let waiters = self.waiting_for(&late, followed);
@@ -323,7 +321,7 @@ impl<'m, 'a> Judge<'m, 'a> {
     fn explains_the_wait(&self, reached: &[bool]) -> bool {
         let model = self.model;
         let can_go_on = |position: usize| {
-            model.condition(position).is_active() || model.waits(position).iter().any(|it| it.need == Need::Progress)
+            model.condition(position).is_active() || model.waits(position).iter().any(|it| it.need() == Need::Progress)
         };
         reached[model.graph.unknown().index()] || (0..model.states.len()).any(|at| reached[at] && can_go_on(at))
     }
@@ -333,7 +331,7 @@ impl<'m, 'a> Judge<'m, 'a> {
         match self.model.graph.process_of(vertex) {
             Some(position) => {
                 let matched = self.model.matched_partners(position).filter(|_| followed == FollowedCalls::AlsoMatched);
-                self.model.waits(position).iter().map(|wait| wait.blame).chain(matched).collect()
+                self.model.waits(position).iter().map(|wait| wait.blame()).chain(matched).collect()
             }
             None => self.model.graph.inputs(vertex).collect(),
         }

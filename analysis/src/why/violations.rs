@@ -104,7 +104,7 @@ fn together<'a>(mut alike: impl Iterator<Item = (Finding<'a>, Vec<Found<'a>>)>) 
             .filter_map(|members| members.iter().map(|it| it.violation.count).max())
             .fold(0, u64::saturating_add),
         library: libraries.into_iter().all_equal_value().ok().flatten(),
-        violations: all.iter().flatten().map(|it| (it.at.gps, it.position)).collect(),
+        violations: all.iter().flatten().map(|it| (it.at.gps(), it.position)).collect(),
     });
     Some(finding)
 }

@@ -16,6 +16,7 @@ use tokio::task::LocalSet;
 use super::squeue::{SlurmQueue, TimeLeft};
 use super::stale::{self, EndDetector};
 use crate::cluster_snapshot::is_named;
+use crate::transport::decoding::Outcome;
 use crate::transport::progress::Progress;
 use crate::transport::reply::NodeReply;
 use crate::transport::route::Route;
@@ -126,8 +127,18 @@ impl Cluster {
         Ok(self.ask(listings, query))
     }
 
+    /// The replies are in the order of `listings`.
     pub(super) fn ask(&mut self, listings: Vec<Listing>, query: Query) -> Vec<NodeReply> {
-        LocalSet::new().block_on(&self.runtime, self.route.ask(listings, query))
+        let mut outcomes = Vec::new();
+        self.ask_each(&Vec::from_iter(&listings), query, |position, outcome| outcomes.push((position, outcome)));
+        outcomes.sort_unstable_by_key(|(position, _)| *position);
+        let reply = |(listing, (_, (snapshot, address)))| NodeReply { listing, snapshot, address };
+        listings.into_iter().zip(outcomes).map(reply).collect()
+    }
+
+    /// For answers that need not all be held at once. `take` gets each as it comes, with the position of its listing.
+    pub(super) fn ask_each(&mut self, listings: &[&Listing], query: Query, take: impl FnMut(usize, Outcome)) {
+        LocalSet::new().block_on(&self.runtime, self.route.ask(listings, query, take));
     }
 }
 

@@ -12,36 +12,37 @@ use mpitask_protocol::level::Level;
 
 use super::cluster::Cluster;
 use crate::cluster_snapshot::ClusterSnapshot;
-use crate::transport::reply::NodeReply;
 
 /// Long enough for CPU times to show which threads work.
 const GAP: Duration = Duration::from_millis(100);
 
 impl Cluster {
-    /// Everything about the wanted jobs, and what each process did just afterwards.
-    pub fn examine(&mut self, is_wanted: &dyn Fn(JobId) -> bool) -> Result<ClusterSnapshot> {
-        let mut replies = self.ask_jobs(Level::Everything.into(), is_wanted)?;
-        let mut heard: Vec<&mut NodeReply> = replies.iter_mut().filter(|reply| reply.snapshot.is_ok()).collect();
-        if !heard.is_empty() {
+    /// The wanted jobs at `level`, and what each process did just afterwards.
+    pub fn examine(&mut self, level: Level, is_wanted: &dyn Fn(JobId) -> bool) -> Result<ClusterSnapshot> {
+        let mut replies = self.ask_jobs(level.into(), is_wanted)?;
+        let heard = replies.iter_mut().filter(|reply| reply.snapshot.is_ok());
+        let (listings, mut firsts): (Vec<_>, Vec<_>) = heard.map(|it| (&it.listing, &mut it.snapshot)).unzip();
+        if !listings.is_empty() {
             sleep(GAP);
-            let listings = heard.iter().map(|reply| reply.listing.clone()).collect();
-            for (first, second) in heard.iter_mut().zip(self.ask(listings, Level::Threads.into())) {
-                match (&mut first.snapshot, &second.snapshot) {
-                    (Ok(first), Ok(second)) => motion::compare(first, second),
-                    _ if self.has_ended(&second) => {}
-                    _ => first.snapshot = second.snapshot,
+            let mut failures = Vec::new();
+            self.ask_each(&listings, Level::Threads.into(), |position, (second, _)| {
+                match (&mut firsts[position], second) {
+                    (Ok(first), Ok(second)) => motion::compare(first, &second),
+                    (_, second) => failures.push((position, second)),
                 }
-            }
+            });
+            failures.retain(|(position, second)| !self.has_ended(listings[*position], second));
+            failures.into_iter().for_each(|(position, second)| *firsts[position] = second);
         }
         Ok(self.assemble(replies))
     }
 
     /// If a job has only just stopped moving, this waits to see whether the library lets the job go on.
-    pub(super) fn examine_until_settled(&mut self) -> Result<ClusterSnapshot> {
+    pub(super) fn examine_until_settled(&mut self, level: Level) -> Result<ClusterSnapshot> {
         let deadline = Instant::now() + Duration::from_secs_f64(GRACE) + GAP;
         loop {
             let is_last = Instant::now() >= deadline;
-            let snapshot = self.examine(&|_| true)?;
+            let snapshot = self.examine(level, &|_| true)?;
             let processes = || snapshot.processes();
             let threads = || processes().flat_map(|process| &process.books.threads);
             // A new daemon counts from 0, so until then a hang would pass for progress.

@@ -2,8 +2,9 @@
 
 use anyhow::Result;
 use mpitask_protocol::ids::JobId;
-use mpitask_protocol::snapshot::{Node, SilentNode};
+use mpitask_protocol::snapshot::{Node, NodeSnapshot, SilentNode};
 use mpitask_protocol::wire::Query;
+use mpitask_statedir::listing::Listing;
 
 use super::cluster::Cluster;
 use super::squeue::SlurmQueue;
@@ -18,7 +19,7 @@ impl Cluster {
         Ok(self.assemble(replies))
     }
 
-    pub(super) fn has_ended(&self, NodeReply { listing, snapshot, .. }: &NodeReply) -> bool {
+    pub(super) fn has_ended(&self, listing: &Listing, snapshot: &Result<NodeSnapshot, Failure>) -> bool {
         match snapshot {
             Ok(snapshot) => snapshot.processes.is_empty(),
             Err(Failure::Ended) => true,
@@ -38,7 +39,9 @@ impl Cluster {
         let mut jobs: Vec<Vec<NodeReply>> = Vec::new();
         for reply in replies {
             match jobs.last_mut() {
-                _ if self.has_ended(&reply) => self.unlisted.retain(|it| it.daemon != reply.listing.daemon),
+                _ if self.has_ended(&reply.listing, &reply.snapshot) => {
+                    self.unlisted.retain(|it| it.daemon != reply.listing.daemon)
+                }
                 Some(job) if job[0].listing.daemon.job == reply.listing.daemon.job => job.push(reply),
                 _ => jobs.push(vec![reply]),
             }

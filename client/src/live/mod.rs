@@ -3,6 +3,7 @@
 mod advice;
 pub mod cluster;
 mod crashed;
+mod details;
 mod ending;
 mod examine;
 mod gather;

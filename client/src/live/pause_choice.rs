@@ -55,7 +55,7 @@ impl PauseChoice {
             choose(snapshot, &candidates)
         };
         Self {
-            selected: selection.iter().filter(|(job, _)| jobs.contains(&job.id)).map(|(_, at)| at.gps).collect(),
+            selected: selection.iter().filter(|(job, _)| jobs.contains(&job.id)).map(|(_, at)| at.gps()).collect(),
             passed_over: &ids - &jobs,
             jobs,
         }

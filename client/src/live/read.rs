@@ -29,10 +29,15 @@ impl JobSource for Cluster {
             Purpose::Show(level) | Purpose::Tasks { level, .. } => self.gather(level, &|_| true)?,
             Purpose::Nodes { long } => {
                 self.search_this_host();
-                if long { self.examine(&|_| true)? } else { self.gather(Level::Placement, &|_| true)? }
+                if long {
+                    self.examine(Level::Diagnosis, &|_| true)?
+                } else {
+                    self.gather(Level::Placement, &|_| true)?
+                }
             }
             Purpose::Diagnose { selectors, stall } => {
-                let mut snapshot = self.examine_whatever_runs(selectors)?;
+                let mut snapshot = self.examine_whatever_runs(Level::Diagnosis, selectors)?;
+                self.fetch_histories(&mut snapshot, stall);
                 let chosen = self.choose(&snapshot, selectors).jobs;
                 let wanted = snapshot.worth_tracing(stall, &symbols, |job| chosen.contains(&job));
                 self.trace(&mut snapshot, |gps| wanted.contains(&gps));
@@ -48,7 +53,7 @@ impl JobSource for Cluster {
                 ClusterSnapshot { passed_over: choice.passed_over, ..snapshot }
             }
             Purpose::Save => {
-                let mut snapshot = self.examine_whatever_runs(&[])?;
+                let mut snapshot = self.examine_whatever_runs(Level::Everything, &[])?;
                 // An unmonitored job has its stacks already.
                 if !snapshot.contacts.is_empty() {
                     let choice = self.choose(&snapshot, &[]);
@@ -61,6 +66,10 @@ impl JobSource for Cluster {
         snapshot.require(self.wanted.as_deref()).map_err(|error| self.lacks_the_shim(&snapshot).unwrap_or(error))?;
         Ok((snapshot, symbols))
     }
+
+    fn add_profiles(&mut self, snapshot: &mut ClusterSnapshot) {
+        self.fetch_profiles(snapshot);
+    }
 }
 
 impl Cluster {
@@ -70,8 +79,8 @@ impl Cluster {
 
     /// As [`Self::examine_until_settled`]. If no job is monitored, gives this host's unmonitored job, with its stacks. That is not
     /// paused in place of one that runs under another build.
-    fn examine_whatever_runs(&mut self, selectors: &[Selector]) -> Result<ClusterSnapshot> {
-        let snapshot = self.examine_until_settled()?;
+    fn examine_whatever_runs(&mut self, level: Level, selectors: &[Selector]) -> Result<ClusterSnapshot> {
+        let snapshot = self.examine_until_settled(level)?;
         let is_empty = snapshot.job_ids().is_empty() && snapshot.other_builds.is_empty();
         Ok(if is_empty { self.on_this_host(snapshot, selectors, Depth::Motion) } else { snapshot })
     }

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use mpitask_analysis::motion::has_moved;
 use mpitask_protocol::ids::{Gps, JobId};
 use mpitask_protocol::snapshot::Process;
+use mpitask_protocol::stack::Trace;
 
 use super::cluster::Cluster;
 use crate::cluster_snapshot::ClusterSnapshot;
@@ -45,7 +46,7 @@ impl StackCache {
         for (gps, process) in snapshot.processes_mut() {
             let is_current = |then: &Process| !has_moved(then, process) && (!is_due || is_waiting(process));
             if let Some(then) = earlier.remove(&gps).filter(is_current) {
-                then.trace.iter().for_each(|trace| process.set_trace(trace.clone(), then.books.modules.clone()));
+                then.trace.iter().for_each(|trace| process.set_trace(Trace::clone(trace), &then.books.modules));
                 self.traced.insert(gps, then);
             }
         }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use mpitask_analysis::motion;
-use mpitask_analysis::why::{diagnose, may_need_stack, worth_tracing};
+use mpitask_analysis::why::{diagnose, may_need_stacks, worth_tracing};
 use mpitask_host::tracer;
 use mpitask_protocol::ids::{Gps, JobId, NodeId};
 use mpitask_protocol::level::Level;
@@ -37,7 +37,7 @@ impl Cluster {
         let local: Vec<&mut Process> = snapshot.processes_mut().filter(is_local).map(|(_, process)| process).collect();
         let targets: Vec<_> = local.iter().map(|it| tracer::target(it.pid, &it.identity, &it.books)).collect();
         for (process, traced) in local.into_iter().zip(self.runtime.block_on(tracer::trace(&targets))) {
-            process.set_trace(traced.trace, traced.modules);
+            process.set_trace(traced.trace, &traced.modules);
         }
 
         // One round serves all nodes of which the same indices are wanted.
@@ -51,7 +51,8 @@ impl Cluster {
         for (request, positions) in rounds {
             let listings =
                 positions.iter().map(|it| snapshot.contacts[&snapshot.nodes[*it].id].listing.clone()).collect();
-            let query = Query { stacks: Some(request), ..Level::Calls.into() };
+            // With the modules, the frames get the addresses that the calls have.
+            let query = Query { stacks: Some(request), ..Level::Sites.into() };
             for (position, reply) in positions.into_iter().zip(self.ask(listings, query)) {
                 let processes = snapshot.nodes[position].snapshot.processes.iter_mut();
                 processes
@@ -90,10 +91,10 @@ fn adopt(process: &mut Process, reply: &Result<NodeSnapshot, Failure>) {
             let has_moved = motion::has_moved(process, later);
             process.motion.iter_mut().for_each(|motion| motion.is_trace_later = has_moved);
             // A daemon traces every wanted process that still lives.
-            let trace = later.trace.clone().unwrap_or(Trace::Refused(Refusal::Ended));
-            process.set_trace(trace, later.books.modules.clone());
+            let trace = later.trace.as_deref().cloned().unwrap_or(Trace::Refused(Refusal::Ended));
+            process.set_trace(trace, &later.books.modules);
         }
-        Err(refusal) => process.set_trace(Trace::Refused(refusal), Vec::new()),
+        Err(refusal) => process.set_trace(Trace::Refused(refusal), &[]),
     }
 }
 
@@ -102,14 +103,14 @@ impl ClusterSnapshot {
     pub fn worth_tracing(&self, stall: f64, symbols: &Symbols, is_wanted: impl Fn(JobId) -> bool) -> BTreeSet<Gps> {
         let nodes = self.nodes.iter().filter(|node| self.is_live() && is_wanted(node.snapshot.job));
         // A diagnosis of a large job takes long, and most need no stack.
-        if !nodes.flat_map(|node| &node.snapshot.processes).any(|process| may_need_stack(process, symbols)) {
+        if !may_need_stacks(nodes.flat_map(|node| &node.snapshot.processes), symbols) {
             return BTreeSet::new();
         }
         self.with_joined_system(|system| {
             let jobs =
                 system.jobs.iter().filter(|job| is_wanted(job.id) || job.worlds.iter().any(|it| is_wanted(it.job)));
             let ranks = jobs.flat_map(|job| worth_tracing(job, &diagnose(system, job, stall, symbols), symbols));
-            ranks.map(|at| at.gps).collect()
+            ranks.map(|at| at.gps()).collect()
         })
     }
 }

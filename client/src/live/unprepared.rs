@@ -70,7 +70,7 @@ impl Cluster {
         if depth == Depth::Motion {
             let system = snapshot.system();
             let jobs = system.jobs.iter().filter(|job| choice.jobs.contains(&job.id));
-            choice.selected = jobs.flat_map(|job| &job.processes).map(|at| at.gps).collect();
+            choice.selected = jobs.flat_map(|job| &job.processes).map(|at| at.gps()).collect();
         }
         choice
     }
@@ -145,7 +145,7 @@ impl Cluster {
         let choice = self.choose_ranks(&listed, selectors, depth);
         let some = |job: &mpitask_analysis::Job| {
             let ranks: BTreeSet<_> =
-                job.processes.iter().filter(|at| choice.selected.contains(&at.gps)).map(|at| at.rank()).collect();
+                job.processes.iter().filter(|at| choice.selected.contains(&at.gps())).map(|at| at.rank()).collect();
             (job.id, Some(ranks).filter(|ranks| ranks.len() < job.processes.len()))
         };
         let ranks = listed.system().jobs.iter().filter(|job| choice.jobs.contains(&job.id)).map(some).collect();

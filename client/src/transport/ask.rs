@@ -8,7 +8,7 @@ use bytes::Bytes;
 use mpitask_protocol::codec;
 use mpitask_protocol::snapshot::NodeSnapshot;
 use mpitask_protocol::wire::frames::{ANSWER_LIMIT, Frame, FrameStream};
-use mpitask_protocol::wire::{ASK, DaemonKey, NodeAnswer, Query, TRACING_TIME};
+use mpitask_protocol::wire::{ASK, DaemonKey, Query, TRACING_TIME, summary};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio::time::timeout;
@@ -28,9 +28,9 @@ pub struct EncodedAnswer {
 }
 
 impl EncodedAnswer {
-    pub fn decode(&self) -> Result<NodeSnapshot, Failure> {
+    pub fn decode(&self, decoder: &summary::Decoder) -> Result<NodeSnapshot, Failure> {
         let unreadable = |error| Failure::Other(format!("its answer cannot be read: {error}"));
-        codec::decode::<NodeAnswer>(&self.body).map(NodeSnapshot::from).map_err(unreadable)
+        decoder.decode(&self.body).map_err(unreadable)
     }
 }
 

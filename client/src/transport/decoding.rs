@@ -1,10 +1,12 @@
 //! Decodes the answers of a large job on all cores, while more come in.
 
 use std::net::SocketAddr;
-use std::sync::mpsc::{Sender, channel};
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, Sender, SyncSender, channel, sync_channel};
 use std::thread::{self, JoinHandle};
 
 use mpitask_protocol::snapshot::NodeSnapshot;
+use mpitask_protocol::wire::summary;
 
 use super::ask::EncodedAnswer;
 use super::reply::Failure;
@@ -13,42 +15,55 @@ use super::reply::Failure;
 const ANSWERS_A_THREAD: usize = 16;
 /// A login node has many cores, and many users.
 const MOST_THREADS: usize = 16;
+/// So many answers may wait for each thread. More are left with their daemons, where they take none of our memory.
+const MOST_WAITING: usize = 8;
 
+/// What has come of asking a daemon, and where it has answered.
+pub type Outcome = (Result<NodeSnapshot, Failure>, Option<SocketAddr>);
 /// With the position of its listing.
-type Decoded = (usize, (Result<NodeSnapshot, Failure>, Option<SocketAddr>));
-type Worker = (Sender<(usize, EncodedAnswer)>, JoinHandle<Vec<Decoded>>);
+type Decoded = (usize, Outcome);
+type Worker = (SyncSender<(usize, EncodedAnswer)>, JoinHandle<()>);
 
 pub struct Decoder {
+    shared: Arc<summary::Decoder>,
     workers: Vec<Worker>,
-    decoded: Vec<Decoded>,
+    decoded: (Sender<Decoded>, Receiver<Decoded>),
+    added: usize,
 }
 
-fn decode((position, answer): (usize, EncodedAnswer)) -> Decoded {
-    (position, (answer.decode(), answer.address))
+fn decode((position, answer): (usize, EncodedAnswer), shared: &summary::Decoder, results: &Sender<Decoded>) {
+    _ = results.send((position, (answer.decode(shared), answer.address)));
 }
 
 impl Decoder {
     pub fn new(answers: usize) -> Self {
+        let (shared, decoded) = (Arc::<summary::Decoder>::default(), channel());
         let start = |_| {
-            let (sender, receiver) = channel();
-            Some((sender, thread::Builder::new().spawn(|| receiver.into_iter().map(decode).collect()).ok()?))
+            let ((sender, receiver), shared, results) =
+                (sync_channel(MOST_WAITING), Arc::clone(&shared), decoded.0.clone());
+            let work = move || receiver.into_iter().for_each(|answer| decode(answer, &shared, &results));
+            Some((sender, thread::Builder::new().spawn(work).ok()?))
         };
         let cores = || thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
         let threads =
             Some(answers / ANSWERS_A_THREAD).filter(|wanted| *wanted > 1).map_or(0, |wanted| wanted.min(cores()));
-        Self { workers: (0..threads).map_while(start).collect(), decoded: Vec::new() }
+        Self { workers: (0..threads).map_while(start).collect(), shared, decoded, added: 0 }
     }
 
-    pub fn add(&mut self, position: usize, answer: EncodedAnswer) {
-        match position.checked_rem(self.workers.len()) {
+    /// Gives what has been decoded meanwhile.
+    pub fn add(&mut self, position: usize, answer: EncodedAnswer) -> impl Iterator<Item = Decoded> {
+        self.added += 1;
+        match self.added.checked_rem(self.workers.len()) {
             Some(turn) => _ = self.workers[turn].0.send((position, answer)),
-            None => self.decoded.push(decode((position, answer))),
+            None => decode((position, answer), &self.shared, &self.decoded.0),
         }
+        self.decoded.1.try_iter()
     }
 
-    pub fn finish(self) -> impl Iterator<Item = Decoded> {
+    /// Gives the rest.
+    pub fn finish(self) -> Vec<Decoded> {
         let threads: Vec<_> = self.workers.into_iter().map(|(_, thread)| thread).collect();
-        let results = |thread: JoinHandle<_>| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        threads.into_iter().flat_map(results).chain(self.decoded)
+        threads.into_iter().for_each(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        self.decoded.1.try_iter().collect()
     }
 }

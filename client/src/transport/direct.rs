@@ -7,12 +7,14 @@ use std::rc::Rc;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use futures_util::FutureExt;
 use mpitask_host::addresses::{MOST_ADDRESSES, own_addresses};
 use mpitask_protocol::wire::Query;
 use mpitask_statedir::key::Key;
 use mpitask_statedir::listing::Listing;
 use mpitask_statedir::{DaemonId, HostId, StateDirectory};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use tokio::io::AsyncReadExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinSet;
 
@@ -180,7 +182,9 @@ impl Network {
         query: Query,
     ) -> Result<EncodedAnswer, Failure> {
         let answer = ask::on_other_host(&mut connection.stream, connection.address, query).await?;
-        if self.kept().by_daemon.len() < self.most_kept {
+        // Only a further read makes rustls shrink its buffer, which is otherwise 30 KB for each node.
+        let is_idle = connection.stream.read_u8().now_or_never().is_none();
+        if is_idle && self.kept().by_daemon.len() < self.most_kept {
             self.kept().by_daemon.insert(daemon.clone(), Connection { used: Instant::now(), ..connection });
         }
         Ok(answer)

@@ -1,7 +1,7 @@
 //! Gets a query to daemons and their answers back: on this host, over TLS, or through a gateway.
 
 mod ask;
-mod decoding;
+pub mod decoding;
 mod dial;
 mod direct;
 pub mod gateway;

@@ -1,6 +1,6 @@
 //! Puts a query to the daemons, directly or through a gateway.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -10,11 +10,11 @@ use mpitask_statedir::listing::Listing;
 use mpitask_statedir::{DaemonId, HostId, StateDirectory};
 
 use super::ask::EncodedAnswer;
-use super::decoding::Decoder;
+use super::decoding::{Decoder, Outcome};
 use super::direct::Direct;
 use super::gateway::client::Gateway;
 use super::progress::Progress;
-use super::reply::{Failure, NodeReply};
+use super::reply::Failure;
 use super::via::Via;
 use crate::backoff::Backoff;
 
@@ -66,48 +66,47 @@ impl Route {
         }
     }
 
-    /// The replies are in the order of `listings`.
-    pub async fn ask(&mut self, listings: Vec<Listing>, query: Query) -> Vec<NodeReply> {
+    /// Gives `take` one outcome for each of `listings`, as they come, with its position.
+    pub async fn ask(&mut self, listings: &[&Listing], query: Query, mut take: impl FnMut(usize, Outcome)) {
         self.silences.retain(|_, (since, _)| since.elapsed() < SILENCE_HOLDS);
-        let mut outcomes: Vec<_> =
-            listings.iter().map(|it| Some((Err(self.silences.get(&it.daemon)?.1.clone()), None))).collect();
-        let open = (0..listings.len()).filter(|position| outcomes[*position].is_none());
-        let (relayed, direct): (Vec<usize>, Vec<usize>) =
-            open.partition(|position| self.via.is_some() && listings[*position].daemon.host != self.here);
-        let those = |positions: &[usize]| positions.iter().map(|position| &listings[*position]).collect::<Vec<_>>();
+        let (mut relayed, mut direct) = (Vec::new(), Vec::new());
+        for (position, Listing { daemon, .. }) in listings.iter().enumerate() {
+            match self.silences.get(daemon) {
+                Some((_, failure)) => take(position, (Err(failure.clone()), None)),
+                None if self.via.is_some() && daemon.host != self.here => relayed.push(position),
+                None => direct.push(position),
+            }
+        }
+        let those = |positions: &[usize]| positions.iter().map(|position| listings[*position]).collect::<Vec<_>>();
+        let mut unheard: BTreeSet<usize> = relayed.iter().chain(&direct).copied().collect();
 
         let (started, mut slow, mut decoder) = (Instant::now(), Vec::new(), Decoder::new(listings.len()));
-        self.progress.begin(relayed.len() + direct.len());
-        let mut take = |position: usize, answer: Result<EncodedAnswer, Failure>| {
-            slow.extend(
-                answer.as_ref().err().filter(|_| started.elapsed() > SLOW).map(|failure| (position, failure.clone())),
-            );
-            match answer {
-                Ok(answer) => {
-                    decoder.add(position, answer);
-                    self.progress.count_answer();
-                }
-                Err(failure) => outcomes[position] = Some((Err(failure), None)),
+        self.progress.begin(unheard.len());
+        let mut hear = |position: usize, answer: Result<EncodedAnswer, Failure>| match answer {
+            _ if !unheard.remove(&position) => {}
+            Ok(answer) => {
+                decoder.add(position, answer).for_each(|(position, outcome)| take(position, outcome));
+                self.progress.count_answer();
+            }
+            Err(failure) => {
+                slow.extend((started.elapsed() > SLOW).then(|| (position, failure.clone())));
+                take(position, (Err(failure), None));
             }
         };
-        self.direct.ask_all(&those(&direct), query, |at, answer| take(direct[at], answer)).await;
+        self.direct.ask_all(&those(&direct), query, |at, answer| hear(direct[at], answer)).await;
         if let Some(Ok(gateway)) = self.gateway.as_mut().filter(|_| !relayed.is_empty())
-            && let Err(error) = gateway.ask_all(&those(&relayed), query, |at, answer| take(relayed[at], answer)).await
+            && let Err(error) = gateway.ask_all(&those(&relayed), query, |at, answer| hear(relayed[at], answer)).await
             && let Some(Ok(failed)) = self.gateway.take()
         {
             self.gateway = Some(Err(format!("{:#}", failed.explain(error).await)));
         }
         self.progress.end();
-        decoder.finish().for_each(|(position, outcome)| outcomes[position] = Some(outcome));
+        decoder.finish().into_iter().for_each(|(position, outcome)| take(position, outcome));
         let now = Instant::now();
         self.silences
             .extend(slow.into_iter().map(|(position, failure)| (listings[position].daemon.clone(), (now, failure))));
 
         let unasked = if let Some(Err(why)) = &self.gateway { why } else { "it was not asked" };
-        let answer = |(listing, outcome): (Listing, Option<_>)| {
-            let (snapshot, address) = outcome.unwrap_or_else(|| (Err(Failure::Other(unasked.to_owned())), None));
-            NodeReply { listing, snapshot, address }
-        };
-        listings.into_iter().zip(outcomes).map(answer).collect()
+        unheard.into_iter().for_each(|position| take(position, (Err(Failure::Other(unasked.to_owned())), None)));
     }
 }

@@ -37,13 +37,18 @@ pub fn of_answer(node: &str, jobs: Vec<NodeSnapshot>) -> Result<String, codec::E
             (NodeAnswer { job, host, taken, level, processes: Vec::new(), machine, stacks: Vec::new() }, Vec::new());
         for Process { index, pid, liveness, identity, vitals, books, motion, trace, .. } in processes {
             answer.processes.push(ProcessAnswer { index, pid, liveness, identity, vitals, books });
-            answer.stacks.extend(trace.map(|trace| Traced { pid, trace, modules: Vec::new(), recovered: None }));
+            answer.stacks.extend(trace.map(|trace| Traced {
+                pid,
+                trace: *trace,
+                modules: Vec::new(),
+                recovered: None,
+            }));
             moved.push(motion.map(|motion| motion.moved));
         }
         // Setting a trace takes the place of the scripts that are known.
         for traced in &mut answer.stacks {
             let process = answer.processes.iter_mut().find(|process| process.pid == traced.pid);
-            traced.modules = process.map(|process| std::mem::take(&mut process.books.modules)).unwrap_or_default();
+            traced.modules = process.map(|process| std::mem::take(&mut *process.books.modules)).unwrap_or_default();
         }
         (answer, moved)
     };
@@ -75,7 +80,7 @@ impl Collector {
         let snapshot = |(answer, moved): (NodeAnswer, Vec<Option<bool>>)| {
             let mut snapshot = NodeSnapshot::from(answer);
             for (process, moved) in snapshot.processes.iter_mut().zip(moved) {
-                process.motion = moved.map(|moved| Motion { moved, ..Motion::default() });
+                process.motion = moved.map(|moved| Motion { moved, ..Motion::default() }.into());
             }
             snapshot
         };

@@ -2,12 +2,10 @@
 
 use std::time::Duration;
 
-use mpitask_analysis::Located;
 use mpitask_analysis::stacks::has_changed_call;
 use mpitask_analysis::why::PATIENCE;
 use mpitask_host::memory::{self, Span};
 use mpitask_host::tracer;
-use mpitask_protocol::ids::{Gps, JobId, NodeId};
 use mpitask_protocol::recovered::Recovered;
 use mpitask_protocol::snapshot::{Motion, Process};
 use mpitask_protocol::stack::{Target, Traced};
@@ -41,9 +39,9 @@ pub async fn at(processes: &mut [&mut Process], depth: Depth) {
         let moved = match calls {
             _ if calling.contains(&process.pid) => true,
             (Some(earlier), Some(later)) => earlier != later || later.calls.iter().any(|it| it.callers.is_none()),
-            (earlier, later) => earlier != later || is_elsewhere(&before, process),
+            (earlier, later) => earlier != later || has_changed_call(&before, process),
         };
-        process.motion = Some(Motion { moved, ..Motion::default() });
+        process.motion = Some(Motion { moved, ..Motion::default() }.into());
         process.books.threads.iter_mut().filter(|_| !moved).for_each(|thread| thread.seconds = PATIENCE);
     }
 }
@@ -53,15 +51,9 @@ async fn once(processes: &mut [&mut Process], depth: Depth) -> Vec<Option<Recove
         |pid| Target { pid, spared: Vec::new(), in_mpi: Vec::new(), dying: None, wants_calls: depth != Depth::Stacks };
     let traced = tracer::trace(&processes.iter().map(|process| target(process.pid)).collect::<Vec<_>>()).await;
     let adopt = |(process, traced): (&mut &mut Process, Traced)| {
-        process.set_trace(traced.trace, traced.modules);
+        process.set_trace(traced.trace, &traced.modules);
         process.set_recovered(traced.recovered.as_ref());
         traced.recovered
     };
     processes.iter_mut().zip(traced).map(adopt).collect()
-}
-
-fn is_elsewhere(before: &Process, now: &Process) -> bool {
-    let (host, gps) = (&String::new(), Gps { node: NodeId(0), index: 0 });
-    let [before, now] = [before, now].map(|process| Located { job: JobId(0), gps, host, process, position: 0 });
-    has_changed_call(before, now)
 }

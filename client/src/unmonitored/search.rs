@@ -11,7 +11,7 @@ use mpitask_protocol::environment;
 use mpitask_protocol::ids::{JobId, NodeId, WorldRank};
 use mpitask_protocol::level::Level;
 use mpitask_protocol::machine::Part;
-use mpitask_protocol::snapshot::{Books, Identity, Liveness, Loss, Node, NodeSnapshot, Process};
+use mpitask_protocol::snapshot::{Books, CommonIdentity, Identity, Liveness, Loss, Node, NodeSnapshot, Process};
 use mpitask_statedir::StateDirectory;
 
 use crate::cluster_snapshot::{ClusterSnapshot, is_named};
@@ -83,17 +83,21 @@ fn candidate(pid: u32, directory: &StateDirectory, static_mpis: &mut HashMap<Pat
         None => launch.rank.map(|_| if is_static() { Stage::Bare } else { Stage::Other })?,
     };
     let (status, command) = (process::status(pid)?, process::command_line(pid)?);
-    let identity = Identity {
+    let common = CommonIdentity {
         name: mpitask_launch::program_name(command),
-        rank: launch.rank.or(Some(WorldRank(0))),
         world_size: launch.size,
-        local_rank: launch.local_rank,
         library: library.map(|mapping| mapping.file_name().to_owned()).unwrap_or_default(),
-        started: status.started().unwrap_or(0.0),
         slurm: launch.slurm,
-        ..Identity::default()
+        ..CommonIdentity::default()
     };
-    let books = Books { losses: [(Loss::Unmonitored, 1)].into(), ..Books::default() };
+    let identity = Identity {
+        rank: launch.rank.or(Some(WorldRank(0))),
+        local_rank: launch.local_rank,
+        started: status.started().unwrap_or(0.0),
+        library_threads: Default::default(),
+        common: common.into(),
+    };
+    let books = Books::lost(Loss::Unmonitored);
     let process = Process {
         world: None,
         index: 0,

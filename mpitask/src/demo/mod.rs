@@ -69,7 +69,7 @@ fn tour(mut job: RunningJob, cluster: &mut Cluster, out: &mut impl Write) -> Res
 fn is_hung(cluster: &mut Cluster) -> Result<bool> {
     let nodes = cluster.gather(Level::Calls, &|_| true)?.nodes;
     let threads = nodes.iter().flat_map(|node| &node.snapshot.processes).flat_map(|process| &process.books.threads);
-    let settled = threads.filter(|thread| thread.seconds >= 0.3).filter_map(|thread| match &thread.activity {
+    let settled = threads.filter(|thread| thread.seconds >= 0.3).filter_map(|thread| match &*thread.activity {
         Activity::Inside(call) => Some(call.function.name()),
         _ => None,
     });

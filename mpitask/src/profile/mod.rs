@@ -52,7 +52,7 @@ fn show(snapshot: &ClusterSnapshot, symbols: &Symbols, options: &Profile, out: &
     let selection = selection(snapshot, &system.jobs, scope);
     let shown = selected_jobs(&system.jobs, &selection);
     let selected: HashSet<_> = selection.processes.iter().map(|(job, at)| (job.id, at.position)).collect();
-    let is_selected = |at: Located| scope.selectors.is_empty() || selected.contains(&(at.job, at.position));
+    let is_selected = |at: Located| scope.selectors.is_empty() || selected.contains(&(at.job(), at.position));
     let profiles: Vec<_> = shown.iter().map(|job| JobProfile::of(job, symbols)).collect();
     // Only the lines that are printed are worth a note.
     symbols.take_notes();

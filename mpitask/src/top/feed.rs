@@ -8,6 +8,7 @@ use mpitask_analysis::sources::Sources;
 use mpitask_client::unmonitored::Depth;
 use mpitask_client::{Cluster, ClusterSnapshot, SourceFiles, StackCache, Symbols};
 use mpitask_protocol::ids::JobId;
+use mpitask_protocol::level::Level;
 use mpitask_statedir::kept;
 use mpitask_tui::{Feed, JobData, Round};
 
@@ -100,7 +101,7 @@ impl Live {
     }
 
     fn round(&mut self, is_wanted: &dyn Fn(JobId) -> bool) -> Result<Round> {
-        let mut snapshot = self.cluster.examine(is_wanted)?;
+        let mut snapshot = self.cluster.examine(Level::Everything, is_wanted)?;
         let unasked = self.cluster.listed.iter().copied().filter(|job| self.jobs.contains_key(job) && !is_wanted(*job));
         let mut round = Round { running: unasked.chain(snapshot.job_ids()).collect(), ..Round::default() };
         if snapshot.nodes.is_empty() && self.jobs.is_empty() {

@@ -8,7 +8,7 @@ use anyhow::Result;
 use mpitask_analysis::profile::JobProfile;
 use mpitask_analysis::why::{Diagnosis, diagnose};
 use mpitask_analysis::{Job, System, join_worlds};
-use mpitask_client::{JobSource, Purpose};
+use mpitask_client::{ClusterSnapshot, JobSource, Purpose, Symbols};
 use mpitask_report::cells::Cells;
 use mpitask_report::json;
 use mpitask_report::why::{Report, dot};
@@ -18,37 +18,62 @@ use crate::cli::Why;
 use crate::{HUNG, note};
 
 pub fn show(source: &mut dyn JobSource, options: &Why, out: &mut impl Write) -> Result<u8> {
+    let purpose = Purpose::Diagnose { selectors: &options.scope.selectors, stall: options.stall };
+    let (mut snapshot, symbols) = source.read(purpose)?;
+    let mut lacks_profiles = snapshot.is_live() && !options.dot;
+    loop {
+        if let Some(status) = report(&snapshot, &symbols, options, lacks_profiles, out)? {
+            // Freeing a million ranks one by one takes half a second, and the process is about to end.
+            std::mem::forget(snapshot);
+            return Ok(status);
+        }
+        source.add_profiles(&mut snapshot);
+        lacks_profiles = false;
+    }
+}
+
+/// Gives the exit status, or prints nothing if the snapshot `lacks_profiles` that the report needs.
+fn report(
+    snapshot: &ClusterSnapshot,
+    symbols: &Symbols,
+    options: &Why,
+    lacks_profiles: bool,
+    out: &mut impl Write,
+) -> Result<Option<u8>> {
     let scope = &options.scope;
-    let (snapshot, symbols) = source.read(Purpose::Diagnose { selectors: &scope.selectors, stall: options.stall })?;
     let system = snapshot.system();
     let jobs = &system.jobs;
-    let selection = selection(&snapshot, jobs, scope);
+    let mut selection = selection(snapshot, jobs, scope);
     let shown = selected_jobs(jobs, &selection);
+    let selected = std::mem::take(&mut selection.processes).into_iter().map(|(_, at)| at.gps());
+    let selected: Option<BTreeSet<_>> = (!scope.selectors.is_empty()).then(move || selected.collect());
     let joined_nodes = join_worlds(&snapshot.nodes, &snapshot.silent);
     let joined = matches!(joined_nodes, Cow::Owned(_)).then(|| System::new(&joined_nodes, &snapshot.silent));
     let judged = joined.as_ref().unwrap_or(&system);
-    let diagnose = |job| diagnose(judged, job, options.stall, &symbols);
+    let diagnose = |job| diagnose(judged, job, options.stall, symbols);
     let wanted = judged.jobs.iter().filter(|job| shown.iter().any(|world| job.includes(world.id)));
     let mut diagnoses: Vec<(&Job, Diagnosis)> = wanted.chain(&judged.unheard).map(|job| (job, diagnose(job))).collect();
-    if !scope.selectors.is_empty() {
-        let selected: BTreeSet<_> = selection.processes.iter().map(|(_, at)| at.gps).collect();
-        diagnoses.iter_mut().for_each(|(_, diagnosis)| diagnosis.narrow(|at| selected.contains(&at.gps)));
+    if lacks_profiles && diagnoses.iter().any(|(_, diagnosis)| diagnosis.is_progressing()) {
+        return Ok(None);
+    }
+    if let Some(selected) = selected {
+        diagnoses.iter_mut().for_each(|(_, diagnosis)| diagnosis.narrow(|at| selected.contains(&at.gps())));
     }
 
     let mut print = || {
         if scope.json {
-            let cells = Cells::new(&symbols);
+            let cells = Cells::new(symbols);
             let records = shown.iter().copied().chain(&system.unheard).filter_map(|world| {
                 let (job, diagnosis) = diagnoses.iter().find(|(job, _)| job.includes(world.id))?;
-                let profile = JobProfile::if_progressing(job, diagnosis, &symbols);
+                let profile = JobProfile::if_progressing(job, diagnosis, symbols);
                 Some(json::job_with_diagnosis(world, job, diagnosis, profile.as_ref(), &cells))
             });
             json::print(&snapshot.silent, records, out)?;
         } else if options.dot {
-            dot::print(&diagnoses, &symbols, out)?;
+            dot::print(&diagnoses, symbols, out)?;
         } else {
             for (position, (job, diagnosis)) in diagnoses.iter().enumerate() {
-                let profile = JobProfile::if_progressing(job, diagnosis, &symbols);
+                let profile = JobProfile::if_progressing(job, diagnosis, symbols);
                 let report = Report {
                     job,
                     diagnosis,
@@ -56,7 +81,7 @@ pub fn show(source: &mut dyn JobSource, options: &Why, out: &mut impl Write) -> 
                     names_job: jobs.len() > 1,
                     is_whole: options.long,
                 };
-                write!(out, "{}{}", if position > 0 { "\n" } else { "" }, report.text(&symbols))?;
+                write!(out, "{}{}", if position > 0 { "\n" } else { "" }, report.text(symbols))?;
             }
         }
         out.flush()
@@ -68,7 +93,7 @@ pub fn show(source: &mut dyn JobSource, options: &Why, out: &mut impl Write) -> 
 
     let may_run_unseen = !snapshot.silent.is_empty()
         || jobs.is_empty() && (!snapshot.elsewhere.is_empty() || !snapshot.passed_over.is_empty());
-    if shown.is_empty() && !may_run_unseen && !scope.json && !offer_slurm_jobs(&snapshot, scope) {
+    if shown.is_empty() && !may_run_unseen && !scope.json && !offer_slurm_jobs(snapshot, scope) {
         note(match jobs.is_empty() {
             true if !snapshot.is_live() => "the file holds no job",
             true => "no job is running; start one with `mpitask run`, or see the last crash with `mpitask why --last`",
@@ -76,6 +101,6 @@ pub fn show(source: &mut dyn JobSource, options: &Why, out: &mut impl Write) -> 
             false => "no process is selected",
         });
     }
-    let status = conclude(&snapshot, &selection, &shown);
-    Ok(if is_hung { HUNG } else { status })
+    let status = conclude(snapshot, &selection, &shown);
+    Ok(Some(if is_hung { HUNG } else { status }))
 }

@@ -5,8 +5,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use mpitask_analysis::watch::policy::{Event, Fate};
-use mpitask_client::{Cluster, ClusterSnapshot, Symbols};
+use mpitask_client::{ClusterSnapshot, Symbols};
 use mpitask_protocol::ids::JobId;
+use mpitask_protocol::level::Level;
 use mpitask_report::watch::Notice;
 use mpitask_statedir::kept;
 use nix::libc::SIGTERM;
@@ -49,7 +50,7 @@ impl Watchdog<'_> {
 
     /// SIGTERM is the last chance to learn why a job took so long. A job that gets the signal is not paused meanwhile.
     pub fn report_termination(&mut self, children: &mut Children) -> Result<()> {
-        let mut snapshot = self.ask_jobs(Cluster::examine)?;
+        let mut snapshot = self.ask_jobs(|cluster, is_wanted| cluster.examine(Level::Everything, is_wanted))?;
         children.relay.lock().release();
         if self.options.command.is_empty() {
             let few = snapshot.worth_tracing(self.options.stall, &Symbols::of_this_machine(), |_| true);

@@ -10,6 +10,7 @@ use mpitask_analysis::why::diagnose;
 use mpitask_analysis::{System, join_worlds};
 use mpitask_client::ClusterSnapshot;
 use mpitask_protocol::ids::JobId;
+use mpitask_protocol::level::Level;
 
 use super::watchdog::Watchdog;
 use super::{facts, signalled};
@@ -34,7 +35,7 @@ impl Watchdog<'_> {
         children: &Children,
     ) -> Result<Option<Examination>> {
         let Watch { stall, kill_stalled, kill_waiting, .. } = *self.options;
-        let snapshot = self.cluster.examine(&|job| family.contains(&job))?;
+        let snapshot = self.cluster.examine(Level::Everything, &|job| family.contains(&job))?;
         let started = Instant::now();
         let stall = self.reporter.checks.as_ref().map_or(stall, |checks| checks.stall(&snapshot));
         let is_recovering = self.stall_of(id) > self.options.stall;

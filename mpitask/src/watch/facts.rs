@@ -49,7 +49,7 @@ mod tests {
         let mut nodes = synthetic::ring(4);
         for process in &mut nodes[0].snapshot.processes {
             let tid = process.books.threads[0].tid;
-            process.vitals.threads = vec![OsThread { tid, state: ThreadState::Running, ..OsThread::default() }];
+            process.vitals.threads = vec![OsThread { tid, state: ThreadState::Running, ..OsThread::default() }].into();
         }
         nodes
     }
@@ -75,7 +75,7 @@ mod tests {
         let mut nodes = deadlocked();
         assert!(is_ended_when_accused(nodes.clone()));
         let sleeper = &mut nodes[0].snapshot.processes[2];
-        (sleeper.books.threads[0].activity, sleeper.vitals.threads[0].state) =
+        (*sleeper.books.threads[0].activity, sleeper.vitals.threads[0].state) =
             (Activity::Outside, ThreadState::Sleeping);
         assert!(!is_ended_when_accused(nodes));
     }
@@ -88,7 +88,7 @@ mod tests {
             let other = &mut nodes[1];
             (other.id.0, other.snapshot.job.0) = (1, other.snapshot.job.0 + 1);
             other.snapshot.processes.iter_mut().for_each(|process| process.identity.spawned = is_spawned);
-            other.snapshot.processes[0].books.threads[0].activity = Activity::Outside;
+            other.snapshot.processes[0].books.threads[0].activity = Activity::Outside.into();
             assert_eq!(is_ended_when_accused(nodes), !is_spawned);
         }
     }

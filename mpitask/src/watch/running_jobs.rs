@@ -8,6 +8,7 @@ use mpitask_analysis::watch::policy::{Decision, Event, Fate, SpareReason};
 use mpitask_analysis::why::{PATIENCE, diagnose};
 use mpitask_client::{ClusterSnapshot, Symbols};
 use mpitask_protocol::ids::JobId;
+use mpitask_protocol::level::Level;
 use mpitask_protocol::snapshot::{Liveness, Process};
 use mpitask_report::watch::Notice;
 
@@ -98,7 +99,7 @@ impl Watchdog<'_> {
     fn report_silence(&mut self, id: JobId, glance: &ClusterSnapshot, children: &mut Children) -> Result<()> {
         let (is_silent, stall) = (glance.silent.iter().any(|silent| silent.job == id), self.options.stall);
         if self.watched(id).silence.is_due(is_silent, stall) {
-            let snapshot = &self.cluster.examine(&|job| job == id)?;
+            let snapshot = &self.cluster.examine(Level::Everything, &|job| job == id)?;
             let system = snapshot.system();
             for job in system.jobs.iter().chain(&system.unheard) {
                 let diagnosis = &diagnose(&system, job, stall, &Symbols::of_this_machine());

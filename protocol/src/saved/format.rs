@@ -9,11 +9,12 @@ use std::ops::RangeInclusive;
 use litemap::LiteMap;
 use serde::{Deserialize, Serialize};
 
-use super::frozen::{Frozen, enums, shared, structs};
+use super::frozen::{Frozen, Unshared, enums, shared, structs};
 use crate::calls::Function;
 use crate::ids::{CommId, CommRank, JobId, NodeId, ObjectId, Site, WorldRank};
 use crate::op::Op;
 use crate::predefined::Predefined;
+use crate::shared::MostlyOne;
 use crate::{
     abi, books, call, channel, code, collective, communicator, datatype, group, identity, ids, machine, member_counts,
     profile, slurm, snapshot, source, stack, ticks, traffic, violation, vitals,
@@ -79,7 +80,7 @@ impl Frozen for Process {
             liveness: Frozen::freeze(&live.liveness),
             identity: Frozen::freeze(&live.identity),
             vitals: Vitals { trace, motion, ..Frozen::freeze(&live.vitals) },
-            books: Frozen::freeze(&live.books),
+            books: Books::absolute(&live.books),
         }
     }
 
@@ -94,8 +95,73 @@ impl Frozen for Process {
             motion: self.vitals.motion.take().thaw(),
             world: None,
             vitals: self.vitals.thaw(),
-            books: self.books.thaw(),
+            books: self.books.relative(),
         }
+    }
+}
+
+/// The format has numbers where the program has what they follow from.
+impl Books {
+    #[inline]
+    fn absolute(live: &books::Books) -> Self {
+        let mut live = live.clone();
+        crate::fold::make_absolute(&mut live);
+        let mut books = Self::freeze(&live);
+        for Thread { serial, history, .. } in &mut books.threads {
+            history.iter_mut().for_each(|past| past.serial = serial.wrapping_add_signed(past.position));
+        }
+        for (Unshared(comm), live) in books.communicators.iter_mut().map(|(_, it)| it).zip(live.all_communicators()) {
+            if let (
+                Some(Topology::Cartesian { dimensions }),
+                Some(communicator::Topology::Cartesian { dimensions: grid }),
+            ) = (&mut comm.topology, &live.topology)
+            {
+                let coordinates = communicator::coordinates(grid, comm.rank.0);
+                dimensions.iter_mut().zip(coordinates).for_each(|(dimension, at)| dimension.coordinate = at);
+            }
+        }
+        books
+    }
+
+    #[inline]
+    fn relative(mut self) -> books::Books {
+        for Thread { serial, history, .. } in &mut self.threads {
+            history.iter_mut().for_each(|past| past.position = past.serial.wrapping_sub(*serial) as i64);
+        }
+        self.thaw()
+    }
+}
+
+/// A rank or peer in books whose base is 0.
+#[derive(Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Absolute<T>(T);
+
+impl Frozen for Absolute<CommRank> {
+    type Live = ids::RelativeRank;
+
+    #[inline]
+    fn freeze(live: &Self::Live) -> Self {
+        Self(live.resolve(0))
+    }
+
+    #[inline]
+    fn thaw(self) -> Self::Live {
+        ids::RelativeRank::new(self.0, 0)
+    }
+}
+
+impl Frozen for Absolute<Peer> {
+    type Live = ids::RecordedPeer;
+
+    #[inline]
+    fn freeze(live: &Self::Live) -> Self {
+        Self(Peer::freeze(&live.resolve(0)))
+    }
+
+    #[inline]
+    fn thaw(self) -> Self::Live {
+        self.0.thaw().into()
     }
 }
 
@@ -170,9 +236,10 @@ structs! {
     }
 
     Identity = identity::Identity {
-        name: String, rank: Option<WorldRank>, world_size: Option<u32>,
-        #[serde(default)] launched_size: Option<u32>, local_rank: Option<u32>, abi: Option<Abi>,
-        library: String, started: f64, concurrent: bool, library_threads: Vec<u32>, finishing: bool, finalized: bool,
+        rank: Option<WorldRank>, local_rank: Option<u32>, started: f64, library_threads: Vec<u32>,
+    } & identity::CommonIdentity {
+        name: String, world_size: Option<u32>, #[serde(default)] launched_size: Option<u32>, abi: Option<Abi>,
+        library: String, concurrent: bool, finishing: bool, finalized: bool,
         #[serde(default)] may_resume: bool, #[serde(default)] knows_other_worlds: bool,
         family: Option<u64>, spawned: bool, job: Option<JobId>, slurm: Option<SlurmId>,
         #[serde(default)] checking: Option<Checking>,
@@ -182,13 +249,13 @@ structs! {
     #[derive(Default)]
     #[serde(default)]
     Vitals = vitals::Vitals {
-        stopped_seconds: f64, ending: Option<Ending>, forewarning: Option<Forewarning>, threads: Vec<OsThread>, handles_alarm: bool,
-        seconds_since_work: Option<f64>,
+        threads: MostlyOne<OsThread>, seconds_since_work: Option<f64>, cpus: Vec<RangeInclusive<u32>>,
+        queueing: Option<Queueing>, cpu_seconds: Option<f64>, resident_bytes: Option<u64>,
+    } & vitals::CommonVitals {
+        stopped_seconds: f64, ending: Option<Ending>, forewarning: Option<Forewarning>, handles_alarm: bool,
         #[serde(rename = "is_reducing", alias = "is_in_callback")] is_in_callback: bool,
-        cpus: Vec<RangeInclusive<u32>>, cpuset: Vec<RangeInclusive<u32>>, queueing: Option<Queueing>,
-        swapped_bytes: u64, system_calls: Vec<SystemCall>, leftovers: Vec<Leftover>, cpu_seconds: Option<f64>,
-        resident_bytes: Option<u64>,
-    } + { trace: Option<Trace>, motion: Option<Motion> }
+        cpuset: Vec<RangeInclusive<u32>>, swapped_bytes: u64, system_calls: Vec<SystemCall>, leftovers: Vec<Leftover>,
+    } + { trace: Option<Box<Trace>>, motion: Option<Unshared<Motion>> }
     Ending = vitals::Ending { at: f64, status: Option<ExitStatus> }
     Leftover = vitals::Leftover { pid: u32, name: String, launcher: String, seconds: f64 }
     OsThread = vitals::OsThread {
@@ -205,13 +272,15 @@ structs! {
     }
 
     Books = books::Books {
-        threads: Vec<Thread>, requests: Vec<Request>, channels: Vec<Channel>,
-        collectives: LiteMap<ObjectId, Collectives>, epochs: Vec<Epoch>, unflushed: Vec<Unflushed>,
-        communicators: LiteMap<ObjectId, Communicator>, datatypes: LiteMap<ObjectId, Datatype>, modules: Vec<Module>,
+        #[serde(skip)] base: u32, threads: MostlyOne<Thread>, communicators: LiteMap<ObjectId, Unshared<Communicator>>,
+        #[serde(default)] profile: Option<Box<Profile>>,
+    } & books::CommonBooks {
+        requests: Vec<Request>, channels: Vec<Channel>, collectives: LiteMap<ObjectId, Collectives>,
+        epochs: Vec<Epoch>, unflushed: Vec<Unflushed>, datatypes: LiteMap<ObjectId, Datatype>, modules: Vec<Module>,
         losses: BTreeMap<Loss, u64>, traffic: Option<Vec<(Destination, Volume)>>,
         #[serde(default)] member_counts: Vec<MemberCounts>, #[serde(default)] forming: Vec<FormingGroup>,
         #[serde(default)] paths: Vec<CallPath>, #[serde(default)] exit_frames: Vec<Site>,
-        #[serde(default)] profile: Option<Box<Profile>>, #[serde(default)] violations: Vec<Violation>,
+        #[serde(default)] violations: Vec<Violation>,
     }
     Violation = violation::Violation { rule: Rule, foreign: Vec<(WorldRank, Call)>, own: Vec<Call>, count: u64 }
     Data = violation::Data {
@@ -239,18 +308,19 @@ structs! {
     CallPath = code::CallPath { number: u16, entry: Site, inner: Site, fingerprint: u64 }
     Thread = books::Thread {
         tid: u32, slot: u8, serial: u64, activity: Activity, seconds: f64, requests: Vec<u32>, history: Vec<PastCall>,
-        raising: bool,
+        raising: bool, #[serde(skip)] is_history_cut: bool,
     }
     Call = call::Call {
         function: Function, site: Site, comm: Option<ObjectId>, transfer: Transfer, second: Option<Transfer>,
         detail: Option<Detail>, #[serde(default, skip_serializing_if = "is_zero")] path: u16,
     }
-    Transfer = call::Transfer { peer: Option<Peer>, tag: Option<Tag>, count: Option<i64>, datatype: Option<TypeRef> }
+    Transfer = call::Transfer { peer: Option<Absolute<Peer>>, tag: Option<Tag>, count: Option<i64>, datatype: Option<TypeRef> }
     Poll = books::Poll { call: Call, failures: u64 }
-    PastCall = books::PastCall { serial: u64, call: Call, failures: u64, inside: bool }
+    PastCall = books::PastCall { #[serde(skip)] position: i64, call: Call, failures: u64, inside: bool }
+        + { serial: u64 }
     Request = books::Request { call: Call, state: RequestState, ordinal: u32 }
     Channel = channel::Channel {
-        comm: ObjectId, thread: u8, direction: Direction, peer: Peer, tags: Tags, runs: Vec<SendRun>,
+        comm: ObjectId, thread: u8, direction: Direction, peer: Absolute<Peer>, tags: Tags, runs: Vec<SendRun>,
     }
     SendRun = channel::SendRun { call: Call, first: i64, length: i64, serial: u64 }
     Collectives = collective::Collectives {
@@ -267,7 +337,7 @@ structs! {
 
     Communicator = communicator::Communicator {
         id: CommId, #[serde(default)] is_id_guessed: bool, kind: CommKind, name: Option<String>, origin: Option<Origin>,
-        rank: CommRank, local: Members, remote: Option<Members>, topology: Option<Topology>, exposed_to: Option<Group>,
+        rank: Absolute<CommRank>, local: Members, remote: Option<Members>, topology: Option<Topology>, exposed_to: Option<Group>,
         accessing: Option<Group>, posts: Option<u64>, starts: Option<u64>, #[serde(default)] one_sided: OneSidedBytes,
         #[serde(default)] bridge: Option<Box<Bridge>>,
     }
@@ -279,7 +349,7 @@ structs! {
     Members = communicator::Members { size: u32, signature: u64, group: Option<Group> }
     Group = group::Group { runs: Vec<Run> }
     Run = group::Run { first: Option<WorldRank>, step: i32, length: u32 }
-    Dimension = communicator::Dimension { size: u32, periodic: bool, coordinate: u32 }
+    Dimension = communicator::Dimension { size: u32, periodic: bool } + { coordinate: u32 }
 
     Datatype = datatype::Datatype {
         fingerprint: u64, name: Option<String>, origin: Origin, size: i64, lower_bound: i64, extent: i64,

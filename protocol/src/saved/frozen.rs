@@ -7,6 +7,10 @@
 use std::collections::BTreeMap;
 
 use litemap::LiteMap;
+use serde::{Deserialize, Serialize};
+
+use crate::shared::{MostlyOne, Shared};
+use crate::small_map::SmallMap;
 
 pub trait Frozen {
     type Live;
@@ -34,17 +38,20 @@ macro_rules! shared {
     )*};
 }
 
-/// `Name = LiveType { fields }`. Fields after a `+` are not in the live type, and their owner converts them.
+/// `Name = LiveType { fields }`. Fields after an `&` are in the live type's `common`. Those after a `+` are not in the live
+/// type, and their owner converts them.
 macro_rules! structs {
     ($(
         $(#[$attribute:meta])*
         $name:ident = $live:ty { $($(#[$field_attribute:meta])* $field:ident: $type:ty),* $(,)? }
+        $(& $common:ty { $($(#[$common_attribute:meta])* $common_field:ident: $common_type:ty),* $(,)? })?
         $(+ { $($extra:ident: $extra_type:ty),* })?
     )*) => {$(
         #[derive(Serialize, Deserialize)]
         $(#[$attribute])*
         pub struct $name {
             $($(#[$field_attribute])* $field: $type,)*
+            $($($(#[$common_attribute])* $common_field: $common_type,)*)?
             $($($extra: $extra_type,)*)?
         }
 
@@ -53,13 +60,23 @@ macro_rules! structs {
 
             #[inline]
             fn freeze(live: &$live) -> Self {
-                Self { $($field: Frozen::freeze(&live.$field),)* $($($extra: Default::default(),)*)? }
+                Self {
+                    $($field: <$type>::freeze(&live.$field),)*
+                    $($($common_field: <$common_type>::freeze(&live.$common_field),)*)?
+                    $($($extra: Default::default(),)*)?
+                }
             }
 
             #[inline]
             fn thaw(self) -> $live {
                 type Live = $live;
-                Live { $($field: self.$field.thaw()),* }
+                Live {
+                    $($field: self.$field.thaw().into(),)*
+                    $(common: {
+                        type Common = $common;
+                        Common { $($common_field: self.$common_field.thaw().into(),)* }.into()
+                    })?
+                }
             }
         }
     )*};
@@ -150,6 +167,18 @@ impl<T: Frozen> Frozen for Vec<T> {
     }
 }
 
+impl<T: Frozen> Frozen for MostlyOne<T> {
+    type Live = MostlyOne<T::Live>;
+
+    fn freeze(live: &Self::Live) -> Self {
+        live.iter().map(T::freeze).collect()
+    }
+
+    fn thaw(self) -> Self::Live {
+        self.into_iter().map(T::thaw).collect()
+    }
+}
+
 impl<A: Frozen, B: Frozen> Frozen for (A, B) {
     type Live = (A::Live, B::Live);
 
@@ -163,9 +192,9 @@ impl<A: Frozen, B: Frozen> Frozen for (A, B) {
 }
 
 macro_rules! maps {
-    ($($map:ident),*) => {$(
+    ($($map:ident = $live:ident),*) => {$(
         impl<K: Frozen<Live: Ord> + Ord, V: Frozen> Frozen for $map<K, V> {
-            type Live = $map<K::Live, V::Live>;
+            type Live = $live<K::Live, V::Live>;
 
             fn freeze(live: &Self::Live) -> Self {
                 live.iter().map(|(key, value)| (K::freeze(key), V::freeze(value))).collect()
@@ -178,4 +207,22 @@ macro_rules! maps {
     )*};
 }
 
-maps!(BTreeMap, LiteMap);
+// JSON has a `LiteMap` with numbers for keys as a list of pairs.
+maps!(BTreeMap = BTreeMap, LiteMap = SmallMap);
+
+/// For a value that the program shares where no conversion of the field can see that, as in a map.
+#[derive(Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Unshared<T>(pub T);
+
+impl<T: Frozen> Frozen for Unshared<T> {
+    type Live = Shared<T::Live>;
+
+    fn freeze(live: &Self::Live) -> Self {
+        Self(T::freeze(live))
+    }
+
+    fn thaw(self) -> Self::Live {
+        self.0.thaw().into()
+    }
+}

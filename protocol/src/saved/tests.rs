@@ -96,7 +96,7 @@ fn a_refusal_that_no_daemon_gives_any_more_is_still_read() {
     let old = text("format-1-every-variant.json").replace(r#""Refused":"Busy""#, r#""Refused":"Unsupported""#);
     let saved: Saved = serde_json::from_str(&old).unwrap();
     let mut traces = saved.nodes[0].snapshot.processes.iter().flat_map(|process| &process.trace);
-    assert!(traces.any(|trace| matches!(trace, Trace::Refused(Refusal::Failed(why)) if why.contains("no stacks"))));
+    assert!(traces.any(|trace| matches!(&**trace, Trace::Refused(Refusal::Failed(why)) if why.contains("no stacks"))));
 }
 
 #[test]

@@ -54,7 +54,7 @@ impl From<NodeAnswer> for NodeSnapshot {
             // A live process may have the pid of one that has ended.
             let with_pid = processes.iter_mut().filter(|process| process.pid == pid);
             if let Some(process) = with_pid.min_by_key(|process| process.liveness == Liveness::Exited) {
-                process.set_trace(trace, modules);
+                process.set_trace(trace, &modules);
             }
         }
         Self { job, host, taken, level, processes, machine }

@@ -1,13 +1,15 @@
 //! What travels over a daemon's socket.
 //!
 //! A connection opens with one byte, [`REGISTER`] or [`ASK`]. After [`ASK`] come frames, each [`Query`] followed by its
-//! [`NodeAnswer`]. Over TLS there are only the frames. Both ends must be built from the same protocol sources.
+//! [`NodeAnswer`], as a `summary`. Over TLS there are only the frames. Both ends must be built from the same protocol sources.
 
 mod answer;
 #[cfg(feature = "frames")]
 pub mod frames;
 mod last_words;
 mod query;
+#[cfg(feature = "frames")]
+pub mod summary;
 
 use serde::{Deserialize, Serialize};
 

@@ -66,7 +66,9 @@ mod tests {
             };
             (ObjectId(id), datatype)
         };
-        Books { datatypes: (0..count).map(pair).collect(), ..Books::default() }
+        let mut books = Books::default();
+        books.common.datatypes = (0..count).map(pair).collect();
+        books
     }
 
     #[test]

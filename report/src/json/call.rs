@@ -70,7 +70,7 @@ fn transfer(task: &Task, call: &Call, transfer: &Transfer) -> TransferRecord {
             Party::Any => Some(ANY),
             Party::Null | Party::Invalid(_) => None,
         }),
-        local_peer: match transfer.peer {
+        local_peer: match task.books().peer(transfer) {
             Some(Peer::Rank(rank)) if task.is_recovered() && task.communicator(call).is_none() => Some(rank.0),
             _ => None,
         },

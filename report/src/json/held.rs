@@ -89,7 +89,7 @@ fn epoch(task: &Task, epoch: &Epoch, cells: &Cells) -> EpochRecord {
     EpochRecord {
         comm: task.job.comm_label(window),
         target: window
-            .zip(epoch.target())
+            .zip(task.books().peer_rank(&epoch.call.transfer))
             .and_then(|(window, target)| task.job.world_rank(window, &window.local, target)),
         exclusive: epoch.is_exclusive(),
         origin: origin(task, Origin { function: epoch.call.function, site: epoch.call.site }, cells),
@@ -98,10 +98,10 @@ fn epoch(task: &Task, epoch: &Epoch, cells: &Cells) -> EpochRecord {
 
 /// The calls of all threads of the process.
 pub fn history(task: &Task, cells: &Cells) -> Vec<PastRecord> {
-    let calls = task.books().threads.iter().flat_map(|thread| thread.history.iter().map(|past| (thread.tid, past)));
+    let calls = task.books().threads.iter().flat_map(|thread| thread.history.iter().map(move |past| (thread, past)));
     let records = calls.map(|(thread, past)| PastRecord {
-        thread,
-        number: past.serial,
+        thread: thread.tid,
+        number: thread.serial_of(past),
         returned: !past.inside,
         failures: past.failures,
         call: call_record(task, &past.call, Some(&past.call), cells),

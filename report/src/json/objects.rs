@@ -86,7 +86,7 @@ pub fn communicator<'a>(task: &Task<'a>, call: &Call, cells: &Cells) -> Option<C
             .collect(),
         kind,
         path,
-        rank: comm.rank,
+        rank: task.books().rank_in(comm),
         size: comm.local.size,
         group: members(&comm.local),
         remote_group: comm.remote.as_ref().map(members),

@@ -123,7 +123,7 @@ fn cost(finding: &ProfileFinding, sources: &dyn Sources) -> CostRecord {
             Slowness::Swapping(_) => "swapping",
             Slowness::Blocked => "sleeping",
         }),
-        host: imbalance.filter(|it| it.share_a_host || it.late.len() == 1).map(|it| it.late[0].host.clone()),
+        host: imbalance.filter(|it| it.share_a_host || it.late.len() == 1).map(|it| it.late[0].host().clone()),
         sites: finding.calls().into_iter().map(|call| line_of_rank(call, None, sources)).collect(),
     }
 }

@@ -61,9 +61,9 @@ fn task_record<'a>(task: &Task<'a>, extras: Extras, cells: &Cells) -> TaskRecord
     let subject = task.subject();
     TaskRecord {
         rank: task.rank(),
-        node: task.at.gps.node.0,
-        index: task.at.gps.index,
-        host: task.at.host,
+        node: task.at.gps().node.0,
+        index: task.at.gps().index,
+        host: task.at.host(),
         pid: task.at.process.pid,
         thread: task.thread.map(|thread| thread.tid),
         name: &task.at.process.identity.name,

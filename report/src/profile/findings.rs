@@ -66,8 +66,8 @@ fn describe(imbalance: &Imbalance, sources: &dyn Sources) -> String {
         .as_ref()
         .map_or("the others wait".to_owned(), |few| RankPhrase::of(few.iter().copied()).does("waits", "wait"));
     let whereabouts = match late[..] {
-        [only] => format!(" ({}, pid {})", printable(only.host), only.process.pid),
-        [first, ..] if *share_a_host => format!(" (all on {})", printable(first.host)),
+        [only] => format!(" ({}, pid {})", printable(only.host()), only.process.pid),
+        [first, ..] if *share_a_host => format!(" (all on {})", printable(first.host())),
         _ => String::new(),
     };
     let computes = *slowness == Some(Slowness::Computing);

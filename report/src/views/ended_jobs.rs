@@ -54,5 +54,5 @@ pub fn print(jobs: &[EndedJob], out: &mut impl Write) -> io::Result<()> {
         Row::from(cells.map(printable).to_vec())
     };
     let titles = [("JOB", 9), ("SLURM", 6), ("NAME", 12), ("RANKS", 6), ("ENDED", 21), ("HOW", 0)];
-    columns::print(&titles, &jobs.iter().map(row).collect::<Vec<_>>(), out)
+    columns::print(&titles, jobs.iter().map(row), out)
 }

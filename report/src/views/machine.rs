@@ -83,10 +83,10 @@ fn process(at: Located<'_>) -> ProcessRecord<'_> {
 impl<'a> MachineRecord<'a> {
     /// `selected` are processes of one node.
     pub fn new(job: &Job<'a>, selected: &[Located<'a>]) -> Self {
-        let Some(machine) = selected.first().and_then(|first| job.machines.get(&first.gps.node)) else {
+        let Some(machine) = selected.first().and_then(|first| job.machines.get(&first.gps().node)) else {
             return Self::default();
         };
-        let rank = |index: &u32| selected.iter().find(|at| at.gps.index == *index).map(Located::rank);
+        let rank = |index: &u32| selected.iter().find(|at| at.gps().index == *index).map(Located::rank);
         let build = |build: &'a Build| {
             let ranks: Vec<u32> = build.holders.iter().filter_map(rank).map(|rank| rank.0).collect();
             (!ranks.is_empty()).then_some(BuildRecord {

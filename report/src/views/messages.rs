@@ -28,7 +28,7 @@ pub fn print(messages: &[(&Job, Unreceived)], cells: &Cells, out: &mut impl Writ
     let mut rows = Vec::new();
     for (job, message) in messages {
         let (books, call) = (&message.source.at.process.books, message.sent_by);
-        let end = |end: &MessageEnd| format!("{}/{}", cells.global(job, end.at.process.identity.rank), end.comm.rank);
+        let end = |end: &MessageEnd| format!("{}/{}", cells.global(job, end.at.process.identity.rank), end.rank());
         let envelope = [
             end(&message.source),
             end(&message.destination),
@@ -43,7 +43,7 @@ pub fn print(messages: &[(&Job, Unreceived)], cells: &Cells, out: &mut impl Writ
             .filter(|_| cells.long)
             .map(|call| [call.function.short_name().to_owned(), cells.sources.location(books, call.site)]);
 
-        let node = message.destination.at.gps.node;
+        let node = message.destination.at.gps().node;
         let next = next_number.entry(node).or_insert(0u64);
         let numbers = *next..next.saturating_add(message.messages);
         *next = numbers.end;

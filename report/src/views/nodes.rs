@@ -53,13 +53,13 @@ pub fn records<'a>(
     };
     let mut records = BTreeMap::new();
     for (job, at) in &selection.processes {
-        let node = records.entry(at.gps.node).or_insert_with(|| record(at.gps.node, job.id, at.host, None));
+        let node = records.entry(at.gps().node).or_insert_with(|| record(at.gps().node, job.id, at.host(), None));
         node.ranks.extend(at.process.identity.rank.map(|rank| rank.0));
         node.cpus.extend(at.process.vitals.cpus.iter().cloned().flatten().take(MOST_CPUS));
     }
-    for here in selection.processes.chunk_by(|(_, a), (_, b)| a.gps.node == b.gps.node).filter(|_| long) {
+    for here in selection.processes.chunk_by(|(_, a), (_, b)| a.gps().node == b.gps().node).filter(|_| long) {
         let ((job, first), processes): (_, Vec<_>) = (here[0], here.iter().map(|(_, at)| *at).collect());
-        records.entry(first.gps.node).and_modify(|node| node.machine = Some(MachineRecord::new(job, &processes)));
+        records.entry(first.gps().node).and_modify(|node| node.machine = Some(MachineRecord::new(job, &processes)));
     }
     for silent in silent {
         let ranks = silent.ranks.iter().map(|rank| rank.0).collect();
@@ -81,7 +81,7 @@ pub fn print(nodes: Vec<NodeRecord>, is_live: bool, out: &mut impl Write) -> io:
         Row { cells, details: machine.map(|machine| machine.lines()).unwrap_or_default() }
     };
     let titles = [("NODE", 5), ("HOST", 10), ("JOB", 9), ("RANKS", 10), ("CPUS", 8), ("ADDRESS", 8), ("STATE", 0)];
-    columns::print(&titles, &nodes.into_iter().map(row).collect::<Vec<_>>(), out)
+    columns::print(&titles, nodes.into_iter().map(row), out)
 }
 
 pub fn print_warnings<'a>(jobs: &[&'a Job<'a>], out: &mut impl Write) -> io::Result<()> {

@@ -17,11 +17,10 @@ pub fn print(tasks: &[Task], cells: &Cells, out: &mut impl Write) -> io::Result<
     let has_marks = tasks.iter().any(Task::is_recovered);
     titles.extend(has_marks.then_some(("", 0)));
     titles.extend(LONG.iter().filter(|_| cells.long));
-    let mut rows = Vec::new();
-    for threads in tasks.chunk_by(|a, b| a.at.gps == b.at.gps) {
-        rows.extend((1..).zip(threads).map(|(number, task)| row(task, number == threads.len(), has_marks, cells)));
-    }
-    columns::print(&titles, &rows, out)
+    let rows = tasks.chunk_by(|a, b| a.at.gps() == b.at.gps()).flat_map(|threads| {
+        (1..).zip(threads).map(|(number, task)| row(task, number == threads.len(), has_marks, cells))
+    });
+    columns::print(&titles, rows, out)
 }
 
 fn row(task: &Task, is_last: bool, has_marks: bool, cells: &Cells) -> Row {
@@ -43,7 +42,7 @@ fn details(task: &Task, is_last: bool, cells: &Cells) -> Vec<String> {
         if task.books().threads.len() > 1 {
             lines.push(format!("thread {}", thread.tid));
         }
-        let is_polling = matches!(thread.activity, Activity::Polling { .. });
+        let is_polling = matches!(*thread.activity, Activity::Polling { .. });
         if !is_polling && (task.state() != State::Blocked || call.second.is_some()) {
             lines.push(format!("in {}", cells.sentence(task, call)));
         }

@@ -29,7 +29,7 @@ impl<'a> Tables<'a> {
         let silent = || system.silent_of(job.id);
         let unheard: BTreeMap<WorldRank, NodeId> =
             silent().flat_map(|silent| silent.ranks.iter().map(|rank| (*rank, silent.node))).collect();
-        let hosts = job.processes.iter().map(|at| (at.gps.node, at.host.as_str()));
+        let hosts = job.processes.iter().map(|at| (at.gps().node, at.host().as_str()));
         Self {
             between_nodes: traffic
                 .between_nodes(|rank| job.gps(rank).map(|it| it.node).or(unheard.get(&rank).copied())),
@@ -78,7 +78,7 @@ fn table<End>(
     };
     writeln!(out)?;
     let titles = [(from, 12), (to, 12), ("MESSAGES", 11), ("BYTES", 0)];
-    columns::print(&titles, &flows.into_iter().map(row).collect::<Vec<_>>(), out)?;
+    columns::print(&titles, flows.into_iter().map(row), out)?;
     if !rest.is_empty() {
         writeln!(out, "and {}; -l lists all", counted(rest.len(), "smaller flow"))?;
     }

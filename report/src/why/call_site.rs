@@ -22,9 +22,11 @@ pub struct CallSite<'a> {
 impl<'a> CallSite<'a> {
     /// `first` is among `all`.
     pub fn of(first: CallRef<'a>, all: impl IntoIterator<Item = CallRef<'a>>, sources: &dyn Sources) -> Self {
-        let all: Vec<_> =
-            all.into_iter().map(|call_ref| (call_ref, OwnFrame::behind(&call_ref, sources).map(Box::new))).collect();
-        let Some((call_ref, own)) = all.iter().find_map(|(call_ref, own)| Some((call_ref, own.as_ref()?))) else {
+        let mut count = 0;
+        let all = all.into_iter().inspect(|_| count += 1);
+        let known: Vec<_> =
+            all.filter_map(|call_ref| Some((call_ref, OwnFrame::behind(&call_ref, sources)?))).collect();
+        let Some((call_ref, own)) = known.first() else {
             return Self {
                 at: first.at,
                 site: first.call.site,
@@ -32,12 +34,10 @@ impl<'a> CallSite<'a> {
             };
         };
         let place = call_ref.at.module_offset(own.step.site);
-        let is_there = |(it, own): &&(CallRef, Option<Box<OwnFrame>>)| {
-            own.as_ref().is_some_and(|own| it.at.module_offset(own.step.site) == place)
-        };
-        let there: Vec<Located> = all.iter().filter(is_there).map(|(call_ref, _)| call_ref.at).collect();
+        let is_there = |(it, own): &&(CallRef, OwnFrame)| it.at.module_offset(own.step.site) == place;
+        let there: Vec<Located> = known.iter().filter(is_there).map(|(call_ref, _)| call_ref.at).collect();
         let mut current = call_ref.at.books().current_calls();
-        let is_polling = call_ref.at.books().threads.iter().any(|it| matches!(it.activity, Activity::Polling { .. }));
+        let is_polling = call_ref.at.books().threads.iter().any(|it| matches!(*it.activity, Activity::Polling { .. }));
         let is_recorded = call_ref.at.books().path_of(call_ref.call).is_some();
         let is_polling = is_polling && !is_recorded;
         let is_earlier = !is_recorded && !current.any(|call| call.function == call_ref.call.function);
@@ -46,7 +46,7 @@ impl<'a> CallSite<'a> {
             (is_polling || is_earlier)
                 .then(|| if is_polling { "polled in this loop" } else { "awaited here" }.to_owned()),
             own.via.as_ref().filter(|_| !is_polling).map(|via| format!("in {}", printable(via))),
-            (there.len() < all.len()).then(|| format!("seen on {}", RankPhrase::of(there))),
+            (there.len() < count).then(|| format!("seen on {}", RankPhrase::of(there))),
         ];
         let remark = Some(remarks.into_iter().flatten().collect::<Vec<_>>().join(", ")).filter(|it| !it.is_empty());
         Self { at: call_ref.at, site: own.step.site, remark }

@@ -1,8 +1,11 @@
 //! The calls that a finding points to, as the rows of a report. Ranks at one line of the source fold.
 
+use std::borrow::Cow;
+
 use itertools::Itertools;
 use mpitask_analysis::{CallRef, Job, grouped};
 use mpitask_protocol::calls::{Kind, Role};
+use mpitask_protocol::datatype::TypeRef;
 use mpitask_protocol::ids::{Peer, WorldRank};
 use mpitask_protocol::snapshot::{Call, Transfer};
 
@@ -52,7 +55,7 @@ impl<'a> CallRow<'a> {
             ranks: RankPhrase::of(call_refs.iter().map(|it| it.at)),
             peer: join(peers, ", "),
             tag: join(tags.into_iter().chain(op), ", "),
-            data: join(count.into_iter().chain(datatype), " x "),
+            data: join(count.into_iter().chain(datatype.map(Cow::into_owned)), " x "),
             comm: match (call_ref.call.comm, comm) {
                 (None, _) => String::new(),
                 (_, None) => "several".to_owned(),
@@ -87,12 +90,12 @@ pub fn rows<'a>(job: &Job<'a>, call_refs: &[CallRef<'a>]) -> Vec<Vec<CallRow<'a>
         (halves, it.communicator().map(|comm| comm.id), it.call.op())
     };
     let of_site = |site: Vec<CallRef<'a>>| {
-        let variants = grouped(site.iter().copied(), |it| arguments(it, false));
-        let is_shift = site.len() > 2 && common(site.iter().map(|it| arguments(it, true))).is_some();
-        if is_shift || variants.len() > MOST_VARIANTS {
+        let variants = site.iter().map(|it| arguments(it, false)).dedup().unique().take(MOST_VARIANTS + 1).count();
+        let is_shift = || site.len() > 2 && common(site.iter().map(|it| arguments(it, true))).is_some();
+        if variants == 1 || variants > MOST_VARIANTS || is_shift() {
             vec![CallRow::of(job, &site)]
         } else {
-            variants.iter().map(|same| CallRow::of(job, same)).collect()
+            grouped(site, |it| arguments(it, false)).iter().map(|same| CallRow::of(job, same)).collect()
         }
     };
     grouped(call_refs.iter().copied(), CallRef::key).into_iter().map(of_site).collect()
@@ -109,14 +112,15 @@ enum RowPeer {
 }
 
 fn peer_of(job: &Job, call_ref: &CallRef, half: &Transfer) -> Option<RowPeer> {
-    let world = match (half.peer?, call_ref.communicator()) {
+    let peer = call_ref.at.books().peer(half)?;
+    let world = match (peer, call_ref.communicator()) {
         (Peer::Invalid(number), _) => return Some(RowPeer::Absent(number.into())),
         (Peer::Rank(rank), Some(comm)) if rank.0 >= comm.peers().size => return Some(RowPeer::Absent(rank.0.into())),
         (Peer::Rank(rank), Some(comm)) => job.world_rank(comm, comm.peers(), rank),
         (Peer::Root, _) => Some(call_ref.at.rank()),
         _ => None,
     };
-    Some(world.map_or(RowPeer::Other(half.peer?), |rank| RowPeer::World(rank.0)))
+    Some(world.map_or(RowPeer::Other(peer), |rank| RowPeer::World(rank.0)))
 }
 
 /// The shortest way round the world from the caller to `peer`.
@@ -126,8 +130,11 @@ fn step_to(job: &Job, call_ref: &CallRef, peer: Option<RowPeer>) -> Option<i64> 
     Some((i64::from(peer) - i64::from(call_ref.at.rank().0) + size / 2).rem_euclid(size) - size / 2)
 }
 
-fn type_of(job: &Job, call_ref: &CallRef, half: &Transfer) -> Option<String> {
-    Some(job.short_type_label(call_ref.at.books(), half.datatype?))
+fn type_of(job: &Job, call_ref: &CallRef, half: &Transfer) -> Option<Cow<'static, str>> {
+    Some(match half.datatype? {
+        TypeRef::Predefined(predefined) => predefined.short_name().into(),
+        other => job.short_type_label(call_ref.at.books(), other).into(),
+    })
 }
 
 /// The value that all have, or `None` if they differ.

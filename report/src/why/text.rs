@@ -207,9 +207,9 @@ impl<'a> Report<'_, 'a> {
     fn rows(&self, finding: &Finding<'a>, sources: &dyn Sources) -> Vec<Vec<CallRow<'a>>> {
         let own = |site: &CallRef<'a>| OwnFrame::behind(site, sources).map(|own| site.at.module_offset(own.step.site));
         let split = |rows_of_site: Vec<CallRow<'a>>| {
-            let sites: Vec<CallRef> = rows_of_site.iter().flat_map(|row| &row.call_refs).copied().collect();
-            match sites.iter().all(|site| own(site).is_some()) {
-                true => grouped(sites, own).iter().flat_map(|sites| rows(self.job, sites)).collect(),
+            let sites = || rows_of_site.iter().flat_map(|row| &row.call_refs).copied();
+            match sites().all(|site| own(&site).is_some()) {
+                true => grouped(sites(), own).iter().flat_map(|sites| rows(self.job, sites)).collect(),
                 false => vec![rows_of_site],
             }
         };
@@ -231,8 +231,9 @@ impl<'a> Report<'_, 'a> {
 
     fn victims(&self, room: Room, sources: &dyn Sources) -> Vec<Line<'a>> {
         let Diagnosis { findings, groups, .. } = self.diagnosis;
-        let cited: BTreeSet<usize> = findings.iter().flat_map(|it| &it.calls).map(|site| site.at.position).collect();
-        let is_news = |group: &RankGroup| group.members.iter().any(|at| !cited.contains(&at.position));
+        let mut is_cited = vec![false; self.job.processes.len()];
+        findings.iter().flat_map(|it| &it.calls).for_each(|site| is_cited[site.at.position] = true);
+        let is_news = |group: &RankGroup| group.members.iter().any(|at| !is_cited[at.position]);
         let mut victims: Vec<_> = groups.iter().filter(|it| it.is_shown && !it.is_cause && is_news(it)).collect();
         victims.sort_by_key(|group| std::cmp::Reverse(group.members.len()));
         let sentence = |group: &RankGroup<'a>| {

@@ -75,7 +75,7 @@ fn explain_flaw(job: &Job, flaw: Flaw) -> String {
                 "ranks {} and {} both claim to be rank {} of {}",
                 a.rank_label(),
                 b.rank_label(),
-                comm.rank,
+                a.books().rank_in(comm),
                 name(comm)
             )
         }

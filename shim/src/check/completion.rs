@@ -73,7 +73,7 @@ fn let_go_of_cancelled_sends(rank: &Rank, raw: &Intercepted, held: &Held, handle
 fn hurry_sends_to_self(held: &Held, handles: &[u64]) {
     let is_to_self = |it: &Tracked| {
         it.started.is_some()
-            && it.plan.send.as_ref().is_some_and(|it| it.peer == Some(it.context.described.rank.0 as i32))
+            && it.plan.send.as_ref().is_some_and(|it| it.peer == Some(it.context.described.rank.as_recorded().0 as i32))
     };
     for handle in held.iter().filter(|(_, it)| is_to_self(it)).filter_map(|(at, _)| handles.get(*at)) {
         if !(0..POLLS_TO_SELF).any(|_| is_complete(*handle)) {

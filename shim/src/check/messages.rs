@@ -49,7 +49,7 @@ impl Checker {
             .filter(|_| matches!(kind, Kind::Send | Kind::Sendrecv));
         let received = half(call, OWN).filter(|_| kind != Kind::Send);
         let mut envelope = |positions: [usize; 3], transfer: &Transfer, access| {
-            let peer = match transfer.peer {
+            let peer = match transfer.peer_as_recorded() {
                 Some(Peer::Null) => return None,
                 Some(Peer::Rank(rank)) => Some(rank.0 as i32),
                 _ => None,
@@ -164,7 +164,8 @@ fn is_sound(half: &Option<Envelope>) -> bool {
 
 /// A message that is too long ends the job inside the receive, so the two are compared first.
 fn look_then_receive(call: &ProgramsCall, plan: &Plan, started: &mut Started) -> (c_int, Status) {
-    let is_valid = matches!(call.cited.transfer.peer, Some(Peer::Any | Peer::Rank(_))) && !CONCURRENT.load(Relaxed);
+    let is_valid =
+        matches!(call.cited.transfer.peer_as_recorded(), Some(Peer::Any | Peer::Rank(_))) && !CONCURRENT.load(Relaxed);
     let [peer, tag, comm] = [Role::Peer, Role::Tag, Role::Comm].map(|role| call.get(role).unwrap_or(0));
     // SAFETY: these are the receive's own arguments.
     let probed = is_valid.then(|| unsafe { output!(Status, "Probe", peer, tag, comm) }).flatten();

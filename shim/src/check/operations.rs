@@ -92,7 +92,7 @@ impl Checker {
         if let Some(send @ Envelope { context, tag: Some(tag), items, .. }) = &plan.send
             && let Some(to) = send.world_rank()
         {
-            let (comm, source) = (context.described.id, context.described.rank.0 as i32);
+            let (comm, source) = (context.described.id, context.described.rank.as_recorded().0 as i32);
             self.send_note(to, &Note::Message { comm, source, tag: *tag, data: items.as_ref().map(Items::data), call });
         }
         if let Some(Envelope { context, peer, tag, items }) = &plan.receive {

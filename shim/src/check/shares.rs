@@ -66,7 +66,11 @@ fn neighbors(context: &Context) -> Option<[Vec<Option<usize>>; 2]> {
         Topology::DistGraph { sources, destinations } => [listed(sources), listed(destinations)],
         Topology::Graph { neighbors, .. } => [listed(neighbors), listed(neighbors)],
         cartesian => [(); 2].map(|()| {
-            cartesian.grid_neighbors(context.described.rank).into_iter().map(|it| Some(it?.0 as usize)).collect()
+            cartesian
+                .grid_neighbors(context.described.rank.as_recorded())
+                .into_iter()
+                .map(|it| Some(it?.0 as usize))
+                .collect()
         }),
     })
 }
@@ -141,11 +145,11 @@ pub fn of(checker: &Checker, call: &ProgramsCall, context: &Context) -> Option<S
     use Access::{Read, Write};
     use Partners::{AllAlike, Blocks, One};
     let (family, is_neighborhood) = (family(call.function), call.function.name().contains("eighbor_"));
-    let (own, is_intra) = (context.described.rank.0 as usize, context.side.is_none());
+    let (own, is_intra) = (context.described.rank.as_recorded().0 as usize, context.side.is_none());
     let everyone = || (0..context.peers.len()).map(Some).collect::<Vec<_>>();
     let [sources, destinations] = if is_neighborhood { neighbors(context)? } else { [everyone(), everyone()] };
     // On an intercommunicator the root is no member of the group that it deals with, and the rest of its group do nothing.
-    let (is_root, root) = match call.cited.transfer.peer.filter(|_| call.spec().has(Role::Root)) {
+    let (is_root, root) = match call.cited.transfer.peer_as_recorded().filter(|_| call.spec().has(Role::Root)) {
         Some(Peer::Rank(root)) => (is_intra && root.0 as usize == own, Some(root.0 as usize)),
         peer => (peer == Some(Peer::Root), None),
     };

@@ -158,7 +158,7 @@ impl Checker {
 
     fn start_operation(&mut self, call: &ProgramsCall) -> Option<(Plan, Started)> {
         let (Some(Peer::Rank(peer)), handle, context) =
-            (call.cited.transfer.peer, handle_of(call)?, self.context(call)?)
+            (call.cited.transfer.peer_as_recorded(), handle_of(call)?, self.context(call)?)
         else {
             return None;
         };

@@ -19,7 +19,7 @@ pub fn meeting(call: &Invocation, parent: Option<&Communicator>) -> Option<Meeti
         Kind::NewComm(Making::Spawn) => Some(Meeting::Spawning),
         Kind::NewComm(Making::Connect) => {
             // The others need not give a port at all.
-            let is_root = call.get(Role::Root)?.int() == parent?.rank.0 as i32;
+            let is_root = call.get(Role::Root)?.int() == parent?.rank.as_recorded().0 as i32;
             Some(Meeting::AtPort(is_root.then(|| call.name()).flatten().map(|port| fingerprint(port.trim_end()))))
         }
         _ => None,

@@ -13,7 +13,7 @@ use mpitask_protocol::calls::{Kind, Making, Role};
 use mpitask_protocol::communicator::{CommKind, Communicator, Meeting, Members, OneSidedBytes, Topology};
 use mpitask_protocol::fingerprint;
 use mpitask_protocol::group::Group;
-use mpitask_protocol::ids::{CommId, CommRank};
+use mpitask_protocol::ids::{CommId, CommRank, RelativeRank};
 use mpitask_protocol::snapshot::{FormingGroup, Loss};
 use mpitask_shm::Object;
 
@@ -149,7 +149,7 @@ fn describe(
     };
     new.topology = match making {
         Making::Cartesian => rank.queries.cartesian(handle),
-        Making::Graph => rank.queries.graph(handle, new.rank),
+        Making::Graph => rank.queries.graph(handle, new.rank.as_recorded()),
         Making::DistGraph => rank.queries.dist_graph(handle),
         _ => None,
     };
@@ -187,7 +187,7 @@ pub fn add_predefined(rank: &Rank) {
 
 fn add(rank: &Rank, handle: ValidHandle, communicator: Option<Communicator>) {
     let Some(communicator) = communicator else { return rank.region.count_loss(Loss::Objects) };
-    let own_rank = if communicator.remote.is_none() { communicator.rank.0.into() } else { -1 };
+    let own_rank = if communicator.remote.is_none() { communicator.rank.as_recorded().0.into() } else { -1 };
     let sources = communicator.topology.as_ref().map_or(0, Topology::source_count);
     let lengths = Lengths { peers: communicator.peers().size, local: communicator.local.size, sources };
     let store = &mut rank.objects().store;
@@ -218,7 +218,7 @@ fn inspect(rank: &Rank, handle: ValidHandle, kind: CommKind, exact: u32) -> Opti
         kind,
         name: None,
         origin: None,
-        rank: own,
+        rank: RelativeRank::new(own, 0),
         local,
         remote,
         topology: None,

@@ -19,7 +19,7 @@ use mpitask_protocol::calls::Function;
 use mpitask_protocol::collective::Op;
 use mpitask_protocol::environment;
 use mpitask_protocol::predefined::Predefined;
-use mpitask_protocol::snapshot::{Identity, Loss};
+use mpitask_protocol::snapshot::{CommonIdentity, Identity, Loss};
 use mpitask_protocol::violation::Checking;
 use mpitask_protocol::wire::LastWords;
 use mpitask_shm::{REGION_SIZE, RawId, Region, Store, create_region};
@@ -80,20 +80,24 @@ fn register(init: usize) -> Option<Rank> {
         tell_batch_job(format_args!("{} is not an MPI that mpitask knows", library.file_name));
     }
 
-    let identity = Identity {
+    let common = CommonIdentity {
         name: mpitask_launch::program_name(env::args_os()),
-        rank: launch.rank,
         world_size: launch.size,
-        local_rank: launch.local_rank,
         abi,
         library: abi.and_then(|_| queries::library_version(library)).unwrap_or_else(|| library.file_name.clone()),
-        started: UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64(),
         family: launch.family,
         spawned: launch.seems_spawned,
         job: Some(launch.job),
         slurm: launch.slurm,
         checking: abi.filter(|_| check::is_wanted()).map(|_| Checking::Sends),
-        ..Identity::default()
+        ..CommonIdentity::default()
+    };
+    let identity = Identity {
+        rank: launch.rank,
+        local_rank: launch.local_rank,
+        started: UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64(),
+        library_threads: Default::default(),
+        common: common.into(),
     };
     let mut store = Store::new(region);
     store.set_identity(&identity);

@@ -10,10 +10,9 @@ use mpitask_protocol::codec;
 use mpitask_protocol::ids::NodeId;
 use mpitask_protocol::level::Level;
 use mpitask_protocol::saved::Saved;
-use mpitask_protocol::snapshot::{Node, NodeSnapshot, Process};
-use mpitask_protocol::stack::Traced;
+use mpitask_protocol::snapshot::{Node, NodeSnapshot};
 use mpitask_protocol::wire::frames::{Frame, FrameStream, QUERY_LIMIT, frame};
-use mpitask_protocol::wire::{NodeAnswer, ProcessAnswer, Query};
+use mpitask_protocol::wire::{Query, summary};
 
 pub struct Target {
     pub name: &'static str,
@@ -40,10 +39,13 @@ fn wire(bytes: &[u8]) -> Result<()> {
     {
         let _ = codec::decode::<Query>(&body);
     }
-    let Ok(answers) = codec::decode::<Vec<NodeAnswer>>(bytes) else { return Ok(()) };
-    let node = |(id, answer): (u32, NodeAnswer)| {
+    let (Ok(summaries), decoder) = (codec::decode::<Vec<Vec<u8>>>(bytes), summary::Decoder::default()) else {
+        return Ok(());
+    };
+    let answers = summaries.iter().filter_map(|summary| decoder.decode(summary).ok());
+    let node = |(id, answer): (u32, NodeSnapshot)| {
         // The views get the nodes through a file, which takes no lower level.
-        let mut snapshot = NodeSnapshot { level: Level::Everything, ..answer.into() };
+        let mut snapshot = NodeSnapshot { level: Level::Everything, ..answer };
         // Without a second look, no rank would count as stuck.
         snapshot.processes.iter_mut().for_each(|process| process.motion = Some(Default::default()));
         Node { id: NodeId(id), snapshot }
@@ -59,19 +61,10 @@ fn frames() -> Result<Vec<Vec<u8>>> {
     }
     let mut seeds = vec![frame(&codec::encode(&Query::from(Level::Everything))?)?.into()];
     for nodes in jobs {
-        seeds.push(codec::encode(&nodes.into_iter().map(|node| answer(node.snapshot)).collect::<Vec<_>>())?);
+        let summaries = nodes.into_iter().map(|node| summary::encode(node.snapshot));
+        seeds.push(codec::encode(&summaries.collect::<Result<Vec<_>, _>>()?)?);
     }
     Ok(seeds)
-}
-
-fn answer(NodeSnapshot { job, host, taken, level, processes, machine }: NodeSnapshot) -> NodeAnswer {
-    let mut stacks = Vec::new();
-    let process = |Process { index, pid, liveness, identity, vitals, books, trace, .. }| {
-        stacks.extend(trace.map(|trace| Traced { pid, trace, modules: Vec::new(), recovered: None }));
-        ProcessAnswer { index, pid, liveness, identity, vitals, books }
-    };
-    let processes = processes.into_iter().map(process).collect();
-    NodeAnswer { job, host, taken, level, processes, machine, stacks }
 }
 
 fn selectors(bytes: &[u8]) -> Result<()> {

@@ -33,7 +33,7 @@ fn fill(region: &'static Region, like: &Process) -> Option<()> {
     store.set_identity(&like.identity);
     like.books.modules.iter().for_each(|module| store.add_module(module));
     let comms: Vec<_> =
-        like.books.communicators.values().map(|it| store.insert(&Object::Communicator(it.clone()))).collect();
+        like.books.all_communicators().map(|it| store.insert(&Object::Communicator(it.clone()))).collect();
     let datatype = store.insert(&Object::Datatype(like.books.datatypes.values().next()?.clone()));
     let (index, thread) = region.claim_thread(like.pid)?;
     let names = ["MPI_Sendrecv", "MPI_Isend", "MPI_Irecv", "MPI_Allreduce", "MPI_Put", "MPI_Iprobe", "MPI_Waitall"];

@@ -51,7 +51,7 @@ fn blocked_calls(site: &Site, is_impatient: bool) -> Option<Vec<Blocked>> {
     let (mut calls, mut is_settled) = (Vec::new(), snapshot.processes().count() >= size as usize);
     for process @ Process { identity, books, .. } in snapshot.processes() {
         for thread in &books.threads {
-            let Activity::Inside(call) = thread.activity else { continue };
+            let Activity::Inside(call) = *thread.activity else { continue };
             let is_blocked = thread.seconds >= BLOCKED || process.is_unmonitored() && thread.seconds > 0.0;
             is_settled &= is_blocked || call.function.spec().polls();
             let Some(module) = books.module_of(call.site).filter(|_| is_blocked) else { continue };

@@ -9,7 +9,7 @@ use mpitask_protocol::communicator::{CommKind, Communicator, Members};
 use mpitask_protocol::datatype::TypeRef;
 use mpitask_protocol::fingerprint;
 use mpitask_protocol::group::Group;
-use mpitask_protocol::ids::{CommId, CommRank, ObjectId, Peer, Site, Tag};
+use mpitask_protocol::ids::{CommId, CommRank, ObjectId, Peer, RelativeRank, Site, Tag};
 use mpitask_protocol::predefined::Predefined;
 use mpitask_protocol::snapshot::{Call, Detail, Origin, Transfer};
 
@@ -41,7 +41,7 @@ pub fn doubles(count: i64) -> Transfer {
 /// `None` is a wildcard.
 pub fn message(peer: Option<CommRank>, tag: Option<i32>) -> Transfer {
     Transfer {
-        peer: Some(peer.map_or(Peer::Any, Peer::Rank)),
+        peer: Some(peer.map_or(Peer::Any, Peer::Rank).into()),
         tag: Some(tag.map_or(Tag::Any, Tag::Value)),
         ..doubles(64)
     }
@@ -63,7 +63,7 @@ pub fn communicator(kind: CommKind, made_by: Option<&Call>, rank: CommRank, loca
         kind,
         name: None,
         origin: made_by.map(|call| Origin { function: call.function, site: call.site }),
-        rank,
+        rank: RelativeRank::new(rank, 0),
         local,
         remote: None,
         topology: None,

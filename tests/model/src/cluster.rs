@@ -3,7 +3,9 @@
 use mpitask_protocol::abi::Abi;
 use mpitask_protocol::ids::{JobId, NodeId, WorldRank};
 use mpitask_protocol::level::Level;
-use mpitask_protocol::snapshot::{Activity, Books, Identity, Liveness, Module, Node, NodeSnapshot, Process, Thread};
+use mpitask_protocol::snapshot::{
+    Activity, Books, CommonBooks, CommonIdentity, Identity, Liveness, Module, Node, NodeSnapshot, Process, Thread,
+};
 use mpitask_protocol::vitals::{OsThread, ThreadState, Vitals};
 
 use crate::calls::TEXT;
@@ -20,25 +22,30 @@ fn module(path: &str, start: u64) -> Module {
 pub fn process(name: &str, rank: u32, size: u32) -> Process {
     let index = rank % RANKS_PER_NODE;
     let pid = 4000 + index;
-    let identity = Identity {
+    let common = CommonIdentity {
         name: name.to_owned(),
-        rank: Some(WorldRank(rank)),
         world_size: Some(size),
-        local_rank: Some(index),
         abi: Some(Abi::Mpich),
         library: "MPICH Version: 4.0".to_owned(),
+        ..CommonIdentity::default()
+    };
+    let identity = Identity {
+        rank: Some(WorldRank(rank)),
+        local_rank: Some(index),
         started: STARTED,
-        ..Identity::default()
+        library_threads: Default::default(),
+        common: common.into(),
     };
     let thread = Thread {
         raising: false,
+        is_history_cut: false,
         tid: pid,
         slot: 0,
         serial: 0,
-        activity: Activity::Outside,
+        activity: Activity::Outside.into(),
         seconds: 0.0,
-        requests: Vec::new(),
-        history: Vec::new(),
+        requests: Vec::new().into(),
+        history: Vec::new().into(),
     };
     let modules = vec![module(&format!("/opt/app/{name}"), TEXT), module("/usr/lib/libmpich.so.12", 0x7f00_0000_0000)];
     let threads = vec![OsThread { tid: pid, state: ThreadState::Running, cpu_seconds: 0.0, ..OsThread::default() }];
@@ -48,8 +55,12 @@ pub fn process(name: &str, rank: u32, size: u32) -> Process {
         pid,
         liveness: Liveness::Alive,
         identity,
-        vitals: Vitals { threads, ..Vitals::default() },
-        books: Books { threads: vec![thread], modules, ..Books::default() },
+        vitals: Vitals { threads: threads.into(), ..Vitals::default() },
+        books: Books {
+            threads: vec![thread].into(),
+            common: CommonBooks { modules: modules.into(), ..CommonBooks::default() }.into(),
+            ..Books::default()
+        },
         motion: None,
         trace: None,
     }

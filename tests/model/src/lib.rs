@@ -3,7 +3,9 @@
 
 mod calls;
 mod cluster;
+pub mod comparison;
 pub mod daemons;
+pub mod large;
 pub mod profiled;
 mod recorder;
 pub mod reference;

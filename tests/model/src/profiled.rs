@@ -3,16 +3,18 @@
 //! In each step all ranks work, exchange with their neighbours, and wait in an Allreduce until the step's end.
 
 use std::num::NonZeroU8;
+use std::sync::Arc;
 use std::time::Duration;
 
 use mpitask_protocol::ids::CommRank;
 use mpitask_protocol::profile::{Glimpse, Partners, Profile, SampledCall, Usage};
-use mpitask_protocol::snapshot::{Motion, Node, Origin, Transfer};
+use mpitask_protocol::snapshot::{Motion, Node, Origin, Process, Transfer};
 use mpitask_protocol::ticks::{self, Series};
 
 use crate::calls::{WORLD, call, call_on, doubles, summing};
 use crate::cluster;
 use crate::recorder::Recorder;
+use crate::synthetic::Ranks;
 
 pub const EXCHANGE_LINE: u32 = 10;
 pub const SUM_LINE: u32 = 11;
@@ -30,6 +32,15 @@ struct Moment {
 
 /// `work` gives the share of a step that a rank works for, by the rank and the step.
 pub fn stepping(size: u32, seconds: f64, step_seconds: f64, work: impl Fn(u32, u64) -> f64) -> Vec<Node> {
+    cluster::nodes((0..size).map(stepping_ranks(size, seconds, step_seconds, work)), seconds)
+}
+
+fn stepping_ranks(
+    size: u32,
+    seconds: f64,
+    step_seconds: f64,
+    work: impl Fn(u32, u64) -> f64,
+) -> impl Fn(u32) -> Process {
     let (mut moments, mut now) = (Vec::new(), START);
     // These hold one more than the position of a moment, and of the last moment of a block.
     let (mut instants, mut blocks) = (Series::<usize>::default(), Series::<usize>::default());
@@ -41,7 +52,7 @@ pub fn stepping(size: u32, seconds: f64, step_seconds: f64, work: impl Fn(u32, u
         instants.add_instant(tick, INSTANTS, moments.len());
         blocks.add_to_sum(tick, INSTANTS, moments.len(), usize::max);
     }
-    let process = |rank| {
+    move |rank| {
         let mut recorder = Recorder::new("stencil", rank, size);
         recorder.make(call_on("Sendrecv", EXCHANGE_LINE.into(), WORLD, Transfer::default()));
         recorder.make(summing(call_on("Allreduce", SUM_LINE.into(), WORLD, doubles(1))));
@@ -55,10 +66,9 @@ pub fn stepping(size: u32, seconds: f64, step_seconds: f64, work: impl Fn(u32, u
             ..profile
         }));
         recorder.process.vitals.resident_bytes = Some((200 << 20) + u64::from(rank % 16) * (10 << 20));
-        recorder.process.motion = Some(Motion { moved: true, ..Motion::default() });
-        recorder.process.clone()
-    };
-    cluster::nodes((0..size).map(process), seconds)
+        recorder.process.motion = Some(Motion { moved: true, ..Motion::default() }.into());
+        recorder.process
+    }
 }
 
 fn glimpse(Moment { step, passed }: Moment, work: f64) -> Glimpse {
@@ -113,5 +123,11 @@ fn timeline(blocks: &Series<usize>, glimpses: &[Glimpse]) -> Series<u8> {
 
 /// The [`crate::synthetic::culprit`] works 1.3 times as long as the others, for 30 s.
 pub fn one_slow_rank(size: u32) -> Vec<Node> {
-    stepping(size, 30.0, 0.037, |rank, _| if rank == crate::synthetic::culprit(size) { 0.96 } else { 0.96 / 1.3 })
+    cluster::nodes((0..size).map(&*one_slow_rank_ranks(size)), 30.0)
+}
+
+/// As [`one_slow_rank`], for a job that is too large to be held whole.
+pub fn one_slow_rank_ranks(size: u32) -> Ranks {
+    let work = move |rank, _| if rank == crate::synthetic::culprit(size) { 0.96 } else { 0.96 / 1.3 };
+    Arc::new(stepping_ranks(size, 30.0, 0.037, work))
 }

@@ -14,7 +14,7 @@ use crate::cluster;
 
 const EARLIEST_RUNS: usize = 8;
 const LATEST_RUNS: usize = 16;
-const HISTORY: usize = 16;
+const HISTORY: usize = 64;
 
 /// What the program calls a request.
 pub type Handle = u32;
@@ -28,7 +28,7 @@ pub struct Recorder {
 }
 
 fn envelope(transfer: &Transfer) -> Option<Status> {
-    if let (Some(Peer::Rank(peer)), Some(Tag::Value(tag))) = (transfer.peer, transfer.tag) {
+    if let (Some(Peer::Rank(peer)), Some(Tag::Value(tag))) = (transfer.peer_as_recorded(), transfer.tag) {
         Some((peer, tag))
     } else {
         None
@@ -51,7 +51,7 @@ impl Recorder {
     }
 
     pub fn add_communicator(&mut self, id: ObjectId, communicator: Communicator) {
-        self.process.books.communicators.insert(id, communicator);
+        self.process.books.communicators.insert(id, communicator.into());
     }
 
     pub fn thread(&mut self) -> &mut Thread {
@@ -72,11 +72,12 @@ impl Recorder {
             self.count(Direction::Received, &call, envelope(&call.transfer));
         }
         let thread = self.thread();
-        (thread.serial, thread.activity, thread.seconds) = (thread.serial + 1, Activity::Inside(call), 0.0);
+        (thread.serial, *thread.activity, thread.seconds) = (thread.serial + 1, Activity::Inside(call), 0.0);
         if thread.history.len() == HISTORY {
             thread.history.remove(0);
         }
-        thread.history.push(PastCall { serial: thread.serial, call, failures: 0, inside: true });
+        thread.history.iter_mut().for_each(|past| past.position -= 1);
+        thread.history.push(PastCall { position: 0, call, failures: 0, inside: true });
     }
 
     /// Enters a call of the Wait family, which is given these requests that are not null.
@@ -91,12 +92,12 @@ impl Recorder {
     /// Returns from the current call, and gives it. A request without a `handle` was complete at once.
     pub fn leave(&mut self, status: Option<Status>, handle: Option<Handle>) -> Call {
         let thread = self.thread();
-        let Activity::Inside(call) = std::mem::replace(&mut thread.activity, Activity::Outside) else {
+        let Activity::Inside(call) = std::mem::replace(&mut *thread.activity, Activity::Outside) else {
             panic!("left a call that was never entered")
         };
         thread.seconds = 0.0;
         thread.requests.clear();
-        thread.history.iter_mut().for_each(|past| past.inside = false);
+        thread.history.last_mut().into_iter().for_each(|past| past.inside = false);
         if !call.function.spec().has(Role::Request) {
             self.count_wildcard(&call, status);
         }
@@ -119,15 +120,13 @@ impl Recorder {
 
     /// Skips `turns` of a loop that makes `calls` calls, and uses each channel once.
     pub fn repeat_messages(&mut self, turns: i64, calls: i64) {
-        for Channel { tags, runs, .. } in &mut self.process.books.channels {
+        for Channel { tags, runs, .. } in self.process.books.channels.iter_mut() {
             if let Tags::One { messages, .. } = tags {
                 *messages += turns;
             }
             runs.last_mut().into_iter().for_each(|run| run.length += turns);
         }
-        let (thread, skipped) = (self.thread(), (turns * calls) as u64);
-        thread.serial += skipped;
-        thread.history.iter_mut().for_each(|past| past.serial += skipped);
+        self.thread().serial += (turns * calls) as u64;
     }
 
     fn count_wildcard(&mut self, call: &Call, status: Option<Status>) {
@@ -144,7 +143,7 @@ impl Recorder {
         envelope: Option<Status>,
     ) -> Option<(&mut Vec<SendRun>, i64)> {
         let (comm, (peer, tag), channels) = (call.comm?, envelope?, &mut self.process.books.channels);
-        let (peer, tag) = (Peer::Rank(peer), Tag::Value(tag));
+        let (peer, tag) = (Peer::Rank(peer).into(), Tag::Value(tag));
         let is_it = |channel: &Channel| {
             (channel.comm, channel.direction, channel.peer) == (comm, direction, peer)
                 && matches!(channel.tags, Tags::One { tag: its, .. } if its == tag)

@@ -3,6 +3,7 @@
 //! Each has made a few healthy steps first, so its books have a history, channels and collectives.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use mpitask_protocol::communicator::{CommKind, Communicator, Dimension, Members, Topology};
 use mpitask_protocol::group::Group;
@@ -25,6 +26,18 @@ pub const SHAPES: [(&str, Shape); 5] = [
     ("halo", halo),
     ("missing_from_allreduce", missing_from_allreduce),
     ("wildcards", wildcards),
+];
+
+/// Gives each process of a job of so many ranks, which has made so many healthy steps.
+pub type Program = fn(u32, usize) -> Ranks;
+pub type Ranks = Arc<dyn Fn(u32) -> Process + Send + Sync>;
+/// The same as [`SHAPES`], for jobs that are too large to be held whole. With the steps that fill a rank's history.
+pub const PROGRAMS: [(&str, Program, usize); 5] = [
+    ("ring", ring_ranks, 32),
+    ("half_finished", half_finished_ranks, 32),
+    ("halo", halo_ranks, 4),
+    ("missing_from_allreduce", missing_from_allreduce_ranks, 32),
+    ("wildcards", wildcards_ranks, 32),
 ];
 
 const HEALTHY_STEPS: usize = 2;
@@ -61,24 +74,36 @@ pub fn sources(nodes: &[Node]) -> Vec<ResolvedSite> {
 
 /// All ranks are in a Recv from the left.
 pub fn ring(size: u32) -> Vec<Node> {
-    job("ring", size, |recorder, rank| {
-        shift_and_sum(recorder, rank, size);
+    whole(ring_ranks, size)
+}
+
+fn ring_ranks(size: u32, steps: usize) -> Ranks {
+    job("ring", size, move |recorder, rank| {
+        shift_and_sum(recorder, rank, size, steps);
         recorder.enter(transfer("Recv", 20, WORLD, (rank + size - 1) % size, TAG));
     })
 }
 
 /// All ranks are in a Recv from any source.
 pub fn wildcards(size: u32) -> Vec<Node> {
-    job("wildcards", size, |recorder, rank| {
-        shift_and_sum(recorder, rank, size);
+    whole(wildcards_ranks, size)
+}
+
+fn wildcards_ranks(size: u32, steps: usize) -> Ranks {
+    job("wildcards", size, move |recorder, rank| {
+        shift_and_sum(recorder, rank, size, steps);
         recorder.enter(call_on("Recv", 20, WORLD, message(None, Some(TAG))));
     })
 }
 
 /// All ranks are in an Allreduce, but for the [`culprit`], which is in a Recv from any other.
 pub fn missing_from_allreduce(size: u32) -> Vec<Node> {
-    job("allreduce", size, |recorder, rank| {
-        shift_and_sum(recorder, rank, size);
+    whole(missing_from_allreduce_ranks, size)
+}
+
+fn missing_from_allreduce_ranks(size: u32, steps: usize) -> Ranks {
+    job("allreduce", size, move |recorder, rank| {
+        shift_and_sum(recorder, rank, size, steps);
         let is_missing = rank == culprit(size);
         recorder.enter(if is_missing { call_on("Recv", 20, WORLD, message(None, Some(TAG))) } else { sum() });
     })
@@ -86,8 +111,12 @@ pub fn missing_from_allreduce(size: u32) -> Vec<Node> {
 
 /// The lower half of the ranks is in one Allreduce more than the upper half, which is in Finalize.
 pub fn half_finished(size: u32) -> Vec<Node> {
-    job("uneven", size, |recorder, rank| {
-        shift_and_sum(recorder, rank, size);
+    whole(half_finished_ranks, size)
+}
+
+fn half_finished_ranks(size: u32, steps: usize) -> Ranks {
+    job("uneven", size, move |recorder, rank| {
+        shift_and_sum(recorder, rank, size, steps);
         let has_finished = rank >= size / 2;
         recorder.enter(if has_finished { call("Finalize", 20) } else { sum() });
         recorder.process.identity.finishing = has_finished;
@@ -98,15 +127,19 @@ pub fn half_finished(size: u32) -> Vec<Node> {
 /// sent a wrong tag to [`halo_victim`]. Each other rank has gone on until it needed a stuck neighbour, so all
 /// are in a Waitall, and a step ahead for each hop from those two.
 pub fn halo(size: u32) -> Vec<Node> {
+    whole(halo_ranks, size)
+}
+
+fn halo_ranks(size: u32, steps: usize) -> Ranks {
     let grid = Grid::new(size);
     let stuck = [culprit(size), halo_victim(size)];
-    job("halo", size, |recorder, rank| {
+    job("halo", size, move |recorder, rank| {
         grid.create(recorder, rank);
         let handles: Vec<u32> = (0..12).collect();
-        let last = HEALTHY_STEPS + grid.hops(rank, stuck[0]).min(grid.hops(rank, stuck[1]));
-        for step in (0..HEALTHY_STEPS).chain([last]) {
+        let last = steps + grid.hops(rank, stuck[0]).min(grid.hops(rank, stuck[1]));
+        for step in (0..steps).chain([last]) {
             if step == last {
-                recorder.repeat_messages((last - HEALTHY_STEPS) as i64, 13);
+                recorder.repeat_messages((last - steps) as i64, 13);
             }
             for (handle, face) in (0..).zip(0..6) {
                 recorder.enter(transfer("Irecv", 30, GRID, grid.neighbor(rank, face), face as i32 ^ 1));
@@ -131,17 +164,24 @@ pub fn halo_victim(size: u32) -> u32 {
     Grid::new(size).neighbor(culprit(size), 0)
 }
 
-fn job(name: &str, size: u32, run: impl Fn(&mut Recorder, u32)) -> Vec<Node> {
-    let process = |rank| {
+fn whole(program: Program, size: u32) -> Vec<Node> {
+    cluster::nodes((0..size).map(&*program(size, HEALTHY_STEPS)), 2.0 * SECONDS)
+}
+
+fn job(name: &'static str, size: u32, run: impl Fn(&mut Recorder, u32) + Send + Sync + 'static) -> Ranks {
+    Arc::new(move |rank| {
         let mut recorder = Recorder::new(name, rank, size);
-        recorder.make(call_on("Bcast", 1, WORLD, Transfer { peer: Some(Peer::Rank(CommRank(0))), ..doubles(16) }));
+        recorder.make(call_on(
+            "Bcast",
+            1,
+            WORLD,
+            Transfer { peer: Some(Peer::Rank(CommRank(0)).into()), ..doubles(16) },
+        ));
         run(&mut recorder, rank);
         recorder.thread().seconds = SECONDS;
-        recorder.process.motion = Some(Motion::default());
-        // A copy has no spare capacity, like a snapshot that was decoded.
-        recorder.process.clone()
-    };
-    cluster::nodes((0..size).map(process), 2.0 * SECONDS)
+        recorder.process.motion = Some(Motion::default().into());
+        recorder.process
+    })
 }
 
 fn transfer(name: &str, line: u64, comm: ObjectId, peer: u32, tag: i32) -> Call {
@@ -152,9 +192,9 @@ fn sum() -> Call {
     summing(call_on("Allreduce", 11, WORLD, doubles(1)))
 }
 
-fn shift_and_sum(recorder: &mut Recorder, rank: u32, size: u32) {
+fn shift_and_sum(recorder: &mut Recorder, rank: u32, size: u32, steps: usize) {
     let sent = message(Some(CommRank((rank + 1) % size)), Some(TAG));
-    for _ in 0..HEALTHY_STEPS {
+    for _ in 0..steps {
         recorder.make(Call { second: Some(sent), ..transfer("Sendrecv", 10, WORLD, (rank + size - 1) % size, TAG) });
         recorder.make(sum());
     }
@@ -195,8 +235,7 @@ impl Grid {
     fn create(&self, recorder: &mut Recorder, rank: u32) {
         let making = call_on("Cart_create", 2, WORLD, Transfer::default());
         recorder.make(making);
-        let dimension = |(size, coordinate)| Dimension { size, periodic: true, coordinate };
-        let dimensions = self.0.into_iter().zip(self.coordinates(rank)).map(dimension).collect();
+        let dimensions = self.0.map(|size| Dimension { size, periodic: true }).into();
         // The shim does not look up the members of a large group.
         let local = Members { group: None, ..members(Group::world(self.0.iter().product())) };
         let grid = communicator(CommKind::Derived, Some(&making), CommRank(rank), local);

@@ -18,7 +18,7 @@ fn active_after(change: impl FnOnce(&mut Process)) -> Option<ActiveRanks> {
 fn blocked() -> Vec<Node> {
     let mut nodes = synthetic::ring(4);
     for process in &mut nodes[0].snapshot.processes {
-        process.vitals.threads = vec![thread(process.books.threads[0].tid, ThreadState::Running)];
+        process.vitals.threads = vec![thread(process.books.threads[0].tid, ThreadState::Running)].into();
     }
     nodes
 }
@@ -28,7 +28,7 @@ fn thread(tid: u32, state: ThreadState) -> OsThread {
 }
 
 fn enter(process: &mut Process, function: &str) {
-    let Activity::Inside(call) = &mut process.books.threads[0].activity else { panic!("it is in no call") };
+    let Activity::Inside(call) = &mut *process.books.threads[0].activity else { panic!("it is in no call") };
     call.function = Function::all().find(|it| it.name() == function).unwrap();
 }
 
@@ -45,7 +45,7 @@ fn blocked_ended_and_finalizing_ranks_are_at_rest() {
 fn any_sign_of_life_in_one_rank_counts() {
     type Change = fn(&mut Process);
     let cases: [(Change, SignOfLife); 18] = [
-        (|it| it.books.threads[0].activity = Activity::Outside, SignOfLife::OutsideMpi),
+        (|it| it.books.threads[0].activity = Activity::Outside.into(), SignOfLife::OutsideMpi),
         (|it| it.books.threads[0].raising = true, SignOfLife::OutsideMpi),
         (|it| enter(it, "MPI_Finalize"), SignOfLife::OutsideMpi),
         (|it| it.motion.as_mut().unwrap().moved = true, SignOfLife::CompletesCalls),
@@ -56,7 +56,9 @@ fn any_sign_of_life_in_one_rank_counts() {
             SignOfLife::SleepingThread,
         ),
         (
-            |it| it.books.threads[0].activity = Activity::Polling { polls: Vec::new(), more: false, inside: 1.0 },
+            |it| {
+                it.books.threads[0].activity = Activity::Polling { polls: Vec::new(), more: false, inside: 1.0 }.into()
+            },
             SignOfLife::Polling,
         ),
         (|it| enter(it, "MPI_File_write_at"), SignOfLife::FileAccess),

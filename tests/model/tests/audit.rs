@@ -93,7 +93,7 @@ fn one_local_rank_claimed_twice() {
     let bodies = [crossed_receives(), vec![vec![Blocking(receive(0, 5))]]].concat();
     assert_doubted(
         &bodies,
-        is!(Flaw::SharedCommRank(a, b, comm) if ranks_of([a, b]) == [1, 2] && comm.rank.0 == 1),
+        is!(Flaw::SharedCommRank(a, b, comm) if ranks_of([a, b]) == [1, 2] && a.books().rank_in(comm).0 == 1),
         |ranks| {
             split(&mut ranks[2]).rank = split(&mut ranks[1]).rank;
         },
@@ -111,7 +111,7 @@ fn ids_that_have_slipped_by_one() {
     assert_doubted(&crossed_receives(), is!(Flaw::IdsDiffer(..)), |ranks| {
         for (rank, id) in ranks.iter_mut().zip([1, 2]) {
             let unshared = Communicator { id: CommId(id), ..split(rank).clone() };
-            rank.books.communicators.insert(ObjectId(900), unshared);
+            rank.books.communicators.insert(ObjectId(900), unshared.into());
         }
     });
 }

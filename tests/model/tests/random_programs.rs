@@ -8,9 +8,11 @@ use fastrand::Rng;
 use mpitask_analysis::sources::SourceMap;
 use mpitask_analysis::why::{Diagnosis, FindingKind, GRACE, Verdict, diagnose};
 use mpitask_analysis::{System, motion};
+use mpitask_model::comparison::whole_and_summarized;
 use mpitask_model::reference::generate::{arbitrary, contended, correct, mutated, relying_on_buffers};
 use mpitask_model::reference::{Library, Program, Run};
-use mpitask_protocol::ids::{Peer, Tag};
+use mpitask_protocol::ids::RecordedPeer;
+use mpitask_protocol::ids::Tag;
 use mpitask_protocol::snapshot::{Call, Node};
 
 const SEEDS: u64 = 2400;
@@ -89,6 +91,7 @@ impl Trial<'_> {
         let system = System::new(std::slice::from_ref(&node), &[]);
         let diagnosis = diagnose(&system, &system.jobs[0], STALL, &SourceMap::default());
         self.check_soundness(&diagnosis, &node);
+        self.compare_with_summary(&node);
 
         let processes = &node.snapshot.processes;
         let times = match processes.iter().filter(|it| it.books.threads[0].seconds >= STALL).count() {
@@ -102,6 +105,11 @@ impl Trial<'_> {
         let has_moved = processes.iter().any(|it| it.motion.as_ref().is_some_and(|motion| motion.moved));
         self.census.count("a rank moved between the looks", has_moved);
         self.census.count("matched and not returned", self.run.has_transfer_underway());
+    }
+
+    fn compare_with_summary(&self, node: &Node) {
+        let [whole, summarized] = whole_and_summarized(std::slice::from_ref(node), STALL, &SourceMap::default());
+        self.require(whole == summarized, &format!("a summary gives\n{summarized}\nand not\n{whole}"), node);
     }
 
     fn check_soundness(&mut self, diagnosis: &Diagnosis, node: &Node) {
@@ -140,6 +148,7 @@ impl Trial<'_> {
         self.require(!is_stuck || !self.is_correct, "the model cannot finish a correct program", &node);
         self.require(diagnosis.verdict.is_hang() == is_stuck, &format!("the end is {:?}", diagnosis.verdict), &node);
         self.check_soundness(&diagnosis, &node);
+        self.compare_with_summary(&node);
         if !is_stuck {
             return;
         }
@@ -161,7 +170,8 @@ impl Trial<'_> {
 
 /// The books do not say what a wildcard has taken until it is complete.
 fn has_open_wildcard(node: &Node) -> bool {
-    let is_wildcard = |call: &Call| call.transfer.peer == Some(Peer::Any) || call.transfer.tag == Some(Tag::Any);
+    let is_wildcard =
+        |call: &Call| call.transfer.peer == Some(RecordedPeer::ANY) || call.transfer.tag == Some(Tag::Any);
     node.snapshot.processes.iter().map(|process| &process.books).any(|books| {
         books.threads[0].activity.calls().chain(books.requests.iter().map(|request| &request.call)).any(is_wildcard)
     })

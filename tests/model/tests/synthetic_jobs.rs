@@ -1,9 +1,15 @@
 //! The synthetic jobs get the diagnosis that they were built for.
 
+use std::collections::BTreeSet;
+
 use mpitask_analysis::System;
 use mpitask_analysis::sources::SourceMap;
 use mpitask_analysis::why::{FindingKind, Verdict, diagnose};
+use mpitask_model::comparison::whole_and_summarized;
+use mpitask_model::daemons::as_gathered;
+use mpitask_model::large;
 use mpitask_model::synthetic::{self, Shape};
+use mpitask_protocol::level::Level;
 
 fn check(shape: Shape, kind: FindingKind, culprits: impl Fn(u32) -> Vec<u32>) {
     for size in [2, 7, 64, 10_000] {
@@ -20,6 +26,22 @@ fn check(shape: Shape, kind: FindingKind, culprits: impl Fn(u32) -> Vec<u32>) {
         let findings =
             diagnosis.findings.iter().map(|it| (it.kind(), it.culprits.iter().map(|culprit| culprit.rank.0).collect()));
         assert_eq!(findings.collect::<Vec<(FindingKind, Vec<u32>)>>(), [(kind, expected)], "{size} ranks");
+    }
+}
+
+#[test]
+fn like_ranks_share_their_books_and_get_the_same_report() {
+    for (name, program, steps) in synthetic::PROGRAMS {
+        let ranks = program(2 * large::RANKS_PER_NODE, steps);
+        let whole = [0, 1].map(|id| large::node(&ranks, id));
+        let [expected, summarized] = whole_and_summarized(&whole, 10.0, &SourceMap::default());
+        assert_eq!(summarized, expected, "{name}");
+
+        let gathered = as_gathered(whole, Level::Diagnosis).unwrap();
+        let books = gathered.iter().flat_map(|node| &node.snapshot.processes).map(|it| it.books.common.address());
+        // Ranks differ by their faces of the halo's grid, and by their steps.
+        let most = if name == "halo" { 200 } else { 6 };
+        assert!(BTreeSet::from_iter(books).len() <= most, "{name}");
     }
 }
 

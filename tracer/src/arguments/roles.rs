@@ -87,7 +87,7 @@ impl Arguments<'_> {
     fn transfer(&self, [peer, tag, count, datatype]: [Role; 4]) -> Transfer {
         let (abi, predefined) = (self.handles.abi, Predefined::all().map(|it| (it, it.handle())));
         Transfer {
-            peer: self.int(peer).map(|number| abi.peer(number)),
+            peer: self.int(peer).map(|number| abi.peer(number).into()),
             tag: self.int(tag).map(|number| abi.tag(number)),
             count: if self.spec.wide {
                 self.value(count, 8).map(|it| it as i64)

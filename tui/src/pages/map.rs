@@ -11,7 +11,7 @@ use unicode_width::UnicodeWidthStr;
 
 use crate::filter::NONE_PASSES;
 use crate::page::{Goal, Page};
-use crate::sample::Sample;
+use crate::sample::{Sample, SampleAnalysis};
 use crate::text::fit;
 use crate::theme;
 
@@ -74,6 +74,21 @@ impl CellMark {
     }
 }
 
+/// The mark of each entry, by one gauge or none.
+pub struct CellMarks {
+    scale: Option<(Gauge, f32)>,
+    /// As [`CellMark::index`] numbers them.
+    marks: Vec<u8>,
+}
+
+impl CellMarks {
+    pub fn of(entries: &[TaskRow], gauge: Option<Gauge>) -> Self {
+        let top = |gauge: Gauge| entries.iter().filter_map(|it| it.readings[gauge as usize]).fold(1.0, f32::max);
+        let scale = gauge.map(|gauge| (gauge, top(gauge)));
+        Self { scale, marks: entries.iter().map(|entry| CellMark::of(entry, scale).index() as u8).collect() }
+    }
+}
+
 /// How the cells are laid out.
 struct Grid {
     ranks_per_cell: usize,
@@ -88,11 +103,11 @@ struct Grid {
 
 impl Grid {
     /// The most detailed that fits.
-    fn fitting(nodes: &[&[&Located]], width: usize, height: usize) -> Self {
+    fn fitting<'s>(nodes: &[&[u32]], locate: impl Fn(u32) -> Located<'s>, width: usize, height: usize) -> Self {
         let largest = nodes.iter().map(|node| node.len()).max().unwrap_or(1);
-        let id_width = nodes.last().map_or(0, |node| node[0].gps.node.to_string().len()) + 1;
+        let id_width = nodes.last().map_or(0, |node| locate(node[0]).gps().node.to_string().len()) + 1;
         let host_width =
-            id_width + nodes.iter().map(|node| node[0].host.width()).max().unwrap_or(0).min(LONGEST_HOST) + 1;
+            id_width + nodes.iter().map(|node| locate(node[0]).host().width()).max().unwrap_or(0).min(LONGEST_HOST) + 1;
         let total: usize = nodes.iter().map(|node| node.len()).sum();
         let try_grid = |ranks_per_cell: usize, cell_width: usize, label_width: usize, columns: usize| {
             let room = ((width + GUTTER) / columns).checked_sub(label_width + GUTTER)? / cell_width;
@@ -110,7 +125,8 @@ impl Grid {
                 columns,
             })
         };
-        let highest = || nodes.iter().flat_map(|node| node.iter().map(|at| at.rank().0)).max().unwrap_or(0);
+        let highest =
+            || nodes.iter().flat_map(|node| node.iter().map(|entry| locate(*entry).rank().0)).max().unwrap_or(0);
         let numbered = (total * 4 <= width * height).then(|| (1, highest().to_string().len() + 3));
         let plain = (0..=largest.next_power_of_two().ilog2()).map(|power| (1 << power, 1));
         let grids = numbered.into_iter().chain(plain).flat_map(|(ranks, cell)| {
@@ -140,8 +156,7 @@ impl Grid {
 
 struct Map<'s> {
     sample: &'s Sample,
-    /// For each process; `None` if the filter leaves it out.
-    marks: Vec<Option<CellMark>>,
+    marks: &'s [u8],
     /// By [`CellMark::index`].
     counts: Vec<usize>,
     /// How odd the oddest cell so far is, its first rank, and where it is.
@@ -152,18 +167,21 @@ struct Map<'s> {
 type Oddness = (bool, usize);
 
 pub fn draw(page: &mut Page, sample: &Sample, passes: &[bool], gauge: Option<Gauge>, room: Size) {
-    let entries = &sample.analysis().overview.entries;
-    let scale =
-        gauge.map(|gauge| (gauge, entries.iter().filter_map(|it| it.readings[gauge as usize]).fold(1.0, f32::max)));
-    let (mut marks, mut processes) = (vec![None; sample.job().processes.len()], Vec::new());
-    let mut counts = vec![0; CellMark::all().count()];
-    for (entry, _) in entries.iter().zip(passes).filter(|(_, passes)| **passes) {
-        let (at, mark) = (&entry.task.at, CellMark::of(entry, scale));
-        if marks[at.position].is_none() {
-            marks[at.position] = Some(mark);
-            counts[mark.index()] += 1;
-            processes.push(at);
-        }
+    let SampleAnalysis { overview, index, .. } = sample.analysis();
+    let (locate, CellMarks { scale, marks }) =
+        (|entry: u32| overview.entries[entry as usize].task.at, index.marks(gauge));
+    // Each process is shown by its first entry that passes. The `bounds` among them are those of nodes.
+    let (mut processes, mut bounds, mut latest) = (Vec::with_capacity(passes.len()), vec![0], None);
+    for node in &index.nodes {
+        let passing = node.clone().filter(|entry| passes[*entry]);
+        let firsts = passing.filter(|entry| latest.replace(index.processes[*entry]) != Some(index.processes[*entry]));
+        processes.extend(firsts.map(|entry| entry as u32));
+        bounds.push(processes.len());
+    }
+    bounds.dedup();
+    let (scale, mut counts) = (*scale, vec![0; CellMark::all().count()]);
+    for alike in processes.chunk_by(|a, b| marks[*a as usize] == marks[*b as usize]) {
+        counts[usize::from(marks[alike[0] as usize])] += alike.len();
     }
     if processes.is_empty() {
         return page.paragraph(NONE_PASSES, room.width.into(), theme::WARNING);
@@ -175,12 +193,13 @@ pub fn draw(page: &mut Page, sample: &Sample, passes: &[bool], gauge: Option<Gau
     let entry = |mark: CellMark| (map.look_of(mark), format!("{} ({})", mark.meaning(scale), map.counts[mark.index()]));
     legend(page, present.map(entry), room.width.into());
 
-    let nodes: Vec<&[&Located]> = processes.chunk_by(|a, b| a.gps.node == b.gps.node).collect();
-    let grid = Grid::fitting(&nodes, room.width.into(), usize::from(room.height).saturating_sub(page.lines.len() + 1));
+    let nodes: Vec<&[u32]> = bounds.windows(2).map(|node| &processes[node[0]..node[1]]).collect();
+    let grid =
+        Grid::fitting(&nodes, locate, room.width.into(), usize::from(room.height).saturating_sub(page.lines.len() + 1));
     let scale = format!("A cell is {} ranks, and shows the oddest of them.", grid.ranks_per_cell);
     page.line().add(if grid.ranks_per_cell > 1 { scale } else { String::new() }, theme::QUIET);
 
-    let id_width = nodes[nodes.len() - 1][0].gps.node.to_string().len();
+    let id_width = locate(nodes[nodes.len() - 1][0]).gps().node.to_string().len();
     let (top, per_line) = (page.lines.len(), grid.ranks_per_cell * grid.cells_per_line);
     let blocks = if grid.columns == 0 { processes.chunks(per_line).collect() } else { nodes };
     let lines_per_block = blocks.iter().map(|block| block.len().div_ceil(per_line)).max().unwrap_or(1);
@@ -190,8 +209,8 @@ pub fn draw(page: &mut Page, sample: &Sample, passes: &[bool], gauge: Option<Gau
         let left = number / per_column * (grid.label_width + grid.cells_per_line * grid.cell_width + GUTTER);
         for (part, ranks) in block.chunks(per_line).enumerate() {
             let position = top + number % per_column * lines_per_block + part;
-            let (line, id) = (&mut page.lines[position], ranks[0].gps.node.to_string());
-            let named = format!("{id:id_width$} {}", printable(ranks[0].host));
+            let (line, id) = (&mut page.lines[position], locate(ranks[0]).gps().node.to_string());
+            let named = format!("{id:id_width$} {}", printable(locate(ranks[0]).host()));
             let label = if part > 0 {
                 ""
             } else if grid.names_hosts {
@@ -222,17 +241,21 @@ impl Map<'_> {
         (letter, if is_rare { theme::filled(style) } else { style })
     }
 
-    fn add_cell(&mut self, page: &mut Page, position: usize, ranks: &[&Located], width: usize) {
+    fn add_cell(&mut self, page: &mut Page, position: usize, entries: &[u32], width: usize) {
         let line = &mut page.lines[position];
-        let marked = ranks.iter().filter_map(|at| Some((at, self.marks[at.position]?)));
-        let Some((at, mark)) = marked.min_by_key(|(_, mark)| self.oddness(*mark)) else { return };
+        let index = |entry: &u32| usize::from(self.marks[*entry as usize]);
+        let present = entries.iter().fold(0u64, |bits, entry| bits | 1 << index(entry));
+        let firsts = CellMark::all().filter(|mark| present >> mark.index() & 1 == 1);
+        let firsts = firsts.filter_map(|mark| Some((entries.iter().find(|entry| index(entry) == mark.index())?, mark)));
+        let Some((entry, mark)) = firsts.min_by_key(|(entry, mark)| (self.oddness(*mark), **entry)) else { return };
+        let at = self.sample.analysis().overview.entries[*entry as usize].task.at;
         let ((letter, style), start) = (self.look_of(mark), line.width);
         if width > 1 {
             line.add(format!("{:>digits$}:{letter}", at.rank().0, digits = width - 3), style);
         } else {
             line.add(letter, style);
         }
-        line.link(start, Goal::Call(self.sample.target(**at)));
+        line.link(start, Goal::Call(self.sample.target(at)));
         if width > 1 {
             line.add(" ", theme::PLAIN);
         }

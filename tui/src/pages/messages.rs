@@ -1,6 +1,5 @@
 //! The messages that were sent and not received, each with the receive that it nearly matches.
 
-use mpitask_analysis::Unreceived;
 use mpitask_report::labels::SourceLabels;
 use mpitask_report::why::{BacklogText, CallRow};
 
@@ -12,10 +11,8 @@ const MOST_BACKLOGS: usize = 200;
 
 pub fn write(page: &mut Page, sample: &Sample, passes: &[bool], width: usize) {
     let analysis = sample.analysis();
-    let concerns = |message: &Unreceived| {
-        [message.source.at, message.destination.at].iter().any(|at| passes[analysis.overview.position_of(*at)])
-    };
-    let backlogs: Vec<&BacklogText> = analysis.backlogs.iter().filter(|it| it.messages.iter().any(concerns)).collect();
+    let concerned = analysis.backlogs.iter().filter(|(_, entries)| entries.iter().any(|entry| passes[*entry as usize]));
+    let backlogs: Vec<&BacklogText> = concerned.map(|(backlog, _)| backlog).collect();
     if backlogs.is_empty() {
         let which = if analysis.backlogs.is_empty() { "No message" } else { "No message of these ranks" };
         page.paragraph(&format!("{which} is known to be waiting for a receive."), width, theme::GOOD);

@@ -15,7 +15,7 @@ mod traffic;
 use mpitask_report::text::capitalized;
 use ratatui::layout::Size;
 
-pub use self::map::legend;
+pub use self::map::{CellMarks, legend};
 use crate::model::Model;
 use crate::page::{Goal, Page};
 use crate::sample::Sample;

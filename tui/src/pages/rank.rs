@@ -54,8 +54,8 @@ pub fn write(page: &mut Page, sample: &Sample, at: Located, width: usize) {
         "{}, pid {} on {} ({}){calls}",
         printable(&process.identity.name),
         process.pid,
-        printable(at.host),
-        at.gps
+        printable(at.host()),
+        at.gps()
     );
     page.line()
         .add(fit(&format!("Rank {} ", at.rank()), MARGIN.max(at.rank().to_string().len() + 6)), theme::STRONG)
@@ -74,16 +74,15 @@ pub fn write(page: &mut Page, sample: &Sample, at: Located, width: usize) {
     });
     section(page, "Now", width, |part| entries.iter().for_each(|entry| current(part, sample, entry, width)));
     section(page, "Waits for", width, |part| {
-        let Awaited { ranks: mut awaited, has_unknown } = analysis.waits.awaited_by(at);
+        let Awaited { positions: awaited, has_unknown } = analysis.waits.awaited_by(at);
         if has_unknown {
             part.line().add("a rank that was not heard from", theme::WARNING);
         }
-        awaited.sort_by_key(|other| !analysis.overview.is_culprit(*other));
-        for other in awaited.iter().take(MOST_AWAITED) {
-            let entry = &analysis.overview.of_process(*other)[0];
+        for other in sample.culprits_first(&awaited).take(MOST_AWAITED) {
+            let entry = &analysis.overview.of_process(other)[0];
             let doing =
                 entry.task.call().map_or(phase_name(entry.phase).to_owned(), |call| cells.sentence(&entry.task, call));
-            part.call(format!("rank {}: {doing}", other.rank()), theme::PLAIN, sample.target(*other));
+            part.call(format!("rank {}: {doing}", other.rank()), theme::PLAIN, sample.target(other));
         }
         if awaited.len() > MOST_AWAITED {
             part.line().add(format!("and {}", counted(awaited.len() - MOST_AWAITED, "more rank")), theme::QUIET);
@@ -98,11 +97,13 @@ pub fn write(page: &mut Page, sample: &Sample, at: Located, width: usize) {
             if task.books().threads.len() > 1 {
                 part.line().add(format!("of thread {}", thread.tid), theme::QUIET);
             }
-            let digits = thread.history.last().map_or(0, |last| last.serial.to_string().len());
+            let digits = thread.history.last().map_or(0, |last| thread.serial_of(last).to_string().len());
             for past in thread.history.iter().rev().filter(|past| !past.inside) {
-                let line = part.line().add(format!("{:>digits$} ", past.serial), theme::QUIET);
-                line.add(cells.past_call(&task, past), theme::PLAIN)
-                    .link(0, Goal::Call(Target { serial: Some(past.serial), ..Target::new(at, Some(&past.call)) }));
+                let line = part.line().add(format!("{:>digits$} ", thread.serial_of(past)), theme::QUIET);
+                line.add(cells.past_call(&task, past), theme::PLAIN).link(
+                    0,
+                    Goal::Call(Target { serial: Some(thread.serial_of(past)), ..Target::new(at, Some(&past.call)) }),
+                );
             }
         });
     }

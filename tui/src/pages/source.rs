@@ -38,7 +38,7 @@ pub fn title(sample: &Sample, target: Target, width: usize) -> String {
             format!(
                 "rank {}{}",
                 at.rank(),
-                if has_host { format!(" on {}", printable(at.host)) } else { String::new() }
+                if has_host { format!(" on {}", printable(at.host())) } else { String::new() }
             )
         });
         join(rank.into_iter().chain(source.as_ref().map(source_label)).chain(fault.clone()).chain(function), " · ")

@@ -58,7 +58,7 @@ pub fn draw(model: &Model, area: Rect, buffer: &mut Buffer) -> Option<Position> 
 }
 
 fn matches(model: &Model) -> String {
-    format!("{} of {}", model.passes.iter().filter(|passes| **passes).count(), counted(model.passes.len(), "task"))
+    format!("{} of {}", model.folds.iter().map(|fold| fold.count).sum::<usize>(), counted(model.passes.len(), "task"))
 }
 
 /// The most useful first.
@@ -68,8 +68,9 @@ fn hints(model: &Model) -> Vec<Hint> {
     if track.is_paused() {
         hints.extend([("p", "go on", Action::Pause), EARLIER, LATER]);
     }
-    let has_folds =
-        matches!(&model.body, Body::Table(listing) if listing.folds.iter().any(|fold| fold.entries.len() > 1));
+    let has_folds = matches!(&model.body, Body::Table(_))
+        && !model.arrangement.is_flat
+        && model.folds.iter().any(|fold| fold.count > 1);
     let fold = match model.selected_row() {
         _ if model.arrangement.is_flat => Some(("u", "fold", Action::ToggleFlat)),
         Some((listing, ListingRow::Fold(_)))

@@ -87,15 +87,10 @@ pub fn label(model: &Model, sample: &Sample, listing: &Listing, row: ListingRow)
     let (fold, ranks) = match row {
         ListingRow::Fold(fold) => {
             let (members, is_open) =
-                (&listing.folds[fold as usize], model.arrangement.opened.contains(&overview.folds[fold as usize].id));
+                (&model.folds[fold as usize], model.arrangement.opened.contains(&overview.folds[fold as usize].id));
             (
                 if is_open { " ▾" } else { " ▸" },
-                format!(
-                    "{} ({}{})",
-                    members.ranks(),
-                    members.entries.len(),
-                    if members.has_threads { " threads" } else { "" }
-                ),
+                format!("{} ({}{})", members.ranks(), members.count, if members.has_threads { " threads" } else { "" }),
             )
         }
         ListingRow::Single(_) => ("  ", task()),
@@ -168,7 +163,7 @@ impl<'m> Table<'m> {
             let at = entry.task.at;
             let (columns, seconds, calls, readings, host, pid) = match *row {
                 ListingRow::Fold(fold) => {
-                    let members = &listing.folds[fold as usize];
+                    let members = &model.folds[fold as usize];
                     (
                         overview.folds[fold as usize].columns.clone(),
                         members.seconds,
@@ -183,7 +178,7 @@ impl<'m> Table<'m> {
                     entry.seconds,
                     entry.calls_per_second,
                     entry.readings,
-                    Some(printable(at.host)),
+                    Some(printable(at.host())),
                     Some(at.process.pid),
                 ),
             };

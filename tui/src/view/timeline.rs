@@ -19,8 +19,6 @@ use crate::text::fit;
 use crate::theme;
 use crate::timeline::Moment;
 
-/// A fold shows the phase of a member that was then at fault, or else the commonest among so many members.
-const POLLED: usize = 32;
 /// Columns between the labels of the axis.
 const AXIS_STEP: usize = 15;
 
@@ -40,9 +38,9 @@ pub fn draw(model: &Model, listing: &Listing, areas: &Areas, buffer: &mut Buffer
     for (number, (row, (mut line, ranks))) in rows.into_iter().enumerate() {
         line.add(shortened(&ranks, labels) + " ", theme::PLAIN);
         let alone = [listing.lead(row) as u32];
-        let members = if let ListingRow::Fold(fold) = row { &listing.folds[fold as usize].entries[..] } else { &alone };
-        let polled = members.iter().step_by(members.len().div_ceil(POLLED));
-        let polled: Vec<_> = polled.map(|entry| sample.analysis().overview.entries[*entry as usize].task.at).collect();
+        let members = if let ListingRow::Fold(fold) = row { &model.folds[fold as usize].examples[..] } else { &alone };
+        let polled: Vec<_> =
+            members.iter().map(|entry| sample.analysis().overview.entries[*entry as usize].task.at).collect();
         let is_member = |gps| {
             let (overview, entry) =
                 (&sample.analysis().overview, sample.locate(gps).map(|at| sample.analysis().overview.position_of(at)));
@@ -53,6 +51,7 @@ pub fn draw(model: &Model, listing: &Listing, areas: &Areas, buffer: &mut Buffer
             polled.iter().filter_map(|at| moment.phase_of(*at)).for_each(|phase| votes[phase as usize] += 1);
             let commonest =
                 Phase::ALL.iter().filter(|it| votes[**it as usize] > 0).max_by_key(|it| votes[**it as usize]);
+            // A fold shows the phase of a member that was then at fault.
             let phase = moment.culprits.iter().find(|(gps, _)| is_member(*gps)).map(|(_, phase)| phase).or(commonest);
             phase.into_iter().for_each(|phase| seen[*phase as usize] = true);
             let (letter, style) = phase.map_or((" ", theme::PLAIN), |phase| theme::phase(*phase));

@@ -86,7 +86,7 @@ fn traffic_has_amounts_where_they_fit_and_shades_where_not() {
             let flow = |step: u32, bytes| {
                 (Destination::World(WorldRank((rank + step) % size)), Volume { bytes, messages: 10 })
             };
-            process.books.traffic = Some(vec![flow(1, 3 << 20), flow(size / 2, u64::from(rank + 1) * 9000)]);
+            process.books.traffic = Some(vec![flow(1, 3 << 20), flow(size / 2, u64::from(rank + 1) * 9000)]).into();
         }
         assert_snapshot!(name, Top::showing(look(nodes)).press("8").text());
     }

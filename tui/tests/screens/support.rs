@@ -52,11 +52,12 @@ pub fn developing_hang(size: u32, second: u32) -> JobData {
         for process in &mut node.snapshot.processes {
             let is_culprit = process.identity.rank.unwrap().0 == synthetic::culprit(size);
             let thread = &mut process.books.threads[0];
-            process.motion = Some(Motion { moved: second <= 5, ..Motion::default() });
+            process.motion = Some(Motion { moved: second <= 5, ..Motion::default() }.into());
             thread.serial += u64::from(second.min(5)) * 2000;
+            thread.history.iter_mut().for_each(|past| past.position -= i64::from(second.min(5)) * 2000);
             thread.seconds = second.saturating_sub(if is_culprit && second >= 12 { 11 } else { 5 }).into();
             if is_culprit && (6..12).contains(&second) {
-                thread.activity = Activity::Outside;
+                thread.activity = Activity::Outside.into();
                 thread.history.pop();
             }
         }

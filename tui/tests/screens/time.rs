@@ -91,8 +91,8 @@ fn after_a_crash_no_rank_progresses() {
     for process in &mut crash.nodes[0].snapshot.processes {
         let (at, signal) = if process.index == 2 { (1.0, 11) } else { (1.1, 9) };
         (process.liveness, process.motion) = (Liveness::Exited, None);
-        process.vitals =
-            Vitals { ending: Some(Ending { at, status: Some(ExitStatus::Signal(signal)) }), ..Vitals::default() };
+        process.vitals = Vitals::default();
+        process.vitals.ending = Some(Ending { at, status: Some(ExitStatus::Signal(signal)) });
     }
     top.hear([crash]).shows("CRASH").is_on("<exited>").shows("(7)").shows("Allreduce").lacks("progressing");
     top.press("7").shows("....C").shows("C crash");
@@ -109,7 +109,8 @@ fn the_cursor_stays_on_its_call_in_a_history_that_moves() {
     let before = top.press("\njj").selected();
     let mut later = developing_hang(8, 2);
     let history = &mut later.nodes[0].snapshot.processes[0].books.threads[0].history;
-    let repeated: Vec<_> = history.iter().map(|past| PastCall { serial: past.serial + 100, ..past.clone() }).collect();
+    let repeated: Vec<_> =
+        history.iter().map(|past| PastCall { position: past.position + 100, ..past.clone() }).collect();
     history.extend(repeated);
     assert_eq!(top.hear([later]).selected(), before);
 }

@@ -22,10 +22,14 @@ fn members(cpus: &[RangeInclusive<u32>]) -> BTreeSet<u32> {
 /// Each set of ranks of one node that outnumber the CPUs that they are bound to, while their cpuset has a freer one.
 fn crowds<'a>(node: &[Located<'a>]) -> Vec<Vec<Located<'a>>> {
     let is_bound = |at: &Located| !at.process.vitals.cpus.is_empty();
-    if node.iter().all(|at| at.process.vitals.cpus == at.process.vitals.cpuset) {
+    let mut ranges: Vec<_> =
+        node.iter().flat_map(|at| &at.process.vitals.cpus).map(|it| (it.start(), it.end())).collect();
+    ranges.sort_unstable();
+    let has_own_cpus = ranges.windows(2).all(|pair| pair[0].1 < pair[1].0);
+    if has_own_cpus || node.iter().all(|at| *at.process.vitals.cpus == at.process.vitals.cpuset) {
         return Vec::new();
     }
-    let alike = grouped(node.iter().copied().filter(is_bound), |at| &at.process.vitals.cpus);
+    let alike = grouped(node.iter().copied().filter(is_bound), |at| &*at.process.vitals.cpus);
     let bindings: Vec<_> = alike.iter().map(|ranks| (members(&ranks[0].process.vitals.cpus), ranks)).collect();
     let mut loads: BTreeMap<u32, f64> = BTreeMap::new();
     for (cpus, ranks) in &bindings {
@@ -45,7 +49,8 @@ fn crowds<'a>(node: &[Located<'a>]) -> Vec<Vec<Located<'a>>> {
 }
 
 pub fn confinement<'a>(job: &Job<'a>) -> Option<Finding<'a>> {
-    let crowds: Vec<Vec<Located>> = job.processes.chunk_by(|a, b| a.gps.node == b.gps.node).flat_map(crowds).collect();
+    let crowds: Vec<Vec<Located>> =
+        job.processes.chunk_by(|a, b| a.gps().node == b.gps().node).flat_map(crowds).collect();
     let first = crowds.first()?;
     let cpus: BTreeSet<u32> = first.iter().flat_map(|at| members(&at.process.vitals.cpus)).collect();
     let ranks = crowds.concat();
@@ -77,7 +82,7 @@ mod tests {
     fn confined(cpuset: RangeInclusive<u32>, bindings: &[RangeInclusive<u32>]) -> Vec<u32> {
         let mut nodes = [crate::fixtures::node(0, 1, "a", 0..bindings.len() as u32)];
         for (process, binding) in nodes[0].snapshot.processes.iter_mut().zip(bindings) {
-            (process.vitals.cpus, process.vitals.cpuset) = (vec![binding.clone()], vec![cpuset.clone()]);
+            (*process.vitals.cpus, process.vitals.cpuset) = (vec![binding.clone()], vec![cpuset.clone()]);
         }
         confinement(&crate::System::new(&nodes, &[]).jobs[0])
             .into_iter()

@@ -22,7 +22,7 @@ pub fn dead_links<'a>(job: &Job<'a>) -> Option<Finding<'a>> {
     let mut has_other_device = true;
     for (node, machine) in job.machines.iter().filter(|(_, machine)| dead_devices(machine).next().is_some()) {
         let here = job.on_node(*node);
-        let host = here.first().map_or("", |at| at.host);
+        let host = here.first().map_or("", |at| at.host());
         ranks.extend_from_slice(here);
         devices.extend(dead_devices(machine).map(|device| device[0].hca_id.as_str()));
         ports.extend(machine.ports.iter().map(|port| (host, port)));
@@ -44,7 +44,7 @@ pub fn stuck_sockets<'a>(job: &Job<'a>) -> (Vec<HeldSocket<'a>>, Vec<HeldSocket<
     let machines = job.machines.values().filter(|_| !held.is_empty());
     let addresses: BTreeSet<&IpAddr> = machines.flat_map(|machine| &machine.addresses).collect();
     held.into_iter().partition(|(at, socket)| {
-        addresses.contains(&socket.remote.ip()) && !job.machines[&at.gps.node].addresses.contains(&socket.remote.ip())
+        addresses.contains(&socket.remote.ip()) && !job.machines[&at.gps().node].addresses.contains(&socket.remote.ip())
     })
 }
 
@@ -80,8 +80,18 @@ mod tests {
         }
         let activity = mpitask_protocol::snapshot::Activity::Polling { polls: Vec::new(), more: false, inside: 1.0 };
         let (requests, history) = Default::default();
-        let thread = Thread { tid: 1, slot: 0, serial: 1, activity, seconds: 9.0, requests, history, raising: false };
-        nodes[0].snapshot.processes[0].books.threads = vec![thread];
+        let thread = Thread {
+            tid: 1,
+            slot: 0,
+            serial: 1,
+            activity: activity.into(),
+            seconds: 9.0,
+            requests,
+            history,
+            raising: false,
+            is_history_cut: false,
+        };
+        nodes[0].snapshot.processes[0].books.threads = vec![thread].into();
         let socket = |remote: &str| {
             let (local, remote) = ("10.0.0.1:40000".parse().unwrap(), remote.parse().unwrap());
             Socket { holder: 0, is_connecting: true, local, remote, interface: None, retransmissions: 2 }

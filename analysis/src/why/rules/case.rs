@@ -14,7 +14,7 @@ pub struct Case<'c, 'a> {
     pub standstill: &'c Standstill<'c, 'a>,
     pub knot: &'c Knot<'a>,
     /// For each vertex, whether it stands for a rank that has finished.
-    pub touches_finished: &'c [u64],
+    pub touches_finished: &'c [bool],
     pub sources: &'c dyn Sources,
 }
 
@@ -30,15 +30,17 @@ impl<'c, 'a> Case<'c, 'a> {
 
     /// The receives and probes among [`Self::first_waits`].
     pub fn first_receives(&self) -> impl Iterator<Item = CallRef<'a>> {
-        self.first_waits().filter(|(_, wait)| wait.need == Need::Message).map(|(at, wait)| CallRef::new(at, wait.call))
+        self.first_waits()
+            .filter(|(_, wait)| wait.need() == Need::Message)
+            .map(|(at, wait)| CallRef::new(at, wait.call))
     }
 
     pub fn waits_for(&self, need: Need) -> impl Iterator<Item = (Located<'a>, &'c Wait<'a>)> {
-        self.waits().filter(move |(_, wait)| wait.need == need)
+        self.waits().filter(move |(_, wait)| wait.need() == need)
     }
 
     pub fn is_for_finished(&self, wait: &Wait) -> bool {
-        self.touches_finished[wait.blame.index()] != 0
+        self.touches_finished[wait.blame().index()]
     }
 
     pub fn has(&self, at: Located) -> bool {

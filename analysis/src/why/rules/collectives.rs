@@ -35,7 +35,7 @@ pub fn call_at<'a>(participant: &Participant<'a>, number: u64) -> Option<CallRef
     let (books, call) = (participant.at.books(), &participant.run_at(number)?.call);
     let mut pending = books.current_calls().chain(books.requests.iter().map(|it| &it.call));
     let (call_ref, is_in_it) =
-        (CallRef::new(participant.at, call), pending.any(|it| (it.comm, it.number()) == (call.comm, Some(number))));
+        (CallRef::new(*participant.at, call), pending.any(|it| (it.comm, it.number()) == (call.comm, Some(number))));
     Some(if is_in_it { call_ref } else { call_ref.noting(CallNote::Returned) })
 }
 
@@ -60,7 +60,7 @@ pub fn failure<'a>(shared_comm: &SharedComm<'a>, number: u64) -> Option<Finding<
 pub fn given(job: &Job, at: Located, comm: &Communicator, call: &Call, difference: Difference) -> Option<Given> {
     Some(match difference {
         Difference::Function => Given::Function(call.function.without_large_count()),
-        Difference::Root => match call.transfer.peer? {
+        Difference::Root => match at.books().peer(&call.transfer)? {
             Peer::Rank(root) => Given::Root(job.world_rank(comm, comm.peers(), root)),
             Peer::Root => Given::Root(Some(at.rank())),
             _ => Given::NullRoot,
@@ -79,7 +79,7 @@ pub fn mismatch<'a>(job: &Job, shared_comm: &SharedComm<'a>, divergence: Diverge
         divergence.first.and_then(|at| Some((at, difference_at(&shared_comm.participants, at)?)))
     else {
         let cause = Cause::ForgottenCollectiveMismatch { comm, before: divergence.before? };
-        return Some(Finding::new(cause, shared_comm.participants.iter().map(|participant| participant.at), []));
+        return Some(Finding::new(cause, shared_comm.participants.iter().map(|participant| *participant.at), []));
     };
     let mut made = Vec::new();
     let calls =
@@ -93,7 +93,7 @@ pub fn mismatch<'a>(job: &Job, shared_comm: &SharedComm<'a>, divergence: Diverge
     };
     for (participant, run) in calls().filter(|call| !is_bystander(call)) {
         made.extend(
-            given(job, participant.at, participant.comm, &run.call, difference).zip(call_at(participant, number)),
+            given(job, *participant.at, participant.comm, &run.call, difference).zip(call_at(participant, number)),
         );
     }
     of_variants(comm, Some(number), difference, made, divergence.before.is_some())

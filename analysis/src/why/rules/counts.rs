@@ -29,9 +29,9 @@ fn spans(amounts: &Amounts, size: usize) -> impl Iterator<Item = (Range<usize>, 
 /// The members that may not expect what is sent to them. Each compares one sum, in which every sender has a weight of its own.
 fn suspects<'s, 'm, 'a>(members: &'s [Member<'m, 'a>], size: usize) -> impl Iterator<Item = &'s Member<'m, 'a>> {
     let (mut weights, mut sent) = (vec![Wrapping(0u64); size + 1], vec![Wrapping(0u64); size + 1]);
-    let weight = |participant: &Participant| Wrapping(fingerprint(participant.comm.rank.0) | 1);
+    let weight = |participant: &Participant| Wrapping(fingerprint(participant.rank().0) | 1);
     for (participant, counts) in members {
-        weights[participant.comm.rank.0 as usize + 1] = weight(participant);
+        weights[participant.rank().0 as usize + 1] = weight(participant);
         for (span, bytes) in spans(&counts.sent, size) {
             sent[span.start] += weight(participant) * bytes;
             sent[span.end] -= weight(participant) * bytes;
@@ -42,7 +42,7 @@ fn suspects<'s, 'm, 'a>(members: &'s [Member<'m, 'a>], size: usize) -> impl Iter
             (weights[position] + weights[position - 1], sent[position] + sent[position - 1]);
     }
     members.iter().filter(move |(participant, counts)| {
-        let rank = participant.comm.rank;
+        let rank = participant.rank();
         let expected =
             spans(&counts.received, size).map(|(span, bytes)| (weights[span.end] - weights[span.start]) * bytes);
         // What a rank gives for itself may be in place, and then means nothing.
@@ -54,11 +54,11 @@ fn suspects<'s, 'm, 'a>(members: &'s [Member<'m, 'a>], size: usize) -> impl Iter
 fn mismatch<'a>(number: u64, members: &[Member<'_, 'a>], size: usize) -> Option<Finding<'a>> {
     let mut pairs = Vec::new();
     for (receiver, expecting) in suspects(members, size).take(MOST_RECEIVERS) {
-        for (sender, sending) in members.iter().filter(|(sender, _)| sender.comm.rank != receiver.comm.rank) {
+        for (sender, sending) in members.iter().filter(|(sender, _)| sender.rank() != receiver.rank()) {
             let amount = |amounts: &Amounts, member| {
                 Some(Amount { bytes: amounts.bytes_of(member)?, item_size: amounts.item_size })
             };
-            let amounts = amount(&sending.sent, receiver.comm.rank).zip(amount(&expecting.received, sender.comm.rank));
+            let amounts = amount(&sending.sent, receiver.rank()).zip(amount(&expecting.received, sender.rank()));
             pairs.extend(
                 amounts
                     .filter(|(sent, expected)| sent.bytes != expected.bytes)
@@ -67,10 +67,10 @@ fn mismatch<'a>(number: u64, members: &[Member<'_, 'a>], size: usize) -> Option<
         }
     }
     let (sender, receiver, (sent, expected)) = *pairs.first()?;
-    let ends = || pairs.iter().flat_map(|(sender, receiver, _)| [sender.at, receiver.at]);
+    let ends = || pairs.iter().flat_map(|(sender, receiver, _)| [*sender.at, *receiver.at]);
     // A rank that disagrees with several others, which agree among themselves, is the one that is wrong.
     let is_in_all = |at: &crate::Located| ends().filter(|end| end.position == at.position).count() == pairs.len();
-    let common: Vec<_> = [sender.at, receiver.at].into_iter().filter(is_in_all).collect();
+    let common: Vec<_> = [*sender.at, *receiver.at].into_iter().filter(is_in_all).collect();
     let (send, receive) = (call_at(sender, number)?, call_at(receiver, number)?);
     let cause = Cause::CountMismatch { send, sent, receive, expected, other_pairs: pairs.len() - 1 };
     Some(Finding::new(cause, if common.is_empty() { ends().collect() } else { common }, [send, receive]))
@@ -80,10 +80,10 @@ fn mismatch<'a>(number: u64, members: &[Member<'_, 'a>], size: usize) -> Option<
 pub fn finding<'a>(shared_comm: &SharedComm<'a>) -> Option<(u64, Finding<'a>)> {
     let size = shared_comm.participants.len();
     let mut collectives: BTreeMap<u64, Vec<Member>> = BTreeMap::new();
-    for participant in shared_comm.participants.iter().filter(|it| (it.comm.rank.0 as usize) < size) {
+    for participant in shared_comm.participants.iter().filter(|it| (it.rank().0 as usize) < size) {
         let books = participant.at.books();
         let is_of_it = |counts: &&MemberCounts| {
-            books.communicators.get(&counts.comm).is_some_and(|it| it.id == participant.comm.id)
+            books.communicator_by_id(counts.comm).is_some_and(|it| it.id == participant.comm.id)
         };
         books
             .member_counts

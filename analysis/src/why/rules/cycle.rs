@@ -1,7 +1,7 @@
 //! Ranks that wait for one another, where nothing more specific can be said.
 
 use mpitask_protocol::calls::{Kind, SendMode};
-use mpitask_protocol::ids::Peer;
+use mpitask_protocol::ids::RecordedPeer;
 
 use super::case::Case;
 use super::messages::skipped_send;
@@ -15,7 +15,7 @@ const MOST_COMPARED: usize = 4;
 
 /// One rank collects from any source, and some of those that wait for it have sent it less than the rest.
 fn missing_answer<'a>(case: &Case<'_, 'a>) -> Option<Finding<'a>> {
-    let collecting = case.first_receives().filter(|receive| receive.call.transfer.peer == Some(Peer::Any));
+    let collecting = case.first_receives().filter(|receive| receive.call.transfer.peer == Some(RecordedPeer::ANY));
     collecting.take(MOST_COMPARED).find_map(|receive| skipped_send(case, &[receive], |sender| case.has(*sender)))
 }
 
@@ -34,7 +34,7 @@ pub fn findings<'a>(case: &Case<'_, 'a>) -> Vec<Finding<'a>> {
             sites.push(CallRef::new(at, wait.call));
         }
     }
-    let are_all = |need| case.waits().all(|(_, wait)| wait.need == need);
+    let are_all = |need| case.waits().all(|(_, wait)| wait.need() == need);
     let specs = || sites.iter().map(|site| site.call.function.spec());
     let calls = if are_all(Need::Message) {
         CycleOf::Receives

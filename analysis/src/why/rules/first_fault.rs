@@ -66,7 +66,7 @@ pub fn add<'a>(standstill: &Standstill<'_, 'a>, findings: &mut Vec<Finding<'a>>)
     if is_told {
         return;
     }
-    let is_involved = |it: &&SharedComm| it.participants.iter().any(|participant| !standstill.is_free(participant.at));
+    let is_involved = |it: &&SharedComm| it.participants.iter().any(|participant| !standstill.is_free(*participant.at));
     let cited: Vec<CommId> = findings.iter().filter(|it| is_vague(it)).filter_map(comm_of).collect();
     let mut involved: Vec<&SharedComm> = shared_comms.values().filter(is_involved).collect();
     involved.sort_by_key(|it| {

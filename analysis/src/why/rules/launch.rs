@@ -1,6 +1,6 @@
 //! Faults in how a job was started or ended, and not in its calls.
 
-use mpitask_protocol::ids::Peer;
+use mpitask_protocol::ids::RecordedPeer;
 
 use super::case::Case;
 use crate::call_ref::CallRef;
@@ -13,8 +13,9 @@ use crate::why::waits::Need;
 /// The only rank of a job waits for a message from any other.
 pub fn world_of_one<'a>(case: &Case<'_, 'a>) -> Vec<Finding<'a>> {
     let is_alone = |at: &Located| at.process.identity.world_size == Some(1) && !at.process.identity.knows_other_worlds;
-    let waits =
-        case.waits_for(Need::Message).filter(|(at, wait)| is_alone(at) && wait.call.transfer.peer == Some(Peer::Any));
+    let waits = case
+        .waits_for(Need::Message)
+        .filter(|(at, wait)| is_alone(at) && wait.call.transfer.peer == Some(RecordedPeer::ANY));
     let finding = |receive: CallRef<'a>| Finding::new(Cause::WorldOfOne, [receive.at], [receive]);
     waits.map(|(at, wait)| finding(CallRef::new(at, wait.call))).take(1).collect()
 }

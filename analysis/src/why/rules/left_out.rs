@@ -37,7 +37,7 @@ struct LeftOut<'c, 'a> {
 /// Of the collectives that the knot waits in, the one that members have most plainly left out.
 pub fn findings<'a>(case: &Case<'_, 'a>) -> Vec<Finding<'a>> {
     let is_left_out =
-        |wait: &Wait| wait.need == Need::Members || wait.need == Need::Partner && case.is_for_finished(wait);
+        |wait: &Wait| wait.need() == Need::Members || wait.need() == Need::Partner && case.is_for_finished(wait);
     let mut collectives: BTreeMap<_, Vec<(Located, &Wait)>> = BTreeMap::new();
     for (at, wait) in case.waits().filter(|(_, wait)| is_left_out(wait)) {
         let Some(comm) = CallRef::new(at, wait.call).communicator() else { continue };
@@ -53,7 +53,7 @@ pub fn findings<'a>(case: &Case<'_, 'a>) -> Vec<Finding<'a>> {
 }
 
 pub fn diversion(case: &Case, culprit: Located) -> Diversion {
-    let waits_only_for = |need| case.standstill.waits(culprit).all(|wait| wait.need == need);
+    let waits_only_for = |need| case.standstill.waits(culprit).all(|wait| wait.need() == need);
     if case.standstill.is_finished(culprit) {
         Diversion::Finished
     } else if waits_only_for(Need::Message) {
@@ -70,11 +70,11 @@ impl<'c, 'a> LeftOut<'c, 'a> {
         let (at, first) = waits[0];
         let collective = CallRef::new(at, first.call);
         let is_shared =
-            first.need == Need::Members && first.call.function.spec().kind != Kind::Collective(Flow::Neighbors);
+            first.need() == Need::Members && first.call.function.spec().kind != Kind::Collective(Flow::Neighbors);
         let shared = collective.communicator().and_then(|comm| case.standstill.model.shared_comms.get(&comm.id));
         let shared = shared.filter(|_| is_shared);
         let entry = |participant: &Participant<'a>| {
-            let mut calls = case.standstill.waits(participant.at).map(|wait| CallRef::new(participant.at, wait.call));
+            let mut calls = case.standstill.waits(*participant.at).map(|wait| CallRef::new(*participant.at, wait.call));
             calls.find(|it| {
                 it.call.collective_key() == first.call.collective_key()
                     && it.communicator().is_some_and(|comm| comm.id == participant.comm.id)
@@ -84,7 +84,7 @@ impl<'c, 'a> LeftOut<'c, 'a> {
             Some(shared) => shared.participants.iter().filter_map(entry).collect(),
             None => waits.iter().map(|(at, wait)| CallRef::new(*at, wait.call)).collect(),
         };
-        let blames: BTreeMap<_, &Wait> = waits.iter().map(|(_, wait)| (wait.blame, *wait)).collect();
+        let blames: BTreeMap<_, &Wait> = waits.iter().map(|(_, wait)| (wait.blame(), *wait)).collect();
         let missing =
             blames.values().flat_map(|wait| case.standstill.blamed(wait)).map(|at| (at.position, at)).collect();
         Self { case, collective, shared, entered, missing }
@@ -92,7 +92,7 @@ impl<'c, 'a> LeftOut<'c, 'a> {
 
     /// The one rank that a send or a receive waits for.
     fn partner(&self, wait: &Wait) -> Option<usize> {
-        self.case.standstill.model.graph.process_of(wait.blame).filter(|_| wait.need != Need::Members)
+        self.case.standstill.model.graph.process_of(wait.blame()).filter(|_| wait.need() != Need::Members)
     }
 
     fn waits_only_for(&self, at: Located, is_awaited: impl Fn(usize) -> bool) -> bool {
@@ -124,7 +124,7 @@ impl<'c, 'a> LeftOut<'c, 'a> {
     /// The ranks in the collective that `absent` wait for in a send or a receive.
     fn owing(&self, absent: &[Located<'a>]) -> Vec<Located<'a>> {
         let waits = absent.iter().flat_map(|at| self.case.standstill.waits(*at));
-        let transfers = waits.filter(|wait| matches!(wait.need, Need::Message | Need::Receive));
+        let transfers = waits.filter(|wait| matches!(wait.need(), Need::Message | Need::Receive));
         let partners: BTreeSet<usize> = transfers.filter_map(|wait| self.partner(wait)).collect();
         self.entered.iter().map(|call| call.at).filter(|at| partners.contains(&at.position)).collect()
     }
@@ -146,7 +146,7 @@ impl<'c, 'a> LeftOut<'c, 'a> {
         }
         let have_entered = match (self.shared, self.collective.call.collective_key()) {
             (Some(shared), Some(CollectiveKey::Number(number))) => {
-                shared.participants.iter().filter(|it| it.count >= number).count()
+                shared.participants.iter().filter(|it| it.count() >= number).count()
             }
             (Some(_), Some(CollectiveKey::Like(..))) => self.entered.len(),
             _ => return Stray::Absent,

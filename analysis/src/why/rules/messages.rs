@@ -2,6 +2,7 @@
 
 use mpitask_protocol::calls::{Flow, Kind};
 use mpitask_protocol::communicator::Communicator;
+use mpitask_protocol::ids::RecordedPeer;
 use mpitask_protocol::ids::{Peer, Tag};
 use mpitask_protocol::snapshot::{Call, RequestState, Transfer};
 use rustc_hash::FxHashMap;
@@ -18,13 +19,15 @@ use crate::why::waits::{Need, Wait};
 /// For how many receives the senders are compared, where no more ranks than that are stuck.
 const MOST_COMPARED: usize = 16;
 
-/// One side of a message: a rank's communicator, and the envelope that it gave.
-pub type Half<'a> = (&'a Communicator, &'a Transfer);
+/// One side of a message: a rank, its communicator, and the envelope that it gave.
+pub type Half<'a> = (Located<'a>, &'a Communicator, &'a Transfer);
 
 /// Whether a send and a receive agree in peers, in communicator and in tag.
-pub fn agreement((from, sent): Half, (to, wanted): Half) -> [bool; 3] {
+pub fn agreement((sender, from, sent): Half, (receiver, to, wanted): Half) -> [bool; 3] {
+    let (sender, receiver) = (sender.books(), receiver.books());
     [
-        sent.peer == Some(Peer::Rank(to.rank)) && [Some(Peer::Any), Some(Peer::Rank(from.rank))].contains(&wanted.peer),
+        sender.peer_rank(sent) == Some(receiver.rank_in(to))
+            && [Some(Peer::Any), Some(Peer::Rank(sender.rank_in(from)))].contains(&receiver.peer(wanted)),
         from.id == to.id && from.peers().signature == to.local.signature,
         wanted.tag == Some(Tag::Any) || wanted.tag == sent.tag,
     ]
@@ -35,10 +38,10 @@ fn would_serve(waiter: CallRef, need: Need, theirs: CallRef) -> bool {
     let (Some(ours), Some(comm)) = (waiter.communicator(), theirs.communicator()) else { return false };
     let halves = match (need, theirs.call.function.spec().kind) {
         (Need::Message, Kind::Send | Kind::PartitionedSend) => {
-            [(comm, &theirs.call.transfer), (ours, &waiter.call.transfer)]
+            [(theirs.at, comm, &theirs.call.transfer), (waiter.at, ours, &waiter.call.transfer)]
         }
         (Need::Receive, Kind::Recv | Kind::PartitionedRecv) => {
-            [(ours, waiter.call.sent_half()), (comm, &theirs.call.transfer)]
+            [(waiter.at, ours, waiter.call.sent_half()), (theirs.at, comm, &theirs.call.transfer)]
         }
         (Need::Members, _) => return ours.id == comm.id && theirs.call.number() == waiter.call.number(),
         _ => return false,
@@ -56,8 +59,13 @@ pub fn unstarted_requests<'a>(case: &Case<'_, 'a>) -> Vec<Finding<'a>> {
     let mut among: FxHashMap<Vertex, Vec<CallRef>> = FxHashMap::default();
     let mut findings = Vec::new();
     for (at, wait) in case.waits() {
-        let is_one = case.standstill.model.graph.process_of(wait.blame).is_some();
-        let theirs = among.entry(wait.blame).or_insert_with(|| {
+        let only =
+            case.standstill.model.graph.process_of(wait.blame()).map(|at| case.standstill.model.job.processes[at]);
+        if only.is_some_and(|only| only.books().requests.is_empty()) {
+            continue;
+        }
+        let is_one = only.is_some();
+        let theirs = among.entry(wait.blame()).or_insert_with(|| {
             case.standstill
                 .blamed(wait)
                 .into_iter()
@@ -66,7 +74,7 @@ pub fn unstarted_requests<'a>(case: &Case<'_, 'a>) -> Vec<Finding<'a>> {
                 .collect()
         });
         let waiter = CallRef::new(at, wait.call);
-        let Some(request) = theirs.iter().find(|theirs| would_serve(waiter, wait.need, **theirs)) else { continue };
+        let Some(request) = theirs.iter().find(|theirs| would_serve(waiter, wait.need(), **theirs)) else { continue };
         findings.push(Finding::new(
             Cause::RequestNotStarted { request: *request, waiter },
             [request.at],
@@ -80,11 +88,14 @@ pub fn unstarted_requests<'a>(case: &Case<'_, 'a>) -> Vec<Finding<'a>> {
 pub fn unreceived_probes<'a>(case: &Case<'_, 'a>) -> Vec<Finding<'a>> {
     let finding = |(at, wait): (Located<'a>, &Wait<'a>)| {
         let model = case.standstill.model;
-        let (send, receiver) = (CallRef::new(at, wait.call), model.job.processes[model.graph.process_of(wait.blame)?]);
-        let sent = (send.communicator()?, wait.call.sent_half());
+        let (send, receiver) =
+            (CallRef::new(at, wait.call), model.job.processes[model.graph.process_of(wait.blame())?]);
+        let sent = (at, send.communicator()?, wait.call.sent_half());
         let probed = receiver.books().requests.iter().filter(|request| request.state == RequestState::Matched);
         let probe = probed.map(|request| CallRef::new(receiver, &request.call)).find(|probe| {
-            probe.communicator().is_some_and(|comm| agreement(sent, (comm, &probe.call.transfer)) == [true; 3])
+            probe
+                .communicator()
+                .is_some_and(|comm| agreement(sent, (receiver, comm, &probe.call.transfer)) == [true; 3])
         })?;
         Some(Finding::new(
             Cause::ProbedNotReceived { probe, send },
@@ -100,7 +111,7 @@ pub fn unreceived_probes<'a>(case: &Case<'_, 'a>) -> Vec<Finding<'a>> {
 fn has_talked_to(case: &Case, at: Located, call: &Call, is_other: impl Fn(Located) -> bool) -> bool {
     let Some(comm) = at.books().communicator(call) else { return false };
     let channels = at.books().channels.iter().filter(|channel| Some(channel.comm) == call.comm);
-    let mut peers = channels.filter_map(|channel| if let Peer::Rank(rank) = channel.peer { Some(rank) } else { None });
+    let mut peers = channels.filter_map(|channel| at.books().peer_of_channel(channel).rank());
     peers.any(|rank| case.standstill.model.job.peer(comm, rank).is_some_and(&is_other))
 }
 
@@ -111,7 +122,9 @@ fn is_left_alone(case: &Case, at: Located, wait: &Wait) -> bool {
             || has_talked_to(case, at, wait.call, |other| case.standstill.is_finished(other))
             || !has_talked_to(case, at, wait.call, |_| true)
     };
-    wait.need != Need::Message || wait.call.transfer.peer != Some(Peer::Any) || case.knot.is_root && is_lonely()
+    wait.need() != Need::Message
+        || wait.call.transfer.peer != Some(RecordedPeer::ANY)
+        || case.knot.is_root && is_lonely()
 }
 
 /// A broadcast or scatter that `root` has made and `waiter` has not, as if `receive` could take it.
@@ -121,7 +134,7 @@ fn lone_broadcast<'a>(root: Located<'a>, waiter: Located<'a>, receive: &Call) ->
     let entered = waiter.books().collectives.get(&receive.comm?).map_or(0, |log| log.count);
     let call = &root.books().collectives.get(id)?.run_at(entered.saturating_add(1))?.call;
     let is_its_own = call.function.spec().kind == Kind::Collective(Flow::FromRoot)
-        && call.transfer.peer == Some(Peer::Rank(theirs.rank));
+        && root.books().peer_rank(&call.transfer) == Some(root.books().rank_in(theirs));
     is_its_own.then(|| CallRef::new(root, call).noting(CallNote::Returned))
 }
 
@@ -143,10 +156,10 @@ pub fn skipped_send<'a>(
 pub fn missing_partners<'a>(case: &Case<'_, 'a>) -> Vec<Finding<'a>> {
     let mut known = FxHashMap::default();
     let is_abandoned = |(at, wait): &(Located, &Wait)| {
-        matches!(wait.need, Need::Message | Need::Receive)
+        matches!(wait.need(), Need::Message | Need::Receive)
             && case.is_for_finished(wait)
             && *known
-                .entry((at.position, wait.need, wait.blame, wait.call.comm))
+                .entry((at.position, wait.need(), wait.blame(), wait.call.comm))
                 .or_insert_with(|| is_left_alone(case, *at, wait))
     };
     let mut waits: Vec<(Located, &Wait)> = case.waits().filter(is_abandoned).collect();
@@ -156,15 +169,17 @@ pub fn missing_partners<'a>(case: &Case<'_, 'a>) -> Vec<Finding<'a>> {
     } else {
         0
     };
-    waits.sort_by_key(|(_, wait)| (wait.blame, wait.need == Need::Receive));
+    waits.sort_by_key(|(_, wait)| (wait.blame(), wait.need() == Need::Receive));
     let finding = |waits: &[(Located<'a>, &Wait<'a>)]| {
         let (at, wait) = waits[0];
         let mut peers = case.standstill.blamed(wait);
         peers.retain(|peer| case.standstill.is_finished(*peer));
         let calls: Vec<CallRef> = waits.iter().map(|(at, wait)| CallRef::new(*at, wait.call)).collect();
-        let broadcast =
-            peers.first().filter(|_| wait.need == Need::Message).and_then(|root| lone_broadcast(*root, at, wait.call));
-        if wait.need == Need::Message
+        let broadcast = peers
+            .first()
+            .filter(|_| wait.need() == Need::Message)
+            .and_then(|root| lone_broadcast(*root, at, wait.call));
+        if wait.need() == Need::Message
             && broadcast.is_none()
             && comparisons.next().is_some()
             && let Some(finding) = skipped_send(case, &calls, |sender| case.standstill.is_finished(*sender))
@@ -176,11 +191,11 @@ pub fn missing_partners<'a>(case: &Case<'_, 'a>) -> Vec<Finding<'a>> {
         // With one rank on each side, either may be the one that is wrong.
         let is_alone = calls.iter().all(|call| call.at.rank() == at.rank());
         let culprits: Vec<Located> = peers.iter().copied().chain(is_alone.then_some(at)).collect();
-        let cause = match wait.need {
+        let cause = match wait.need() {
             Need::Message => Cause::MissingSend { receives: calls, senders: peers, broadcast },
             _ => Cause::MissingReceive { sends: calls, receivers: peers },
         };
         Finding::new(cause, culprits, sites)
     };
-    waits.chunk_by(|a, b| (a.1.blame, a.1.need) == (b.1.blame, b.1.need)).map(finding).collect()
+    waits.chunk_by(|a, b| (a.1.blame(), a.1.need()) == (b.1.blame(), b.1.need())).map(finding).collect()
 }

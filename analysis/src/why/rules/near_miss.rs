@@ -5,8 +5,10 @@
 use mpitask_protocol::calls::Kind;
 use mpitask_protocol::channel::{Direction, Tags};
 use mpitask_protocol::communicator::Communicator;
+use mpitask_protocol::ids::RecordedPeer;
 use mpitask_protocol::ids::{CommRank, Peer, Tag};
 use mpitask_protocol::snapshot::{Call, PastCall, Transfer};
+use rustc_hash::FxHashSet;
 
 use super::case::Case;
 use super::messages::agreement;
@@ -57,9 +59,18 @@ impl<'a> MessageSide<'a> {
         Self::sending(pending.map_or(CallRef::new(at, call).noting(CallNote::Sent), |call| CallRef::new(at, call)))
     }
 
+    fn given_peer(&self) -> Option<Peer> {
+        self.site.at.books().peer(self.transfer)
+    }
+
+    /// In the communicator.
+    fn own_rank(&self) -> CommRank {
+        self.site.at.books().rank_in(self.comm)
+    }
+
     /// The number that the call gave for its peer, if the communicator has no such rank.
     fn absent_peer(&self) -> Option<i64> {
-        match self.transfer.peer? {
+        match self.given_peer()? {
             Peer::Rank(rank) if rank.0 >= self.comm.peers().size => Some(rank.0.into()),
             Peer::Invalid(number) => Some(number.into()),
             _ => None,
@@ -67,11 +78,11 @@ impl<'a> MessageSide<'a> {
     }
 
     fn peer(&self, job: &Job<'a>) -> Option<Located<'a>> {
-        if let Some(Peer::Rank(rank)) = self.transfer.peer { job.peer(self.comm, rank) } else { None }
+        job.peer(self.comm, self.given_peer()?.rank()?)
     }
 
     fn named_peer(&self, job: &Job<'a>) -> NamedPeer {
-        match (self.transfer.peer, self.absent_peer()) {
+        match (self.given_peer(), self.absent_peer()) {
             (Some(Peer::Null), _) => NamedPeer::Null,
             (_, Some(number)) => NamedPeer::NoSuchRank(number),
             _ => self.peer(job).map_or(NamedPeer::Other, |peer| NamedPeer::Rank(peer.rank())),
@@ -80,9 +91,11 @@ impl<'a> MessageSide<'a> {
 
     /// How many messages its rank has counted on its communicator, with `peer`, and with `tag` if given.
     fn count(&self, direction: Direction, peer: CommRank, tag: Option<Tag>) -> i64 {
-        let channels = self.site.at.books().channels.iter().filter(|it| Some(it.comm) == self.site.call.comm);
-        let counts =
-            channels.filter(|it| (it.direction, it.peer) == (direction, Peer::Rank(peer))).map(|it| match it.tags {
+        let books = self.site.at.books();
+        let channels = books.channels.iter().filter(|it| Some(it.comm) == self.site.call.comm);
+        let counts = channels
+            .filter(|it| (it.direction, books.peer_of_channel(it)) == (direction, Peer::Rank(peer)))
+            .map(|it| match it.tags {
                 Tags::One { tag: its, messages } if tag.is_none_or(|tag| tag == its) => messages,
                 _ => 0,
             });
@@ -92,9 +105,9 @@ impl<'a> MessageSide<'a> {
 
 fn has_counted(at: Located, comm: &Communicator, direction: Direction, peer: CommRank, tag: Option<Tag>) -> bool {
     at.books().channels.iter().any(|channel| {
-        (channel.direction, channel.peer) == (direction, Peer::Rank(peer))
+        (channel.direction, at.books().peer_of_channel(channel)) == (direction, Peer::Rank(peer))
             && matches!(channel.tags, Tags::One { tag: its, messages: 1.. } if Some(its) == tag)
-            && at.books().communicators.get(&channel.comm).is_some_and(|its| its.id == comm.id)
+            && at.books().communicator_by_id(channel.comm).is_some_and(|its| its.id == comm.id)
     })
 }
 
@@ -104,8 +117,8 @@ fn is_same(a: Option<Located>, b: Located) -> bool {
 
 fn kind_of<'a>(job: &Job<'a>, send: &MessageSide<'a>, receive: &MessageSide<'a>) -> Option<Mismatch> {
     let reaches = is_same(send.peer(job), receive.site.at);
-    let accepts = receive.transfer.peer == Some(Peer::Any) || is_same(receive.peer(job), send.site.at);
-    match agreement((send.comm, send.transfer), (receive.comm, receive.transfer)) {
+    let accepts = receive.transfer.peer == Some(RecordedPeer::ANY) || is_same(receive.peer(job), send.site.at);
+    match agreement((send.site.at, send.comm, send.transfer), (receive.site.at, receive.comm, receive.transfer)) {
         [true, true, false] => Some(Mismatch::Tag),
         [_, false, true] if reaches && accepts => Some(Mismatch::Comm),
         // A wildcard does not make a message to somebody else its own.
@@ -123,25 +136,27 @@ fn strength<'a>(job: &Job<'a>, kind: Mismatch, send: &MessageSide<'a>, receive: 
     let (sender, receiver) = (send.site.at, receive.site.at);
     let was_received = send
         .peer(job)
-        .is_some_and(|to| has_counted(to, send.comm, Direction::Received, send.comm.rank, send.transfer.tag));
+        .is_some_and(|to| has_counted(to, send.comm, Direction::Received, send.own_rank(), send.transfer.tag));
     let was_sent = receive
         .peer(job)
-        .is_none_or(|from| has_counted(from, receive.comm, Direction::Sent, receive.comm.rank, receive.transfer.tag));
+        .is_none_or(|from| has_counted(from, receive.comm, Direction::Sent, receive.own_rank(), receive.transfer.tag));
     if kind == Mismatch::Peer && is_same(send.peer(job), receiver) {
         // A rank that takes messages from several in turn finds those of the later ones waiting.
-        let Some(Peer::Rank(awaited)) = receive.transfer.peer else { return Some(Strength::Strong) };
+        let Some(Peer::Rank(awaited)) = receive.given_peer() else { return Some(Strength::Strong) };
         let is_partner = |peer, posted| {
             receive.count(Direction::Sent, peer, None) + receive.count(Direction::Received, peer, None) > posted
         };
-        let mut history = receiver.books().threads.iter().flat_map(|thread| &thread.history);
-        let takes_turns = history
-            .any(|past| past.call.site == receive.site.call.site && past.call.transfer.peer != receive.transfer.peer);
+        let mut history = job.histories(receiver).iter().flat_map(|thread| &thread.history);
+        let takes_turns = history.any(|past| {
+            past.call.site == receive.site.call.site
+                && receiver.books().peer(&past.call.transfer) != receive.given_peer()
+        });
         let has_company = job.matching().unreceived_by(receiver).take(MOST_CANDIDATES).any(|other| {
             other.source.at.position != sender.position
                 && other.source.comm.id == send.comm.id
                 && other.tag.map(Tag::Value) == send.transfer.tag
         });
-        let is_early = takes_turns || has_company || is_partner(awaited, 1) && is_partner(send.comm.rank, 0);
+        let is_early = takes_turns || has_company || is_partner(awaited, 1) && is_partner(send.own_rank(), 0);
         return (!is_early).then_some(Strength::Strong);
     }
     let is_novel = if kind == Mismatch::Peer { !was_received && !was_sent } else { !was_received || !was_sent };
@@ -150,7 +165,20 @@ fn strength<'a>(job: &Job<'a>, kind: Mismatch, send: &MessageSide<'a>, receive: 
 
 /// The call of `other`'s that would have met `waiting` but named `MPI_PROC_NULL`, or no rank at all. The ranks at
 /// an edge always do the first, so it counts only if that site has just changed its peer, or if the two have never met.
-fn null_call<'a>(other: Located<'a>, waiting: &MessageSide<'a>, direction: Direction) -> Option<MessageSide<'a>> {
+fn null_call<'a>(
+    job: &Job,
+    other: Located<'a>,
+    waiting: &MessageSide<'a>,
+    direction: Direction,
+) -> Option<MessageSide<'a>> {
+    let history = || job.histories(other).iter().flat_map(|thread| &thread.history);
+    // Most histories name only ranks that exist, and a cycle may have a million of them.
+    let size = waiting.comm.local.size.min(waiting.comm.peers().size);
+    let is_odd = |half: &Transfer| match other.books().peer(half) {
+        Some(Peer::Rank(rank)) => rank.0 >= size,
+        peer => matches!(peer, Some(Peer::Null | Peer::Invalid(_))),
+    };
+    history().find(|past| is_odd(&past.call.transfer) || is_odd(past.call.sent_half()))?;
     let side = |past: &'a PastCall| {
         let site = CallRef::new(other, &past.call).noting(CallNote::Returned);
         let side = match (direction, past.call.function.spec().kind) {
@@ -160,14 +188,13 @@ fn null_call<'a>(other: Located<'a>, waiting: &MessageSide<'a>, direction: Direc
         };
         side.filter(|side| side.comm.id == waiting.comm.id && side.transfer.tag == waiting.transfer.tag)
     };
-    let calls: Vec<MessageSide> =
-        other.books().threads.iter().flat_map(|thread| &thread.history).filter_map(side).collect();
-    let is_null = |side: &MessageSide| side.transfer.peer == Some(Peer::Null) || side.absent_peer().is_some();
+    let calls: Vec<MessageSide> = history().filter_map(side).collect();
+    let is_null = |side: &MessageSide| side.transfer.peer == Some(RecordedPeer::NULL) || side.absent_peer().is_some();
     let null = *calls.iter().rfind(|side| is_null(side))?;
     let here = || calls.iter().filter(|side| side.site.call.site == null.site.call.site);
     let has_changed =
-        here().any(|side| side.transfer.peer == Some(Peer::Rank(waiting.comm.rank))) && here().map(is_null).is_sorted();
-    (has_changed || !has_counted(other, waiting.comm, direction, waiting.comm.rank, waiting.transfer.tag))
+        here().any(|side| side.given_peer() == Some(Peer::Rank(waiting.own_rank()))) && here().map(is_null).is_sorted();
+    (has_changed || !has_counted(other, waiting.comm, direction, waiting.own_rank(), waiting.transfer.tag))
         .then_some(null)
 }
 
@@ -205,7 +232,7 @@ fn misses<'a>(case: &Case<'_, 'a>, at: Located<'a>, wait: &Wait<'a>, wanted: Str
     let stuck_peer = |side: &MessageSide<'a>| {
         side.peer(job).filter(|peer| wanted == Strength::Strong && !case.standstill.is_free(*peer))
     };
-    if wait.need == Need::Message {
+    if wait.need() == Need::Message {
         let receive = MessageSide::receiving(CallRef::new(at, wait.call))?;
         let source = receive.peer(job).map_or(0, |from| from.position);
         let nearby = job.matching().unreceived_by_starting_with(at, source).take(MOST_CANDIDATES);
@@ -215,7 +242,9 @@ fn misses<'a>(case: &Case<'_, 'a>, at: Located<'a>, wait: &Wait<'a>, wanted: Str
             .chain(astray)
             .filter_map(|message| judge(MessageSide::of_message(message)?, receive))
             .min_by_key(plainest);
-        found.or_else(|| Some((Mismatch::Peer, null_call(stuck_peer(&receive)?, &receive, Direction::Sent)?, receive)))
+        found.or_else(|| {
+            Some((Mismatch::Peer, null_call(job, stuck_peer(&receive)?, &receive, Direction::Sent)?, receive))
+        })
     } else {
         // A receive that its rank is not waiting for is not met from the other side.
         let send = MessageSide::sending(CallRef::new(at, wait.call))?;
@@ -226,20 +255,19 @@ fn misses<'a>(case: &Case<'_, 'a>, at: Located<'a>, wait: &Wait<'a>, wanted: Str
         let found = open
             .filter_map(|(_, it)| judge(send, MessageSide::receiving(CallRef::new(to, &it.call))?))
             .min_by_key(plainest);
-        found.or_else(|| Some((Mismatch::Peer, send, null_call(stuck_peer(&send)?, &send, Direction::Received)?)))
+        found.or_else(|| Some((Mismatch::Peer, send, null_call(job, stuck_peer(&send)?, &send, Direction::Received)?)))
     }
 }
 
 pub fn findings<'a>(case: &Case<'_, 'a>, wanted: Strength) -> Vec<Finding<'a>> {
     let job = case.standstill.model.job;
-    let waits = case.first_waits().filter(|(_, wait)| matches!(wait.need, Need::Message | Need::Receive));
+    let waits = case.first_waits().filter(|(_, wait)| matches!(wait.need(), Need::Message | Need::Receive));
     let mut found: Vec<Miss> = waits.filter_map(|(at, wait)| misses(case, at, wait, wanted)).collect();
     // Where both sides wait, each has found the other.
-    let key = |(kind, send, receive): &Miss| {
-        (*kind == Mismatch::Peer, send.site.at.rank(), std::ptr::from_ref(receive.site.call))
-    };
+    let key = |(kind, send, receive): &Miss| (*kind == Mismatch::Peer, send.site.at.rank(), receive.site.at.position);
+    let mut seen = FxHashSet::default();
+    found.retain(|miss| seen.insert((key(miss), std::ptr::from_ref(miss.2.site.call))));
     found.sort_by_key(key);
-    found.dedup_by_key(|miss| key(miss));
     found.into_iter().map(|miss| finding(job, miss)).collect()
 }
 

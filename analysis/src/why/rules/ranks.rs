@@ -84,7 +84,7 @@ fn has_faulted(at: Located) -> bool {
 /// The program's frames when the signal came, the innermost first.
 fn fault_lines<'a>(at: Located<'a>, sources: &dyn Sources) -> Vec<CodeRef<'a>> {
     const MOST_FRAMES: usize = 4;
-    let sites = at.process.stacks().first().map_or(at.books().exit_frames.clone(), |it| own_sites(at, it, sources));
+    let sites = at.process.stacks().first().map_or(at.books().exit_frames.to_vec(), |it| own_sites(at, it, sources));
     let roles = [CodeRole::Fault].into_iter().chain(std::iter::repeat(CodeRole::CallerOfExit));
     sites.into_iter().zip(roles).take(MOST_FRAMES).map(|(site, role)| CodeRef { at, site, role }).collect()
 }

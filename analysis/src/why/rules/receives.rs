@@ -1,33 +1,42 @@
 //! Receives that wait because of how their own rank receives: a race, a source that is -1 by mistake, or one that never changes.
 
-use mpitask_protocol::calls::{Kind, Role};
+use mpitask_protocol::ids::RecordedPeer;
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use mpitask_protocol::calls::{Function, Kind, Role};
 use mpitask_protocol::channel::{Direction, Tags};
-use mpitask_protocol::ids::{CommRank, Peer, Tag};
+use mpitask_protocol::ids::{CommId, CommRank, Peer, Tag};
 use mpitask_protocol::snapshot::{Call, Thread};
 
 use super::case::Case;
 use super::tallies::tally;
 use crate::call_ref::{CallNote, CallRef};
+use crate::job::Job;
 use crate::matching::Unreceived;
+use crate::process::{Located, ModuleOffset};
 use crate::why::cause::Cause;
 use crate::why::finding::Finding;
+use crate::why::participant::Participant;
 
 /// How many messages or members are looked at for one receive, which keeps the work linear.
 const MOST_CANDIDATES: usize = 64;
 
 pub fn findings<'a>(case: &Case<'_, 'a>) -> Vec<Finding<'a>> {
-    let finding = |receive: CallRef<'a>| match (receive.call.transfer.peer?, receive.call.transfer.tag?) {
-        (Peer::Any, _) => stray_wildcard(case, receive),
-        (Peer::Rank(source), tag) => probe_race(receive, source)
-            .or_else(|| wildcard_race(case, receive, source, tag))
-            .or_else(|| fixed_source(case, receive, source, tag)),
+    let mut steps = Steps::default();
+    let finding = |receive: CallRef<'a>| match (receive.peer()?, receive.call.transfer.tag?) {
+        (Peer::Any, _) => stray_wildcard(case, receive, &mut steps),
+        (Peer::Rank(source), tag) => probe_race(case, receive, source).or_else(|| {
+            waiting(case, receive).next()?;
+            wildcard_race(case, receive, source, tag).or_else(|| fixed_source(case, receive, source, tag))
+        }),
         _ => None,
     };
     case.first_receives().filter_map(finding).collect()
 }
 
-fn accepts(call: &Call, source: CommRank, tag: Option<Tag>) -> bool {
-    [Some(Peer::Any), Some(Peer::Rank(source))].contains(&call.transfer.peer)
+fn accepts(at: Located, call: &Call, source: CommRank, tag: Option<Tag>) -> bool {
+    [Some(Peer::Any), Some(Peer::Rank(source))].contains(&at.books().peer(&call.transfer))
         && [Some(Tag::Any), tag].contains(&call.transfer.tag)
 }
 
@@ -36,9 +45,9 @@ fn earlier(thread: &Thread) -> impl Iterator<Item = &Call> {
     thread.history.iter().rev().filter(|past| !past.inside).map(|past| &past.call)
 }
 
-fn earlier_receives<'a>(receive: CallRef<'a>) -> impl Iterator<Item = &'a Call> {
+fn earlier_receives<'a>(case: &Case<'_, 'a>, receive: CallRef<'a>) -> impl Iterator<Item = &'a Call> + use<'a> {
     let is_receive = |call: &Call| matches!(call.function.spec().kind, Kind::Recv | Kind::Sendrecv);
-    let calls = receive.at.books().threads.iter().flat_map(earlier);
+    let calls = case.standstill.model.job.histories(receive.at).iter().flat_map(earlier);
     // A nonblocking receive is in the history itself.
     calls
         .filter(move |call| is_receive(call) && call.comm == receive.call.comm)
@@ -57,19 +66,26 @@ fn sent<'a>(message: &Unreceived<'a>) -> Option<CallRef<'a>> {
 }
 
 /// The thread has just probed the message, and another thread has received one like it.
-fn probe_race<'a>(receive: CallRef<'a>, source: CommRank) -> Option<Finding<'a>> {
+fn probe_race<'a>(case: &Case<'_, 'a>, receive: CallRef<'a>, source: CommRank) -> Option<Finding<'a>> {
     let (books, tag) = (receive.at.books(), receive.call.transfer.tag);
-    let thread =
-        books.threads.iter().find(|thread| thread.activity.calls().any(|call| std::ptr::eq(call, receive.call)))?;
+    books.channels.iter().find(|channel| books.threads.iter().any(|thread| thread.slot != channel.thread))?;
+    let thread = case
+        .standstill
+        .model
+        .job
+        .histories(receive.at)
+        .iter()
+        .find(|thread| thread.activity.calls().any(|call| std::ptr::eq(call, receive.call)))?;
     let spec_is_plain_probe =
         |call: &&Call| call.function.spec().kind == Kind::Probe && !call.function.spec().has(Role::Message);
     let probe = earlier(thread).next().filter(spec_is_plain_probe)?;
     let has_rival = books.channels.iter().any(|channel| {
-        (Some(channel.comm), channel.direction, channel.peer) == (receive.call.comm, Direction::Received, Peer::Rank(source))
+        (Some(channel.comm), channel.direction, books.peer_of_channel(channel)) == (receive.call.comm, Direction::Received, Peer::Rank(source))
             && channel.thread != thread.slot
             && matches!(channel.tags, Tags::One { tag: its, messages: 1.. } if [Some(Tag::Any), Some(its)].contains(&tag))
     });
-    let is_probed = probe.comm == receive.call.comm && (accepts(probe, source, tag) || tag == Some(Tag::Any));
+    let is_probed =
+        probe.comm == receive.call.comm && (accepts(receive.at, probe, source, tag) || tag == Some(Tag::Any));
     let probe = CallRef::new(receive.at, probe).noting(CallNote::Returned);
     (is_probed && has_rival).then(|| Finding::new(Cause::ProbeRace { receive }, [receive.at], [probe, receive]))
 }
@@ -78,14 +94,17 @@ fn probe_race<'a>(receive: CallRef<'a>, source: CommRank) -> Option<Finding<'a>>
 fn wildcard_race<'a>(case: &Case<'_, 'a>, receive: CallRef<'a>, source: CommRank, tag: Tag) -> Option<Finding<'a>> {
     let (comm, tag) = (receive.communicator()?, Some(tag));
     let sender = case.standstill.model.job.peer(comm, source)?;
-    let is_wildcard = |call: &&Call| call.transfer.peer == Some(Peer::Any) || call.transfer.tag == Some(Tag::Any);
-    let takers = || earlier_receives(receive).filter(|call| accepts(call, source, tag));
+    let is_wildcard =
+        |call: &&Call| call.transfer.peer == Some(RecordedPeer::ANY) || call.transfer.tag == Some(Tag::Any);
+    let takers = || earlier_receives(case, receive).filter(|call| accepts(receive.at, call, source, tag));
     let by_name = takers().filter(|call| !is_wildcard(call) || call.site == receive.call.site).count();
-    (tally(sender, comm.id, Direction::Sent, Some(comm.rank), tag) > by_name as i64).then_some(())?;
+    (tally(sender, comm.id, Direction::Sent, Some(receive.at.books().rank_in(comm)), tag) > by_name as i64)
+        .then_some(())?;
     let (wildcard, left) =
         takers().filter(is_wildcard).filter(|call| call.site != receive.call.site).find_map(|wildcard| {
-            let is_its =
-                |message: &Unreceived| accepts(wildcard, message.source.comm.rank, message.tag.map(Tag::Value));
+            let is_its = |message: &Unreceived| {
+                accepts(receive.at, wildcard, message.source.rank(), message.tag.map(Tag::Value))
+            };
             Some((wildcard, waiting(case, receive).find(is_its)?))
         })?;
     let wildcard = CallRef::new(receive.at, wildcard).noting(CallNote::Returned);
@@ -97,13 +116,14 @@ fn wildcard_race<'a>(case: &Case<'_, 'a>, receive: CallRef<'a>, source: CommRank
 fn fixed_source<'a>(case: &Case<'_, 'a>, receive: CallRef<'a>, source: CommRank, tag: Tag) -> Option<Finding<'a>> {
     let (comm, tag) = (receive.communicator()?, Some(tag));
     let sender = case.standstill.model.job.peer(comm, source)?;
-    let mut here = earlier_receives(receive).filter(|call| call.site == receive.call.site).peekable();
-    (here.peek().is_some() && here.all(|call| call.transfer.peer == receive.call.transfer.peer)).then_some(())?;
-    let sent_by = |at| tally(at, comm.id, Direction::Sent, Some(comm.rank), tag);
+    let mut here = earlier_receives(case, receive).filter(|call| call.site == receive.call.site).peekable();
+    (here.peek().is_some() && here.all(|call| receive.at.books().peer(&call.transfer) == receive.peer()))
+        .then_some(())?;
+    let sent_by = |at| tally(at, comm.id, Direction::Sent, Some(receive.at.books().rank_in(comm)), tag);
     let is_ignored = |message: &Unreceived<'a>| {
         message.tag.map(Tag::Value) == tag
             && sent_by(message.source.at) == sent_by(sender)
-            && tally(receive.at, comm.id, Direction::Received, Some(message.source.comm.rank), tag) == 0
+            && tally(receive.at, comm.id, Direction::Received, Some(message.source.rank()), tag) == 0
     };
     let sends: Vec<CallRef> = waiting(case, receive).filter(is_ignored).filter_map(|message| sent(&message)).collect();
     sends.first()?;
@@ -111,25 +131,55 @@ fn fixed_source<'a>(case: &Case<'_, 'a>, receive: CallRef<'a>, source: CommRank,
     Some(Finding::new(Cause::FixedSource { receive, sender, ignored: sends }, [receive.at], calls))
 }
 
+/// How far from itself each member's source has been at one line. Neighbours are compared with much the same members.
+#[derive(Default)]
+struct Steps<'a> {
+    line: Option<(CommId, Function, ModuleOffset<'a>, Option<Tag>)>,
+    /// The members that have been looked at, and the steps of those that have named a source.
+    seen: Range<usize>,
+    found: VecDeque<(usize, i64)>,
+}
+
+impl<'a> Steps<'a> {
+    /// Those of the `members` that are `near`, at the line of `receive`, each with the member's index.
+    fn among(
+        &mut self,
+        job: &Job,
+        members: &[Participant<'a>],
+        near: Range<usize>,
+        receive: CallRef<'a>,
+    ) -> &VecDeque<(usize, i64)> {
+        let (place, tag) = (receive.at.module_offset(receive.call.site), receive.call.transfer.tag);
+        let line = Some((members[0].comm.id, receive.call.function, place, tag));
+        if self.line != line || !self.seen.contains(&near.start) {
+            *self = Self { line, seen: near.start..near.start, found: VecDeque::new() };
+        }
+        for (index, other) in (self.seen.end..).zip(&members[self.seen.end..near.end]) {
+            let books = other.at.books();
+            let calls = job.histories(*other.at).iter().flat_map(|thread| &thread.history).map(|past| &past.call);
+            let mut alike = calls.filter(|call| call.function == receive.call.function && call.transfer.tag == tag);
+            let source = alike.find_map(|call| {
+                books.peer_rank(&call.transfer).filter(|_| other.at.module_offset(call.site) == place)
+            });
+            self.found.extend(source.map(|source| (index, i64::from(source.0) - i64::from(other.rank().0))));
+        }
+        self.found.retain(|(index, _)| near.contains(index));
+        self.seen = near;
+        &self.found
+    }
+}
+
 /// The source is a wildcard at a line where the other ranks each name their neighbour.
-fn stray_wildcard<'a>(case: &Case<'_, 'a>, receive: CallRef<'a>) -> Option<Finding<'a>> {
-    let (comm, place) = (receive.communicator()?, receive.at.module_offset(receive.call.site));
-    let members = &case.standstill.model.shared_comms.get(&comm.id)?.participants;
-    let nearest =
-        members.partition_point(|it| it.at.position < receive.at.position).saturating_sub(MOST_CANDIDATES / 2);
-    let others = members[nearest..].iter().take(MOST_CANDIDATES).filter(|it| it.at.position != receive.at.position);
-    let steps = others.filter_map(|other| {
-        let calls = other.at.books().threads.iter().flat_map(|thread| &thread.history).map(|past| &past.call);
-        let mut there =
-            calls.filter(|call| call.function == receive.call.function && other.at.module_offset(call.site) == place);
-        there.find_map(|call| match call.transfer.peer? {
-            Peer::Rank(rank) if call.transfer.tag == receive.call.transfer.tag => {
-                Some(i64::from(rank.0) - i64::from(other.comm.rank.0))
-            }
-            _ => None,
-        })
-    });
-    let steps: Vec<i64> = steps.collect();
+fn stray_wildcard<'a>(case: &Case<'_, 'a>, receive: CallRef<'a>, steps: &mut Steps<'a>) -> Option<Finding<'a>> {
+    let members = &case.standstill.model.shared_comms.get(&receive.communicator()?.id)?.participants;
+    let position = receive.at.position;
+    let own = Some(position).filter(|own| members.get(*own).is_some_and(|it| it.at.position == position));
+    let own = own.unwrap_or_else(|| members.partition_point(|it| it.at.position < position));
+    let first = own.saturating_sub(MOST_CANDIDATES / 2);
+    let steps = steps
+        .among(case.standstill.model.job, members, first..members.len().min(first + MOST_CANDIDATES), receive)
+        .iter();
+    let steps: Vec<i64> = steps.filter(|(index, _)| members[*index].at.position != position).map(|it| it.1).collect();
     // Workers that all name one master have as many different steps.
     let is_exchange = crate::grouped(&steps, |step| **step).iter().any(|alike| 2 * alike.len() > steps.len());
     let number = receive.at.process.identity.abi?.constants().any_source;

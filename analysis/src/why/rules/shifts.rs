@@ -36,15 +36,15 @@ fn place_at(participant: &Participant, number: u64) -> Option<u64> {
 /// Whether `late` makes from `from` + `shift` on what `early` makes from `from` on, for as far as both have come.
 fn follows(late: &Participant, early: &Participant, from: u64, shift: u64) -> bool {
     let mut number = from;
-    while number <= early.count && number.saturating_add(shift) <= late.count {
+    while number <= early.count() && number.saturating_add(shift) <= late.count() {
         let (Some(ours), Some(theirs)) = (late.run_at(number + shift), early.run_at(number)) else { return false };
         if place(late, ours) != place(early, theirs) {
             return false;
         }
         number = theirs.numbers().end.min(ours.numbers().end - shift);
     }
-    let last = late.count.min(early.count);
-    number > from && (late.count > early.count || last > from && place_at(late, last) != place_at(early, last))
+    let last = late.count().min(early.count());
+    number > from && (late.count() > early.count() || last > from && place_at(late, last) != place_at(early, last))
 }
 
 /// The first collective at which one of the two has made some that the other has not, and whether `a` is that one.
@@ -66,7 +66,7 @@ fn first_shift(a: &Participant, b: &Participant) -> Option<(u64, bool)> {
 /// With the number of the collective.
 pub fn finding<'a>(shared_comm: &SharedComm<'a>) -> Option<(u64, Finding<'a>)> {
     let sequence = |it: &&Participant| {
-        it.runs().fold(it.count, |hash, run| fingerprint((hash, run.numbers().start, place(it, run))))
+        it.runs().fold(it.count(), |hash, run| fingerprint((hash, run.numbers().start, place(it, run))))
     };
     let mut variants = grouped(&shared_comm.participants, sequence);
     variants.sort_by_key(|alike| Reverse(alike.len()));

@@ -14,8 +14,8 @@ pub fn tally(at: Located, comm: CommId, direction: Direction, peer: Option<CommR
     let books = at.books();
     let channels = books.channels.iter().filter(|channel| {
         channel.direction == direction
-            && matches!(channel.peer, Peer::Rank(rank) if peer.is_none_or(|peer| peer == rank))
-            && books.communicators.get(&channel.comm).is_some_and(|its| its.id == comm)
+            && matches!(books.peer_of_channel(channel), Peer::Rank(rank) if peer.is_none_or(|peer| peer == rank))
+            && books.communicator_by_id(channel.comm).is_some_and(|its| its.id == comm)
     });
     let counts = channels.map(|channel| match channel.tags {
         Tags::One { tag: its, messages } if [Some(Tag::Any), Some(its)].contains(&tag) => messages,
@@ -34,12 +34,12 @@ pub fn short_senders<'a>(model: &WaitModel<'a>, receive: CallRef<'a>) -> Vec<Loc
         let peers = shared.participants.iter().filter(|it| it.comm.local.signature == comm.peers().signature);
         peers.filter(|it| it.at.position != receive.at.position)
     };
-    let source = receive.call.transfer.peer;
+    let source = receive.peer();
     let short = |peer: Option<CommRank>, least_others: usize| {
         let mut by_count: BTreeMap<i64, Vec<_>> = BTreeMap::new();
         for sender in senders() {
             by_count
-                .entry(tally(sender.at, comm.id, Direction::Sent, peer, receive.call.transfer.tag))
+                .entry(tally(*sender.at, comm.id, Direction::Sent, peer, receive.call.transfer.tag))
                 .or_default()
                 .push(sender);
         }
@@ -48,9 +48,9 @@ pub fn short_senders<'a>(model: &WaitModel<'a>, receive: CallRef<'a>) -> Vec<Loc
         // Where ranks send unequal numbers as a matter of course, only none at all stands out.
         let stands_out = others >= least_others.max(short.len()) && (by_count.len() == 1 || fewest == 0);
         let is_awaited = |rank| source == Some(Peer::Any) || source == Some(Peer::Rank(rank));
-        let awaited: Vec<Located> = short.iter().filter(|it| is_awaited(it.comm.rank)).map(|it| it.at).collect();
+        let awaited: Vec<Located> = short.iter().filter(|it| is_awaited(it.rank())).map(|it| *it.at).collect();
         Some(awaited).filter(|awaited| stands_out && !awaited.is_empty())
     };
     // A collector hears from all ranks; in an exchange between neighbours, only the totals can be compared.
-    short(Some(comm.rank), 1).or_else(|| short(None, 2)).unwrap_or_default()
+    short(Some(receive.at.books().rank_in(comm)), 1).or_else(|| short(None, 2)).unwrap_or_default()
 }

@@ -11,7 +11,7 @@ use crate::why::finding::{CodeRef, CodeRole, Finding};
 
 pub fn collectives_at_once<'a>(case: &Case<'_, 'a>) -> Vec<Finding<'a>> {
     let conflict = |at: &Located<'a>| {
-        let inside = at.books().threads.iter().filter_map(|thread| match &thread.activity {
+        let inside = at.books().threads.iter().filter_map(|thread| match &*thread.activity {
             Activity::Inside(call) if call.number().is_some() => Some(call),
             _ => None,
         });
@@ -28,7 +28,7 @@ pub fn gil_held<'a>(case: &Case<'_, 'a>) -> Vec<Finding<'a>> {
     // A rank that waits only for one that has finished would wait without the lock too.
     for at in case.knot.members.iter().filter(|at| case.knot.members.len() > 1 && !at.process.stacks().is_empty()) {
         for thread in &at.books().threads {
-            let Activity::Inside(call) = &thread.activity else { continue };
+            let Activity::Inside(call) = &*thread.activity else { continue };
             let waiting = kept_from_gil(*at, thread.tid, case.sources);
             holders.extend(waiting.first().map(|_| CallRef::new(*at, call)));
             lines.extend(waiting.into_iter().map(|site| CodeRef { at: *at, site, role: CodeRole::AwaitsGil }));

@@ -13,8 +13,7 @@ use crate::datatype::measures;
 use crate::process::Located;
 use crate::why::divergence::{Difference, difference_at};
 use crate::why::graph::{Hold, Vertex};
-use crate::why::participant::Participant;
-use crate::why::shared_comms::is_comm_free;
+use crate::why::participant::{Participant, is_comm_free};
 
 /// One group of a communicator.
 struct GroupProgress<'a> {
@@ -49,11 +48,11 @@ pub struct CollectiveVertices<'a> {
 }
 
 /// The ranks that a neighbourhood collective receives from, and those that it sends to.
-fn neighbors(comm: &Communicator) -> Option<[Vec<CommRank>; 2]> {
+fn neighbors(at: Located, comm: &Communicator) -> Option<[Vec<CommRank>; 2]> {
     let both = match comm.topology.as_ref()? {
         Topology::DistGraph { sources, destinations } => return Some([sources.clone(), destinations.clone()]),
         Topology::Graph { neighbors, .. } => neighbors.clone(),
-        cartesian => cartesian.grid_neighbors(comm.rank).into_iter().flatten().collect(),
+        cartesian => cartesian.grid_neighbors(at.books().rank_in(comm)).into_iter().flatten().collect(),
     };
     Some([both.clone(), both])
 }
@@ -94,7 +93,7 @@ impl<'a> Builder<'a, '_> {
         let on_side =
             || participants.iter().filter(|participant| participant.comm.local.signature == members.signature);
         let mut counts: Vec<(u64, Vertex)> =
-            on_side().map(|participant| (participant.count, Vertex::new(participant.at.position))).collect();
+            on_side().map(|participant| (participant.count(), Vertex::new(participant.at.position))).collect();
         let mut all: Vec<Vertex> = counts.iter().map(|(_, vertex)| *vertex).collect();
         let (fewest, mut stranger) = (counts.iter().map(|(count, _)| *count).min().unwrap_or(u64::MAX), None);
         if all.len() < members.size as usize {
@@ -151,7 +150,7 @@ impl<'a> Builder<'a, '_> {
             .map_or(&[][..], |shared_comm| &shared_comm.participants);
         let is_late = |participant: &&Participant| {
             participant.comm.local.signature == members.signature
-                && has_entered(participant.at, comm.id, number, start) == Some(false)
+                && has_entered(*participant.at, comm.id, number, start) == Some(false)
         };
         let mut missing: Vec<Vertex> =
             participants.iter().filter(is_late).map(|participant| Vertex::new(participant.at.position)).collect();
@@ -222,9 +221,10 @@ impl<'a> Builder<'a, '_> {
         }
         let start = request.filter(|_| spec.persistent).map(|request| request.ordinal);
         let meeting = self.meeting(comm, number, start);
+        let root = at.books().peer(&call.transfer);
         let is_root =
-            call.transfer.peer == Some(if comm.remote.is_some() { Peer::Root } else { Peer::Rank(comm.rank) });
-        let required = match (spec.kind, call.transfer.peer) {
+            root == Some(if comm.remote.is_some() { Peer::Root } else { Peer::Rank(at.books().rank_in(comm)) });
+        let required = match (spec.kind, root) {
             _ if !self.is_in_step(comm) => None,
             (Kind::Collective(Flow::All), _) if call.transfer.count.is_none() => meeting.missing_peers,
             _ if !moves_data(at, call) => None,
@@ -254,7 +254,7 @@ impl<'a> Builder<'a, '_> {
         comm: &'a Communicator,
         request: Option<&Request>,
     ) -> Vertex {
-        let (Some(number), Some(neighbors), true) = (call.number(), neighbors(comm), self.is_in_step(comm)) else {
+        let (Some(number), Some(neighbors), true) = (call.number(), neighbors(at, comm), self.is_in_step(comm)) else {
             return self.add_collective(at, call, comm, request);
         };
         let start = request.filter(|_| call.function.spec().persistent).map(|request| request.ordinal);
@@ -283,14 +283,14 @@ impl<'a> Builder<'a, '_> {
 
     /// A leader in `MPI_Intercomm_create` waits for the other.
     pub(super) fn add_leader(&mut self, at: Located, call: &'a Call, comm: &Communicator) -> Vertex {
-        let Some(Peer::Rank(rank)) = call.sent_half().peer else { return self.local(call) };
+        let Some(rank) = at.books().peer_rank(call.sent_half()) else { return self.local(call) };
         let other = self.job.peer(comm, rank);
-        let answers = |theirs: &Call| {
+        let answers = |other: Located, theirs: &Call| {
             theirs.function == call.function
-                && (theirs.sent_half().peer, theirs.sent_half().tag)
-                    == (Some(Peer::Rank(comm.rank)), call.sent_half().tag)
+                && (other.books().peer_rank(theirs.sent_half()), theirs.sent_half().tag)
+                    == (Some(at.books().rank_in(comm)), call.sent_half().tag)
         };
-        if other.is_some_and(|other| other.books().current_calls().any(answers)) {
+        if other.is_some_and(|other| other.books().current_calls().any(|theirs| answers(other, theirs))) {
             return self.wait(call, Need::Progress, self.everyone, self.everyone);
         }
         let other = self.vertex_of(other);

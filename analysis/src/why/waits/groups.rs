@@ -18,7 +18,7 @@ pub type GroupVertices<'a> = FxHashMap<GroupCall<'a>, Option<(Vertex, Vertex)>>;
 pub fn forming<'a>(at: Located<'a>) -> impl Iterator<Item = (&'a Call, &'a FormingGroup, GroupCall<'a>)> {
     at.books().forming.iter().filter_map(move |group| {
         let thread = at.books().threads.iter().find(|thread| thread.tid == group.tid)?;
-        let Activity::Inside(call) = &thread.activity else { return None };
+        let Activity::Inside(call) = &*thread.activity else { return None };
         let parent = at.books().communicator(call).map(|comm| comm.id);
         call.function.spec().takes_group().then_some((
             call,

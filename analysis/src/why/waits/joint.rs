@@ -5,13 +5,13 @@
 //! partners can move.
 
 use super::Builder;
-use crate::why::graph::{Hold, Vertex};
+use crate::why::graph::{FewVertices, Hold, Vertex};
 
 impl Builder<'_, '_> {
     /// Free if all the waits from `first` on can end.
     pub(super) fn jointly(&mut self, first: usize) -> Vertex {
         let waits = &self.waits[first..];
-        let (mut firm, mut soft, mut underway) = (Vec::new(), Vec::new(), Vec::new());
+        let [mut firm, mut soft, mut underway] = <[FewVertices; 3]>::default();
         let (mut quiet, mut is_doubted) = (f32::INFINITY, false);
         for part in waits.iter().flat_map(|wait| self.graph.parts(wait.vertex)) {
             match self.graph.hold(part) {
@@ -30,7 +30,7 @@ impl Builder<'_, '_> {
         let is_soft = !soft.is_empty();
         let mut helpers = if is_soft { soft } else { underway };
         if !helpers.is_empty() {
-            helpers.extend(waits.iter().map(|wait| wait.blame));
+            helpers.extend(waits.iter().map(|wait| wait.blame()));
             helpers.sort_unstable();
             helpers.dedup();
             let hold = match is_soft {

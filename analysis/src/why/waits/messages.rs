@@ -9,7 +9,7 @@ use super::{Builder, Need};
 use crate::matching::MatchState;
 use crate::process::Located;
 use crate::why::audit::Flaw;
-use crate::why::graph::Vertex;
+use crate::why::graph::{FewVertices, Vertex};
 
 pub fn is_buffered(call: &Call) -> bool {
     call.function.spec().send_mode() == Some(SendMode::Buffered)
@@ -24,13 +24,12 @@ impl<'a> Builder<'a, '_> {
     /// A standard send may be buffered once the library has room, which any of the sender's other
     /// unreceived messages may be taking up.
     fn buffering(&mut self, at: Located) -> Vertex {
-        if let Some(known) = self.buffering[at.position] {
+        if let Some(known) = self.buffering {
             return known;
         }
-        let messages = self.job.matching().unreceived_from(at);
-        let helpers: Vec<Vertex> = messages.map(|message| Vertex::new(message.destination.at.position)).collect();
+        let helpers: FewVertices = self.job.matching().lagging_receivers(at).map(Vertex::new).collect();
         let vertex = self.soft(at, &helpers);
-        *self.buffering[at.position].insert(vertex)
+        *self.buffering.insert(vertex)
     }
 
     pub(super) fn add_send(
@@ -40,9 +39,8 @@ impl<'a> Builder<'a, '_> {
         comm: &'a Communicator,
         match_state: Option<MatchState>,
     ) -> Vertex {
-        let sent = call.sent_half();
-        let Some(Peer::Rank(rank)) = sent.peer.filter(|_| !is_buffered(call) && !is_invalid(comm, sent.peer, sent.tag))
-        else {
+        let (named, tag) = (at.books().peer(call.sent_half()), call.sent_half().tag);
+        let Some(Peer::Rank(rank)) = named.filter(|_| !is_buffered(call) && !is_invalid(comm, named, tag)) else {
             return self.local(call);
         };
         let receiver = self.job.peer(comm, rank);
@@ -69,7 +67,7 @@ impl<'a> Builder<'a, '_> {
         comm: &'a Communicator,
         match_state: Option<MatchState>,
     ) -> Vertex {
-        let (senders, stranger) = match call.transfer.peer {
+        let (senders, stranger) = match at.books().peer(&call.transfer) {
             peer if is_invalid(comm, peer, call.transfer.tag) => return self.local(call),
             Some(Peer::Rank(rank)) => {
                 let sender = self.job.peer(comm, rank);
@@ -103,8 +101,8 @@ impl<'a> Builder<'a, '_> {
     }
 
     pub(super) fn add_probe(&mut self, at: Located<'a>, call: &'a Call, comm: &'a Communicator) -> Vertex {
-        let source = if let Some(Peer::Rank(rank)) = call.transfer.peer { self.job.peer(comm, rank) } else { Some(at) };
-        let is_known = source.is_some_and(|it| it.books().communicators.values().any(|theirs| theirs.id == comm.id));
+        let source = at.books().peer_rank(&call.transfer).map_or(Some(at), |rank| self.job.peer(comm, rank));
+        let is_known = source.is_some_and(|it| it.books().all_communicators().any(|theirs| theirs.id == comm.id));
         self.add_receive(at, call, comm, is_known.then(|| self.job.matching().of_probe(at, comm, &call.transfer)))
     }
 
@@ -127,7 +125,7 @@ impl<'a> Builder<'a, '_> {
         comm: &'a Communicator,
         own: &Request,
     ) -> Vertex {
-        let Some(Peer::Rank(rank)) = call.transfer.peer else { return self.local(call) };
+        let Some(rank) = at.books().peer_rank(&call.transfer) else { return self.local(call) };
         let (other_kind, need) = match call.function.spec().kind {
             Kind::PartitionedSend => (Kind::PartitionedRecv, Need::Receive),
             _ => (Kind::PartitionedSend, Need::Message),
@@ -136,7 +134,8 @@ impl<'a> Builder<'a, '_> {
         let has_started = peer.map(|peer| peer.books()).is_some_and(|books| {
             books.requests.iter().any(|Request { call: theirs, ordinal, .. }| {
                 theirs.function.spec().kind == other_kind
-                    && (theirs.transfer.peer, theirs.transfer.tag) == (Some(Peer::Rank(comm.rank)), call.transfer.tag)
+                    && (books.peer_rank(&theirs.transfer), theirs.transfer.tag)
+                        == (Some(at.books().rank_in(comm)), call.transfer.tag)
                     && books.communicator(theirs).is_some_and(|it| it.id == comm.id)
                     && ordinal.wrapping_sub(own.ordinal) as i32 >= 0
             })

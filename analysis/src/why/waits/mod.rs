@@ -7,11 +7,10 @@ mod messages;
 mod recovered;
 mod windows;
 
-use std::ops::Range;
-
 use mpitask_protocol::calls::{Flow, Kind, Making, Role};
 use mpitask_protocol::communicator::Communicator;
 use mpitask_protocol::snapshot::{Activity, Call, Detail, Request, RequestState, Thread};
+use strum::VariantArray;
 
 use self::collectives::CollectiveVertices;
 use self::groups::GroupVertices;
@@ -23,14 +22,15 @@ use self::windows::Locks;
 pub use self::windows::locks_in_the_way;
 use super::audit::{Audit, Flaw};
 use super::condition::{Condition, RankState};
-use super::graph::{Graph, Hold, Vertex};
+use super::graph::{FewVertices, Graph, Hold, Vertex};
 use super::shared_comms::{SharedComms, shared_comms};
-use super::transfers::loads;
+use super::transfers::add_loads;
 use crate::job::Job;
+use crate::lists::Lists;
 use crate::matching::MatchStates;
 use crate::process::Located;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, VariantArray)]
 pub enum Need {
     /// A message, for a receive or a probe.
     Message,
@@ -54,11 +54,25 @@ pub enum Need {
 pub struct Wait<'a> {
     /// The call that began it: for a request, not its Wait.
     pub call: &'a Call,
-    pub need: Need,
     /// Free if the wait can end.
     pub vertex: Vertex,
+    /// In one word, since a large job has millions of waits.
+    blame_and_need: u32,
+}
+
+impl<'a> Wait<'a> {
+    fn new(call: &'a Call, need: Need, vertex: Vertex, blame: Vertex) -> Self {
+        Self { call, vertex, blame_and_need: (blame.index() * Need::VARIANTS.len() + need as usize) as u32 }
+    }
+
+    pub fn need(&self) -> Need {
+        Need::VARIANTS[self.blame_and_need as usize % Need::VARIANTS.len()]
+    }
+
     /// Stands for the ranks that it waits for.
-    pub blame: Vertex,
+    pub fn blame(&self) -> Vertex {
+        Vertex::new(self.blame_and_need as usize / Need::VARIANTS.len())
+    }
 }
 
 /// A job, as a wait-for graph.
@@ -70,19 +84,16 @@ pub struct WaitModel<'a> {
     pub graph: Graph,
     /// Each vertex that is [`Hold::Doubted`], and why.
     pub doubted: Vec<(Vertex, Flaw<'a>)>,
-    waits: Vec<Wait<'a>>,
-    /// For each process, which of `waits` are its own.
-    spans: Vec<Range<usize>>,
-    /// For the waits that are left out of `waits`: the process, ascending, and the partner.
-    matched: Vec<(usize, Vertex)>,
+    /// For each process.
+    waits: Lists<Wait<'a>>,
+    /// For each process, the partners of the waits that are left out of `waits`.
+    matched: Lists<Vertex>,
 }
 
 impl<'a> WaitModel<'a> {
     pub fn new(job: &'a Job<'a>, mut states: Vec<RankState>) -> Self {
         let shared_comms = shared_comms(job);
-        for (load, state) in loads(job, &shared_comms, &states).into_iter().zip(&mut states) {
-            state.load = load;
-        }
+        add_loads(job, &shared_comms, &mut states);
         let audit = Audit::of(job, &shared_comms);
         let mut graph = Graph::new(job.processes.len());
         let absent = (!job.missing_ranks().is_empty()).then(|| graph.unknown());
@@ -97,18 +108,28 @@ impl<'a> WaitModel<'a> {
             nobody: graph.any(Hold::Firm, []),
             graph,
             waits: Vec::new(),
-            matched: Vec::new(),
             underway: vec![None; states.len() + 1],
             collectives: CollectiveVertices::default(),
             absentees: Absentees::default(),
             groups: GroupVertices::default(),
-            buffering: vec![None; states.len()],
+            buffering: None,
             quiet_by_vertex: Vec::new(),
             locks: Locks::new(job),
         };
-        let spans = job.processes.iter().map(|at| builder.add_process(*at)).collect();
-        let Builder { graph, doubted, waits, matched, .. } = builder;
-        Self { job, states, shared_comms, audit, graph, doubted, waits, spans, matched }
+        let (mut waits, mut matched) = (Lists::default(), Lists::default());
+        for at in &job.processes {
+            builder.add_process(*at);
+            let is_unmatched = builder.waits.iter().any(|wait| wait.need() != Need::Progress);
+            let is_left_out = |wait: &Wait| is_unmatched && wait.need() == Need::Progress;
+            let mut partners: FewVertices =
+                builder.waits.iter().filter(|it| is_left_out(it)).map(|it| it.blame()).collect();
+            partners.sort_unstable();
+            partners.dedup();
+            matched.push(partners);
+            waits.push(builder.waits.drain(..).filter(|wait| !is_left_out(wait)));
+        }
+        let Builder { graph, doubted, .. } = builder;
+        Self { job, states, shared_comms, audit, graph, doubted, waits, matched }
     }
 
     pub fn condition(&self, position: usize) -> Condition {
@@ -117,13 +138,12 @@ impl<'a> WaitModel<'a> {
 
     /// What the process waits for. Calls that have their partner are left out unless all have.
     pub fn waits(&self, position: usize) -> &[Wait<'a>] {
-        &self.waits[self.spans[position].clone()]
+        self.waits.get(position)
     }
 
     /// The partners of the calls that [`Self::waits`] leaves out. Their data may still have to move.
     pub fn matched_partners(&self, position: usize) -> impl Iterator<Item = Vertex> {
-        let first = self.matched.partition_point(|(waiter, _)| *waiter < position);
-        self.matched[first..].iter().take_while(move |(waiter, _)| *waiter == position).map(|(_, partner)| *partner)
+        self.matched.get(position).iter().copied()
     }
 
     pub fn those(&self, condition: Condition) -> impl Iterator<Item = usize> {
@@ -138,8 +158,8 @@ struct Builder<'a, 'm> {
     audit: &'m Audit<'a>,
     graph: Graph,
     doubted: Vec<(Vertex, Flaw<'a>)>,
+    /// Those of the process that is being added.
     waits: Vec<Wait<'a>>,
-    matched: Vec<(usize, Vertex)>,
     /// Underway, with the help of any rank that is not finished.
     everyone: Vertex,
     nobody: Vertex,
@@ -148,18 +168,19 @@ struct Builder<'a, 'm> {
     collectives: CollectiveVertices<'a>,
     absentees: Absentees,
     groups: GroupVertices<'a>,
-    /// For each process, the vertex of its sends that the library may buffer.
-    buffering: Vec<Option<Vertex>>,
+    /// The vertex of the sends that the library may buffer, of the process that is being added.
+    buffering: Option<Vertex>,
     /// Filled in as far as it has been needed.
     quiet_by_vertex: Vec<f32>,
     locks: Locks<'a>,
 }
 
 impl<'a> Builder<'a, '_> {
-    fn add_process(&mut self, at: Located<'a>) -> Range<usize> {
-        let (first, condition) = (self.waits.len(), self.states[at.position].condition);
+    fn add_process(&mut self, at: Located<'a>) {
+        let condition = self.states[at.position].condition;
+        self.buffering = None;
         if condition.is_active() || condition == Condition::Crashed {
-            return first..first;
+            return;
         }
         for (position, thread) in at.books().threads.iter().enumerate() {
             if thread.is_in_mpi() {
@@ -169,16 +190,11 @@ impl<'a> Builder<'a, '_> {
                 }
             }
         }
-        if self.waits[first..].iter().any(|wait| wait.need != Need::Progress) {
-            let matched = self.waits.extract_if(first.., |wait| wait.need == Need::Progress);
-            self.matched.extend(matched.map(|wait| (at.position, wait.blame)));
-        }
-        first..self.waits.len()
     }
 
     fn add_thread(&mut self, at: Located<'a>, position: usize, thread: &'a Thread) -> Vertex {
         let (books, matching) = (at.books(), self.job.matching());
-        let (first, mut parts) = (self.waits.len(), Vec::new());
+        let (first, mut parts) = (self.waits.len(), FewVertices::new());
         for call in thread.activity.calls().filter(|call| !call.function.spec().takes_requests()) {
             // A call that makes a request returns at once.
             let returns = call.function.spec().has(Role::Request);
@@ -198,14 +214,14 @@ impl<'a> Builder<'a, '_> {
             }
         }
         let Some(call) = thread.activity.calls().next() else { return self.everyone };
-        let needs_all = match &thread.activity {
+        let needs_all = match &*thread.activity {
             Activity::Polling { polls, more: false, .. } => {
                 polls.len() == 1 && call.function.spec().needs_all_requests()
             }
             Activity::Polling { .. } => false,
             _ => !call.function.spec().waits_for_any(),
         };
-        let has_more = matches!(thread.activity, Activity::Polling { more: true, .. });
+        let has_more = matches!(*thread.activity, Activity::Polling { more: true, .. });
         if parts.is_empty() || has_more || call.detail == Some(Detail::MayReturn) {
             parts.push(self.local(call));
         }
@@ -276,7 +292,7 @@ impl<'a> Builder<'a, '_> {
     }
 
     fn wait(&mut self, call: &'a Call, need: Need, vertex: Vertex, blame: Vertex) -> Vertex {
-        self.waits.push(Wait { call, need, vertex, blame });
+        self.waits.push(Wait::new(call, need, vertex, blame));
         vertex
     }
 

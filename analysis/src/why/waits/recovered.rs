@@ -2,7 +2,7 @@
 
 use mpitask_protocol::calls::{Flow, Kind, Role};
 use mpitask_protocol::communicator::{CommKind, Communicator};
-use mpitask_protocol::ids::Peer;
+use mpitask_protocol::ids::RecordedPeer;
 use mpitask_protocol::snapshot::Call;
 use mpitask_protocol::snapshot::CollectiveKey;
 use rustc_hash::FxHashMap;
@@ -54,17 +54,17 @@ impl<'a> Builder<'a, '_> {
                 let first = self.waits.len();
                 self.add_send(at, call, comm, match_states.send);
                 self.add_receive(at, call, comm, match_states.receive);
-                let names_a_rank = [call.sent_half(), &call.transfer].map(|half| half.peer != Some(Peer::Null));
+                let names_a_rank = [call.sent_half(), &call.transfer].map(|half| half.peer != Some(RecordedPeer::NULL));
                 let halves = self.waits[first..].iter().zip(names_a_rank).filter(|(_, is_real)| *is_real);
                 let open: Vec<Vertex> = halves.map(|(wait, _)| wait.vertex).collect();
                 if open.is_empty() { self.everyone } else { self.graph.any(Hold::Firm, open) }
             }
-            _ if spec.is_collective() => self.add_recovered_collective(call, comm),
+            _ if spec.is_collective() => self.add_recovered_collective(at, call, comm),
             _ => return None,
         })
     }
 
-    fn add_recovered_collective(&mut self, call: &'a Call, comm: &Communicator) -> Vertex {
+    fn add_recovered_collective(&mut self, at: Located, call: &'a Call, comm: &Communicator) -> Vertex {
         let Some(key) = call.collective_key().filter(|_| comm.kind == CommKind::World) else { return self.local(call) };
         let (job, graph) = (self.job, &mut self.graph);
         let is_in_it = |at: Located| collective_on_world(at).is_some_and(|it| it.call.collective_key() == Some(key));
@@ -74,7 +74,7 @@ impl<'a> Builder<'a, '_> {
             (!absent.is_empty()).then(|| [graph.all(&absent), graph.any(Hold::Firm, absent)])
         });
         let Some([all, any]) = absentees else { return self.local(call) };
-        let root = if let Some(Peer::Rank(root)) = call.transfer.peer { job.peer(comm, root) } else { None };
+        let root = at.books().peer_rank(&call.transfer).and_then(|root| job.peer(comm, root));
         match (call.function.spec().kind, root.filter(|root| !is_in_it(*root))) {
             (Kind::Collective(Flow::All), _) => self.wait(call, Need::Members, all, all),
             // Of any other collective, a rank that is elsewhere may have done its part already.

@@ -4,11 +4,12 @@
 use mpitask_protocol::calls::{EpochStep, Kind};
 use mpitask_protocol::communicator::Communicator;
 use mpitask_protocol::group::Group;
-use mpitask_protocol::ids::{CommId, CommRank, Peer};
+use mpitask_protocol::ids::{CommId, CommRank};
 use mpitask_protocol::snapshot::{Call, Detail, Epoch};
 use rustc_hash::FxHashMap;
 
 use super::{Builder, Need};
+use crate::call_ref::CallRef;
 use crate::job::Job;
 use crate::process::Located;
 use crate::why::audit::Flaw;
@@ -27,8 +28,8 @@ fn is_step(epoch: &Epoch, step: EpochStep) -> bool {
     epoch.call.function.spec().kind == Kind::Epoch(step)
 }
 
-fn target_of(call: &Call) -> Option<CommRank> {
-    if let Some(Peer::Rank(rank)) = call.transfer.peer { Some(rank) } else { None }
+fn target_of(at: Located, call: &Call) -> Option<CommRank> {
+    at.books().peer_rank(&call.transfer)
 }
 
 fn overlap(a: Option<CommRank>, b: Option<CommRank>) -> bool {
@@ -51,10 +52,10 @@ fn calls<'a>(at: Located<'a>, window: CommId) -> impl Iterator<Item = &'a Call> 
 pub fn locks_in_the_way<'a>(
     holder: Located<'a>,
     window: CommId,
-    call: &Call,
+    call: CallRef,
 ) -> impl Iterator<Item = &'a Epoch> + use<'a> {
-    let target = target_of(call);
-    epochs(holder, window, EpochStep::Lock).filter(move |epoch| overlap(epoch.target(), target))
+    let target = target_of(call.at, call.call);
+    epochs(holder, window, EpochStep::Lock).filter(move |epoch| overlap(target_of(holder, &epoch.call), target))
 }
 
 impl<'a> Locks<'a> {
@@ -64,8 +65,9 @@ impl<'a> Locks<'a> {
             for epoch in at.books().epochs.iter().filter(|epoch| is_step(epoch, EpochStep::Lock)) {
                 let Some(window) = at.books().communicator(&epoch.call) else { continue };
                 // One that is in a call to the same target may itself be waiting for the lock.
-                let contends =
-                    |call: &Call| !call.function.spec().is_collective() && overlap(target_of(call), epoch.target());
+                let contends = |call: &Call| {
+                    !call.function.spec().is_collective() && overlap(target_of(*at, call), target_of(*at, &epoch.call))
+                };
                 if !calls(*at, window.id).any(contends) {
                     held.entry(window.id).or_default().push((*at, epoch));
                 }
@@ -81,8 +83,8 @@ impl<'a> Builder<'a, '_> {
             return *known;
         }
         let held = self.locks.held.get(&window).into_iter().flatten();
-        let conflicting =
-            held.filter(|(_, epoch)| (exclusive || epoch.is_exclusive()) && overlap(epoch.target(), target));
+        let conflicting = held
+            .filter(|(at, epoch)| (exclusive || epoch.is_exclusive()) && overlap(target_of(*at, &epoch.call), target));
         let holders: Vec<Vertex> = conflicting.map(|(at, _)| Vertex::new(at.position)).collect();
         let quiet = self.quiet(holders.iter().copied());
         let found = (!holders.is_empty()).then(|| (self.graph.any(Hold::Firm, holders), quiet));
@@ -90,12 +92,12 @@ impl<'a> Builder<'a, '_> {
     }
 
     pub(super) fn add_one_sided(&mut self, at: Located<'a>, call: &'a Call, window: &'a Communicator) -> Vertex {
-        let (kind, target) = (call.function.spec().kind, target_of(call));
+        let (kind, target) = (call.function.spec().kind, target_of(at, call));
         let helper = match target {
             Some(target) => self.vertex_of(self.job.peer(window, target)),
             None => self.any_peer(at, window).0,
         };
-        let own_lock = locks_in_the_way(at, window.id, call).next().map(|epoch| epoch.is_exclusive());
+        let own_lock = locks_in_the_way(at, window.id, CallRef::new(at, call)).next().map(|epoch| epoch.is_exclusive());
         let locking = (kind == Kind::Epoch(EpochStep::Lock)).then_some(call.detail == Some(Detail::ExclusiveLock));
         if let Some((holders, quiet)) =
             locking.or(own_lock).and_then(|exclusive| self.holders((window.id, target, exclusive)))
@@ -142,7 +144,7 @@ impl<'a> Builder<'a, '_> {
 /// Whether `partner` has yet to take `step`, its post or its complete, for the present epoch of `at` on `window`.
 /// `None` if that is not known: an epoch that is closed may be over or not have begun, and only counts tell which.
 fn is_late(partner: Located, step: EpochStep, at: Located, window: &Communicator) -> Option<bool> {
-    let theirs = partner.books().communicators.values().find(|theirs| theirs.id == window.id)?;
+    let theirs = partner.books().all_communicators().find(|theirs| theirs.id == window.id)?;
     let names_us = |group: &Option<Group>| group.as_ref().is_some_and(|group| group.contains(at.rank()));
     if step == EpochStep::Post {
         let posts = theirs.posts?;

@@ -62,8 +62,8 @@ pub fn foreign_sockets_stuck(job: &Job, sockets: &[HeldSocket]) -> Explanation {
 
 /// The option depends on which layer owns the socket, and of several that are loaded that cannot be told.
 fn interface_option(job: &Job, at: Located) -> String {
-    let builds = job.machines.get(&at.gps.node).into_iter().flat_map(|machine| &machine.builds);
-    let has = |part| builds.clone().any(|build| build.part == part && build.holders.contains(&at.gps.index));
+    let builds = job.machines.get(&at.gps().node).into_iter().flat_map(|machine| &machine.builds);
+    let has = |part| builds.clone().any(|build| build.part == part && build.holders.contains(&at.gps().index));
     let is_open_mpi = at.process.identity.abi == Some(Abi::OpenMpi) || at.process.identity.library.contains("Open MPI");
     let options = [
         is_open_mpi.then_some("`--mca btl_tcp_if_include NAME`"),
@@ -79,7 +79,7 @@ pub fn link_down(ranks: &[Located], devices: &[&str], ports: &[(&str, &Port)], h
     let summary = printable(&format!(
         "Link down: {} on {} {} no active port.{}",
         join(devices, ", "),
-        ranges::hosts(ranks.iter().map(|at| at.host.as_str())),
+        ranges::hosts(ranks.iter().map(|at| at.host().as_str())),
         if devices.len() > 1 { "have" } else { "has" },
         if has_other_device { " Another device is active, so that may be intended." } else { "" }
     ));
@@ -96,7 +96,7 @@ pub fn cpu_confinement(crowds: &[Vec<Located>], cpus: &BTreeSet<u32>) -> Explana
     let summary = format!(
         "CPU overlap: {} on {} are confined to CPU{} {}, though their cpuset has {}.{}",
         RankPhrase::of(first.iter().copied()),
-        printable(first[0].host),
+        printable(first[0].host()),
         if cpus.len() > 1 { "s" } else { "" },
         ranges::list(&ranges::fold(cpus.iter().copied())),
         ranges::list(&first[0].process.vitals.cpuset),
@@ -121,11 +121,11 @@ pub fn cpu_starvation(starved: &[Located], share: f32, seconds: f32) -> Explanat
 
 /// A line for each set of ranks that are bound alike.
 fn bindings(ranks: &[Located]) -> Vec<String> {
-    let alike = grouped(ranks.iter().copied(), |at| (at.host, &at.process.vitals.cpus, &at.process.vitals.cpuset));
+    let alike = grouped(ranks.iter().copied(), |at| (at.host(), &*at.process.vitals.cpus, &at.process.vitals.cpuset));
     let line = |ranks: &Vec<Located>| {
         let (phrase, vitals) = (RankPhrase::of(ranks.iter().copied()), &ranks[0].process.vitals);
         let (binding, cpuset) = (ranges::list(&vitals.cpus), ranges::list(&vitals.cpuset));
-        format!("{phrase} on {}: binding {binding}, cpuset {cpuset}", printable(ranks[0].host))
+        format!("{phrase} on {}: binding {binding}, cpuset {cpuset}", printable(ranks[0].host()))
     };
     alike.iter().take(MOST_DETAILS).map(line).collect()
 }
@@ -144,7 +144,7 @@ pub fn version_drift(part: Part, name: &str, odd: &[Located], builds: &[(&Build,
     };
     let usual = RankPhrase::of(builds.last().into_iter().flat_map(|(_, ranks)| ranks).copied());
     let detail = |(build, ranks): &(&Build, Vec<Located>)| {
-        let hosts = ranges::hosts(ranks.iter().map(|at| at.host.as_str()));
+        let hosts = ranges::hosts(ranks.iter().map(|at| at.host().as_str()));
         let versions: BTreeSet<_> = ranks.iter().map(|at| &at.process.identity.library).collect();
         let facts = [short_id(build)].into_iter().chain((part == Part::Mpi).then(|| join(versions, ", ")));
         printable(&format!(

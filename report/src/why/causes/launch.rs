@@ -31,7 +31,7 @@ pub fn leftovers(parents: &[Located]) -> Explanation {
             at.rank_label(),
             printable(&child.name),
             child.pid,
-            printable(at.host)
+            printable(at.host())
         )
     };
     let launcher = all().next().map(|(_, child)| printable(&child.launcher)).unwrap_or_default();

@@ -43,7 +43,7 @@ pub fn straggler(late: &[Located], waiters: usize, seconds: f64, delay: Delay) -
         counted(waiters, "rank"),
         activity.filter(|_| delay != Delay::LocalCalls).map(|activity| format!(", {activity}")).unwrap_or_default(),
     );
-    let selector = if first.process.world.is_some() { first.gps.to_string() } else { format!("r{}", first.rank()) };
+    let selector = if first.process.world.is_some() { first.gps().to_string() } else { format!("r{}", first.rank()) };
     let slurm = first.process.identity.slurm.filter(|_| first.process.is_unmonitored());
     let selector = slurm.map_or(selector.clone(), |slurm| format!("--job {slurm} {selector}"));
     let (rank, process) = (first.rank_label(), process_label(first));
@@ -148,7 +148,7 @@ pub fn asleep_on_file(calls: &[CallRef], SystemCall { name, file, .. }: &SystemC
         summary,
         format!(
             "check on {} whether {file} can be read, who has locked it, and whether its file system answers.",
-            printable(first.at.host)
+            printable(first.at.host())
         ),
     )
 }

@@ -1,7 +1,7 @@
 //! Receives that wait because of how their own rank receives.
 
 use mpitask_analysis::{CallRef, Job, Located};
-use mpitask_protocol::ids::Peer;
+use mpitask_protocol::ids::RecordedPeer;
 
 use super::explanation::Explanation;
 use crate::labels::{JobLabels, RankLabel};
@@ -43,7 +43,7 @@ pub fn probe_race(job: &Job, receive: &CallRef) -> Explanation {
 }
 
 pub fn wildcard_race(job: &Job, wildcard: &CallRef, sender: &Located, other_sender: &Located) -> Explanation {
-    let is_any_source = wildcard.call.transfer.peer == Some(Peer::Any);
+    let is_any_source = wildcard.call.transfer.peer == Some(RecordedPeer::ANY);
     let left = match sender.position == other_sender.position {
         true => "another".to_owned(),
         false => format!("that of rank {}", other_sender.rank_label()),

@@ -38,7 +38,7 @@ impl Caller<'_> {
             let name = if blocks { name.to_owned() } else { format!("I{}", name.to_lowercase()) };
             call_on(&name, line, self.object(comm), transfer)
         };
-        let rooted = |comm, root| Transfer { peer: Some(Peer::Rank(self.comm_rank(comm, root))), ..doubles(1) };
+        let rooted = |comm, root| Transfer { peer: Some(Peer::Rank(self.comm_rank(comm, root)).into()), ..doubles(1) };
         match action {
             Action::Send(Mode::Standard, address) => on("Send", address.comm, self.sent(address)),
             Action::Send(Mode::Synchronous, address) => on("Ssend", address.comm, self.sent(address)),

@@ -1,0 +1,109 @@
+//! Rewrites a process so that ranks which do the same have equal books, which are then sent and held only once.
+//!
+//! As recorded, no two ranks' books are equal: each has its own peers, and has loaded its modules at other addresses.
+
+use crate::books::Books;
+use crate::call::Call;
+use crate::calls::Role;
+use crate::code::Module;
+use crate::communicator::CommKind;
+use crate::fingerprint;
+use crate::ids::{CommRank, Peer, RecordedPeer, RelativeRank, Site};
+use crate::level::{Level, Topic};
+use crate::snapshot::{Liveness, Process};
+use crate::stack::Trace;
+
+/// Modules are moved to slots from here on, above all real addresses and below those of scripts.
+const FIRST_SLOT: u64 = 1 << 61;
+const SLOT_SIZE: u64 = 1 << 33;
+
+/// `level` is what the process was read at.
+pub fn fold(process: &mut Process, level: Level) {
+    if level == Level::Diagnosis {
+        drop_unused_self(&mut process.books);
+    }
+    make_relative(&mut process.books, process.identity.rank.map_or(0, |rank| rank.0));
+    if !level.includes(Topic::Modules) {
+        // An address means nothing without its module.
+        change_sites(process, |_| Site(0));
+    } else if process.identity.checking.is_none() {
+        // Other ranks of a checked job cite this one's calls by their real addresses.
+        move_modules(process);
+    }
+}
+
+/// Leaves each thread its last call. A process that is ending keeps all, since it may be gone before anybody asks.
+pub fn cut_histories(process: &mut Process) {
+    if process.liveness == Liveness::Exited || process.vitals.ending.is_some() {
+        return;
+    }
+    for thread in process.books.threads.iter_mut().filter(|it| it.history.len() > 1 && it.abort().is_none()) {
+        (thread.history, thread.is_history_cut) = (thread.history.last().cloned().into_iter().collect(), true);
+    }
+}
+
+/// Gives the books the base 0, in which a rank is its own number.
+pub fn make_absolute(books: &mut Books) {
+    rebase(books, 0, |_| false);
+}
+
+/// `MPI_COMM_SELF` is different on each rank.
+fn drop_unused_self(books: &mut Books) {
+    let own = books.communicators.iter().find(|(_, comm)| comm.kind == CommKind::OwnProcess).map(|(id, _)| *id);
+    let is_used = |id| books.channels.iter().any(|it| it.comm == id) || books.calls().any(|it| it.comm == Some(id));
+    if let Some(unused) = own.filter(|id| !is_used(*id)) {
+        books.communicators.remove(&unused);
+    }
+}
+
+/// A root is the same for all members, and so is a master, which is mostly rank 0.
+fn make_relative(books: &mut Books, base: u32) {
+    rebase(books, base, |rank| rank.0 != 0);
+}
+
+fn rebase(books: &mut Books, base: u32, is_relative: impl Fn(CommRank) -> bool) {
+    let earlier = std::mem::replace(&mut books.base, base);
+    let rebased = |peer: RecordedPeer| match peer.resolve(earlier) {
+        Peer::Rank(rank) if is_relative(rank) => RecordedPeer::Relative(RelativeRank::new(rank, base)),
+        peer => RecordedPeer::Fixed(peer),
+    };
+    let has_no_root = |call: &&mut Call| !call.function.spec().has(Role::Root) && !call.function.spec().is_collective();
+    for Call { transfer, second, .. } in books.calls_mut().filter(has_no_root) {
+        std::iter::once(transfer).chain(second).for_each(|half| half.peer = half.peer.map(rebased));
+    }
+    books.channels.iter_mut().for_each(|channel| channel.peer = rebased(channel.peer));
+    for (_, comm) in books.communicators.iter_mut() {
+        comm.rank = RelativeRank::new(comm.rank.resolve(earlier), base);
+    }
+}
+
+/// Moves each module to an address that depends only on its file.
+fn move_modules(process: &mut Process) {
+    let loaded = process.books.modules.clone();
+    let mut moved: Vec<Module> = Vec::with_capacity(loaded.len());
+    for module in &loaded {
+        let start = FIRST_SLOT + fingerprint((&module.path, &module.build_id)) % (FIRST_SLOT / SLOT_SIZE) * SLOT_SIZE;
+        let fits = module.end.checked_sub(module.start).is_some_and(|size| size <= SLOT_SIZE);
+        let is_free = moved.iter().all(|other| other.start != start);
+        let by = if fits && is_free && module.start < FIRST_SLOT { start - module.start } else { 0 };
+        let [start, end, bias] = [module.start, module.end, module.bias].map(|address| address.wrapping_add(by));
+        moved.push(Module { start, end, bias, ..module.clone() });
+    }
+    change_sites(process, |site| {
+        let found = loaded.iter().zip(&moved).rfind(|(module, _)| module.contains(site));
+        found.map_or(site, |(module, moved)| Site(site.0 - module.start + moved.start))
+    });
+    process.books.modules = moved.into();
+}
+
+fn change_sites(Process { books, trace, .. }: &mut Process, changed: impl Fn(Site) -> Site) {
+    let change = |site: &mut Site| *site = changed(*site);
+    books.calls_mut().for_each(|call| change(&mut call.site));
+    books.origins_mut().for_each(|origin| change(&mut origin.site));
+    books.profile.iter_mut().flat_map(|profile| profile.origins_mut()).for_each(|origin| change(&mut origin.site));
+    books.paths.iter_mut().flat_map(|path| [&mut path.entry, &mut path.inner]).for_each(change);
+    books.exit_frames.iter_mut().for_each(change);
+    if let Some(Trace::Stacks(stacks)) = trace.as_deref_mut() {
+        stacks.iter_mut().flat_map(|stack| &mut stack.frames).for_each(|frame| change(&mut frame.site));
+    }
+}
