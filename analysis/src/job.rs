@@ -11,6 +11,7 @@ use mpitask_protocol::group::Group;
 use mpitask_protocol::ids::{CommId, CommRank, Gps, JobId, NodeId, WorldRank};
 use mpitask_protocol::machine::Machine;
 use mpitask_protocol::snapshot::{Liveness, Thread, World};
+use rustc_hash::FxHashMap;
 
 use crate::lists::look_up;
 use crate::matching::{MatchTable, Matching};
@@ -45,7 +46,7 @@ pub struct Job<'a> {
     /// Positions in `processes`, sorted by rank.
     by_rank: Vec<(WorldRank, u32)>,
     /// The members that were heard from, of each group that is too large for a rank to look up.
-    rebuilt: BTreeMap<(CommId, u64), Rebuilt>,
+    rebuilt: FxHashMap<(CommId, u64), Rebuilt>,
     match_table: OnceLock<MatchTable>,
     node_spans: OnceLock<Vec<NodeSpan>>,
     /// The processes whose histories were wanted, and are cut short.

@@ -1,7 +1,10 @@
 //! The one interface to live jobs, a saved file and a kept job.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use mpitask_analysis::select::Selector;
+use mpitask_protocol::ids::Gps;
 use mpitask_protocol::level::Level;
 
 use crate::cluster_snapshot::ClusterSnapshot;
@@ -11,8 +14,24 @@ pub trait JobSource {
     /// The jobs, and the source lines of their sites. A recording gives all that it has, whatever the purpose.
     fn read(&mut self, purpose: Purpose) -> Result<(ClusterSnapshot, Symbols)>;
 
-    /// Adds what [`Purpose::Diagnose`] has left out, since only the report on a job that progresses needs it.
-    fn add_profiles(&mut self, _: &mut ClusterSnapshot) {}
+    fn add_details(&mut self, _: &mut ClusterSnapshot, _: &Details) {}
+}
+
+/// What [`Purpose::Diagnose`] leaves out of a live job, until a diagnosis turns out to need it.
+#[derive(Default)]
+pub struct Details {
+    pub histories: BTreeSet<Gps>,
+    pub profiles: bool,
+}
+
+impl Details {
+    /// Gives what is new in `more`, if anything is.
+    pub fn add(&mut self, more: Self) -> Option<Self> {
+        let new = Self { histories: &more.histories - &self.histories, profiles: more.profiles && !self.profiles };
+        self.histories.extend(&new.histories);
+        self.profiles |= new.profiles;
+        (new.profiles || !new.histories.is_empty()).then_some(new)
+    }
 }
 
 /// What the jobs are read for, which decides how much a live job is asked, and which of its ranks are paused for a

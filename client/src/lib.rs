@@ -18,7 +18,7 @@ pub mod unmonitored;
 pub mod unseen;
 
 pub use cluster_snapshot::ClusterSnapshot;
-pub use job_source::{JobSource, Purpose};
+pub use job_source::{Details, JobSource, Purpose};
 pub use kept::{KeptJobs, read_kept};
 pub use live::cluster::Cluster;
 pub use live::squeue::{RunningJob, TimeLeft, running_in_slurm};

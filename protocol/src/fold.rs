@@ -2,6 +2,8 @@
 //!
 //! As recorded, no two ranks' books are equal: each has its own peers, and has loaded its modules at other addresses.
 
+use std::ops::Range;
+
 use crate::books::Books;
 use crate::call::Call;
 use crate::calls::Role;
@@ -13,9 +15,9 @@ use crate::level::{Level, Topic};
 use crate::snapshot::{Liveness, Process};
 use crate::stack::Trace;
 
-/// Modules are moved to slots from here on, above all real addresses and below those of scripts.
-const FIRST_SLOT: u64 = 1 << 61;
-const SLOT_SIZE: u64 = 1 << 33;
+/// Where modules are moved to: above all real addresses, and exact in a saved file's reader that has only doubles.
+const MOVED: Range<u64> = 1 << 52..1 << 53;
+const ALIGNMENT: u64 = 1 << 20;
 
 /// `level` is what the process was read at.
 pub fn fold(process: &mut Process, level: Level) {
@@ -82,10 +84,12 @@ fn move_modules(process: &mut Process) {
     let loaded = process.books.modules.clone();
     let mut moved: Vec<Module> = Vec::with_capacity(loaded.len());
     for module in &loaded {
-        let start = FIRST_SLOT + fingerprint((&module.path, &module.build_id)) % (FIRST_SLOT / SLOT_SIZE) * SLOT_SIZE;
-        let fits = module.end.checked_sub(module.start).is_some_and(|size| size <= SLOT_SIZE);
-        let is_free = moved.iter().all(|other| other.start != start);
-        let by = if fits && is_free && module.start < FIRST_SLOT { start - module.start } else { 0 };
+        let slot = fingerprint((&module.path, &module.build_id)) % ((MOVED.end - MOVED.start) / ALIGNMENT);
+        let start = MOVED.start + slot * ALIGNMENT;
+        let is_free = |end: u64| end < MOVED.end && moved.iter().all(|other| other.end <= start || end <= other.start);
+        let can_move =
+            module.start < module.end && module.end < MOVED.start && is_free(start + (module.end - module.start));
+        let by = if can_move { start - module.start } else { 0 };
         let [start, end, bias] = [module.start, module.end, module.bias].map(|address| address.wrapping_add(by));
         moved.push(Module { start, end, bias, ..module.clone() });
     }

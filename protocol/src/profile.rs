@@ -3,9 +3,11 @@
 use std::num::NonZeroU8;
 
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use crate::code::Origin;
 use crate::ids::{CommRank, ObjectId};
+use crate::shared::MostlyOne;
 use crate::ticks::Series;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -28,7 +30,7 @@ pub struct Profile {
     /// One more than the percentage of each block that the rank has worked for.
     pub timeline: Series<u8>,
     pub usage: Option<Usage>,
-    pub repetition: Option<Repetition>,
+    pub repetition: Option<Box<Repetition>>,
     pub links: Vec<Link>,
 }
 
@@ -88,7 +90,7 @@ pub struct SampledCall {
     /// The samples between it and the next call.
     pub after: u64,
     /// The next calls, weighted by those samples after which one could be told.
-    pub next: Vec<(Origin, u64)>,
+    pub next: MostlyOne<(Origin, u64)>,
     pub partners: Partners,
 }
 
@@ -96,7 +98,7 @@ pub struct SampledCall {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Partners {
     Nobody,
-    Peers(ObjectId, Vec<CommRank>),
+    Peers(ObjectId, SmallVec<[CommRank; 4]>),
     Members(ObjectId),
     /// Any one member, as in a wildcard receive.
     AnySender(ObjectId),
@@ -180,6 +182,15 @@ impl Partners {
 }
 
 impl Profile {
+    /// No analysis follows more glimpses than this, of all ranks together.
+    pub const MOST_GLIMPSES: usize = 1 << 24;
+
+    /// The most that a daemon keeps of each rank of a job. The more ranks there are, the more each instant tells.
+    pub fn instants_to_keep(world_size: u32) -> usize {
+        let each = |in_all: usize| in_all / world_size.max(1) as usize;
+        each(1 << 18).clamp(64, 512).min(each(Self::MOST_GLIMPSES).max(8))
+    }
+
     pub fn origins(&self) -> impl Iterator<Item = Origin> {
         let next = self.calls.iter().flat_map(|call| &call.next).map(|(origin, _)| *origin);
         let repeated = self.repetition.iter().flat_map(|repetition| &repetition.cycle).copied();
@@ -220,9 +231,9 @@ mod tests {
 
     #[test]
     fn partners_only_ever_widen() {
-        let peer = |comm, rank| Partners::Peers(ObjectId(comm), vec![CommRank(rank)]);
+        let peer = |comm, rank| Partners::Peers(ObjectId(comm), vec![CommRank(rank)].into());
         let all = |ranks: std::ops::Range<u32>| ranks.map(|rank| peer(1, rank)).fold(Partners::Nobody, Partners::and);
-        assert_eq!(all(0..2).and(peer(1, 0)), Partners::Peers(ObjectId(1), vec![CommRank(0), CommRank(1)]));
+        assert_eq!(all(0..2).and(peer(1, 0)), Partners::Peers(ObjectId(1), vec![CommRank(0), CommRank(1)].into()));
         assert_eq!(all(0..20), Partners::Members(ObjectId(1)));
         assert_eq!(peer(1, 0).and(peer(2, 0)).and(peer(1, 0)), Partners::Anyone);
     }

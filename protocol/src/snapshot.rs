@@ -118,7 +118,7 @@ impl Process {
         self.trace = Some(Box::new(trace));
     }
 
-    /// Takes over the profile that a later look has found.
+    /// Takes over the profile that a later look has found. Its books must have the same base.
     pub fn adopt_profile(&mut self, later: Self) {
         self.add_modules(&later.books.modules);
         for (id, comm) in later.books.communicators.iter() {
@@ -129,7 +129,7 @@ impl Process {
         self.books.profile = later.books.profile;
     }
 
-    /// Takes over the histories that a later look has found. If the process has moved only since its second look, they do not
+    /// Likewise for its histories. If the process has moved only since its second look, they do not
     /// lead up to its calls, and it counts as having moved.
     pub fn adopt_histories(&mut self, later: &Self) {
         self.add_modules(&later.books.modules);

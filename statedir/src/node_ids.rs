@@ -48,14 +48,22 @@ impl StateDirectory {
 
 /// The claims that have been read or made.
 #[derive(Default)]
-pub struct NodeIdClaims(HashMap<Holder, NodeId>);
+pub struct NodeIdClaims {
+    known: HashMap<Holder, NodeId>,
+    /// The latest look found no daemon.
+    was_idle: bool,
+}
 
 impl NodeIdClaims {
     /// The id of each daemon. Those without one get the lowest free ids, in the order given, and keep them if
     /// they are marked `true` and the claim can be written.
     pub fn ids(&mut self, directory: &StateDirectory, daemons: &[(&DaemonId, bool)]) -> Vec<NodeId> {
         let holders: Vec<Holder> = daemons.iter().map(|(daemon, _)| holder(daemon)).collect();
-        if let Some(known) = holders.iter().map(|holder| self.0.get(holder).copied()).collect::<Option<Vec<_>>>()
+        // No later job may come to remove the claims of the last ones.
+        if !std::mem::replace(&mut self.was_idle, holders.is_empty()) && holders.is_empty() {
+            self.read(directory, &HashSet::new());
+        }
+        if let Some(known) = holders.iter().map(|holder| self.known.get(holder).copied()).collect::<Option<Vec<_>>>()
             && BTreeSet::from_iter(&known).len() == known.len()
         {
             return known;
@@ -64,7 +72,7 @@ impl NodeIdClaims {
         for _ in 0..ATTEMPTS {
             taken = self.read(directory, &holders.iter().map(|(job, _)| *job).collect());
             let lasting =
-                holders.iter().zip(daemons).filter(|(holder, (_, lasts))| *lasts && !self.0.contains_key(holder));
+                holders.iter().zip(daemons).filter(|(holder, (_, lasts))| *lasts && !self.known.contains_key(holder));
             let free = (0..).map(NodeId).filter(|id| !taken.contains(id));
             let wanted: Vec<(Holder, NodeId)> = lasting.map(|(holder, _)| *holder).zip(free).collect();
             let runs = wanted.chunk_by(|((job, _), id), ((next_job, _), next)| job == next_job && id.0 + 1 == next.0);
@@ -75,17 +83,17 @@ impl NodeIdClaims {
             if wanted.is_empty() || !runs.all(is_made) {
                 // If nothing can be written, this client at least keeps its own ids.
                 taken.extend(wanted.iter().map(|(_, id)| *id));
-                self.0.extend(wanted);
+                self.known.extend(wanted);
                 break;
             }
         }
         let mut free = (0..).map(NodeId).filter(|id| !taken.contains(id));
-        holders.iter().filter_map(|holder| self.0.get(holder).copied().or_else(|| free.next())).collect()
+        holders.iter().filter_map(|holder| self.known.get(holder).copied().or_else(|| free.next())).collect()
     }
 
     /// Removes the claims of jobs that are gone, and gives the ids of the rest.
     fn read(&mut self, directory: &StateDirectory, wanted: &HashSet<JobId>) -> HashSet<NodeId> {
-        self.0.clear();
+        self.known.clear();
         let (folder, mut taken) = (directory.path().join("nodes"), HashSet::new());
         let number = |name: &String| name.strip_prefix('n')?.parse().ok();
         for first in names(&folder).unwrap_or_default().iter().filter_map(number).collect::<BTreeSet<u32>>() {
@@ -99,7 +107,7 @@ impl NodeIdClaims {
                 Some((job, hashes)) => {
                     for (id, hash) in (first..u32::MAX).map(NodeId).zip(hashes) {
                         taken.insert(id);
-                        self.0.entry((job, hash)).or_insert(id);
+                        self.known.entry((job, hash)).or_insert(id);
                     }
                 }
                 None => {
@@ -144,6 +152,9 @@ mod tests {
         assert_eq!(directory.daemons().unwrap(), std::slice::from_ref(&b));
         directory.announce(&c).unwrap();
         assert_eq!(ids(&[&b, &c]), [NodeId(1), NodeId(0)]);
+
+        [b, c].into_iter().for_each(|daemon| directory.prune(&Listing::new(daemon)));
+        assert!(ids(&[]).is_empty() && names(&scratch.path().join("nodes")).unwrap().is_empty());
     }
 
     #[test]

@@ -108,7 +108,7 @@ impl Profiler {
         (tally.samples() > 0).then(|| Profile {
             lately_in_mpi: self.lately_in_mpi as f32,
             usage: self.usage.zip(tally.first_usage).and_then(|(last, first)| last.since(first)),
-            repetition: self.repeats.found(),
+            repetition: self.repeats.found().map(Box::new),
             ..tally.profile()
         })
     }

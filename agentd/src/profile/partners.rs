@@ -37,7 +37,7 @@ fn of_arguments(raw: &RawCall, abi: Abi) -> Partners {
         return Partners::Members(comm);
     }
     let partner = |peer| match peer {
-        Peer::Rank(rank) => Partners::Peers(comm, vec![rank]),
+        Peer::Rank(rank) => Partners::Peers(comm, std::iter::once(rank).collect()),
         Peer::Any => Partners::AnySender(comm),
         Peer::Null | Peer::Root | Peer::Invalid(_) => Partners::Nobody,
     };

@@ -14,9 +14,6 @@ use super::usage::UsageReading;
 use super::{links, partners};
 
 const TIMELINE_BLOCKS: usize = 64;
-/// The instants that are kept of all ranks together, within the bounds for each rank.
-const INSTANTS_IN_ALL: usize = 1 << 18;
-const INSTANTS: [usize; 2] = [64, 512];
 const MOST_NEXT_CALLS: usize = 4;
 /// Searching the ring costs more than the rest of a sample. It is done at each of a call's first few, and then at one in so many.
 const SAMPLES_PER_SEARCH: u64 = 16;
@@ -84,7 +81,7 @@ impl Tally {
         self.end_stretch(sight);
         let call = sight.call.map(|call| self.count_call(&call, sight, abi) as u8);
         let glimpse = Glimpse { is_working, call, collective: sight.call.as_ref().and_then(collective_hash) };
-        let most = (INSTANTS_IN_ALL / world_size.max(1) as usize).clamp(INSTANTS[0], INSTANTS[1]);
+        let most = Profile::instants_to_keep(world_size);
         let Profile { instants, links, samples, .. } = &mut self.counts;
         links::discover(links, sight, *samples, instants.level);
         if instants.add_instant(tick.number, most, glimpse.pack()) {
@@ -132,7 +129,7 @@ impl Tally {
         if let Some(position) = calls.iter().position(|call| call.origin == origin) {
             return position;
         }
-        let new = SampledCall { origin, inside: 0, after: 0, next: Vec::new(), partners: Partners::Nobody };
+        let new = SampledCall { origin, inside: 0, after: 0, next: Default::default(), partners: Partners::Nobody };
         if calls.len() < Glimpse::CALLS {
             calls.push(new);
             self.weights.push(0);

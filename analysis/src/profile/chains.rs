@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU8;
 
-use mpitask_protocol::profile::Glimpse;
+use mpitask_protocol::profile::{Glimpse, Profile};
 use rustc_hash::FxHashMap;
 
 use super::grid::TimeGrid;
@@ -10,8 +10,6 @@ use super::partners::{Awaits, PartnerMap};
 use super::rank_time::RankTime;
 
 const MOST_INSTANTS: u64 = 1024;
-/// For all ranks together. Daemons keep fewer, but a damaged file may not.
-const MOST_GLIMPSES: u64 = 1 << 24;
 const NONE: u32 = u32::MAX;
 
 /// What the waits in a call mostly lead to.
@@ -122,7 +120,7 @@ impl Holdups {
         let (mut graph, mut seen) = (WaitersGraph::default(), Vec::new());
         let mut late_first: Vec<u32> = (0..ranks.len() as u32).collect();
         late_first.sort_by_key(|rank| !ranks[*rank as usize].is_late);
-        let most = (MOST_GLIMPSES / ranks.len() as u64).clamp(2, MOST_INSTANTS);
+        let most = ((Profile::MOST_GLIMPSES / ranks.len()) as u64).clamp(2, MOST_INSTANTS);
         let grid = TimeGrid::around(ranks.iter().map(|rank| &rank.profile.instants), most);
         for (words, block) in glimpses(ranks, &grid).chunks(ranks.len()).zip(grid.blocks.clone()) {
             seen.clear();

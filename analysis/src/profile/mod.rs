@@ -142,7 +142,7 @@ impl<'a> JobProfile<'a> {
         let (mut sums, mut count) = (vec![(0.0, None); self.lines.len()], 0.0);
         for rank in self.ranks.iter().filter(|rank| is_selected(rank.at)) {
             count += 1.0;
-            for (call, line) in rank.profile.calls.iter().zip(&rank.lines).filter(|(call, _)| call.inside > 0) {
+            for (call, line) in rank.profile.calls.iter().zip(&*rank.lines).filter(|(call, _)| call.inside > 0) {
                 let (sum, example) = &mut sums[*line as usize];
                 *sum += rank.share(call.inside);
                 example.get_or_insert(CallLine { at: rank.at, origin: call.origin });

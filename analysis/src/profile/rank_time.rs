@@ -1,5 +1,7 @@
 //! One rank's samples, as shares of its time.
 
+use std::rc::Rc;
+
 use mpitask_protocol::profile::Profile;
 
 use super::lines::{CallLine, LineNumbers};
@@ -11,7 +13,7 @@ pub struct RankTime<'a> {
     /// A finding says that others wait for the rank.
     pub is_late: bool,
     /// For each call of the profile, the number of its line.
-    pub(super) lines: Vec<u32>,
+    pub(super) lines: Rc<[u32]>,
 }
 
 /// 0 if there are no values.
@@ -23,7 +25,7 @@ pub fn mean(values: impl Iterator<Item = f64>) -> f64 {
 impl<'a> RankTime<'a> {
     pub(super) fn of(at: Located<'a>, numbers: &mut LineNumbers<'a, '_>) -> Option<Self> {
         let profile = at.books().profile.as_deref().filter(|profile| profile.samples > 0)?;
-        let lines = profile.calls.iter().map(|call| numbers.of(CallLine { at, origin: call.origin })).collect();
+        let lines = numbers.of_each(profile.calls.iter().map(|call| CallLine { at, origin: call.origin }));
         Some(Self { at, profile, is_late: false, lines })
     }
 

@@ -1,6 +1,7 @@
 //! The wait-for graph. A wildcard needs any one of several ranks and a Waitall needs all, so a cycle proves
 //! nothing: what counts is which vertices can never be freed.
 
+use std::cell::OnceCell;
 use std::ops::BitOr;
 
 use crate::lists::Lists;
@@ -150,14 +151,28 @@ impl Graph {
         lacking.iter().map(|lacking| *lacking == 0).collect()
     }
 
-    /// For each vertex, the union of the bits of the processes that it stands for.
-    pub fn spread<T: Copy + Default + BitOr<Output = T>>(&self, bits: impl Fn(usize) -> T, unknown: T) -> Vec<T> {
-        let mut spread = Vec::with_capacity(self.len());
-        spread.extend((0..self.processes).map(bits).chain([unknown]));
-        for vertex in (spread.len()..self.len()).map(Vertex::new) {
-            spread.push(self.inputs(vertex).fold(T::default(), |union, input| union | spread[input.index()]));
+    /// Gives for a vertex the union of the bits of the processes that it stands for.
+    pub fn spread<T: Copy + Default + BitOr<Output = T>>(
+        &self,
+        bits: impl Fn(usize) -> T,
+        unknown: T,
+    ) -> impl Fn(Vertex) -> T {
+        // Where all ranks name their peers, no gate is ever asked about.
+        let of_gates = OnceCell::new();
+        move |vertex| {
+            let of = |vertex: Vertex, gates: &[T]| {
+                self.process_of(vertex).map_or_else(|| gates[vertex.index() - self.processes], &bits)
+            };
+            let all_gates = || {
+                let mut gates = Vec::with_capacity(self.gates.len());
+                gates.push(unknown);
+                for gate in (self.processes + 1..self.len()).map(Vertex::new) {
+                    gates.push(self.inputs(gate).fold(T::default(), |union, input| union | of(input, &gates)));
+                }
+                gates
+            };
+            of(vertex, if self.process_of(vertex).is_some() { &[] } else { of_gates.get_or_init(all_gates) })
         }
-        spread
     }
 
     /// The processes that `vertex` stands for.

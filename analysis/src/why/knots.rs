@@ -55,7 +55,7 @@ impl<'m, 'a> Standstill<'m, 'a> {
         let leads_on = graph.spread(|position| self.is_stuck(position), false);
         let blames = |vertex| {
             let of_waits = graph.process_of(vertex).into_iter().flat_map(|position| self.waits(processes[position]));
-            of_waits.map(|wait| wait.blame()).chain(graph.inputs(vertex)).filter(|target| leads_on[target.index()])
+            of_waits.map(|wait| wait.blame()).chain(graph.inputs(vertex)).filter(|target| leads_on(*target))
         };
         let mut knots = Vec::new();
         for_each_component(

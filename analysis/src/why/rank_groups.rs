@@ -69,7 +69,7 @@ pub fn group_ranks<'m, 'a: 'm>(
                 !(u64::from(group.members.len() == 1) << position)
             }
         };
-        let awaited = waits.fold(0, |union, wait| union | bits[wait.blame().index()] & others(wait));
+        let awaited = waits.fold(0, |union, wait| union | bits(wait.blame()) & others(wait));
         group.waits_for = (0..GROUPS).filter(|other| awaited >> other & 1 == 1).collect();
         group.waits_for_unknown = awaited >> GROUPS == 1;
     }

@@ -66,8 +66,7 @@ impl<'a> WaitAnalysis<'a> {
         groups.iter().flat_map(|group| &group.members).for_each(|at| is_outside[at.position] = false);
         let reaches = self.model.graph.spread(|position| is_outside[position], false);
         let counts = |wait: &&Wait| self.free.is_none() || self.cannot_end(wait);
-        let does =
-            |at: &Located| self.model.waits(at.position).iter().filter(counts).any(|it| reaches[it.blame().index()]);
+        let does = |at: &Located| self.model.waits(at.position).iter().filter(counts).any(|it| reaches(it.blame()));
         groups.iter().map(|group| group.members.iter().any(does)).collect()
     }
 

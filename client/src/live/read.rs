@@ -2,12 +2,13 @@
 
 use anyhow::Result;
 use mpitask_analysis::select::Selector;
+use mpitask_analysis::why::may_need_stacks;
 use mpitask_protocol::level::Level;
 
 use super::cluster::Cluster;
 use super::pause_choice::PauseChoice;
 use crate::cluster_snapshot::ClusterSnapshot;
-use crate::job_source::{JobSource, Purpose};
+use crate::job_source::{Details, JobSource, Purpose};
 use crate::symbols::Symbols;
 use crate::unmonitored::{self, Depth, Wanted};
 
@@ -37,7 +38,10 @@ impl JobSource for Cluster {
             }
             Purpose::Diagnose { selectors, stall } => {
                 let mut snapshot = self.examine_whatever_runs(Level::Diagnosis, selectors)?;
-                self.fetch_histories(&mut snapshot, stall);
+                // The findings decide whose stacks are taken.
+                if may_need_stacks(snapshot.processes(), &symbols) {
+                    self.fetch_histories(&mut snapshot, stall);
+                }
                 let chosen = self.choose(&snapshot, selectors).jobs;
                 let wanted = snapshot.worth_tracing(stall, &symbols, |job| chosen.contains(&job));
                 self.trace(&mut snapshot, |gps| wanted.contains(&gps));
@@ -67,8 +71,8 @@ impl JobSource for Cluster {
         Ok((snapshot, symbols))
     }
 
-    fn add_profiles(&mut self, snapshot: &mut ClusterSnapshot) {
-        self.fetch_profiles(snapshot);
+    fn add_details(&mut self, snapshot: &mut ClusterSnapshot, details: &Details) {
+        self.fetch_details(snapshot, details);
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -11,8 +12,10 @@ use mpitask_protocol::wire::frames::{ANSWER_LIMIT, Frame, FrameStream};
 use mpitask_protocol::wire::{ASK, DaemonKey, Query, TRACING_TIME, summary};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::UnixStream;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 
+use super::dial::Stream;
 use super::reply::Failure;
 
 /// How long a daemon may be silent. A deadline for the whole answer would count the time that is spent on other
@@ -25,6 +28,8 @@ pub struct EncodedAnswer {
     pub body: Bytes,
     /// `None` on the daemon's own host.
     pub address: Option<SocketAddr>,
+    /// Lets the next answer in when this one is dropped.
+    pub(super) _room: Option<OwnedSemaphorePermit>,
 }
 
 impl EncodedAnswer {
@@ -50,24 +55,41 @@ pub async fn on_this_host(key: DaemonKey, query: Query) -> Result<EncodedAnswer,
         return Err(Failure::Other("another user holds its socket".to_owned()));
     }
     stream.write_u8(ASK).await?;
-    let body = body_of(exchange(stream, query, LOCAL_PATIENCE).await, local_silence)?;
-    Ok(EncodedAnswer { body, address: None })
+    let exchange = async {
+        send(&mut stream, query, LOCAL_PATIENCE).await?;
+        receive(&mut stream, query, LOCAL_PATIENCE).await
+    };
+    Ok(EncodedAnswer { body: body_of(exchange.await, local_silence)?, address: None, _room: None })
 }
 
+/// The answer is read only once there is `room` for it. Until then it takes none of our memory, and a silent node takes no room.
 pub async fn on_other_host(
-    stream: impl AsyncRead + AsyncWrite,
+    stream: &mut Stream,
     address: SocketAddr,
     query: Query,
+    room: &Arc<Semaphore>,
 ) -> Result<EncodedAnswer, Failure> {
-    let body = body_of(exchange(stream, query, REMOTE_PATIENCE).await, remote_silence)?;
-    Ok(EncodedAnswer { body, address: Some(address) })
+    let mut permit = None;
+    let exchange = async {
+        send(&mut *stream, query, REMOTE_PATIENCE).await?;
+        timeout(with_tracing(REMOTE_PATIENCE, query), stream.get_ref().0.peek(&mut [0])).await??;
+        permit = Arc::clone(room).acquire_owned().await.ok();
+        receive(stream, query, REMOTE_PATIENCE).await
+    };
+    Ok(EncodedAnswer { body: body_of(exchange.await, remote_silence)?, address: Some(address), _room: permit })
 }
 
-async fn exchange(stream: impl AsyncRead + AsyncWrite, query: Query, patience: Duration) -> io::Result<Frame> {
-    let tracing_time = if query.stacks.is_some() { TRACING_TIME } else { Duration::ZERO };
-    let mut frames = FrameStream::new(stream, ANSWER_LIMIT, Some(patience + tracing_time));
-    timeout(patience, frames.send(&codec::encode(&query).map_err(io::Error::other)?)).await??;
-    frames.receive().await
+fn with_tracing(patience: Duration, query: Query) -> Duration {
+    patience + if query.stacks.is_some() { TRACING_TIME } else { Duration::ZERO }
+}
+
+async fn send(stream: impl AsyncRead + AsyncWrite, query: Query, patience: Duration) -> io::Result<()> {
+    let body = codec::encode(&query).map_err(io::Error::other)?;
+    timeout(patience, FrameStream::new(stream, ANSWER_LIMIT, None).send(&body)).await?
+}
+
+async fn receive(stream: impl AsyncRead, query: Query, patience: Duration) -> io::Result<Frame> {
+    FrameStream::new(stream, ANSWER_LIMIT, Some(with_tracing(patience, query))).receive().await
 }
 
 fn body_of(frame: io::Result<Frame>, silence: fn() -> Failure) -> Result<Bytes, Failure> {

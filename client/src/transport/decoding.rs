@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, Sender, SyncSender, channel, sync_channel};
+use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread::{self, JoinHandle};
 
 use mpitask_protocol::snapshot::NodeSnapshot;
@@ -15,14 +15,12 @@ use super::reply::Failure;
 const ANSWERS_A_THREAD: usize = 16;
 /// A login node has many cores, and many users.
 const MOST_THREADS: usize = 16;
-/// So many answers may wait for each thread. More are left with their daemons, where they take none of our memory.
-const MOST_WAITING: usize = 8;
 
 /// What has come of asking a daemon, and where it has answered.
 pub type Outcome = (Result<NodeSnapshot, Failure>, Option<SocketAddr>);
 /// With the position of its listing.
 type Decoded = (usize, Outcome);
-type Worker = (SyncSender<(usize, EncodedAnswer)>, JoinHandle<()>);
+type Worker = (Sender<(usize, EncodedAnswer)>, JoinHandle<()>);
 
 pub struct Decoder {
     shared: Arc<summary::Decoder>,
@@ -39,8 +37,7 @@ impl Decoder {
     pub fn new(answers: usize) -> Self {
         let (shared, decoded) = (Arc::<summary::Decoder>::default(), channel());
         let start = |_| {
-            let ((sender, receiver), shared, results) =
-                (sync_channel(MOST_WAITING), Arc::clone(&shared), decoded.0.clone());
+            let ((sender, receiver), shared, results) = (channel(), Arc::clone(&shared), decoded.0.clone());
             let work = move || receiver.into_iter().for_each(|answer| decode(answer, &shared, &results));
             Some((sender, thread::Builder::new().spawn(work).ok()?))
         };

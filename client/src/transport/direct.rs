@@ -28,6 +28,7 @@ const RESERVED: u64 = 32;
 const CIRCULATING: usize = 32;
 /// With more handshakes at once, the client would be too slow for the daemons' time limit.
 const MOST_SOCKETS: u64 = 4096;
+const MOST_UNDECODED: usize = 64;
 /// A daemon closes a connection that has been idle for twice as long.
 const KEPT_FOR: Duration = Duration::from_secs(30);
 
@@ -42,6 +43,8 @@ struct Connection {
 struct Network {
     own_addresses: Vec<IpAddr>,
     sockets: Arc<Semaphore>,
+    /// For answers that have been read and not yet decoded.
+    room: Arc<Semaphore>,
     most_kept: usize,
     kept: Mutex<KeptConnections>,
 }
@@ -132,6 +135,7 @@ impl Network {
         Self {
             own_addresses: own_addresses().into_iter().map(|(_, address)| address).collect(),
             sockets: Arc::new(Semaphore::new(sockets)),
+            room: Arc::new(Semaphore::new(MOST_UNDECODED)),
             most_kept: sockets.saturating_sub(CIRCULATING),
             kept: Mutex::default(),
         }
@@ -181,7 +185,7 @@ impl Network {
         mut connection: Connection,
         query: Query,
     ) -> Result<EncodedAnswer, Failure> {
-        let answer = ask::on_other_host(&mut connection.stream, connection.address, query).await?;
+        let answer = ask::on_other_host(&mut connection.stream, connection.address, query, &self.room).await?;
         // Only a further read makes rustls shrink its buffer, which is otherwise 30 KB for each node.
         let is_idle = connection.stream.read_u8().now_or_never().is_none();
         if is_idle && self.kept().by_daemon.len() < self.most_kept {

@@ -3,7 +3,6 @@
 mod of_command;
 mod window;
 
-use std::collections::HashSet;
 use std::io::Write;
 use std::path::Path;
 
@@ -17,7 +16,7 @@ use mpitask_report::json;
 use mpitask_report::profile::{ProfileReport, svg};
 
 use crate::cli::{JobChoice, Profile};
-use crate::views::{conclude, selected_jobs, selection};
+use crate::views::{conclude, selected_jobs, selection, take_selected};
 use crate::{directory, ended, note, source};
 
 pub fn run(options: &Profile, out: &mut impl Write) -> Result<u8> {
@@ -49,10 +48,10 @@ fn check_picture(path: &Path) -> Result<()> {
 
 fn show(snapshot: &ClusterSnapshot, symbols: &Symbols, options: &Profile, out: &mut impl Write) -> Result<u8> {
     let (system, scope) = (snapshot.system(), &options.scope);
-    let selection = selection(snapshot, &system.jobs, scope);
+    let mut selection = selection(snapshot, &system.jobs, scope);
     let shown = selected_jobs(&system.jobs, &selection);
-    let selected: HashSet<_> = selection.processes.iter().map(|(job, at)| (job.id, at.position)).collect();
-    let is_selected = |at: Located| scope.selectors.is_empty() || selected.contains(&(at.job(), at.position));
+    let selected = take_selected(&mut selection, scope);
+    let is_selected = |at: Located| selected.as_ref().is_none_or(|selected| selected.contains(&at.gps()));
     let profiles: Vec<_> = shown.iter().map(|job| JobProfile::of(job, symbols)).collect();
     // Only the lines that are printed are worth a note.
     symbols.take_notes();

@@ -4,12 +4,14 @@ pub mod stack;
 pub mod traffic;
 pub mod why;
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use anyhow::Result;
 use mpitask_analysis::select::{Selection, missing_hosts, select, takes_node};
 use mpitask_analysis::{Job, Task};
 use mpitask_client::{ClusterSnapshot, JobSource, Purpose, running_in_slurm};
+use mpitask_protocol::ids::Gps;
 use mpitask_protocol::level::Level;
 use mpitask_report::cells::Cells;
 use mpitask_report::gaps::not_found;
@@ -133,6 +135,12 @@ pub fn selection<'a>(snapshot: &ClusterSnapshot, jobs: &'a [Job<'a>], scope: &Sc
     let hosts = snapshot.nodes.iter().map(|node| &node.snapshot.host).chain(snapshot.silent.iter().map(|it| &it.host));
     selection.missing.extend(missing_hosts(&scope.selectors, &hosts.map(String::as_str).collect::<Vec<_>>()));
     selection
+}
+
+/// `None` if all processes are selected. A large job's list is not worth its memory then.
+pub fn take_selected(selection: &mut Selection, scope: &Scope) -> Option<BTreeSet<Gps>> {
+    let processes = std::mem::take(&mut selection.processes);
+    (!scope.selectors.is_empty()).then(|| processes.iter().map(|(_, at)| at.gps()).collect())
 }
 
 pub fn selected_jobs<'a>(jobs: &'a [Job<'a>], selection: &Selection) -> Vec<&'a Job<'a>> {

@@ -1,60 +1,64 @@
 //! `mpitask why`.
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
 use std::io::Write;
+use std::ops::ControlFlow::{self, Break, Continue};
 
 use anyhow::Result;
 use mpitask_analysis::profile::JobProfile;
 use mpitask_analysis::why::{Diagnosis, diagnose};
 use mpitask_analysis::{Job, System, join_worlds};
-use mpitask_client::{ClusterSnapshot, JobSource, Purpose, Symbols};
+use mpitask_client::{ClusterSnapshot, Details, JobSource, Purpose, Symbols};
 use mpitask_report::cells::Cells;
 use mpitask_report::json;
 use mpitask_report::why::{Report, dot};
 
-use super::{conclude, offer_slurm_jobs, selected_jobs, selection};
+use super::{conclude, offer_slurm_jobs, selected_jobs, selection, take_selected};
 use crate::cli::Why;
 use crate::{HUNG, note};
 
 pub fn show(source: &mut dyn JobSource, options: &Why, out: &mut impl Write) -> Result<u8> {
     let purpose = Purpose::Diagnose { selectors: &options.scope.selectors, stall: options.stall };
     let (mut snapshot, symbols) = source.read(purpose)?;
-    let mut lacks_profiles = snapshot.is_live() && !options.dot;
+    let mut asked = Details::default();
     loop {
-        if let Some(status) = report(&snapshot, &symbols, options, lacks_profiles, out)? {
-            // Freeing a million ranks one by one takes half a second, and the process is about to end.
-            std::mem::forget(snapshot);
-            return Ok(status);
+        match report(&snapshot, &symbols, options, &mut asked, out)? {
+            Continue(wanted) => source.add_details(&mut snapshot, &wanted),
+            Break(status) => {
+                // Freeing a million ranks one by one takes long, and the process is about to end.
+                std::mem::forget(snapshot);
+                return Ok(status);
+            }
         }
-        source.add_profiles(&mut snapshot);
-        lacks_profiles = false;
     }
 }
 
-/// Gives the exit status, or prints nothing if the snapshot `lacks_profiles` that the report needs.
+/// Prints and gives the exit status, unless the report needs details that have not been `asked` for.
 fn report(
     snapshot: &ClusterSnapshot,
     symbols: &Symbols,
     options: &Why,
-    lacks_profiles: bool,
+    asked: &mut Details,
     out: &mut impl Write,
-) -> Result<Option<u8>> {
+) -> Result<ControlFlow<u8, Details>> {
     let scope = &options.scope;
     let system = snapshot.system();
     let jobs = &system.jobs;
     let mut selection = selection(snapshot, jobs, scope);
     let shown = selected_jobs(jobs, &selection);
-    let selected = std::mem::take(&mut selection.processes).into_iter().map(|(_, at)| at.gps());
-    let selected: Option<BTreeSet<_>> = (!scope.selectors.is_empty()).then(move || selected.collect());
+    let selected = take_selected(&mut selection, scope);
     let joined_nodes = join_worlds(&snapshot.nodes, &snapshot.silent);
     let joined = matches!(joined_nodes, Cow::Owned(_)).then(|| System::new(&joined_nodes, &snapshot.silent));
     let judged = joined.as_ref().unwrap_or(&system);
     let diagnose = |job| diagnose(judged, job, options.stall, symbols);
     let wanted = judged.jobs.iter().filter(|job| shown.iter().any(|world| job.includes(world.id)));
     let mut diagnoses: Vec<(&Job, Diagnosis)> = wanted.chain(&judged.unheard).map(|job| (job, diagnose(job))).collect();
-    if lacks_profiles && diagnoses.iter().any(|(_, diagnosis)| diagnosis.is_progressing()) {
-        return Ok(None);
+    let needed = Details {
+        histories: judged.jobs.iter().flat_map(Job::missed_histories).collect(),
+        profiles: snapshot.is_live() && !options.dot && diagnoses.iter().any(|(_, it)| it.is_progressing()),
+    };
+    if let Some(wanted) = asked.add(needed) {
+        return Ok(Continue(wanted));
     }
     if let Some(selected) = selected {
         diagnoses.iter_mut().for_each(|(_, diagnosis)| diagnosis.narrow(|at| selected.contains(&at.gps())));
@@ -102,5 +106,5 @@ fn report(
         });
     }
     let status = conclude(snapshot, &selection, &shown);
-    Ok(Some(if is_hung { HUNG } else { status }))
+    Ok(Break(if is_hung { HUNG } else { status }))
 }

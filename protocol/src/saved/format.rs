@@ -8,6 +8,7 @@ use std::ops::RangeInclusive;
 
 use litemap::LiteMap;
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use super::frozen::{Frozen, Unshared, enums, shared, structs};
 use crate::calls::Function;
@@ -291,11 +292,11 @@ structs! {
     Profile = profile::Profile {
         seconds: f64, samples: u64, in_mpi: u64, in_files: u64, lately_in_mpi: f32, calls_made: u64,
         calls: Vec<SampledCall>, instants: Instants, timeline: Timeline, usage: Option<Usage>,
-        repetition: Option<Repetition>, #[serde(default)] links: Vec<Link>,
+        repetition: Option<Box<Repetition>>, #[serde(default)] links: Vec<Link>,
     }
     Link = profile::Link { comm: ObjectId, peer: CommRank, tallies: Timeline }
     SampledCall = profile::SampledCall {
-        origin: Origin, inside: u64, after: u64, next: Vec<(Origin, u64)>, partners: Partners,
+        origin: Origin, inside: u64, after: u64, next: MostlyOne<(Origin, u64)>, partners: Partners,
     }
     Instants = ticks::Series<u16> { level: u8, first: u64, values: Vec<u16> }
     Timeline = ticks::Series<u8> { level: u8, first: u64, values: Vec<u8> }
@@ -398,7 +399,7 @@ enums! {
     Tags = channel::Tags { One { tag: Tag, messages: i64 }, Bucket { bucket: u8, sums: TagSums } }
     Destination = traffic::Destination { World(rank: WorldRank), Member(comm: ObjectId, rank: CommRank), Unknown }
     Partners = profile::Partners {
-        Nobody, Peers(comm: ObjectId, ranks: Vec<CommRank>), Members(comm: ObjectId), AnySender(comm: ObjectId), Anyone,
+        Nobody, Peers(comm: ObjectId, ranks: SmallVec<[CommRank; 4]>), Members(comm: ObjectId), AnySender(comm: ObjectId), Anyone,
     }
 
     CommKind = communicator::CommKind { World, OwnProcess, Parent, Derived, Window, File { path: String } }

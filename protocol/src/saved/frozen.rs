@@ -8,8 +8,9 @@ use std::collections::BTreeMap;
 
 use litemap::LiteMap;
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
-use crate::shared::{MostlyOne, Shared};
+use crate::shared::Shared;
 use crate::small_map::SmallMap;
 
 pub trait Frozen {
@@ -167,8 +168,8 @@ impl<T: Frozen> Frozen for Vec<T> {
     }
 }
 
-impl<T: Frozen> Frozen for MostlyOne<T> {
-    type Live = MostlyOne<T::Live>;
+impl<T: Frozen, const N: usize> Frozen for SmallVec<[T; N]> {
+    type Live = SmallVec<[T::Live; N]>;
 
     fn freeze(live: &Self::Live) -> Self {
         live.iter().map(T::freeze).collect()

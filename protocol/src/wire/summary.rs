@@ -18,7 +18,7 @@ use crate::level::Level;
 use crate::machine::Machine;
 use crate::profile::Profile;
 use crate::shared::{MostlyOne, Shared};
-use crate::snapshot::{Books, CommonBooks, Identity, Liveness, NodeSnapshot, Process, SmallMap, Thread};
+use crate::snapshot::{Activity, Books, CommonBooks, Identity, Liveness, NodeSnapshot, Process, SmallMap, Thread};
 use crate::stack::Trace;
 use crate::vitals::{OsThread, Queueing, Vitals};
 
@@ -325,7 +325,15 @@ impl PartReader<'_> {
             cpus: self.get(line.of_vitals[0])?,
             common: self.get(line.of_vitals[1])?,
         };
-        let threads = line.threads.into_iter().map(|thread| self.thread_of(thread)).collect::<Result<_, _>>()?;
+        let mut threads: MostlyOne<Thread> = MostlyOne::new();
+        for thread in line.threads {
+            let mut thread = self.thread_of(thread)?;
+            // Analysis tells the calls of a process's threads apart by their addresses.
+            if !threads.is_empty() && thread.is_in_mpi() {
+                thread.activity = Activity::clone(&thread.activity).into();
+            }
+            threads.push(thread);
+        }
         let (common, communicators) = books.get(line.books as usize).ok_or(Error::MissingPart)?.clone();
         let books = Books { base: line.base, threads, communicators, profile: line.profile, common };
         let ProcessLine { index, pid, liveness, trace, .. } = line;

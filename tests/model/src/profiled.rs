@@ -21,7 +21,7 @@ pub const SUM_LINE: u32 = 11;
 const START: Duration = Duration::from_secs(1_800_000_000);
 /// The share of a step that the exchange takes.
 const EXCHANGE: f64 = 0.02;
-const INSTANTS: usize = 64;
+const TIMELINE_BLOCKS: usize = 64;
 
 /// One sample's step, and the share of that which has passed.
 #[derive(Clone, Copy, Default)]
@@ -49,8 +49,8 @@ fn stepping_ranks(
         (tick, now) = ticks::next_sample(0, now);
         let steps = (now - START).as_secs_f64() / step_seconds;
         moments.push(Moment { step: steps as u64, passed: steps.fract() });
-        instants.add_instant(tick, INSTANTS, moments.len());
-        blocks.add_to_sum(tick, INSTANTS, moments.len(), usize::max);
+        instants.add_instant(tick, Profile::instants_to_keep(size).min(64), moments.len());
+        blocks.add_to_sum(tick, TIMELINE_BLOCKS, moments.len(), usize::max);
     }
     move |rank| {
         let mut recorder = Recorder::new("stencil", rank, size);
@@ -89,14 +89,15 @@ fn counts(glimpses: &[Glimpse], rank: u32, size: u32) -> Profile {
     let inside = |call| glimpses.iter().filter(|it| !it.is_working && it.call == Some(call)).count() as u64;
     let (samples, inside) = (glimpses.len() as u64, [0, 1].map(inside));
     let after = samples - inside[0] - inside[1];
-    let neighbours = Partners::Peers(WORLD, [rank + size - 1, rank + 1].map(|it| CommRank(it % size)).into());
+    let neighbours =
+        Partners::Peers(WORLD, [rank + size - 1, rank + 1].into_iter().map(|it| CommRank(it % size)).collect());
     let calls = vec![
-        SampledCall { origin: exchange, inside: inside[0], after: 0, next: Vec::new(), partners: neighbours },
+        SampledCall { origin: exchange, inside: inside[0], after: 0, next: Default::default(), partners: neighbours },
         SampledCall {
             origin: sum,
             inside: inside[1],
             after,
-            next: vec![(exchange, after)],
+            next: [(exchange, after)].into(),
             partners: Partners::Members(WORLD),
         },
     ];

@@ -46,6 +46,18 @@ fn like_ranks_share_their_books_and_get_the_same_report() {
 }
 
 #[test]
+fn threads_in_equal_calls_stay_apart_and_addresses_fit_a_double() {
+    let mut whole = synthetic::ring(2);
+    let threads = &mut whole[0].snapshot.processes[1].books.threads;
+    threads.push(threads[0].clone());
+    let gathered = as_gathered(whole, Level::Everything).unwrap();
+    let books = &gathered[0].snapshot.processes[1].books;
+    let [first, second] = Vec::from_iter(books.current_calls())[..] else { panic!("a call is lost") };
+    assert!(first == second && !std::ptr::eq(first, second));
+    assert!(books.sites().all(|site| site.0 < 1 << 53 && books.module_of(site).is_some()));
+}
+
+#[test]
 fn a_ring_of_receives_is_a_cycle() {
     check(synthetic::ring, FindingKind::Cycle, |size| (0..size).collect());
 }

@@ -3,6 +3,7 @@
 use crate::call_ref::CallRef;
 use crate::process::Located;
 use crate::sources::Sources;
+use crate::why::graph::Vertex;
 use crate::why::knots::{Knot, Standstill};
 use crate::why::waits::{Need, Wait};
 
@@ -13,8 +14,8 @@ const MOST_WAITS: usize = 32;
 pub struct Case<'c, 'a> {
     pub standstill: &'c Standstill<'c, 'a>,
     pub knot: &'c Knot<'a>,
-    /// For each vertex, whether it stands for a rank that has finished.
-    pub touches_finished: &'c [bool],
+    /// Whether a vertex stands for a rank that has finished.
+    pub touches_finished: &'c dyn Fn(Vertex) -> bool,
     pub sources: &'c dyn Sources,
 }
 
@@ -40,7 +41,7 @@ impl<'c, 'a> Case<'c, 'a> {
     }
 
     pub fn is_for_finished(&self, wait: &Wait) -> bool {
-        self.touches_finished[wait.blame().index()]
+        (self.touches_finished)(wait.blame())
     }
 
     pub fn has(&self, at: Located) -> bool {

@@ -72,12 +72,12 @@ const RULES_WITHOUT_HISTORY: [(Rule, Reach); 5] = [
 /// The causes, the likeliest first. Empty if all that are stuck wait for a rank that has crashed.
 pub fn findings<'a>(standstill: &Standstill<'_, 'a>, sources: &dyn Sources) -> Vec<Finding<'a>> {
     let model = standstill.model;
-    let touching = |condition| model.graph.spread(|position| model.condition(position) == condition, false);
+    let touching = |condition| model.graph.spread(move |position| model.condition(position) == condition, false);
     let (touches_finished, touches_crashed) = (touching(Condition::Finished), touching(Condition::Crashed));
     let (mut found, rules) = (Vec::new(), if model.job.is_unmonitored() { &RULES_WITHOUT_HISTORY[..] } else { &RULES });
-    for knot in &standstill.knots(|at| standstill.waits(at).any(|wait| touches_finished[wait.blame().index()])) {
+    for knot in &standstill.knots(|at| standstill.waits(at).any(|wait| touches_finished(wait.blame()))) {
         let case = Case { standstill, knot, touches_finished: &touches_finished, sources };
-        let is_root = knot.is_root && !case.waits().any(|(_, wait)| touches_crashed[wait.blame().index()]);
+        let is_root = knot.is_root && !case.waits().any(|(_, wait)| touches_crashed(wait.blame()));
         if is_root || knot.members.len() > 1 || case.waits().any(|(_, wait)| case.is_for_finished(wait)) {
             let applying = rules.iter().enumerate().filter(|(_, (_, reach))| is_root || *reach == Reach::Anywhere);
             let mut applied = applying.map(|(order, (rule, _))| ((!is_root, order), rule(&case)));

@@ -74,7 +74,7 @@ impl Gateway {
             let AnswerHeader { position, outcome } = serde_json::from_slice(&self.receive().await?)?;
             ensure!(position < listings.len(), "it answers what was not asked");
             let answer = match outcome {
-                Ok(address) => Ok(EncodedAnswer { body: self.receive().await?, address }),
+                Ok(address) => Ok(EncodedAnswer { body: self.receive().await?, address, _room: None }),
                 Err(failure) => Err(failure),
             };
             take(position, answer);
