@@ -53,8 +53,10 @@ pub struct Graph {
 }
 
 impl Graph {
-    pub fn new(processes: usize) -> Self {
-        let (gates, inputs, outlets) = Default::default();
+    /// With room for about so many `waits`.
+    pub fn new(processes: usize, waits: usize) -> Self {
+        let (gates, inputs) = (Vec::with_capacity(waits), Lists::with_capacity(waits, 2 * waits));
+        let outlets = Vec::with_capacity(processes);
         let mut graph = Self { processes, gates, inputs, outlets };
         graph.add(Gate::All, []);
         graph

@@ -95,7 +95,9 @@ impl<'a> WaitModel<'a> {
         let shared_comms = shared_comms(job);
         add_loads(job, &shared_comms, &mut states);
         let audit = Audit::of(job, &shared_comms);
-        let mut graph = Graph::new(job.processes.len());
+        let threads = job.processes.iter().flat_map(|at| &at.books().threads);
+        let expected: usize = threads.map(|thread| thread.requests.len().max(1)).sum();
+        let mut graph = Graph::new(job.processes.len(), expected);
         let absent = (!job.missing_ranks().is_empty()).then(|| graph.unknown());
         let unfinished = (0..states.len()).filter(|at| states[*at].condition != Condition::Finished);
         let mut builder = Builder {
@@ -113,10 +115,11 @@ impl<'a> WaitModel<'a> {
             absentees: Absentees::default(),
             groups: GroupVertices::default(),
             buffering: None,
-            quiet_by_vertex: Vec::new(),
+            quiet_by_vertex: Vec::with_capacity(expected),
             locks: Locks::new(job),
         };
-        let (mut waits, mut matched) = (Lists::default(), Lists::default());
+        let (mut waits, mut matched) =
+            (Lists::with_capacity(states.len(), expected), Lists::with_capacity(states.len(), expected));
         for at in &job.processes {
             builder.add_process(*at);
             let is_unmatched = builder.waits.iter().any(|wait| wait.need() != Need::Progress);
