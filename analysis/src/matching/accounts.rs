@@ -6,7 +6,7 @@ use mpitask_protocol::communicator::Communicator;
 use mpitask_protocol::ids::{CommId, CommRank, ObjectId};
 use rustc_hash::FxHashMap;
 
-use super::bundles::{Bundles, Entry, has_complete_counts};
+use super::bundles::{Bundled, Bundles, has_complete_counts};
 use super::posting::{Posting, Source};
 use crate::lists::{Lists, position_of};
 use crate::process::Located;
@@ -164,7 +164,7 @@ impl<'a, 'p> Accounts<'a, 'p> {
             let source = Source::of(CommRank(rank), own);
             if let (_, None) = self.bundles.address(bundle) {
                 let base = self.processes[position as usize].books().base;
-                let wanted = |entry: &Entry| match entry.source().and_then(|named| named.resolve(base).rank()) {
+                let wanted = |entry: &Bundled| match entry.source().and_then(|named| named.resolve(base).rank()) {
                     Some(rank) if peer(Source::of(rank, own)).is_some() => Wanted::From(Source::of(rank, own)),
                     Some(_) => Wanted::Unknown,
                     None => Wanted::Any,
@@ -189,10 +189,10 @@ impl<'a, 'p> Accounts<'a, 'p> {
                     Some(Wanted::Any) | None => None,
                 };
                 postings.push(match (*entry, receiver) {
-                    (Entry::Count(channel), Some(_)) => (Posting::Sent(sender, channel), (position, 0)),
-                    (Entry::Count(channel), None) => (Posting::Received(source, channel), (position, 0)),
-                    (Entry::Call(send, slot), Some(_)) => (Posting::Sending(sender, send), (position, slot)),
-                    (Entry::Call(receive, slot), None) => (Posting::Receiving(source, receive), (position, slot)),
+                    (Bundled::Count(channel), Some(_)) => (Posting::Sent(sender, channel), (position, 0)),
+                    (Bundled::Count(channel), None) => (Posting::Received(source, channel), (position, 0)),
+                    (Bundled::Call(send, slot), Some(_)) => (Posting::Sending(sender, send), (position, slot)),
+                    (Bundled::Call(receive, slot), None) => (Posting::Receiving(source, receive), (position, slot)),
                 });
             }
         }

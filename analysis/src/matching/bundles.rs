@@ -18,7 +18,7 @@ use crate::process::Located;
 pub type Address = (ObjectId, Option<RecordedPeer>);
 
 #[derive(Clone, Copy)]
-pub enum Entry<'a> {
+pub enum Bundled<'a> {
     Count(&'a Channel),
     /// With its *slot*. A process's slots are its requests and then its threads.
     Call(Pending<'a>, u32),
@@ -29,7 +29,7 @@ pub struct Bundles<'a> {
     /// Numbers of bundles, for each process.
     of_processes: Vec<Range<u32>>,
     addresses: Vec<Address>,
-    entries: Lists<Entry<'a>>,
+    entries: Lists<Bundled<'a>>,
 }
 
 /// Counts that are known to be short would show messages that were received long ago.
@@ -37,7 +37,7 @@ pub fn has_complete_counts(Books { common, .. }: &Books) -> bool {
     ![Loss::Messages, Loss::Threads, Loss::Damage, Loss::Unread].iter().any(|loss| common.losses.contains_key(loss))
 }
 
-impl Entry<'_> {
+impl Bundled<'_> {
     /// Of a receive, or a count of them.
     pub fn source(&self) -> Option<RecordedPeer> {
         match self {
@@ -83,16 +83,16 @@ impl<'a> Bundles<'a> {
         self.addresses[bundle as usize]
     }
 
-    pub fn entries(&self, bundle: u32) -> &[Entry<'a>] {
+    pub fn entries(&self, bundle: u32) -> &[Bundled<'a>] {
         self.entries.get(bundle as usize)
     }
 }
 
-fn entries(at: Located<'_>) -> Vec<(Address, Entry<'_>)> {
+fn entries(at: Located<'_>) -> Vec<(Address, Bundled<'_>)> {
     let books = at.books();
     let of_channel = |channel: &Channel| (channel.comm, (channel.direction == Direction::Sent).then_some(channel.peer));
     let mut entries: Vec<_> =
-        books.channels.iter().map(|channel| (of_channel(channel), Entry::Count(channel))).collect();
+        books.channels.iter().map(|channel| (of_channel(channel), Bundled::Count(channel))).collect();
     let requests = books.requests.iter().map(|it| {
         let is_cancelled = it.state == RequestState::Cancelling;
         it.state.is_active().then_some((&it.call, Sending::Request { ordinal: it.ordinal }, is_cancelled))
@@ -107,7 +107,7 @@ fn entries(at: Located<'_>) -> Vec<(Address, Entry<'_>)> {
         let Some((call, sending, is_cancelled)) = found else { continue };
         let (Some(comm), kind) = (call.comm, call.function.spec().kind) else { continue };
         let entry =
-            Entry::Call(Pending { call, sending, is_cancelled, is_recovered: at.process.is_unmonitored() }, slot);
+            Bundled::Call(Pending { call, sending, is_cancelled, is_recovered: at.process.is_unmonitored() }, slot);
         if let (Kind::Send | Kind::Sendrecv, Some(peer)) = (kind, call.sent_half().peer) {
             entries.push(((comm, Some(peer)), entry));
         }
