@@ -4,6 +4,7 @@
 //! A reduction function is given no context, so each callback has a stand-in of its own. When the stand-ins run out,
 //! a callback is passed on as it is.
 
+use std::ffi::c_int;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
@@ -80,11 +81,12 @@ fn stand_in_for(rank: &Rank, callback: usize) -> Option<usize> {
     Some(stand_in as usize)
 }
 
-/// The same call, with stand-ins for the callbacks that it registers.
-pub fn with_stand_ins(rank: &Rank, call: &Invocation) -> Invocation {
+/// Gives `run` the same call, with stand-ins for the callbacks that it registers.
+pub fn with_stand_ins(rank: &Rank, call: &Invocation, run: impl FnOnce(&Invocation) -> c_int) -> c_int {
     let replacements = [Role::Callback, Role::Callback2, Role::Callback3]
         .into_iter()
         .filter_map(|role| Some((role, stand_in_for(rank, call.get(role)?.word() as usize)?)));
+    let mut room = Default::default();
     // SAFETY: each stand-in does what the callback that it replaces does.
-    unsafe { call.replacing(replacements) }
+    run(&unsafe { call.replacing(replacements, &mut room) })
 }

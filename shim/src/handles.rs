@@ -73,6 +73,11 @@ pub fn version() -> Version {
     Version(VERSION.load(Acquire))
 }
 
+/// The store is proof that the lock is held.
+fn outdate_look_ups(_: &mut Store) {
+    VERSION.store(VERSION.load(Relaxed) + 1, Release);
+}
+
 #[derive(Clone, Copy)]
 pub struct KnownObject(&'static Binding);
 
@@ -153,7 +158,7 @@ pub fn bind_with_lengths(store: &mut Store, handle: u64, id: RawId, fact: i64, l
     let Lengths { peers, local, sources } = lengths;
     binding.lengths.iter().zip([peers, local, sources]).for_each(|(word, length)| word.store(length, Relaxed));
     binding.handle.store(handle, Release);
-    VERSION.fetch_add(1, Release);
+    outdate_look_ups(store);
 }
 
 /// Notes that the library has handed out `handle` once more. False if the handle is new. The store is proof that the lock is held.
@@ -169,7 +174,7 @@ pub fn unbind(store: &mut Store, handle: u64, id: RawId) {
         binding.handle.store(0, Release);
         binding.id.store(RawId::ABSENT.0, Relaxed);
         binding.fact.store(-1, Relaxed);
-        VERSION.fetch_add(1, Release);
+        outdate_look_ups(store);
         store.release(id);
     }
 }

@@ -12,8 +12,9 @@ macro_rules! arrivals {
     ($name:ident ($($argument:ident)*) $($next:ident $($rest:ident)*)?) => {
         pub unsafe extern "C-unwind" fn $name($($argument: usize,)* site: f64, stack: f64, id: f64) -> c_int {
             let Some(function) = Function::from_id(id.to_bits() as u16) else { return 0 };
+            let arguments = [$($argument),*];
             // SAFETY: these are the program's arguments to `function`, from its thunk.
-            admit::record_any(&unsafe { Invocation::new(function, [$($argument),*], site, stack) })
+            admit::record_any(&unsafe { Invocation::new(function, &arguments, site, stack) })
         }
 
         arrivals!(@after ($($argument)*) $($next $($rest)*)?);

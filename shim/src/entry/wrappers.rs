@@ -10,7 +10,8 @@ macro_rules! attempt {
             // SAFETY: these are the program's arguments to `FUNCTION`, from its thunk, and are passed on unchanged.
             // `Recorder::again` is used only after an attempt that has had a recorder.
             unsafe {
-                let call = Invocation::new(FUNCTION, [$($argument),*], site, stack).by_plain_name();
+                let arguments = [$($argument),*];
+                let call = Invocation::new(FUNCTION, &arguments, site, stack).by_plain_name();
                 let Some(recorder) = $recorder(call.site) else { return $unusual($($argument,)* site, stack) };
                 // Not a closure, which would put the arguments in memory.
                 let Some(code) = crate::record::shortcuts::$shortcut(recorder, &call) else {
@@ -49,7 +50,8 @@ macro_rules! first {
                     return indirect($($argument,)* site, stack);
                 };
                 let (site, stack) = crate::invocation::admitted(line, stack.to_bits() as usize);
-                let call = Invocation::new(FUNCTION, [$($argument),*], site, stack).by_plain_name();
+                let arguments = [$($argument),*];
+                let call = Invocation::new(FUNCTION, &arguments, site, stack).by_plain_name();
                 let Some(code) = crate::record::shortcuts::transfer_by_known_route(recorder, &call) else {
                     return second($($argument,)* site, stack);
                 };
@@ -67,14 +69,15 @@ macro_rules! first {
         attempt!(first: crate::thread::Recorder::direct => indirect, wait_for_few else record, $($argument)*);
     };
     (shortcut Test $($argument:ident)*) => {
-        attempt!(first: crate::thread::Recorder::direct => indirect, test_again else record, $($argument)*);
+        attempt!(first: |site| crate::thread::Recorder::direct_poll(FUNCTION, site) => indirect, test_again else record, $($argument)*);
     };
     (shortcut Probe $($argument:ident)*) => {
         #[inline(never)]
         unsafe extern "C-unwind" fn first($($argument: usize,)* site: f64, stack: f64) -> c_int {
             // SAFETY: these are the program's arguments to `FUNCTION`, from its thunk, and are passed on unchanged.
             unsafe {
-                let call = Invocation::new(FUNCTION, [$($argument),*], site, stack).by_plain_name();
+                let arguments = [$($argument),*];
+                let call = Invocation::new(FUNCTION, &arguments, site, stack).by_plain_name();
                 let Some(code) = crate::record::shortcuts::probe_again(&call) else {
                     return match crate::thread::Recorder::direct(call.site) {
                         Some(_) => second($($argument,)* site, stack),
@@ -91,7 +94,7 @@ macro_rules! first {
             // SAFETY: as in `first`.
             unsafe {
                 let code = record($($argument,)* site, stack);
-                crate::record::shortcuts::expect_probe_again(&Invocation::new(FUNCTION, [$($argument),*], site, stack));
+                crate::record::shortcuts::expect_probe_again(&Invocation::new(FUNCTION, &[$($argument),*], site, stack));
                 code
             }
         }
@@ -130,8 +133,9 @@ macro_rules! recorder {
 
         #[inline(never)]
         unsafe extern "C-unwind" fn record($($argument: usize,)* site: f64, stack: f64) -> c_int {
+            let arguments = [$($argument),*];
             // SAFETY: these are the program's arguments to `FUNCTION`, from its thunk or from `admit`.
-            let call = unsafe { Invocation::new(FUNCTION, [$($argument),*], site, stack) };
+            let call = unsafe { Invocation::new(FUNCTION, &arguments, site, stack) };
             let Some(recorder) = crate::thread::Recorder::for_call(&call) else {
                 // SAFETY: as above.
                 return unsafe { indirect($($argument,)* site, stack) };
@@ -151,7 +155,7 @@ macro_rules! recorder {
         unsafe extern "C-unwind" fn indirect($($argument: usize,)* site: f64, stack: f64) -> c_int {
             // SAFETY: as in `profiled`.
             unsafe {
-                match crate::entry::unwind::site_behind_binding(&Invocation::new(FUNCTION, [$($argument),*], site, stack)) {
+                match crate::entry::unwind::site_behind_binding(&Invocation::new(FUNCTION, &[$($argument),*], site, stack)) {
                     Some(own) => first($($argument,)* own, stack),
                     None => unusual($($argument,)* site, stack),
                 }
@@ -162,7 +166,7 @@ macro_rules! recorder {
         #[inline(never)]
         unsafe extern "C-unwind" fn unusual($($argument: usize,)* site: f64, stack: f64) -> c_int {
             // SAFETY: these are the program's arguments to `FUNCTION`, and `record` is its recorder.
-            unsafe { admit::admit(&Invocation::new(FUNCTION, [$($argument),*], site, stack), Some(record as *const ())) }
+            unsafe { admit::admit(&Invocation::new(FUNCTION, &[$($argument),*], site, stack), Some(record as *const ())) }
         }
     };
 }

@@ -10,18 +10,17 @@ use super::argument::Argument;
 use crate::loader::{self, Via};
 
 pub const SUCCESS: c_int = 0;
-const MOST_ARGUMENTS: usize = 13;
+pub const MOST_ARGUMENTS: usize = 13;
 /// Set in the frame of a call that has been through `admit`.
 const ADMITTED: usize = 2;
 
-pub struct Invocation {
+pub struct Invocation<'a> {
     pub function: Function,
     pub site: usize,
     frame: usize,
     via: Via,
-    arguments: [usize; MOST_ARGUMENTS],
-    /// The status argument, which may be replaced. It is kept apart, because a write into `arguments`
-    /// makes the compiler keep them all in memory.
+    arguments: &'a [usize],
+    /// The status argument, which may be replaced.
     status: Cell<usize>,
     /// The library has returned success, and so has written the outputs.
     has_succeeded: Cell<bool>,
@@ -56,18 +55,13 @@ fn status_position(function: Function) -> Option<u8> {
     function.spec().position(Role::Status).or(function.spec().position(Role::Statuses))
 }
 
-impl Invocation {
+impl<'a> Invocation<'a> {
     /// # Safety
-    /// `given` must be what the program passed to `function`, whose pointers MPI requires to be
+    /// `arguments` must be what the program passed to `function`, whose pointers MPI requires to be
     /// valid; `site` and `stack` must come from its thunk; and the value must not outlive the call.
     #[inline(always)]
-    pub unsafe fn new<const N: usize>(function: Function, given: [usize; N], site: f64, stack: f64) -> Self {
-        const { assert!(N <= MOST_ARGUMENTS) };
-        let mut arguments = [0; MOST_ARGUMENTS];
-        if let Some(first) = arguments.first_chunk_mut() {
-            *first = given;
-        }
-        let status = status_position(function).and_then(|at| given.get(usize::from(at))).copied().unwrap_or(0);
+    pub unsafe fn new(function: Function, arguments: &'a [usize], site: f64, stack: f64) -> Self {
+        let status = status_position(function).and_then(|at| arguments.get(usize::from(at))).copied().unwrap_or(0);
         let (site, frame) = (site.to_bits() as usize, stack.to_bits() as usize);
         let (status, has_succeeded) = (Cell::new(status), Cell::new(false));
         Self { function, site, frame, via: Via::of_frame(frame), arguments, status, has_succeeded }
@@ -86,10 +80,16 @@ impl Invocation {
         Self { status: self.status.clone(), has_succeeded: self.has_succeeded.clone(), ..*self }
     }
 
+    /// `arguments` is room for the new ones.
+    ///
     /// # Safety
     /// Each replacement must be as valid for the function as what the program passed in that role.
-    pub unsafe fn replacing(&self, replacements: impl Iterator<Item = (Role, usize)>) -> Self {
-        let mut arguments = self.arguments;
+    pub unsafe fn replacing(
+        &self,
+        replacements: impl Iterator<Item = (Role, usize)>,
+        arguments: &'a mut [usize; MOST_ARGUMENTS],
+    ) -> Self {
+        *arguments = self.positional().map(|argument| argument.0);
         for (role, replacement) in replacements {
             if let Some(argument) = self.spec().position(role).and_then(|at| arguments.get_mut(usize::from(at))) {
                 *argument = replacement;
@@ -143,7 +143,7 @@ impl Invocation {
     }
 
     pub fn positional(&self) -> [Argument; MOST_ARGUMENTS] {
-        self.arguments.map(Argument)
+        std::array::from_fn(|at| Argument(self.arguments.get(at).copied().unwrap_or(0)))
     }
 
     /// Calls the next function of the same name, which keeps other PMPI tools working.

@@ -11,7 +11,7 @@ use super::argument::Argument;
 use super::call::Invocation;
 use crate::format::{MpiFormat, StatusSpace, ValidHandle};
 
-impl Invocation {
+impl Invocation<'_> {
     /// The handle behind a role that points to a single one. `None` for any other role.
     #[inline(always)]
     pub fn handle_behind(&self, role: Role, format: MpiFormat) -> Option<u64> {
@@ -121,7 +121,7 @@ pub struct RequestHandles<'a> {
     count: usize,
     /// Whether a handle is wide, where that is a constant.
     known_width: Option<bool>,
-    call: PhantomData<&'a Invocation>,
+    call: PhantomData<&'a Invocation<'a>>,
 }
 
 impl<'a> RequestHandles<'a> {
@@ -167,7 +167,7 @@ impl<'a> RequestHandles<'a> {
 pub struct Indices<'a> {
     first: Argument,
     count: usize,
-    call: PhantomData<&'a Invocation>,
+    call: PhantomData<&'a Invocation<'a>>,
 }
 
 impl Indices<'_> {
@@ -187,7 +187,7 @@ impl Indices<'_> {
 pub struct Statuses<'a> {
     first: usize,
     count: usize,
-    call: PhantomData<&'a Invocation>,
+    call: PhantomData<&'a Invocation<'a>>,
 }
 
 impl<'a> Statuses<'a> {
@@ -205,7 +205,7 @@ impl<'a> Statuses<'a> {
 #[derive(Clone, Copy)]
 pub struct Status<'a> {
     address: NonZeroUsize,
-    call: PhantomData<&'a Invocation>,
+    call: PhantomData<&'a Invocation<'a>>,
 }
 
 impl Status<'_> {

@@ -110,20 +110,23 @@ pub fn is_root(format: MpiFormat, comm: KnownObject, root: i32) -> bool {
 /// `comm` is the call's own.
 #[inline(always)]
 fn choose_side(format: MpiFormat, call: &Invocation, comm: KnownObject, transfer: &mut RawTransfer) {
-    #[allow(unsafe_code)]
-    let own_count = |counts: Role| {
-        // SAFETY: these arrays have a count for each member of `comm`, and that of the root is read only by the root.
-        unsafe { call.get(counts)?.number_at(usize::try_from(comm.own_rank()).ok()?, call.spec().wide) }
-    };
     if call.spec().has(Role::Counts) {
-        transfer.count = own_count(Role::Counts).unwrap_or(RawTransfer::ABSENT.count);
+        transfer.count = own_count(call, comm, Role::Counts).unwrap_or(RawTransfer::ABSENT.count);
     }
     let Some(root) = call.get(Role::Root).map(|root| root.int()) else { return };
     if root == format.proc_null {
         *transfer = RawTransfer::ABSENT;
     } else if is_root(format, comm, root) && call.spec().has(Role::RootType) {
         *transfer = half(format, call, [Role::Peer, Role::Tag, Role::RootCount, Role::RootType]);
-        transfer.count = own_count(Role::RootCounts).unwrap_or(transfer.count);
+        transfer.count = own_count(call, comm, Role::RootCounts).unwrap_or(transfer.count);
     }
     transfer.peer = root;
+}
+
+/// Not a closure: one that is left out of line would keep `call` in memory, even in wrappers that never come here.
+#[inline(always)]
+#[allow(unsafe_code)]
+fn own_count(call: &Invocation, comm: KnownObject, counts: Role) -> Option<i64> {
+    // SAFETY: these arrays have a count for each member of `comm`, and that of the root is read only by the root.
+    unsafe { call.get(counts)?.number_at(usize::try_from(comm.own_rank()).ok()?, call.spec().wide) }
 }

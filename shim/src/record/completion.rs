@@ -48,7 +48,7 @@ pub fn test(recorder: Recorder, call: &Invocation) -> c_int {
         ($held:expr) => {{
             let held = $held;
             let poll = if held.is_active() { Some(PollGuard::begin(recorder, call, key, earlier)) } else { None };
-            test_for(held, poll, call)
+            test_for(held, poll, call).0
         }};
     }
     if call.spec().kind == Kind::Test
@@ -60,15 +60,17 @@ pub fn test(recorder: Recorder, call: &Invocation) -> c_int {
     run!(HeldRequests::begin(recorder, call, handles, serial, Chain::EMPTY))
 }
 
+/// Also says whether the poll has failed.
 #[inline(always)]
-pub fn test_for(held: impl Held, poll: Option<PollGuard>, call: &Invocation) -> c_int {
+pub fn test_for(held: impl Held, poll: Option<PollGuard>, call: &Invocation) -> (c_int, bool) {
     let code = held.forward(call);
-    match poll.map(
+    let has_failed = poll.map(
         #[inline(always)]
         |poll| poll.finish(call),
-    ) {
+    );
+    match has_failed {
         Some(false) => held.finish(call, code),
-        has_failed => held.finish_incomplete(has_failed.is_some()),
+        _ => held.finish_incomplete(has_failed.is_some()),
     }
-    code
+    (code, has_failed == Some(true))
 }

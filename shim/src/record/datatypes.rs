@@ -9,6 +9,7 @@ use mpitask_protocol::calls::{Combiner, Kind, Role};
 use mpitask_protocol::datatype::{
     Block, Blocks, Constructor, Datatype, Distributed, Distribution, Order, Slice, TypeRef, Unit,
 };
+use mpitask_protocol::shared::MostlyOne;
 use mpitask_protocol::snapshot::Loss;
 use mpitask_shm::{Object, RawId};
 use rustc_hash::FxBuildHasher;
@@ -30,7 +31,7 @@ pub fn make(rank: &Rank, call: &Invocation, run: impl FnOnce() -> c_int) -> c_in
         // SAFETY: the call has made a datatype, with this combiner.
         let constructor = unsafe { constructor(rank.abi.constants(), call, combiner) }.unwrap_or(Constructor::Opaque);
         // SAFETY: the constructor is the call's.
-        let components = if is_f90 { Vec::new() } else { unsafe { components(rank, call, &constructor) } };
+        let components = if is_f90 { MostlyOne::new() } else { unsafe { components(rank, call, &constructor) } };
         add(rank, call, handle, constructor, &components);
     }
     code
@@ -98,19 +99,19 @@ fn add(rank: &Rank, call: &Invocation, handle: ValidHandle, constructor: Constru
 
 /// # Safety
 /// `constructor` must be what [`constructor`] has made of `call`.
-unsafe fn components(rank: &Rank, call: &Invocation, constructor: &Constructor) -> Vec<RawId> {
+unsafe fn components(rank: &Rank, call: &Invocation, constructor: &Constructor) -> MostlyOne<RawId> {
     let arguments = call.positional();
     // The old type comes just before the new one, except in `MPI_Type_create_resized`.
     let position = if *constructor == Constructor::Resized { 0 } else { call.spec().arity.saturating_sub(2) };
-    let Some(old) = arguments.get(position) else { return Vec::new() };
+    let Some(old) = arguments.get(position) else { return MostlyOne::new() };
     let id = |handle: Option<u64>| handle.map_or(RawId::UNKNOWN, |handle| look_up(handle).id());
     match constructor {
         Constructor::Struct { blocks } => {
             // SAFETY: the call was given a datatype for each block.
             (0..blocks.kept.len()).map(|at| id(unsafe { old.handle_at(at, rank.format.is_wide()) })).collect()
         }
-        Constructor::Opaque => Vec::new(),
-        _ => vec![id(Some(rank.format.handle(old.word())))],
+        Constructor::Opaque => MostlyOne::new(),
+        _ => [id(Some(rank.format.handle(old.word())))].into(),
     }
 }
 

@@ -22,7 +22,7 @@ enum Amounts {
 const NOTHING: Amounts = Amounts::Same { bytes: 0, item_size: 0 };
 
 struct Arguments<'c> {
-    call: &'c Invocation,
+    call: &'c Invocation<'c>,
     format: MpiFormat,
     members: u32,
 }

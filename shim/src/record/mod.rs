@@ -64,8 +64,10 @@ pub fn any(recorder: Recorder, call: &Invocation) -> c_int {
         Kind::NewComm(_) | Kind::NewWindow | Kind::NewFile => communicators::make(rank, call, run),
         Kind::NewType(_) => datatypes::make(rank, call, run),
         Kind::TypeContents | Kind::FileView => datatypes::adopt(rank, call, run),
-        Kind::Callbacks if !check::is_on() => callbacks::with_stand_ins(rank, call).forward_apart(),
-        _ if call.spec().has(Role::Callback) => publish_any(recorder, &callbacks::with_stand_ins(rank, call)),
+        Kind::Callbacks if !check::is_on() => callbacks::with_stand_ins(rank, call, |call| call.forward_apart()),
+        _ if call.spec().has(Role::Callback) => {
+            callbacks::with_stand_ins(rank, call, |call| publish_any(recorder, call))
+        }
         Kind::Rename => objects::rename(rank, call, run),
         Kind::Free => objects::free(rank, call, run),
         Kind::Send | Kind::Recv | Kind::Sendrecv if !call.spec().persistent => transfer(recorder, call),

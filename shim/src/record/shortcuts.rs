@@ -117,33 +117,44 @@ fn wait_on_stack(recorder: Recorder, call: &Invocation, handles: RequestHandles)
 /// A test of one request, from the same place as the thread's last call, which has failed.
 #[inline(always)]
 pub fn test_again(recorder: Recorder, call: &Invocation) -> Option<c_int> {
-    let (latest, serial) = polling::latest_poll(recorder)?;
-    // The origin is all of a test's key that varies.
-    if latest.origin != RawCall::origin(call.function, call.site) {
-        return None;
-    }
     let handles = call.requests().filter(|handles| handles.count() == 1)?;
+    let serial = match Recorder::expected_poll(call) {
+        Some((_, serial)) => serial,
+        None => {
+            cold_path();
+            // The origin is all of a test's key that varies.
+            let origin = RawCall::origin(call.function, call.site);
+            let (_, serial) = polling::latest_poll(recorder).filter(|(latest, _)| latest.origin == origin)?;
+            recorder.note_poll(call, serial);
+            serial
+        }
+    };
     let held = HeldRequests::begin(recorder, call, handles, serial, None);
     if !held.is_active() {
         held.release();
         return None;
     }
-    let _frame = recorder.enter_frame(call);
-    Some(completion::test_for(held, Some(PollGuard::repeat(recorder, serial)), call))
+    let frame = recorder.enter_frame(call);
+    let (code, has_failed) = completion::test_for(held, Some(PollGuard::repeat(recorder, serial)), call);
+    if has_failed {
+        std::mem::forget(frame);
+        recorder.await_same_poll();
+    }
+    Some(code)
 }
 
 /// The commonest of all calls: the probe that has just failed, again. One comparison tells that the call is direct, comes from
 /// the same place and follows that probe.
 #[inline(always)]
 pub fn probe_again(call: &Invocation) -> Option<c_int> {
-    let (recorder, serial) = Recorder::expected_probe(call.site, probe_key(call))?;
+    let (recorder, serial) =
+        Recorder::expected_poll(call).filter(|(it, _)| it.expected_probe().get() == probe_key(call))?;
     let frame = recorder.enter_frame(call);
     let poll = PollGuard::repeat(recorder, serial);
     let code = call.forward();
     if poll.finish(call) {
-        // This ends the frame too.
         std::mem::forget(frame);
-        recorder.expect_same_probe();
+        recorder.await_same_poll();
     }
     Some(code)
 }
@@ -154,7 +165,9 @@ pub fn expect_probe_again(call: &Invocation) {
     if let Some(recorder) = Recorder::direct(call.site)
         && let Some((_, serial)) = polling::latest_poll(recorder)
     {
-        recorder.expect_probe(call.site, probe_key(call), serial);
+        recorder.expected_probe().set(probe_key(call));
+        recorder.note_poll(call, serial);
+        recorder.await_same_poll();
     }
 }
 

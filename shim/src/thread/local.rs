@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use mpitask_shm::{Region, ThreadSlot};
 
-use super::polls::{ExpectedProbe, PollLoop};
+use super::polls::{ExpectedPoll, PollLoop};
 use super::routes::Routes;
 use crate::format::{MpiFormat, StatusSpace};
 
@@ -29,7 +29,7 @@ pub(super) struct Local {
     /// There was no slot for this thread, or the process is a forked child.
     pub unrecorded: Cell<bool>,
     python_state: Cell<usize>,
-    pub expected_probe: ExpectedProbe,
+    pub expected_poll: ExpectedPoll,
     pub polls: PollLoop,
     pub statuses: [StatusSpace; 16],
     /// The address of the innermost callback that the thread runs, or 0.

@@ -39,9 +39,10 @@ pub struct ProbeKey {
     pub comm: u64,
 }
 
-/// The probe that has just failed. This holds while the thread's frame equals `frame`.
+/// The poll that has just failed. This holds while the thread's frame equals `frame`.
 #[repr(C)]
-pub(super) struct ExpectedProbe {
+pub(super) struct ExpectedPoll {
+    /// If it is a probe.
     pub key: Cell<ProbeKey>,
     pub serial: Cell<u64>,
     pub frame: Cell<usize>,

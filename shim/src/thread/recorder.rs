@@ -1,11 +1,12 @@
 //! A thread that has a slot in the region: how it gets one, and how it shows its calls there.
 
+use std::cell::Cell;
 use std::ffi::c_void;
 use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::{Mutex, OnceLock, PoisonError};
 
-use mpitask_protocol::calls::Spec;
+use mpitask_protocol::calls::{Function, Spec};
 use mpitask_protocol::snapshot::Loss;
 use mpitask_shm::{Mark, RawCall, Region, ThreadSlot};
 
@@ -20,6 +21,13 @@ use crate::rank::Rank;
 /// Proof that this thread has a slot in the region.
 #[derive(Clone, Copy)]
 pub struct Recorder(PhantomData<*const ()>);
+
+/// What stands in place of a frame while a poll is expected. It is negative, so it counts as no call in progress, and any other call
+/// overwrites it.
+#[inline(always)]
+fn frame_before(function: Function, site: usize) -> usize {
+    site ^ !(usize::from(function.id()) << 52)
+}
 
 impl Recorder {
     /// Claims a slot on the thread's first call. `None` if there is none to be had.
@@ -66,26 +74,35 @@ impl Recorder {
         })
     }
 
-    /// The serial number of the thread's latest call, if [`Self::expect_probe`] was given this site and key since.
+    /// As [`Self::direct`]. One comparison tells that of a poll which is expected.
     #[inline(always)]
-    pub fn expected_probe(site: usize, key: ProbeKey) -> Option<(Self, u64)> {
-        let (frame, expected) = (local().frame.get(), &local().expected_probe);
-        (frame == !site && expected.key.get() == key).then(|| (Self(PhantomData), expected.serial.get()))
+    pub fn direct_poll(function: Function, site: usize) -> Option<Self> {
+        if local().frame.get() == frame_before(function, site) { Some(Self(PhantomData)) } else { Self::direct(site) }
+    }
+
+    /// The serial number of the thread's latest call, if that was this poll, and [`Self::await_same_poll`] has ended it.
+    #[inline(always)]
+    pub fn expected_poll(call: &Invocation) -> Option<(Self, u64)> {
+        let is_expected = local().frame.get() == frame_before(call.function, call.site);
+        is_expected.then(|| (Self(PhantomData), local().expected_poll.serial.get()))
     }
 
     #[inline(always)]
-    pub fn expect_probe(self, site: usize, key: ProbeKey, serial: u64) {
-        let expected = &local().expected_probe;
-        expected.key.set(key);
-        expected.serial.set(serial);
-        // Negative, so it counts as no call in progress; and any other call overwrites it.
-        expected.frame.set(!site);
-        self.expect_same_probe();
+    pub fn expected_probe(self) -> &'static Cell<ProbeKey> {
+        &local().expected_poll.key
     }
 
+    /// Says which poll [`Self::await_same_poll`] is about.
     #[inline(always)]
-    pub fn expect_same_probe(self) {
-        local().frame.set(local().expected_probe.frame.get());
+    pub fn note_poll(self, call: &Invocation, serial: u64) {
+        local().expected_poll.serial.set(serial);
+        local().expected_poll.frame.set(frame_before(call.function, call.site));
+    }
+
+    /// Ends the frame of a poll that has failed.
+    #[inline(always)]
+    pub fn await_same_poll(self) {
+        local().frame.set(local().expected_poll.frame.get());
     }
 
     #[inline(always)]
