@@ -10,9 +10,9 @@ use log::warn;
 use mpitask_host::tracer;
 use mpitask_protocol::codec;
 use mpitask_protocol::level::Topic;
-use mpitask_protocol::snapshot::Liveness;
+use mpitask_protocol::snapshot::{Liveness, NodeSnapshot};
 use mpitask_protocol::wire::frames::{Frame, FrameStream, QUERY_LIMIT};
-use mpitask_protocol::wire::{NodeAnswer, Query, summary};
+use mpitask_protocol::wire::{Query, summary};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use crate::keeper::Keeper;
@@ -36,12 +36,12 @@ pub(crate) struct Service {
 
 impl Answers for Service {
     async fn summary(&self, query: &Query) -> Result<Vec<u8>, summary::Error> {
-        summary::encode(self.answer(query).await.into())
+        summary::encode(self.answer(query).await)
     }
 }
 
 impl Service {
-    async fn answer(&self, query: &Query) -> NodeAnswer {
+    async fn answer(&self, query: &Query) -> NodeSnapshot {
         if let Some(occasion) = query.keep {
             self.keeper.hear_alert(occasion).await;
         }
@@ -50,7 +50,7 @@ impl Service {
             let wanted =
                 answer.processes.iter().filter(|it| query.wants_stack(it.index) && it.liveness != Liveness::Exited);
             let targets: Vec<_> = wanted.map(|it| tracer::target(it.pid, &it.identity, &it.books)).collect();
-            answer.stacks = tracer::trace(&targets).await;
+            let stacks = tracer::trace(&targets).await;
             // The calls are read again, so that the client can tell whether a stack is of the call that it knows.
             for later in self.ranks.borrow_mut().snapshot(query).processes {
                 if let Some(process) =
@@ -59,6 +59,7 @@ impl Service {
                     process.books = later.books;
                 }
             }
+            answer.add_stacks(stacks);
         }
         if query.level.includes(Topic::Machine) {
             self.machine.complete(&mut answer).await;

@@ -105,8 +105,7 @@ impl Keeper {
     async fn write(&self, occasion: Occasion) {
         self.kept.set(Some((self.occasion().map_or(occasion, |earlier| earlier.max(occasion)), Instant::now())));
         let write = async {
-            let (snapshot, files): (NodeSnapshot, _) =
-                (self.ranks.borrow_mut().for_keeping().into(), self.files.clone());
+            let (snapshot, files): (NodeSnapshot, _) = (self.ranks.borrow_mut().for_keeping(), self.files.clone());
             self.ends_written.set(self.ranks.borrow().ends());
             if let Ok(Err(error)) = spawn_blocking(move || files.write(&snapshot)).await {
                 error!("cannot keep the crash in {}: {error}", self.files.folder().display());

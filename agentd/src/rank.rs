@@ -8,9 +8,9 @@ use log::warn;
 use mpitask_host::process::{self, Status};
 use mpitask_host::{cpus, threads};
 use mpitask_protocol::level::Topic;
-use mpitask_protocol::snapshot::{Activity, Books, Identity, Liveness, Loss, Thread};
+use mpitask_protocol::snapshot::{Activity, Books, Identity, Liveness, Loss, Process, Thread};
 use mpitask_protocol::vitals::{Ending, Forewarning, Leftover, OsThread, ThreadState, Vitals};
-use mpitask_protocol::wire::{ProcessAnswer, Query};
+use mpitask_protocol::wire::Query;
 use mpitask_shm::{Mapping, Pulse, ThreadReader, Timing};
 
 use crate::clock::Clock;
@@ -169,17 +169,20 @@ impl Rank {
         status
     }
 
-    pub fn snapshot(&mut self, index: u32, query: &Query, now: Instant) -> ProcessAnswer {
+    pub fn snapshot(&mut self, index: u32, query: &Query, now: Instant) -> Process {
         // The status comes first: a rank that is found to have ended has made its last entry in its books.
         let (status, books) = (self.read_status(), self.books(query, now));
         let vitals = self.vitals(query, status, &books, now);
-        ProcessAnswer {
+        Process {
             index,
             pid: self.pid,
             liveness: liveness_of(status),
             identity: self.identity.clone(),
             vitals,
             books,
+            motion: None,
+            trace: None,
+            world: None,
         }
     }
 

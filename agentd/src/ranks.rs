@@ -9,10 +9,10 @@ use log::warn;
 use mpitask_host::{process, tracer};
 use mpitask_protocol::ids::JobId;
 use mpitask_protocol::level::Level;
-use mpitask_protocol::snapshot::{Identity, Liveness};
+use mpitask_protocol::snapshot::{Identity, Liveness, NodeSnapshot, Process};
 use mpitask_protocol::stack::{Target, Traced};
 use mpitask_protocol::vitals::{Ending, ExitStatus, Forewarning};
-use mpitask_protocol::wire::{NodeAnswer, ProcessAnswer, Query};
+use mpitask_protocol::wire::Query;
 use nix::unistd::Pid;
 
 use crate::clock::JobTime;
@@ -152,7 +152,7 @@ impl Ranks {
     /// Takes note that `pid` is about to end, and gives it as the tracer wants it. `None` if it has finalized.
     pub fn doom(&mut self, pid: u32, status: Option<ExitStatus>) -> Option<Target> {
         let (now, rank) = (self.time.now(), self.live(pid)?);
-        let ProcessAnswer { identity, books, .. } = rank.snapshot(0, &Level::Calls.into(), now);
+        let Process { identity, books, .. } = rank.snapshot(0, &Level::Calls.into(), now);
         (identity.abi.is_some() && !identity.finalized).then_some(())?;
         (rank.is_doomed, rank.ending) = (true, Some(Ending { at: seconds_since_1970(), status }));
         Some(tracer::target(pid, &identity, &books))
@@ -204,14 +204,15 @@ impl Ranks {
     }
 
     /// As a file is to have it: a rank that is about to end has ended.
-    pub fn for_keeping(&mut self) -> NodeAnswer {
+    pub fn for_keeping(&mut self) -> NodeSnapshot {
         let mut answer = self.snapshot(&Level::Everything.into());
         for (process, rank) in
             answer.processes.iter_mut().zip(self.by_index.values()).filter(|(_, rank)| rank.is_doomed)
         {
             (process.liveness, process.vitals.ending) = (Liveness::Exited, rank.ending);
         }
-        NodeAnswer { stacks: self.last_stacks.clone(), ..answer }
+        answer.add_stacks(self.last_stacks.clone());
+        answer
     }
 
     /// Whether a rank has ended without `MPI_Finalize`.
@@ -277,18 +278,17 @@ impl Ranks {
         }
     }
 
-    pub fn snapshot(&mut self, query: &Query) -> NodeAnswer {
+    pub fn snapshot(&mut self, query: &Query) -> NodeSnapshot {
         self.asked = Some(Instant::now());
         let (now, taken) = (self.time.advance(Instant::now(), self.is_suspended), seconds_since_1970());
         let processes = self.by_index.iter_mut().map(|(index, rank)| rank.snapshot(*index, query, now));
-        NodeAnswer {
+        NodeSnapshot {
             job: self.job,
             host: self.host.clone(),
             taken,
             level: query.level,
             processes: processes.collect(),
             machine: Default::default(),
-            stacks: Vec::new(),
         }
     }
 }

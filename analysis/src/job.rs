@@ -95,9 +95,9 @@ impl<'a> Job<'a> {
         Matching::new(&self.processes, self.match_table.get_or_init(|| MatchTable::of(&self.processes)))
     }
 
-    /// The threads of `at`, for any rule that reads more of a history than its last call.
+    /// The threads of `at`, for any rule that reads more of a history than [`mpitask_protocol::fold::cut_histories`] leaves.
     pub(crate) fn histories<'t>(&self, at: Located<'t>) -> &'t [Thread] {
-        if at.books().threads.iter().any(|thread| thread.is_history_cut) {
+        if at.process.is_history_cut() {
             self.missed_histories.lock().unwrap_or_else(PoisonError::into_inner).insert(at.gps());
         }
         &at.books().threads

@@ -27,6 +27,7 @@ pub mod stacks;
 mod system;
 mod task;
 pub mod text;
+mod threads;
 pub mod traffic;
 pub mod watch;
 pub mod why;

@@ -51,12 +51,16 @@ impl<T: Copy + Default> Lists<T> {
 }
 
 /// Where `key` is in `sorted`. That is mostly at `usual`, as when no rank is missing.
-pub fn position_of<K: Ord, V>(sorted: &[(K, V)], key: K, usual: u32) -> Option<usize> {
-    let usual = Some(usual as usize).filter(|at| sorted.get(*at).is_some_and(|(found, _)| *found == key));
-    usual.or_else(|| sorted.binary_search_by(|(found, _)| found.cmp(&key)).ok())
+pub fn position_by<T, K: Ord>(sorted: &[T], key: K, usual: usize, key_of: impl Fn(&T) -> K) -> Option<usize> {
+    let usual = Some(usual).filter(|at| sorted.get(*at).is_some_and(|found| key_of(found) == key));
+    usual.or_else(|| sorted.binary_search_by_key(&key, key_of).ok())
 }
 
-pub fn look_up<K: Ord, V: Copy>(sorted: &[(K, V)], key: K, usual: u32) -> Option<V> {
+pub fn position_of<K: Ord + Copy, V>(sorted: &[(K, V)], key: K, usual: u32) -> Option<usize> {
+    position_by(sorted, key, usual as usize, |(found, _)| *found)
+}
+
+pub fn look_up<K: Ord + Copy, V: Copy>(sorted: &[(K, V)], key: K, usual: u32) -> Option<V> {
     position_of(sorted, key, usual).map(|at| sorted[at].1)
 }
 

@@ -106,7 +106,7 @@ pub struct Thread {
     pub requests: Shared<Vec<u32>>,
     /// The latest calls, oldest first.
     pub history: Shared<Vec<PastCall>>,
-    /// The history has only its last call, until the client asks for the rest.
+    /// The history has only what [`crate::fold::cut_histories`] leaves, until the client asks for the rest.
     pub is_history_cut: bool,
     /// The library has raised an error in this thread, and the error handler has not returned.
     pub raising: bool,
@@ -320,6 +320,17 @@ impl Books {
     #[inline]
     pub fn peer_rank(&self, transfer: &Transfer) -> Option<CommRank> {
         self.peer(transfer)?.rank()
+    }
+
+    /// Whether a send or a receive names `MPI_PROC_NULL`, or a number that none of so many `peers` has.
+    #[inline]
+    pub fn names_no_rank(&self, call: &Call, peers: u32) -> bool {
+        let is_no_rank = |half: &Transfer| match self.peer(half) {
+            Some(Peer::Rank(rank)) => rank.0 >= peers,
+            peer => matches!(peer, Some(Peer::Null | Peer::Invalid(_))),
+        };
+        (is_no_rank(&call.transfer) || call.second.as_ref().is_some_and(is_no_rank))
+            && matches!(call.function.spec().kind, Kind::Send | Kind::Recv | Kind::Sendrecv)
     }
 
     #[inline]

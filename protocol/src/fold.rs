@@ -12,6 +12,7 @@ use crate::communicator::CommKind;
 use crate::fingerprint;
 use crate::ids::{CommRank, Peer, RecordedPeer, RelativeRank, Site};
 use crate::level::{Level, Topic};
+use crate::profile::Partners;
 use crate::snapshot::{Liveness, Process};
 use crate::stack::Trace;
 
@@ -25,6 +26,7 @@ pub fn fold(process: &mut Process, level: Level) {
         drop_unused_self(&mut process.books);
     }
     make_relative(&mut process.books, process.identity.rank.map_or(0, |rank| rank.0));
+    drop_lone_weights(&mut process.books);
     if !level.includes(Topic::Modules) {
         // An address means nothing without its module.
         change_sites(process, |_| Site(0));
@@ -34,13 +36,21 @@ pub fn fold(process: &mut Process, level: Level) {
     }
 }
 
-/// Leaves each thread its last call. A process that is ending keeps all, since it may be gone before anybody asks.
+/// Leaves each thread its last call, and those that name no rank, which are looked for on every rank of a cycle. A process that is
+/// ending keeps all, since it may be gone before anybody asks.
 pub fn cut_histories(process: &mut Process) {
     if process.liveness == Liveness::Exited || process.vitals.ending.is_some() {
         return;
     }
-    for thread in process.books.threads.iter_mut().filter(|it| it.history.len() > 1 && it.abort().is_none()) {
-        (thread.history, thread.is_history_cut) = (thread.history.last().cloned().into_iter().collect(), true);
+    let books = &mut process.books;
+    for position in 0..books.threads.len() {
+        let thread = &books.threads[position];
+        let Some((last, earlier)) = thread.history.split_last().filter(|_| thread.abort().is_none()) else { continue };
+        let is_kept = |call| books.communicator(call).is_some_and(|comm| books.names_no_rank(call, comm.peers().size));
+        let kept = Vec::from_iter(earlier.iter().filter(|past| is_kept(&past.call)).chain([last]).cloned());
+        let thread = &mut books.threads[position];
+        thread.is_history_cut |= kept.len() < thread.history.len();
+        thread.history = kept.into();
     }
 }
 
@@ -55,6 +65,15 @@ fn drop_unused_self(books: &mut Books) {
     let is_used = |id| books.channels.iter().any(|it| it.comm == id) || books.calls().any(|it| it.comm == Some(id));
     if let Some(unused) = own.filter(|id| !is_used(*id)) {
         books.communicators.remove(&unused);
+    }
+}
+
+/// A weight matters only beside another.
+fn drop_lone_weights(books: &mut Books) {
+    for call in books.profile.iter_mut().flat_map(|profile| &mut profile.calls) {
+        if let [(_, weight @ 2..)] = &mut call.next[..] {
+            *weight = 1;
+        }
     }
 }
 
@@ -74,8 +93,12 @@ fn rebase(books: &mut Books, base: u32, is_relative: impl Fn(CommRank) -> bool) 
         std::iter::once(transfer).chain(second).for_each(|half| half.peer = half.peer.map(rebased));
     }
     books.channels.iter_mut().for_each(|channel| channel.peer = rebased(channel.peer));
-    for (_, comm) in books.communicators.iter_mut() {
-        comm.rank = RelativeRank::new(comm.rank.resolve(earlier), base);
+    let rebase_rank = |rank: &mut RelativeRank| *rank = RelativeRank::new(rank.resolve(earlier), base);
+    books.communicators.iter_mut().for_each(|(_, comm)| rebase_rank(&mut comm.rank));
+    for call in books.profile.iter_mut().flat_map(|profile| &mut profile.calls) {
+        if let Partners::Peers(_, peers) = &mut call.partners {
+            peers.iter_mut().for_each(rebase_rank);
+        }
     }
 }
 

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+const MOST_RANKS_SHOWN_WHOLE: u32 = 20_000;
+
 /// A level of detail. Each has what one kind of view shows and no more, since the plain table must be quick.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Level {
@@ -23,6 +25,8 @@ pub enum Level {
     Threads,
     /// What a hang is diagnosed from.
     Diagnosis,
+    /// What `top` shows: everything, except some histories of a large job.
+    Overview,
     /// What a saved file holds.
     Everything,
 }
@@ -68,7 +72,12 @@ impl Level {
             Self::Profile => matches!(topic, Modules | Profile),
             Self::Threads => topic == Threads,
             Self::Diagnosis => !matches!(topic, Traffic | Profile),
-            Self::Everything => true,
+            Self::Overview | Self::Everything => true,
         }
+    }
+
+    /// Whether a daemon of a job of this size may leave out histories, until they are asked for.
+    pub fn may_cut_histories(self, world_size: u32) -> bool {
+        self == Self::Diagnosis || self == Self::Overview && world_size > MOST_RANKS_SHOWN_WHOLE
     }
 }

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::code::Origin;
-use crate::ids::{CommRank, ObjectId};
-use crate::shared::MostlyOne;
+use crate::ids::{CommRank, ObjectId, RelativeRank};
+use crate::shared::{MostlyOne, Shared, with_common};
 use crate::ticks::Series;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -84,11 +84,26 @@ impl Tallies {
 /// One call in the program.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SampledCall {
-    pub origin: Origin,
     /// The samples inside the call.
     pub inside: u64,
     /// The samples between it and the next call.
     pub after: u64,
+    pub common: Shared<CommonSampledCall>,
+}
+
+with_common!(SampledCall, CommonSampledCall);
+
+impl SampledCall {
+    /// Before its first sample.
+    pub fn new(origin: Origin, partners: Partners) -> Self {
+        Self { inside: 0, after: 0, common: CommonSampledCall { origin, next: MostlyOne::new(), partners }.into() }
+    }
+}
+
+/// The part of a [`SampledCall`] that is mostly the same on all ranks.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CommonSampledCall {
+    pub origin: Origin,
     /// The next calls, weighted by those samples after which one could be told.
     pub next: MostlyOne<(Origin, u64)>,
     pub partners: Partners,
@@ -98,7 +113,7 @@ pub struct SampledCall {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Partners {
     Nobody,
-    Peers(ObjectId, SmallVec<[CommRank; 4]>),
+    Peers(ObjectId, SmallVec<[RelativeRank; 4]>),
     Members(ObjectId),
     /// Any one member, as in a wildcard receive.
     AnySender(ObjectId),
@@ -198,7 +213,8 @@ impl Profile {
     }
 
     pub fn origins_mut(&mut self) -> impl Iterator<Item = &mut Origin> {
-        let sampled = self.calls.iter_mut().flat_map(|SampledCall { origin, next, .. }| {
+        let sampled = self.calls.iter_mut().flat_map(|call| {
+            let CommonSampledCall { origin, next, .. } = &mut **call;
             std::iter::once(origin).chain(next.iter_mut().map(|(origin, _)| origin))
         });
         sampled.chain(self.repetition.iter_mut().flat_map(|repetition| &mut repetition.cycle))
@@ -231,9 +247,10 @@ mod tests {
 
     #[test]
     fn partners_only_ever_widen() {
-        let peer = |comm, rank| Partners::Peers(ObjectId(comm), vec![CommRank(rank)].into());
+        let recorded = |rank| RelativeRank::new(CommRank(rank), 0);
+        let peer = |comm, rank| Partners::Peers(ObjectId(comm), vec![recorded(rank)].into());
         let all = |ranks: std::ops::Range<u32>| ranks.map(|rank| peer(1, rank)).fold(Partners::Nobody, Partners::and);
-        assert_eq!(all(0..2).and(peer(1, 0)), Partners::Peers(ObjectId(1), vec![CommRank(0), CommRank(1)].into()));
+        assert_eq!(all(0..2).and(peer(1, 0)), Partners::Peers(ObjectId(1), vec![recorded(0), recorded(1)].into()));
         assert_eq!(all(0..20), Partners::Members(ObjectId(1)));
         assert_eq!(peer(1, 0).and(peer(2, 0)).and(peer(1, 0)), Partners::Anyone);
     }

@@ -1,8 +1,10 @@
 //! What analysis works on: the nodes of some jobs at one moment.
 //!
 //! The client makes these types from daemons' answers ([`crate::wire`]) or from a file ([`crate::saved`]), and adds
-//! what only it knows: node ids, motion, stacks, and processes that no daemon serves. They have no encoding of their
-//! own.
+//! what only it knows: node ids, motion, and processes that no daemon serves. Their own encoding is only for processes of
+//! one build.
+
+use serde::{Deserialize, Serialize};
 
 pub use crate::books::{
     Activity, Books, CommonBooks, Epoch, FormingGroup, Loss, PastCall, Poll, Request, RequestState, Thread, Unflushed,
@@ -15,7 +17,7 @@ use crate::level::Level;
 use crate::machine::Machine;
 use crate::shared::Shared;
 pub use crate::small_map::SmallMap;
-use crate::stack::{Stack, Trace};
+use crate::stack::{Stack, Trace, Traced};
 use crate::vitals::Vitals;
 
 /// A snapshot, and the id of the node that it is of.
@@ -37,7 +39,7 @@ pub struct SilentNode {
 }
 
 /// The processes of one job on one host.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct NodeSnapshot {
     pub job: JobId,
     pub host: String,
@@ -50,7 +52,24 @@ pub struct NodeSnapshot {
     pub machine: Machine,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+impl NodeSnapshot {
+    /// Whether nothing has been left out that a daemon could tell.
+    pub fn is_whole(&self) -> bool {
+        matches!(self.level, Level::Overview | Level::Everything) && !self.processes.iter().any(Process::is_history_cut)
+    }
+
+    pub fn add_stacks(&mut self, stacks: Vec<Traced>) {
+        for Traced { pid, trace, modules, .. } in stacks {
+            // A live process may have the pid of one that has ended.
+            let with_pid = self.processes.iter_mut().filter(|process| process.pid == pid);
+            if let Some(process) = with_pid.min_by_key(|process| process.liveness == Liveness::Exited) {
+                process.set_trace(trace, &modules);
+            }
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Process {
     /// The second half of the process's GPS.
     pub index: u32,
@@ -64,6 +83,7 @@ pub struct Process {
     /// `None` unless stacks were asked for.
     pub trace: Option<Box<Trace>>,
     /// Set only where analysis has joined several worlds into one job, and has numbered their ranks in turn.
+    #[serde(skip)]
     pub world: Option<World>,
 }
 
@@ -76,7 +96,7 @@ pub struct World {
 }
 
 /// What a process did between two looks.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Motion {
     /// The process entered or left a call, so its books may not fit together.
     pub moved: bool,
@@ -104,6 +124,10 @@ impl Process {
     /// Whether a thread worked outside MPI between two looks.
     pub fn is_computing(&self) -> bool {
         self.motion.as_ref().is_some_and(|motion| !motion.computing.is_empty())
+    }
+
+    pub fn is_history_cut(&self) -> bool {
+        self.books.threads.iter().any(|thread| thread.is_history_cut)
     }
 
     pub fn is_unmonitored(&self) -> bool {

@@ -8,7 +8,7 @@ use std::{env, io};
 
 use mpitask_host::process;
 use mpitask_protocol::ids::JobId;
-use mpitask_protocol::wire::NodeAnswer;
+use mpitask_protocol::snapshot::NodeSnapshot;
 use mpitask_protocol::{codec, environment};
 
 use crate::daemon_id::{DaemonId, HostId};
@@ -53,7 +53,7 @@ impl WatchedJobs {
     }
 
     /// A daemon that was killed as it wrote has left none.
-    pub fn last_answers(&self) -> Vec<NodeAnswer> {
+    pub fn last_answers(&self) -> Vec<NodeSnapshot> {
         let folder = self.path.join(LAST_ANSWERS);
         let read = |name: &String| codec::decode(&fs::read(folder.join(name)).ok()?).ok();
         names(&folder).unwrap_or_default().iter().filter_map(read).collect()
@@ -81,7 +81,7 @@ pub fn add(directory: &StateDirectory, job: JobId) -> io::Result<()> {
 pub fn leave_last_answer(
     directory: &StateDirectory,
     daemon: &DaemonId,
-    answer: impl FnOnce() -> NodeAnswer,
+    answer: impl FnOnce() -> NodeSnapshot,
 ) -> io::Result<()> {
     let Some(folder) = own_folder(directory).map(|own| own.join(LAST_ANSWERS)).filter(|it| it.is_dir()) else {
         return Ok(());

@@ -23,6 +23,7 @@ mod healthy;
 mod job_ids;
 mod lam;
 mod languages;
+mod large_jobs;
 mod launches;
 mod limits;
 mod loading;

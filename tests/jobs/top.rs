@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use mpitask_protocol::ids::JobId;
-use mpitask_tui::{Feed, Round, Settings};
+use mpitask_tui::{Feed, Histories, Round, Settings};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
@@ -114,7 +114,7 @@ fn ctrl_z_gives_the_terminal_back_until_fg() {
 fn the_terminal_is_restored_after_a_panic() {
     struct Faulty(bool);
     impl Feed for Faulty {
-        fn look(&mut self, _: &dyn Fn(JobId) -> bool) -> Result<Round, String> {
+        fn look(&mut self, _: &dyn Fn(JobId) -> bool, _: Histories) -> Result<Round, String> {
             assert!(std::mem::take(&mut self.0), "the feed is at fault");
             Ok(Round::default())
         }

@@ -37,7 +37,7 @@ impl Top {
         // No key reads more than one rank's history, so a short one will do.
         let ranks = program(nodes * RANKS_PER_NODE, 1);
         let gather =
-            |ids: std::ops::Range<u32>| vec![as_gathered(ids.map(|id| large::node(&ranks, id)), Level::Everything)];
+            |ids: std::ops::Range<u32>| vec![as_gathered(ids.map(|id| large::node(&ranks, id)), Level::Overview)];
         let gathered = large::for_each_node(nodes, gather).into_iter().collect::<Result<Vec<_>, _>>()?.concat();
         let (interval, filter) = (Duration::from_secs(1), String::new());
         let settings =

@@ -93,7 +93,8 @@ fn keep_sampling(mut feed: impl Feed, settings: &Settings, focuses: &Receiver<Fo
         loop {
             match focuses.recv_timeout(due.saturating_duration_since(Instant::now())) {
                 // A job that was not sampled is wanted at once.
-                Ok(new) if std::mem::replace(&mut focus, new) == Focus::All => {}
+                Ok(new)
+                    if std::mem::replace(&mut focus, new).only_job().is_none_or(|job| new.only_job() == Some(job)) => {}
                 Ok(_) | Err(RecvTimeoutError::Timeout) => break,
                 Err(RecvTimeoutError::Disconnected) => return,
             }

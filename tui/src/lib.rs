@@ -33,6 +33,6 @@ mod viewport;
 pub use event_loop::run;
 pub use model::{Model, Settings};
 pub use sample::{JobData, Sample};
-pub use sampler::{Feed, Focus, Round, SampledRound, Sampler};
+pub use sampler::{Feed, Focus, Histories, Round, SampledRound, Sampler};
 pub use update::{Effect, Msg, update};
 pub use view::view;

@@ -1,6 +1,7 @@
 //! All that `top` knows and shows.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -11,7 +12,7 @@ use crate::fold_members::FoldMembers;
 use crate::listing::{Arrangement, Listing, ListingRow};
 use crate::page::{Goal, Target};
 use crate::sample::Sample;
-use crate::sampler::{Focus, SampledRound};
+use crate::sampler::{Focus, Histories, SampledRound};
 use crate::track::Track;
 use crate::viewport::{Body, Screen, TABS, Viewport};
 
@@ -63,13 +64,20 @@ pub struct Model {
     pub(crate) folds: Vec<FoldMembers>,
     pub(crate) body: Body,
     pub(crate) prompt: Option<Prompt>,
+    /// A file that is written once a sample of its job has all histories.
+    pub(crate) unsaved: Option<(JobId, PathBuf)>,
     /// Shown until the next key.
     pub(crate) status: Option<String>,
 }
 
 impl Model {
     pub fn focus(&self) -> Focus {
-        self.job.filter(|_| self.viewport.screen != Screen::Jobs).map_or(Focus::All, Focus::One)
+        match (&self.unsaved, self.job, self.viewport.screen) {
+            (Some((job, _)), ..) => Focus::One(*job, Histories::All),
+            (_, None, _) | (.., Screen::Jobs) => Focus::All,
+            (_, Some(job), Screen::Rank(gps)) => Focus::One(job, Histories::Of(gps)),
+            (_, Some(job), _) => Focus::One(job, Histories::None),
+        }
     }
 
     pub(crate) fn track(&self) -> Option<&Track> {

@@ -39,6 +39,7 @@ impl Model {
             folds: Vec::new(),
             body: Body::Page(Page::default()),
             prompt: None,
+            unsaved: None,
             status: None,
         };
         model.rebuild();

@@ -92,6 +92,8 @@ self_cell!(
 pub struct Sample {
     analyzed: Analyzed,
     pub(crate) moment: Arc<Moment>,
+    /// Of a large job, some histories come only when they are asked for.
+    pub(crate) is_whole: bool,
 }
 
 impl<'a> SampleAnalysis<'a> {
@@ -157,6 +159,7 @@ impl<'a> SampleAnalysis<'a> {
 impl Sample {
     /// `None` if no process was heard from. `stall` is in seconds.
     pub fn new(look: JobData, stall: f64, previous: Option<&Self>) -> Option<Self> {
+        let is_whole = look.nodes.iter().all(|node| node.snapshot.is_whole());
         let assembled = Assembled::new(look, |look| System::new(&look.nodes, &look.silent));
         let system = assembled.borrow_dependent();
         let taken = system.jobs.first().map(|_| system.taken)?;
@@ -170,7 +173,7 @@ impl Sample {
             taken,
             previous.map(|previous| &*previous.moment),
         ));
-        Some(Self { analyzed, moment })
+        Some(Self { analyzed, moment, is_whole })
     }
 
     pub fn saved(&self) -> Saved<'_> {

@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use mpitask_protocol::ids::JobId;
+use mpitask_protocol::ids::{Gps, JobId};
 
 use crate::sample::{JobData, Sample};
 
 /// Where the jobs come from.
 pub trait Feed: Send + 'static {
     /// An error is shown, and the feed is asked again.
-    fn look(&mut self, is_wanted: &dyn Fn(JobId) -> bool) -> Result<Round, String>;
+    fn look(&mut self, is_wanted: &dyn Fn(JobId) -> bool, histories: Histories) -> Result<Round, String>;
 }
 
 #[derive(Default)]
@@ -27,7 +27,21 @@ pub struct Round {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Focus {
     All,
-    One(JobId),
+    One(JobId, Histories),
+}
+
+impl Focus {
+    pub fn only_job(self) -> Option<JobId> {
+        if let Self::One(job, _) = self { Some(job) } else { None }
+    }
+}
+
+/// Which histories a sample of a large job must have, besides those that its diagnosis reads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Histories {
+    None,
+    Of(Gps),
+    All,
 }
 
 /// A round, with each job analysed.
@@ -55,8 +69,9 @@ impl Sampler {
 
     pub fn sample(&mut self, feed: &mut dyn Feed, focus: Focus) -> Result<SampledRound, String> {
         self.given_out.retain(|sample| Arc::strong_count(sample) > 1);
-        let is_wanted = |job| [Focus::All, Focus::One(job)].contains(&focus) || !self.latest.contains_key(&job);
-        let gathered = feed.look(&is_wanted)?;
+        let histories = if let Focus::One(_, histories) = focus { histories } else { Histories::None };
+        let is_wanted = |job| focus.only_job().is_none_or(|only| only == job) || !self.latest.contains_key(&job);
+        let gathered = feed.look(&is_wanted, histories)?;
         Ok(self.analyze(gathered))
     }
 

@@ -60,7 +60,10 @@ pub fn update(model: &mut Model, msg: Msg) -> Option<Effect> {
             model.rebuild();
         }
         Msg::Clock(now) => model.now = now,
-        Msg::Round(Ok(round)) => model.receive(round),
+        Msg::Round(Ok(round)) => {
+            model.receive(round);
+            return save_if_whole(model);
+        }
         Msg::Round(Err(trouble)) => {
             model.trouble = Some(printable(&trouble));
             model.rebuild();
@@ -73,13 +76,29 @@ pub fn update(model: &mut Model, msg: Msg) -> Option<Effect> {
     None
 }
 
+fn save_if_whole(model: &mut Model) -> Option<Effect> {
+    let (job, path) = model.unsaved.take()?;
+    match model.tracks.get(&job) {
+        Some(track) if track.latest().is_whole => return Some(Effect::Save(Arc::clone(track.latest()), path)),
+        Some(track) if !track.has_ended => model.unsaved = Some((job, path)),
+        _ => model.status = Some("Not saved: the job ended before all ranks' histories were fetched.".to_owned()),
+    }
+    None
+}
+
 fn answer(model: &mut Model, key: KeyEvent) -> Option<Effect> {
     let Prompt { question, mut text } = model.prompt.take()?;
     let mut is_open = true;
     match (key.code, key.modifiers.contains(KeyModifiers::CONTROL)) {
         (KeyCode::Enter, _) if question == Question::Save && !text.is_empty() => {
             model.status = Some("Saving…".to_owned());
-            return Some(Effect::Save(Arc::clone(model.sample()?), text.into()));
+            let sample = Arc::clone(model.sample()?);
+            if sample.is_whole {
+                return Some(Effect::Save(sample, text.into()));
+            }
+            model.status = Some("Saving the next sample, with all ranks' histories…".to_owned());
+            model.unsaved = Some((sample.job().id, text.into()));
+            return save_if_whole(model);
         }
         (KeyCode::Enter | KeyCode::Up | KeyCode::Down, _) if question == Question::Filter => return None,
         (KeyCode::Esc, _) | (KeyCode::Char('c'), true) => (text, is_open) = (String::new(), false),

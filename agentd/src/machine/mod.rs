@@ -17,8 +17,7 @@ use mpitask_host::cpus::{self, Cpus};
 use mpitask_host::{ports, sockets};
 use mpitask_protocol::calls::Kind;
 use mpitask_protocol::machine::{Machine, Port, Socket};
-use mpitask_protocol::snapshot::Liveness;
-use mpitask_protocol::wire::{NodeAnswer, ProcessAnswer};
+use mpitask_protocol::snapshot::{Liveness, NodeSnapshot, Process};
 use tokio::sync::{Mutex, oneshot};
 use tokio::time::timeout;
 
@@ -38,7 +37,7 @@ struct LiveRank {
 }
 
 impl LiveRank {
-    fn of(process: &ProcessAnswer) -> Self {
+    fn of(process: &Process) -> Self {
         let threads = &process.books.threads;
         let mut calls = threads.iter().flat_map(|thread| thread.activity.calls());
         Self {
@@ -86,8 +85,8 @@ pub struct MachineReader(Arc<Mutex<Caches>>);
 
 impl MachineReader {
     /// Adds the facts to `snapshot`, unless reading them takes too long.
-    pub async fn complete(&self, snapshot: &mut NodeAnswer) {
-        let live: Vec<&mut ProcessAnswer> =
+    pub async fn complete(&self, snapshot: &mut NodeSnapshot) {
+        let live: Vec<&mut Process> =
             snapshot.processes.iter_mut().filter(|it| it.liveness != Liveness::Exited).collect();
         let ranks: Vec<LiveRank> = live.iter().map(|process| LiveRank::of(process)).collect();
         let reading = async {

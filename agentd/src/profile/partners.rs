@@ -2,7 +2,7 @@
 
 use mpitask_protocol::abi::Abi;
 use mpitask_protocol::calls::{Kind, Making};
-use mpitask_protocol::ids::Peer;
+use mpitask_protocol::ids::{Peer, RelativeRank};
 use mpitask_protocol::profile::Partners;
 use mpitask_shm::{RawCall, ThreadReader};
 
@@ -37,7 +37,7 @@ fn of_arguments(raw: &RawCall, abi: Abi) -> Partners {
         return Partners::Members(comm);
     }
     let partner = |peer| match peer {
-        Peer::Rank(rank) => Partners::Peers(comm, std::iter::once(rank).collect()),
+        Peer::Rank(rank) => Partners::Peers(comm, std::iter::once(RelativeRank::new(rank, 0)).collect()),
         Peer::Any => Partners::AnySender(comm),
         Peer::Null | Peer::Root | Peer::Invalid(_) => Partners::Nobody,
     };

@@ -129,7 +129,7 @@ impl Tally {
         if let Some(position) = calls.iter().position(|call| call.origin == origin) {
             return position;
         }
-        let new = SampledCall { origin, inside: 0, after: 0, next: Default::default(), partners: Partners::Nobody };
+        let new = SampledCall::new(origin, Partners::Nobody);
         if calls.len() < Glimpse::CALLS {
             calls.push(new);
             self.weights.push(0);

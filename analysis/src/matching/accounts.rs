@@ -7,7 +7,7 @@ use mpitask_protocol::ids::{CommId, CommRank, ObjectId};
 use rustc_hash::FxHashMap;
 
 use super::bundles::{Bundled, Bundles, has_complete_counts};
-use super::posting::{Posting, Source};
+use super::posting::{Posting, RelativeSender};
 use crate::lists::{Lists, position_of};
 use crate::process::Located;
 
@@ -37,7 +37,7 @@ impl<'a> MessageEnd<'a> {
 type GroupId = (CommId, u64);
 
 /// The members of all groups.
-struct Members {
+struct MemberEnds {
     /// Where the members of each group are in `ends`. Neighbours are then near each other in memory, which a
     /// hash of each member would undo.
     groups: FxHashMap<GroupId, Range<usize>>,
@@ -54,7 +54,7 @@ struct Delivery {
 
 pub struct Accounts<'a, 'p> {
     processes: &'p [Located<'a>],
-    members: Members,
+    members: MemberEnds,
     bundles: Bundles<'a>,
     /// For each of the members' ends.
     deliveries: Lists<Delivery>,
@@ -62,9 +62,9 @@ pub struct Accounts<'a, 'p> {
 
 /// Whom a receive, or a count of receives, is for.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Wanted {
+enum WantedSender {
     Any,
-    From(Source),
+    From(RelativeSender),
     /// A peer whose books are not to be had.
     Unknown,
 }
@@ -75,15 +75,15 @@ pub struct Account {
     /// The member has only one thread.
     pub is_alone: bool,
     /// Each with the member that it is from.
-    bundles: Vec<(u32, Source)>,
+    bundles: Vec<(u32, RelativeSender)>,
     /// For the entries of the member's own bundles, in turn.
-    wanted: Vec<Wanted>,
+    wanted: Vec<WantedSender>,
 }
 
 /// Where a posting is from: a position among its account's bundles, and for a call its slot.
-pub type Owner = (u32, u32);
+pub type PostingOwner = (u32, u32);
 
-impl Members {
+impl MemberEnds {
     fn of(processes: &[Located]) -> Self {
         let mut by_group: FxHashMap<GroupId, Vec<_>> = FxHashMap::default();
         for at in processes.iter().filter(|at| has_complete_counts(at.books())) {
@@ -134,20 +134,23 @@ impl Members {
 
 impl<'a, 'p> Accounts<'a, 'p> {
     pub fn of(processes: &'p [Located<'a>]) -> Self {
-        let (members, bundles) = (Members::of(processes), Bundles::of(processes));
+        let (members, bundles) = (MemberEnds::of(processes), Bundles::of(processes));
         let deliveries =
             Lists::sorted(members.ends.len(), |add| processes.iter().for_each(|at| members.route(at, &bundles, add)));
         Self { processes, members, bundles, deliveries }
     }
 
-    /// The ends that anything goes to, each with its number.
-    pub fn ends(&self) -> impl Iterator<Item = (usize, EndId)> {
-        let ends = self.members.ends.iter().map(|(_, id)| *id).enumerate();
-        ends.filter(|(end, _)| !self.deliveries.get(*end).is_empty())
+    /// The numbers of the ends that anything goes to.
+    pub fn ends(&self) -> Vec<u32> {
+        (0..self.members.ends.len() as u32).filter(|end| !self.deliveries.get(*end as usize).is_empty()).collect()
+    }
+
+    pub fn id_of(&self, end: usize) -> EndId {
+        self.members.ends[end].1
     }
 
     /// Finds the peers of `destination`, if their books are to be had.
-    pub fn peers_of(&self, destination: &MessageEnd) -> impl Fn(Source) -> Option<EndId> {
+    pub fn peers_of(&self, destination: &MessageEnd) -> impl Fn(RelativeSender) -> Option<EndId> {
         let (peers, own) =
             (self.members.group(destination.comm, destination.comm.peers().signature), destination.rank());
         move |source| Some(self.members.ends[self.members.find(&peers, source.rank(own))?].1)
@@ -161,13 +164,15 @@ impl<'a, 'p> Accounts<'a, 'p> {
         account.wanted.clear();
         positions.clear();
         for Delivery { bundle, position, rank } in self.deliveries.get(end).iter().copied() {
-            let source = Source::of(CommRank(rank), own);
+            let source = RelativeSender::of(CommRank(rank), own);
             if let (_, None) = self.bundles.address(bundle) {
                 let base = self.processes[position as usize].books().base;
                 let wanted = |entry: &Bundled| match entry.source().and_then(|named| named.resolve(base).rank()) {
-                    Some(rank) if peer(Source::of(rank, own)).is_some() => Wanted::From(Source::of(rank, own)),
-                    Some(_) => Wanted::Unknown,
-                    None => Wanted::Any,
+                    Some(rank) if peer(RelativeSender::of(rank, own)).is_some() => {
+                        WantedSender::From(RelativeSender::of(rank, own))
+                    }
+                    Some(_) => WantedSender::Unknown,
+                    None => WantedSender::Any,
                 };
                 account.wanted.extend(self.bundles.entries(bundle).iter().map(wanted));
             } else if peer(source).is_none() {
@@ -178,15 +183,15 @@ impl<'a, 'p> Accounts<'a, 'p> {
         }
     }
 
-    pub fn postings(&self, account: &Account) -> (Vec<Posting<'a>>, Vec<Owner>) {
+    pub fn postings(&self, account: &Account) -> (Vec<Posting<'a>>, Vec<PostingOwner>) {
         let (mut postings, mut wanted) = (Vec::new(), account.wanted.iter());
         for (position, (bundle, sender)) in (0..).zip(account.bundles.iter().copied()) {
             let (_, receiver) = self.bundles.address(bundle);
             for entry in self.bundles.entries(bundle) {
                 let source = match receiver.is_none().then(|| wanted.next()).flatten() {
-                    Some(Wanted::Unknown) => continue,
-                    Some(Wanted::From(source)) => Some(*source),
-                    Some(Wanted::Any) | None => None,
+                    Some(WantedSender::Unknown) => continue,
+                    Some(WantedSender::From(source)) => Some(*source),
+                    Some(WantedSender::Any) | None => None,
                 };
                 postings.push(match (*entry, receiver) {
                     (Bundled::Count(channel), Some(_)) => (Posting::Sent(sender, channel), (position, 0)),

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::ledger::{Queue, Sending};
-use super::posting::Source;
+use super::posting::RelativeSender;
 use super::state::MatchState;
 
 /// Among more envelopes than this, a wildcard is not matched with one, which keeps the work linear.
@@ -12,12 +12,12 @@ const MOST_CANDIDATES: usize = 256;
 /// What a receive accepts; `None` is a wildcard.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Pattern {
-    pub source: Option<Source>,
+    pub source: Option<RelativeSender>,
     pub tag: Option<i32>,
 }
 
 /// A source, and a tag if it is known.
-type Envelope = (Source, Option<i32>);
+type Envelope = (RelativeSender, Option<i32>);
 
 impl Pattern {
     pub fn may_accept(self, (source, tag): Envelope) -> bool {
@@ -25,14 +25,14 @@ impl Pattern {
     }
 
     /// The patterns that accept a message.
-    fn all_of(source: Source, tag: i32) -> [Self; 4] {
+    fn all_of(source: RelativeSender, tag: i32) -> [Self; 4] {
         [(Some(source), Some(tag)), (Some(source), None), (None, Some(tag)), (None, None)]
             .map(|(source, tag)| Self { source, tag })
     }
 }
 
 pub struct Inbox<'a> {
-    pub queues: BTreeMap<Source, Queue<'a>>,
+    pub queues: BTreeMap<RelativeSender, Queue<'a>>,
     /// The receives of each pattern that have taken one of several messages, and how many there were.
     undecided: BTreeMap<Pattern, (i64, i64)>,
     doubts: BTreeSet<Pattern>,
@@ -45,7 +45,7 @@ fn total(candidates: &[(Envelope, i64)]) -> i64 {
 }
 
 impl<'a> Inbox<'a> {
-    pub fn new(queues: BTreeMap<Source, Queue<'a>>, doubts: BTreeSet<Pattern>) -> Self {
+    pub fn new(queues: BTreeMap<RelativeSender, Queue<'a>>, doubts: BTreeSet<Pattern>) -> Self {
         Self { queues, undecided: BTreeMap::new(), doubts, guesses: BTreeMap::new() }
     }
 
@@ -54,7 +54,8 @@ impl<'a> Inbox<'a> {
     }
 
     fn each_candidate(&self, pattern: Pattern) -> impl Iterator<Item = (Envelope, i64)> {
-        let sources = pattern.source.map_or(Source(i32::MIN)..=Source(i32::MAX), |source| source..=source);
+        let sources =
+            pattern.source.map_or(RelativeSender(i32::MIN)..=RelativeSender(i32::MAX), |source| source..=source);
         self.queues.range(sources).flat_map(move |(source, queue)| {
             queue.acceptable(pattern.tag).map(|(tag, messages)| ((*source, *tag), *messages))
         })
@@ -87,7 +88,7 @@ impl<'a> Inbox<'a> {
     }
 
     /// Whether no receive can have taken the message of an unfinished send. Ask before [`Self::close`].
-    pub fn is_left_over(&self, source: Source, tag: i32, send: Sending) -> bool {
+    pub fn is_left_over(&self, source: RelativeSender, tag: i32, send: Sending) -> bool {
         let patterns = Pattern::all_of(source, tag);
         let undecided = patterns.iter().filter_map(|pattern| Some(self.undecided.get(pattern)?.0));
         let takers: i64 =
@@ -129,7 +130,7 @@ impl<'a> Inbox<'a> {
         }
     }
 
-    pub fn is_certain(&self, source: Source, tag: Option<i32>) -> bool {
+    pub fn is_certain(&self, source: RelativeSender, tag: Option<i32>) -> bool {
         let is_open = |pattern: &Pattern| self.doubts.contains(pattern) || self.undecided.contains_key(pattern);
         match tag {
             Some(tag) => !Pattern::all_of(source, tag).iter().any(is_open),
@@ -137,7 +138,7 @@ impl<'a> Inbox<'a> {
         }
     }
 
-    pub fn most_waiting(&self, source: Source, tag: i32) -> i64 {
+    pub fn most_waiting(&self, source: RelativeSender, tag: i32) -> i64 {
         total(&self.candidates(Pattern { source: Some(source), tag: Some(tag) }))
     }
 }

@@ -21,7 +21,7 @@ use mpitask_protocol::snapshot::{Call, Transfer};
 
 use self::inbox::Pattern;
 use self::ledger::tag_of;
-use self::posting::Source;
+use self::posting::RelativeSender;
 use self::table::StoredMessage;
 use crate::process::Located;
 
@@ -62,7 +62,7 @@ impl<'a> Matching<'a> {
 
     /// Whether a probe would find a message.
     pub(crate) fn of_probe(self, at: Located, comm: &Communicator, probe: &Transfer) -> MatchState {
-        let source = |rank| Source::of(rank, at.books().rank_in(comm));
+        let source = |rank| RelativeSender::of(rank, at.books().rank_in(comm));
         let pattern = Pattern { source: at.books().peer_rank(probe).map(source), tag: tag_of(probe) };
         let is_found =
             |it: Unreceived| it.source.comm.id == comm.id && pattern.may_accept((source(it.source.rank()), it.tag));

@@ -8,9 +8,9 @@ use super::ledger::Sending;
 
 /// A sender, by how far its rank is from the receiver's.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Source(pub i32);
+pub struct RelativeSender(pub i32);
 
-impl Source {
+impl RelativeSender {
     pub fn of(rank: CommRank, receiver: CommRank) -> Self {
         Self(rank.0.wrapping_sub(receiver.0) as i32)
     }
@@ -34,9 +34,9 @@ pub struct Pending<'a> {
 /// A source of `None` is a wildcard.
 #[derive(Clone, Copy)]
 pub enum Posting<'a> {
-    Sent(Source, &'a Channel),
-    Sending(Source, Pending<'a>),
+    Sent(RelativeSender, &'a Channel),
+    Sending(RelativeSender, Pending<'a>),
     /// The member's own count of what it has received, or may have.
-    Received(Option<Source>, &'a Channel),
-    Receiving(Option<Source>, Pending<'a>),
+    Received(Option<RelativeSender>, &'a Channel),
+    Receiving(Option<RelativeSender>, Pending<'a>),
 }

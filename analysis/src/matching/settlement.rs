@@ -9,21 +9,21 @@ use rustc_hash::FxHashSet;
 
 use super::inbox::{Inbox, Pattern};
 use super::ledger::{Ledger, Sending, tag_of};
-use super::posting::{Pending, Posting, Source};
+use super::posting::{Pending, Posting, RelativeSender};
 use super::state::MatchState;
 
 pub struct Settlement {
     /// For each posting.
     pub states: Vec<Option<MatchState>>,
     /// The senders from which more was received than sent.
-    pub overdrawn: Vec<Source>,
+    pub overdrawn: Vec<RelativeSender>,
     /// Whether it is known which receive took which message.
     pub is_exact: bool,
 }
 
 /// Equal messages from one source that no receive has taken.
 pub struct Leftover {
-    pub source: Source,
+    pub source: RelativeSender,
     pub tag: Option<i32>,
     pub sent_by: Option<Call>,
     pub messages: u64,
@@ -44,12 +44,12 @@ impl Settlement {
     }
 }
 
-fn pattern(source: Option<Source>, receive: &Pending) -> Pattern {
+fn pattern(source: Option<RelativeSender>, receive: &Pending) -> Pattern {
     Pattern { source, tag: tag_of(&receive.call.transfer) }
 }
 
 fn fill_inbox<'a>(postings: &[Posting<'a>]) -> Inbox<'a> {
-    let mut ledgers: BTreeMap<Source, Ledger> = BTreeMap::new();
+    let mut ledgers: BTreeMap<RelativeSender, Ledger> = BTreeMap::new();
     let mut doubts = BTreeSet::new();
     for posting in postings {
         match *posting {
@@ -120,7 +120,7 @@ fn judge_sends(postings: &[Posting], inbox: &mut Inbox, states: &mut [Option<Mat
     }
     inbox.close();
     // Only as many of the latest sends can be unmatched as there are unreceived messages.
-    let mut later: BTreeMap<(Source, i32), i64> = BTreeMap::new();
+    let mut later: BTreeMap<(RelativeSender, i32), i64> = BTreeMap::new();
     for (index, source, tag, _) in sends.rev() {
         let waiting = inbox.most_waiting(source, tag);
         let is_early = waiting == 0 || *later.entry((source, tag)).and_modify(|it| *it += 1).or_default() >= waiting;

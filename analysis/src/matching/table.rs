@@ -1,19 +1,23 @@
 //! Works out the matching of a job, in a form that borrows nothing and so can be kept beside the processes.
 
 use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
 
 use mpitask_protocol::ids::CommId;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::accounts::{Account, Accounts, EndId, MessageEnd, Owner};
-use super::posting::{Posting, Source};
+use super::accounts::{Account, Accounts, EndId, MessageEnd, PostingOwner};
+use super::posting::{Posting, RelativeSender};
 use super::settlement::{Leftover, Settlement};
 use super::state::MatchStates;
 use crate::lists::Lists;
 use crate::process::Located;
+use crate::threads::in_parts;
 
 /// So many settled accounts are remembered for like members.
-const MOST_REMEMBERED: usize = 1 << 15;
+const MOST_REMEMBERED: usize = 1 << 14;
+/// A thread takes the lock on the calls' states once for so many ends.
+const ENDS_A_LOCK: usize = 256;
 
 /// As `Unreceived`, with ids in the place of references.
 #[derive(Clone, Copy)]
@@ -41,8 +45,8 @@ pub struct MatchTable {
 
 /// What holds for each member that has a certain account.
 struct Settled {
-    calls: Vec<(Owner, MatchStates)>,
-    overdrawn: Vec<Source>,
+    calls: Vec<(PostingOwner, MatchStates)>,
+    overdrawn: Vec<RelativeSender>,
     is_exact: bool,
     /// Positions in [`MatchTable::leftovers`].
     leftovers: Range<usize>,
@@ -50,14 +54,17 @@ struct Settled {
 
 impl MatchTable {
     pub fn of(processes: &[Located]) -> Self {
-        let mut table = Self::default();
-        for at in processes {
-            table.match_states.push(std::iter::repeat_n(
-                MatchStates::default(),
-                at.books().requests.len() + at.books().threads.len(),
-            ));
+        let mut states = Lists::default();
+        for books in processes.iter().map(Located::books) {
+            states.push(std::iter::repeat_n(MatchStates::default(), books.requests.len() + books.threads.len()));
         }
-        table.settle_all(processes);
+        let parts = {
+            let (accounts, states) = (Accounts::of(processes), Mutex::new(&mut states));
+            let ends = accounts.ends();
+            in_parts(ends.len(), |part| Self::of_ends(processes, &accounts, &ends[part], &states))
+        };
+        let mut table =
+            Self { match_states: states, ..parts.into_iter().reduce(Self::followed_by).unwrap_or_default() };
         let Self { unreceived, leftovers, .. } = &mut table;
         unreceived.sort_by_key(|it| (it.destination.0, it.source.0, leftovers[it.leftover as usize].serial));
         table.by_source = Lists::sorted(processes.len(), |add| {
@@ -66,10 +73,47 @@ impl MatchTable {
         table
     }
 
-    fn settle_all(&mut self, processes: &[Located]) {
-        let (accounts, mut known) = (Accounts::of(processes), FxHashMap::<Account, Settled>::default());
-        let (mut account, mut positions) = (Account::default(), Vec::new());
-        for (end, id) in accounts.ends() {
+    /// All but `by_source`. A send's state is found at its receiver, so all parts write to the same `states`.
+    fn of_ends(
+        processes: &[Located],
+        accounts: &Accounts,
+        ends: &[u32],
+        states: &Mutex<&mut Lists<MatchStates>>,
+    ) -> Self {
+        let (mut part, mut known) = (Self::default(), FxHashMap::default());
+        for ends in ends.chunks(ENDS_A_LOCK) {
+            let found = part.settle_ends(processes, accounts, ends, &mut known);
+            let mut all = states.lock().unwrap_or_else(PoisonError::into_inner);
+            for ((position, slot), MatchStates { send, receive }) in found {
+                let states = &mut all.get_mut(position)[slot as usize];
+                *states = MatchStates { send: send.or(states.send), receive: receive.or(states.receive) };
+            }
+        }
+        part
+    }
+
+    fn followed_by(mut self, later: Self) -> Self {
+        let shifted = |message: StoredMessage| StoredMessage {
+            leftover: message.leftover + self.leftovers.len() as u32,
+            ..message
+        };
+        self.unreceived.extend(later.unreceived.into_iter().map(shifted));
+        self.leftovers.extend(later.leftovers);
+        self.overdrawn.extend(later.overdrawn);
+        self.guessed.extend(later.guessed);
+        self
+    }
+
+    /// Gives the states of calls, each with its process and its slot.
+    fn settle_ends(
+        &mut self,
+        processes: &[Located],
+        accounts: &Accounts,
+        ends: &[u32],
+        known: &mut FxHashMap<Account, Settled>,
+    ) -> Vec<((usize, u32), MatchStates)> {
+        let (mut account, mut positions, mut found) = (Account::default(), Vec::new(), Vec::new());
+        for (end, id) in ends.iter().map(|end| (*end as usize, accounts.id_of(*end as usize))) {
             let Some(destination) = MessageEnd::with_id(processes, id) else { continue };
             accounts.read(end, &destination, &mut account, &mut positions);
             if known.len() > MOST_REMEMBERED {
@@ -77,12 +121,11 @@ impl MatchTable {
             }
             let settled = match known.get(&account) {
                 Some(settled) => settled,
-                None => known.entry(account.clone()).or_insert(self.settle(&accounts, &account)),
+                None => known.entry(account.clone()).or_insert(self.settle(accounts, &account)),
             };
-            for ((bundle, slot), MatchStates { send, receive }) in &settled.calls {
-                let states = &mut self.match_states.get_mut(positions[*bundle as usize])[*slot as usize];
-                *states = MatchStates { send: send.or(states.send), receive: receive.or(states.receive) };
-            }
+            found.extend(
+                settled.calls.iter().map(|((bundle, slot), states)| ((positions[*bundle as usize], *slot), *states)),
+            );
             if !settled.is_exact {
                 self.guessed.insert((destination.at.position, destination.comm.id));
             }
@@ -93,6 +136,7 @@ impl MatchTable {
                 Some(StoredMessage { source, destination: id, leftover: leftover as u32 })
             }));
         }
+        found
     }
 
     fn settle(&mut self, accounts: &Accounts, account: &Account) -> Settled {

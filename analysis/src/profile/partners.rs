@@ -3,12 +3,13 @@
 use std::ops::Range;
 
 use mpitask_protocol::ids::{CommId, WorldRank};
-use mpitask_protocol::profile::{Partners, SampledCall};
+use mpitask_protocol::profile::{CommonSampledCall, Partners};
 use rustc_hash::FxHashMap;
 
 use super::links::Exchange;
 use super::rank_time::RankTime;
 use crate::job::Job;
+use crate::lists::position_by;
 
 /// The number of the group that has all ranks. It stands in for a communicator that is no longer known.
 const ALL: u32 = 0;
@@ -35,27 +36,24 @@ pub struct PartnerMap<'a> {
 
 impl<'a> PartnerMap<'a> {
     pub fn of(job: &Job, ranks: &[RankTime<'a>]) -> Self {
-        let position = |rank: WorldRank| {
-            let usual = ranks.get(rank.0 as usize).filter(|it| it.at.rank() == rank).map(|_| rank.0);
-            usual.or_else(|| Some(ranks.binary_search_by_key(&rank, |it| it.at.rank()).ok()? as u32))
-        };
+        let position = |rank: WorldRank| Some(position_by(ranks, rank, rank.0 as usize, |it| it.at.rank())? as u32);
         let groups = vec![(0..ranks.len() as u32).collect()];
         let mut map = Self { groups, ..Self::default() };
         let mut numbers: FxHashMap<(CommId, u64), u32> = FxHashMap::default();
         for rank in ranks {
             map.firsts.push(map.awaits.len());
-            for SampledCall { partners, origin, .. } in &rank.profile.calls {
+            for CommonSampledCall { partners, origin, .. } in rank.profile.calls.iter().map(|call| &*call.common) {
                 let comm = partners.communicator().and_then(|id| rank.at.books().communicator_by_id(id));
                 let first = map.peers.len() as u32;
                 map.awaits.push(match (partners, comm) {
                     (Partners::Nobody, _) => Awaits::Peers(0..0),
                     (_, None) => Awaits::Group(ALL),
                     (Partners::Peers(id, peers), Some(comm)) => {
-                        for local in peers {
-                            let Some(peer) = job.world_rank(comm, comm.peers(), *local).and_then(position) else {
+                        for local in peers.iter().map(|peer| peer.resolve(rank.at.books().base)) {
+                            let Some(peer) = job.world_rank(comm, comm.peers(), local).and_then(position) else {
                                 continue;
                             };
-                            let link = rank.profile.links.iter().find(|link| (link.comm, link.peer) == (*id, *local));
+                            let link = rank.profile.links.iter().find(|link| (link.comm, link.peer) == (*id, local));
                             let kind = origin.function.spec().kind;
                             let exchange =
                                 link.and_then(|link| Exchange::of(job, rank, kind, link, &ranks[peer as usize]));

@@ -14,11 +14,10 @@ use crate::call_ref::CallRef;
 use crate::job::Job;
 use crate::sources::Sources;
 use crate::system::System;
+use crate::threads::RANKS_FOR_A_THREAD;
 
 /// No report has room for more findings in detail.
 const MOST_EXPLAINED: usize = 32;
-/// From so many ranks on, messages are matched while collectives are compared.
-const RANKS_FOR_A_THREAD: usize = 4096;
 
 /// A diagnosis with the graph behind it, which can be asked about any rank.
 pub struct WaitAnalysis<'a> {
@@ -61,7 +60,7 @@ pub fn diagnose_signalled<'a>(
 /// As [`diagnose`], but keeps the graph.
 pub fn analyze<'a>(system: &System<'a>, job: &'a Job<'a>, stall: f64, sources: &dyn Sources) -> WaitAnalysis<'a> {
     std::thread::scope(|scope| {
-        // If no thread is to be had, the matching is worked out where it is first needed.
+        // Messages are matched while collectives are compared, or without a thread where that is first needed.
         if job.processes.len() >= RANKS_FOR_A_THREAD {
             _ = std::thread::Builder::new().spawn_scoped(scope, || job.matching());
         }

@@ -9,6 +9,7 @@ use rustc_hash::FxHashSet;
 use super::cause::{Cause, FindingKind};
 use crate::call_ref::CallRef;
 use crate::grouping::grouped;
+use crate::lists::position_by;
 use crate::process::{Located, RankRef};
 use crate::stacks::Detour;
 
@@ -100,9 +101,7 @@ impl<'a> Finding<'a> {
     }
 
     pub fn blames(&self, at: Located) -> bool {
-        // Where all ranks are blamed, each is at its own number.
-        self.culprits.get(at.rank().0 as usize) == Some(&at.rank_ref())
-            || self.culprits.binary_search(&at.rank_ref()).is_ok()
+        position_by(&self.culprits, at.rank_ref(), at.rank().0 as usize, |culprit| *culprit).is_some()
     }
 
     /// Makes one finding of those that are about the same calls in the source, as in a job where every

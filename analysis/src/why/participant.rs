@@ -3,8 +3,7 @@
 use mpitask_protocol::calls::Kind;
 use mpitask_protocol::collective::{CollectiveRun, Collectives};
 use mpitask_protocol::communicator::Communicator;
-use mpitask_protocol::ids::RecordedPeer;
-use mpitask_protocol::ids::{CommRank, Peer};
+use mpitask_protocol::ids::{CommRank, Peer, RecordedPeer};
 use mpitask_protocol::snapshot::Call;
 
 use crate::process::Located;

@@ -38,13 +38,13 @@ impl JobSource for Cluster {
             }
             Purpose::Diagnose { selectors, stall } => {
                 let mut snapshot = self.examine_whatever_runs(Level::Diagnosis, selectors)?;
-                // The findings decide whose stacks are taken.
                 if may_need_stacks(snapshot.processes(), &symbols) {
-                    self.fetch_histories(&mut snapshot, stall);
+                    // The findings decide whose stacks are taken.
+                    self.add_needed_histories(&mut snapshot, stall);
+                    let chosen = self.choose(&snapshot, selectors).jobs;
+                    let wanted = snapshot.worth_tracing(stall, &symbols, |job| chosen.contains(&job));
+                    self.trace(&mut snapshot, |gps| wanted.contains(&gps));
                 }
-                let chosen = self.choose(&snapshot, selectors).jobs;
-                let wanted = snapshot.worth_tracing(stall, &symbols, |job| chosen.contains(&job));
-                self.trace(&mut snapshot, |gps| wanted.contains(&gps));
                 snapshot
             }
             Purpose::Stacks { selectors } => {
@@ -71,8 +71,11 @@ impl JobSource for Cluster {
         Ok((snapshot, symbols))
     }
 
-    fn add_details(&mut self, snapshot: &mut ClusterSnapshot, details: &Details) {
-        self.fetch_details(snapshot, details);
+    fn add_details(&mut self, snapshot: &mut ClusterSnapshot, Details { histories, profiles }: &Details) {
+        self.add_histories(snapshot, |gps| histories.contains(&gps));
+        if *profiles {
+            self.add_profiles(snapshot);
+        }
     }
 }
 

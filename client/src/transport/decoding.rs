@@ -22,7 +22,7 @@ pub type Outcome = (Result<NodeSnapshot, Failure>, Option<SocketAddr>);
 type Decoded = (usize, Outcome);
 type Worker = (Sender<(usize, EncodedAnswer)>, JoinHandle<()>);
 
-pub struct Decoder {
+pub struct DecodingThreads {
     shared: Arc<summary::Decoder>,
     workers: Vec<Worker>,
     decoded: (Sender<Decoded>, Receiver<Decoded>),
@@ -33,7 +33,7 @@ fn decode((position, answer): (usize, EncodedAnswer), shared: &summary::Decoder,
     _ = results.send((position, (answer.decode(shared), answer.address)));
 }
 
-impl Decoder {
+impl DecodingThreads {
     pub fn new(answers: usize) -> Self {
         let (shared, decoded) = (Arc::<summary::Decoder>::default(), channel());
         let start = |_| {

@@ -10,7 +10,7 @@ use mpitask_statedir::listing::Listing;
 use mpitask_statedir::{DaemonId, HostId, StateDirectory};
 
 use super::ask::EncodedAnswer;
-use super::decoding::{Decoder, Outcome};
+use super::decoding::{DecodingThreads, Outcome};
 use super::direct::Direct;
 use super::gateway::client::Gateway;
 use super::progress::Progress;
@@ -80,7 +80,7 @@ impl Route {
         let those = |positions: &[usize]| positions.iter().map(|position| listings[*position]).collect::<Vec<_>>();
         let mut unheard: BTreeSet<usize> = relayed.iter().chain(&direct).copied().collect();
 
-        let (started, mut slow, mut decoder) = (Instant::now(), Vec::new(), Decoder::new(listings.len()));
+        let (started, mut slow, mut decoder) = (Instant::now(), Vec::new(), DecodingThreads::new(listings.len()));
         self.progress.begin(unheard.len());
         let mut hear = |position: usize, answer: Result<EncodedAnswer, Failure>| match answer {
             _ if !unheard.remove(&position) => {}

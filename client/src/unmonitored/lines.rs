@@ -9,9 +9,8 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use mpitask_protocol::codec;
 use mpitask_protocol::ids::{JobId, WorldRank};
-use mpitask_protocol::snapshot::{Motion, NodeSnapshot, Process};
-use mpitask_protocol::stack::Traced;
-use mpitask_protocol::wire::{NodeAnswer, ProcessAnswer, SCHEMA};
+use mpitask_protocol::snapshot::NodeSnapshot;
+use mpitask_protocol::wire::SCHEMA;
 use serde::{Deserialize, Serialize};
 
 use super::look::Depth;
@@ -28,31 +27,8 @@ pub struct Request {
     pub depth: Depth,
 }
 
-/// With whether each process has moved.
-type Answer = Vec<(NodeAnswer, Vec<Option<bool>>)>;
-
 pub fn of_answer(node: &str, jobs: Vec<NodeSnapshot>) -> Result<String, codec::Error> {
-    let answer = |NodeSnapshot { job, host, taken, level, processes, machine }| {
-        let (mut answer, mut moved) =
-            (NodeAnswer { job, host, taken, level, processes: Vec::new(), machine, stacks: Vec::new() }, Vec::new());
-        for Process { index, pid, liveness, identity, vitals, books, motion, trace, .. } in processes {
-            answer.processes.push(ProcessAnswer { index, pid, liveness, identity, vitals, books });
-            answer.stacks.extend(trace.map(|trace| Traced {
-                pid,
-                trace: *trace,
-                modules: Vec::new(),
-                recovered: None,
-            }));
-            moved.push(motion.map(|motion| motion.moved));
-        }
-        // Setting a trace takes the place of the scripts that are known.
-        for traced in &mut answer.stacks {
-            let process = answer.processes.iter_mut().find(|process| process.pid == traced.pid);
-            traced.modules = process.map(|process| std::mem::take(&mut *process.books.modules)).unwrap_or_default();
-        }
-        (answer, moved)
-    };
-    let bytes = codec::encode(&jobs.into_iter().map(answer).collect::<Answer>())?;
+    let bytes = codec::encode(&jobs)?;
     let pieces = bytes.chunks(PER_LINE).map(|piece| STANDARD.encode(piece)).chain([String::new()]);
     Ok(pieces.map(|piece| format!("{START}{SCHEMA:016x} {node} {piece}\n")).collect())
 }
@@ -72,19 +48,11 @@ impl Collector {
             _ if u64::from_str_radix(schema, 16) != Ok(SCHEMA) => {
                 Err("the mpitask at this path is another build there".to_owned())
             }
-            "" => codec::decode::<Answer>(&std::mem::take(bytes))
-                .map_err(|error| format!("its answer cannot be read: {error}")),
+            "" => codec::decode(&std::mem::take(bytes)).map_err(|error| format!("its answer cannot be read: {error}")),
             _ if bytes.len() < codec::LIMIT && STANDARD.decode_vec(piece, bytes).is_ok() => return None,
             _ => Err("its answer is garbled".to_owned()),
         };
-        let snapshot = |(answer, moved): (NodeAnswer, Vec<Option<bool>>)| {
-            let mut snapshot = NodeSnapshot::from(answer);
-            for (process, moved) in snapshot.processes.iter_mut().zip(moved) {
-                process.motion = moved.map(|moved| Motion { moved, ..Motion::default() }.into());
-            }
-            snapshot
-        };
-        Some((node.to_owned(), answer.map(|answer| answer.into_iter().map(snapshot).collect())))
+        Some((node.to_owned(), answer))
     }
 }
 

@@ -143,7 +143,7 @@ impl Checks<'_> {
             .last_answers()
             .into_iter()
             .filter(|it| !told.contains(&it.job) && !self.unchecked.contains(&it.job));
-        others.add(answers.map(Into::into));
+        others.add(answers);
         others.complete(&mut nodes, &[]);
         let mut snapshot = ClusterSnapshot { this_host, nodes, ..ClusterSnapshot::default() };
         ignore::remove(&self.options.ignore, &mut snapshot, &symbols);

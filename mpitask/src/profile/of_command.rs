@@ -54,7 +54,7 @@ impl OwnJobs {
             children.sleep(Duration::from_millis(10));
         }
         let ClusterSnapshot { this_host, mut nodes, .. } = self.gather(Level::Profile)?;
-        self.remembered.add(self.roll.last_answers().into_iter().map(Into::into));
+        self.remembered.add(self.roll.last_answers());
         let folders = self.roll.jobs().into_iter().map(|job| kept::folder(&self.cluster.directory, job));
         self.remembered.add(folders.flat_map(|folder| kept::read(&folder)).flatten());
         self.remembered.complete(&mut nodes, &[]);

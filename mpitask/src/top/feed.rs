@@ -10,7 +10,7 @@ use mpitask_client::{Cluster, ClusterSnapshot, SourceFiles, StackCache, Symbols}
 use mpitask_protocol::ids::JobId;
 use mpitask_protocol::level::Level;
 use mpitask_statedir::kept;
-use mpitask_tui::{Feed, JobData, Round};
+use mpitask_tui::{Feed, Histories, JobData, Round};
 
 use crate::notes;
 
@@ -31,7 +31,7 @@ fn job_data(snapshot: &mut ClusterSnapshot, job: JobId, symbols: &Symbols, files
 pub struct Recording(pub Option<(ClusterSnapshot, Symbols)>);
 
 impl Feed for Recording {
-    fn look(&mut self, _: &dyn Fn(JobId) -> bool) -> Result<Round, String> {
+    fn look(&mut self, _: &dyn Fn(JobId) -> bool, _: Histories) -> Result<Round, String> {
         let (mut snapshot, symbols) = self.0.take().ok_or("the recording has been read")?;
         let (running, mut files) = (snapshot.job_ids(), SourceFiles::default());
         let looks = running.iter().map(|job| (*job, job_data(&mut snapshot, *job, &symbols, &mut files))).collect();
@@ -60,7 +60,7 @@ impl Unprepared {
 }
 
 impl Feed for Unprepared {
-    fn look(&mut self, _: &dyn Fn(JobId) -> bool) -> Result<Round, String> {
+    fn look(&mut self, _: &dyn Fn(JobId) -> bool, _: Histories) -> Result<Round, String> {
         let mut round = Round::default();
         // The viewer's own interval is counted from the start of a look, and has a margin.
         let is_due = !self.running.is_empty() && self.looked.elapsed() >= Self::PERIOD / 2;
@@ -100,8 +100,13 @@ impl Live {
         Self { cluster, wanted, stall, crashes: None, jobs: BTreeMap::new() }
     }
 
-    fn round(&mut self, is_wanted: &dyn Fn(JobId) -> bool) -> Result<Round> {
-        let mut snapshot = self.cluster.examine(Level::Everything, is_wanted)?;
+    fn round(&mut self, is_wanted: &dyn Fn(JobId) -> bool, histories: Histories) -> Result<Round> {
+        let level = if histories == Histories::All { Level::Everything } else { Level::Overview };
+        let mut snapshot = self.cluster.examine(level, is_wanted)?;
+        if let Histories::Of(shown) = histories {
+            self.cluster.add_histories(&mut snapshot, |gps| gps == shown);
+        }
+        self.cluster.add_needed_histories(&mut snapshot, self.stall);
         let unasked = self.cluster.listed.iter().copied().filter(|job| self.jobs.contains_key(job) && !is_wanted(*job));
         let mut round = Round { running: unasked.chain(snapshot.job_ids()).collect(), ..Round::default() };
         if snapshot.nodes.is_empty() && self.jobs.is_empty() {
@@ -135,7 +140,7 @@ impl Live {
 }
 
 impl Feed for Live {
-    fn look(&mut self, is_wanted: &dyn Fn(JobId) -> bool) -> Result<Round, String> {
-        self.round(is_wanted).map_err(|error| format!("{error:#}"))
+    fn look(&mut self, is_wanted: &dyn Fn(JobId) -> bool, histories: Histories) -> Result<Round, String> {
+        self.round(is_wanted, histories).map_err(|error| format!("{error:#}"))
     }
 }

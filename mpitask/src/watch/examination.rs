@@ -20,6 +20,7 @@ use crate::cli::Watch;
 /// One examination of a job, and what the policy makes of it.
 pub struct Examination {
     pub snapshot: ClusterSnapshot,
+    pub is_progressing: bool,
     pub facts: Facts,
     pub decision: Decision,
     pub state: PolicyState,
@@ -31,30 +32,29 @@ impl Watchdog<'_> {
         &mut self,
         id: JobId,
         family: &BTreeSet<JobId>,
+        level: Level,
         is_time_limit_near: bool,
         children: &Children,
     ) -> Result<Option<Examination>> {
         let Watch { stall, kill_stalled, kill_waiting, .. } = *self.options;
-        let snapshot = self.cluster.examine(Level::Everything, &|job| family.contains(&job))?;
+        let mut snapshot = self.cluster.examine(level, &|job| family.contains(&job))?;
         let started = Instant::now();
         let stall = self.reporter.checks.as_ref().map_or(stall, |checks| checks.stall(&snapshot));
+        self.cluster.add_needed_histories(&mut snapshot, stall);
         let is_recovering = self.stall_of(id) > self.options.stall;
         // A spawned world that is joined to its parent is judged under the parent's id.
         let nodes = join_worlds(&snapshot.nodes, &snapshot.silent);
         let system = System::new(&nodes, &snapshot.silent);
         let Some(job) = system.jobs.iter().find(|job| job.id == id) else { return Ok(None) };
         let (passed, now) = (children.relay.lock().passed.clone(), UNIX_EPOCH.elapsed()?.as_secs_f64());
+        let diagnosis =
+            diagnose(&system, job, if is_recovering { f64::INFINITY } else { stall }, &SourceMap::default());
+        let is_progressing = diagnosis.is_progressing();
         let facts = Facts {
             is_recovering,
             is_signalled: signalled::during(job, &passed).any(|signal| now - signal.at < stall),
             is_time_limit_near,
-            ..facts::of(
-                &snapshot,
-                &system.jobs,
-                job,
-                &diagnose(&system, job, if is_recovering { f64::INFINITY } else { stall }, &SourceMap::default()),
-                stall,
-            )
+            ..facts::of(&snapshot, &system.jobs, job, &diagnosis, stall)
         };
         let rules = Rules { stall, is_own_job: !self.options.command.is_empty(), kill_stalled, kill_waiting };
         let (mut decision, state) =
@@ -66,8 +66,9 @@ impl Watchdog<'_> {
         // A test may compute for as long as it likes.
         decision.report.take_if(|event| *event == Event::Wait && self.reporter.checks.is_some());
         self.effort += started.elapsed();
+        drop(diagnosis);
         drop(system);
         drop(nodes);
-        Ok(Some(Examination { snapshot, facts, decision, state }))
+        Ok(Some(Examination { snapshot, is_progressing, facts, decision, state }))
     }
 }

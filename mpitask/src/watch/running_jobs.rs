@@ -99,8 +99,9 @@ impl Watchdog<'_> {
     fn report_silence(&mut self, id: JobId, glance: &ClusterSnapshot, children: &mut Children) -> Result<()> {
         let (is_silent, stall) = (glance.silent.iter().any(|silent| silent.job == id), self.options.stall);
         if self.watched(id).silence.is_due(is_silent, stall) {
-            let snapshot = &self.cluster.examine(Level::Everything, &|job| job == id)?;
-            let system = snapshot.system();
+            let mut snapshot = self.cluster.examine(self.level_for_reports(), &|job| job == id)?;
+            self.cluster.add_needed_histories(&mut snapshot, stall);
+            let (snapshot, system) = (&snapshot, snapshot.system());
             for job in system.jobs.iter().chain(&system.unheard) {
                 let diagnosis = &diagnose(&system, job, stall, &Symbols::of_this_machine());
                 if !snapshot.silent.is_empty() && !diagnosis.verdict.is_hang() {
@@ -126,12 +127,19 @@ impl Watchdog<'_> {
     ) -> Result<LookOutcome> {
         let ends =
             |examination: &Option<Examination>| examination.as_ref().is_some_and(|it| it.decision.fate == Fate::Ended);
-        let mut examination = self.judge(id, family, is_time_limit_near, children)?;
+        let for_reports = self.level_for_reports();
+        // A test is small, and may be over before a second examination.
+        let first = if self.reporter.checks.is_some() { for_reports } else { Level::Diagnosis };
+        let mut examination = self.judge(id, family, first, is_time_limit_near, children)?;
+        let is_too_little = first != for_reports && examination.as_ref().is_some_and(|it| it.decision.report.is_some());
         // Nothing is ended on one examination.
-        if ends(&examination) {
-            examination = self.judge(id, family, is_time_limit_near, children)?;
+        if ends(&examination) || is_too_little {
+            drop(examination);
+            examination = self.judge(id, family, for_reports, is_time_limit_near, children)?;
         }
-        let Some(Examination { snapshot, facts, decision: Decision { report, fate }, state }) = examination else {
+        let Some(Examination { mut snapshot, is_progressing, facts, decision: Decision { report, fate }, state }) =
+            examination
+        else {
             return Ok(LookOutcome::Quiet);
         };
         self.watched(id).state = state;
@@ -140,6 +148,9 @@ impl Watchdog<'_> {
             self.has_reported_a_hang |= event == Event::Hang;
             if event == Event::TimeLimit {
                 note(Notice::TimeLimitNear { job: id });
+            }
+            if is_progressing {
+                self.cluster.add_profiles(&mut snapshot);
             }
             self.report(event, &fate, snapshot, id, children);
         }
@@ -159,7 +170,7 @@ impl Watchdog<'_> {
             Fate::Ended => {
                 // `--exec` may have taken long, or have freed a job that was not beyond hope.
                 let is_settled = facts.is_certain && facts.active.is_none() || self.options.exec.is_none();
-                if is_settled || report.is_none() || ends(&self.judge(id, family, false, children)?) {
+                if is_settled || report.is_none() || ends(&self.judge(id, family, first, false, children)?) {
                     note(Notice::Ending { job: id, is_hang: facts.verdict.is_hang() });
                     self.end(id, family, children)?;
                 }
@@ -183,6 +194,8 @@ impl Watchdog<'_> {
             let few = snapshot.worth_tracing(stall, &symbols, |job| job == id);
             let wants_all = self.options.save.is_some() && (event == Event::Hang || *fate == Fate::Ended);
             self.cluster.trace(&mut snapshot, |gps| wants_all || few.contains(&gps));
+            // A stack may change the verdict, and with it the rules that apply.
+            self.cluster.add_needed_histories(&mut snapshot, stall);
         }
         snapshot.with_joined_system(|system| {
             for job in system.jobs.iter().filter(|job| job.id == id) {

@@ -88,6 +88,11 @@ impl<'w> Watchdog<'w> {
         self.ask_jobs(|cluster, is_watched| cluster.gather(Level::Calls, is_watched))
     }
 
+    /// `watch` may share the job's memory limit, so it asks for everything only where that is kept.
+    pub fn level_for_reports(&self) -> Level {
+        if self.options.save.is_some() || self.reporter.checks.is_some() { Level::Everything } else { Level::Diagnosis }
+    }
+
     /// After a node has come back, its ranks get the whole stall time to catch up.
     pub fn stall_of(&self, job: JobId) -> f64 {
         let is_recovering = self.jobs.get(&job).is_some_and(|it| it.silence.ended_within(self.options.stall));

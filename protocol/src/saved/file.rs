@@ -95,9 +95,9 @@ impl Serialize for Unconverted<'_> {
 }
 
 fn freeze<E: Error>(snapshot: &NodeSnapshot) -> Result<format::NodeSnapshot<Unconverted<'_>>, E> {
-    let NodeSnapshot { job, host, taken, level, processes, machine } = snapshot;
+    let NodeSnapshot { job, host, taken, level: _, processes, machine } = snapshot;
     // A reader of the file would take what was not asked for as none.
-    if *level != Level::Everything {
+    if !snapshot.is_whole() {
         return Err(E::custom("the job was not read in full"));
     }
     let (processes, machine) = (Unconverted(processes), Frozen::freeze(machine));

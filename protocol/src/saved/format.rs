@@ -295,8 +295,8 @@ structs! {
         repetition: Option<Box<Repetition>>, #[serde(default)] links: Vec<Link>,
     }
     Link = profile::Link { comm: ObjectId, peer: CommRank, tallies: Timeline }
-    SampledCall = profile::SampledCall {
-        origin: Origin, inside: u64, after: u64, next: MostlyOne<(Origin, u64)>, partners: Partners,
+    SampledCall = profile::SampledCall { inside: u64, after: u64 } & profile::CommonSampledCall {
+        origin: Origin, next: MostlyOne<(Origin, u64)>, partners: Partners,
     }
     Instants = ticks::Series<u16> { level: u8, first: u64, values: Vec<u16> }
     Timeline = ticks::Series<u8> { level: u8, first: u64, values: Vec<u8> }
@@ -399,7 +399,8 @@ enums! {
     Tags = channel::Tags { One { tag: Tag, messages: i64 }, Bucket { bucket: u8, sums: TagSums } }
     Destination = traffic::Destination { World(rank: WorldRank), Member(comm: ObjectId, rank: CommRank), Unknown }
     Partners = profile::Partners {
-        Nobody, Peers(comm: ObjectId, ranks: SmallVec<[CommRank; 4]>), Members(comm: ObjectId), AnySender(comm: ObjectId), Anyone,
+        Nobody, Peers(comm: ObjectId, ranks: SmallVec<[Absolute<CommRank>; 4]>), Members(comm: ObjectId),
+        AnySender(comm: ObjectId), Anyone,
     }
 
     CommKind = communicator::CommKind { World, OwnProcess, Parent, Derived, Window, File { path: String } }

@@ -1,9 +1,8 @@
 //! What travels over a daemon's socket.
 //!
 //! A connection opens with one byte, [`REGISTER`] or [`ASK`]. After [`ASK`] come frames, each [`Query`] followed by its
-//! [`NodeAnswer`], as a `summary`. Over TLS there are only the frames. Both ends must be built from the same protocol sources.
+//! answer, as a `summary`. Over TLS there are only the frames. Both ends must be built from the same protocol sources.
 
-mod answer;
 #[cfg(feature = "frames")]
 pub mod frames;
 mod last_words;
@@ -13,7 +12,6 @@ pub mod summary;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::answer::{NodeAnswer, ProcessAnswer};
 pub use self::last_words::{KEEPING_TIME, LastWords};
 pub use self::query::{Occasion, ProfileWindow, Query, StackRequest};
 use crate::ids::JobId;

@@ -16,7 +16,7 @@ use crate::fold::{cut_histories, fold};
 use crate::ids::{JobId, ObjectId, WorldRank};
 use crate::level::Level;
 use crate::machine::Machine;
-use crate::profile::Profile;
+use crate::profile::{Profile, SampledCall};
 use crate::shared::{MostlyOne, Shared};
 use crate::snapshot::{Activity, Books, CommonBooks, Identity, Liveness, NodeSnapshot, Process, SmallMap, Thread};
 use crate::stack::Trace;
@@ -72,6 +72,13 @@ struct ThreadLine {
 }
 
 #[derive(Serialize, Deserialize)]
+struct SampledCallLine {
+    inside: u64,
+    after: u64,
+    common: Part,
+}
+
+#[derive(Serialize, Deserialize)]
 struct ProcessLine {
     index: u32,
     pid: u32,
@@ -92,7 +99,9 @@ struct ProcessLine {
 
     base: u32,
     threads: MostlyOne<ThreadLine>,
+    /// Without its calls, which are the next.
     profile: Option<Box<Profile>>,
+    sampled_calls: Vec<SampledCallLine>,
     /// A position in [`Head::books`].
     books: u32,
 }
@@ -109,7 +118,7 @@ pub fn encode(snapshot: NodeSnapshot) -> Result<Vec<u8>, Error> {
     let NodeSnapshot { job, host, taken, level, mut processes, machine } = snapshot;
     let (mut parts, mut lines, count) = (PartWriter::default(), Vec::new(), processes.len() as u32);
     processes.iter_mut().for_each(|process| fold(process, level));
-    if level == Level::Diagnosis {
+    if level.may_cut_histories(processes.iter().filter_map(|it| it.identity.world_size).max().unwrap_or(0)) {
         cut_lone_histories(&mut processes)?;
     }
     for process in processes {
@@ -122,6 +131,9 @@ pub fn encode(snapshot: NodeSnapshot) -> Result<Vec<u8>, Error> {
 
 /// Histories are most of what unlike ranks have to send, and a diagnosis reads few. The client asks for those.
 fn cut_lone_histories(processes: &mut [Process]) -> Result<(), Error> {
+    if processes.len() <= MOST_LONE_HISTORIES {
+        return Ok(());
+    }
     let key = |process: &Process| {
         let histories = Vec::from_iter(process.books.threads.iter().map(|thread| &thread.history));
         Ok(XxHash3_128::oneshot(&codec::encode(&histories)?))
@@ -186,7 +198,11 @@ impl PartWriter {
     }
 
     fn line_of(&mut self, process: Process) -> Result<ProcessLine, Error> {
-        let Process { index, pid, liveness, identity, vitals, books, trace, motion: _, world: _ } = process;
+        let Process { index, pid, liveness, identity, vitals, mut books, trace, motion: _, world: _ } = process;
+        let sampled = books.profile.iter_mut().flat_map(|profile| profile.calls.drain(..));
+        let line =
+            |SampledCall { inside, after, common }| Ok(SampledCallLine { inside, after, common: self.add(&common)? });
+        let sampled_calls = sampled.map(line).collect::<Result<_, Error>>()?;
         Ok(ProcessLine {
             index,
             pid,
@@ -206,6 +222,7 @@ impl PartWriter {
             books: self.add_books(&books)?,
             threads: books.threads.into_iter().map(|thread| self.line_of_thread(thread)).collect::<Result<_, _>>()?,
             profile: books.profile,
+            sampled_calls,
         })
     }
 }
@@ -308,7 +325,13 @@ impl PartReader<'_> {
         Ok(Thread { tid, slot, serial, seconds, raising, is_history_cut, activity, requests, history })
     }
 
-    fn process_of(&mut self, line: ProcessLine, books: &[SharedBooks]) -> Result<Process, Error> {
+    fn process_of(&mut self, mut line: ProcessLine, books: &[SharedBooks]) -> Result<Process, Error> {
+        if let Some(profile) = &mut line.profile {
+            profile.calls = Vec::with_capacity(line.sampled_calls.len());
+            for SampledCallLine { inside, after, common } in &line.sampled_calls {
+                profile.calls.push(SampledCall { inside: *inside, after: *after, common: self.get(*common)? });
+            }
+        }
         let identity = Identity {
             rank: line.rank,
             local_rank: line.local_rank,

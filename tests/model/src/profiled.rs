@@ -6,7 +6,7 @@ use std::num::NonZeroU8;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mpitask_protocol::ids::CommRank;
+use mpitask_protocol::ids::{CommRank, RelativeRank};
 use mpitask_protocol::profile::{Glimpse, Partners, Profile, SampledCall, Usage};
 use mpitask_protocol::snapshot::{Motion, Node, Origin, Process, Transfer};
 use mpitask_protocol::ticks::{self, Series};
@@ -89,18 +89,12 @@ fn counts(glimpses: &[Glimpse], rank: u32, size: u32) -> Profile {
     let inside = |call| glimpses.iter().filter(|it| !it.is_working && it.call == Some(call)).count() as u64;
     let (samples, inside) = (glimpses.len() as u64, [0, 1].map(inside));
     let after = samples - inside[0] - inside[1];
-    let neighbours =
-        Partners::Peers(WORLD, [rank + size - 1, rank + 1].into_iter().map(|it| CommRank(it % size)).collect());
-    let calls = vec![
-        SampledCall { origin: exchange, inside: inside[0], after: 0, next: Default::default(), partners: neighbours },
-        SampledCall {
-            origin: sum,
-            inside: inside[1],
-            after,
-            next: [(exchange, after)].into(),
-            partners: Partners::Members(WORLD),
-        },
+    let neighbours = [rank + size - 1, rank + 1].map(|it| RelativeRank::new(CommRank(it % size), 0));
+    let mut calls = vec![
+        SampledCall { inside: inside[0], ..SampledCall::new(exchange, Partners::Peers(WORLD, neighbours[..].into())) },
+        SampledCall { inside: inside[1], after, ..SampledCall::new(sum, Partners::Members(WORLD)) },
     ];
+    calls[1].next.push((exchange, after));
     let lately_in_mpi = 1.0 - after as f32 / samples as f32;
     Profile { samples, in_mpi: samples - after, lately_in_mpi, calls, ..Profile::default() }
 }

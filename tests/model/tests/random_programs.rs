@@ -11,8 +11,7 @@ use mpitask_analysis::{System, motion};
 use mpitask_model::comparison::whole_and_summarized;
 use mpitask_model::reference::generate::{arbitrary, contended, correct, mutated, relying_on_buffers};
 use mpitask_model::reference::{Library, Program, Run};
-use mpitask_protocol::ids::RecordedPeer;
-use mpitask_protocol::ids::Tag;
+use mpitask_protocol::ids::{RecordedPeer, Tag};
 use mpitask_protocol::snapshot::{Call, Node};
 
 const SEEDS: u64 = 2400;

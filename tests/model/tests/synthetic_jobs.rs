@@ -83,3 +83,17 @@ fn wildcards_without_a_sender_are_a_cycle() {
 fn ranks_that_finish_one_allreduce_early_are_one_finding() {
     check(synthetic::half_finished, FindingKind::CollectiveMissing, |size| (size / 2..size).collect());
 }
+
+#[test]
+fn a_cycle_of_unlike_ranks_needs_few_histories() {
+    // Whether a wildcard is meant shows only in the neighbours' histories.
+    for (name, program, steps) in synthetic::PROGRAMS.into_iter().filter(|(name, ..)| *name != "wildcards") {
+        let ranks = large::with_own_counts(program(2 * large::RANKS_PER_NODE, steps));
+        let nodes = as_gathered([0, 1].map(|id| large::node(&ranks, id)), Level::Diagnosis).unwrap();
+        let system = System::new(&nodes, &[]);
+        assert!(diagnose(&system, &system.jobs[0], 10.0, &SourceMap::default()).certain, "{name}");
+        assert!(system.jobs[0].processes.iter().filter(|at| at.process.is_history_cut()).count() > 400, "{name}");
+        let missed = system.jobs[0].missed_histories().len();
+        assert!(missed <= 65, "{name}: {missed}");
+    }
+}

@@ -91,6 +91,10 @@ pub fn write(page: &mut Page, sample: &Sample, at: Located, width: usize) {
     section(page, "Stack", width, |part| stack(part, sample, at));
     section(page, "Requests", width, |part| part.extend(&cells.holdings(&task), 0, width));
     section(page, "Threads", width, |part| threads(part, &task));
+    if process.is_history_cut() {
+        let text = "not in this sample, since the job is large; it comes with the next";
+        return section(page, "History", width, |part| _ = part.line().add(text, theme::QUIET));
+    }
     for thread in task.books().threads.iter().filter(|it| it.history.iter().any(|past| !past.inside)).take(MOST_THREADS)
     {
         section(page, "History", width, |part| {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use mpitask_protocol::ids::{JobId, NodeId};
 use mpitask_protocol::snapshot::{Liveness, PastCall, SilentNode};
 use mpitask_protocol::vitals::{Ending, ExitStatus, Vitals};
-use mpitask_tui::{Feed, Focus, JobData, Msg, Round, Sampler, update};
+use mpitask_tui::{Feed, Focus, Histories, JobData, Msg, Round, Sampler, update};
 
 use crate::support::{Top, developing_hang, settings};
 
@@ -67,7 +67,7 @@ fn the_last_picture_of_an_ended_job_stays() {
 fn old_samples_are_freed() {
     struct Ticking(u32);
     impl Feed for Ticking {
-        fn look(&mut self, _: &dyn Fn(JobId) -> bool) -> Result<Round, String> {
+        fn look(&mut self, _: &dyn Fn(JobId) -> bool, _: Histories) -> Result<Round, String> {
             self.0 += 1;
             let look = developing_hang(8, self.0);
             let job = look.nodes[0].snapshot.job;

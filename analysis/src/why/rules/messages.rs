@@ -2,8 +2,7 @@
 
 use mpitask_protocol::calls::{Flow, Kind};
 use mpitask_protocol::communicator::Communicator;
-use mpitask_protocol::ids::RecordedPeer;
-use mpitask_protocol::ids::{Peer, Tag};
+use mpitask_protocol::ids::{Peer, RecordedPeer, Tag};
 use mpitask_protocol::snapshot::{Call, RequestState, Transfer};
 use rustc_hash::FxHashMap;
 

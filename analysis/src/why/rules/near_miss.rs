@@ -5,8 +5,7 @@
 use mpitask_protocol::calls::Kind;
 use mpitask_protocol::channel::{Direction, Tags};
 use mpitask_protocol::communicator::Communicator;
-use mpitask_protocol::ids::RecordedPeer;
-use mpitask_protocol::ids::{CommRank, Peer, Tag};
+use mpitask_protocol::ids::{CommRank, Peer, RecordedPeer, Tag};
 use mpitask_protocol::snapshot::{Call, PastCall, Transfer};
 use rustc_hash::FxHashSet;
 
@@ -171,14 +170,6 @@ fn null_call<'a>(
     waiting: &MessageSide<'a>,
     direction: Direction,
 ) -> Option<MessageSide<'a>> {
-    let history = || job.histories(other).iter().flat_map(|thread| &thread.history);
-    // Most histories name only ranks that exist, and a cycle may have a million of them.
-    let size = waiting.comm.local.size.min(waiting.comm.peers().size);
-    let is_odd = |half: &Transfer| match other.books().peer(half) {
-        Some(Peer::Rank(rank)) => rank.0 >= size,
-        peer => matches!(peer, Some(Peer::Null | Peer::Invalid(_))),
-    };
-    history().find(|past| is_odd(&past.call.transfer) || is_odd(past.call.sent_half()))?;
     let side = |past: &'a PastCall| {
         let site = CallRef::new(other, &past.call).noting(CallNote::Returned);
         let side = match (direction, past.call.function.spec().kind) {
@@ -188,14 +179,20 @@ fn null_call<'a>(
         };
         side.filter(|side| side.comm.id == waiting.comm.id && side.transfer.tag == waiting.transfer.tag)
     };
-    let calls: Vec<MessageSide> = history().filter_map(side).collect();
     let is_null = |side: &MessageSide| side.transfer.peer == Some(RecordedPeer::NULL) || side.absent_peer().is_some();
-    let null = *calls.iter().rfind(|side| is_null(side))?;
-    let here = || calls.iter().filter(|side| side.site.call.site == null.site.call.site);
-    let has_changed =
-        here().any(|side| side.given_peer() == Some(Peer::Rank(waiting.own_rank()))) && here().map(is_null).is_sorted();
-    (has_changed || !has_counted(other, waiting.comm, direction, waiting.own_rank(), waiting.transfer.tag))
-        .then_some(null)
+    // A cycle may have a million ranks. So a history that is cut short still has these calls.
+    let at_hand = other.books().threads.iter().flat_map(|thread| &thread.history);
+    let peers = waiting.comm.local.size.min(waiting.comm.peers().size);
+    let null = at_hand.filter(|past| other.books().names_no_rank(&past.call, peers)).filter_map(side).rfind(is_null)?;
+    if !has_counted(other, waiting.comm, direction, waiting.own_rank(), waiting.transfer.tag) {
+        return Some(null);
+    }
+    let history = job.histories(other).iter().flat_map(|thread| &thread.history);
+    let here: Vec<MessageSide> =
+        history.filter(|past| past.call.site == null.site.call.site).filter_map(side).collect();
+    let has_changed = here.iter().any(|side| side.given_peer() == Some(Peer::Rank(waiting.own_rank())))
+        && here.iter().map(is_null).is_sorted();
+    has_changed.then_some(null)
 }
 
 /// The one of `receives` that `message` nearly matches, and in what they differ. If both have been matched

@@ -1,18 +1,18 @@
 //! Receives that wait because of how their own rank receives: a race, a source that is -1 by mistake, or one that never changes.
 
-use mpitask_protocol::ids::RecordedPeer;
 use std::collections::VecDeque;
 use std::ops::Range;
 
 use mpitask_protocol::calls::{Function, Kind, Role};
 use mpitask_protocol::channel::{Direction, Tags};
-use mpitask_protocol::ids::{CommId, CommRank, Peer, Tag};
+use mpitask_protocol::ids::{CommId, CommRank, Peer, RecordedPeer, Tag};
 use mpitask_protocol::snapshot::{Call, Thread};
 
 use super::case::Case;
 use super::tallies::tally;
 use crate::call_ref::{CallNote, CallRef};
 use crate::job::Job;
+use crate::lists::position_by;
 use crate::matching::Unreceived;
 use crate::process::{Located, ModuleOffset};
 use crate::why::cause::Cause;
@@ -173,8 +173,7 @@ impl<'a> Steps<'a> {
 fn stray_wildcard<'a>(case: &Case<'_, 'a>, receive: CallRef<'a>, steps: &mut Steps<'a>) -> Option<Finding<'a>> {
     let members = &case.standstill.model.shared_comms.get(&receive.communicator()?.id)?.participants;
     let position = receive.at.position;
-    let own = Some(position).filter(|own| members.get(*own).is_some_and(|it| it.at.position == position));
-    let own = own.unwrap_or_else(|| members.partition_point(|it| it.at.position < position));
+    let own = position_by(members, position, position, |it| it.at.position)?;
     let first = own.saturating_sub(MOST_CANDIDATES / 2);
     let steps = steps
         .among(case.standstill.model.job, members, first..members.len().min(first + MOST_CANDIDATES), receive)
