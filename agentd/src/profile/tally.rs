@@ -23,8 +23,9 @@ const RING_REACH: u64 = 60;
 pub struct Tally {
     /// All but the timeline.
     counts: Profile,
-    /// For each call: its samples, plus those of the calls whose place it has taken. The lightest makes way for a new one.
-    weights: Vec<u64>,
+    /// For each call: its origin, which each sample searches for, and its samples plus those of the calls whose place it has taken.
+    /// The lightest makes way for a new one.
+    weights: Vec<(Origin, u64)>,
     /// In each block: all samples, and those at work.
     timeline: Series<[u32; 2]>,
     first_calls_made: u64,
@@ -93,7 +94,7 @@ impl Tally {
     fn count_call(&mut self, call: &RawCall, sight: &Sight, abi: Abi) -> usize {
         let (position, serial) = (self.position(origin(call)), sight.pulse.serial);
         let sampled = &mut self.counts.calls[position];
-        self.weights[position] += 1;
+        self.weights[position].1 += 1;
         if sight.is_in_mpi {
             sampled.inside += 1;
             if is_search_due(sampled.inside) {
@@ -126,17 +127,17 @@ impl Tally {
 
     fn position(&mut self, origin: Origin) -> usize {
         let Profile { calls, instants, .. } = &mut self.counts;
-        if let Some(position) = calls.iter().position(|call| call.origin == origin) {
+        if let Some(position) = self.weights.iter().position(|(known, _)| *known == origin) {
             return position;
         }
         let new = SampledCall::new(origin, Partners::Nobody);
         if calls.len() < Glimpse::CALLS {
             calls.push(new);
-            self.weights.push(0);
+            self.weights.push((origin, 0));
             return calls.len() - 1;
         }
-        let lightest = (0..calls.len()).min_by_key(|position| self.weights[*position]).unwrap_or(0);
-        calls[lightest] = new;
+        let lightest = (0..calls.len()).min_by_key(|position| self.weights[*position].1).unwrap_or(0);
+        (calls[lightest], self.weights[lightest].0) = (new, origin);
         self.stretch = None;
         for word in &mut instants.values {
             if let Some(glimpse) = Glimpse::unpack(*word).filter(|glimpse| glimpse.call == Some(lightest as u8)) {
