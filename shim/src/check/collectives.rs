@@ -7,6 +7,7 @@
 use std::ffi::c_int;
 use std::sync::Arc;
 
+use mpitask_protocol::abi::Abi;
 use mpitask_protocol::calls::{Kind, Making, Role};
 use mpitask_protocol::fingerprint;
 use mpitask_protocol::snapshot::Call;
@@ -42,6 +43,8 @@ struct Terms {
 /// It must stay where it is until its request is complete.
 pub struct Exchange {
     pub request: OwnRequest,
+    /// On the meeting place, which the program may free meanwhile.
+    hold: Option<OwnRequest>,
     own: Terms,
     sums: Terms,
     context: Arc<Context>,
@@ -105,18 +108,24 @@ impl Checker {
             meeting: fingerprint((context.described.id, call.cited.number())),
         };
         let (request, place) = (OwnRequest(0), context.meeting_place.raw());
-        let mut exchange = Box::new(Exchange { request, own, sums: own, context, call: call.cited, parcels });
+        let mut exchange =
+            Box::new(Exchange { request, hold: None, own, sums: own, context, call: call.cited, parcels });
         let (own, sums, length) = (&raw const exchange.own, &raw mut exchange.sums, size_of::<Terms>() / 8);
         // SAFETY: both arrays are in the box, which is kept until the request is complete. A blocking one would not pair with that of
         // a member who has made a nonblocking call by mistake.
         exchange.request.0 =
             unsafe { output!(u64, "Iallreduce", own, sums, length, self.library.number, self.library.sum, place) }?;
+        // Open MPI 4 would destroy it under a pending collective. MPICH does not, and its `MPI_Comm_disconnect` waits for all holds.
+        if self.rank.abi == Abi::OpenMpi {
+            exchange.hold = exchange.context.meeting_place.hold(self.library.byte);
+        }
         Some(exchange)
     }
 
     /// `exchange` is complete.
     pub fn judge(&mut self, exchange: &mut Exchange) {
-        let Exchange { own, sums, context, call, parcels, .. } = exchange;
+        let Exchange { hold, own, sums, context, call, parcels, .. } = exchange;
+        hold.take().into_iter().for_each(OwnRequest::free);
         let fits = sums.undescribed > 0 || sums.by_bytes == 0 && (sums.packers > 0 || sums.by_signature == 0);
         if context.is_whole && !(fits && sums.header == own.header.wrapping_mul(context.size)) {
             let is_kept = parcels.iter().all(|it| it.len() <= MOST_PARCELS);

@@ -112,6 +112,12 @@ impl Comm {
         unsafe { output!(u64, "Barrier_init", self.0, info) }.map(OwnRequest)
     }
 
+    /// A receive that is never started. The communicator outlives its handle until this is freed.
+    pub fn hold(self, byte: u64) -> Option<OwnRequest> {
+        // SAFETY: the receive has no data, and every communicator has a peer 0.
+        unsafe { output!(u64, "Recv_init", 0, 0, byte, 0, 0, self.0) }.map(OwnRequest)
+    }
+
     pub fn free(mut self) {
         // SAFETY: the communicator is valid.
         unsafe { mpi!("Comm_free", &raw mut self.0) };

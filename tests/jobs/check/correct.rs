@@ -5,7 +5,7 @@ use std::fs;
 use super::checked;
 use crate::support::{Mpi, Site, is_thorough, test_each_family};
 
-test_each_family!(random_programs_have_no_error, Mpi::all());
+test_each_family!(random_programs_have_no_error, Mpi::for_random_programs());
 fn random_programs_have_no_error(mpi: Mpi) {
     let program = mpi.compile_with("programs/random/main.c", &["-g", "-O1", "-pthread"]);
     let (launches, programs) = if is_thorough() { (12, 50) } else { (2, 10) };
@@ -22,4 +22,13 @@ fn random_programs_have_no_error(mpi: Mpi) {
             reply.stderr
         );
     }
+}
+
+test_each_family!(a_communicator_may_be_freed_while_its_calls_are_still_compared, Mpi::all());
+fn a_communicator_may_be_freed_while_its_calls_are_still_compared(mpi: Mpi) {
+    let site = Site::new();
+    let mut launch = site.mpiexec(&mpi, 4);
+    let (reply, _) =
+        checked(&site, &["--ignore=needs-buffering"], launch.arg(mpi.compile("programs/frees_while_ahead.c")));
+    assert!(reply.status == Some(0) && reply.stdout == "sum 36\n", "{reply:#?}");
 }

@@ -62,6 +62,12 @@ impl Mpi {
         Self::listed().into_iter().inspect(|mpi| println!("on {}", mpi.name))
     }
 
+    /// Those that can run `tests/programs/random/`. Even without the shim, MVAPICH 4.1 hangs in `MPI_Dist_graph_create` and
+    /// crashes in `MPI_Wait` there.
+    pub fn for_random_programs() -> impl Iterator<Item = Self> {
+        Self::all().filter(|mpi| mpi.name != "mvapich")
+    }
+
     /// As `all`, for a slow test: unless the run is thorough, only the last two, which are version 5 of each family.
     pub fn newest() -> impl Iterator<Item = Self> {
         let listed = Self::listed();
