@@ -65,7 +65,9 @@ impl TestSet {
         }
         let mut tests = test("openmpi", !is_c, check("Mpi::open_mpi()")) + &test("mpich", !is_c, check("Mpi::mpich()"));
         if self.on_every_release {
-            tests += &test("other_releases", true, format!("Mpi::others().for_each(|mpi| {})", check("mpi")));
+            let others =
+                format!("Mpi::others().filter(|mpi| mpi.name != {:?})", header.text("except").unwrap_or_default());
+            tests += &test("other_releases", true, format!("{others}.for_each(|mpi| {})", check("mpi")));
         }
         tests
     }

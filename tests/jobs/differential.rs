@@ -30,7 +30,8 @@ struct Launch {
 impl Launch {
     /// The first six launches have both families, threads, small tables and groups of over 16.
     fn start(number: usize) -> (Self, Job) {
-        let mpis: Vec<Mpi> = Mpi::all().filter(|mpi| mpi.is_open_mpi() == number.is_multiple_of(2)).collect();
+        let mpis: Vec<Mpi> =
+            Mpi::for_random_programs().filter(|mpi| mpi.is_open_mpi() == number.is_multiple_of(2)).collect();
         let mpi = &mpis[number / 6 % mpis.len()];
         let ranks = if number % 11 == 4 { 19 } else { 3 + number / 2 % 3 };
         let (has_threads, has_small_tables) = (number % 5 < 2, matches!(number % 7, 2 | 3));

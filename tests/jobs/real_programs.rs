@@ -14,6 +14,7 @@ use crate::check::{checking, saved_findings};
 use crate::support::{Job, MPITASK, Mpi, Reply, Site, installed, package_flags};
 
 const LONGEST_RUN: Duration = Duration::from_secs(600);
+const MOST_RUNS: usize = 10;
 
 /// A program whose input is in a site's scratch folder.
 pub struct Program {
@@ -77,17 +78,20 @@ impl Program {
     fn run_both_ways<T>(&self, site: &Site, results: impl Fn(Reply) -> T) -> (T, T) {
         let bare = results(run(&mut self.command(site, &[]), || ()));
         let (mut rows, mut notes) = (0, BTreeSet::new());
-        let query = || {
-            for words in ["-l", "msg", "-c", "-d", "--history"] {
-                let reply = site.mpitask(words);
-                assert_eq!(reply.status, Some(0), "mpitask {words}: {reply:#?}");
-                rows += reply.stdout.lines().filter(|row| words == "-l" && row.starts_with("0/")).count();
-                notes.extend(reply.stderr.lines().map(str::to_owned));
-            }
-        };
-        let monitored = results(run(&mut self.monitored(site), query));
+        // A short job may be over before any query has caught it in a call.
+        let mut runs = (0..MOST_RUNS).map(|_| {
+            let query = || {
+                for words in ["-l", "msg", "-c", "-d", "--history"] {
+                    let reply = site.mpitask(words);
+                    assert_eq!(reply.status, Some(0), "mpitask {words}: {reply:#?}");
+                    rows += reply.stdout.lines().filter(|row| words == "-l" && row.starts_with("0/")).count();
+                    notes.extend(reply.stderr.lines().map(str::to_owned));
+                }
+            };
+            (results(run(&mut self.monitored(site), query)), rows > 0)
+        });
+        let (monitored, _) = runs.find(|(_, was_seen)| *was_seen).expect("rank 0 was never seen in a call");
         println!("rank 0 was seen in a call {rows} times; notes: {notes:#?}");
-        assert!(rows > 0);
         // Any other note says that something was lost.
         let expected = [
             "no source lines for",

@@ -32,7 +32,11 @@ fn the_books_follow_arrays_that_change(mpi: Mpi) {
             eventually(look, |seen| seen.as_ref().is_some_and(|seen| seen == &lists[..2]));
             let reply = site.mpitask("msg --json");
             let messages = &serde_json::from_str::<Value>(&reply.stdout).unwrap()["jobs"][0]["messages"];
-            assert!(messages == &serde_json::json!([]) && reply.stderr.is_empty(), "round {round}: {reply:#?}");
+            // Every message has its receive. Once tags have outgrown their table, it may be unknown which that is.
+            let is_open = |message: &Value| message["tag"].is_null() && message["certain"] == false;
+            let messages = messages.as_array().unwrap();
+            let is_right = messages.iter().all(is_open) && (reply.stderr.is_empty() || !messages.is_empty());
+            assert!(is_right && (is_thorough() || messages.is_empty()), "round {round}: {reply:#?}");
             job.go();
         }
     }
