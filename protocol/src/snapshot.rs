@@ -160,7 +160,11 @@ impl Process {
         for thread in self.books.threads.iter_mut().filter(|thread| thread.is_history_cut) {
             if let Some(found) = later.books.threads.iter().find(|found| found.tid == thread.tid) {
                 (thread.history, thread.is_history_cut) = (found.history.clone(), false);
-                self.motion.iter_mut().filter(|_| found.serial != thread.serial).for_each(|motion| motion.moved = true);
+                if found.serial != thread.serial {
+                    let ahead = found.serial.wrapping_sub(thread.serial) as i64;
+                    thread.history.iter_mut().for_each(|past| past.position = past.position.wrapping_add(ahead));
+                    self.motion.iter_mut().for_each(|motion| motion.moved = true);
+                }
             }
         }
     }

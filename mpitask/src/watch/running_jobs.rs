@@ -203,5 +203,6 @@ impl Watchdog<'_> {
                 self.reporter.raise(&Alarm { event, snapshot: &snapshot, job, diagnosis }, fate, children);
             }
         });
+        snapshot.advice.iter().for_each(note);
     }
 }

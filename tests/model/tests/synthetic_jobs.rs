@@ -9,7 +9,9 @@ use mpitask_model::comparison::whole_and_summarized;
 use mpitask_model::daemons::as_gathered;
 use mpitask_model::large;
 use mpitask_model::synthetic::{self, Shape};
+use mpitask_protocol::fold::cut_histories;
 use mpitask_protocol::level::Level;
+use mpitask_protocol::snapshot::Thread;
 
 fn check(shape: Shape, kind: FindingKind, culprits: impl Fn(u32) -> Vec<u32>) {
     for size in [2, 7, 64, 10_000] {
@@ -96,4 +98,16 @@ fn a_cycle_of_unlike_ranks_needs_few_histories() {
         let missed = system.jobs[0].missed_histories().len();
         assert!(missed <= 65, "{name}: {missed}");
     }
+}
+
+#[test]
+fn a_history_that_is_fetched_after_its_rank_has_moved_keeps_its_numbers() {
+    let mut known = synthetic::ring(2).remove(0).snapshot.processes.remove(0);
+    let mut later = known.clone();
+    later.books.threads[0].serial += 10;
+    cut_histories(&mut known);
+    known.adopt_histories(&later);
+    let numbers = |it: &Thread| Vec::from_iter(it.history.iter().map(|past| it.serial_of(past)));
+    assert_eq!(numbers(&known.books.threads[0]), numbers(&later.books.threads[0]));
+    assert!(known.motion.unwrap().moved);
 }
