@@ -91,9 +91,9 @@ fn answer(model: &mut Model, key: KeyEvent) -> Option<Effect> {
     let mut is_open = true;
     match (key.code, key.modifiers.contains(KeyModifiers::CONTROL)) {
         (KeyCode::Enter, _) if question == Question::Save && !text.is_empty() => {
-            model.status = Some("Saving…".to_owned());
             let sample = Arc::clone(model.sample()?);
             if sample.is_whole {
+                model.status = Some("Saving…".to_owned());
                 return Some(Effect::Save(sample, text.into()));
             }
             model.status = Some("Saving the next sample, with all ranks' histories…".to_owned());
