@@ -118,6 +118,12 @@ fn answer(model: &mut Model, key: KeyEvent) -> Option<Effect> {
 
 fn act(model: &mut Model, action: Action) -> Option<Effect> {
     match action {
+        Action::Quit if model.unsaved.take().is_some() => {
+            model.status = Some("Not saved, since the histories had not come. S saves again, and q quits.".to_owned())
+        }
+        Action::Save if model.unsaved.is_some() => {
+            model.status = Some("The last save still waits for its sample.".to_owned())
+        }
         Action::Quit => return Some(Effect::Quit),
         Action::Suspend => return Some(Effect::Suspend),
         Action::Redraw => return Some(Effect::Redraw),

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use crossterm::event::KeyCode;
+use mpitask_protocol::fold::cut_histories;
 use mpitask_protocol::ids::{JobId, NodeId};
 use mpitask_protocol::snapshot::{Liveness, PastCall, SilentNode};
 use mpitask_protocol::vitals::{Ending, ExitStatus, Vitals};
-use mpitask_tui::{Feed, Focus, Histories, JobData, Msg, Round, Sampler, update};
+use mpitask_tui::{Effect, Feed, Focus, Histories, JobData, Msg, Round, Sampler, update};
 
 use crate::support::{Top, developing_hang, settings};
 
@@ -113,4 +115,14 @@ fn the_cursor_stays_on_its_call_in_a_history_that_moves() {
         history.iter().map(|past| PastCall { position: past.position + 100, ..past.clone() }).collect();
     history.extend(repeated);
     assert_eq!(top.hear([later]).selected(), before);
+}
+
+#[test]
+fn a_save_that_waits_for_histories_is_never_dropped_in_silence() {
+    let mut partial = developing_hang(8, 20);
+    partial.nodes[0].snapshot.processes.iter_mut().for_each(cut_histories);
+    let mut top = Top::showing(partial);
+    top.press("S\n").shows("Saving the next sample").press("S").shows("still waits");
+    assert!(top.key(KeyCode::Char('q')).is_none());
+    assert!(matches!(top.shows("Not saved").key(KeyCode::Char('q')), Some(Effect::Quit)));
 }
