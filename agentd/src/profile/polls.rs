@@ -7,7 +7,7 @@ use std::time::Instant;
 use mpitask_host::threads;
 use mpitask_protocol::snapshot::Origin;
 use mpitask_protocol::vitals::ThreadState;
-use mpitask_shm::Pulse;
+use mpitask_shm::{Pulse, Streak};
 
 use super::timer::Tick;
 use crate::clock::Clock;
@@ -19,15 +19,26 @@ const FIRST_CHECKS: u32 = 16;
 const MOST_POLLS: usize = 32;
 /// In seconds of CPU time: a poll and a nap may cost so much, and the rest of a round is work.
 const ROUND_OVERHEAD: f64 = 100e-6;
+/// In seconds. The kernel books a wait for a CPU only when it ends, so the sleep between two readings may be off by so much.
+const SLEEP_ERROR: f64 = 0.002;
+/// Any thread gets its CPU anew once or twice between two samples, so fewer rounds than this tell nothing.
+const FEWEST_ROUNDS: f64 = 3.0;
+/// A poll's rounds are compared with the thread's turns on a CPU so often. That takes a reading at each sample, in a loop or not.
+const COMPARISONS: u32 = 8;
+const MOST_COMPARING_SAMPLES: u32 = 500;
 
+/// What has been learnt about the loops of one poll.
+#[derive(Default)]
 struct KnownPoll {
-    origin: Origin,
     is_tight: bool,
     /// The samples in a loop of this poll, and those of them inside the call.
     samples: u32,
     inside: u32,
     checks: u32,
     asleep: u32,
+    /// How often its rounds have been compared with the thread's turns on a CPU, and how often each round had a turn of its own.
+    compared: u32,
+    woken_each_round: u32,
     /// The seconds of work and of sleep between pairs of samples in one run of the loop.
     worked: f64,
     slept: f64,
@@ -36,59 +47,109 @@ struct KnownPoll {
 }
 
 impl KnownPoll {
-    /// Gives work its share of the samples in a loop that naps. The thread's state cannot tell, since one that has woken and has no
-    /// CPU looks like one that runs.
+    /// A thread that has woken and has no CPU looks like one that runs, and the daemon itself may be on its CPU. So one that naps
+    /// may never be found asleep.
+    fn naps(&self) -> bool {
+        self.asleep > self.checks / 8 || self.woken_each_round > (self.compared / 2).max(1)
+    }
+
+    /// Learns from the time between two samples, in which the loop has made so many `rounds`.
+    fn learn(&mut self, span: CpuSpan, rounds: f64, is_all_in_loop: bool) {
+        if is_all_in_loop {
+            self.worked += span.ran - rounds * ROUND_OVERHEAD;
+            self.slept += span.slept;
+        }
+        if rounds >= FEWEST_ROUNDS && self.compared < COMPARISONS {
+            self.compared += 1;
+            self.woken_each_round += u32::from(span.turns as f64 >= rounds.floor());
+        }
+    }
+
+    /// Gives work its share of the samples in a loop that naps.
     fn is_turn_of_work(&mut self) -> bool {
         let worked = self.worked.max(0.0);
-        self.owed += worked / (worked + self.slept).max(f64::MIN_POSITIVE);
+        self.owed += worked / (worked + self.slept.max(SLEEP_ERROR));
         let is_due = self.owed >= 1.0;
         self.owed = self.owed.fract();
         is_due
     }
 }
 
-/// The seconds that a thread has run, and has waited for a CPU.
+/// The seconds that a thread has run and has waited for a CPU, and how often it has got one.
 #[derive(Clone, Copy)]
 struct CpuReading {
+    tid: u32,
     at: Instant,
     ran: f64,
     queued: f64,
+    turns: u64,
+}
+
+/// What a thread has done between two readings.
+#[derive(Clone, Copy)]
+struct CpuSpan {
+    ran: f64,
+    slept: f64,
+    turns: u64,
 }
 
 impl CpuReading {
     fn of(pid: u32, tid: u32) -> Option<Self> {
         let (times, at) = (threads::scheduling(pid, tid)?, Instant::now());
-        Some(Self { at, ran: times.sum_exec_runtime as f64 / 1e9, queued: times.run_delay as f64 / 1e9 })
+        let [ran, queued] = [times.sum_exec_runtime, times.run_delay].map(|nanoseconds| nanoseconds as f64 / 1e9);
+        Some(Self { tid, at, ran, queued, turns: times.pcount })
+    }
+
+    fn since(self, then: Self) -> CpuSpan {
+        let ran = self.ran - then.ran;
+        let slept = (self.at - then.at).as_secs_f64() - ran - (self.queued - then.queued);
+        CpuSpan { ran, slept, turns: self.turns.saturating_sub(then.turns) }
     }
 }
 
 #[derive(Default)]
 pub struct PollingLoops {
-    known: Vec<KnownPoll>,
+    known: Vec<(Origin, KnownPoll)>,
     /// At the latest sample in any loop.
     last: Pulse,
-    /// Of that sample, if the loop naps and was checked.
+    /// Of the latest sample, if the next may learn from it.
     last_reading: Option<CpuReading>,
+    /// The latest poll does not spin, is seldom found asleep, and has comparisons left.
+    is_comparing: bool,
+    comparing_samples: u32,
     clock: Clock,
 }
 
 impl PollingLoops {
     /// Whether the thread, whose latest call is `origin`, is polling or sleeping in a loop that waits.
     pub fn is_waiting(&mut self, pid: u32, pulse: Pulse, origin: Origin, tick: Tick) -> bool {
-        let Some(streak) = pulse.streak else { return false };
+        let earlier = self.last_reading.take().filter(|reading| reading.tid == pulse.tid);
+        let is_waiting = pulse.streak.is_some_and(|streak| self.follow_loop(pid, pulse, streak, origin, earlier, tick));
+        if self.is_comparing && self.comparing_samples < MOST_COMPARING_SAMPLES {
+            self.comparing_samples += 1;
+            self.last_reading = self.last_reading.or_else(|| CpuReading::of(pid, pulse.tid));
+        }
+        is_waiting
+    }
+
+    fn follow_loop(
+        &mut self,
+        pid: u32,
+        pulse: Pulse,
+        streak: Streak,
+        origin: Origin,
+        earlier: Option<CpuReading>,
+        tick: Tick,
+    ) -> bool {
         let last = std::mem::replace(&mut self.last, pulse);
         let is_same_loop = last.tid == pulse.tid && last.streak.is_some_and(|it| it.first == streak.first);
         let new_failures = pulse.failures.saturating_sub(if is_same_loop { last.failures } else { 0 });
         let goes_on = self.clock.observe(pulse, tick.now).polling;
         let is_repeated = pulse.failures > streak.length.into();
 
-        let earlier = self.last_reading.take().filter(|_| is_same_loop);
-
         let (poll, mut reading) = (self.poll(origin), None);
-        if let Some((then, now)) = earlier.and_then(|then| Some((then, CpuReading::of(pid, pulse.tid)?))) {
-            let (ran, rounds) = (now.ran - then.ran, new_failures as f64 / f64::from(streak.length).max(1.0));
-            poll.worked += ran - rounds * ROUND_OVERHEAD;
-            poll.slept += (now.at - then.at).as_secs_f64() - ran - (now.queued - then.queued);
+        if let Some(span) = earlier.and_then(|then| Some(CpuReading::of(pid, pulse.tid)?.since(then))) {
+            poll.learn(span, new_failures as f64 / f64::from(streak.length).max(1.0), is_same_loop);
         }
         if is_repeated && new_failures > 0 {
             poll.samples = poll.samples.saturating_add(1);
@@ -99,34 +160,52 @@ impl PollingLoops {
                 let state = threads::status(pid, pulse.tid).map(|status| status.state);
                 poll.checks += 1;
                 poll.asleep += u32::from(state == Some(ThreadState::Sleeping));
-                reading = (poll.asleep > 0).then(|| CpuReading::of(pid, pulse.tid)).flatten();
+                reading = (poll.asleep > 0 || poll.naps()).then(|| CpuReading::of(pid, pulse.tid)).flatten();
             }
         }
         let spins = poll.is_tight || poll.inside > poll.samples / 2;
-        // On a crowded CPU, a thread that naps is mostly found waiting for its turn.
-        let naps = poll.asleep > poll.checks / 8;
         let is_waiting = spins && is_repeated && new_failures > 0
-            || naps && (goes_on || new_failures > 0) && !poll.is_turn_of_work();
+            || poll.naps() && (goes_on || new_failures > 0) && !poll.is_turn_of_work();
+        self.is_comparing = !spins && poll.compared < COMPARISONS && poll.asleep * 2 < poll.checks;
         self.last_reading = reading;
         is_waiting
     }
 
     fn poll(&mut self, origin: Origin) -> &mut KnownPoll {
-        let position = self.known.iter().position(|poll| poll.origin == origin).unwrap_or_else(|| {
+        let position = self.known.iter().position(|(known, _)| *known == origin).unwrap_or_else(|| {
             self.known.drain(..self.known.len().saturating_sub(MOST_POLLS - 1));
-            self.known.push(KnownPoll {
-                origin,
-                is_tight: false,
-                samples: 0,
-                inside: 0,
-                checks: 0,
-                asleep: 0,
-                worked: 0.0,
-                slept: 0.0,
-                owed: 0.0,
-            });
+            self.known.push((origin, KnownPoll::default()));
             self.known.len() - 1
         });
-        &mut self.known[position]
+        &mut self.known[position].1
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Never found asleep, with so many turns on a CPU in each of some spans of 6 rounds.
+    fn with_turns(turns: &[u64]) -> KnownPoll {
+        let mut poll = KnownPoll { checks: 16, ..KnownPoll::default() };
+        turns.iter().for_each(|turns| poll.learn(CpuSpan { ran: 0.01, slept: 0.0, turns: *turns }, 6.0, false));
+        poll
+    }
+
+    #[test]
+    fn a_loop_that_is_woken_for_each_round_naps() {
+        assert!(with_turns(&[7, 6, 2]).naps());
+        assert!(!with_turns(&[7]).naps() && !with_turns(&[1, 0, 7, 2, 6, 1]).naps());
+    }
+
+    #[test]
+    fn one_short_span_does_not_turn_all_waiting_into_work() {
+        let samples_of_work = |ran, slept| {
+            let mut poll = KnownPoll::default();
+            poll.learn(CpuSpan { ran, slept, turns: 1 }, 0.0, true);
+            (0..100).filter(|_| poll.is_turn_of_work()).count()
+        };
+        assert_eq!(samples_of_work(30e-6, -0.0008), 1);
+        assert_eq!(samples_of_work(0.015625, 0.015625), 50);
     }
 }

@@ -89,39 +89,42 @@ fn slower_by(factor: f64, seconds: f64) -> impl Iterator<Item = Run> {
     (1..=RUNS).map(move |seed| seeded(seed, factor, seconds))
 }
 
-/// Gives the errors of the shares.
-fn assert_mostly_named(all: Profiled) -> Vec<f64> {
+fn assert_mostly_named(all: &Profiled) {
     let missed: Vec<_> = all.iter().filter(|(run, job, _)| !run.is_named_by(&job["findings"][0])).collect();
     missed.iter().for_each(|(run, job, _)| {
         println!("missed {} in {}: {} {}", run.arguments(), run.source, job["ranks"], job["findings"])
     });
     println!("named in {} of {RUNS} runs", all.len() - missed.len());
     assert!(missed.len() as u64 <= RUNS / 20);
-    all.into_iter().flat_map(|(.., errors)| errors).map(f64::abs).collect()
 }
 
 #[test]
 #[ignore = "run by `cargo xtask test-all`"]
 fn a_rank_that_is_a_fifth_slower_is_named_in_10_seconds() {
-    assert_mostly_named(on_one_host(slower_by(1.2, 10.0)));
+    assert_mostly_named(&on_one_host(slower_by(1.2, 10.0)));
 }
 
 #[test]
 #[ignore = "run by `cargo xtask test-all`"]
 fn so_is_it_across_nodes() {
-    assert_mostly_named(on_three_hosts(slower_by(1.2, 10.0)));
+    assert_mostly_named(&on_three_hosts(slower_by(1.2, 10.0)));
 }
 
 #[test]
 #[ignore = "run by `cargo xtask test-all`"]
 fn across_nodes_one_that_is_a_tenth_slower_is_named_in_30() {
-    assert_mostly_named(on_three_hosts(slower_by(1.1, 30.0)));
+    assert_mostly_named(&on_three_hosts(slower_by(1.1, 30.0)));
 }
 
 #[test]
 #[ignore = "run by `cargo xtask test-all`"]
 fn one_that_is_a_tenth_slower_in_30_with_shares_within_3_points() {
-    let mut errors = assert_mostly_named(on_one_host(slower_by(1.1, 30.0)));
+    let all = on_one_host(slower_by(1.1, 30.0));
+    assert_mostly_named(&all);
+    for (run, _, errors) in all.iter().filter(|(.., errors)| errors.iter().any(|error| error.abs() > 0.02)) {
+        println!("{} in {} on {} is off by {errors:.3?}", run.arguments(), run.source, run.mpi.name);
+    }
+    let mut errors: Vec<_> = all.iter().flat_map(|(.., errors)| errors).map(|error| error.abs()).collect();
     errors.sort_by(f64::total_cmp);
     let [median, largest] = [errors.len() / 2, errors.len() - 1].map(|position| errors[position] * 100.0);
     println!(
