@@ -40,3 +40,4 @@ pub use matching::{Matching, MessageEnd, Unreceived};
 pub use process::{Located, ModuleOffset, RankRef};
 pub use system::System;
 pub use task::{Party, State, Task};
+pub use threads::thread_count;

@@ -8,10 +8,14 @@ pub const RANKS_FOR_A_THREAD: usize = 4096;
 /// A login node has many cores, and many users.
 const MOST_THREADS: usize = 16;
 
+/// How many threads to use for work that is worth `wanted` of them.
+pub fn thread_count(wanted: usize) -> usize {
+    if wanted > 1 { thread::available_parallelism().map_or(1, usize::from).min(wanted).min(MOST_THREADS) } else { 1 }
+}
+
 /// What `work` gives for consecutive parts of `0..count`, in order. If no thread is to be had, the caller's does it all.
 pub fn in_parts<T: Send>(count: usize, work: impl Fn(Range<usize>) -> T + Sync) -> Vec<T> {
-    let cores = || thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
-    let parts = Some(count / RANKS_FOR_A_THREAD).filter(|wanted| *wanted > 1).map_or(1, |wanted| wanted.min(cores()));
+    let parts = thread_count(count / RANKS_FOR_A_THREAD);
     let part = &|number: usize| work(count * number / parts..count * (number + 1) / parts);
     thread::scope(|scope| {
         let start =

@@ -35,7 +35,8 @@ fn the_books_follow_arrays_that_change(mpi: Mpi) {
             // Every message has its receive. Once tags have outgrown their table, it may be unknown which that is.
             let is_open = |message: &Value| message["tag"].is_null() && message["certain"] == false;
             let messages = messages.as_array().unwrap();
-            let is_right = messages.iter().all(is_open) && (reply.stderr.is_empty() || !messages.is_empty());
+            let explains_the_doubt = |note: &str| !messages.is_empty() && note.contains('?');
+            let is_right = messages.iter().all(is_open) && reply.stderr.lines().all(explains_the_doubt);
             assert!(is_right && (is_thorough() || messages.is_empty()), "round {round}: {reply:#?}");
             job.go();
         }

@@ -1,31 +1,43 @@
 //! What a snapshot at [`Level::Diagnosis`] or [`Level::Overview`] leaves out, and is fetched only if it is needed.
 
-use std::collections::BTreeSet;
-
 use mpitask_analysis::sources::SourceMap;
 use mpitask_analysis::why::diagnose;
+use mpitask_analysis::{Job, System};
 use mpitask_protocol::ids::Gps;
 use mpitask_protocol::level::Level;
 use mpitask_protocol::snapshot::Process;
 
 use super::cluster::Cluster;
 use crate::cluster_snapshot::ClusterSnapshot;
+use crate::job_source::Details;
 
 const LOST_HISTORIES: &str = "some ranks' earlier calls could not be fetched, so a finding may be wrong; try again";
 
 impl Cluster {
-    /// Until the diagnoses read no history that is cut short. `stall` is in seconds.
-    pub fn add_needed_histories(&mut self, snapshot: &mut ClusterSnapshot, stall: f64) {
-        let mut asked = BTreeSet::new();
-        while snapshot.processes().any(Process::is_history_cut) {
-            let missed: BTreeSet<Gps> = snapshot.with_joined_system(|system| {
-                system.jobs.iter().for_each(|job| _ = diagnose(system, job, stall, &SourceMap::default()));
-                system.jobs.iter().flat_map(|job| job.missed_histories()).filter(|gps| asked.insert(*gps)).collect()
+    /// What `analyze` makes of `snapshot` and its joined system, once it has read no history that is cut short.
+    pub fn with_needed_histories<T>(
+        &mut self,
+        snapshot: &mut ClusterSnapshot,
+        analyze: impl Fn(&ClusterSnapshot, &System) -> T,
+    ) -> T {
+        let mut asked = Details::default();
+        loop {
+            let (result, histories) = snapshot.with_joined_system(|system| {
+                (analyze(snapshot, system), system.jobs.iter().flat_map(Job::missed_histories).collect())
             });
-            if missed.is_empty() {
-                return;
+            match asked.add(Details { histories, profiles: false }) {
+                Some(missed) => self.add_histories(snapshot, |gps| missed.histories.contains(&gps)),
+                None => return result,
             }
-            self.add_histories(snapshot, |gps| missed.contains(&gps));
+        }
+    }
+
+    /// For diagnoses that are made later. `stall` is in seconds.
+    pub fn add_needed_histories(&mut self, snapshot: &mut ClusterSnapshot, stall: f64) {
+        if snapshot.processes().any(Process::is_history_cut) {
+            self.with_needed_histories(snapshot, |_, system| {
+                system.jobs.iter().for_each(|job| _ = diagnose(system, job, stall, &SourceMap::default()));
+            });
         }
     }
 

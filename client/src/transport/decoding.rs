@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread::{self, JoinHandle};
 
+use mpitask_analysis::thread_count;
 use mpitask_protocol::snapshot::NodeSnapshot;
 use mpitask_protocol::wire::summary;
 
@@ -13,8 +14,6 @@ use super::reply::Failure;
 
 /// A thread is worth starting for so many answers.
 const ANSWERS_A_THREAD: usize = 16;
-/// A login node has many cores, and many users.
-const MOST_THREADS: usize = 16;
 
 /// What has come of asking a daemon, and where it has answered.
 pub type Outcome = (Result<NodeSnapshot, Failure>, Option<SocketAddr>);
@@ -41,9 +40,8 @@ impl DecodingThreads {
             let work = move || receiver.into_iter().for_each(|answer| decode(answer, &shared, &results));
             Some((sender, thread::Builder::new().spawn(work).ok()?))
         };
-        let cores = || thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
-        let threads =
-            Some(answers / ANSWERS_A_THREAD).filter(|wanted| *wanted > 1).map_or(0, |wanted| wanted.min(cores()));
+        // One thread is the caller's own.
+        let threads = Some(thread_count(answers / ANSWERS_A_THREAD)).filter(|count| *count > 1).unwrap_or(0);
         Self { workers: (0..threads).map_while(start).collect(), shared, decoded, added: 0 }
     }
 

@@ -8,8 +8,8 @@ use mpitask_protocol::ids::Site;
 use mpitask_protocol::snapshot::Call;
 use mpitask_shm::RawCall;
 
-use super::library::{self, MOST_ARGUMENTS};
-use super::stand_ins;
+use super::{library, stand_ins};
+use crate::invocation::MOST_ARGUMENTS;
 use crate::rank::Rank;
 
 #[derive(Clone, Copy)]

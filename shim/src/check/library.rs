@@ -8,10 +8,10 @@ use mpitask_protocol::op::Op;
 use mpitask_protocol::predefined::Predefined;
 
 use super::stand_ins;
+use crate::invocation::MOST_ARGUMENTS;
 use crate::loader;
 use crate::rank::Rank;
 
-pub const MOST_ARGUMENTS: usize = 13;
 /// `MPI_ERR_OTHER` or its neighbour, in every ABI.
 const NO_SUCH_FUNCTION: c_int = 16;
 

@@ -7,5 +7,5 @@ mod call;
 mod pointers;
 
 pub use self::argument::Argument;
-pub use self::call::{Invocation, SUCCESS, admitted};
+pub use self::call::{Invocation, MOST_ARGUMENTS, SUCCESS, admitted};
 pub use self::pointers::{Indices, RequestHandles, Status, Statuses};
