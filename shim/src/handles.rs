@@ -148,10 +148,8 @@ pub fn bind(store: &mut Store, handle: u64, id: RawId, fact: i64) {
 pub fn bind_with_lengths(store: &mut Store, handle: u64, id: RawId, fact: i64, lengths: Lengths) {
     // The library may reuse a handle before the thread that freed it has told us.
     let stale = find(handle).inspect(|stale| store.release(RawId(stale.id.load(Relaxed))));
-    let Some(binding) = stale.or_else(|| BINDINGS.place(&ANNEX, None, handle, |slot| slot.handle.load(Relaxed) == 0))
-    else {
-        return store.lose(id);
-    };
+    let new = || Some(BINDINGS.place(&ANNEX, None, handle, |slot| slot.handle.load(Relaxed) == 0)?.1);
+    let Some(binding) = stale.or_else(new) else { return store.lose(id) };
     binding.id.store(id.0, Relaxed);
     binding.copies.store(1, Relaxed);
     binding.fact.store(fact, Relaxed);

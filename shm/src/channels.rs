@@ -174,6 +174,7 @@ fn place<'a, const SLOTS: usize, const FIRST: usize>(
     table: &'a Table<ChannelSlot, SLOTS, FIRST>,
     id: ChannelId,
 ) -> Option<&'a ChannelSlot> {
+    region.object_slot(id.comm().slot()?)?.has_channels.store(1, Release);
     let slot = region.place(table, id.key(), |slot| slot.try_claim(id.key(), true));
     slot.inspect(|slot| slot.owner.store(id.owner, Release))
 }
@@ -193,12 +194,16 @@ impl SendLog {
         self.written.store(number, Release);
     }
 
-    /// Each run's call, first message, length and serial, oldest first.
-    pub(crate) fn runs(&self) -> impl Iterator<Item = (RawCall, [u64; 3])> {
+    /// The words of each run, oldest first.
+    fn logged(&self) -> impl Iterator<Item = [u64; 7]> {
         let newest = self.written.load(Acquire);
-        (newest.saturating_sub(LOGGED_RUNS as u64 - 1).max(1)..=newest).filter_map(|number| {
-            let [origin, objects, envelope, count, first, length, serial] =
-                self.runs[number as usize % LOGGED_RUNS].read(|_, words| words)?;
+        (newest.saturating_sub(LOGGED_RUNS as u64 - 1).max(1)..=newest)
+            .filter_map(|number| self.runs[number as usize % LOGGED_RUNS].read(|_, words| words))
+    }
+
+    /// Each run's call, first message, length and serial.
+    fn runs(&self) -> impl Iterator<Item = (RawCall, [u64; 3])> {
+        self.logged().filter_map(|[origin, objects, envelope, count, first, length, serial]| {
             Some((
                 RawCall::from_parts(origin, RawId(objects as u32), objects >> 32, envelope, count, 0)?,
                 [first, length, serial],
@@ -287,10 +292,17 @@ impl Region {
         let (singles, buckets) = (&self.singles, &self.buckets);
         // Without a communicator there is nothing to match, and that loss has been counted.
         id.comm().slot()?;
-        let found = (singles.find(self, id).map(FoundChannel::Single))
-            .or_else(|| find(self, buckets, id.bucket()).map(FoundChannel::Bucket))
-            .or_else(|| singles.place(self, id).map(FoundChannel::Single))
-            .or_else(|| place(self, buckets, id.bucket()).map(FoundChannel::Bucket));
+        if let Some(slot) = singles.find(self, id) {
+            return Some(FoundChannel::Single(slot));
+        }
+        find(self, buckets, id.bucket()).map(FoundChannel::Bucket).or_else(|| self.new_channel(id))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn new_channel(&self, id: ChannelId) -> Option<FoundChannel<'_>> {
+        let found = (self.singles.place(self, id).map(FoundChannel::Single))
+            .or_else(|| place(self, &self.buckets, id.bucket()).map(FoundChannel::Bucket));
         if found.is_none() {
             self.count_loss(Loss::Messages);
         }
@@ -371,10 +383,14 @@ impl Region {
 
     /// The datatypes of the sends that are remembered.
     pub(crate) fn sent_datatypes(&self) -> impl Iterator<Item = RawId> {
-        let logged = self.used_send_logs().flat_map(SendLog::runs);
+        let logged = self.used_send_logs().flat_map(SendLog::logged);
         let current =
             self.singles.table.occupied(self.annex()).map(|slot| RawId(slot.details.words[2].load(Relaxed) as u32));
-        current.chain(logged.map(|(call, _)| call.transfer.datatype))
+        current.chain(logged.map(|[_, objects, ..]| RawId((objects >> 32) as u32)))
+    }
+
+    pub(crate) fn has_channels(&self, comm: RawId) -> bool {
+        comm.slot().and_then(|slot| self.object_slot(slot)).is_some_and(|it| it.has_channels.load(Acquire) != 0)
     }
 
     /// Makes room for others. No thread may use these communicators any more.

@@ -139,7 +139,12 @@ impl Region {
         key: u64,
         take: impl Fn(&S) -> bool,
     ) -> Option<&'a S> {
-        table.place(self.annex(), self.private.table_limit, key, take)
+        table.place(self.annex(), self.table_limit(), key, take).map(|(_, slot)| slot)
+    }
+
+    /// Set by `MPITASK_TABLE_LIMIT`.
+    pub fn table_limit(&self) -> Option<u32> {
+        self.private.table_limit
     }
 
     pub(crate) fn object_slot(&self, slot: usize) -> Option<&ObjectSlot> {

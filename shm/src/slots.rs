@@ -36,6 +36,8 @@ pub struct ObjectSlot {
     pub record: RecordCell,
     /// A datatype's size.
     pub size: AtomicU64,
+    /// Not 0 once a communicator has had a channel.
+    pub has_channels: AtomicU8,
 }
 
 /// The channels that have a count of their own.

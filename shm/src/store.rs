@@ -8,7 +8,6 @@ use std::sync::atomic::Ordering::Release;
 use mpitask_protocol::datatype::{Datatype, TypeRef};
 use mpitask_protocol::snapshot::{Call, FormingGroup, Identity, Loss, Module};
 use mpitask_protocol::violation::Violation;
-use rustc_hash::FxHashSet;
 
 use crate::arena::{Allocator, Extent};
 use crate::call::RawId;
@@ -151,8 +150,9 @@ impl Store {
     fn is_sweep_due(&self) -> bool {
         let Region { requests, singles, buckets, .. } = self.region;
         let slots = || requests.slots_in_use() + singles.table.slots_in_use() + buckets.slots_in_use();
-        let is_worth_it =
-            || self.retired.len() >= self.kept + SWEEP_OBJECTS && self.retired_bytes >= SWEEP_BYTES_A_SLOT * slots();
+        let is_worth_it = || {
+            self.retired.len() >= 2 * self.kept + SWEEP_OBJECTS && self.retired_bytes >= SWEEP_BYTES_A_SLOT * slots()
+        };
         self.retired_communicators >= SWEEP_COMMUNICATORS
             || self.retired_bytes >= MOST_RETIRED_BYTES
             || self.retired_bytes >= SWEEP_BYTES && is_worth_it()
@@ -168,9 +168,11 @@ impl Store {
         let slot = *self.vacant.last()?;
         let generation = self.entries[usize::from(slot)].generation.wrapping_add(1).max(1);
         let id = RawId::new(slot, generation);
+        let facts = self.region.object_slot(slot.into())?;
+        facts.has_channels.store(0, Release);
         match object {
             Object::Communicator(_) => self.region.collective_log(id)?.reset(),
-            Object::Datatype(it) => self.region.object_slot(slot.into())?.size.store(it.size.max(0) as u64, Release),
+            Object::Datatype(it) => facts.size.store(it.size.max(0) as u64, Release),
         }
         let extent = self.write(id, object)?;
         self.vacant.pop();
@@ -193,13 +195,12 @@ impl Store {
         self.allocator.write(self.region, &self.region.object_slot(id.slot()?)?.record, object.label(id), object)
     }
 
-    fn entry_is_gone(&self, id: RawId) -> bool {
-        let entry = id.slot().and_then(|slot| self.entries.get(slot));
-        entry.is_none_or(|entry| entry.extent.is_none() || u32::from(entry.generation) != id.0 >> 16)
+    fn stored(&self, id: RawId) -> Option<&StoredObject> {
+        self.entries.get(id.slot()?).filter(|entry| entry.extent.is_some() && u32::from(entry.generation) == id.0 >> 16)
     }
 
-    fn is_unheld(&self, id: RawId) -> bool {
-        !self.entry_is_gone(id) && id.slot().is_some_and(|slot| self.entries[slot].holds == 0)
+    fn entry_is_gone(&self, id: RawId) -> bool {
+        self.stored(id).is_none()
     }
 
     fn entry(&mut self, id: RawId) -> Option<&mut StoredObject> {
@@ -217,8 +218,8 @@ impl Store {
     }
 
     /// A derived datatype's fingerprint, without decoding the datatype.
-    pub fn fingerprint(&mut self, id: RawId) -> Option<u64> {
-        self.entry(id)?.fingerprint
+    pub fn fingerprint(&self, id: RawId) -> Option<u64> {
+        self.stored(id)?.fingerprint
     }
 
     pub fn hold(&mut self, id: RawId) {
@@ -244,22 +245,37 @@ impl Store {
         }
     }
 
-    fn sweep(&mut self) {
+    /// For each slot, whether the region still refers to its object. Of datatypes, that holds only `with_datatypes`.
+    fn referred(&self, with_datatypes: bool) -> Vec<bool> {
+        let mut referred = vec![false; self.entries.len()];
+        let mut note = |id: RawId| {
+            if let Some(slot) = id.slot().filter(|_| !self.entry_is_gone(id)) {
+                referred[slot] = true;
+            }
+        };
         // Rings come first: a call is in its ring before it becomes a request.
         let remembered = self.region.threads().iter().flat_map(|thread| thread.remembered());
         let requested = self.region.requests.occupied(self.region.annex()).filter_map(|slot| Some(slot.read()?.call));
-        let referred: FxHashSet<RawId> = remembered
-            .chain(requested)
-            .chain(self.region.latest_operations())
-            .flat_map(|call| call.objects())
-            .chain(self.region.sent_datatypes())
-            .filter(|id| id.slot().is_some())
-            .collect();
+        let calls = remembered.chain(requested).chain(self.region.latest_operations());
+        calls.for_each(|call| call.objects().into_iter().for_each(&mut note));
+        if with_datatypes {
+            self.region.sent_datatypes().for_each(note);
+        }
+        referred
+    }
 
-        self.region.keep_traffic(|comm| !referred.contains(&comm) && self.is_unheld(comm));
+    /// Reading the channels takes longest, and is done only for objects that they can refer to.
+    fn sweep(&mut self) {
+        let referred = self.referred(self.retired.iter().any(|id| self.fingerprint(*id).is_some()));
+        let is_referred = |id: RawId| id.slot().and_then(|slot| referred.get(slot)) == Some(&true);
+        let is_going = |id: RawId| !is_referred(id) && self.stored(id).is_some_and(|entry| entry.holds == 0);
+        let frees_channels = self.retired.iter().any(|id| is_going(*id) && self.region.has_channels(*id));
+        if frees_channels {
+            self.region.keep_traffic(is_going);
+        }
         let mut kept = Vec::new();
         while let Some(id) = self.retired.pop() {
-            if referred.contains(&id) {
+            if is_referred(id) {
                 kept.push(id);
             } else {
                 self.entry(id).into_iter().for_each(|entry| entry.is_retired = false);
@@ -267,7 +283,9 @@ impl Store {
             }
         }
         (self.kept, self.retired) = (kept.len(), kept);
-        self.region.forget_channels(|comm| self.entry_is_gone(comm));
+        if frees_channels {
+            self.region.forget_channels(|comm| self.entry_is_gone(comm));
+        }
         (self.retired_bytes, self.retired_communicators) = (0, 0);
     }
 

@@ -6,7 +6,7 @@
 //! If a key is not in its first place, a hint says where it is, or that it is absent.
 
 use std::ops::Range;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use crate::annex::{AllAtomic, Annex, GrowingArray};
@@ -39,6 +39,16 @@ pub fn add(counter: &AtomicU64, amount: u64, racing: bool) -> u64 {
     let sum = counter.load(Relaxed).wrapping_add(amount);
     counter.store(sum, Relaxed);
     sum
+}
+
+/// A locked instruction takes longer than the rest of a table's work, so it is used only if `racing`.
+#[inline(always)]
+fn change(word: &AtomicU32, racing: bool, new: impl Fn(u32) -> u32) {
+    if racing {
+        _ = word.fetch_update(AcqRel, Acquire, |old| Some(new(old)));
+    } else {
+        word.store(new(word.load(Relaxed)), Release);
+    }
 }
 
 pub trait Slot: AllAtomic + Sized {
@@ -121,12 +131,15 @@ impl<S: Slot, const SLOTS: usize, const FIRST: usize> Table<S, SLOTS, FIRST> {
         if level < 2 { position(key, HINT_BITS[0]) } else { (1 << HINT_BITS[0]) + position(key, HINT_BITS[1]) }
     }
 
-    /// `key` has been put at `offset`, which is in `level`.
     #[inline(always)]
-    fn note_placed(&self, annex: &Annex, key: u64, level: usize, offset: u32) {
+    fn count_placed(&self, level: usize, racing: bool) {
         if level > 1 || level == 1 && self.counts[1].load(Relaxed) == 0 {
-            self.counts[level].fetch_add(1, Relaxed);
+            change(&self.counts[level], racing, |count| count.wrapping_add(1));
         }
+    }
+
+    /// `key` has been put at `offset`, which is in `level`.
+    fn point_hint(&self, annex: &Annex, key: u64, level: usize, offset: u32) {
         let is_needed = |old: u32| {
             let other = self.at(annex, old).map_or(0, |slot| slot.key().load(Acquire));
             let is_displaced = old != self.offset_of_home(other) && (old as usize >= STARTS[2]) == (level >= 2);
@@ -135,20 +148,16 @@ impl<S: Slot, const SLOTS: usize, const FIRST: usize> Table<S, SLOTS, FIRST> {
         // Even if the slot is the same, another thread that has just found it free must look again.
         let point = |old: u32| {
             let is_ambiguous = old & AMBIGUOUS != 0 || old & OFFSET != offset && is_needed(old & OFFSET);
-            Some(
-                offset
-                    | old.wrapping_add(OFFSET + 1) & !(OFFSET | AMBIGUOUS)
-                    | if is_ambiguous { AMBIGUOUS } else { 0 },
-            )
+            offset | old.wrapping_add(OFFSET + 1) & !(OFFSET | AMBIGUOUS) | if is_ambiguous { AMBIGUOUS } else { 0 }
         };
-        let _ = self.hints[Self::hint(key, level)].fetch_update(AcqRel, Acquire, point);
+        change(&self.hints[Self::hint(key, level)], true, point);
     }
 
     /// The slot at `offset` has been freed. A table whose owner says so forgets the levels that are empty again.
     #[inline(always)]
-    pub fn note_freed(&self, offset: u32) {
+    pub fn note_freed(&self, offset: u32, racing: bool) {
         if offset as usize >= STARTS[2] {
-            self.counts[Self::level_of(offset)].fetch_sub(1, Relaxed);
+            change(&self.counts[Self::level_of(offset)], racing, |count| count.wrapping_sub(1));
         }
     }
 
@@ -234,21 +243,22 @@ impl<S: Slot, const SLOTS: usize, const FIRST: usize> Table<S, SLOTS, FIRST> {
         limit: Option<u32>,
         key: u64,
         take: impl Fn(&S) -> bool,
-    ) -> Option<&'a S> {
+    ) -> Option<(u32, &'a S)> {
         let limit = limit.unwrap_or(u32::MAX);
         let take = |offset, slot: &S| offset < limit && take(slot);
         let mut levels = (0..Self::LEVELS).filter(|level| STARTS[*level] < limit as usize);
         let (offset, slot) = levels.find_map(|level| self.search(annex, key, level, take))?;
         if offset != self.offset_of_home(key) {
-            self.note_placed(annex, key, Self::level_of(offset), offset);
+            self.count_placed(Self::level_of(offset), true);
+            self.point_hint(annex, key, Self::level_of(offset), offset);
         }
-        Some(slot)
+        Some((offset, slot))
     }
 
-    /// Offers `take` the slots that the hints give for `key`, which are likely to be where it was before.
+    /// Claims a slot that the hints give for `key`, which is likely to be where it was before.
     #[inline(always)]
-    pub fn place_again<'a>(&'a self, annex: &'a Annex, key: u64, take: impl Fn(&S) -> bool) -> Option<&'a S> {
-        let depth = self.depth();
+    pub fn place_again<'a>(&'a self, annex: &'a Annex, key: u64, racing: bool) -> Option<(u32, &'a S)> {
+        let (depth, take) = (self.depth(), |slot: &S| slot.try_claim(key, racing));
         [0, 2].into_iter().filter(|first| *first <= depth).find_map(|first| {
             let offset = self.hints[Self::hint(key, first)].load(Relaxed) & OFFSET;
             let level = Self::level_of(offset);
@@ -257,8 +267,12 @@ impl<S: Slot, const SLOTS: usize, const FIRST: usize> Table<S, SLOTS, FIRST> {
             let slot = self
                 .at(annex, offset)
                 .filter(|slot| (first..=depth).contains(&level) && distance < length && take(slot))?;
-            self.note_placed(annex, key, level, offset);
-            Some(slot)
+            self.count_placed(level, racing);
+            // The hint is right already, but another thread may be about to replace it.
+            if racing {
+                self.point_hint(annex, key, level, offset);
+            }
+            Some((offset, slot))
         })
     }
 

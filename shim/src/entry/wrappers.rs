@@ -123,6 +123,9 @@ macro_rules! rule {
     (Collective) => { crate::record::publish };
     (Epoch) => { crate::record::epoch_step };
     (Rma) => { crate::record::operation };
+    (NewComm) => { crate::record::new_communicator };
+    (NewType) => { crate::record::new_datatype };
+    (Free) => { crate::record::free };
 }
 
 /// Defines `record`, which handles the usual call, made by the program from outside MPI, and sends every other to `admit`,

@@ -142,8 +142,11 @@ impl<'a> Invocation<'a> {
         if status_position(self.function) == Some(AT) { self.status.get() } else { given }
     }
 
+    #[inline(always)]
     pub fn positional(&self) -> [Argument; MOST_ARGUMENTS] {
-        std::array::from_fn(|at| Argument(self.arguments.get(at).copied().unwrap_or(0)))
+        let mut all = [Argument(0); _];
+        all.iter_mut().zip(self.arguments).for_each(|(argument, word)| argument.0 = *word);
+        all
     }
 
     /// Calls the next function of the same name, which keeps other PMPI tools working.

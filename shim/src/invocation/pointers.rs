@@ -28,8 +28,9 @@ impl Invocation<'_> {
     }
 
     /// The object that the call has made, if the call has succeeded.
+    #[inline(always)]
     pub fn made(&self, format: MpiFormat) -> Option<ValidHandle> {
-        let handle = self.has_succeeded().then(|| self.handle_behind(Role::New, format))??;
+        let handle = if self.has_succeeded() { self.handle_behind(Role::New, format)? } else { return None };
         // SAFETY: the library has just returned the handle.
         Some(unsafe { ValidHandle::new(handle) })
     }
@@ -143,6 +144,12 @@ impl<'a> RequestHandles<'a> {
             // SAFETY: the array has `count` handles of this width.
             Some(unsafe { if wide { self.given.read(position) } else { self.given.read::<u32>(position).into() } })
         }
+    }
+
+    /// Where the program keeps the handle at `position`.
+    #[inline(always)]
+    pub fn address(self, position: usize, format: MpiFormat) -> usize {
+        self.given.0.wrapping_add(position * format.width())
     }
 
     /// The array as it is now. The result must not be kept while the library is called.

@@ -25,9 +25,10 @@ pub fn comm_handle(format: MpiFormat, call: &Invocation) -> Option<u64> {
 }
 
 /// The handle of the object that the call acts on, which may also be a datatype.
+#[inline(always)]
 pub fn object_handle(format: MpiFormat, call: &Invocation) -> Option<u64> {
-    let given = || Some(format.handle(call.get(Role::Type)?.word()));
-    comm_handle(format, call).or_else(given).or_else(|| call.handle_behind(Role::TypeAt, format))
+    let given = call.get(Role::Type).map(|datatype| format.handle(datatype.word()));
+    comm_handle(format, call).or(given).or(call.handle_behind(Role::TypeAt, format))
 }
 
 #[inline(always)]

@@ -10,7 +10,7 @@ use std::ffi::c_int;
 
 use mpitask_protocol::abi::Abi;
 use mpitask_protocol::calls::{Kind, Making, Role};
-use mpitask_protocol::communicator::{CommKind, Communicator, Meeting, Members, OneSidedBytes, Topology};
+use mpitask_protocol::communicator::{Bridge, CommKind, Communicator, Meeting, Members, OneSidedBytes, Topology};
 use mpitask_protocol::fingerprint;
 use mpitask_protocol::group::Group;
 use mpitask_protocol::ids::{CommId, CommRank, RelativeRank};
@@ -41,7 +41,28 @@ enum Lineage {
     Namesake { tag: u64, is_unordered: bool },
 }
 
+/// What must be noted before a constructor is called.
+struct Beginning {
+    parent: Option<Communicator>,
+    birth: Option<u64>,
+    inherited: Option<Box<Bridge>>,
+    /// With the time.
+    meeting: Option<(Meeting, f64)>,
+    tag: Option<u64>,
+    /// The thread that shows the call's group.
+    showing: Option<u32>,
+}
+
+#[inline(always)]
 pub fn make(rank: &Rank, call: &Invocation, run: impl FnOnce() -> c_int) -> c_int {
+    let beginning = begin(rank, &call.copy());
+    let code = run();
+    finish(rank, &call.copy(), beginning);
+    code
+}
+
+#[inline(never)]
+fn begin(rank: &Rank, call: &Invocation) -> Beginning {
     let parent_id = comm_handle(rank.format, call).map(|handle| look_up(handle).id());
     let parent = match parent_id.and_then(|id| rank.region.object(id)) {
         Some(Object::Communicator(parent)) => Some(parent),
@@ -59,8 +80,14 @@ pub fn make(rank: &Rank, call: &Invocation, run: impl FnOnce() -> c_int) -> c_in
     if let Some(tag) = tag {
         rank.objects().namesakes.begin(tag);
     }
+    Beginning { parent, birth, inherited: inherited.flatten(), meeting, tag, showing: show_group(rank, call) }
+}
 
-    let code = showing_group(rank, call, run);
+#[inline(never)]
+fn finish(rank: &Rank, call: &Invocation, Beginning { parent, birth, inherited, meeting, tag, showing }: Beginning) {
+    if let Some(tid) = showing {
+        set_forming(rank, tid, None);
+    }
     let lineage = match (tag, birth) {
         (Some(tag), _) => Lineage::Namesake { tag, is_unordered: rank.objects().namesakes.end(tag) },
         (None, Some(birth)) => Lineage::Child { birth },
@@ -71,31 +98,29 @@ pub fn make(rank: &Rank, call: &Invocation, run: impl FnOnce() -> c_int) -> c_in
         let complete = |new: Communicator| {
             let bridge = match meeting {
                 Some((meeting, began)) => bridges::first(&new, meeting, began, bridges::now()),
-                None => inherited.flatten().filter(|_| tag.is_none()),
+                None => inherited.filter(|_| tag.is_none()),
             };
             Communicator { name: None, origin: Some(objects::origin(call)), bridge, ..new }
         };
         add(rank, handle, described.map(complete));
     }
-    code
 }
 
-/// The members of a group wait for one another before there is a communicator, so the group is shown for as long as `run` lasts.
-fn showing_group(rank: &Rank, call: &Invocation, run: impl FnOnce() -> c_int) -> c_int {
-    let group = call.given_group(rank.format, rank.group_null).map(|group| rank.queries.borrow_group(group));
-    let Some(members) = group.and_then(|group| members(rank, &group, &rank.world()?, 0)) else { return run() };
-    let tid = nix::unistd::gettid().as_raw() as u32;
-    let show = |group: Option<FormingGroup>| {
-        let objects = &mut *rank.objects();
-        objects.forming.retain(|other| other.tid != tid);
-        objects.forming.extend(group);
-        objects.store.set_forming(&objects.forming);
-    };
+/// The members of a group wait for one another before there is a communicator, so the group is shown during the call.
+/// Gives the thread's id, if the call has a group.
+fn show_group(rank: &Rank, call: &Invocation) -> Option<u32> {
+    let group = rank.queries.borrow_group(call.given_group(rank.format, rank.group_null)?);
+    let (members, tid) = (members(rank, &group, &rank.world()?, 0)?, nix::unistd::gettid().as_raw() as u32);
     let tag = call.get(Role::Key).map(|tag| tag.int().to_string()).or_else(|| call.name()).unwrap_or_default();
-    show(Some(FormingGroup { tid, tag, members }));
-    let code = run();
-    show(None);
-    code
+    set_forming(rank, tid, Some(FormingGroup { tid, tag, members }));
+    Some(tid)
+}
+
+fn set_forming(rank: &Rank, tid: u32, group: Option<FormingGroup>) {
+    let objects = &mut *rank.objects();
+    objects.forming.retain(|other| other.tid != tid);
+    objects.forming.extend(group);
+    objects.store.set_forming(&objects.forming);
 }
 
 /// `None` if all members of the result call this on one parent.

@@ -4,13 +4,13 @@
 use std::ffi::c_int;
 use std::hash::BuildHasher;
 
-use mpitask_protocol::abi::Constants;
+use mpitask_protocol::abi::Abi;
 use mpitask_protocol::calls::{Combiner, Kind, Role};
 use mpitask_protocol::datatype::{
     Block, Blocks, Constructor, Datatype, Distributed, Distribution, Order, Slice, TypeRef, Unit,
 };
 use mpitask_protocol::shared::MostlyOne;
-use mpitask_protocol::snapshot::Loss;
+use mpitask_protocol::snapshot::{Loss, Origin};
 use mpitask_shm::{Object, RawId};
 use rustc_hash::FxBuildHasher;
 
@@ -21,6 +21,7 @@ use crate::handles::{self, look_up};
 use crate::invocation::{Argument, Invocation};
 use crate::rank::Rank;
 
+#[inline(always)]
 pub fn make(rank: &Rank, call: &Invocation, run: impl FnOnce() -> c_int) -> c_int {
     let code = run();
     let made = call.made(rank.format).filter(|handle| handle.raw() != rank.datatype_null);
@@ -29,10 +30,10 @@ pub fn make(rank: &Rank, call: &Invocation, run: impl FnOnce() -> c_int) -> c_in
     // The same Fortran kind gives the same handle every time.
     if !(is_f90 && look_up(handle.raw()).id() != RawId::UNKNOWN) {
         // SAFETY: the call has made a datatype, with this combiner.
-        let constructor = unsafe { constructor(rank.abi.constants(), call, combiner) }.unwrap_or(Constructor::Opaque);
+        let constructor = unsafe { constructor(rank.abi, call, combiner) }.unwrap_or(Constructor::Opaque);
         // SAFETY: the constructor is the call's.
         let components = if is_f90 { MostlyOne::new() } else { unsafe { components(rank, call, &constructor) } };
-        add(rank, call, handle, constructor, &components);
+        add(rank, objects::origin(call), handle, constructor, &components);
     }
     code
 }
@@ -51,7 +52,7 @@ pub fn adopt(rank: &Rank, call: &Invocation, run: impl FnOnce() -> c_int) -> c_i
         let returned = |given: Argument| unsafe { Some(ValidHandle::new(given.handle_at(0, wide)?)) };
         for handle in [etype, filetype].into_iter().filter_map(returned) {
             if !handles::add_copy(&mut rank.objects().store, handle.raw()) {
-                add(rank, call, handle, Constructor::Opaque, &[]);
+                add(rank, objects::origin(call), handle, Constructor::Opaque, &[]);
             }
         }
     } else if let Some(whole) = object_handle(rank.format, call).and_then(|handle| stored(rank, look_up(handle).id())) {
@@ -77,17 +78,17 @@ fn stored(rank: &Rank, id: RawId) -> Option<Datatype> {
     }
 }
 
-fn add(rank: &Rank, call: &Invocation, handle: ValidHandle, constructor: Constructor, components: &[RawId]) {
+fn add(rank: &Rank, origin: Origin, handle: ValidHandle, constructor: Constructor, components: &[RawId]) {
     let Some((size, lower_bound, extent)) = rank.queries.measure(handle) else {
         return rank.region.count_loss(Loss::Objects);
     };
     let store = &mut rank.objects().store;
     let part = |id: &RawId| store.fingerprint(*id).unwrap_or(id.0.into());
     let parts = components.iter().map(part).fold(0, |all, part| FxBuildHasher.hash_one((all, part)));
-    let (fingerprint, origin) =
-        (FxBuildHasher.hash_one((&constructor, parts, size, lower_bound, extent)), objects::origin(call));
-    let key =
-        components.iter().fold(FxBuildHasher.hash_one((fingerprint, call.function.id(), call.site)), |key, id| {
+    let fingerprint = FxBuildHasher.hash_one((&constructor, parts, size, lower_bound, extent));
+    let key = components
+        .iter()
+        .fold(FxBuildHasher.hash_one((fingerprint, origin.function.id(), origin.site.0)), |key, id| {
             FxBuildHasher.hash_one((key, id.0))
         });
     let id = store.insert_datatype(key, || {
@@ -99,6 +100,7 @@ fn add(rank: &Rank, call: &Invocation, handle: ValidHandle, constructor: Constru
 
 /// # Safety
 /// `constructor` must be what [`constructor`] has made of `call`.
+#[inline(always)]
 unsafe fn components(rank: &Rank, call: &Invocation, constructor: &Constructor) -> MostlyOne<RawId> {
     let arguments = call.positional();
     // The old type comes just before the new one, except in `MPI_Type_create_resized`.
@@ -117,7 +119,8 @@ unsafe fn components(rank: &Rank, call: &Invocation, constructor: &Constructor) 
 
 /// # Safety
 /// `call` must have succeeded, and `combiner` must be that of its function.
-unsafe fn constructor(constants: Constants, call: &Invocation, combiner: Combiner) -> Option<Constructor> {
+#[inline(always)]
+unsafe fn constructor(abi: Abi, call: &Invocation, combiner: Combiner) -> Option<Constructor> {
     let wide = call.spec().wide;
     let arguments = call.positional();
     let [first, second, third, ..] = arguments;
@@ -140,7 +143,7 @@ unsafe fn constructor(constants: Constants, call: &Invocation, combiner: Combine
         }
         Some(Blocks { count, kept })
     };
-    let order = |given: Argument| if given.int() == constants.order_c { Order::C } else { Order::Fortran };
+    let order = |given: Argument| if given.int() == abi.constants().order_c { Order::C } else { Order::Fortran };
 
     Some(match combiner {
         Combiner::Dup => Constructor::Dup,
@@ -166,6 +169,7 @@ unsafe fn constructor(constants: Constants, call: &Invocation, combiner: Combine
         }
         Combiner::Darray => {
             let [processes, rank, count, sizes, distributions, dargs, grid, given_order, ..] = arguments;
+            let constants = abi.constants();
             let dimension = |at| {
                 Some(Distributed {
                     size: number_at(sizes, at, wide)?,

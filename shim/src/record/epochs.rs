@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use mpitask_protocol::calls::{EpochStep, Kind, Role};
 use mpitask_shm::{Object, RawCall, RawId, Target};
 
-use super::publish::{publish, publish_as};
+use super::publish::{describe_and_count, publish_as};
 use super::{arguments, communicators};
 use crate::handles::look_up;
 use crate::invocation::{Invocation, SUCCESS};
@@ -31,27 +31,29 @@ pub fn operation(recorder: Recorder, call: &Invocation) -> c_int {
 /// A flush, which comes after each operation in some programs.
 #[inline(always)]
 pub fn epoch_step(recorder: Recorder, call: &Invocation) -> c_int {
-    let code = publish(recorder, call);
-    let Some(rank) = Rank::get() else { return code };
-    synchronize(rank, call, code)
+    let described = describe_and_count(recorder, call);
+    synchronize(recorder, call, described.comm, publish_as(recorder, call, &described))
 }
 
+/// `call` has returned `code`.
 #[inline(always)]
-pub fn synchronize(rank: &Rank, call: &Invocation, code: c_int) -> c_int {
+pub fn synchronize(recorder: Recorder, call: &Invocation, window: RawId, code: c_int) -> c_int {
     let Kind::Epoch(step) = call.spec().kind else { return code };
     let int = |role| call.get(role).map(|argument| argument.int());
     let has_happened = code == SUCCESS && !call.has_found_nothing();
     // `MPI_PROC_NULL` is no target.
     let target = int(Role::Peer).map_or(Ok(Target::All), |peer| u32::try_from(peer).map(Target::Rank));
-    let (true, Ok(target), Some(handle)) = (has_happened, target, arguments::comm_handle(rank.format, call)) else {
-        return code;
-    };
-    let (region, window, constants) = (rank.region, look_up(handle).id(), rank.abi.constants());
-    let exclusive = int(Role::Lock) == Some(constants.lock_exclusive);
-    let open = |target| region.open_epoch(window, target, RawCall::origin(call.function, call.site), exclusive);
+    let (true, Ok(target), region) = (has_happened, target, recorder.region()) else { return code };
     if matches!(step, EpochStep::Fence | EpochStep::Complete | EpochStep::Unlock | EpochStep::Flush) {
         region.flush(window, target);
     }
+    if step == EpochStep::Flush {
+        return code;
+    }
+    let Some(rank) = Rank::get() else { return code };
+    let constants = rank.abi.constants();
+    let exclusive = int(Role::Lock) == Some(constants.lock_exclusive);
+    let open = |target| region.open_epoch(window, target, RawCall::origin(call.function, call.site), exclusive);
     match step {
         EpochStep::Fence if int(Role::Assert).is_some_and(|modes| modes & constants.mode_nosucceed == 0) => {
             open(target)

@@ -14,6 +14,7 @@ use mpitask_shm::{Mark, RequestSlot, Slot, SlotState};
 use super::{counts, requests};
 use crate::cold_path;
 use crate::invocation::{Indices, Invocation, RequestHandles, SUCCESS, Statuses};
+use crate::rank::CONCURRENT;
 use crate::thread::{Member, Recorder};
 
 /// Where a call keeps the entries that it holds.
@@ -55,7 +56,7 @@ impl Storage for Chain {
             let offset = std::mem::replace(&mut next, slot.next());
             // An error handler may have freed it.
             if slot.key().load(Relaxed) != 0 && visit(slot, slot.position()) {
-                region.requests.note_freed(offset);
+                region.requests.note_freed(offset, CONCURRENT.load(Relaxed));
             }
         }
     }
@@ -218,7 +219,8 @@ impl<'a, S: Storage> HeldRequests<'a, S> {
         } else if !S::SEARCHES {
             cold_path();
             self.has_given_up = true;
-        } else if let Some(entry) = requests::search(region, handle, self.mark) {
+        } else if let Some(entry) = requests::search(region, handle, self.handles.address(position, format), self.mark)
+        {
             self.add(waits_for_any, position, entry);
         } else {
             self.states = self.states.or(RequestState::Active.into());

@@ -28,6 +28,7 @@ mod transfers;
 use std::ffi::c_int;
 
 use mpitask_protocol::calls::{Kind, Role, Spec};
+use mpitask_shm::RawId;
 
 pub use self::completion::{test, wait};
 pub use self::counts::abandon_call;
@@ -35,6 +36,7 @@ pub use self::epochs::{epoch_step, operation};
 pub use self::publish::{publish, publish_or_poll};
 pub use self::requests::change_state;
 pub use self::transfers::transfer;
+use crate::handles::look_up;
 use crate::invocation::Invocation;
 use crate::rank::Rank;
 use crate::thread::Recorder;
@@ -55,6 +57,7 @@ pub const fn must_be_shared(spec: &Spec) -> bool {
 pub fn any(recorder: Recorder, call: &Invocation) -> c_int {
     let Some(rank) = Rank::get() else { return call.forward_apart() };
     let run = || publish_any(recorder, call);
+    let window = || arguments::comm_handle(rank.format, call).map_or(RawId::ABSENT, |handle| look_up(handle).id());
     match call.spec().kind {
         Kind::Init | Kind::Finalize | Kind::SessionInit | Kind::SessionFinalize => lifecycle::record(rank, call, run),
         Kind::Abort => {
@@ -74,10 +77,30 @@ pub fn any(recorder: Recorder, call: &Invocation) -> c_int {
         Kind::Probe if call.spec().has(Role::Message) => transfers::matched_probe(recorder, call, run),
         Kind::Mrecv => transfers::matched_receive(recorder, call),
         Kind::Rma => operation(recorder, call),
-        Kind::Epoch(_) => epochs::synchronize(rank, call, run()),
+        Kind::Epoch(_) => epochs::synchronize(recorder, call, window(), run()),
         _ => run(),
     }
 }
+
+/// Defines the rule of an `+inline` call that makes or frees an object.
+macro_rules! object_rule {
+    ($name:ident, $rule:path) => {
+        #[inline(always)]
+        pub fn $name(recorder: Recorder, call: &Invocation) -> c_int {
+            let Some(rank) = Rank::get() else { return call.forward() };
+            $rule(
+                rank,
+                call,
+                #[inline(always)]
+                || publish(recorder, call),
+            )
+        }
+    };
+}
+
+object_rule!(new_communicator, communicators::make);
+object_rule!(new_datatype, datatypes::make);
+object_rule!(free, objects::free);
 
 #[inline(never)]
 fn publish_any(recorder: Recorder, call: &Invocation) -> c_int {

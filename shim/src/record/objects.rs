@@ -15,6 +15,7 @@ use crate::rank::Rank;
 /// The largest `MPI_MAX_OBJECT_NAME`.
 const LONGEST_NAME: usize = 128;
 
+#[inline(always)]
 pub fn origin(call: &Invocation) -> Origin {
     Origin { function: call.function, site: Site(call.site as u64) }
 }
@@ -37,6 +38,7 @@ pub fn rename(rank: &Rank, call: &Invocation, run: impl FnOnce() -> c_int) -> c_
     code
 }
 
+#[inline(always)]
 pub fn free(rank: &Rank, call: &Invocation, run: impl FnOnce() -> c_int) -> c_int {
     let freed = object_handle(rank.format, call).map(|handle| (handle, look_up(handle).id()));
     let code = run();
@@ -45,7 +47,9 @@ pub fn free(rank: &Rank, call: &Invocation, run: impl FnOnce() -> c_int) -> c_in
             rank.region.forget_window(id);
         }
         let mut objects = rank.objects();
-        objects.children.remove(&id.0);
+        if !call.spec().has(Role::TypeAt) {
+            objects.children.remove(&id.0);
+        }
         handles::unbind(&mut objects.store, handle, id);
     }
     code

@@ -21,6 +21,12 @@ pub fn publish_or_poll(recorder: Recorder, call: &Invocation) -> c_int {
 /// Shows the call for as long as it lasts, and remembers the request that it makes.
 #[inline(always)]
 pub fn publish(recorder: Recorder, call: &Invocation) -> c_int {
+    publish_as(recorder, call, &describe_and_count(recorder, call))
+}
+
+/// A collective is counted, and gets its number.
+#[inline(always)]
+pub fn describe_and_count(recorder: Recorder, call: &Invocation) -> RawCall {
     let (mut described, comm) = arguments::describe_with_comm(recorder.format(), call);
     // Not `described.comm`: a leader of `MPI_Intercomm_create` is described on the peer communicator.
     if let Some(comm) = comm.filter(|_| call.spec().is_collective()) {
@@ -40,7 +46,7 @@ pub fn publish(recorder: Recorder, call: &Invocation) -> c_int {
             member_counts::note(recorder, &call.copy(), comm, number);
         }
     }
-    publish_as(recorder, call, &described)
+    described
 }
 
 #[inline(always)]

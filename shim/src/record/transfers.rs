@@ -5,6 +5,7 @@
 //! takes no message after all. A wildcard is counted from its status, even if the program ignores that.
 
 use std::ffi::c_int;
+use std::sync::atomic::Ordering::Relaxed;
 
 use mpitask_protocol::calls::Role;
 use mpitask_protocol::snapshot::RequestState;
@@ -14,7 +15,7 @@ use super::publish::publish_as;
 use super::{arguments, counts, requests};
 use crate::cold_path;
 use crate::invocation::{Invocation, SUCCESS};
-use crate::rank::Rank;
+use crate::rank::{CONCURRENT, Rank};
 use crate::thread::Recorder;
 
 /// Where a transfer finds its description and its channels' counts.
@@ -105,7 +106,7 @@ pub fn matched_probe(recorder: Recorder, call: &Invocation, run: impl FnOnce() -
         if let Some(status) = call.statuses().get(0, format)
             && let Some(transfer) = counts::count_matched(recorder, probe.comm, status)
             && let Some(handle) = call.handle_behind(Role::Message, format)
-            && let Some(slot) = requests::claim(recorder, handle, true)
+            && let Some(slot) = requests::claim(recorder, handle, 0, true)
         {
             slot.fill(recorder.mark(recorder.serial()), &RawCall { transfer, ..probe }, RequestState::Matched.into());
         }
@@ -123,7 +124,7 @@ pub fn matched_receive(recorder: Recorder, call: &Invocation) -> c_int {
         (described.comm, described.transfer.peer, described.transfer.tag) =
             (probe.comm, probe.transfer.peer, probe.transfer.tag);
         slot.free();
-        recorder.region().requests.note_freed(offset);
+        recorder.region().requests.note_freed(offset, CONCURRENT.load(Relaxed));
     }
     publish_as(recorder, call, &described)
 }
