@@ -7,11 +7,14 @@ use std::time::{Duration, Instant};
 
 use mpitask_protocol::abi::Abi;
 use mpitask_protocol::calls::Function;
+use mpitask_protocol::channel::Direction;
 use mpitask_protocol::datatype::{Constructor, Datatype, TypeRef};
 use mpitask_protocol::ids::{CommRank, ObjectId, Peer, Site, Tag};
 use mpitask_protocol::level::Level;
 use mpitask_protocol::snapshot::{Books, Call, Origin, RequestState};
-use mpitask_shm::{Mapping, Mark, Object, RawCall, RawId, RawTransfer, Region, Slot, Store, Timing, create_region};
+use mpitask_shm::{
+    ChannelId, Mapping, Mark, Object, RawCall, RawId, RawTransfer, Region, Slot, Store, Timing, create_region,
+};
 
 /// Every field is a function of `number`, so a mixture of two calls shows.
 fn numbered_call(name: Function, number: u64, datatype: RawId) -> RawCall {
@@ -122,6 +125,15 @@ fn objects_are_never_torn_while_their_space_is_reused() {
     });
 }
 
+/// Makes and frees more datatypes than there is room for.
+fn churn(store: &mut Store) {
+    for number in 0..70_000 {
+        let id = store.insert(&numbered_type(number, Vec::new()));
+        assert_ne!(id, RawId::UNKNOWN);
+        store.release(id);
+    }
+}
+
 #[test]
 fn a_freed_datatype_lasts_as_long_as_a_request_needs_it() {
     let (region, _file) = create_region("test", None).unwrap();
@@ -134,16 +146,25 @@ fn a_freed_datatype_lasts_as_long_as_a_request_needs_it() {
     store.release(inner);
     store.release(outer);
 
-    let mut churn = || {
-        for number in 0..70_000 {
-            let id = store.insert(&numbered_type(number, Vec::new()));
-            assert_ne!(id, RawId::UNKNOWN);
-            store.release(id);
-        }
-    };
-    churn();
+    churn(&mut store);
     assert_eq!(region.object(inner), Some(numbered_type(1, Vec::new())));
     slot.free();
-    churn();
+    churn(&mut store);
     assert_eq!((region.object(inner), region.object(outer)), (None, None));
+}
+
+#[test]
+fn or_as_a_send_of_it_is_remembered() {
+    let (region, _file) = create_region("test", None).unwrap();
+    let (mut store, (thread, _)) = (Store::new(region), region.claim_thread(1).unwrap());
+    // Any object will do for the communicator.
+    let [comm, earlier, latest] = [0, 1, 2].map(|number| store.insert(&numbered_type(number, Vec::new())));
+    for (serial, datatype) in [(1, earlier), (2, latest)] {
+        let (sent, origin) =
+            (RawTransfer { peer: 0, tag: 0, count: 1, datatype }, RawCall::origin(function("MPI_Send"), 1));
+        region.count_send(ChannelId::new(thread, Direction::Sent, comm, &sent), origin, &sent, serial);
+        store.release(datatype);
+    }
+    churn(&mut store);
+    assert_eq!([earlier, latest].map(|id| region.object(id)), [1, 2].map(|it| Some(numbered_type(it, Vec::new()))));
 }
