@@ -37,7 +37,9 @@ fn the_books_follow_arrays_that_change(mpi: Mpi) {
             let messages = messages.as_array().unwrap();
             let explains_the_doubt = |note: &str| !messages.is_empty() && note.contains('?');
             let is_right = messages.iter().all(is_open) && reply.stderr.lines().all(explains_the_doubt);
-            assert!(is_right && (is_thorough() || messages.is_empty()), "round {round}: {reply:#?}");
+            // Which tags share a bucket depends on the threads' timing. The short run of one thread has none in doubt.
+            let most_in_doubt = if threads == "1" && !is_thorough() { 0 } else { lists[2].len() };
+            assert!(is_right && messages.len() <= most_in_doubt, "round {round}: {reply:#?}");
             job.go();
         }
     }

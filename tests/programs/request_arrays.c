@@ -1,7 +1,7 @@
 // One rank does random things to arrays of receives: `request_arrays SEED ROUNDS THREADS`. Threads take the arrays in turn.
 //
 // Each round ends in a loop of tests or a Waitany on one array, until a line comes on stdin. Before that it prints the tags that the
-// array waits for, and those of all active requests.
+// array waits for, those of all active requests, and those of the wildcards whose message has been sent.
 #include <mpi.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -18,7 +18,7 @@ static struct array {
     MPI_Request requests[MOST + 1];
     // `tag` is 0 for a null request.
     struct fact {
-        int tag, is_persistent, is_active, is_sent;
+        int tag, is_persistent, is_wildcard, is_active, is_sent;
     } facts[MOST];
 } arrays[ARRAYS];
 
@@ -29,14 +29,14 @@ static int below(int limit) { return rand_r(&dice) % limit; }
 
 static void done(struct array *array, int at) {
     struct fact *fact = &array->facts[at];
-    *fact = fact->is_persistent ? (struct fact){fact->tag, 1} : (struct fact){0};
+    *fact = fact->is_persistent ? (struct fact){fact->tag, 1, fact->is_wildcard} : (struct fact){0};
 }
 
 static void post(struct array *array, int at) {
     struct fact *fact = &array->facts[at];
     int source = below(4) ? 0 : MPI_ANY_SOURCE;
     if (!fact->tag) {
-        *fact = (struct fact){++last_tag, !below(4)};
+        *fact = (struct fact){++last_tag, !below(4), source == MPI_ANY_SOURCE};
         (fact->is_persistent ? MPI_Recv_init : MPI_Irecv)(NULL, 0, MPI_INT, source, fact->tag, MPI_COMM_WORLD, &array->requests[at]);
     }
     if (fact->is_persistent && !fact->is_active) MPI_Start(&array->requests[at]);
@@ -118,6 +118,12 @@ static void print_tags(const struct array *first, int count) {
     printf(" %d;", RELEASE);
 }
 
+static void print_served_wildcards(void) {
+    for (const struct array *array = arrays; array < arrays + ARRAYS; array++)
+        for (int at = 0; at < array->length; at++)
+            if (array->facts[at].is_wildcard && array->facts[at].is_sent) printf(" %d", array->facts[at].tag);
+}
+
 static void hold(struct array *array, int round) {
     int index = MPI_UNDEFINED, flag;
     pthread_t releaser;
@@ -125,7 +131,8 @@ static void hold(struct array *array, int round) {
         while (array->facts[at].is_sent) complete_some(array, 2);
     MPI_Request spare = array->requests[array->length];
     MPI_Irecv(NULL, 0, MPI_INT, 0, RELEASE, MPI_COMM_WORLD, &array->requests[array->length]);
-    printf("round %d:", round), print_tags(array, 1), print_tags(arrays, ARRAYS), puts(""), fflush(stdout);
+    printf("round %d:", round), print_tags(array, 1), print_tags(arrays, ARRAYS);
+    print_served_wildcards(), puts(""), fflush(stdout);
     pthread_create(&releaser, NULL, release, NULL);
     if (round % 2) MPI_Waitany(array->length + 1, array->requests, &index, IGNORE);
     while (index == MPI_UNDEFINED) MPI_Testany(array->length + 1, array->requests, &index, &flag, IGNORE);
