@@ -17,7 +17,7 @@ use crate::region::{OBJECTS, Region};
 /// How many more bytes freed objects may hold before the next sweep: so many, and so many for each slot that a sweep looks at.
 const SWEEP_BYTES: usize = 32 << 10;
 const SWEEP_BYTES_A_SLOT: usize = 24;
-/// Large objects wait until they are so many, or as large as this.
+/// A sweep looks again at the objects that the last one kept. So it waits for as many new ones and so many more, or for so many bytes.
 const SWEEP_OBJECTS: usize = 32;
 const MOST_RETIRED_BYTES: usize = 4 << 20;
 const SWEEP_COMMUNICATORS: usize = 256;
@@ -245,7 +245,7 @@ impl Store {
         }
     }
 
-    /// For each slot, whether the region still refers to its object. Of datatypes, that holds only `with_datatypes`.
+    /// For each slot, whether the region still refers to its object. Remembered sends count only if `with_datatypes`.
     fn referred(&self, with_datatypes: bool) -> Vec<bool> {
         let mut referred = vec![false; self.entries.len()];
         let mut note = |id: RawId| {

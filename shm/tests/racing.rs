@@ -154,7 +154,7 @@ fn a_freed_datatype_lasts_as_long_as_a_request_needs_it() {
 }
 
 #[test]
-fn or_as_a_send_of_it_is_remembered() {
+fn a_freed_datatype_lasts_as_long_as_a_send_of_it_is_remembered() {
     let (region, _file) = create_region("test", None).unwrap();
     let (mut store, (thread, _)) = (Store::new(region), region.claim_thread(1).unwrap());
     // Any object will do for the communicator.

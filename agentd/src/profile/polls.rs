@@ -23,9 +23,11 @@ const ROUND_OVERHEAD: f64 = 100e-6;
 const SLEEP_ERROR: f64 = 0.002;
 /// Any thread gets its CPU anew once or twice between two samples, so fewer rounds than this tell nothing.
 const FEWEST_ROUNDS: f64 = 3.0;
-/// A poll's rounds are compared with the thread's turns on a CPU so often. That takes a reading at each sample, in a loop or not.
+/// How many times a poll's rounds are compared with the thread's turns on a CPU.
 const COMPARISONS: u32 = 8;
-const MOST_COMPARING_SAMPLES: u32 = 500;
+/// That takes a reading before the loop begins. So each of a poll's first samples is followed by some readings, in a loop or not.
+const SAMPLES_WITH_READINGS: u32 = 64;
+const READINGS: u32 = 25;
 
 /// What has been learnt about the loops of one poll.
 #[derive(Default)]
@@ -55,13 +57,16 @@ impl KnownPoll {
 
     /// Learns from the time between two samples, in which the loop has made so many `rounds`.
     fn learn(&mut self, span: CpuSpan, rounds: f64, is_all_in_loop: bool) {
+        let worked = span.ran - rounds * ROUND_OVERHEAD;
         if is_all_in_loop {
-            self.worked += span.ran - rounds * ROUND_OVERHEAD;
+            self.worked += worked;
             self.slept += span.slept;
         }
         if rounds >= FEWEST_ROUNDS && self.compared < COMPARISONS {
             self.compared += 1;
-            self.woken_each_round += u32::from(span.turns as f64 >= rounds.floor());
+            // Otherwise the loop may have worked, and the turns may be from sleeps before it.
+            let is_loops_own = is_all_in_loop || worked <= 0.0;
+            self.woken_each_round += u32::from(is_loops_own && span.turns as f64 >= rounds.floor());
         }
     }
 
@@ -114,9 +119,7 @@ pub struct PollingLoops {
     last: Pulse,
     /// Of the latest sample, if the next may learn from it.
     last_reading: Option<CpuReading>,
-    /// The latest poll does not spin, is seldom found asleep, and has comparisons left.
-    is_comparing: bool,
-    comparing_samples: u32,
+    readings_left: u32,
     clock: Clock,
 }
 
@@ -125,8 +128,8 @@ impl PollingLoops {
     pub fn is_waiting(&mut self, pid: u32, pulse: Pulse, origin: Origin, tick: Tick) -> bool {
         let earlier = self.last_reading.take().filter(|reading| reading.tid == pulse.tid);
         let is_waiting = pulse.streak.is_some_and(|streak| self.follow_loop(pid, pulse, streak, origin, earlier, tick));
-        if self.is_comparing && self.comparing_samples < MOST_COMPARING_SAMPLES {
-            self.comparing_samples += 1;
+        if self.readings_left > 0 {
+            self.readings_left -= 1;
             self.last_reading = self.last_reading.or_else(|| CpuReading::of(pid, pulse.tid));
         }
         is_waiting
@@ -166,7 +169,10 @@ impl PollingLoops {
         let spins = poll.is_tight || poll.inside > poll.samples / 2;
         let is_waiting = spins && is_repeated && new_failures > 0
             || poll.naps() && (goes_on || new_failures > 0) && !poll.is_turn_of_work();
-        self.is_comparing = !spins && poll.compared < COMPARISONS && poll.asleep * 2 < poll.checks;
+        let is_in_doubt = !spins && poll.compared < COMPARISONS && poll.asleep * 2 < poll.checks;
+        if is_in_doubt && new_failures > 0 && poll.samples <= SAMPLES_WITH_READINGS {
+            self.readings_left = READINGS;
+        }
         self.last_reading = reading;
         is_waiting
     }
@@ -185,17 +191,22 @@ impl PollingLoops {
 mod tests {
     use super::*;
 
-    /// Never found asleep, with so many turns on a CPU in each of some spans of 6 rounds.
-    fn with_turns(turns: &[u64]) -> KnownPoll {
+    /// Never found asleep. Each span ends in 6 rounds of the loop, and has `ran` seconds and so many turns on a CPU.
+    fn with_turns(ran: f64, turns: &[u64]) -> KnownPoll {
         let mut poll = KnownPoll { checks: 16, ..KnownPoll::default() };
-        turns.iter().for_each(|turns| poll.learn(CpuSpan { ran: 0.01, slept: 0.0, turns: *turns }, 6.0, false));
+        turns.iter().for_each(|turns| poll.learn(CpuSpan { ran, slept: 0.0, turns: *turns }, 6.0, false));
         poll
     }
 
     #[test]
     fn a_loop_that_is_woken_for_each_round_naps() {
-        assert!(with_turns(&[7, 6, 2]).naps());
-        assert!(!with_turns(&[7]).naps() && !with_turns(&[1, 0, 7, 2, 6, 1]).naps());
+        assert!(with_turns(0.0002, &[7, 6, 2]).naps());
+        assert!(!with_turns(0.0002, &[7]).naps() && !with_turns(0.0002, &[1, 0, 7, 2, 6, 1]).naps());
+    }
+
+    #[test]
+    fn sleeps_before_a_loop_that_works_are_not_its_naps() {
+        assert!(!with_turns(0.003, &[10, 10, 10]).naps());
     }
 
     #[test]

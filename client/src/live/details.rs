@@ -14,7 +14,7 @@ use crate::job_source::Details;
 const LOST_HISTORIES: &str = "some ranks' earlier calls could not be fetched, so a finding may be wrong; try again";
 
 impl Cluster {
-    /// What `analyze` makes of `snapshot` and its joined system, once it has read no history that is cut short.
+    /// What `analyze` makes of `snapshot` and its joined system, once each cut history that it reads has been asked for.
     pub fn with_needed_histories<T>(
         &mut self,
         snapshot: &mut ClusterSnapshot,
@@ -32,7 +32,7 @@ impl Cluster {
         }
     }
 
-    /// For diagnoses that are made later. `stall` is in seconds.
+    /// Fetches the histories that a diagnosis of each job would read. `stall` is in seconds.
     pub fn add_needed_histories(&mut self, snapshot: &mut ClusterSnapshot, stall: f64) {
         if snapshot.processes().any(Process::is_history_cut) {
             self.with_needed_histories(snapshot, |_, system| {

@@ -40,7 +40,7 @@ impl DecodingThreads {
             let work = move || receiver.into_iter().for_each(|answer| decode(answer, &shared, &results));
             Some((sender, thread::Builder::new().spawn(work).ok()?))
         };
-        // One thread is the caller's own.
+        // If one is enough, the caller decodes.
         let threads = Some(thread_count(answers / ANSWERS_A_THREAD)).filter(|count| *count > 1).unwrap_or(0);
         Self { workers: (0..threads).map_while(start).collect(), shared, decoded, added: 0 }
     }

@@ -40,10 +40,11 @@ impl Watchdog<'_> {
         let started = Instant::now();
         let stall = self.reporter.checks.as_ref().map_or(stall, |checks| checks.stall(&snapshot));
         let is_recovering = self.stall_of(id) > self.options.stall;
-        let (passed, now) = (children.relay.lock().passed.clone(), UNIX_EPOCH.elapsed()?.as_secs_f64());
         let found = self.cluster.with_needed_histories(&mut snapshot, |snapshot, system| {
             // A spawned world that is joined to its parent is judged under the parent's id.
             let job = system.jobs.iter().find(|job| job.id == id)?;
+            let passed = children.relay.lock().passed.clone();
+            let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
             let diagnosis =
                 diagnose(system, job, if is_recovering { f64::INFINITY } else { stall }, &SourceMap::default());
             let facts = Facts {
