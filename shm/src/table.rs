@@ -258,22 +258,33 @@ impl<S: Slot, const SLOTS: usize, const FIRST: usize> Table<S, SLOTS, FIRST> {
     /// Claims a slot that the hints give for `key`, which is likely to be where it was before.
     #[inline(always)]
     pub fn place_again<'a>(&'a self, annex: &'a Annex, key: u64, racing: bool) -> Option<(u32, &'a S)> {
-        let (depth, take) = (self.depth(), |slot: &S| slot.try_claim(key, racing));
-        [0, 2].into_iter().filter(|first| *first <= depth).find_map(|first| {
-            let offset = self.hints[Self::hint(key, first)].load(Relaxed) & OFFSET;
-            let level = Self::level_of(offset);
-            let (bits, length) = LEVELS[level];
-            let distance = (offset as usize - STARTS[level]).wrapping_sub(position(key, bits)) & ((1 << bits) - 1);
-            let slot = self
-                .at(annex, offset)
-                .filter(|slot| (first..=depth).contains(&level) && distance < length && take(slot))?;
-            self.count_placed(level, racing);
-            // The hint is right already, but another thread may be about to replace it.
-            if racing {
-                self.point_hint(annex, key, level, offset);
-            }
-            Some((offset, slot))
-        })
+        let levels = self.depth() + 1;
+        // Each level is tried by code of its own, in which its sizes are constants.
+        macro_rules! try_levels {
+            ($($level:literal)*) => {$(
+                if $level < levels && let Some(found) = self.claim_hinted(annex, key, $level, racing) {
+                    return Some(found);
+                }
+            )*};
+        }
+        try_levels!(0 1 2 3 4);
+        None
+    }
+
+    #[inline(always)]
+    fn claim_hinted<'a>(&'a self, annex: &'a Annex, key: u64, level: usize, racing: bool) -> Option<(u32, &'a S)> {
+        let (offset, (bits, length)) = (self.hints[Self::hint(key, level)].load(Relaxed) & OFFSET, LEVELS[level]);
+        let within = (offset as usize).wrapping_sub(STARTS[level]);
+        if within >= 1 << bits || within.wrapping_sub(position(key, bits)) & ((1 << bits) - 1) >= length {
+            return None;
+        }
+        let slot = self.at(annex, offset).filter(|slot| slot.try_claim(key, racing))?;
+        self.count_placed(level, racing);
+        // The hint is right already, but another thread may be about to replace it.
+        if racing {
+            self.point_hint(annex, key, level, offset);
+        }
+        Some((offset, slot))
     }
 
     /// The slots that hold a key. Empty levels are not read, since that would allocate them.

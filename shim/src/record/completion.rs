@@ -21,15 +21,15 @@ pub fn wait(recorder: Recorder, call: &Invocation) -> c_int {
     let (handles, serial) = (call.requests().unwrap_or(RequestHandles::NONE), recorder.serial() + 1);
     if call.spec().waits_for_any()
         && handles.count() > FEW
-        && let Some(held) = HeldSet::begin(recorder, handles, serial)
+        && let Some(held) = &mut HeldSet::begin(recorder, handles, serial)
     {
         return wait_for(held, recorder, call);
     }
-    wait_for(HeldRequests::begin(recorder, call, handles, serial, Chain::EMPTY), recorder, call)
+    wait_for(&mut HeldRequests::begin(recorder, call, handles, serial, Chain::EMPTY), recorder, call)
 }
 
 #[inline(always)]
-pub fn wait_for(held: impl Held, recorder: Recorder, call: &Invocation) -> c_int {
+pub fn wait_for(held: &mut impl Held, recorder: Recorder, call: &Invocation) -> c_int {
     let inside = recorder
         .enter(&RawCall { detail: held.is_partial(call).into(), ..arguments::describe(recorder.format(), call) });
     let code = held.forward(call);
@@ -53,16 +53,16 @@ pub fn test(recorder: Recorder, call: &Invocation) -> c_int {
     }
     if call.spec().kind == Kind::Test
         && handles.count() > if earlier.is_some() { FEW_POLLED } else { FEW }
-        && let Some(held) = HeldSet::begin(recorder, handles, serial)
+        && let Some(held) = &mut HeldSet::begin(recorder, handles, serial)
     {
         return run!(held);
     }
-    run!(HeldRequests::begin(recorder, call, handles, serial, Chain::EMPTY))
+    run!(&mut HeldRequests::begin(recorder, call, handles, serial, Chain::EMPTY))
 }
 
 /// Also says whether the poll has failed.
 #[inline(always)]
-pub fn test_for(held: impl Held, poll: Option<PollGuard>, call: &Invocation) -> (c_int, bool) {
+pub fn test_for(held: &mut impl Held, poll: Option<PollGuard>, call: &Invocation) -> (c_int, bool) {
     let code = held.forward(call);
     let has_failed = poll.map(
         #[inline(always)]

@@ -99,6 +99,8 @@ impl Storage for Option<&'static RequestSlot> {
 }
 
 /// A call's requests, from before the library is called until what has become of them is in the books.
+///
+/// It is lent and not moved, since each move of a set would copy it on the stack.
 pub trait Held {
     /// Whether some request can still complete.
     fn is_active(&self) -> bool;
@@ -107,9 +109,9 @@ pub trait Held {
     /// Calls the library. If an error handler throws, nothing counts as complete.
     fn forward(&self, call: &Invocation) -> c_int;
     /// Ends a call that has returned `code`.
-    fn finish(self, call: &Invocation, code: c_int);
+    fn finish(&mut self, call: &Invocation, code: c_int);
     /// Ends a test that has completed nothing, though it may have freed something.
-    fn finish_incomplete(self, has_failed: bool);
+    fn finish_incomplete(&mut self, has_failed: bool);
 }
 
 /// The entries of a call's requests.
@@ -168,10 +170,11 @@ impl<S: Storage> Held for HeldRequests<'_, S> {
     }
 
     #[inline(always)]
-    fn finish(self, call: &Invocation, code: c_int) {
+    fn finish(&mut self, call: &Invocation, code: c_int) {
         if call.spec().kind == Kind::RequestFree && self.is_active() && code == SUCCESS {
+            let recorder = self.recorder;
             self.each(|slot, _| {
-                slot.call().iter().for_each(|made_by| self.recorder.slot().note_freed(made_by));
+                slot.call().iter().for_each(|made_by| recorder.slot().note_freed(made_by));
                 false
             });
         }
@@ -179,7 +182,7 @@ impl<S: Storage> Held for HeldRequests<'_, S> {
     }
 
     #[inline(always)]
-    fn finish_incomplete(self, has_failed: bool) {
+    fn finish_incomplete(&mut self, has_failed: bool) {
         // Of several requests, a test that fails may still have freed some.
         if has_failed && self.handles.count() == 1 {
             self.release()

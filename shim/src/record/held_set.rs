@@ -221,12 +221,12 @@ impl Held for HeldSet<'_> {
     }
 
     #[inline(always)]
-    fn finish(mut self, call: &Invocation, code: c_int) {
+    fn finish(&mut self, call: &Invocation, code: c_int) {
         self.settle(Completed::by(call, code), call.statuses());
     }
 
     #[inline(always)]
-    fn finish_incomplete(mut self, _: bool) {
+    fn finish_incomplete(&mut self, _: bool) {
         self.settle(Completed::None, Statuses::NONE);
     }
 }

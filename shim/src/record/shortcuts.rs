@@ -105,7 +105,7 @@ pub fn wait_for_few(recorder: Recorder, call: &Invocation) -> Option<c_int> {
 #[inline(always)]
 fn wait_on_stack(recorder: Recorder, call: &Invocation, handles: RequestHandles) -> Option<c_int> {
     let room = [const { Cell::new(None) }; FEW];
-    let held = HeldRequests::begin(recorder, call, handles, recorder.serial() + 1, room.get(..handles.count())?);
+    let held = &mut HeldRequests::begin(recorder, call, handles, recorder.serial() + 1, room.get(..handles.count())?);
     if held.has_given_up {
         held.release();
         return None;
@@ -129,7 +129,7 @@ pub fn test_again(recorder: Recorder, call: &Invocation) -> Option<c_int> {
             serial
         }
     };
-    let held = HeldRequests::begin(recorder, call, handles, serial, None);
+    let held = &mut HeldRequests::begin(recorder, call, handles, serial, None);
     if !held.is_active() {
         held.release();
         return None;

@@ -19,7 +19,7 @@ const ROUNDS: usize = 11;
 const MOST_PERCENT: f64 = 1.0;
 /// The orders of hpcc's matrix. The long run takes over 20 s, and a trace of it would fill the disk.
 const SHORT_HPCC: u32 = 1000;
-const LONG_HPCC: u32 = 5200;
+const LONG_HPCC: u32 = 6400;
 pub const LAMMPS: [&str; 5] = ["/usr/bin/lmp", "-in", "in.melt", "-log", "none"];
 const GROMACS: [&str; 5] = ["/usr/bin/gmx_mpi", "-nobackup", "mdrun", "-ntomp", "1"];
 const HPCC: [&str; 1] = ["/usr/bin/hpcc"];
