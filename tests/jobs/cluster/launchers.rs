@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::support::{Terminal, Testbed, eventually, installed, line_of, squeezed};
+use crate::support::{Reply, Terminal, Testbed, eventually, installed, line_of, squeezed};
 
 const OPEN_MPI_OVER_SSH: &str = "mpirun.openmpi --host n1:2,n2:2,n3:2 -n 6";
 
@@ -186,11 +186,11 @@ fn open_mpi_over_ssh_starts_what_it_would_without_us() {
     let copy = Command::new("cp").arg("-rL").arg(installed("openmpi5")).arg(testbed.home().join("five")).status();
     assert!(copy.unwrap().success());
     let preloads = |before: &str, launcher: &str| {
-        let reply = testbed.run_as(
-            "alice",
-            "login",
-            &format!("{before} mpitask run {launcher} --host n1,n2,n3 -n 3 sh -c 'echo \"[$LD_PRELOAD]\"'"),
-        );
+        let job = format!("{launcher} --host n1,n2,n3 -n 3 sh -c 'echo \"[$LD_PRELOAD]\"'");
+        let launch = || testbed.run_as("alice", "login", &format!("{before} timeout -k 5 60 mpitask run {job}"));
+        // Once in some 400 launches, with or without mpitask, Open MPI 5 misses the end of so short a job.
+        let has_missed_end = |it: &Reply| it.status == Some(124) && it.stdout.lines().count() == 3;
+        let reply = Some(launch()).filter(|first| !has_missed_end(first)).unwrap_or_else(launch);
         assert!(
             reply.status == Some(0) && reply.stdout.lines().count() == 3 && !reply.stderr.contains("ld.so"),
             "{reply:#?}"
