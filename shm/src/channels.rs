@@ -175,8 +175,9 @@ fn place<'a, const SLOTS: usize, const FIRST: usize>(
     id: ChannelId,
 ) -> Option<&'a ChannelSlot> {
     region.object_slot(id.comm().slot()?)?.has_channels.store(1, Release);
-    let slot = region.place(table, id.key(), |slot| slot.try_claim(id.key(), true));
-    slot.inspect(|slot| slot.owner.store(id.owner, Release))
+    let (_, slot) = region.place(table, id.key(), |slot| slot.try_claim(id.key(), true))?;
+    slot.owner.store(id.owner, Release);
+    Some(slot)
 }
 
 #[derive(Clone, Copy)]

@@ -61,6 +61,7 @@ pub(crate) const LARGEST_PAGE: usize = 64 << 10;
 /// The part of a region that each process has for itself.
 pub(crate) struct PrivatePart {
     pub annex: Annex,
+    /// Set by `MPITASK_TABLE_LIMIT`.
     pub table_limit: Option<u32>,
 }
 
@@ -138,13 +139,8 @@ impl Region {
         table: &'a Table<S, SLOTS, FIRST>,
         key: u64,
         take: impl Fn(&S) -> bool,
-    ) -> Option<&'a S> {
-        table.place(self.annex(), self.table_limit(), key, take).map(|(_, slot)| slot)
-    }
-
-    /// Set by `MPITASK_TABLE_LIMIT`.
-    pub fn table_limit(&self) -> Option<u32> {
-        self.private.table_limit
+    ) -> Option<(u32, &'a S)> {
+        table.place(self.annex(), self.private.table_limit, key, take)
     }
 
     pub(crate) fn object_slot(&self, slot: usize) -> Option<&ObjectSlot> {

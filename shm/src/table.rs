@@ -267,6 +267,7 @@ impl<S: Slot, const SLOTS: usize, const FIRST: usize> Table<S, SLOTS, FIRST> {
                 }
             )*};
         }
+        const { assert!(LEVELS.len() == 5) };
         try_levels!(0 1 2 3 4);
         None
     }

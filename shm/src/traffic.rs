@@ -39,7 +39,7 @@ impl Region {
         for (destination, volume) in self.volumes(is_going) {
             let own = |key| {
                 self.find(&self.freed_traffic, key, |_| true)
-                    .or_else(|| self.place(&self.freed_traffic, key, |slot| slot.try_claim(key, false)))
+                    .or_else(|| Some(self.place(&self.freed_traffic, key, |slot| slot.try_claim(key, false))?.1))
             };
             let slot = if let Destination::World(rank) = destination { own(u64::from(rank.0) + 1) } else { None };
             let slot = slot.unwrap_or(&self.freed_traffic_unknown);

@@ -69,7 +69,7 @@ impl Region {
     fn new_target(&self, window: RawId, target: Target) -> Option<&TargetSlot> {
         let key = key(window, target);
         let take = |slot: &TargetSlot| slot.try_claim(key, true) || slot.key.load(Acquire) == key;
-        let found = self.place(&self.targets, key, take);
+        let found = self.place(&self.targets, key, take).map(|(_, slot)| slot);
         if found.is_none() {
             self.count_loss(Loss::Epochs);
         }

@@ -43,7 +43,7 @@ pub fn remember(
         Some(home)
     } else {
         let is_own = spec.persistent || spec.kind == Kind::Recv && described.transfer.peer != format.proc_null;
-        claim(recorder, handle, call.get(Role::Request).map_or(0, |variable| variable.word() as usize), is_own)
+        claim(recorder, handle, call.get(Role::Request).map(|variable| variable.word() as usize), is_own)
     };
     if let Some(slot) = slot {
         if spec.numbers_its_request() {
@@ -63,7 +63,7 @@ fn started(is_wildcard: bool) -> SlotState {
 /// at once, unless the new request is of a kind that always has its own. `address` is that of the program's variable.
 #[cold]
 #[inline(never)]
-pub fn claim(recorder: Recorder, handle: u64, address: usize, is_own: bool) -> Option<&'static RequestSlot> {
+pub fn claim(recorder: Recorder, handle: u64, address: Option<usize>, is_own: bool) -> Option<&'static RequestSlot> {
     let region = recorder.region();
     if let Some((_, slot)) = idle_entry(region, handle) {
         slot.make_shared();
@@ -72,13 +72,11 @@ pub fn claim(recorder: Recorder, handle: u64, address: usize, is_own: bool) -> O
     let racing = CONCURRENT.load(Relaxed);
     let take = |slot: &RequestSlot| slot.try_claim(handle, racing);
     let again = region.requests.place_again(region.annex(), handle, racing);
-    let Some((offset, slot)) =
-        again.or_else(|| region.requests.place(region.annex(), region.table_limit(), handle, take))
-    else {
+    let Some((offset, slot)) = again.or_else(|| region.place(&region.requests, handle, take)) else {
         region.count_loss(Loss::Requests);
         return None;
     };
-    last_entry(address).store(offset, Relaxed);
+    address.into_iter().for_each(|address| last_entry(address).store(offset, Relaxed));
     Some(slot)
 }
 

@@ -106,7 +106,7 @@ pub fn matched_probe(recorder: Recorder, call: &Invocation, run: impl FnOnce() -
         if let Some(status) = call.statuses().get(0, format)
             && let Some(transfer) = counts::count_matched(recorder, probe.comm, status)
             && let Some(handle) = call.handle_behind(Role::Message, format)
-            && let Some(slot) = requests::claim(recorder, handle, 0, true)
+            && let Some(slot) = requests::claim(recorder, handle, None, true)
         {
             slot.fill(recorder.mark(recorder.serial()), &RawCall { transfer, ..probe }, RequestState::Matched.into());
         }

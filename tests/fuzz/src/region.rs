@@ -51,7 +51,7 @@ fn fill(region: &'static Region, like: &Process) -> Option<()> {
         region.count(ChannelId::new(index, Direction::Received, comm, &transfer), 1);
         match name {
             "MPI_Isend" | "MPI_Irecv" => {
-                let slot = region.place(&region.requests, serial, |slot| slot.try_claim(serial, false))?;
+                let (_, slot) = region.place(&region.requests, serial, |slot| slot.try_claim(serial, false))?;
                 slot.fill(Mark::new(index, serial), &call, RequestState::Active.into());
                 slot.hold(Mark::new(index, names.len() as u64));
             }
