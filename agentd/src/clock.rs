@@ -1,4 +1,4 @@
-//! Ranks never read a clock. Durations come from noticing when their counters change.
+//! Ranks keep no times of their calls. Durations come from noticing when their counters change.
 
 use std::time::{Duration, Instant};
 

@@ -5,11 +5,13 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use crate::call::{CALL_WORDS, RawCall};
 use crate::cell::SeqCell;
+use crate::past_states::{PastState, PastStates};
 use crate::request_sets::{REQUEST_SETS, SetSlot};
 
 const RING: usize = 64;
 const FREED: usize = 4;
 const INSIDE: u64 = 1 << 63;
+pub(crate) const PULSE_WORDS: usize = 4;
 
 #[repr(C, align(64))]
 pub struct ThreadSlot {
@@ -36,6 +38,7 @@ pub struct ThreadSlot {
     callbacks: AtomicU64,
     /// Where the C++ runtime counts the thread's uncaught exceptions, or 0.
     exception_count: AtomicU64,
+    pub(crate) past_states: PastStates,
     pub sets: [SetSlot; REQUEST_SETS],
 }
 
@@ -57,6 +60,11 @@ impl Streak {
     pub fn serials(self) -> std::ops::Range<u64> {
         self.first..self.first + u64::from(self.length)
     }
+
+    #[inline(always)]
+    fn pack(self) -> u64 {
+        self.first << 8 | u64::from(self.more) << 7 | u64::from(self.length)
+    }
 }
 
 /// The few words that tell whether a thread has moved.
@@ -71,6 +79,20 @@ pub struct Pulse {
     pub failures: u64,
 }
 
+impl Pulse {
+    pub(crate) fn pack(self) -> [u64; PULSE_WORDS] {
+        let current = self.serial | if self.inside { INSIDE } else { 0 };
+        [self.tid.into(), current, self.streak.unwrap_or_default().pack(), self.failures]
+    }
+
+    pub(crate) fn unpack([tid, current, word, failures]: [u64; PULSE_WORDS]) -> Self {
+        let (serial, inside) = (current & !INSIDE, current & INSIDE != 0);
+        let streak =
+            Streak { first: word >> 8, length: (word as u8 & 0x7f).min(Streak::LIMIT), more: word & 0x80 != 0 };
+        Self { tid: tid as u32, serial, inside, streak: streak.serials().contains(&serial).then_some(streak), failures }
+    }
+}
+
 /// What a daemon may do with a thread's slot.
 #[derive(Clone, Copy)]
 pub struct ThreadReader<'a>(pub(crate) &'a ThreadSlot);
@@ -83,6 +105,11 @@ impl ThreadReader<'_> {
     /// Call number `serial`, unless it has been overwritten.
     pub fn call(self, serial: u64) -> Option<RawCall> {
         self.0.call(serial)
+    }
+
+    /// `None` if the thread has not moved since `instant`, or has missed it. That is in nanoseconds since 1970.
+    pub fn state_at(self, instant: u64) -> Option<PastState> {
+        self.0.past_states.at(instant)
     }
 
     pub fn is_in_callback(self) -> bool {
@@ -149,7 +176,7 @@ impl ThreadSlot {
 
     #[inline(always)]
     pub fn set_streak(&self, streak: Streak) {
-        self.streak.store(streak.first << 8 | u64::from(streak.more) << 7 | u64::from(streak.length), Release);
+        self.streak.store(streak.pack(), Release);
     }
 
     pub fn set_exception_count(&self, address: usize) {
@@ -179,14 +206,9 @@ impl ThreadSlot {
 
     pub fn pulse(&self) -> Pulse {
         let current = self.current.load(Acquire);
-        let (serial, inside) = (current & !INSIDE, current & INSIDE != 0);
-        let word = self.streak.load(Acquire);
-        let streak =
-            Streak { first: word >> 8, length: (word as u8 & 0x7f).min(Streak::LIMIT), more: word & 0x80 != 0 };
-        let streak = streak.serials().contains(&serial).then_some(streak);
-        let serials = streak.into_iter().flat_map(Streak::serials);
-        let failures = serials.fold(0, |sum: u64, at| sum.wrapping_add(self.failures(at).load(Relaxed)));
-        Pulse { tid: self.tid.load(Relaxed), serial, inside, streak, failures }
+        let pulse = Pulse::unpack([self.tid.load(Relaxed).into(), current, self.streak.load(Acquire), 0]);
+        let serials = pulse.streak.into_iter().flat_map(Streak::serials);
+        Pulse { failures: serials.fold(0, |sum, at| sum.wrapping_add(self.failures(at).load(Relaxed))), ..pulse }
     }
 
     /// Call number `serial`, unless it has been overwritten.

@@ -127,6 +127,20 @@ static void napping(int step)
     poll_with_naps(300);
 }
 
+/* Tests now and then while it works, and waits for what is left. */
+static void testing(int step)
+{
+    MPI_Request request;
+    int is_done = 0;
+    MPI_Iallreduce(out, in, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD, &request);
+    for (int part = 0; part < 4; part++) {
+        work(own_load() / 4);
+        if (!is_done)
+            MPI_Test(&request, &is_done, MPI_STATUS_IGNORE);
+    }
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
 /* Polls that fail, with work between them. No rank ever waits. */
 static void overlapping(int step)
 {
@@ -217,7 +231,7 @@ static const struct {
     void (*step)(int);
 } patterns[] = {PATTERN(stencil), PATTERN(chain),       PATTERN(writer), PATTERN(nonblocking), PATTERN(polling),
                 PATTERN(napping), PATTERN(overlapping), PATTERN(moving), PATTERN(transfer),    PATTERN(file),
-                PATTERN(dozing),  PATTERN(fetching),    PATTERN(paging)};
+                PATTERN(dozing),  PATTERN(fetching),    PATTERN(paging), PATTERN(testing)};
 
 int main(int argc, char **argv)
 {

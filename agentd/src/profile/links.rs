@@ -2,11 +2,11 @@
 //!
 //! Only a large message keeps a call waiting after the peer has done its part. The counts of both ends tell when that is so.
 
-use mpitask_protocol::calls::Kind;
+use mpitask_protocol::calls::{Kind, Role};
 use mpitask_protocol::ids::{CommRank, ObjectId};
 use mpitask_protocol::profile::{Link, Tallies};
 use mpitask_protocol::ticks::Series;
-use mpitask_shm::{RawCall, RawTransfer};
+use mpitask_shm::{RawCall, RawId, RawTransfer};
 
 use super::sight::Sight;
 
@@ -22,7 +22,7 @@ pub fn discover(links: &mut Vec<Link>, sight: &Sight, samples: u64, level: u8) {
     if !samples.is_power_of_two() && !samples.is_multiple_of(SAMPLES_PER_SEARCH) {
         return;
     }
-    let latest = sight.pulse.serial;
+    let latest = sight.present.0.serial;
     let calls = (latest.saturating_sub(RING_REACH)..=latest).filter_map(|serial| sight.thread.call(serial));
     for call in calls.filter(|call| matches!(call.function.spec().kind, Kind::Send | Kind::Recv | Kind::Sendrecv)) {
         let is_large = |it: &RawTransfer| it.peer >= 0 && sight.region.bytes_of(it) >= LARGE_BYTES;
@@ -41,24 +41,60 @@ fn uncounted(call: &RawCall) -> Option<(i32, [u64; 2])> {
         Kind::Send => Some((call.transfer.peer, [1, 0])),
         Kind::Sendrecv => Some((call.second?.peer, [1, 0])),
         Kind::Recv if call.transfer.tag < 0 => Some((call.transfer.peer, [0, 1])),
-        Kind::Probe => Some((call.transfer.peer, [0, 1])),
         _ => None,
     }
+}
+
+/// The messages that `call` posts, each as its peer, and the sends and receives. `None` if the call does not tell.
+fn posted(call: &RawCall) -> Option<[(i32, [u64; 2]); 2]> {
+    let (spec, peer) = (call.function.spec(), call.transfer.peer);
+    match spec.kind {
+        Kind::Start => None,
+        _ if spec.persistent => Some(Default::default()),
+        Kind::Probe if spec.has(Role::Message) => None,
+        Kind::Recv if peer < 0 => None,
+        Kind::Send => Some([(peer, [1, 0]), Default::default()]),
+        Kind::Recv | Kind::Sendrecv => {
+            Some([(peer, [0, 1]), call.second.map_or(Default::default(), |it| (it.peer, [1, 0]))])
+        }
+        _ => Some(Default::default()),
+    }
+}
+
+/// The counts at the sample's instant, for each link. `None` if the calls since then cannot be taken off.
+fn counts_at_instant(links: &[Link], sight: &Sight) -> Option<[[u64; 2]; MOST_LINKS]> {
+    let mut sums = [[0u64; 2]; MOST_LINKS];
+    let mut add = |comm: RawId, peer: CommRank, more: [u64; 2]| {
+        if let Some(position) = links.iter().position(|link| (link.comm.0, link.peer) == (comm.0, peer)) {
+            sums[position] = [0, 1].map(|side| sums[position][side].wrapping_add(more[side]));
+        }
+    };
+    let (pulse, call) = sight.present;
+    for serial in sight.pulse.serial..pulse.serial {
+        let later = sight.thread.call(serial + 1)?;
+        posted(&later)?
+            .into_iter()
+            .for_each(|(peer, more)| add(later.comm, CommRank(peer as u32), more.map(u64::wrapping_neg)));
+    }
+    if let Some(call) = call.filter(|_| pulse.inside)
+        && let Some((peer, more)) = uncounted(&call)
+    {
+        add(call.comm, CommRank(peer as u32), more);
+    }
+    // A probe waits as a receive does.
+    if let Some(probe) = sight.call.filter(|call| sight.pulse.inside && call.function.spec().kind == Kind::Probe) {
+        add(probe.comm, CommRank(probe.transfer.peer as u32), [0, 1]);
+    }
+    sight.region.message_counts().for_each(|(comm, peer, more)| add(comm, peer, more));
+    Some(sums)
 }
 
 pub fn count(links: &mut [Link], sight: &Sight, tick: u64, most: usize) {
     if links.is_empty() {
         return;
     }
-    let in_progress = sight.call.filter(|_| sight.pulse.inside).and_then(|call| Some((call.comm, uncounted(&call)?)));
-    let in_progress = in_progress.map(|(comm, (peer, more))| (comm, CommRank(peer as u32), more));
-    let mut sums = [[0u64; 2]; MOST_LINKS];
-    for (comm, peer, more) in sight.region.message_counts().chain(in_progress) {
-        if let Some(position) = links.iter().position(|link| (link.comm.0, link.peer) == (comm.0, peer)) {
-            sums[position] = [0, 1].map(|side| sums[position][side].wrapping_add(more[side]));
-        }
-    }
-    for (link, [sent, received]) in links.iter_mut().zip(sums) {
+    let sums = counts_at_instant(links, sight);
+    for (link, [sent, received]) in links.iter_mut().zip(sums.into_iter().flatten()) {
         link.tallies.add_instant(tick, most, Tallies::of(sent, received).pack());
     }
 }

@@ -1,4 +1,4 @@
-//! Samples where each rank's time goes. The rank does nothing for this, and is never paused.
+//! Samples where each rank's time goes. The rank is never paused for this.
 
 mod links;
 mod partners;

@@ -7,7 +7,7 @@ use std::time::Instant;
 use mpitask_host::threads;
 use mpitask_protocol::snapshot::Origin;
 use mpitask_protocol::vitals::ThreadState;
-use mpitask_shm::{Pulse, Streak};
+use mpitask_shm::{PastState, Pulse, Streak};
 
 use super::timer::Tick;
 use crate::clock::Clock;
@@ -49,6 +49,10 @@ struct KnownPoll {
 }
 
 impl KnownPoll {
+    fn spins(&self) -> bool {
+        self.is_tight || self.inside > self.samples / 2
+    }
+
     /// A thread that has woken and has no CPU looks like one that runs, and the daemon itself may be on its CPU. So one that naps
     /// may never be found asleep.
     fn naps(&self) -> bool {
@@ -135,6 +139,23 @@ impl PollingLoops {
         is_waiting
     }
 
+    /// Of a state that the thread has left. `None` if its `present` pulse tells as much.
+    pub fn was_in_mpi(&mut self, past: &PastState, origin: Origin, present: Pulse) -> Option<bool> {
+        let Some(streak) = past.pulse.streak else { return Some(past.pulse.inside) };
+        if present.streak.is_some_and(|it| it.first == streak.first) {
+            return None;
+        }
+        let seconds = past.lasted.end.saturating_sub(past.lasted.start) as f64 / 1e9;
+        let is_tight = past.polls.max(1) as f64 >= POLLS_PER_SECOND * seconds;
+        let is_repeated = past.pulse.failures > streak.length.into();
+        let poll = self.poll(origin);
+        let is_waiting = is_tight && is_repeated || poll.naps() && !poll.is_turn_of_work();
+        match past.polls {
+            0 => Some(past.pulse.inside || is_waiting),
+            _ => (is_tight || poll.naps() || poll.spins()).then_some(is_waiting || poll.spins()),
+        }
+    }
+
     fn follow_loop(
         &mut self,
         pid: u32,
@@ -151,7 +172,8 @@ impl PollingLoops {
         let is_repeated = pulse.failures > streak.length.into();
 
         let (poll, mut reading) = (self.poll(origin), None);
-        if let Some(span) = earlier.and_then(|then| Some(CpuReading::of(pid, pulse.tid)?.since(then))) {
+        let present = earlier.and_then(|_| CpuReading::of(pid, pulse.tid));
+        if let Some(span) = present.zip(earlier).map(|(now, then)| now.since(then)) {
             poll.learn(span, new_failures as f64 / f64::from(streak.length).max(1.0), is_same_loop);
         }
         if is_repeated && new_failures > 0 {
@@ -163,17 +185,19 @@ impl PollingLoops {
                 let state = threads::status(pid, pulse.tid).map(|status| status.state);
                 poll.checks += 1;
                 poll.asleep += u32::from(state == Some(ThreadState::Sleeping));
-                reading = (poll.asleep > 0 || poll.naps()).then(|| CpuReading::of(pid, pulse.tid)).flatten();
+                reading = (poll.asleep > 0 || poll.naps())
+                    .then(|| present.or_else(|| CpuReading::of(pid, pulse.tid)))
+                    .flatten();
             }
         }
-        let spins = poll.is_tight || poll.inside > poll.samples / 2;
+        let spins = poll.spins();
         let is_waiting = spins && is_repeated && new_failures > 0
             || poll.naps() && (goes_on || new_failures > 0) && !poll.is_turn_of_work();
         let is_in_doubt = !spins && poll.compared < COMPARISONS && poll.asleep * 2 < poll.checks;
         if is_in_doubt && new_failures > 0 && poll.samples <= SAMPLES_WITH_READINGS {
             self.readings_left = READINGS;
         }
-        self.last_reading = reading;
+        self.last_reading = reading.or(present.filter(|_| self.readings_left > 0));
         is_waiting
     }
 

@@ -1,4 +1,4 @@
-//! What one sample finds a rank doing.
+//! What a rank was doing at the instant of one sample.
 
 use mpitask_protocol::calls::Kind;
 use mpitask_protocol::ids::Site;
@@ -10,6 +10,9 @@ use super::timer::Tick;
 
 /// How much of a thread's liveliness outlasts a sample.
 const MEMORY: f32 = 0.99;
+/// After so many more calls, the ring still has those that made a wait's requests.
+const FEW_CALLS: u64 = 4;
+const RING_REACH: u64 = 60;
 
 pub struct Sight<'a> {
     pub region: &'a Mapping,
@@ -18,8 +21,22 @@ pub struct Sight<'a> {
     /// The call that the thread is in or after, unless it was overwritten as it was read.
     pub call: Option<RawCall>,
     pub is_in_mpi: bool,
+    /// Of the thread when the daemon looked, which may be some calls later.
+    pub present: (Pulse, Option<RawCall>),
     /// By all threads, since the process started.
     pub calls_made: u64,
+}
+
+impl Sight<'_> {
+    /// The serial number of the sampled call. If a quick loop has overwritten that since, the latest of its like.
+    pub fn serial_in_ring(&self) -> Option<u64> {
+        let (own, latest) = (self.call.as_ref().map(origin)?, self.present.0.serial);
+        let is_like = |serial: &u64| self.thread.call(*serial).is_some_and(|call| origin(&call) == own);
+        let is_recent = latest.saturating_sub(self.pulse.serial) <= FEW_CALLS;
+        is_recent
+            .then_some(self.pulse.serial)
+            .or_else(|| (latest.saturating_sub(RING_REACH)..=latest).rev().find(is_like))
+    }
 }
 
 pub fn origin(call: &RawCall) -> Origin {
@@ -32,13 +49,14 @@ pub struct Observer {
     /// By slot: the thread's latest serial number, and how many recent samples found that changed.
     liveliness: Vec<(u64, f32)>,
     slot: usize,
-    tid: u32,
+    /// At the latest sample.
+    pulse: Pulse,
     loops: PollingLoops,
 }
 
 impl Observer {
     pub fn tid(&self) -> u32 {
-        self.tid
+        self.pulse.tid
     }
 
     pub fn thread<'a>(&self, region: &'a Mapping) -> Option<ThreadReader<'a>> {
@@ -59,12 +77,21 @@ impl Observer {
             }
         }
         let (slot, thread, pulse, call) = liveliest?;
-        (self.slot, self.tid) = (slot, pulse.tid);
-        match (call.map(|call| call.function.spec().kind), pulse.inside) {
-            (Some(Kind::Init | Kind::SessionInit), true) | (Some(Kind::Finalize), false) => return None,
-            _ => {}
-        }
+        self.slot = slot;
+        let has_moved = std::mem::replace(&mut self.pulse, pulse) != pulse;
         let polls_in_vain = call.is_some_and(|call| self.loops.is_waiting(pid, pulse, origin(&call), tick));
-        Some(Sight { region, thread, pulse, call, is_in_mpi: pulse.inside || polls_in_vain, calls_made })
+        let is_in_mpi = pulse.inside || polls_in_vain;
+        let mut sight = Sight { region, thread, pulse, call, is_in_mpi, present: (pulse, call), calls_made };
+        // After the pulse, since the thread leaves its state before it moves on.
+        if has_moved
+            && let Some(past) = thread.state_at(tick.instant)
+            && let Some(is_in_mpi) = self.loops.was_in_mpi(&past, origin(&past.call), pulse)
+        {
+            sight = Sight { pulse: past.pulse, call: Some(past.call), is_in_mpi, ..sight };
+        }
+        match (sight.call.map(|call| call.function.spec().kind), sight.pulse.inside) {
+            (Some(Kind::Init | Kind::SessionInit), true) | (Some(Kind::Finalize), false) => None,
+            _ => Some(sight),
+        }
     }
 }

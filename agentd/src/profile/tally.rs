@@ -97,7 +97,9 @@ impl Tally {
         self.weights[position].1 += 1;
         if sight.is_in_mpi {
             sampled.inside += 1;
-            if is_search_due(sampled.inside) {
+            if is_search_due(sampled.inside)
+                && let Some(serial) = sight.serial_in_ring()
+            {
                 sampled.partners = partners::of_current(call, serial, sight.thread, abi).and(sampled.partners.clone());
             }
         } else {

@@ -1,4 +1,4 @@
-//! Wakes the daemon at the instants to sample. tokio's timers are rounded to milliseconds, with which a loop could keep in step.
+//! Wakes the daemon just after each instant to sample. tokio's timers are rounded to milliseconds, with which a loop could keep in step.
 
 use std::io;
 use std::os::fd::AsFd;
@@ -12,6 +12,8 @@ use crate::system;
 /// A node with more ranks samples every second tick, with twice as many every fourth, and so on.
 /// Cache misses are most of a sample's cost, and preloading does not lessen them.
 const RANKS_AT_FULL_RATE: usize = 64;
+/// The daemon holds up a rank when it wakes. By then the instant has passed also on a host whose clock is so far behind.
+const DELAY: Duration = Duration::from_micros(500);
 /// A longer gap means that the daemon was frozen along with its job.
 const LONGEST_GAP: Duration = Duration::from_secs(1);
 
@@ -20,6 +22,8 @@ pub struct Tick {
     pub number: u64,
     /// Of the blocks of which one tick is sampled.
     pub level: u8,
+    /// In nanoseconds since 1970.
+    pub instant: u64,
     pub now: Instant,
     /// Since the last sample.
     pub seconds: f64,
@@ -29,17 +33,18 @@ pub struct Tick {
 pub async fn run(mut sample: impl FnMut(Tick) -> usize) -> io::Result<()> {
     let timer = TimerFd::new(ClockId::CLOCK_MONOTONIC, TimerFlags::TFD_NONBLOCK | TimerFlags::TFD_CLOEXEC)?;
     let expiry = system::when_readable(timer.as_fd())?;
-    let mut last = Tick { number: 0, level: 0, now: Instant::now(), seconds: 0.0 };
+    let mut last = Tick { number: 0, level: 0, instant: 0, now: Instant::now(), seconds: 0.0 };
     let mut level = 0;
     loop {
-        let wall = UNIX_EPOCH.elapsed().unwrap_or_default();
+        let wall = UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(DELAY);
         let (number, moment) = ticks::next_sample(level, wall);
         timer.set(Expiration::OneShot((moment - wall).into()), TimerSetTimeFlags::empty())?;
         expiry.readable().await?.clear_ready();
         // The wall clock may have been set back.
         if number != last.number {
             let now = Instant::now();
-            last = Tick { number, level, now, seconds: (now - last.now).min(LONGEST_GAP).as_secs_f64() };
+            let seconds = (now - last.now).min(LONGEST_GAP).as_secs_f64();
+            last = Tick { number, level, instant: moment.as_nanos() as u64, now, seconds };
             level = sample(last).div_ceil(RANKS_AT_FULL_RATE).next_power_of_two().ilog2() as u8;
         }
     }

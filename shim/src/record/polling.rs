@@ -59,6 +59,7 @@ impl PollGuard {
     pub fn finish(self, call: &Invocation) -> bool {
         if !call.has_found_nothing() {
             crate::cold_path();
+            self.end_of_loop.0.time_end_of_loop();
             return false;
         }
         let Self { end_of_loop, inside } = self;

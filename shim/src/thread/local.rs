@@ -4,7 +4,7 @@ use std::arch::{asm, global_asm};
 use std::cell::Cell;
 use std::ops::Range;
 
-use mpitask_shm::{Region, ThreadSlot};
+use mpitask_shm::{Region, Stopwatch, ThreadSlot};
 
 use super::polls::{ExpectedPoll, PollLoop};
 use super::routes::Routes;
@@ -24,6 +24,8 @@ pub(super) struct Local {
     pub region: Cell<Option<&'static Region>>,
     pub routes: Cell<Option<&'static Routes>>,
     pub serial: Cell<u64>,
+    /// The lowest serial number of a call that the stopwatch wants to hear of.
+    pub timed_from: Cell<u64>,
     pub format: Cell<MpiFormat>,
     pub index: Cell<u8>,
     /// There was no slot for this thread, or the process is a forked child.
@@ -34,6 +36,8 @@ pub(super) struct Local {
     pub statuses: [StatusSpace; 16],
     /// The address of the innermost callback that the thread runs, or 0.
     pub callback: Cell<usize>,
+    pub stopwatch: Cell<Stopwatch>,
+    pub has_quick_clock: Cell<bool>,
 }
 
 impl Local {

@@ -6,6 +6,7 @@ mod polls;
 mod recorder;
 mod routes;
 mod sets;
+mod timing;
 
 pub use self::local::python_state;
 pub use self::marks::{InCallback, Raising};

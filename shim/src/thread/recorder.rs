@@ -206,6 +206,7 @@ impl Recorder {
     /// Shows a call of the ring as the one in progress.
     #[inline(always)]
     pub fn reenter(self, serial: u64) -> Inside {
+        self.time_call(serial);
         self.slot().enter(serial);
         Inside { recorder: self, serial }
     }
@@ -261,6 +262,7 @@ pub struct Inside {
 impl Drop for Inside {
     #[inline(always)]
     fn drop(&mut self) {
+        self.recorder.time_call(self.serial);
         self.recorder.slot().leave(self.serial);
     }
 }

@@ -134,6 +134,26 @@ fn one_that_is_a_tenth_slower_in_30_with_shares_within_3_points() {
     assert!(largest <= 3.0);
 }
 
+#[test]
+#[ignore = "run by `cargo xtask test-all`"]
+fn so_are_shares_of_short_steps_on_a_full_node() {
+    let runs = [
+        ("stencil", 0.03, 1.0),
+        ("stencil", 1.0, 2.0),
+        ("nonblocking", 0.1, 1.5),
+        ("polling", 0.1, 1.5),
+        ("testing", 0.3, 1.5),
+    ];
+    for ((pattern, step, factor), name) in runs.into_iter().zip(["openmpi", "mpich"].into_iter().cycle()) {
+        let (job, errors) =
+            Run { factor, ..Run::in_short_steps(Mpi::named(name), pattern, step, 60.0) }.on_a_full_node();
+        println!("{pattern} in steps of {step} ms on {name} is off by {errors:.3?}, with {} samples", job["samples"]);
+        let late = job["findings"].as_array().unwrap().iter().flat_map(|it| it["ranks"].as_array().unwrap().clone());
+        assert_eq!(late.collect::<Value>(), if factor > 1.0 { json!([1]) } else { json!([]) }, "{job:#}");
+        assert!(errors.iter().all(|error| error.abs() <= 0.03), "{job:#}");
+    }
+}
+
 /// Each fourth run has steps of exactly the sampler's mean period.
 #[test]
 #[ignore = "run by `cargo xtask test-all`"]

@@ -230,6 +230,15 @@ fn a_rank_that_computes_more_is_told_from_one_that_shares_its_cpu() {
     }
 }
 
+/// While the daemon looks at a rank whose CPU it has taken, the other runs into its next call and waits there.
+#[test]
+fn short_steps_on_a_full_node_are_not_taken_for_waiting() {
+    for pattern in ["stencil", "polling"] {
+        let (job, errors) = Run { factor: 1.0, ..Run::in_short_steps(Mpi::any(), pattern, 0.03, 2.0) }.on_a_full_node();
+        assert!(errors.iter().all(|error| error.abs() < 0.2), "{pattern}: {errors:?} in {job:#}");
+    }
+}
+
 #[test]
 fn a_window_has_only_its_own_time() {
     let (site, run) = (Site::new(), Run::plain("stencil"));

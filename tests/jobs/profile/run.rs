@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::support::{MPITASK, Mpi, Site, installed, line_of, nap_library, repository};
+use crate::support::{MPITASK, Mpi, Reply, Site, installed, line_of, nap_library, repository};
 
 pub const C: &str = "programs/uneven.c";
 pub const FORTRAN: &str = "programs/uneven.f90";
@@ -38,6 +38,24 @@ impl Run {
             seconds: 1e6,
             seed: 1,
         }
+    }
+
+    /// Two ranks that never sleep, for `SPIN=1`.
+    pub fn in_short_steps(mpi: Mpi, pattern: &'static str, step_milliseconds: f64, seconds: f64) -> Self {
+        Self { mpi: mpi.spinning(), ranks: 2, slow_rank: 1, step_milliseconds, seconds, ..Self::plain(pattern) }
+    }
+
+    /// Its profile and [`errors`], on two CPUs. So the daemon takes a rank's CPU each time that it wakes.
+    pub fn on_a_full_node(&self) -> (Value, Vec<f64>) {
+        let site = Site::new();
+        let cpus = mpitask_host::cpus::affinity(std::process::id()).into_iter().flatten().take(2);
+        let cpus = cpus.map(|cpu| cpu.to_string()).collect::<Vec<_>>().join(",");
+        let (launch, mut command) = (self.under(&site, "profile --json"), site.command("taskset"));
+        command.args(["-c", &cpus]).arg(launch.get_program()).args(launch.get_args()).env("SPIN", "1");
+        let reply = Reply::from(command.output().unwrap());
+        let job = reported(&reply.stderr);
+        let errors = errors(&job, &reply.stdout);
+        (job, errors)
     }
 
     pub fn arguments(&self) -> String {

@@ -1,0 +1,273 @@
+//! Lets a thread notice each instant of a profile, and leave its [`PastState`], with few readings of the clock.
+//!
+//! Each beginning and end of a call is an *event*. Near an instant all events are timed. Before that, the thread skips half of the calls
+//! that it expects until then. If it misses an instant in this way, the daemon goes by what it finds.
+
+use std::time::Duration;
+
+use mpitask_protocol::ticks::{self, TICK};
+
+use crate::past_states::PastState;
+use crate::threads::ThreadSlot;
+
+/// All events are timed when no more calls than this are expected before the instant.
+const TIMED_CALLS: u64 = 128;
+/// So a thread that slows down is soon timed again.
+const LONGEST_SKIP: u64 = 1024;
+/// Polls that are repeated are skipped after so many events in one loop, or so many since the last instant.
+const EVENTS_PER_LOOP: u64 = 128;
+const EVENTS_PER_TICK: u64 = 512;
+
+/// A time in nanoseconds, with the thread's highest serial number then.
+#[derive(Clone, Copy, Default)]
+struct Reading {
+    time: u64,
+    serial: u64,
+}
+
+impl Reading {
+    fn nanoseconds_per_call(self, earlier: Self) -> u64 {
+        self.time.saturating_sub(earlier.time) / self.serial.saturating_sub(earlier.serial).max(1)
+    }
+}
+
+/// All zeros is a thread that has had no event.
+#[derive(Clone, Copy, Default)]
+pub struct Stopwatch {
+    instant: u64,
+    /// Of the latest event that was timed.
+    latest: Reading,
+    /// Whether no call has been skipped since.
+    is_running: bool,
+    /// Whether polls have, and how many of the loop's had failed before.
+    skips_polls: bool,
+    failures: u64,
+    /// When the last instant was found passed, and when the timing of all events began.
+    tick_start: Reading,
+    run_start: Reading,
+    nanoseconds_per_call: u64,
+    events_in_tick: u64,
+    events_in_call: u64,
+}
+
+impl Stopwatch {
+    /// Takes an event that `slot` does not show yet. `serial` is the thread's highest, and `now` is since 1970.
+    ///
+    /// Gives the lowest serial number whose events are wanted. If that is the next, the success of a poll is wanted too.
+    pub fn note(&mut self, slot: &ThreadSlot, serial: u64, now: Duration) -> u64 {
+        let reading = Reading { time: now.as_nanos() as u64, serial };
+        let has_passed = reading.time >= self.instant;
+        if has_passed && self.is_running {
+            self.leave_state(slot, reading.time);
+        }
+        // The wall clock may have been set back.
+        if has_passed || self.instant - reading.time > 2 * TICK.as_nanos() as u64 {
+            self.instant = ticks::next_sample(0, now).1.as_nanos() as u64;
+            self.nanoseconds_per_call = reading.nanoseconds_per_call(self.tick_start);
+            (self.tick_start, self.run_start, self.events_in_tick) = (reading, reading, 0);
+        } else if !self.is_running {
+            self.run_start = reading;
+        } else if serial.saturating_sub(self.run_start.serial) > 2 * TIMED_CALLS {
+            // Calls come much faster than expected.
+            self.nanoseconds_per_call = reading.nanoseconds_per_call(self.run_start);
+            self.run_start = reading;
+        }
+        self.events_in_tick += 1;
+        self.events_in_call = if serial == self.latest.serial { self.events_in_call + 1 } else { 1 };
+        self.latest = reading;
+
+        let (left, pace) = (self.instant - reading.time, self.nanoseconds_per_call.max(1));
+        self.is_running = left <= pace.saturating_mul(TIMED_CALLS);
+        self.skips_polls =
+            self.events_in_call > if self.events_in_tick < EVENTS_PER_TICK { EVENTS_PER_LOOP } else { 2 };
+        match (self.is_running, self.skips_polls) {
+            (false, _) => serial.saturating_add((left / pace / 2).min(LONGEST_SKIP)),
+            (true, false) => 0,
+            (true, true) => {
+                self.failures = slot.pulse().failures;
+                serial.saturating_add(1)
+            }
+        }
+    }
+
+    fn leave_state(&self, slot: &ThreadSlot, now: u64) {
+        let pulse = slot.pulse();
+        let has_skipped = self.skips_polls && pulse.streak.is_some();
+        let polls = if has_skipped { pulse.failures.saturating_sub(self.failures).max(1) } else { 0 };
+        if let Some(call) = slot.call(pulse.serial) {
+            slot.past_states.add(&PastState { lasted: self.latest.time..now, pulse, call, polls });
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use mpitask_protocol::calls::Function;
+
+    use super::*;
+    use crate::{RawCall, RawId, RawTransfer, Streak, create_region};
+
+    const START: u64 = 1_800_000_000_000_000_000;
+    const TICKS: u64 = 50;
+
+    /// A thread on a clock of its own, which knows what it was doing at each instant.
+    struct Thread {
+        slot: &'static ThreadSlot,
+        stopwatch: Stopwatch,
+        wanted: u64,
+        serial: u64,
+        now: u64,
+        instant: u64,
+        readings: u64,
+        /// The instant that has passed since the last event, if any, with the serial number and whether it was inside.
+        unchecked: Option<(u64, u64, bool)>,
+        /// The instants of which it has left the right state, and those that it spent among polls that were skipped.
+        right: u64,
+        among_polls: u64,
+    }
+
+    impl Thread {
+        fn running(step: impl Fn(&mut Self)) -> Self {
+            let (slot, stopwatch) =
+                (create_region("test", None).unwrap().0.claim_thread(1).unwrap().1, Stopwatch::default());
+            let [wanted, serial, now, instant, readings, right, among_polls] = [0; 7];
+            let mut thread =
+                Self { slot, stopwatch, wanted, serial, now, instant, readings, unchecked: None, right, among_polls };
+            thread.set_clock(START);
+            while thread.now < START + TICKS * TICK.as_nanos() as u64 {
+                step(&mut thread);
+            }
+            thread
+        }
+
+        fn pass(&mut self, nanoseconds: u64) {
+            self.now += nanoseconds;
+            if self.instant <= self.now {
+                let pulse = self.slot.pulse();
+                self.unchecked.get_or_insert((self.instant, pulse.serial, pulse.inside));
+                self.set_clock(self.now);
+            }
+        }
+
+        fn set_clock(&mut self, now: u64) {
+            (self.now, self.instant) = (now, ticks::next_sample(0, Duration::from_nanos(now)).1.as_nanos() as u64);
+        }
+
+        fn event(&mut self, serial: u64) {
+            if serial >= self.wanted {
+                self.wanted = self.stopwatch.note(self.slot, self.serial, Duration::from_nanos(self.now));
+                self.readings += 1;
+                let Some((instant, serial, inside)) = self.unchecked.take() else { return };
+                let Some(state) = self.slot.past_states.at(instant) else { return };
+                assert!(state.pulse.serial == serial && (state.polls > 0 || state.pulse.inside == inside), "{state:?}");
+                *if state.polls > 0 { &mut self.among_polls } else { &mut self.right } += 1;
+            }
+        }
+
+        fn append(&mut self) {
+            let (function, transfer) = (Function::named("MPI_Iprobe").unwrap(), RawTransfer::ABSENT);
+            self.serial += 1;
+            self.slot.write(
+                self.serial,
+                &RawCall { function, site: 1, comm: RawId::ABSENT, transfer, second: None, detail: 0 },
+            );
+        }
+
+        fn enter(&mut self, nanoseconds: u64) {
+            self.event(self.serial);
+            self.slot.enter(self.serial);
+            self.pass(nanoseconds);
+        }
+
+        fn leave(&mut self, work: u64) {
+            self.event(self.serial);
+            self.slot.leave(self.serial);
+            self.pass(work);
+        }
+
+        fn calls(&mut self, count: u64, inside: u64, work: u64) {
+            for _ in 0..count {
+                self.append();
+                self.enter(inside);
+                self.leave(work);
+            }
+        }
+
+        fn polls(&mut self, failures: u64, inside: u64, work: u64) {
+            self.append();
+            self.slot.failures(self.serial).store(0, std::sync::atomic::Ordering::Relaxed);
+            self.slot.set_streak(Streak { first: self.serial, length: 1, more: false });
+            for _ in 0..failures {
+                self.enter(inside);
+                self.leave(work);
+                self.slot.count_failure(self.serial);
+            }
+            self.enter(inside);
+            if self.wanted == self.serial + 1 {
+                self.event(self.wanted);
+            }
+            self.slot.set_streak(Streak::default());
+            self.leave(work);
+        }
+
+        #[track_caller]
+        fn assert(&self, least_right: u64, least_among_polls: u64) {
+            let Self { right, among_polls, readings, .. } = *self;
+            assert!(right >= least_right && among_polls >= least_among_polls, "{right}, {among_polls}");
+            assert!(readings <= TICKS * 2 * EVENTS_PER_TICK, "{readings}");
+        }
+    }
+
+    #[test]
+    fn steps_of_any_length_are_timed_at_each_instant_for_little() {
+        for work in [500, 10_000, 300_000, 2_000_000] {
+            Thread::running(|thread| thread.calls(1, work / 3, work)).assert(TICKS - 3, 0);
+        }
+    }
+
+    #[test]
+    fn so_are_bursts_between_stretches_of_work() {
+        let halo = |thread: &mut Thread| {
+            thread.calls(52, 100, 20);
+            thread.calls(1, 50_000, 200_000);
+        };
+        Thread::running(halo).assert(TICKS - 3, 0);
+    }
+
+    #[test]
+    fn a_long_burst_after_a_rest_is_not_all_timed() {
+        let step = |thread: &mut Thread| {
+            thread.calls(1, 100, 60_000_000);
+            thread.calls(100_000, 50, 50);
+        };
+        Thread::running(step).assert(0, 0);
+    }
+
+    #[test]
+    fn a_thread_that_slows_down_is_timed_again() {
+        let step = |thread: &mut Thread| match thread.serial {
+            0 => thread.calls(400_000, 50, 50),
+            _ => thread.calls(1, 20_000, 80_000),
+        };
+        Thread::running(step).assert(TICKS - 10, 0);
+    }
+
+    #[test]
+    fn a_few_polls_between_work_are_timed_and_a_spinning_loop_is_counted() {
+        Thread::running(|thread| thread.polls(5, 1000, 200_000)).assert(TICKS - 3, 0);
+        Thread::running(|thread| thread.polls(2000, 400, 100)).assert(0, TICKS - 10);
+    }
+
+    #[test]
+    fn a_clock_that_is_set_back_is_followed() {
+        let step = |thread: &mut Thread| {
+            match thread.serial {
+                0 => thread.set_clock(START + TICKS * 10_000_000),
+                100 => thread.set_clock(START),
+                _ => {}
+            }
+            thread.calls(1, 20_000, 80_000);
+        };
+        Thread::running(step).assert(TICKS - 5, 0);
+    }
+}
