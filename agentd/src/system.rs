@@ -50,6 +50,20 @@ pub fn detach() -> io::Result<UnixListener> {
     Ok(listener)
 }
 
+/// Asks for the shortest time slice, with which Linux 6.12 and later give this thread a CPU as soon as it wakes. Its share stays the same.
+pub fn wake_promptly() {
+    const SHORTEST_SLICE_NANOS: u64 = 100_000;
+    // SAFETY: the structure is all integers, and both calls are told its size.
+    unsafe {
+        let mut settings: libc::sched_attr = std::mem::zeroed();
+        let code = libc::syscall(libc::SYS_sched_getattr, 0, &raw mut settings, size_of_val(&settings), 0);
+        if code == 0 && settings.sched_policy == libc::SCHED_OTHER as u32 {
+            settings.sched_runtime = SHORTEST_SLICE_NANOS;
+            libc::syscall(libc::SYS_sched_setattr, 0, &raw const settings, 0);
+        }
+    }
+}
+
 /// A connection's first byte, and the descriptor sent with it.
 pub fn receive_opening(socket: RawFd) -> io::Result<(u8, Option<File>)> {
     let mut byte = [0];

@@ -9,6 +9,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub const TICK: Duration = Duration::from_millis(20);
+/// A daemon wakes so long after an instant, and then holds up a rank. By then the instant has passed on all hosts whose clocks
+/// are up to this much behind.
+pub const WAKING_DELAY: Duration = Duration::from_micros(250);
 /// A block of this level is longer than any job.
 pub const HIGHEST_LEVEL: u8 = 40;
 

@@ -1,7 +1,7 @@
 //! What a thread was doing at the latest instants of a profile, in its own words.
 //!
-//! On a full node the daemon takes a rank's CPU when it wakes, and the other ranks soon wait for that one. So what it finds is its own
-//! doing, unless a thread has stood still since before. One that has moved on leaves its state here.
+//! On a full node the daemon takes a rank's CPU when it wakes, and the other ranks soon wait for that one. So the daemon would
+//! find waits that it has caused. A thread that moves on after an instant therefore leaves here the state that it had.
 
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;

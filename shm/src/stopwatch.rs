@@ -1,17 +1,16 @@
 //! Lets a thread notice each instant of a profile, and leave its [`PastState`], with few readings of the clock.
 //!
 //! Each beginning and end of a call is an *event*. Near an instant all events are timed. Before that, the thread skips half of the calls
-//! that it expects until then. If it misses an instant in this way, the daemon goes by what it finds.
+//! that it expects until then. If it misses an instant in this way, the daemon goes by what it finds a little later.
 
 use std::time::Duration;
 
-use mpitask_protocol::ticks::{self, TICK};
+use mpitask_protocol::ticks::{self, TICK, WAKING_DELAY};
 
 use crate::past_states::PastState;
 use crate::threads::ThreadSlot;
 
-/// All events are timed when no more calls than this are expected before the instant.
-const TIMED_CALLS: u64 = 128;
+const SHORTEST_SKIP: u64 = 64;
 /// So a thread that slows down is soon timed again.
 const LONGEST_SKIP: u64 = 1024;
 /// Polls that are repeated are skipped after so many events in one loop, or so many since the last instant.
@@ -31,16 +30,53 @@ impl Reading {
     }
 }
 
+/// How many calls before an instant are all timed.
+///
+/// A step with a longer burst of calls is missed always in the same part, which would skew the shares. So the window widens. If the
+/// widest is too narrow, it closes, and all samples are again taken alike.
+#[derive(Clone, Copy, Default)]
+struct Window {
+    stage: usize,
+    /// Grows with each miss, and shrinks with each instant.
+    debt: u64,
+    instants_in_stage: u64,
+}
+
+impl Window {
+    /// The calls of each stage, and the misses in a row that end it.
+    const STAGES: [(u64, u64); 4] = [(128, 2), (512, 2), (2048, 8), (0, u64::MAX)];
+    /// One miss in so many instants is borne.
+    const MISS: u64 = 24;
+    /// The stage before is tried again after so many instants.
+    const PATIENCE: u64 = 1024;
+
+    fn calls(self) -> u64 {
+        Self::STAGES.get(self.stage).map_or(0, |(calls, _)| *calls)
+    }
+
+    fn count_instant(&mut self, is_missed: bool) {
+        self.debt = self.debt.saturating_sub(1) + if is_missed { Self::MISS } else { 0 };
+        self.instants_in_stage += 1;
+        if Self::STAGES.get(self.stage).is_some_and(|(_, misses)| self.debt.div_ceil(Self::MISS) >= *misses) {
+            *self = Self { stage: self.stage + 1, ..Self::default() };
+        } else if self.instants_in_stage > Self::PATIENCE {
+            *self = Self { stage: self.stage.saturating_sub(1), ..Self::default() };
+        }
+    }
+}
+
 /// All zeros is a thread that has had no event.
 #[derive(Clone, Copy, Default)]
 pub struct Stopwatch {
     instant: u64,
+    window: Window,
     /// Of the latest event that was timed.
     latest: Reading,
     /// Whether no call has been skipped since.
     is_running: bool,
-    /// Whether polls have, and how many of the loop's had failed before.
+    /// Whether repeated polls are being skipped.
     skips_polls: bool,
+    /// Of the loop, when the skipping began.
     failures: u64,
     /// When the last instant was found passed, and when the timing of all events began.
     tick_start: Reading,
@@ -60,6 +96,11 @@ impl Stopwatch {
         if has_passed && self.is_running {
             self.leave_state(slot, reading.time);
         }
+        if has_passed {
+            // A miss does no harm if the daemon has found the thread still in that state.
+            let is_recent = reading.time - self.instant < WAKING_DELAY.as_nanos() as u64 * 3 / 2;
+            self.window.count_instant(!self.is_running && is_recent);
+        }
         // The wall clock may have been set back.
         if has_passed || self.instant - reading.time > 2 * TICK.as_nanos() as u64 {
             self.instant = ticks::next_sample(0, now).1.as_nanos() as u64;
@@ -67,7 +108,7 @@ impl Stopwatch {
             (self.tick_start, self.run_start, self.events_in_tick) = (reading, reading, 0);
         } else if !self.is_running {
             self.run_start = reading;
-        } else if serial.saturating_sub(self.run_start.serial) > 2 * TIMED_CALLS {
+        } else if serial.saturating_sub(self.run_start.serial) > 2 * self.window.calls() {
             // Calls come much faster than expected.
             self.nanoseconds_per_call = reading.nanoseconds_per_call(self.run_start);
             self.run_start = reading;
@@ -77,11 +118,11 @@ impl Stopwatch {
         self.latest = reading;
 
         let (left, pace) = (self.instant - reading.time, self.nanoseconds_per_call.max(1));
-        self.is_running = left <= pace.saturating_mul(TIMED_CALLS);
+        self.is_running = left <= pace.saturating_mul(self.window.calls());
         self.skips_polls =
             self.events_in_call > if self.events_in_tick < EVENTS_PER_TICK { EVENTS_PER_LOOP } else { 2 };
         match (self.is_running, self.skips_polls) {
-            (false, _) => serial.saturating_add((left / pace / 2).min(LONGEST_SKIP)),
+            (false, _) => serial.saturating_add((left / pace / 2).clamp(SHORTEST_SKIP, LONGEST_SKIP)),
             (true, false) => 0,
             (true, true) => {
                 self.failures = slot.pulse().failures;
@@ -108,7 +149,7 @@ mod tests {
     use crate::{RawCall, RawId, RawTransfer, Streak, create_region};
 
     const START: u64 = 1_800_000_000_000_000_000;
-    const TICKS: u64 = 50;
+    const TICKS: u64 = 100;
 
     /// A thread on a clock of its own, which knows what it was doing at each instant.
     struct Thread {
@@ -186,7 +227,12 @@ mod tests {
         }
 
         fn calls(&mut self, count: u64, inside: u64, work: u64) {
-            for _ in 0..count {
+            let last = self.serial + count;
+            while self.serial < last {
+                // Calls that leave no trace are passed over, to keep the tests quick.
+                let before_instant = (self.instant - self.now - 1) / (inside + work);
+                let unseen = self.wanted.min(last).saturating_sub(self.serial + 2).min(before_instant);
+                (self.serial, self.now) = (self.serial + unseen, self.now + unseen * (inside + work));
                 self.append();
                 self.enter(inside);
                 self.leave(work);
@@ -234,6 +280,27 @@ mod tests {
         Thread::running(halo).assert(TICKS - 3, 0);
     }
 
+    fn with_bursts_of(calls: u64) -> Thread {
+        Thread::running(|thread| {
+            thread.calls(calls, 50, 10);
+            thread.calls(1, 100, 500_000);
+            thread.calls(1, 500_000, 10);
+        })
+    }
+
+    #[test]
+    fn longer_bursts_widen_the_window() {
+        for calls in [256, 1000] {
+            let Thread { right, readings, .. } = with_bursts_of(calls);
+            assert!(right >= TICKS - 12 && readings < TICKS * 6 * 1024, "{calls}: {right}, {readings}");
+        }
+    }
+
+    #[test]
+    fn and_close_it_if_they_are_too_long_for_any() {
+        assert_eq!(with_bursts_of(6000).stopwatch.window.calls(), 0);
+    }
+
     #[test]
     fn a_long_burst_after_a_rest_is_not_all_timed() {
         let step = |thread: &mut Thread| {
@@ -255,7 +322,7 @@ mod tests {
     #[test]
     fn a_few_polls_between_work_are_timed_and_a_spinning_loop_is_counted() {
         Thread::running(|thread| thread.polls(5, 1000, 200_000)).assert(TICKS - 3, 0);
-        Thread::running(|thread| thread.polls(2000, 400, 100)).assert(0, TICKS - 10);
+        Thread::running(|thread| thread.polls(500, 4000, 100)).assert(0, TICKS - 10);
     }
 
     #[test]

@@ -107,7 +107,7 @@ impl ThreadReader<'_> {
         self.0.call(serial)
     }
 
-    /// `None` if the thread has not moved since `instant`, or has missed it. That is in nanoseconds since 1970.
+    /// `instant` is in nanoseconds since 1970. `None` if the thread has not moved since then, or has missed the instant.
     pub fn state_at(self, instant: u64) -> Option<PastState> {
         self.0.past_states.at(instant)
     }

@@ -141,6 +141,25 @@ static void testing(int step)
     MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
+/* Hundreds of quick calls, and then the step's work and wait. */
+static void bursting(int step)
+{
+    for (int message = 0; message < 300; message++)
+        MPI_Send(out, 1, MPI_DOUBLE, MPI_PROC_NULL, 0, MPI_COMM_WORLD);
+    work(own_load());
+    MPI_Allreduce(out, in, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+}
+
+/* Polls that fail between a hundred pieces of work, and then a wait. */
+static void peeking(int step)
+{
+    for (int part = 0, has_come; part < 100 * own_load(); part++) {
+        MPI_Iprobe(left, 0, MPI_COMM_WORLD, &has_come, MPI_STATUS_IGNORE);
+        work(0.01);
+    }
+    MPI_Allreduce(out, in, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+}
+
 /* Polls that fail, with work between them. No rank ever waits. */
 static void overlapping(int step)
 {
@@ -231,7 +250,8 @@ static const struct {
     void (*step)(int);
 } patterns[] = {PATTERN(stencil), PATTERN(chain),       PATTERN(writer), PATTERN(nonblocking), PATTERN(polling),
                 PATTERN(napping), PATTERN(overlapping), PATTERN(moving), PATTERN(transfer),    PATTERN(file),
-                PATTERN(dozing),  PATTERN(fetching),    PATTERN(paging), PATTERN(testing)};
+                PATTERN(dozing),  PATTERN(fetching),    PATTERN(paging), PATTERN(testing),     PATTERN(bursting),
+                PATTERN(peeking)};
 
 int main(int argc, char **argv)
 {

@@ -2,7 +2,7 @@
 //!
 //! Only a large message keeps a call waiting after the peer has done its part. The counts of both ends tell when that is so.
 
-use mpitask_protocol::calls::{Kind, Role};
+use mpitask_protocol::calls::{Kind, Role, Spec};
 use mpitask_protocol::ids::{CommRank, ObjectId};
 use mpitask_protocol::profile::{Link, Tallies};
 use mpitask_protocol::ticks::Series;
@@ -52,7 +52,7 @@ fn posted(call: &RawCall) -> Option<[(i32, [u64; 2]); 2]> {
         Kind::Start => None,
         _ if spec.persistent => Some(Default::default()),
         Kind::Probe if spec.has(Role::Message) => None,
-        Kind::Recv if peer < 0 => None,
+        Kind::Recv | Kind::Sendrecv if peer < 0 || call.transfer.tag < 0 => None,
         Kind::Send => Some([(peer, [1, 0]), Default::default()]),
         Kind::Recv | Kind::Sendrecv => {
             Some([(peer, [0, 1]), call.second.map_or(Default::default(), |it| (it.peer, [1, 0]))])
@@ -81,8 +81,10 @@ fn counts_at_instant(links: &[Link], sight: &Sight) -> Option<[[u64; 2]; MOST_LI
     {
         add(call.comm, CommRank(peer as u32), more);
     }
-    // A probe waits as a receive does.
-    if let Some(probe) = sight.call.filter(|call| sight.pulse.inside && call.function.spec().kind == Kind::Probe) {
+    // A probe waits as a receive does. One that takes its message has been counted if it has returned.
+    let has_returned = (pulse.serial, pulse.inside) != (sight.pulse.serial, true);
+    let is_uncounted = |spec: &Spec| spec.kind == Kind::Probe && !(has_returned && spec.has(Role::Message));
+    if let Some(probe) = sight.call.filter(|call| sight.pulse.inside && is_uncounted(call.function.spec())) {
         add(probe.comm, CommRank(probe.transfer.peer as u32), [0, 1]);
     }
     sight.region.message_counts().for_each(|(comm, peer, more)| add(comm, peer, more));

@@ -142,18 +142,16 @@ impl PollingLoops {
     /// Of a state that the thread has left. `None` if its `present` pulse tells as much.
     pub fn was_in_mpi(&mut self, past: &PastState, origin: Origin, present: Pulse) -> Option<bool> {
         let Some(streak) = past.pulse.streak else { return Some(past.pulse.inside) };
-        if present.streak.is_some_and(|it| it.first == streak.first) {
+        let poll = self.poll(origin);
+        // A nap is told from work by taking turns, and this sample has had its turn.
+        if present.streak.is_some_and(|it| it.first == streak.first) && poll.naps() {
             return None;
         }
         let seconds = past.lasted.end.saturating_sub(past.lasted.start) as f64 / 1e9;
         let is_tight = past.polls.max(1) as f64 >= POLLS_PER_SECOND * seconds;
         let is_repeated = past.pulse.failures > streak.length.into();
-        let poll = self.poll(origin);
         let is_waiting = is_tight && is_repeated || poll.naps() && !poll.is_turn_of_work();
-        match past.polls {
-            0 => Some(past.pulse.inside || is_waiting),
-            _ => (is_tight || poll.naps() || poll.spins()).then_some(is_waiting || poll.spins()),
-        }
+        Some(is_waiting || if past.polls == 0 { past.pulse.inside } else { poll.spins() })
     }
 
     fn follow_loop(
@@ -179,7 +177,10 @@ impl PollingLoops {
         if is_repeated && new_failures > 0 {
             poll.samples = poll.samples.saturating_add(1);
             poll.inside = poll.inside.saturating_add(pulse.inside.into());
-            poll.is_tight |= new_failures as f64 >= POLLS_PER_SECOND * tick.seconds.max(0.001);
+            let is_quick = |seconds: f64| new_failures as f64 >= POLLS_PER_SECOND * seconds.max(0.001);
+            // The daemon may have lost its CPU since it woke, and the thread has polled on.
+            poll.is_tight =
+                poll.is_tight || is_quick(tick.seconds) && is_quick(tick.seconds + tick.now.elapsed().as_secs_f64());
             let is_due = poll.samples.is_multiple_of((poll.samples / FIRST_CHECKS + 1).next_power_of_two());
             if is_due && !poll.is_tight && !pulse.inside {
                 let state = threads::status(pid, pulse.tid).map(|status| status.state);

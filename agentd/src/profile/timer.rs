@@ -12,8 +12,6 @@ use crate::system;
 /// A node with more ranks samples every second tick, with twice as many every fourth, and so on.
 /// Cache misses are most of a sample's cost, and preloading does not lessen them.
 const RANKS_AT_FULL_RATE: usize = 64;
-/// The daemon holds up a rank when it wakes. By then the instant has passed also on a host whose clock is so far behind.
-const DELAY: Duration = Duration::from_micros(500);
 /// A longer gap means that the daemon was frozen along with its job.
 const LONGEST_GAP: Duration = Duration::from_secs(1);
 
@@ -33,10 +31,12 @@ pub struct Tick {
 pub async fn run(mut sample: impl FnMut(Tick) -> usize) -> io::Result<()> {
     let timer = TimerFd::new(ClockId::CLOCK_MONOTONIC, TimerFlags::TFD_NONBLOCK | TimerFlags::TFD_CLOEXEC)?;
     let expiry = system::when_readable(timer.as_fd())?;
+    // Or it would often run only when a rank yields its CPU, which is in MPI.
+    system::wake_promptly();
     let mut last = Tick { number: 0, level: 0, instant: 0, now: Instant::now(), seconds: 0.0 };
     let mut level = 0;
     loop {
-        let wall = UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(DELAY);
+        let wall = UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(ticks::WAKING_DELAY);
         let (number, moment) = ticks::next_sample(level, wall);
         timer.set(Expiration::OneShot((moment - wall).into()), TimerSetTimeFlags::empty())?;
         expiry.readable().await?.clear_ready();

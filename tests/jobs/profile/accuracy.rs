@@ -143,6 +143,8 @@ fn so_are_shares_of_short_steps_on_a_full_node() {
         ("nonblocking", 0.1, 1.5),
         ("polling", 0.1, 1.5),
         ("testing", 0.3, 1.5),
+        ("bursting", 0.5, 2.0),
+        ("peeking", 2.0, 1.5),
     ];
     for ((pattern, step, factor), name) in runs.into_iter().zip(["openmpi", "mpich"].into_iter().cycle()) {
         let (job, errors) =
