@@ -2,6 +2,9 @@
 //!
 //! Each beginning and end of a call is an *event*. Near an instant all events are timed. Before that, the thread skips half of the calls
 //! that it expects until then. If it misses an instant in this way, the daemon goes by what it finds a little later.
+//!
+//! Timing slows a burst of quick calls severalfold, so more instants would fall into it. Each timed event therefore puts the instant
+//! off by the time that it took.
 
 use std::time::Duration;
 
@@ -16,6 +19,8 @@ const LONGEST_SKIP: u64 = 1024;
 /// Polls that are repeated are skipped after so many events in one loop, or so many since the last instant.
 const EVENTS_PER_LOOP: u64 = 128;
 const EVENTS_PER_TICK: u64 = 512;
+/// The state must be there before the daemon looks.
+const LONGEST_DELAY: u64 = WAKING_DELAY.as_nanos() as u64 * 3 / 4;
 
 /// A time in nanoseconds, with the thread's highest serial number then.
 #[derive(Clone, Copy, Default)]
@@ -68,16 +73,19 @@ impl Window {
 /// All zeros is a thread that has had no event.
 #[derive(Clone, Copy, Default)]
 pub struct Stopwatch {
+    /// The nanoseconds that it takes to time an event.
+    own_time: u64,
     instant: u64,
+    /// By which the instant has been put off.
+    delay: u64,
     window: Window,
     /// Of the latest event that was timed.
     latest: Reading,
     /// Whether no call has been skipped since.
     is_running: bool,
-    /// Whether repeated polls are being skipped.
+    /// Whether repeated polls are being skipped, and if so the loop's failures when that began.
     skips_polls: bool,
-    /// Of the loop, when the skipping began.
-    failures: u64,
+    failures_before: u64,
     /// When the last instant was found passed, and when the timing of all events began.
     tick_start: Reading,
     run_start: Reading,
@@ -87,25 +95,26 @@ pub struct Stopwatch {
 }
 
 impl Stopwatch {
+    pub fn new(own_time: u64) -> Self {
+        Self { own_time, ..Self::default() }
+    }
+
+    pub fn knows_own_time(&self) -> bool {
+        self.own_time > 0
+    }
+
     /// Takes an event that `slot` does not show yet. `serial` is the thread's highest, and `now` is since 1970.
     ///
     /// Gives the lowest serial number whose events are wanted. If that is the next, the success of a poll is wanted too.
     pub fn note(&mut self, slot: &ThreadSlot, serial: u64, now: Duration) -> u64 {
         let reading = Reading { time: now.as_nanos() as u64, serial };
-        let has_passed = reading.time >= self.instant;
-        if has_passed && self.is_running {
-            self.leave_state(slot, reading.time);
-        }
-        if has_passed {
-            // A miss does no harm if the daemon has found the thread still in that state.
-            let is_recent = reading.time - self.instant < WAKING_DELAY.as_nanos() as u64 * 3 / 2;
-            self.window.count_instant(!self.is_running && is_recent);
-        }
-        // The wall clock may have been set back.
-        if has_passed || self.instant - reading.time > 2 * TICK.as_nanos() as u64 {
-            self.instant = ticks::next_sample(0, now).1.as_nanos() as u64;
-            self.nanoseconds_per_call = reading.nanoseconds_per_call(self.tick_start);
-            (self.tick_start, self.run_start, self.events_in_tick) = (reading, reading, 0);
+        self.delay = if self.is_running { (self.delay + self.own_time).min(LONGEST_DELAY) } else { 0 };
+        if reading.time >= self.instant + self.delay {
+            self.end_tick(slot, reading.time);
+            self.begin_tick(reading);
+        } else if self.instant.saturating_sub(reading.time) > 2 * TICK.as_nanos() as u64 {
+            // The wall clock has been set back.
+            self.begin_tick(reading);
         } else if !self.is_running {
             self.run_start = reading;
         } else if serial.saturating_sub(self.run_start.serial) > 2 * self.window.calls() {
@@ -117,7 +126,7 @@ impl Stopwatch {
         self.events_in_call = if serial == self.latest.serial { self.events_in_call + 1 } else { 1 };
         self.latest = reading;
 
-        let (left, pace) = (self.instant - reading.time, self.nanoseconds_per_call.max(1));
+        let (left, pace) = (self.instant + self.delay - reading.time, self.nanoseconds_per_call.max(1));
         self.is_running = left <= pace.saturating_mul(self.window.calls());
         self.skips_polls =
             self.events_in_call > if self.events_in_tick < EVENTS_PER_TICK { EVENTS_PER_LOOP } else { 2 };
@@ -125,18 +134,34 @@ impl Stopwatch {
             (false, _) => serial.saturating_add((left / pace / 2).clamp(SHORTEST_SKIP, LONGEST_SKIP)),
             (true, false) => 0,
             (true, true) => {
-                self.failures = slot.pulse().failures;
+                self.failures_before = slot.pulse().failures;
                 serial.saturating_add(1)
             }
         }
     }
 
+    fn begin_tick(&mut self, reading: Reading) {
+        self.instant = ticks::next_sample(0, Duration::from_nanos(reading.time)).1.as_nanos() as u64;
+        self.nanoseconds_per_call = reading.nanoseconds_per_call(self.tick_start);
+        (self.tick_start, self.run_start, self.events_in_tick, self.delay) = (reading, reading, 0, 0);
+    }
+
+    fn end_tick(&mut self, slot: &ThreadSlot, now: u64) {
+        if self.is_running {
+            self.leave_state(slot, now);
+        }
+        // A miss does no harm if the daemon has found the thread still in that state.
+        let is_recent = now - self.instant < WAKING_DELAY.as_nanos() as u64 * 3 / 2;
+        self.window.count_instant(!self.is_running && is_recent);
+    }
+
     fn leave_state(&self, slot: &ThreadSlot, now: u64) {
         let pulse = slot.pulse();
         let has_skipped = self.skips_polls && pulse.streak.is_some();
-        let polls = if has_skipped { pulse.failures.saturating_sub(self.failures).max(1) } else { 0 };
+        let polls = if has_skipped { pulse.failures.saturating_sub(self.failures_before).max(1) } else { 0 };
         if let Some(call) = slot.call(pulse.serial) {
-            slot.past_states.add(&PastState { lasted: self.latest.time..now, pulse, call, polls });
+            let lasted = self.latest.time.saturating_sub(self.delay)..now - self.delay;
+            slot.past_states.add(&PastState { lasted, pulse, call, polls });
         }
     }
 }
@@ -168,12 +193,15 @@ mod tests {
     }
 
     impl Thread {
-        fn running(step: impl Fn(&mut Self)) -> Self {
+        fn new() -> Self {
             let (slot, stopwatch) =
                 (create_region("test", None).unwrap().0.claim_thread(1).unwrap().1, Stopwatch::default());
             let [wanted, serial, now, instant, readings, right, among_polls] = [0; 7];
-            let mut thread =
-                Self { slot, stopwatch, wanted, serial, now, instant, readings, unchecked: None, right, among_polls };
+            Self { slot, stopwatch, wanted, serial, now, instant, readings, unchecked: None, right, among_polls }
+        }
+
+        fn running(step: impl Fn(&mut Self)) -> Self {
+            let mut thread = Self::new();
             thread.set_clock(START);
             while thread.now < START + TICKS * TICK.as_nanos() as u64 {
                 step(&mut thread);
@@ -299,6 +327,37 @@ mod tests {
     #[test]
     fn and_close_it_if_they_are_too_long_for_any() {
         assert_eq!(with_bursts_of(6000).stopwatch.window.calls(), 0);
+    }
+
+    #[test]
+    fn a_closed_window_opens_again() {
+        let mut window = Window::default();
+        (0..12).for_each(|_| window.count_instant(true));
+        assert_eq!(window.calls(), 0);
+        (0..=Window::PATIENCE).for_each(|_| window.count_instant(false));
+        assert_eq!(window.calls(), 2048);
+    }
+
+    #[test]
+    fn the_time_that_timing_takes_is_left_out() {
+        const OWN_TIME: u64 = 50;
+        let instant = ticks::next_sample(0, Duration::from_nanos(START)).1.as_nanos() as u64;
+        let mut thread = Thread::new();
+        let slot = thread.slot;
+        thread.stopwatch = Stopwatch { instant, nanoseconds_per_call: 100, ..Stopwatch::new(OWN_TIME) };
+        // 100 calls take 2 microseconds, or 12 with the timing. The instant comes 3 after the first.
+        let mut now = instant - 3000;
+        for _ in 0..100 {
+            thread.append();
+            for step in [ThreadSlot::enter, ThreadSlot::leave] {
+                assert_eq!(thread.stopwatch.note(slot, thread.serial, Duration::from_nanos(now)), 0);
+                step(slot, thread.serial);
+                now += OWN_TIME + 10;
+            }
+        }
+        thread.stopwatch.note(slot, thread.serial, Duration::from_nanos(now + 5000));
+        let pulse = slot.past_states.at(instant).unwrap().pulse;
+        assert_eq!((pulse.serial, pulse.inside), (100, false));
     }
 
     #[test]

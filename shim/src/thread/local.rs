@@ -37,7 +37,6 @@ pub(super) struct Local {
     /// The address of the innermost callback that the thread runs, or 0.
     pub callback: Cell<usize>,
     pub stopwatch: Cell<Stopwatch>,
-    pub has_quick_clock: Cell<bool>,
 }
 
 impl Local {

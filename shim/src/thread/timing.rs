@@ -1,15 +1,18 @@
 //! Tells the thread's stopwatch of the calls that it asks for. These are the only readings of a clock on the hot path.
 
+use std::cell::Cell;
 use std::time::Duration;
 
+use mpitask_shm::Stopwatch;
 use nix::time::ClockId;
 
 use super::local::local;
 use super::recorder::Recorder;
 
-/// A clock that takes longer needs a system call, which would slow the job.
-const SLOWEST_CLOCK: Duration = Duration::from_nanos(150);
-const CLOCK_TRIALS: usize = 16;
+/// In nanoseconds. If timing an event takes longer, the clock needs a system call, which would slow the job.
+const SLOWEST_EVENT: u64 = 170;
+const TRIALS: usize = 8;
+const EVENTS_PER_TRIAL: u32 = 8;
 
 impl Recorder {
     /// Call `serial` is about to begin or end.
@@ -33,8 +36,24 @@ fn now() -> Option<Duration> {
     ClockId::CLOCK_REALTIME.now().ok().map(Duration::from)
 }
 
-fn is_clock_quick() -> bool {
-    (0..CLOCK_TRIALS).any(|_| now().zip(now()).is_some_and(|(first, next)| next.abs_diff(first) < SLOWEST_CLOCK))
+/// Gives the lowest serial number whose events are wanted.
+#[inline(never)]
+fn note_event(stopwatch: &Cell<Stopwatch>, recorder: Recorder) -> Option<u64> {
+    let (now, mut copy) = (now()?, stopwatch.get());
+    let wanted = copy.note(recorder.slot(), recorder.serial(), now);
+    stopwatch.set(copy);
+    Some(wanted)
+}
+
+/// The nanoseconds that timing an event takes, unless the clock is too slow or too coarse to be used.
+fn measure_own_time(recorder: Recorder) -> Option<u64> {
+    let stopwatch = Cell::default();
+    let trial = |_| {
+        let start = now()?;
+        (0..EVENTS_PER_TRIAL).try_for_each(|_| note_event(&stopwatch, recorder).map(drop))?;
+        Some((now()?.checked_sub(start)? / EVENTS_PER_TRIAL).as_nanos() as u64)
+    };
+    (0..TRIALS).filter_map(trial).min().filter(|time| (1..SLOWEST_EVENT).contains(time))
 }
 
 /// A plain call would make each wrapper move the program's arguments out of their registers and back, at 20 instructions.
@@ -90,11 +109,9 @@ fn read_clock_aside(_: Recorder) {
 unsafe extern "C" fn read_clock() {
     // SAFETY: the caller vouches for that.
     let (local, recorder) = (local(), unsafe { Recorder::again() });
-    let Some(now) = now().filter(|_| local.has_quick_clock.get() || is_clock_quick()) else {
-        return local.timed_from.set(u64::MAX);
-    };
-    local.has_quick_clock.set(true);
-    let mut stopwatch = local.stopwatch.get();
-    local.timed_from.set(stopwatch.note(recorder.slot(), recorder.serial(), now));
-    local.stopwatch.set(stopwatch);
+    if !local.stopwatch.get().knows_own_time() {
+        let Some(own_time) = measure_own_time(recorder) else { return local.timed_from.set(u64::MAX) };
+        local.stopwatch.set(Stopwatch::new(own_time));
+    }
+    local.timed_from.set(note_event(&local.stopwatch, recorder).unwrap_or(u64::MAX));
 }
