@@ -80,6 +80,11 @@ pub struct Pulse {
 }
 
 impl Pulse {
+    /// Whether the thread is in a loop of polls that has gone round more than once.
+    pub fn repeats_polls(self) -> bool {
+        self.streak.is_some_and(|streak| self.failures > streak.length.into())
+    }
+
     pub(crate) fn pack(self) -> [u64; PULSE_WORDS] {
         let current = self.serial | if self.inside { INSIDE } else { 0 };
         [self.tid.into(), current, self.streak.unwrap_or_default().pack(), self.failures]

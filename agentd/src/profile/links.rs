@@ -8,12 +8,11 @@ use mpitask_protocol::profile::{Link, Tallies};
 use mpitask_protocol::ticks::Series;
 use mpitask_shm::{RawCall, RawId, RawTransfer};
 
-use super::sight::Sight;
+use super::sight::{Sight, recent_calls};
 
 const LARGE_BYTES: u64 = 64 << 10;
 /// As many as a cell has neighbours in three dimensions.
 const MOST_LINKS: usize = 26;
-const RING_REACH: u64 = 56;
 /// The ring is searched at the first samples whose number is a power of two, and then at one in so many.
 const SAMPLES_PER_SEARCH: u64 = 512;
 
@@ -22,8 +21,7 @@ pub fn discover(links: &mut Vec<Link>, sight: &Sight, samples: u64, level: u8) {
     if !samples.is_power_of_two() && !samples.is_multiple_of(SAMPLES_PER_SEARCH) {
         return;
     }
-    let latest = sight.present.0.serial;
-    let calls = (latest.saturating_sub(RING_REACH)..=latest).filter_map(|serial| sight.thread.call(serial));
+    let calls = recent_calls(sight.thread, sight.present.0.serial).map(|(_, call)| call);
     for call in calls.filter(|call| matches!(call.function.spec().kind, Kind::Send | Kind::Recv | Kind::Sendrecv)) {
         let is_large = |it: &RawTransfer| it.peer >= 0 && sight.region.bytes_of(it) >= LARGE_BYTES;
         for transfer in [call.transfer].into_iter().chain(call.second).filter(is_large) {
@@ -98,5 +96,62 @@ pub fn count(links: &mut [Link], sight: &Sight, tick: u64, most: usize) {
     let sums = counts_at_instant(links, sight);
     for (link, [sent, received]) in links.iter_mut().zip(sums.into_iter().flatten()) {
         link.tallies.add_instant(tick, most, Tallies::of(sent, received).pack());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use mpitask_protocol::calls::Function;
+    use mpitask_protocol::channel::Direction;
+    use mpitask_shm::{ChannelId, Mapping, create_region};
+
+    use super::*;
+
+    const COMM: RawId = RawId(1 << 16);
+    const PEER: i32 = 3;
+    const ANY_TAG: i32 = -1;
+
+    /// The sends and receives with `PEER` inside the first of `calls`, each with its peer and tag. The daemon finds the thread
+    /// inside the last, with `booked` messages.
+    fn counts(calls: &[(&str, i32, i32)], booked: [i64; 2]) -> Option<[u64; 2]> {
+        let (region, file) = create_region("test", None).unwrap();
+        let mapping = Mapping::open(&file.try_clone_to_owned().unwrap().into()).unwrap();
+        let ((index, slot), thread) = (region.claim_thread(1).unwrap(), mapping.threads().next().unwrap());
+        let transfer = |peer, tag| RawTransfer { peer, tag, ..RawTransfer::ABSENT };
+        let make = |(&(name, peer, tag), serial)| {
+            let (function, transfer) = (Function::named(name).unwrap(), transfer(peer, tag));
+            slot.write(serial, &RawCall { function, site: 1, comm: COMM, transfer, second: None, detail: 0 });
+            slot.enter(serial);
+            (thread.pulse(), thread.call(serial))
+        };
+        let states: Vec<_> = calls.iter().zip(1..).map(make).collect();
+        for (direction, messages) in [Direction::Sent, Direction::Received].into_iter().zip(booked) {
+            region.count(ChannelId::new(index, direction, COMM, &transfer(PEER, 0)), messages);
+        }
+        let ((pulse, call), present) = (states[0], states[states.len() - 1]);
+        let sight = Sight { region: &mapping, thread, pulse, call, is_in_mpi: true, present, calls_made: 0 };
+        let link = Link { comm: ObjectId(COMM.0), peer: CommRank(PEER as u32), tallies: Series::default() };
+        Some(counts_at_instant(&[link], &sight)?[0])
+    }
+
+    #[test]
+    fn the_call_in_progress_counts_once() {
+        assert_eq!(counts(&[("MPI_Send", PEER, 0)], [4, 9]), Some([5, 9]));
+        assert_eq!(counts(&[("MPI_Recv", PEER, 0)], [4, 9]), Some([4, 9]));
+        assert_eq!(counts(&[("MPI_Recv", PEER, ANY_TAG)], [4, 9]), Some([4, 10]));
+        assert_eq!(counts(&[("MPI_Probe", PEER, 0)], [4, 9]), Some([4, 10]));
+    }
+
+    #[test]
+    fn calls_after_the_instant_do_not() {
+        let calls = [("MPI_Send", PEER, 0), ("MPI_Irecv", PEER, 0), ("MPI_Isend", PEER + 1, 0), ("MPI_Send", PEER, 0)];
+        assert_eq!(counts(&calls, [5, 10]), Some([5, 9]));
+    }
+
+    #[test]
+    fn nothing_is_counted_if_one_of_them_hides_its_peer() {
+        for later in [("MPI_Recv", -1, 0), ("MPI_Start", PEER, 0)] {
+            assert_eq!(counts(&[("MPI_Send", PEER, 0), later], [5, 9]), None);
+        }
     }
 }

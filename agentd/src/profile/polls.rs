@@ -149,8 +149,7 @@ impl PollingLoops {
         }
         let seconds = past.lasted.end.saturating_sub(past.lasted.start) as f64 / 1e9;
         let is_tight = past.polls.max(1) as f64 >= POLLS_PER_SECOND * seconds;
-        let is_repeated = past.pulse.failures > streak.length.into();
-        let is_waiting = is_tight && is_repeated || poll.naps() && !poll.is_turn_of_work();
+        let is_waiting = is_tight && past.pulse.repeats_polls() || poll.naps() && !poll.is_turn_of_work();
         Some(is_waiting || if past.polls == 0 { past.pulse.inside } else { poll.spins() })
     }
 
@@ -167,20 +166,19 @@ impl PollingLoops {
         let is_same_loop = last.tid == pulse.tid && last.streak.is_some_and(|it| it.first == streak.first);
         let new_failures = pulse.failures.saturating_sub(if is_same_loop { last.failures } else { 0 });
         let goes_on = self.clock.observe(pulse, tick.now).polling;
-        let is_repeated = pulse.failures > streak.length.into();
+        let repeats = pulse.repeats_polls() && new_failures > 0;
 
         let (poll, mut reading) = (self.poll(origin), None);
         let present = earlier.and_then(|_| CpuReading::of(pid, pulse.tid));
         if let Some(span) = present.zip(earlier).map(|(now, then)| now.since(then)) {
             poll.learn(span, new_failures as f64 / f64::from(streak.length).max(1.0), is_same_loop);
         }
-        if is_repeated && new_failures > 0 {
+        if repeats {
             poll.samples = poll.samples.saturating_add(1);
             poll.inside = poll.inside.saturating_add(pulse.inside.into());
-            let is_quick = |seconds: f64| new_failures as f64 >= POLLS_PER_SECOND * seconds.max(0.001);
             // The daemon may have lost its CPU since it woke, and the thread has polled on.
-            poll.is_tight =
-                poll.is_tight || is_quick(tick.seconds) && is_quick(tick.seconds + tick.now.elapsed().as_secs_f64());
+            let seconds = || (tick.seconds + tick.now.elapsed().as_secs_f64()).max(0.001);
+            poll.is_tight = poll.is_tight || new_failures as f64 >= POLLS_PER_SECOND * seconds();
             let is_due = poll.samples.is_multiple_of((poll.samples / FIRST_CHECKS + 1).next_power_of_two());
             if is_due && !poll.is_tight && !pulse.inside {
                 let state = threads::status(pid, pulse.tid).map(|status| status.state);
@@ -192,8 +190,7 @@ impl PollingLoops {
             }
         }
         let spins = poll.spins();
-        let is_waiting = spins && is_repeated && new_failures > 0
-            || poll.naps() && (goes_on || new_failures > 0) && !poll.is_turn_of_work();
+        let is_waiting = spins && repeats || poll.naps() && (goes_on || new_failures > 0) && !poll.is_turn_of_work();
         let is_in_doubt = !spins && poll.compared < COMPARISONS && poll.asleep * 2 < poll.checks;
         if is_in_doubt && new_failures > 0 && poll.samples <= SAMPLES_WITH_READINGS {
             self.readings_left = READINGS;

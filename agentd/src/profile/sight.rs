@@ -12,6 +12,7 @@ use super::timer::Tick;
 const MEMORY: f32 = 0.99;
 /// After so many more calls, the ring still has those that made a wait's requests.
 const FEW_CALLS: u64 = 4;
+/// A search stays so near the latest call, since the thread is overwriting the far end of its ring.
 const RING_REACH: u64 = 60;
 
 pub struct Sight<'a> {
@@ -31,12 +32,19 @@ impl Sight<'_> {
     /// The serial number of the sampled call. If a quick loop has overwritten that since, the latest of its like.
     pub fn serial_in_ring(&self) -> Option<u64> {
         let (own, latest) = (self.call.as_ref().map(origin)?, self.present.0.serial);
-        let is_like = |serial: &u64| self.thread.call(*serial).is_some_and(|call| origin(&call) == own);
         let is_recent = latest.saturating_sub(self.pulse.serial) <= FEW_CALLS;
-        is_recent
-            .then_some(self.pulse.serial)
-            .or_else(|| (latest.saturating_sub(RING_REACH)..=latest).rev().find(is_like))
+        is_recent.then_some(self.pulse.serial).or_else(|| latest_of(own, self.thread, latest))
     }
+}
+
+/// The calls up to serial number `last` that are still in the ring, each with its number.
+pub fn recent_calls(thread: ThreadReader, last: u64) -> impl DoubleEndedIterator<Item = (u64, RawCall)> {
+    (last.saturating_sub(RING_REACH)..=last).filter_map(move |serial| Some((serial, thread.call(serial)?)))
+}
+
+/// The highest serial number up to `last` of a call from `wanted`.
+pub fn latest_of(wanted: Origin, thread: ThreadReader, last: u64) -> Option<u64> {
+    recent_calls(thread, last).rfind(|(_, call)| origin(call) == wanted).map(|(serial, _)| serial)
 }
 
 pub fn origin(call: &RawCall) -> Origin {

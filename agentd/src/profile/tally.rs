@@ -8,7 +8,7 @@ use mpitask_protocol::snapshot::Origin;
 use mpitask_protocol::ticks::Series;
 use mpitask_shm::{RawCall, ThreadReader};
 
-use super::sight::{Sight, origin};
+use super::sight::{Sight, latest_of, origin};
 use super::timer::Tick;
 use super::usage::UsageReading;
 use super::{links, partners};
@@ -17,7 +17,6 @@ const TIMELINE_BLOCKS: usize = 64;
 const MOST_NEXT_CALLS: usize = 4;
 /// Searching the ring costs more than the rest of a sample. It is done at each of a call's first few, and then at one in so many.
 const SAMPLES_PER_SEARCH: u64 = 16;
-const RING_REACH: u64 = 60;
 
 #[derive(Default)]
 pub struct Tally {
@@ -54,9 +53,7 @@ fn collective_hash(call: &RawCall) -> Option<NonZeroU8> {
 
 /// The call that has lately followed `call`.
 fn usual_next(call: Origin, thread: ThreadReader) -> Option<RawCall> {
-    let latest = thread.pulse().serial;
-    let is_same = |serial: &u64| thread.call(*serial).is_some_and(|it| origin(&it) == call);
-    thread.call((latest.saturating_sub(RING_REACH)..latest).rev().find(is_same)? + 1)
+    thread.call(latest_of(call, thread, thread.pulse().serial.checked_sub(1)?)? + 1)
 }
 
 impl Tally {
