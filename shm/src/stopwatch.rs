@@ -19,6 +19,8 @@ const LONGEST_SKIP: u64 = 1024;
 /// Polls that are repeated are skipped after so many events in one loop, or so many since the last instant.
 const EVENTS_PER_LOOP: u64 = 128;
 const EVENTS_PER_TICK: u64 = 512;
+/// Unless they are on average so many nanoseconds apart. Then there may be work between them, and timing costs under 1%.
+const SLOW_EVENTS: u64 = 5_000;
 /// The state must be there before the daemon looks.
 const LONGEST_DELAY: u64 = WAKING_DELAY.as_nanos() as u64 * 3 / 4;
 
@@ -91,7 +93,9 @@ pub struct Stopwatch {
     run_start: Reading,
     nanoseconds_per_call: u64,
     events_in_tick: u64,
+    /// The events of the latest call, and the time of the first. Slow ones are forgotten.
     events_in_call: u64,
+    call_start: u64,
 }
 
 impl Stopwatch {
@@ -122,14 +126,10 @@ impl Stopwatch {
             self.nanoseconds_per_call = reading.nanoseconds_per_call(self.run_start);
             self.run_start = reading;
         }
-        self.events_in_tick += 1;
-        self.events_in_call = if serial == self.latest.serial { self.events_in_call + 1 } else { 1 };
-        self.latest = reading;
+        self.count_event(reading);
 
         let (left, pace) = (self.instant + self.delay - reading.time, self.nanoseconds_per_call.max(1));
         self.is_running = left <= pace.saturating_mul(self.window.calls());
-        self.skips_polls =
-            self.events_in_call > if self.events_in_tick < EVENTS_PER_TICK { EVENTS_PER_LOOP } else { 2 };
         match (self.is_running, self.skips_polls) {
             (false, _) => serial.saturating_add((left / pace / 2).clamp(SHORTEST_SKIP, LONGEST_SKIP)),
             (true, false) => 0,
@@ -138,6 +138,20 @@ impl Stopwatch {
                 serial.saturating_add(1)
             }
         }
+    }
+
+    fn count_event(&mut self, reading: Reading) {
+        let most = if self.events_in_tick < EVENTS_PER_TICK { EVENTS_PER_LOOP } else { 2 };
+        let is_slow = reading.time.saturating_sub(self.call_start) >= self.events_in_call * SLOW_EVENTS;
+        if reading.serial != self.latest.serial {
+            (self.events_in_call, self.call_start) = (0, reading.time);
+        } else if self.events_in_call >= most && is_slow && !self.skips_polls {
+            self.events_in_tick = self.events_in_tick.saturating_sub(self.events_in_call);
+            (self.events_in_call, self.call_start) = (0, reading.time);
+        }
+        self.events_in_tick += 1;
+        self.events_in_call += 1;
+        (self.latest, self.skips_polls) = (reading, self.events_in_call > most);
     }
 
     fn begin_tick(&mut self, reading: Reading) {
@@ -382,6 +396,12 @@ mod tests {
     fn a_few_polls_between_work_are_timed_and_a_spinning_loop_is_counted() {
         Thread::running(|thread| thread.polls(5, 1000, 200_000)).assert(TICKS - 3, 0);
         Thread::running(|thread| thread.polls(500, 4000, 100)).assert(0, TICKS - 10);
+    }
+
+    /// The daemon would find it inside a poll too often, since that is where it yields its CPU.
+    #[test]
+    fn a_long_loop_that_works_between_its_polls_is_timed() {
+        Thread::running(|thread| thread.polls(1000, 1000, 50_000)).assert(TICKS - 3, 0);
     }
 
     #[test]
