@@ -39,8 +39,6 @@ fn on_one_host(runs: impl Iterator<Item = Run> + Send) -> Profiled {
     let site = Site::new();
     profile_all(runs, |run| {
         let mut command = run.under(&site, "profile --json");
-        // Launchers of Open MPI race for their folder in a shared one.
-        command.env("TMPDIR", tempfile::tempdir_in(site.scratch.path()).unwrap().keep());
         command.env("NAP_MICROSECONDS", NAP_MICROSECONDS);
         command
     })

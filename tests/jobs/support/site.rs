@@ -56,10 +56,18 @@ fn take_turn() -> Option<File> {
     Some(turn)
 }
 
+/// Launchers of Open MPI 4 share a folder, and each removes it if it is empty. Another that is starting just then fails.
+fn keep_launchers_folder(temporary: &Path) {
+    let host = fs::read_to_string("/proc/sys/kernel/hostname").unwrap();
+    let folder = format!("ompi.{}.{}", host.split(['.', '\n']).next().unwrap(), nix::unistd::geteuid());
+    fs::create_dir_all(temporary.join(folder).join("kept")).unwrap();
+}
+
 impl Site {
     pub fn new() -> Self {
         let turn = take_turn();
         let scratch = tempfile::tempdir().unwrap();
+        keep_launchers_folder(scratch.path());
         Self { state: scratch.path().join("state"), scratch, _turn: turn }
     }
 
