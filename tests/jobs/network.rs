@@ -44,6 +44,28 @@ fn more_nodes_than_descriptors_are_all_asked() {
     assert_eq!(json!([task["rank"], task["host"]]), json!([301, "node0150"]));
 }
 
+/// On NFS, each of these calls may be a request to the file server.
+#[test]
+#[ignore = "needs strace"]
+fn a_command_makes_no_file_request_for_each_node() {
+    let requests = |nodes: u32| {
+        let site = Site::new();
+        let _daemons = Daemons::start(&directory(&site), spread(ring(2 * nodes), 2)).unwrap();
+        await_listings(&site, nodes as usize);
+        // The first command also claims the node ids.
+        ["why", "why", "", "profile"].map(|words| {
+            let mut strace = site.command("strace");
+            strace.args("-f -y --seccomp-bpf -e trace=%file,getdents64 -o calls".split(' ')).arg(MPITASK);
+            let reply = Reply::from(strace.args(words.split_whitespace()).output().unwrap());
+            assert!(matches!(reply.status, Some(0 | 3)), "{reply:#?}");
+            let calls = fs::read_to_string(site.scratch.path().join("calls")).unwrap();
+            calls.lines().filter(|call| call.contains(site.state.to_str().unwrap())).count()
+        })
+    };
+    let (few, many) = (requests(2), requests(242));
+    assert!(few.iter().zip(many).all(|(few, many)| *few > 0 && many <= few + 240 / 10), "{few:?}, {many:?}");
+}
+
 #[test]
 fn node_ids_follow_the_ranks_even_if_the_daemons_come_in_another_order() {
     let site = Site::new();
