@@ -12,6 +12,8 @@ pub const TICK: Duration = Duration::from_millis(20);
 /// A daemon wakes so long after an instant, and then holds up a rank. By then the instant has passed on all hosts whose clocks
 /// are up to this much behind.
 pub const WAKING_DELAY: Duration = Duration::from_micros(250);
+/// Little work fits between polls that come so often. A loop in Python is still faster.
+pub const QUICK_POLL: Duration = Duration::from_micros(10);
 /// A block of this level is longer than any job.
 pub const HIGHEST_LEVEL: u8 = 40;
 

@@ -8,7 +8,7 @@
 
 use std::time::Duration;
 
-use mpitask_protocol::ticks::{self, TICK, WAKING_DELAY};
+use mpitask_protocol::ticks::{self, QUICK_POLL, TICK, WAKING_DELAY};
 
 use crate::past_states::PastState;
 use crate::threads::ThreadSlot;
@@ -16,11 +16,9 @@ use crate::threads::ThreadSlot;
 const SHORTEST_SKIP: u64 = 64;
 /// So a thread that slows down is soon timed again.
 const LONGEST_SKIP: u64 = 1024;
-/// Polls that are repeated are skipped after so many events in one loop, or so many since the last instant.
-const EVENTS_PER_LOOP: u64 = 128;
-const EVENTS_PER_TICK: u64 = 512;
-/// Unless they are on average so many nanoseconds apart. Then there may be work between them, and timing costs under 1%.
-const SLOW_EVENTS: u64 = 5_000;
+/// The nanoseconds that must pass for each event of a repeated poll that is timed. Then timing takes under 1% of the time.
+const EVENT_PRICE: u64 = QUICK_POLL.as_nanos() as u64 / 2;
+const MOST_CREDIT: u64 = 128 * EVENT_PRICE;
 /// The state must be there before the daemon looks.
 const LONGEST_DELAY: u64 = WAKING_DELAY.as_nanos() as u64 * 3 / 4;
 
@@ -92,10 +90,10 @@ pub struct Stopwatch {
     tick_start: Reading,
     run_start: Reading,
     nanoseconds_per_call: u64,
-    events_in_tick: u64,
-    /// The events of the latest call, and the time of the first. Slow ones are forgotten.
+    /// Of the latest call.
     events_in_call: u64,
-    call_start: u64,
+    /// The nanoseconds that have passed and not been spent on [`EVENT_PRICE`].
+    credit: u64,
 }
 
 impl Stopwatch {
@@ -105,6 +103,12 @@ impl Stopwatch {
 
     pub fn knows_own_time(&self) -> bool {
         self.own_time > 0
+    }
+
+    /// Whether the failure of a poll with this count is an event, whatever its serial number. The loop may have slowed down.
+    #[inline(always)]
+    pub fn wants_failure(failures: u64) -> bool {
+        failures.is_multiple_of(LONGEST_SKIP)
     }
 
     /// Takes an event that `slot` does not show yet. `serial` is the thread's highest, and `now` is since 1970.
@@ -126,38 +130,40 @@ impl Stopwatch {
             self.nanoseconds_per_call = reading.nanoseconds_per_call(self.run_start);
             self.run_start = reading;
         }
-        self.count_event(reading);
+        self.count_event(slot, reading);
 
         let (left, pace) = (self.instant + self.delay - reading.time, self.nanoseconds_per_call.max(1));
         self.is_running = left <= pace.saturating_mul(self.window.calls());
+        if self.skips_polls {
+            self.failures_before = slot.pulse().failures;
+        }
         match (self.is_running, self.skips_polls) {
             (false, _) => serial.saturating_add((left / pace / 2).clamp(SHORTEST_SKIP, LONGEST_SKIP)),
             (true, false) => 0,
-            (true, true) => {
-                self.failures_before = slot.pulse().failures;
-                serial.saturating_add(1)
-            }
+            (true, true) => serial.saturating_add(1),
         }
     }
 
-    fn count_event(&mut self, reading: Reading) {
-        let most = if self.events_in_tick < EVENTS_PER_TICK { EVENTS_PER_LOOP } else { 2 };
-        let is_slow = reading.time.saturating_sub(self.call_start) >= self.events_in_call * SLOW_EVENTS;
-        if reading.serial != self.latest.serial {
-            (self.events_in_call, self.call_start) = (0, reading.time);
-        } else if self.events_in_call >= most && is_slow && !self.skips_polls {
-            self.events_in_tick = self.events_in_tick.saturating_sub(self.events_in_call);
-            (self.events_in_call, self.call_start) = (0, reading.time);
-        }
-        self.events_in_tick += 1;
-        self.events_in_call += 1;
-        (self.latest, self.skips_polls) = (reading, self.events_in_call > most);
+    /// The polls that have not been timed since the latest event.
+    fn skipped_polls(&self, slot: &ThreadSlot) -> u64 {
+        let pulse = self.skips_polls.then(|| slot.pulse()).filter(|pulse| pulse.streak.is_some());
+        pulse.map_or(0, |pulse| pulse.failures.saturating_sub(self.failures_before).max(1))
+    }
+
+    fn count_event(&mut self, slot: &ThreadSlot, reading: Reading) {
+        self.events_in_call = if reading.serial == self.latest.serial { self.events_in_call + 1 } else { 1 };
+        let is_repeat = self.events_in_call > 2;
+        // Skipped polls are paid for too, so a loop that spins stays skipped.
+        let price = (2 * self.skipped_polls(slot) + u64::from(is_repeat)).saturating_mul(EVENT_PRICE);
+        let left = (self.credit + reading.time.saturating_sub(self.latest.time)).checked_sub(price);
+        self.credit = left.unwrap_or(0).min(MOST_CREDIT);
+        (self.latest, self.skips_polls) = (reading, is_repeat && left.is_none());
     }
 
     fn begin_tick(&mut self, reading: Reading) {
         self.instant = ticks::next_sample(0, Duration::from_nanos(reading.time)).1.as_nanos() as u64;
         self.nanoseconds_per_call = reading.nanoseconds_per_call(self.tick_start);
-        (self.tick_start, self.run_start, self.events_in_tick, self.delay) = (reading, reading, 0, 0);
+        (self.tick_start, self.run_start, self.delay) = (reading, reading, 0);
     }
 
     fn end_tick(&mut self, slot: &ThreadSlot, now: u64) {
@@ -170,9 +176,7 @@ impl Stopwatch {
     }
 
     fn leave_state(&self, slot: &ThreadSlot, now: u64) {
-        let pulse = slot.pulse();
-        let has_skipped = self.skips_polls && pulse.streak.is_some();
-        let polls = if has_skipped { pulse.failures.saturating_sub(self.failures_before).max(1) } else { 0 };
+        let (pulse, polls) = (slot.pulse(), self.skipped_polls(slot));
         if let Some(call) = slot.call(pulse.serial) {
             let lasted = self.latest.time.saturating_sub(self.delay)..now - self.delay;
             slot.past_states.add(&PastState { lasted, pulse, call, polls });
@@ -281,28 +285,32 @@ mod tests {
             }
         }
 
-        fn polls(&mut self, failures: u64, inside: u64, work: u64) {
+        /// `work` is by the number of the round.
+        fn polls(&mut self, failures: u64, inside: u64, work: impl Fn(u64) -> u64) {
             self.append();
             self.slot.failures(self.serial).store(0, std::sync::atomic::Ordering::Relaxed);
             self.slot.set_streak(Streak { first: self.serial, length: 1, more: false });
-            for _ in 0..failures {
+            for round in 0..failures {
                 self.enter(inside);
-                self.leave(work);
-                self.slot.count_failure(self.serial);
+                self.leave(0);
+                if Stopwatch::wants_failure(self.slot.count_failure(self.serial)) {
+                    self.event(u64::MAX);
+                }
+                self.pass(work(round));
             }
             self.enter(inside);
             if self.wanted == self.serial + 1 {
                 self.event(self.wanted);
             }
             self.slot.set_streak(Streak::default());
-            self.leave(work);
+            self.leave(work(failures));
         }
 
         #[track_caller]
         fn assert(&self, least_right: u64, least_among_polls: u64) {
             let Self { right, among_polls, readings, .. } = *self;
             assert!(right >= least_right && among_polls >= least_among_polls, "{right}, {among_polls}");
-            assert!(readings <= TICKS * 2 * EVENTS_PER_TICK, "{readings}");
+            assert!(readings <= TICKS * 1024, "{readings}");
         }
     }
 
@@ -394,14 +402,31 @@ mod tests {
 
     #[test]
     fn a_few_polls_between_work_are_timed_and_a_spinning_loop_is_counted() {
-        Thread::running(|thread| thread.polls(5, 1000, 200_000)).assert(TICKS - 3, 0);
-        Thread::running(|thread| thread.polls(500, 4000, 100)).assert(0, TICKS - 10);
+        Thread::running(|thread| thread.polls(5, 1000, |_| 200_000)).assert(TICKS - 3, 0);
+        Thread::running(|thread| thread.polls(500, 4000, |_| 100)).assert(0, TICKS - 10);
     }
 
     /// The daemon would find it inside a poll too often, since that is where it yields its CPU.
     #[test]
     fn a_long_loop_that_works_between_its_polls_is_timed() {
-        Thread::running(|thread| thread.polls(1000, 1000, 50_000)).assert(TICKS - 3, 0);
+        Thread::running(|thread| thread.polls(1000, 1000, |_| 50_000)).assert(TICKS - 3, 0);
+    }
+
+    #[test]
+    fn so_is_one_with_several_polls_in_a_round() {
+        let work = |round| if round % 4 == 3 { 200_000 } else { 20 };
+        Thread::running(|thread| thread.polls(1000, 100, work)).assert(TICKS - 3, 0);
+    }
+
+    #[test]
+    fn and_one_that_spins_first_or_follows_a_burst() {
+        let work = |round| if round < 3000 { 20 } else { 50_000 };
+        Thread::running(|thread| thread.polls(43_000, 100, work)).assert(TICKS - 5, 0);
+        let step = |thread: &mut Thread| {
+            thread.calls(400_000, 50, 50);
+            thread.polls(40_000, 100, |_| 50_000);
+        };
+        Thread::running(step).assert(TICKS - 8, 0);
     }
 
     #[test]

@@ -174,9 +174,12 @@ impl ThreadSlot {
         &self.failures[serial as usize % RING]
     }
 
+    /// Gives the new count.
     #[inline(always)]
-    pub fn count_failure(&self, serial: u64) {
-        self.failures(serial).store(self.failures(serial).load(Relaxed).wrapping_add(1), Relaxed);
+    pub fn count_failure(&self, serial: u64) -> u64 {
+        let failures = self.failures(serial).load(Relaxed).wrapping_add(1);
+        self.failures(serial).store(failures, Relaxed);
+        failures
     }
 
     #[inline(always)]

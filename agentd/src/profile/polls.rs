@@ -6,14 +6,13 @@ use std::time::Instant;
 
 use mpitask_host::threads;
 use mpitask_protocol::snapshot::Origin;
+use mpitask_protocol::ticks::QUICK_POLL;
 use mpitask_protocol::vitals::ThreadState;
 use mpitask_shm::{PastState, Pulse, Streak};
 
 use super::timer::Tick;
 use crate::clock::Clock;
 
-/// Little work fits between polls that come so often. A loop in Python is still faster.
-const POLLS_PER_SECOND: f64 = 100_000.0;
 /// `/proc` is asked whether the thread sleeps between polls at each of so many samples, then at every second, and so on.
 const FIRST_CHECKS: u32 = 16;
 const MOST_POLLS: usize = 32;
@@ -28,6 +27,10 @@ const COMPARISONS: u32 = 8;
 /// That takes a reading before the loop begins. So each of a poll's first samples is followed by some readings, in a loop or not.
 const SAMPLES_WITH_READINGS: u32 = 64;
 const READINGS: u32 = 25;
+
+fn are_quick(polls: u64, seconds: f64) -> bool {
+    polls as f64 * QUICK_POLL.as_secs_f64() >= seconds
+}
 
 /// What has been learnt about the loops of one poll.
 #[derive(Default)]
@@ -148,7 +151,7 @@ impl PollingLoops {
             return None;
         }
         let seconds = past.lasted.end.saturating_sub(past.lasted.start) as f64 / 1e9;
-        let is_tight = past.polls.max(1) as f64 >= POLLS_PER_SECOND * seconds;
+        let is_tight = are_quick(past.polls.max(1), seconds);
         let is_waiting = is_tight && past.pulse.repeats_polls() || poll.naps() && !poll.is_turn_of_work();
         Some(is_waiting || if past.polls == 0 { past.pulse.inside } else { poll.spins() })
     }
@@ -178,7 +181,7 @@ impl PollingLoops {
             poll.inside = poll.inside.saturating_add(pulse.inside.into());
             // The daemon may have lost its CPU since it woke, and the thread has polled on.
             let seconds = || (tick.seconds + tick.now.elapsed().as_secs_f64()).max(0.001);
-            poll.is_tight = poll.is_tight || new_failures as f64 >= POLLS_PER_SECOND * seconds();
+            poll.is_tight = poll.is_tight || are_quick(new_failures, seconds());
             let is_due = poll.samples.is_multiple_of((poll.samples / FIRST_CHECKS + 1).next_power_of_two());
             if is_due && !poll.is_tight && !pulse.inside {
                 let state = threads::status(pid, pulse.tid).map(|status| status.state);

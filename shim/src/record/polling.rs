@@ -63,10 +63,10 @@ impl PollGuard {
             return false;
         }
         let Self { end_of_loop, inside } = self;
-        let (slot, serial) = (end_of_loop.0.slot(), inside.serial);
+        let (recorder, slot, serial) = (end_of_loop.0, end_of_loop.0.slot(), inside.serial);
         std::mem::forget(end_of_loop);
         drop(inside);
-        slot.count_failure(serial);
+        recorder.time_failure(slot.count_failure(serial));
         true
     }
 }

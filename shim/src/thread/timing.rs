@@ -23,6 +23,14 @@ impl Recorder {
         }
     }
 
+    /// A poll has failed for this many times in its loop.
+    #[inline(always)]
+    pub fn time_failure(self, failures: u64) {
+        if Stopwatch::wants_failure(failures) {
+            read_clock_aside(self);
+        }
+    }
+
     /// A poll has succeeded.
     #[inline(always)]
     pub fn time_end_of_loop(self) {
@@ -109,6 +117,9 @@ fn read_clock_aside(_: Recorder) {
 unsafe extern "C" fn read_clock() {
     // SAFETY: the caller vouches for that.
     let (local, recorder) = (local(), unsafe { Recorder::again() });
+    if local.timed_from.get() == u64::MAX {
+        return;
+    }
     if !local.stopwatch.get().knows_own_time() {
         let Some(own_time) = measure_own_time(recorder) else { return local.timed_from.set(u64::MAX) };
         local.stopwatch.set(Stopwatch::new(own_time));
