@@ -150,6 +150,15 @@ static void bursting(int step)
     MPI_Allreduce(out, in, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
 }
 
+/* Only the "slow" rank makes those calls, which cost it next to nothing unless they are timed. */
+static void chatting(int step)
+{
+    if (is_slow)
+        return bursting(step);
+    work(1);
+    MPI_Allreduce(out, in, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+}
+
 /* Polls that fail between a hundred pieces of work, and then a wait. */
 static void peeking(int step)
 {
@@ -251,7 +260,7 @@ static const struct {
 } patterns[] = {PATTERN(stencil), PATTERN(chain),       PATTERN(writer), PATTERN(nonblocking), PATTERN(polling),
                 PATTERN(napping), PATTERN(overlapping), PATTERN(moving), PATTERN(transfer),    PATTERN(file),
                 PATTERN(dozing),  PATTERN(fetching),    PATTERN(paging), PATTERN(testing),     PATTERN(bursting),
-                PATTERN(peeking)};
+                PATTERN(peeking), PATTERN(chatting)};
 
 int main(int argc, char **argv)
 {

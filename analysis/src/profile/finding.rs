@@ -115,6 +115,7 @@ pub fn waits_of_the_busiest<'a>(
     Lateness { busiest, .. }: &Lateness,
     holdups: &Holdups,
     samples: u64,
+    disturbance: f64,
     numbers: &mut LineNumbers<'a, '_>,
 ) -> Vec<ProfileFinding<'a>> {
     if samples < FEWEST_SAMPLES || holdups.instants < FEWEST_INSTANTS || ranks.len() < 2 {
@@ -126,7 +127,7 @@ pub fn waits_of_the_busiest<'a>(
         let cautious = (part * instants + 1.0) / (instants + 2.0);
         let of_part = waiting.powi(2) * cautious * (1.0 - cautious) / instants;
         let error = (of_part + waiting * (1.0 - waiting) / samples as f64).sqrt();
-        Some(lost).filter(|lost| *lost >= least && lost - 2.0 * error >= least / 2.0)
+        Some(lost).filter(|lost| *lost >= least && lost - 2.0 * error - disturbance >= least / 2.0)
     };
     // A rank that hardly ever waits is late for good, though it may be too early to name it.
     let do_all_wait = busiest.iter().all(|rank| 1.0 - ranks[*rank].at_work() >= waiting / 4.0);

@@ -122,7 +122,7 @@ impl Lateness {
         }
         late.sort_by(|a, b| work[*b].total_cmp(&work[*a]));
         let half_way = late.first().map_or(0.0, |latest| (work[*latest] + usual) / 2.0);
-        late.retain(|rank| work[*rank] >= half_way);
+        late.retain(|rank| work[*rank] >= half_way.max(usual + ranks[*rank].disturbance()));
 
         let highest_late = noise.highest(shares(&late));
         let lead_to_show = (median * (RATIO_TO_SHOW - 1.0)).max(2.0 * LEAST_LEAD);

@@ -45,6 +45,8 @@ pub struct JobProfile<'a> {
     pub seconds: f64,
     /// Of each rank, on average.
     pub samples: u64,
+    /// By how much sampling itself may have shifted a share of time.
+    pub disturbance: f64,
     pub efficiency: Efficiency,
     pub findings: Vec<ProfileFinding<'a>>,
     /// How much longer the job must run before a rank that is a tenth slower would show.
@@ -97,13 +99,15 @@ impl<'a> JobProfile<'a> {
         let holdups = Holdups::of(&ranks, &partners, &lateness.busiest, numbers.lines.len());
         let standstill = standstill(job);
 
+        let disturbance = ranks.iter().map(RankTime::disturbance).fold(0.0, f64::max);
         let imbalance = finding::imbalance(job, &ranks, &lateness, &mut numbers);
         // A wait for a rank that was not heard from, or a hang, would pass for communication.
         let is_whole = job.size().is_none_or(|size| size as usize <= ranks.len());
         let has_run = standstill.is_none_or(|still| still < seconds / 10.0);
         let mut findings = Vec::from_iter(imbalance);
         if is_whole && has_run {
-            findings.extend(finding::waits_of_the_busiest(&ranks, &lateness, &holdups, samples, &mut numbers));
+            let waits = finding::waits_of_the_busiest(&ranks, &lateness, &holdups, samples, disturbance, &mut numbers);
+            findings.extend(waits);
         }
         let parallel = mean(ranks.iter().map(RankTime::at_work));
         let communication = lateness.highest.max(parallel);
@@ -115,6 +119,7 @@ impl<'a> JobProfile<'a> {
             ranks,
             seconds,
             samples,
+            disturbance,
             findings,
             standstill,
             grid,
@@ -134,7 +139,7 @@ impl<'a> JobProfile<'a> {
 
     /// Of each rank, on average.
     pub fn calls_per_second(&self) -> f64 {
-        mean(self.ranks.iter().map(|rank| rank.profile.calls_made as f64 / rank.profile.seconds.max(0.001)))
+        mean(self.ranks.iter().map(RankTime::calls_per_second))
     }
 
     /// The shares of the selected ranks' time, the largest first.

@@ -7,6 +7,9 @@ use mpitask_protocol::profile::Profile;
 use super::lines::{CallLine, LineNumbers};
 use crate::process::Located;
 
+/// What a thread spends on timing a call, as it does before each instant.
+const TIMING_SECONDS: f64 = 100e-9;
+
 pub struct RankTime<'a> {
     pub at: Located<'a>,
     pub profile: &'a Profile,
@@ -35,6 +38,16 @@ impl<'a> RankTime<'a> {
 
     pub fn in_mpi(&self) -> f64 {
         self.share(self.profile.in_mpi)
+    }
+
+    pub(super) fn calls_per_second(&self) -> f64 {
+        self.profile.calls_made as f64 / self.profile.seconds.max(0.001)
+    }
+
+    /// The highest share of time for which others may be seen to wait for the rank only because it times its calls.
+    pub(super) fn disturbance(&self) -> f64 {
+        let timing = self.calls_per_second() * TIMING_SECONDS;
+        timing / (1.0 + timing)
     }
 
     /// Outside MPI, or in a call that reads or writes a file by itself.

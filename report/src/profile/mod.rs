@@ -18,6 +18,8 @@ use crate::text::{counted, percent, spoken, with_commas};
 
 const WIDTH: usize = 80;
 const MOST_ROWS: usize = 10;
+/// A smaller one is lost in what chance does to a share.
+const LEAST_DISTURBANCE: f64 = 0.03;
 const LEAST_SHARE: f64 = 0.005;
 
 pub struct ProfileReport<'r, 'a> {
@@ -88,7 +90,11 @@ impl<'a> ProfileReport<'_, 'a> {
             with_commas(profile.samples),
             if profile.samples == 1 { "" } else { "s" }
         );
-        paragraphs.push(vec![efficiency.into(), samples.into()]);
+        let precision = (profile.disturbance >= LEAST_DISTURBANCE).then(|| {
+            let points = (100.0 * profile.disturbance).ceil();
+            format!("Calls are so frequent that a share may be off by up to {points} points.")
+        });
+        paragraphs.push([efficiency, samples].into_iter().chain(precision).map(Line::from).collect());
         paragraphs.retain(|paragraph| !paragraph.is_empty());
         paragraphs.join(&Line::from(String::new()))
     }

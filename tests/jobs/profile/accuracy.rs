@@ -154,6 +154,29 @@ fn so_are_shares_of_short_steps_on_a_full_node() {
     }
 }
 
+#[test]
+#[ignore = "run by `cargo xtask test-all`"]
+fn very_frequent_calls_shift_shares_by_less_than_is_stated_and_cause_no_finding() {
+    for (pattern, step) in [("chatting", 0.2), ("chatting", 0.05), ("bursting", 0.05)] {
+        let run = Run { factor: 1.0, ..Run::in_short_steps(Mpi::named("openmpi"), pattern, step, 20.0) };
+        let (job, errors) = run.on_a_full_node();
+        println!("{pattern} in steps of {step} ms is off by {errors:.3?}, of {} stated", job["disturbance"]);
+        assert!(errors.iter().all(|error| Some(error.abs()) <= job["disturbance"].as_f64()), "{job:#}");
+        assert_eq!(job["findings"], json!([]), "{job:#}");
+    }
+}
+
+/// With the timing, the burst would take a third of each step.
+#[test]
+#[ignore = "run by `cargo xtask test-all`"]
+fn a_rank_leaves_its_own_timing_out() {
+    let run = Run::in_short_steps(Mpi::named("openmpi"), "bursting", 0.05, 20.0);
+    let (job, errors) = Run { ranks: 1, factor: 1.0, ..run }.on_a_full_node();
+    println!("off by {errors:.3?}");
+    // The program counts the loop around its calls as time in MPI.
+    assert!(errors[0] <= 0.03 && job["in_mpi"].as_f64() > Some(0.0), "{errors:?} in {job:#}");
+}
+
 /// Each fourth run has steps of exactly the sampler's mean period.
 #[test]
 #[ignore = "run by `cargo xtask test-all`"]

@@ -240,6 +240,15 @@ fn short_steps_on_a_full_node_are_not_taken_for_waiting() {
 }
 
 #[test]
+fn very_frequent_calls_come_with_the_error_that_they_may_cause() {
+    let site = Site::new();
+    // Alone, the rank waits for no other that lacks a CPU.
+    let _job = site.start(&Mpi::any(), 1, C, &["chatting", "0", "1", "0.01", "1e4"]);
+    await_profile(&site, "", |job| job["samples"].as_u64() > Some(20) && job["disturbance"].as_f64() > Some(0.05));
+    assert!(site.view("profile").contains("\nCalls are so frequent that a share may be off by up to "));
+}
+
+#[test]
 fn a_window_has_only_its_own_time() {
     let (site, run) = (Site::new(), Run::plain("stencil"));
     let (_job, _) = await_named(&site, &run);

@@ -46,6 +46,23 @@ fn one_slow_rank_is_named_with_its_lines_and_its_cost() {
 }
 
 #[test]
+fn waits_that_the_timing_of_frequent_calls_can_explain_are_no_finding() {
+    let found = |work: [f64; 4], calls_per_second: [u64; 4]| {
+        let mut nodes = stepping(4, 30.0, 0.001, |rank, _| work[rank as usize]);
+        for (process, rate) in nodes.iter_mut().flat_map(|node| &mut node.snapshot.processes).zip(calls_per_second) {
+            process.books.profile.as_mut().unwrap().calls_made = 30 * rate;
+        }
+        findings(&nodes)
+    };
+    let (one_ahead, late) = ([0.88, 0.96, 0.88, 0.88], [("imbalance", vec![1])]);
+    assert_eq!(found(one_ahead, [0, 2_000_000, 0, 0]), []);
+    assert_eq!(found(one_ahead, [2_000_000, 100_000, 0, 0]), late);
+    assert_eq!(found([0.6, 0.96, 0.6, 0.6], [2_000_000; 4]), late);
+    assert_eq!(found([0.7; 4], [100_000; 4]), [("communication", vec![])]);
+    assert_eq!(found([0.7; 4], [5_000_000; 4]), []);
+}
+
+#[test]
 fn balanced_jobs_have_no_finding_whatever_their_period() {
     for seed in 0..100 {
         let (size, step) = (random(seed, 0, 0).u32(2..20), [0.02, 0.04, 0.001, 0.0137, 0.9][seed as usize % 5]);
