@@ -58,8 +58,8 @@ fn take_turn() -> Option<File> {
 
 /// Launchers of Open MPI 4 share a folder, and each removes it if it is empty. Another that is starting just then fails.
 fn keep_launchers_folder(temporary: &Path) {
-    let host = fs::read_to_string("/proc/sys/kernel/hostname").unwrap();
-    let folder = format!("ompi.{}.{}", host.split(['.', '\n']).next().unwrap(), nix::unistd::geteuid());
+    let host = nix::unistd::gethostname().unwrap().into_string().unwrap();
+    let folder = format!("ompi.{}.{}", host.split('.').next().unwrap(), nix::unistd::geteuid());
     fs::create_dir_all(temporary.join(folder).join("kept")).unwrap();
 }
 
